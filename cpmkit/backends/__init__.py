@@ -1,0 +1,1 @@
+"""Solvers for the problems, each imported only when it is used."""

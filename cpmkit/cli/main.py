@@ -1,0 +1,34 @@
+"""The entry point: finds the command, and turns cpmkit's errors into a message and an exit code."""
+
+import importlib
+from typing import Any
+
+import click
+
+from cpmkit.core.errors import CpmkitError
+
+_COMMANDS = ("demo", "plugins", "run", "study")
+
+
+class _Commands(click.Group):
+    """Imports only the command that is run, which keeps start-up quick."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"cpmkit.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (CpmkitError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="cpmkit")
+def main() -> None:
+    """Learn the best combinatorial decision from limited feedback."""

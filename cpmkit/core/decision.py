@@ -1,0 +1,120 @@
+"""What a learner asks to have played."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.labels import Labels, abridged
+from cpmkit.core.views import View
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class Choice(NamedTuple):
+    """What a learner's `_choose` returns when an action alone does not say enough.
+
+    Attributes:
+        action: The elements to play, in their natural order.
+        probe: Under `Aggregate` feedback, the elements whose sum is wanted.
+        silent: Whether to ask for no feedback at all.
+        memo: Plain data that `_learn` will need from the time of asking. It is saved with the open decision.
+    """
+
+    action: Indices
+    probe: Indices | None = None
+    silent: bool = False
+    memo: Any = None
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Decision:
+    """One round's decision, and the feedback that it wants.
+
+    Attributes:
+        id: The round's number, from 1. `tell` takes it in place of the decision.
+        action: The chosen elements' indices, read-only.
+        probe: Under `Aggregate` feedback, the indices of the elements whose sum is wanted; else None.
+        view: The rows of `matrix` in a cheaper form. `view.size` is the number of values that `tell` expects.
+        memo: The learner's own note.
+    """
+
+    id: int
+    action: Indices
+    probe: Indices | None
+    view: View
+    memo: Any
+    _labels: Labels
+    _outcome_labels: Labels
+
+    def __init__(
+        self,
+        id: int,  # noqa: A002
+        action: Indices,
+        probe: Indices | None,
+        view: View,
+        memo: Any,
+        labels: Labels,
+        outcome_labels: Labels,
+    ) -> None:
+        # A frozen dataclass's own constructor costs several times as much, every round.
+        fields = self.__dict__
+        fields["id"], fields["action"], fields["probe"], fields["view"] = id, action, probe, view
+        fields["memo"], fields["_labels"], fields["_outcome_labels"] = memo, labels, outcome_labels
+
+    @property
+    def items(self) -> list[Label]:
+        """The chosen elements' labels, in the action's order."""
+        return self._labels.take(self.action)
+
+    @cached_property
+    def matrix(self) -> csr_array[np.float64]:
+        """The feedback matrix: the observation is `matrix @ outcomes`. It has no rows if no feedback is wanted."""
+        return self.view.matrix(len(self._outcome_labels))
+
+    @property
+    def probes(self) -> list[list[Label]]:
+        """For each value to report, the labels of the outcomes that it sums."""
+        return [self._outcome_labels.take(elements) for elements, _ in self.view.rows()]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Decision):
+            return NotImplemented
+        return (
+            self.id == other.id
+            and np.array_equal(self.action, other.action)
+            and np.array_equal(self.view.elements, other.view.elements)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        wanted = {0: "no feedback", 1: "1 value"}.get(self.view.size, f"{self.view.size:,} values")
+        return f"<Decision {self.id}: {abridged(self.items)}, wants {wanted}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What is known of each element's mean outcome, in the user's units.
+
+    Attributes:
+        mean: The estimates. NaN where the feedback so far cannot identify the element.
+        sd: Their standard errors. Infinite where `mean` is NaN.
+    """
+
+    mean: Floats
+    sd: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """Rounds in a row that play one action and want no feedback."""
+
+    action: Indices
+    rounds: int

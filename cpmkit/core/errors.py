@@ -1,0 +1,43 @@
+"""Every error that cpmkit raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class CpmkitError(Exception):
+    """The base of all cpmkit errors."""
+
+
+class InputError(CpmkitError, ValueError):
+    """An argument or a file is wrong. Nothing was changed."""
+
+
+class InfeasibleError(InputError):
+    """No action meets the constraints."""
+
+
+class FeedbackError(InputError):
+    """An observation or a decision id was refused. Nothing was recorded."""
+
+
+class UnobservableError(InputError):
+    """The feedback can never tell some actions apart."""
+
+
+class IncompatibleError(InputError):
+    """This learner cannot use this oracle."""
+
+
+class BackendError(CpmkitError):
+    """A backend could not answer."""
+
+
+class UnsupportedError(BackendError, InputError):
+    """The backend does not exist, or cannot take this problem, option or request."""
+
+
+def did_you_mean(name: object, known: Iterable[object]) -> str:
+    """Return a sentence, with a leading space, that offers the nearest known name, or an empty string."""
+    by_text = {str(each).casefold(): each for each in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_text, n=1)
+    return f" Did you mean {by_text[nearest[0]]!r}?" if nearest else ""

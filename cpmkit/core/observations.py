@@ -1,0 +1,102 @@
+"""Checks on what users report, made before a learner sees any of it."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats
+from cpmkit.core.errors import FeedbackError
+from cpmkit.core.labels import Labels, abridged
+from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.views import Singles, View
+
+_FLOAT = np.dtype(np.float64)
+_ROUNDING = 1e-9
+# Up to this many values, plain Python beats NumPy's overhead per call.
+_FEW = 48
+
+
+class ObservationChecker:
+    """Turns an observation into floats, or refuses it with a message that names the value."""
+
+    def __init__(self, outcomes: Outcomes, labels: Labels) -> None:
+        self._outcomes, self._labels = outcomes, labels
+        self._low, self._high = outcomes.bounds(len(labels))
+        self._strict = outcomes.out_of_range == "raise"
+        # A single outcome between these two is valid for every element.
+        self._always_valid = (float(self._low.max()), float(self._high.min())) if self._strict else (-1e100, 1e100)
+
+    def check(self, view: View, observation: Any, source: int | str) -> tuple[View, Floats]:
+        """Return the rows that were answered, and their values. `source` is a decision's id, or a name for the data."""
+        if type(observation) is np.ndarray and observation.dtype is _FLOAT and observation.shape == (view.size,):
+            values = observation
+        else:
+            view, values = self._answered(view, observation, source)
+        if type(view) is Singles and 0 < view.size <= _FEW:
+            numbers = values.tolist()
+            total = sum(numbers)
+            numbers.sort()
+            if self._always_valid[0] <= numbers[0] and numbers[-1] <= self._always_valid[1] and total == total:  # noqa: PLR0124
+                return view, values
+        self._check_range(view, values, source)
+        return view, values
+
+    def _answered(self, view: View, observation: Any, source: int | str) -> tuple[View, Floats]:
+        if isinstance(observation, np.ndarray | np.generic):
+            observation = observation.tolist()
+        if observation is None:
+            observation = [None] * view.size
+        elif isinstance(observation, Number):
+            observation = [observation]
+        if isinstance(observation, str | bytes | Mapping | set) or not isinstance(observation, Iterable):
+            raise _refusal(source, f": got a {type(observation).__name__}", "Give a list with one number per probe.")
+        entries = list(observation)
+        if len(entries) != view.size:
+            cure = (
+                "Give one number per probe, and None for one that never came." if view.size else "Give an empty list."
+            )
+            raise _refusal(source, f": expected {view.size} value(s), got {len(entries)}", cure)
+        for row, entry in enumerate(entries):
+            if entry is not None and (not isinstance(entry, Number | np.bool_) or isinstance(entry, complex)):
+                raise _refusal(
+                    source, f", {self._name(view, row)}: {entry!r} is not a number", "Give a number, or None."
+                )
+        numbers = [entry for entry in entries if entry is not None]
+        if len(numbers) < len(entries):
+            view = view.select(np.array([entry is not None for entry in entries]))
+        try:
+            return view, np.array(numbers, dtype=np.float64)
+        except OverflowError:
+            raise _refusal(source, ": a value is too large", "Check its units.") from None
+
+    def _check_range(self, view: View, values: Floats, source: int | str) -> None:
+        # Beyond 1e100, a squared value overflows and would spoil all that was learnt.
+        sane = np.abs(values) <= 1e100
+        if np.count_nonzero(sane) != view.size:
+            row = int(sane.argmin())
+            fault = f", {self._name(view, row)}: {values[row]} is not a usable number"
+            raise _refusal(source, fault, "Give None for a value that never came.")
+        if not self._strict:
+            return
+        low, high = view.bounds(self._low, self._high)
+        excess = np.maximum(low - values, values - high)
+        if not np.count_nonzero(excess > 0):
+            return
+        outside = excess > _ROUNDING * (np.abs(low) + np.abs(high))
+        if outside.any():
+            row = int(outside.argmax())
+            allowed = f"{low[row]:g} to {high[row]:g}, its range under {self._outcomes!r}"
+            fault = f", {self._name(view, row)}: {values[row]:.12g} is outside {allowed}"
+            raise _refusal(source, fault, 'Widen the range, or pass out_of_range="accept".')
+
+    def _name(self, view: View, row: int) -> str:
+        _, elements, starts = view.compressed()
+        labels = self._labels.take(elements[starts[row] : starts[row + 1]])
+        return f"element {labels[0]!r}" if len(labels) == 1 else f"the sum over {abridged(labels)}"
+
+
+def _refusal(source: int | str, fault: str, cure: str) -> FeedbackError:
+    origin = source if isinstance(source, str) else f"Decision {source}"
+    return FeedbackError(f"{origin}{fault}. Nothing was recorded. {cure}")

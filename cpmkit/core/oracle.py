@@ -1,0 +1,257 @@
+"""`OracleSpec`: all that a learner knows of a problem."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, as_count, as_floats, as_indices
+from cpmkit.core.backend import Backend, Solver
+from cpmkit.core.errors import InputError, UnsupportedError
+from cpmkit.core.feedback import Aggregate, Feedback, SemiBandit
+from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
+from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.problem import Problem, check_problem
+from cpmkit.core.solution import Guarantee, Solution
+from cpmkit.core.views import NOTHING, View
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from cpmkit.core.observers import ObserverSet
+
+Ability = TypeVar("Ability")
+
+
+class OracleSpec(ABC):
+    """A problem, its feedback, its outcomes and a solver, behind one interface. `make_oracle` builds one.
+
+    Oracles speak element indices. A subclass supplies `backend` and `solver`.
+
+    Attributes:
+        backend: The backend's name.
+        calls: How many solves have been asked of it.
+    """
+
+    backend: str
+
+    def __init__(self, problem: Problem, *, feedback: Feedback | None = None, outcomes: Outcomes | None = None) -> None:
+        self.problem = check_problem(problem)
+        self.feedback = _feedback_for(problem, feedback)
+        self.outcomes = _outcomes_for(problem, outcomes)
+        self.dim, self.outcome_dim, self.labels = problem.dim, problem.outcome_dim, problem.labels
+        self.max_size, self.min_size, self.log_count = problem.max_size, problem.min_size, problem.log_count
+        self.linear, self.lipschitz, self.payoffs = problem.linear, problem.lipschitz, problem.payoffs
+        self.calls = 0
+
+    @abstractmethod
+    def _build_solver(self) -> Solver: ...
+
+    @cached_property
+    def solver(self) -> Solver:
+        """The backend's solver, which trusts its input. It is rebuilt after unpickling."""
+        return self._build_solver()
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """Whether the solver is exact, takes negative weights, and can force elements in."""
+        return self.solver.guarantee
+
+    @property
+    def wants_nonnegative(self) -> bool:
+        """Whether negative weights are refused or much slower, so that a learner should avoid them."""
+        return self.problem.hard_when_negative or not self.guarantee.negative_weights
+
+    def ability(self, protocol: type[Ability]) -> Ability | None:
+        """Return the solver or the problem, whichever follows this runtime-checkable protocol, or None."""
+        return next((each for each in (self.solver, self.problem) if isinstance(each, protocol)), None)
+
+    def index(self, labels: Iterable[Label]) -> Indices:
+        """Return the indices of these labels."""
+        return self.problem.index(labels)
+
+    def argmin(self, weights: ArrayLike, *, include: Iterable[int] = (), exclude: Iterable[int] = ()) -> Solution:
+        """Return the action of least total weight that holds all of `include` and none of `exclude`."""
+        checked = self._as_weights(weights, (self.dim,))
+        forced, banned = self._as_set(include, "include"), self._as_set(exclude, "exclude")
+        if len(forced):
+            if np.isin(forced, banned).any():
+                raise self.solver.infeasible(forced, banned)
+            if not self.guarantee.include:
+                raise self._unsupported("force elements into an action")
+        self.calls += 1
+        return self.solver.argmin(checked, forced, banned)
+
+    def argmin_batch(self, weights: ArrayLike, *, exclude: Iterable[int] = ()) -> Mask:
+        """Solve each row of weights. Returns a boolean array of the same shape that marks the chosen elements."""
+        checked = self._as_weights(weights, (None, self.dim))
+        self.calls += len(checked)
+        return self.solver.argmin_batch(checked, self._as_set(exclude, "exclude"))
+
+    def second_best(self, weights: ArrayLike, *, exclude: Iterable[int] = ()) -> Solution | None:
+        """Return the action of second least weight, or None if there is only one action."""
+        ranked = self.k_best(weights, 2, exclude=exclude)
+        return ranked[1] if len(ranked) > 1 else None
+
+    def k_best(self, weights: ArrayLike, k: int, *, exclude: Iterable[int] = ()) -> list[Solution]:
+        """Return the `k` actions of least weight in order, or all if there are fewer."""
+        checked, k, banned = self._as_weights(weights, (self.dim,)), _as_k(k), self._as_set(exclude, "exclude")
+        self.calls += k
+        return [self.solver.argmin(checked, NO_INDICES, banned)] if k == 1 else self.solver.k_best(checked, k, banned)
+
+    def value(self, action: Iterable[int], means: ArrayLike) -> float:
+        """Return the action's expected payoff in the user's units."""
+        checked = as_floats(means, "means", shape=(self.outcome_dim,))
+        return self.problem.value(as_indices(action, self.dim, "action"), checked)
+
+    def best(self, means: ArrayLike, *, k: int = 1, exclude: Iterable[int] = ()) -> list[Solution]:
+        """Return the `k` actions of best expected payoff, best first. Each `cost` is that payoff, in user units."""
+        checked = as_floats(means, "means", shape=(self.outcome_dim,))
+        if not self.linear:
+            k = _as_k(k)
+            self.calls += k
+            return self.solver.best(checked, k, self._as_set(exclude, "exclude"))
+        if self.outcomes is None:
+            raise InputError(
+                "best() must know whether more is better. Pass outcomes=Rewards() or Losses() to make_oracle."
+            )
+        sign = self.outcomes.sign
+        ranked = self.k_best(sign * (checked if self.payoffs is None else self.payoffs @ checked), k, exclude=exclude)
+        return [replace(each, cost=sign * each.cost + 0.0) for each in ranked]
+
+    def minimiser(self, weights: Floats, exclude: Indices = NO_INDICES) -> Indices:
+        """Return the action of `argmin` without checking the input: for weights that a learner computed itself."""
+        self.calls += 1
+        return self.solver.minimiser(weights, exclude)
+
+    def first_hits(
+        self, base: Floats, scale: Floats, noise: Floats, elements: Indices, exclude: Indices = NO_INDICES
+    ) -> tuple[Indices, int]:
+        """Resample without checking the input: see `Solver.first_hits`."""
+        hits, used = self.solver.first_hits(base, scale, noise, elements, exclude)
+        self.calls += used
+        return hits, used
+
+    def feedback_matrix(self, action: Iterable[int], probe: Iterable[int] | None = None) -> csr_array[np.float64]:
+        """Return the matrix that turns an outcome vector into this action's observation."""
+        elements = as_indices(action, self.dim, "action")
+        summed = None if probe is None else self._as_probe(probe, elements)
+        return self.view(elements, summed).matrix(self.outcome_dim)
+
+    def view(self, action: Indices, probe: Indices | None = None) -> View:
+        """Return the rows of `feedback_matrix` in a cheaper form, without checking the input."""
+        feedback = self.feedback
+        restricted = probe is not None and isinstance(feedback, Aggregate) and feedback.observers_only
+        if restricted and probe is not None and frozenset(probe.tolist()) not in self._observer_probes:
+            return NOTHING
+        return feedback.view(action, probe, self.outcome_dim)
+
+    def observer_set(self) -> ObserverSet:
+        """Return a few actions whose feedback, taken together, tells all actions apart.
+
+        Raises:
+            UnobservableError: If there are none. The message names what stays hidden.
+        """
+        return self._observer_set
+
+    @cached_property
+    def _observer_set(self) -> ObserverSet:
+        from cpmkit.core.observers import find_observers
+
+        return find_observers(self)
+
+    @cached_property
+    def _observer_probes(self) -> set[frozenset[int]]:
+        return {frozenset(each.probe.tolist()) for each in self.observer_set().observers if each.probe is not None}
+
+    def _as_weights(self, weights: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
+        checked = as_floats(weights, "weights", shape=shape)
+        if not self.solver.guarantee.negative_weights and checked.size and checked.min() < 0:
+            raise self._unsupported("take negative weights")
+        return checked
+
+    def _as_set(self, indices: Iterable[int], name: str) -> Indices:
+        checked = as_indices(indices, self.dim, name)
+        return np.unique(checked) if len(checked) > 1 else checked
+
+    def _as_probe(self, probe: Iterable[int], action: Indices) -> Indices:
+        if not isinstance(self.feedback, Aggregate):
+            raise InputError(f"{self.feedback!r} takes no probe. Leave it out, or use Aggregate feedback.")
+        summed = as_indices(probe, self.dim, "probe")
+        if len(summed) != self.feedback.size or len(np.intersect1d(summed, action)) != len(summed):
+            raise InputError(
+                f"A probe is {self.feedback.size} different elements of the action, not {summed.tolist()}."
+            )
+        return summed
+
+    def _unsupported(self, request: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"The {self.backend} backend cannot {request} for {self.problem!r}. {other_backends(self.problem)}"
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "solver"}
+
+    def __repr__(self) -> str:
+        return f"<oracle for {self.problem!r}, {self.feedback!r}, {self.outcomes!r}, backend={self.backend!r}>"
+
+
+class BackendOracle(OracleSpec):
+    """The oracle whose solver a `Backend` builds."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        backend: Backend,
+        *,
+        feedback: Feedback | None = None,
+        outcomes: Outcomes | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(problem, feedback=feedback, outcomes=outcomes)
+        self.backend = backend.name
+        self.options = dict(options or {})
+        self._builder = backend
+
+    def _build_solver(self) -> Solver:
+        return self._builder.build(self.problem, **self.options)
+
+
+def other_backends(problem: Problem) -> str:
+    """Return a sentence that names the backends which take any weights and any forced elements."""
+    if type(problem).formulation is Problem.formulation:
+        return "Choose another backend, or give the problem a formulation()."
+    return 'Use backend="ortools" or backend="pulp", which solve it exactly as an integer program.'
+
+
+def _as_k(k: int) -> int:
+    k = as_count(k, "k")
+    check_size(k, MAX_RANKED_ACTIONS, "ranked actions", "Ask for fewer.")
+    return k
+
+
+def _feedback_for(problem: Problem, feedback: Feedback | None) -> Feedback:
+    if feedback is None:
+        return problem.feedback or SemiBandit()
+    if not isinstance(feedback, Feedback):
+        raise InputError(f"feedback must be a feedback model such as SemiBandit() or Aggregate(2), not {feedback!r}.")
+    if problem.payoffs is not None and feedback != problem.feedback:
+        raise InputError(f"{problem.name} brings its own feedback. Leave feedback= out.")
+    return feedback
+
+
+def _outcomes_for(problem: Problem, outcomes: Outcomes | None) -> Outcomes | None:
+    if outcomes is None:
+        return problem.outcomes
+    if not isinstance(outcomes, Outcomes) or type(outcomes) is Outcomes:
+        raise InputError(f"outcomes must be Rewards(low, high) or Losses(low, high), not {outcomes!r}.")
+    if problem.outcomes is not None and outcomes.sign != problem.outcomes.sign:
+        raise InputError(f"{problem.name}'s outcomes are {problem.outcomes!r}, not {outcomes!r}. Leave outcomes= out.")
+    outcomes.bounds(problem.outcome_dim)
+    return outcomes

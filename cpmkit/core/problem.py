@@ -1,0 +1,134 @@
+"""The base class of all problems."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Label, as_indices
+from cpmkit.core.errors import InputError, UnsupportedError
+from cpmkit.core.feedback import Feedback
+from cpmkit.core.formulation import Formulation
+from cpmkit.core.labels import Labels, Names
+from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.solution import Solution
+from cpmkit.core.state import Described, State
+
+
+class Problem(Described):
+    """Immutable data that says which subsets of `dim` elements are allowed.
+
+    A subclass calls this constructor and gives either `formulation()` or a backend of its own. It can be saved without
+    more code if it keeps each constructor argument in an attribute of the same name.
+
+    Args:
+        labels: The number of elements, or their unique names.
+        max_size: The most elements in an action, or an upper bound. By default, all.
+        min_size: The fewest, or a lower bound.
+        log_count: The natural log of the number of actions, or an upper bound. By default, one from `max_size`.
+
+    Attributes:
+        name: The name under which it is registered and saved. By default, the class's.
+        nested: Whether one action may contain another. Where none does, edge exclusion finds the second best.
+        hard_when_negative: Whether negative weights make it much harder, as for paths on graphs with cycles.
+        linear: Whether the payoff is linear in the outcomes. If not, override `value` and `best`, and set `lipschitz`.
+        payoffs: For a linear payoff, a matrix that turns outcomes into one value per element. None means that each
+            element has its own outcome.
+        feedback: The feedback model, for a problem that brings its own.
+        outcomes: The outcomes, for a problem that brings its own.
+    """
+
+    name: ClassVar[str]
+    nested: bool = True
+    hard_when_negative: bool = False
+    linear: bool = True
+    payoffs: Floats | None = None
+    feedback: Feedback | None = None
+    outcomes: Outcomes | None = None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls.name = vars(cls).get("name", cls.__name__)
+
+    def __init__(
+        self, labels: Names, *, max_size: int | None = None, min_size: int = 0, log_count: float | None = None
+    ) -> None:
+        self.labels = labels if isinstance(labels, Labels) else Labels(labels)
+        self.dim = len(self.labels)
+        self.max_size = self.dim if max_size is None else min(int(max_size), self.dim)
+        self.min_size = int(min_size)
+        self.log_count = _log_subsets(self.dim, self.max_size) if log_count is None else float(log_count)
+        if self.min_size == self.max_size:
+            self.nested = False
+        if not hasattr(self, "lipschitz") and self.linear:
+            self.lipschitz: float = math.sqrt(self.max_size)
+
+    @property
+    def outcome_dim(self) -> int:
+        """The length of an outcome vector."""
+        return self.dim if self.payoffs is None else self.payoffs.shape[1]
+
+    def index(self, labels: Iterable[Label]) -> Indices:
+        """Return the indices of these labels, in the order given."""
+        return self.labels.locate(labels)
+
+    def formulation(self) -> Formulation | None:
+        """Return a new `Formulation` whose solutions are exactly the actions, or None if there is none."""
+        return None
+
+    def contains(self, action: Iterable[int]) -> bool:
+        """Return whether these element indices, in any order, form an action."""
+        given = as_indices(action, 2**62, "action")
+        elements = np.unique(given)
+        if len(elements) != len(given) or not self.min_size <= len(elements) <= self.max_size:
+            return False
+        return bool((elements < self.dim).all() and self.allows(elements))
+
+    def allows(self, elements: Indices) -> bool:
+        """Decide `contains` for valid, distinct, ascending indices. By default, the formulation does."""
+        from cpmkit.core.milp import satisfies
+
+        formulation = self.formulation()
+        if formulation is None:
+            raise UnsupportedError(f"{self.name} cannot check an action. Give it formulation() or allows(elements).")
+        return satisfies(formulation, elements)
+
+    def arrange(self, elements: Indices) -> Indices:
+        """Put an action's elements in their natural order."""
+        return np.sort(elements)
+
+    def value(self, action: Indices, means: Floats) -> float:
+        """Return the action's expected payoff, given the mean outcomes."""
+        return float(means[action].sum() if self.payoffs is None else (self.payoffs[action] @ means).sum())
+
+    def best(self, means: Floats, *, k: int, exclude: Indices) -> list[Solution]:
+        """For a nonlinear payoff: return the best `k` actions, best first, each with its payoff as `cost`."""
+        raise UnsupportedError(f"{self.name} has a nonlinear payoff, so it or its solver must define best().")
+
+    def to_state(self) -> State:
+        """Return the constructor's arguments as plain data."""
+        state = super().to_state()
+        return {key: value.to_state() if isinstance(value, Labels) else value for key, value in state.items()}
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: up to {self.max_size:,} of {self.dim:,} elements>"
+
+
+def _log_subsets(dim: int, most: int) -> float:
+    """Bound the log of the number of subsets of at most `most` elements."""
+    if most == 0:
+        return 0.0
+    return min(dim * math.log(2), most * math.log(math.e * dim / most))
+
+
+def check_problem(problem: object) -> Problem:
+    """Refuse what is not a fully built problem."""
+    if not isinstance(problem, Problem):
+        hint = " Pass its .problem." if hasattr(problem, "problem") else ""
+        raise InputError(f"Expected a Problem, such as Matching(3, 3), not a {type(problem).__name__}.{hint}")
+    if not hasattr(problem, "dim"):
+        raise InputError(f"{problem.name}.__init__ must call super().__init__(labels).")
+    if not hasattr(problem, "lipschitz"):
+        raise InputError(f"{problem.name} has a nonlinear payoff, so it must set lipschitz.")
+    return problem

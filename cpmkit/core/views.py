@@ -1,0 +1,124 @@
+"""What one decision gets to see: the rows of a feedback matrix, without the cost of building it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+class View(ABC):
+    """A few linear functions of the outcome vector. Each gives one value of an observation.
+
+    Attributes:
+        size: The number of rows.
+        elements: The outcomes that the rows involve, row after row.
+    """
+
+    __slots__ = ("elements", "size")
+    size: int
+    elements: Indices
+
+    @abstractmethod
+    def compressed(self) -> tuple[Floats, Indices, Indices]:
+        """Return the coefficients, their elements and where each row starts, as in a CSR matrix."""
+
+    @abstractmethod
+    def apply(self, outcome: Floats) -> Floats:
+        """Return the observation for this outcome vector."""
+
+    def matrix(self, dim: int) -> csr_array[np.float64]:
+        """Return the rows as a sparse matrix of the caller's own."""
+        from scipy.sparse import csr_array
+
+        return csr_array(self.compressed(), shape=(self.size, dim), copy=True)
+
+    def rows(self) -> Iterator[tuple[Indices, Floats]]:
+        """Yield each row's elements and coefficients."""
+        coefficients, elements, starts = self.compressed()
+        for start, end in pairwise(starts.tolist()):
+            yield elements[start:end], coefficients[start:end]
+
+    def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        """Return the least and the greatest value of each row."""
+        return self.apply(low), self.apply(high)
+
+    def select(self, keep: Mask) -> View:
+        """Return the view of some of the rows."""
+        coefficients, elements, starts = self.compressed()
+        lengths = np.diff(starts)
+        entries = np.repeat(keep, lengths)
+        return Rows(coefficients[entries], elements[entries], np.concatenate([[0], np.cumsum(lengths[keep])]))
+
+
+class Singles(View):
+    """One row per element, each showing that outcome alone. No element comes twice."""
+
+    __slots__ = ()
+
+    def __init__(self, elements: Indices) -> None:
+        self.elements = elements
+        self.size = len(elements)
+
+    def compressed(self) -> tuple[Floats, Indices, Indices]:
+        return np.ones(self.size), self.elements, np.arange(self.size + 1)
+
+    def apply(self, outcome: Floats) -> Floats:
+        return outcome[self.elements]
+
+    def select(self, keep: Mask) -> View:
+        return Singles(self.elements[keep])
+
+
+class Total(View):
+    """One row: the sum of some outcomes."""
+
+    __slots__ = ()
+
+    def __init__(self, elements: Indices) -> None:
+        self.elements = elements
+        self.size = 1
+
+    def compressed(self) -> tuple[Floats, Indices, Indices]:
+        return np.ones(len(self.elements)), self.elements, np.array([0, len(self.elements)])
+
+    def apply(self, outcome: Floats) -> Floats:
+        return np.array([outcome[self.elements].sum()])
+
+    def select(self, keep: Mask) -> View:
+        return self if keep[0] else NOTHING
+
+
+class Rows(View):
+    """Any rows, in compressed form. No element comes twice in a row."""
+
+    __slots__ = ("_coefficients", "_row_of_entry", "_starts")
+
+    def __init__(self, coefficients: Floats, elements: Indices, starts: Indices) -> None:
+        self._coefficients, self.elements, self._starts = coefficients, elements, starts
+        self.size = len(starts) - 1
+        self._row_of_entry = np.repeat(np.arange(self.size), np.diff(starts))
+
+    def compressed(self) -> tuple[Floats, Indices, Indices]:
+        return self._coefficients, self.elements, self._starts
+
+    def apply(self, outcome: Floats) -> Floats:
+        return self._row_sums(self._coefficients * outcome[self.elements])
+
+    def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        ends = self._coefficients * low[self.elements], self._coefficients * high[self.elements]
+        return self._row_sums(np.minimum(*ends)), self._row_sums(np.maximum(*ends))
+
+    def _row_sums(self, entries: Floats) -> Floats:
+        return np.bincount(self._row_of_entry, entries, self.size).astype(np.float64, copy=False)
+
+
+NOTHING = Singles(NO_INDICES)

@@ -1,0 +1,1 @@
+"""Environments, simulations, comparisons and plots."""

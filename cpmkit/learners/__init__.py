@@ -1,0 +1,1 @@
+"""Learners, one a file. They know a problem only through its oracle."""

@@ -1,0 +1,1 @@
+"""Which subsets of elements are allowed: one problem a file."""

@@ -1,0 +1,1 @@
+"""Plugin hooks, plugin loading and make_oracle."""
