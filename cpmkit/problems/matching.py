@@ -1,0 +1,187 @@
+"""Pair the members of two groups."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cpmkit.core.arrays import Indices, Label, as_count
+from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.formulation import Formulation
+from cpmkit.core.labels import Labels, Names, as_label
+from cpmkit.core.limits import MAX_ELEMENTS
+from cpmkit.core.problem import Problem
+from cpmkit.core.state import State
+from cpmkit.problems._counting import log_assignments, log_independent_choices
+from cpmkit.problems._edges import as_flag, as_tuples
+from cpmkit.problems._pairs import PairLabels
+
+Quota: TypeAlias = int | Iterable[int] | Mapping[Any, int]
+
+
+class Matching(Problem):
+    """Give each member of the left group partners from the right group.
+
+    The elements are the `(left, right)` pairs, row by row. A pair is chosen once at most.
+
+    Args:
+        left: The size of the left group, or its unique names.
+        right: The same for the right group.
+        allowed: The `(left, right)` pairs that may be chosen. By default, all.
+        partial: Whether a left member may get fewer partners than its demand, or none.
+        demand: The partners of each left member: one number, a list in the order of `left`, or a dict by name, in
+            which a missing name has 1.
+        capacity: The most partners of each right member, in the same forms.
+
+    Attributes:
+        demands: The demand of each left member.
+        capacities: The capacity of each right member.
+        complete: Whether all pairs are allowed.
+
+    Example:
+        >>> crew = Matching(["ana", "bo"], ["audio", "text"], capacity={"text": 2})
+        >>> crew.pairs(left="ana")
+        [('ana', 'audio'), ('ana', 'text')]
+        >>> crew.contains(crew.index([("ana", "text"), ("bo", "text")]))
+        True
+    """
+
+    def __init__(
+        self,
+        left: Names,
+        right: Names,
+        *,
+        allowed: Iterable[Iterable[Label]] | None = None,
+        partial: bool = False,
+        demand: Quota = 1,
+        capacity: Quota = 1,
+    ) -> None:
+        self.left, self.right = Labels(left, "left"), Labels(right, "right")
+        self._pairs = PairLabels(self.left, self.right, None if allowed is None else self._cells(allowed))
+        self.complete = len(self._pairs) == len(self.left) * len(self.right)
+        self.partial = as_flag(partial, "partial")
+        self.demands = _as_quotas(demand, self.left, "demand", "left member")
+        self.capacities = _as_quotas(capacity, self.right, "capacity", "right member")
+
+        left_options, right_options = self._options()
+        wanted, room = np.minimum(self.demands, left_options), np.minimum(self.capacities, right_options)
+        if not self.partial:
+            self._check_supply(left_options, int(room.sum()))
+        size = int(min(wanted.sum(), room.sum()))
+        if size == 0:
+            raise InputError("No pair can be chosen, since the demands or the capacities are 0. Raise some of them.")
+        log_count = min(
+            log_independent_choices(left_options, wanted, exactly=not self.partial),
+            log_independent_choices(right_options, room, exactly=False),
+        )
+        if wanted.max() == room.max() == 1:
+            sides = np.count_nonzero(wanted), np.count_nonzero(room)
+            log_count = min(log_count, log_assignments(int(sides[0]), int(sides[1]), partial=self.partial))
+        super().__init__(self._pairs, max_size=size, min_size=0 if self.partial else size, log_count=log_count)
+
+    def _cells(self, allowed: Iterable[Iterable[Label]]) -> Indices:
+        pairs = as_tuples(allowed, "allowed", "(left, right)", lengths=(2,))
+        rows = self.left.locate([pair[0] for pair in pairs], "left member")
+        columns = self.right.locate([pair[1] for pair in pairs], "right member")
+        return np.unique(rows * len(self.right) + columns)
+
+    def _options(self) -> tuple[Indices, Indices]:
+        """Count the allowed partners of each left and of each right member."""
+        lefts, rights = len(self.left), len(self.right)
+        if self.complete:
+            return np.full(lefts, rights), np.full(rights, lefts)
+        return np.bincount(self.rows, minlength=lefts), np.bincount(self.columns, minlength=rights)
+
+    def _check_supply(self, left_options: Indices, room: int) -> None:
+        for short in np.flatnonzero(self.demands > left_options)[:1]:
+            raise InfeasibleError(
+                f"Left member {self.left[short]!r} has a demand of {self.demands[short]:,}, but {left_options[short]:,}"
+                " possible partners. Allow more pairs, lower the demand, or pass partial=True."
+            )
+        if (needed := int(self.demands.sum())) > room:
+            raise InfeasibleError(
+                f"The left members need {needed:,} partners in all, but the right members can take only {room:,}. "
+                "Swap the two groups, raise capacity, or pass partial=True."
+            )
+
+    @cached_property
+    def _ends(self) -> tuple[Indices, Indices]:
+        return self._pairs.ends(np.arange(len(self._pairs)))
+
+    @property
+    def rows(self) -> Indices:
+        """Each element's index in `left`."""
+        return self._ends[0]
+
+    @property
+    def columns(self) -> Indices:
+        """Each element's index in `right`."""
+        return self._ends[1]
+
+    def pairs(self, *, left: Label = None, right: Label = None) -> list[Label]:
+        """Return the labels of the pairs with this left member, this right member, or both: for `ask(exclude=...)`."""
+        kept = np.ones(self.dim, dtype=bool)
+        if left is not None:
+            kept &= self.rows == self.left.locate([left], "left member")[0]
+        if right is not None:
+            kept &= self.columns == self.right.locate([right], "right member")[0]
+        return self.labels.take(np.flatnonzero(kept))
+
+    def formulation(self) -> Formulation:
+        """Return one constraint for each left and each right member."""
+        from scipy.sparse import coo_array
+
+        def sums_by(members: Indices, count: int) -> Any:
+            return coo_array((np.ones(self.dim), (members, np.arange(self.dim))), shape=(count, self.dim))
+
+        model = Formulation(self.dim)
+        least = -np.inf if self.partial else self.demands
+        model.add_rows(sums_by(self.rows, len(self.left)), lower=least, upper=self.demands)
+        model.add_rows(sums_by(self.columns, len(self.right)), upper=self.capacities)
+        return model
+
+    def allows(self, elements: Indices) -> bool:
+        """Return whether these pairs keep to every demand and capacity."""
+        rows, columns = self._pairs.ends(elements)
+        unmet = self.demands - np.bincount(rows, minlength=len(self.left))
+        spare = self.capacities - np.bincount(columns, minlength=len(self.right))
+        return bool(spare.min() >= 0 and unmet.min() >= 0 and (self.partial or not unmet.any()))
+
+    def to_state(self) -> State:
+        """Return the constructor's arguments as plain data."""
+        return {
+            "left": self.left.to_state(),
+            "right": self.right.to_state(),
+            "allowed": None if self.complete else list(self.labels),
+            "partial": self.partial,
+            "demand": _condensed(self.demands),
+            "capacity": _condensed(self.capacities),
+        }
+
+    def __repr__(self) -> str:
+        allowed = "" if self.complete else f", {self.dim:,} pairs allowed"
+        return f"<{self.name}: {len(self.left):,} x {len(self.right):,}{allowed}{', partial' * self.partial}>"
+
+
+def _as_quotas(given: Any, members: Labels, name: str, what: str) -> Indices:
+    def checked(value: object, place: str) -> int:
+        # Nobody has more partners than there are elements, so larger numbers all mean the same.
+        return min(as_count(as_label(value), place, least=0), MAX_ELEMENTS + 1)
+
+    if hasattr(given, "items"):
+        quotas = np.ones(len(members), dtype=np.int64)
+        for member, value in given.items():
+            quotas[members.locate([member], what)] = checked(value, f"{name}[{member!r}]")
+        return quotas
+    if isinstance(given, str | set | frozenset) or not np.iterable(given):
+        return np.full(len(members), checked(given, name), dtype=np.int64)
+    values = list(islice(given, len(members) + 1))
+    if len(values) != len(members):
+        raise InputError(f"{name} must list {len(members):,} numbers, one for each {what}, or be one number or a dict.")
+    return np.array([checked(value, f"{name}[{place}]") for place, value in enumerate(values)], dtype=np.int64)
+
+
+def _condensed(quotas: Indices) -> int | list[int]:
+    return int(quotas[0]) if (quotas == quotas[0]).all() else [int(each) for each in quotas]

@@ -1,0 +1,208 @@
+"""Routes through a graph."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Label, as_indices
+from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.formulation import Cut, Formulation
+from cpmkit.core.labels import abridged
+from cpmkit.core.problem import Problem
+from cpmkit.core.state import State
+from cpmkit.problems._digraph import hops_from, longest_and_log_count, successors, topological_order
+from cpmkit.problems._edges import as_flag, networkx_edges, parse_edges
+
+
+class Paths(Problem):
+    """Travel from `source` to `target` without visiting a node twice.
+
+    The elements are the edges, in the order given. An action lists its edges in travel order.
+
+    Args:
+        edges: Each is `(u, v)`, or `(u, v, key)` to name one of several between the same nodes. The repeats of a
+            `(u, v)` are labelled `(u, v, 1)`, `(u, v, 2)` and so on.
+        source: The node where a route starts.
+        target: The node where it ends.
+        directed: If False, an edge can be travelled, and its label written, either way round.
+        no_through: Nodes where a route may start or end, but which it may not pass through.
+
+    Attributes:
+        node_labels: The nodes, in order of first mention.
+        tails: Each element's first node, as an index into `node_labels`. `heads` holds the second.
+        arc_elements: The element behind each arc that a route may use, ascending. An undirected edge gives up to two
+            arcs. `arc_tails` and `arc_heads` hold their nodes.
+        node_order: The nodes of those arcs, ordered so that each arc points forward, or None if they form a cycle.
+
+    Example:
+        >>> roads = Paths([("a", "b"), ("c", "b"), ("a", "c")], "a", "c", directed=False)
+        >>> roads.nodes(roads.index([("b", "c"), ("a", "b")]))
+        ['a', 'b', 'c']
+    """
+
+    nested = False
+
+    def __init__(
+        self,
+        edges: Iterable[Iterable[Label]],
+        source: Label,
+        target: Label,
+        *,
+        directed: bool = True,
+        no_through: Iterable[Label] = (),
+    ) -> None:
+        self.directed = as_flag(directed, "directed")
+        graph = parse_edges(edges, directed=self.directed)
+        self.node_labels, self.tails, self.heads = graph.node_labels, graph.tails, graph.heads
+        ends = self.node_labels.locate([source, target], "node")
+        self.source_index, self.target_index = int(ends[0]), int(ends[1])
+        self.source, self.target = self.node_labels.take(ends)
+        if self.source_index == self.target_index:
+            raise InputError(f"source and target are both {self.source!r}. Choose two different nodes.")
+        closed = np.unique(self.node_labels.locate(no_through, "node"))
+        self.no_through = tuple(self.node_labels.take(closed))
+        self.arc_tails, self.arc_heads, self.arc_elements = self._usable_arcs(np.setdiff1d(closed, ends))
+
+        following = successors(len(self.node_labels), self.arc_tails, self.arc_heads)
+        order = topological_order(self.source_index, following, self.arc_heads)
+        self.node_order = None if order is None else np.array(order, dtype=np.int64)
+        self.hard_when_negative = order is None
+        if order is None:
+            # A route leaves each node once at most, so one way out for each node settles it.
+            exits = [len(each) for each in following if each]
+            longest, log_count = len(exits), float(np.log(exits).sum())
+        else:
+            longest, log_count = longest_and_log_count(order, following)
+        shortest = int(hops_from(self.source_index, following)[self.target_index])
+        super().__init__(graph.labels, max_size=longest, min_size=shortest, log_count=log_count)
+
+    @classmethod
+    def from_networkx(cls, graph: Any, source: Label, target: Label, *, no_through: Iterable[Label] = ()) -> Self:
+        """Build the problem from any networkx graph. The elements follow the order of `graph.edges`."""
+        return cls(networkx_edges(graph), source, target, directed=graph.is_directed(), no_through=no_through)
+
+    def _usable_arcs(self, closed: Indices) -> tuple[Indices, Indices, Indices]:
+        """Leave out only arcs that no route can use, whatever the weights."""
+        tails, heads, elements = self.tails, self.heads, np.arange(len(self.tails))
+        if not self.directed:
+            both = np.column_stack([tails, heads])
+            tails, heads, elements = both.ravel(), both[:, ::-1].ravel(), elements.repeat(2)
+        kept = (tails != heads) & (heads != self.source_index) & (tails != self.target_index) & ~np.isin(heads, closed)
+        nodes = len(self.node_labels)
+        reached = hops_from(self.source_index, successors(nodes, tails[kept], heads[kept])) >= 0
+        if not reached[self.target_index]:
+            raise self._no_route(np.flatnonzero(reached))
+        leads_on = hops_from(self.target_index, successors(nodes, heads[kept], tails[kept])) >= 0
+        kept &= reached[tails] & leads_on[heads]
+        return tails[kept], heads[kept], elements[kept]
+
+    def _no_route(self, reached: Indices) -> InfeasibleError:
+        cures = ["Add the missing edges"]
+        if self.directed:
+            cures.append("pass directed=False if they run both ways")
+        if self.no_through:
+            cures.append("shorten no_through")
+        return InfeasibleError(
+            f"There is no route from {self.source!r} to {self.target!r}: the only nodes in reach are "
+            f"{abridged(self.node_labels.take(reached))}. {', or '.join(cures)}."
+        )
+
+    def _travel(self, elements: Indices) -> Indices | None:
+        """Return the arcs of the route that these edges form, in travel order, or None if they form none."""
+        starts, stops = (np.searchsorted(self.arc_elements, elements, side).tolist() for side in ("left", "right"))
+        exits: dict[int, list[int]] = {}
+        for start, stop in zip(starts, stops, strict=True):
+            for arc in range(start, stop):
+                exits.setdefault(self.arc_tails.item(arc), []).append(arc)
+        node, visited, route = self.source_index, {self.source_index}, []
+        while node != self.target_index:
+            onward = [arc for arc in exits.get(node, ()) if self.arc_heads.item(arc) not in visited]
+            if len(onward) != 1:
+                return None
+            route.append(onward[0])
+            node = self.arc_heads.item(onward[0])
+            visited.add(node)
+        return np.array(route, dtype=np.int64) if len(route) == len(elements) else None
+
+    def _route(self, elements: Indices) -> Indices:
+        arcs = self._travel(elements)
+        if arcs is None:
+            raise InputError(
+                f"{abridged(self.labels.take(elements))} is not a route from {self.source!r} to {self.target!r}. "
+                "Give the edges of one path that visits no node twice."
+            )
+        return arcs
+
+    def allows(self, elements: Indices) -> bool:
+        """Return whether these edges form a route, with none to spare."""
+        return self._travel(elements) is not None
+
+    def arrange(self, elements: Indices) -> Indices:
+        """Put a route's edges in travel order."""
+        return self.arc_elements[self._route(elements)]
+
+    def nodes(self, action: Iterable[int]) -> list[Label]:
+        """Return the nodes of a route, from source to target."""
+        arcs = self._route(as_indices(action, self.dim, "action"))
+        return [self.source, *self.node_labels.take(self.arc_heads[arcs])]
+
+    def formulation(self) -> Formulation:
+        """Return a unit flow that enters no node twice. Lazy cuts forbid the cycles that it could hold on the side."""
+        from scipy.sparse import coo_array
+
+        model = Formulation(self.dim)
+        tails, heads, nodes = self.arc_tails, self.arc_heads, len(self.node_labels)
+        arcs = self.arc_elements if self.directed else model.add_columns(len(tails), integer=True)
+
+        def sums_by(groups: Indices, count: int, columns: Indices = arcs) -> Any:
+            return coo_array((np.ones(len(columns)), (groups, columns)), shape=(count, model.width)).tocsr()
+
+        if not self.directed:
+            edges = np.arange(self.dim)
+            model.add_rows(sums_by(self.arc_elements, self.dim) - sums_by(edges, self.dim, edges), lower=0, upper=0)
+        elif len(arcs) < self.dim:
+            model.add(np.setdiff1d(np.arange(self.dim), arcs), upper=0)
+        supply = np.zeros(nodes)
+        supply[[self.source_index, self.target_index]] = 1, -1
+        used, entries = np.union1d(tails, heads), sums_by(heads, nodes)
+        model.add_rows((sums_by(tails, nodes) - entries)[used], lower=supply[used], upper=supply[used])
+        if self.hard_when_negative:
+            model.add_rows(entries[np.unique(heads)], upper=1)
+            # There and back is by far the commonest cycle, so it is ruled out before any solve.
+            links, link_of = np.unique(np.minimum(tails, heads) * nodes + np.maximum(tails, heads), return_inverse=True)
+            two_way = np.intersect1d(link_of[tails < heads], link_of[tails > heads])
+            if len(two_way):
+                model.add_rows(sums_by(link_of, len(links))[two_way], upper=1)
+            model.cuts = partial(self._cycle_cuts, arcs)
+        return model
+
+    def _cycle_cuts(self, arcs: Indices, values: Floats) -> Iterator[Cut]:
+        """For each cycle beside the route: to visit one of its nodes, a route must enter them from outside."""
+        chosen = values[arcs] > 0.5
+        following = dict(zip(self.arc_tails[chosen].tolist(), self.arc_heads[chosen].tolist(), strict=True))
+        node = self.source_index
+        while node in following:
+            node = following.pop(node)
+        while following:
+            cycle = list(following.popitem())
+            while cycle[-1] in following:
+                cycle.append(following.pop(cycle[-1]))
+            from_inside, to_inside = np.isin(self.arc_tails, cycle), np.isin(self.arc_heads, cycle)
+            for member in cycle[1:]:
+                signs = (to_inside & ~from_inside).astype(float) - (self.arc_heads == member)
+                yield Cut(arcs[signs != 0], signs[signs != 0], lower=0)
+
+    def to_state(self) -> State:
+        """Return the constructor's arguments as plain data."""
+        return {
+            "edges": list(self.labels),
+            "source": self.source,
+            "target": self.target,
+            "directed": self.directed,
+            "no_through": list(self.no_through),
+        }
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: from {self.source!r} to {self.target!r} over {self.dim:,} edges>"
