@@ -1,0 +1,196 @@
+"""Regret accounting. The loop only lists the actions; a ledger prices many of them at once."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.decision import Stretch
+from cpmkit.core.errors import InputError
+from cpmkit.core.learner import Learner
+from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
+from cpmkit.experiments._blocks import Block
+from cpmkit.experiments._optimum import Optimum
+
+_EVEN_CHECKPOINTS = 200
+_LOG_CHECKPOINTS = 100
+_MOST_UNPRICED_ELEMENTS = 50_000
+_ROUNDING = 1e-12
+# A payoff that a user types is rounded.
+_TYPED_ROUNDING = 1e-3
+
+
+def checkpoints(horizon: int) -> Indices:
+    """Return at most 300 rounds, from 1 to `horizon`, that are dense on a linear and on a logarithmic axis."""
+    even = np.linspace(0, horizon, _EVEN_CHECKPOINTS + 1)[1:]
+    return np.unique(np.rint(np.concatenate([even, np.geomspace(1, horizon, _LOG_CHECKPOINTS)])).clip(1)).astype(int)
+
+
+class Ledger(ABC):
+    """Turns the actions in `played` into regret at the checkpoints.
+
+    Attributes:
+        benchmark: In words, what regret is measured against.
+        played: The actions not yet priced. None stands for a round in which nothing could be played.
+    """
+
+    benchmark: str
+
+    def __init__(self, learner: Learner, optimum: Optimum, horizon: int) -> None:
+        self.rounds = checkpoints(horizon)
+        self.regret = np.zeros(len(self.rounds))
+        self.played: list[Indices | None] = []
+        self._problem, self._sign, self._optimum = learner.oracle.problem, learner.sign, optimum
+        self._priced, self._total = 0, 0.0
+
+    @abstractmethod
+    def settle(self, block: Block, *, last: bool = False) -> None:
+        """Take in `played`, which ends with the rounds of `block`."""
+
+    def _add(self, gaps: Floats, lengths: Indices | None = None) -> None:
+        """Add the regret per round of the next rounds, or of stretches of these lengths."""
+        lengths = np.ones(len(gaps), dtype=np.int64) if lengths is None else lengths
+        ends = self._priced + np.concatenate([[0], np.cumsum(lengths)])
+        totals = self._total + np.concatenate([[0], np.cumsum(gaps * lengths)])
+        due = slice(*np.searchsorted(self.rounds, ends[[0, -1]], side="right"))
+        self.regret[due] = np.interp(self.rounds[due], ends, totals)
+        self._priced, self._total = int(ends[-1]), float(totals[-1])
+
+    def _gap(self, action: Indices, best: Indices, values: Floats) -> float:
+        ours, theirs = self._problem.value(action, values), self._problem.value(best, values)
+        return 0.0 if abs(ours - theirs) <= _ROUNDING * abs(theirs) else self._sign * (ours - theirs)
+
+
+class FixedMeans(Ledger):
+    """Pseudo-regret against the one best action."""
+
+    benchmark = "the best action"
+
+    def __init__(self, learner: Learner, optimum: Optimum, horizon: int, means: Floats) -> None:
+        super().__init__(learner, optimum, horizon)
+        self._means, self._best = means, optimum.payoff(means)
+        self._values = means if self._problem.payoffs is None else self._problem.payoffs @ means
+        self._most_unpriced = _MOST_UNPRICED_ELEMENTS // (self._problem.max_size + 20)
+        self._stretches: dict[int, int] = {}
+
+    def add_stretch(self, stretch: Stretch) -> None:
+        """List many rounds of one action as one entry."""
+        self._stretches[len(self.played)] = stretch.rounds
+        self.played.append(stretch.action)
+
+    def settle(self, block: Block, *, last: bool = False) -> None:
+        if not self.played or (len(self.played) < self._most_unpriced and not last):
+            return
+        actions = [action for action in self.played if action is not None]
+        if self._problem.linear:
+            owners = np.repeat(np.arange(len(actions)), list(map(len, actions)))
+            payoffs = np.bincount(owners, self._values[np.concatenate(actions)], len(actions)).astype(np.float64)
+        else:
+            payoffs = np.array([self._problem.value(action, self._means) for action in actions])
+        gaps = self._sign * (payoffs - self._best)
+        if self._optimum.given and gaps.min() < -_TYPED_ROUNDING * abs(self._best) - _ROUNDING:
+            raise InputError(
+                f"best= stands for a payoff of {self._best:g} a round, but the learner played an action with "
+                f"{payoffs[gaps.argmin()]:g}, which is better. Give the exact optimum, in the outcomes' own units."
+            )
+        # The same action, summed in another order, must have no regret.
+        gaps[gaps <= _ROUNDING * abs(self._best)] = 0
+        lengths = np.ones(len(gaps), dtype=np.int64)
+        lengths[list(self._stretches)] = list(self._stretches.values())
+        self._add(gaps, lengths)
+        self.played.clear()
+        self._stretches.clear()
+
+
+class EachRound(Ledger):
+    """Pseudo-regret against the best action of each round, given that round's means and absences."""
+
+    benchmark = "each round's best available action"
+
+    def __init__(self, learner: Learner, optimum: Optimum, horizon: int) -> None:
+        super().__init__(learner, optimum, horizon)
+        self._solved: tuple[Floats, Indices] | None = None
+
+    def settle(self, block: Block, *, last: bool = False) -> None:
+        assert block.means is not None
+        means = np.broadcast_to(block.means, block.outcomes.shape)
+        gaps = np.zeros(len(self.played))
+        for row, action in enumerate(self.played):
+            if action is None:
+                continue
+            if self._solved is None or not np.array_equal(self._solved[0], means[row]):
+                self._solved = means[row], self._optimum.action(means[row])
+            best = self._optimum.available(*self._solved, None if block.absent is None else block.absent[row])
+            gaps[row] = self._gap(action, best, means[row])
+        self._add(gaps)
+        self.played.clear()
+
+
+class Hindsight(Ledger):
+    """Regret at each checkpoint against the best fixed action for the outcomes up to then."""
+
+    benchmark = "the best fixed action in hindsight"
+
+    def __init__(self, learner: Learner, optimum: Optimum, horizon: int) -> None:
+        super().__init__(learner, optimum, horizon)
+        self._sums = np.zeros(self._problem.outcome_dim)
+        self._next = 0
+
+    def settle(self, block: Block, *, last: bool = False) -> None:
+        for action, outcome in zip(self.played, block.outcomes, strict=False):
+            assert action is not None
+            self._total += self._problem.value(action, outcome)
+            self._sums += outcome
+            self._priced += 1
+            if self._priced == self.rounds[self._next]:
+                best = self._priced * self._optimum.payoff(self._sums / self._priced)
+                self.regret[self._next] = self._sign * (self._total - best) + 0.0
+                self._next += 1
+        self.played.clear()
+
+
+class HindsightWithAbsences(Ledger):
+    """No fixed action can always be played, so the rival knows the run's totals and plays the best that is there."""
+
+    benchmark = "the best available action by the totals in hindsight"
+
+    def __init__(self, learner: Learner, optimum: Optimum, horizon: int) -> None:
+        super().__init__(learner, optimum, horizon)
+        cells = horizon * max(self._problem.outcome_dim, self._problem.dim)
+        check_size(cells, MAX_DENSE_CELLS, "outcomes to keep for hindsight under absences", "Lower the horizon.")
+        self._kept: list[tuple[Block, list[Indices | None]]] = []
+
+    def settle(self, block: Block, *, last: bool = False) -> None:
+        self._kept.append((block, self.played.copy()))
+        self.played.clear()
+        if not last:
+            return
+        means = np.sum([each.outcomes[: len(played)].sum(axis=0) for each, played in self._kept], axis=0)
+        means /= self.rounds[-1]
+        unrestricted = self._optimum.action(means)
+        for each, played in self._kept:
+            assert each.absent is not None
+            gaps = [
+                0.0 if action is None else self._gap(action, self._optimum.available(means, unrestricted, away), values)
+                for action, values, away in zip(played, each.outcomes, each.absent, strict=False)
+            ]
+            self._add(np.array(gaps))
+
+
+def ledger_for(block: Block, learner: Learner, optimum: Optimum, horizon: int) -> Ledger:
+    """Return the ledger whose benchmark suits an environment with blocks like this one."""
+    if block.means is None and not learner.oracle.linear:
+        raise InputError(
+            f"{learner.oracle.problem.name}'s payoff is not linear, so no oracle can find the best action in "
+            "hindsight. Use an environment with fixed means, such as Empirical(table.T)."
+        )
+    if block.absent is None and block.means is None:
+        return Hindsight(learner, optimum, horizon)
+    if block.absent is None and block.means is not None and block.means.ndim == 1:
+        return FixedMeans(learner, optimum, horizon, block.means)
+    if optimum.given:
+        raise InputError(
+            "Under absences or drift the optimum changes from round to round. "
+            "Pass an exact oracle for the same problem as best=."
+        )
+    return (HindsightWithAbsences if block.means is None else EachRound)(learner, optimum, horizon)

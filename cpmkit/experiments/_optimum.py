@@ -1,0 +1,73 @@
+"""The exact optimum that regret is measured against."""
+
+from collections.abc import Iterable
+from numbers import Real
+from typing import TypeAlias
+
+import numpy as np
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask, as_floats, as_indices
+from cpmkit.core.errors import BackendError, InputError
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.solution import Solution
+
+Best: TypeAlias = float | Iterable[int] | Solution | OracleSpec | None
+
+_CURE = "Pass best=: the optimal payoff per round, the optimal action, or an exact oracle for the same problem."
+
+
+class Optimum:
+    """Answers from the learner's oracle or from the user's `best=`, and never from an inexact solve.
+
+    Attributes:
+        given: Whether the user stated a payoff or an action, so that there is no solver to ask.
+    """
+
+    def __init__(self, oracle: OracleSpec, best: Best) -> None:
+        self._oracle = oracle
+        self._payoff: float | None = None
+        self._action: Indices | None = None
+        if isinstance(best, OracleSpec):
+            signs = [each.outcomes and each.outcomes.sign for each in (best, oracle)]
+            if best.labels != oracle.labels or signs[0] != signs[1]:
+                raise InputError(f"best={best!r} does not fit {oracle!r}. Give it the same problem and outcomes.")
+            self._oracle = best
+        elif isinstance(best, Real):
+            self._payoff = float(as_floats(float(best), "best"))
+        elif best is not None:
+            self._action = as_indices(best.action if isinstance(best, Solution) else best, oracle.dim, "best")
+            if not oracle.problem.contains(self._action):
+                raise InputError(f"best={self._action.tolist()} is not an action of {oracle.problem!r}. {_CURE}")
+        self.given = self._payoff is not None or self._action is not None
+        if not self.given and not self._oracle.guarantee.exact:
+            raise InputError(
+                f"Regret needs the exact optimum, but the {self._oracle.backend} backend only approximates it. {_CURE}"
+            )
+
+    def payoff(self, means: Floats) -> float:
+        """Return the best expected payoff of one round."""
+        if self._payoff is not None:
+            return self._payoff
+        return self._oracle.problem.value(self.action(means), means)
+
+    def action(self, means: Floats, exclude: Indices = NO_INDICES) -> Indices:
+        """Return the best action. This solve is not the learner's, so the oracle does not count it."""
+        if self._action is not None:
+            return self._action
+        calls = self._oracle.calls
+        try:
+            solution = self._oracle.best(means, exclude=exclude)[0]
+        finally:
+            self._oracle.calls = calls
+        if not solution.optimal:
+            raise BackendError(
+                f"Regret needs the exact optimum, but the {self._oracle.backend} backend did not prove its answer "
+                f"optimal. {_CURE}"
+            )
+        return solution.action
+
+    def available(self, means: Floats, unrestricted: Indices, absent: Mask | None) -> Indices:
+        """Return the best action without the `absent` elements, given the best of all."""
+        if absent is None or not absent[unrestricted].any():
+            return unrestricted
+        return self.action(means, np.flatnonzero(absent))

@@ -1,0 +1,198 @@
+"""Play one learner against one environment, and measure its regret."""
+
+import heapq
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Seed, as_count
+from cpmkit.core.decision import Decision
+from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.learner import Learner
+from cpmkit.core.limits import check_size
+from cpmkit.experiments._blocks import Block, Dice
+from cpmkit.experiments._ledgers import FixedMeans, ledger_for
+from cpmkit.experiments._optimum import Best, Optimum
+from cpmkit.experiments.environments import Environment, check_environment
+
+MAX_HORIZON = 10**15
+_NOTHING_SEEN = np.empty(0)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """The result of one simulation.
+
+    Attributes:
+        rounds: At most 300 rounds, from 1 to the horizon, spaced to suit both linear and logarithmic plots.
+        regret: The total regret after each of those rounds, in the outcomes' units.
+        oracle_calls: The solves that the learner asked for.
+        seconds: The time spent playing, without that of finding the optimum.
+        observations: How many values the learner was told.
+        idle_rounds: Rounds in which absences left no action. They add no regret.
+        benchmark: In words, what the regret is measured against.
+    """
+
+    rounds: Indices
+    regret: Floats
+    oracle_calls: int
+    seconds: float
+    observations: int = 0
+    idle_rounds: int = 0
+    benchmark: str = FixedMeans.benchmark
+
+    @property
+    def final_regret(self) -> float:
+        """The total regret at the horizon."""
+        return float(self.regret[-1])
+
+    def __repr__(self) -> str:
+        return (
+            f"<Run: regret {self.final_regret:,.6g} after {self.rounds[-1]:,} rounds against {self.benchmark}, "
+            f"{self.oracle_calls:,} oracle calls, {self.seconds:.3g} s>"
+        )
+
+
+def simulate(
+    learner: Learner,
+    environment: Environment,
+    horizon: int,
+    *,
+    seed: Seed = None,
+    best: Best = None,
+    progress: Callable[[int], object] | None = None,
+) -> Run:
+    """Play `horizon` rounds. The learner is changed: afterwards it holds what it learnt.
+
+    Args:
+        learner: Any learner.
+        environment: The source of outcomes.
+        horizon: The number of rounds.
+        seed: Fixes each round's draws, whatever the learner and the horizon. The learner may have the same seed.
+        best: The exact optimum, where the learner's oracle is approximate: the optimal payoff per round, the optimal
+            action (element indices), or an exact oracle for the same problem.
+        progress: Called now and then with the number of rounds since its last call, like a progress bar's `update`.
+
+    >>> import cpmkit as ck
+    >>> oracle = ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Rewards())
+    >>> run = simulate(ck.Thompson(oracle, seed=0), ck.Bernoulli([0.1, 0.9, 0.2]), 1000, seed=0)
+    >>> run.final_regret < 30
+    True
+    """
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function such as a progress bar's update, not {progress!r}.")
+    return Simulation(learner, environment, horizon, seed, best).play(progress or (lambda rounds: None))
+
+
+class Simulation:
+    """One run. The constructor makes every check, and leaves the learner as it was."""
+
+    def __init__(self, learner: Learner, environment: Environment, horizon: int, seed: Seed, best: Best) -> None:
+        if not isinstance(learner, Learner):
+            raise InputError(f"Expected a learner, such as Thompson(oracle), not {learner!r}.")
+        self._horizon = as_count(horizon, "horizon")
+        check_size(self._horizon, MAX_HORIZON, "rounds", "Lower the horizon.")
+        check_environment(environment)._check(learner, self._horizon)
+        self._learner, self._environment, self._oracle = learner, environment, learner.oracle
+        self._is_game = self._oracle.payoffs is not None and hasattr(self._oracle.problem, "encode")
+        self._dice = Dice(seed, self._oracle.outcome_dim)
+        self._block = self._draw(0)
+        self._ledger = ledger_for(self._block, learner, Optimum(self._oracle, best), self._horizon)
+        self._past: list[Indices] = []
+        self._late: list[tuple[int, int, Decision, Floats]] = []
+        self._observations = self._idle_rounds = 0
+        self._accounting_seconds = 0.0
+
+    def play(self, progress: Callable[[int], object]) -> Run:
+        """Play to the horizon."""
+        learner, ledger, horizon, block = self._learner, self._ledger, self._horizon, self._block
+        ask, tell, record, late = learner.ask, learner.tell, ledger.played.append, self._late
+        plain = all(each is None for each in (block.react, block.delays, block.lost, block.absent))
+        may_skip = isinstance(ledger, FixedMeans) and type(learner)._stretch is not Learner._stretch
+        outcomes, start, end = block.outcomes, 0, self._dice.size
+        done = reported = observations = 0
+        calls, began = self._oracle.calls, time.perf_counter()
+        while done < horizon:
+            if may_skip and (stretch := learner._stretch((min(late[0][0], horizon) if late else horizon) - done)):
+                assert isinstance(ledger, FixedMeans)
+                ledger.add_stretch(stretch)
+                learner.rounds += stretch.rounds
+                done += stretch.rounds
+                if late:
+                    self._deliver(done)
+                continue
+            if done >= end:
+                self._settle()
+                progress(done - reported)
+                self._block = self._draw(done)
+                outcomes, start, reported = self._block.outcomes, self._dice.start, done
+                end = start + self._dice.size
+            if plain:
+                decision = ask()
+                view = decision.view
+                tell(decision, view.apply(outcomes[done - start]))
+                observations += view.size
+                record(decision.action)
+            else:
+                record(self._play_under_conditions(done - start))
+                self._deliver(done + 1)
+            done += 1
+        self._settle(last=True)
+        seconds = time.perf_counter() - began - self._accounting_seconds
+        progress(done - reported)
+        observations += self._observations
+        calls = self._oracle.calls - calls
+        return Run(ledger.rounds, ledger.regret, calls, seconds, observations, self._idle_rounds, ledger.benchmark)
+
+    def _play_under_conditions(self, row: int) -> Indices | None:
+        block, learner = self._block, self._learner
+        if block.react is not None:
+            block.outcomes[row] = block.react(row, self._past)
+            self._check_columns(block.outcomes[row : row + 1])
+        absent = () if block.absent is None else self._oracle.labels.take(np.flatnonzero(block.absent[row]))
+        try:
+            decision = learner.ask(exclude=absent or ())
+        except InfeasibleError:
+            if not absent:
+                raise
+            self._idle_rounds += 1
+            if block.react is not None:
+                self._past.append(np.empty(0, dtype=np.int64))
+            return None
+        if block.react is not None:
+            self._past.append(decision.action)
+        if not decision.view.size:
+            learner.tell(decision, _NOTHING_SEEN)
+        elif block.lost is not None and block.lost[row]:
+            learner.tell(decision, None)
+        else:
+            due = self._dice.start + row + 1 + (0 if block.delays is None else int(block.delays[row]))
+            heapq.heappush(self._late, (due, decision.id, decision, decision.view.apply(block.outcomes[row])))
+        return decision.action
+
+    def _deliver(self, done: int) -> None:
+        while self._late and self._late[0][0] <= done:
+            _, _, decision, values = heapq.heappop(self._late)
+            self._learner.tell(decision, values)
+            self._observations += len(values)
+
+    def _draw(self, done: int) -> Block:
+        self._dice.move_to(done)
+        block = self._environment._block(self._dice, self._oracle)
+        if block.react is None:
+            self._check_columns(block.outcomes)
+        return block
+
+    def _check_columns(self, outcomes: Floats) -> None:
+        if self._is_game and not (((outcomes == 0) | (outcomes == 1)).all() and (outcomes.sum(axis=1) == 1).all()):
+            raise InputError(
+                f"A finite game's outcome is one column: a vector with a single 1 among zeros. {self._environment!r} "
+                "gives others. Use Categorical(p), or rows of np.eye(columns)."
+            )
+
+    def _settle(self, *, last: bool = False) -> None:
+        began = time.perf_counter()
+        self._ledger.settle(self._block, last=last)
+        self._accounting_seconds += time.perf_counter() - began
