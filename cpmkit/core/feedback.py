@@ -1,7 +1,7 @@
 """Feedback models: what is seen after acting."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -70,15 +70,21 @@ class LinearFeedback(Feedback):
     """Any linear feedback: `matrix_of(action)` gives a dense or sparse matrix with one column per outcome.
 
     It must give the same matrix for the same action each time. A matrix without rows, or None, means no feedback.
+    The search for an observer set tries the actions in `observers` first: list the informative ones if they are rare.
     """
 
     matrix_of: Callable[[Indices], Any]
+    _: KW_ONLY
+    observers: Sequence[Sequence[int]] = ()
 
     def __post_init__(self) -> None:
         if not callable(self.matrix_of):
             raise InputError(
                 "LinearFeedback takes a function of the action. For a fixed matrix, pass lambda action: M."
             )
+
+    def __repr__(self) -> str:
+        return f"LinearFeedback({getattr(self.matrix_of, '__name__', '...')})"
 
     def view(self, action: Indices, probe: Indices | None, dim: int) -> View:
         from scipy.sparse import csr_array, issparse

@@ -78,6 +78,8 @@ class ObservationChecker:
             row = int(sane.argmin())
             fault = f", {self._name(view, row)}: {values[row]} is not a usable number"
             raise _refusal(source, fault, "Give None for a value that never came.")
+        if (reason := view.fault(values)) is not None:
+            raise _refusal(source, f": {reason}", "Correct it and tell again.")
         if not self._strict:
             return
         low, high = view.bounds(self._low, self._high)

@@ -122,6 +122,8 @@ class OracleSpec(ABC):
                 "best() must know whether more is better. Pass outcomes=Rewards() or Losses() to make_oracle."
             )
         sign = self.outcomes.sign
+        banned = self._as_set(exclude, "exclude")
+        exclude = banned if len(banned) else self.problem.never_best
         ranked = self.k_best(sign * (checked if self.payoffs is None else self.payoffs @ checked), k, exclude=exclude)
         return [replace(each, cost=sign * each.cost + 0.0) for each in ranked]
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Label, as_indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, as_indices
 from cpmkit.core.errors import InputError, UnsupportedError
 from cpmkit.core.feedback import Feedback
 from cpmkit.core.formulation import Formulation
@@ -35,6 +35,8 @@ class Problem(Described):
         linear: Whether the payoff is linear in the outcomes. If not, override `value` and `best`, and set `lipschitz`.
         payoffs: For a linear payoff, a matrix that turns outcomes into one value per element. None means that each
             element has its own outcome.
+        never_best: Elements that no best action needs, whatever the outcomes. `best` passes over them.
+        max_gap: The most by which the best action can beat the second when outcomes lie between 0 and 1, if known.
         feedback: The feedback model, for a problem that brings its own.
         outcomes: The outcomes, for a problem that brings its own.
     """
@@ -44,6 +46,8 @@ class Problem(Described):
     hard_when_negative: bool = False
     linear: bool = True
     payoffs: Floats | None = None
+    never_best: Indices = NO_INDICES
+    max_gap: float | None = None
     feedback: Feedback | None = None
     outcomes: Outcomes | None = None
 

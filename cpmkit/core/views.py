@@ -51,6 +51,10 @@ class View(ABC):
         """Return the least and the greatest value of each row."""
         return self.apply(low), self.apply(high)
 
+    def fault(self, values: Floats) -> str | None:
+        """Return why these values cannot occur together, their ranges aside, or None."""
+        return None
+
     def select(self, keep: Mask) -> View:
         """Return the view of some of the rows."""
         coefficients, elements, starts = self.compressed()

@@ -1,0 +1,174 @@
+"""Picks the construction that suits the feedback model, and says what is hidden when none works."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, as_indices
+from cpmkit.core.errors import InputError, UnobservableError
+from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, LinearFeedback, SemiBandit
+from cpmkit.core.labels import abridged
+from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
+from cpmkit.core.observers.covers import Play, cover, probes_of_size, whole_action
+from cpmkit.core.observers.observer_set import Observer, ObserverSet, assemble
+from cpmkit.core.observers.search import ActionSearch
+from cpmkit.core.observers.spans import Span, grow, spanner
+
+if TYPE_CHECKING:
+    from cpmkit.core.oracle import OracleSpec
+
+MAX_SEARCHED_ACTIONS = 4_096
+MAX_OBSERVED_ELEMENTS = 100_000
+
+_SAMPLES_PER_ELEMENT = 4
+
+
+def find_observers(oracle: OracleSpec) -> ObserverSet:
+    """Build the oracle's observer set, or raise `UnobservableError`."""
+    feedback, dim = oracle.feedback, oracle.outcome_dim
+    if not isinstance(feedback, FullInformation):
+        cure = "An exploration round would be too long to finish. Use Thompson, which needs none."
+        check_size(oracle.dim, MAX_OBSERVED_ELEMENTS, "elements for an observer set", cure)
+    search = ActionSearch(oracle)
+    plays: list[Play]
+    if isinstance(feedback, FullInformation):
+        plays = [(search.first, None)]
+    elif isinstance(feedback, SemiBandit):
+        plays = cover(search, whole_action)[0]
+    elif isinstance(feedback, FullBandit):
+        plays = [(action, None) for action in _totals(search)]
+    elif isinstance(feedback, Aggregate):
+        plays = _aggregates(search, feedback.size)
+    else:
+        plays = [(action, None) for action in _any_feedback(search)]
+    observers = []
+    for action, probe in plays:
+        action.setflags(write=False)
+        observers.append(Observer(action, probe, feedback.view(action, probe, dim), dim))
+    low, high = oracle.outcomes.bounds(dim) if oracle.outcomes else (np.zeros(dim), np.ones(dim))
+    return assemble(observers, high - low)
+
+
+def _totals(search: ActionSearch) -> list[Indices]:
+    actions = spanner(search)
+    if not search.oracle.linear:
+        unseen = _Unseen(search)
+        for action in actions:
+            unseen.span.add(search.vector(action))
+        unseen.refuse_if_any("Observe single elements or smaller sums.")
+    return actions
+
+
+def _aggregates(search: ActionSearch, size: int) -> list[Play]:
+    oracle = search.oracle
+    if size > oracle.max_size and (not oracle.linear or oracle.second_best(np.ones(oracle.dim)) is not None):
+        raise UnobservableError(
+            f"{oracle.feedback!r} shows nothing, since no action has more than {oracle.max_size} elements: all of "
+            f"{abridged(oracle.labels)} stay hidden. Use a size of at most {oracle.max_size}."
+        )
+    if size == oracle.min_size == oracle.max_size > 1:
+        return [(action, action) for action in _totals(search)]
+    check_size(oracle.dim * size, MAX_DENSE_CELLS // 10, "entries in the observers' probes", "Use Thompson.")
+    plays, stranded = cover(search, probes_of_size(size), least_size=size + (size > 1))
+    if not stranded.any():
+        return plays
+    # These elements lie only in actions of at most `size`. Those of just that size still show their total.
+    unseen = _Unseen(search, np.flatnonzero(stranded))
+    for element in unseen.columns:
+
+        def largest(direction: Floats, element: int = element) -> Iterator[Indices]:
+            for sign in (1, -1):
+                weights = sign * unseen.widen(direction) - 2 * np.abs(direction).sum()
+                action = search.find(weights, np.array([element]))
+                if action is not None and len(action) == size:
+                    yield action
+
+        plays += [(action, action) for action in grow(unseen.span, search.rng, largest, unseen.vector)]
+    unseen.refuse_if_any("Use a smaller size, so that a probe can leave elements out.")
+    return plays
+
+
+def _any_feedback(search: ActionSearch) -> list[Indices]:
+    """Nothing is known of how the matrix depends on the action, so try actions until enough is seen."""
+    oracle = search.oracle
+    unseen = _Unseen(search)
+    samples = (search.sample() for _ in range(_SAMPLES_PER_ELEMENT * oracle.dim))
+    tried: set[bytes] = set()
+    chosen = []
+    for action in chain(_suggested(oracle), samples, search.listed(MAX_SEARCHED_ACTIONS)):
+        if unseen.example() is None:
+            break
+        if action.tobytes() not in tried:
+            tried.add(action.tobytes())
+            rows = oracle.feedback.view(action, None, oracle.outcome_dim).matrix(oracle.outcome_dim).toarray()
+            if sum(unseen.span.add(row) for row in rows):
+                chosen.append(action)
+    if len(tried) < MAX_SEARCHED_ACTIONS:
+        unseen.refuse_if_any("No learner can find the best action: the game is hopeless. Give more feedback.")
+    else:
+        unseen.refuse_if_any(
+            f"That holds for the {len(tried):,} actions that were tried. If others show more, list them in "
+            "LinearFeedback(matrix_of, observers=[...])."
+        )
+    return chosen
+
+
+def _suggested(oracle: OracleSpec) -> Iterator[Indices]:
+    for listed in oracle.feedback.observers if isinstance(oracle.feedback, LinearFeedback) else ():
+        if not oracle.problem.contains(listed):
+            raise InputError(f"observers holds {list(listed)}, which is not an action of {oracle.problem!r}.")
+        yield oracle.problem.arrange(as_indices(listed, oracle.dim, "observers"))
+
+
+class _Unseen:
+    """What a growing span of feedback rows still hides, among the outcomes in `columns`. The others are known."""
+
+    def __init__(self, search: ActionSearch, columns: Indices | None = None) -> None:
+        self._search = search
+        self.columns = np.arange(search.oracle.outcome_dim) if columns is None else columns
+        self.span = Span(len(self.columns), hard=search.hard and columns is not None)
+        self._example: tuple[Floats, str] | None = None
+        self._used = None if search.oracle.linear else np.concatenate([p[0] for p in cover(search, whole_action)[0]])
+
+    def vector(self, action: Indices) -> Floats:
+        return self._search.vector(action)[self.columns]
+
+    def widen(self, direction: Floats) -> Floats:
+        wide = np.zeros(self._search.oracle.outcome_dim)
+        wide[self.columns] = direction
+        return wide
+
+    def example(self) -> str | None:
+        """Describe something that matters and cannot be seen, or return None."""
+        if self._example is None or not self.span.beyond(self._example[0]).any():
+            self._example = self._find_example()
+        return None if self._example is None else self._example[1]
+
+    def refuse_if_any(self, cure: str) -> None:
+        if (example := self.example()) is not None:
+            raise UnobservableError(f"{self._search.oracle.feedback!r} cannot {example}. {cure}")
+
+    def _find_example(self) -> tuple[Floats, str] | None:
+        oracle = self._search.oracle
+        direction = self.span.random_beyond(self._search.rng)
+        if not direction.any():
+            return None
+        if self._used is not None:
+            hidden = np.flatnonzero((np.abs(direction) > 1e-9) & np.isin(self.columns, self._used))
+            if not len(hidden):
+                return None
+            names = abridged(oracle.labels.take(self.columns[hidden]))
+            return (np.arange(len(direction)) == hidden[0]) * 1.0, f"recover {names}, which a nonlinear payoff needs"
+        one, other = self._search.extremes(self.widen(direction), oracle.problem.never_best)
+        difference = self.vector(one) - self.vector(other)
+        rest = self.span.beyond(difference)
+        if not rest.any():
+            return None
+        hidden = self.columns[(np.abs(rest) > 1e-9 * np.abs(rest).max()) & (difference != 0)]
+        what = oracle.labels.take(hidden) if oracle.payoffs is None else hidden.tolist()
+        first, second = (abridged(oracle.labels.take(action)) for action in (one, other))
+        return difference, f"tell whether {first} or {second} is better: it hides the outcomes of {abridged(what)}"
