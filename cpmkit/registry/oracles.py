@@ -1,13 +1,17 @@
 """`make_oracle`: joins a problem, its feedback, its outcomes and a backend."""
 
+import inspect
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from cpmkit.core.errors import UnsupportedError, did_you_mean
+from cpmkit.core.backend import Backend, Solver
+from cpmkit.core.errors import BackendError, InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback import Feedback
 from cpmkit.core.oracle import BackendOracle, OracleSpec
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem, check_problem
-from cpmkit.registry.catalogue import backends
+from cpmkit.registry.catalogue import BUILT_IN, backend_named, backends, broken_plugins, supplied, why_unusable
+from cpmkit.registry.plugin import PLUGIN_ERRORS, fault_of
 
 
 def make_oracle(
@@ -15,19 +19,175 @@ def make_oracle(
     *,
     feedback: Feedback | None = None,
     outcomes: Outcomes | None = None,
-    backend: str = "auto",
+    backend: str | Backend = "auto",
     **options: Any,
-) -> OracleSpec:
-    """Build the oracle that a learner needs."""
+) -> BackendOracle:
+    """Build the oracle that a learner needs.
+
+    Args:
+        problem: Which actions are allowed.
+        feedback: What is seen after acting. By default, `SemiBandit()`.
+        outcomes: `Rewards` or `Losses`, with their range. Learners need it; `argmin` does not.
+        backend: A name that `list_plugins()` shows, or a `Backend`. `"auto"` takes the fastest exact one that accepts
+            the options and the weights that `outcomes` implies. It never takes an approximate one, and no plugin
+            changes its choice for a built-in problem.
+        **options: For this oracle's backend alone, such as `time_limit=` or `solver=`.
+
+    Raises:
+        UnsupportedError: If the backend is unknown, or cannot take the problem or an option.
+
+    Example:
+        >>> import cpmkit as ck
+        >>> oracle = ck.make_oracle(ck.TopK(4, 2), outcomes=ck.Rewards(0, 1))
+        >>> oracle.backend, oracle.best([0.1, 0.9, 0.2, 0.7])[0].action.tolist()
+        ('native', [1, 3])
+    """
     check_problem(problem)
-    known = {each.name: each for each in backends()}
-    if backend != "auto" and backend not in known:
-        raise UnsupportedError(
-            f"There is no backend {backend!r}.{did_you_mean(backend, known)} Choose from {list(known)}."
-        )
-    for each in known.values():
-        if backend in ("auto", each.name) and each.supports(problem):
-            oracle = BackendOracle(problem, each, feedback=feedback, outcomes=outcomes, options=options)
-            _ = oracle.solver
+
+    def join(chosen: Backend) -> BackendOracle:
+        oracle = BackendOracle(problem, chosen, feedback=feedback, outcomes=outcomes, options=options)
+        _check_solver(oracle)
+        return oracle
+
+    if isinstance(backend, str) and backend == "auto":
+        return _fastest_exact(problem, options, join)
+    chosen = _as_backend(backend)
+    if reason := why_unusable(chosen):
+        raise UnsupportedError(f"The {chosen.name} backend cannot run here: {reason} {_who_can(problem)}")
+    if not chosen.supports(problem):
+        raise UnsupportedError(f"The {chosen.name} backend cannot solve {problem!r}. {_who_can(problem)}")
+    if (unknown := _unknown_options(chosen, options)) and not _checks_its_own_options(chosen):
+        raise _option_error(problem, unknown[0], chosen)
+    return join(chosen)
+
+
+def option_names(backend: Backend) -> list[str]:
+    """Return the options that the backend's `build` names."""
+    parameters = list(inspect.signature(backend.build).parameters.values())[1:]
+    return [each.name for each in parameters if each.kind in (each.KEYWORD_ONLY, each.POSITIONAL_OR_KEYWORD)]
+
+
+def _as_backend(backend: object) -> Backend:
+    if isinstance(backend, str):
+        return backend_named(backend)
+    fault = fault_of("backend", backend)
+    if fault or not isinstance(backend, Backend):
+        raise InputError(f'backend must be a name such as "auto", or a Backend, but is {fault}')
+    return backend
+
+
+def _fastest_exact(
+    problem: Problem, options: dict[str, Any], join: Callable[[Backend], BackendOracle]
+) -> BackendOracle:
+    refusals: list[str] = []
+    able: list[Backend] = []
+    nonnegative_only: BackendOracle | None = None
+    for backend in _in_order_of_preference(problem):
+        able.append(backend)
+        if _unknown_options(backend, options):
+            continue
+        try:
+            oracle = join(backend)
+        except UnsupportedError as error:
+            refusals.append(f"{backend.name}: {error}")
+            continue
+        if not oracle.guarantee.exact:
+            refusals.append(
+                f"{backend.name}: It is approximate, with ratio {oracle.guarantee.ratio:.3g}. "
+                f'To accept that, pass backend="{backend.name}".'
+            )
+        elif oracle.guarantee.negative_weights or not _implies_negative_weights(oracle):
             return oracle
-    raise UnsupportedError(f"The {backend} backend cannot solve {problem!r}.")
+        else:
+            nonnegative_only = nonnegative_only or oracle
+    if nonnegative_only:
+        return nonnegative_only
+    if refusals:
+        raise UnsupportedError("\n".join([f"No exact backend can take {problem!r}.", *refusals]))
+    if not able:
+        raise UnsupportedError(f"No backend can solve {problem!r}. {_who_can(problem)}")
+    for option in options:
+        if not any(option in option_names(backend) for backend in able):
+            raise _option_error(problem, option)
+    raise UnsupportedError(f"No one backend takes all of {', '.join(options)}. {_options_on_offer(able)}")
+
+
+def _in_order_of_preference(problem: Problem) -> Iterator[Backend]:
+    """Yield the usable backends that support the problem: its author's, cpmkit's (fastest first), then others'."""
+    own: list[Backend] = []
+    others: list[Backend] = []
+    if _package(type(problem)) != "cpmkit":
+        for plugin, backend in supplied("backend"):
+            if plugin is not BUILT_IN:
+                kinds = [kind for kind in plugin.offer("problem").items if _package(kind) != "cpmkit"]
+                related = isinstance(problem, tuple(kinds)) or _package(type(backend)) == _package(type(problem))
+                (own if related else others).append(backend)
+    for backend in (*own, *BUILT_IN.offer("backend").items):
+        if backend.supports(problem) and not why_unusable(backend):
+            yield backend
+    yield from (backend for backend in others if _can_solve(backend, problem))
+
+
+def _package(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
+
+
+def _can_solve(backend: Backend, problem: Problem) -> bool:
+    """Ask a backend that nobody named. If it fails on a problem that it does not know, that only rules it out."""
+    try:
+        return backend.supports(problem) and not why_unusable(backend)
+    except PLUGIN_ERRORS:
+        return False
+
+
+def _check_solver(oracle: OracleSpec) -> None:
+    solver, problem = oracle.solver, oracle.problem
+    if not isinstance(solver, Solver):
+        raise BackendError(
+            f"The {oracle.backend} backend's build returned a {type(solver).__name__}. It must return a cpmkit.Solver."
+        )
+    if not problem.linear and type(solver).best is Solver.best and type(problem).best is Problem.best:
+        raise UnsupportedError(
+            f"{problem.name} has a nonlinear payoff, which the {oracle.backend} backend cannot optimise. "
+            "Give the problem a best(), or choose a backend that has one."
+        )
+
+
+def _implies_negative_weights(oracle: OracleSpec) -> bool:
+    if oracle.outcomes is None or not oracle.linear:
+        return False
+    low, high = oracle.outcomes.bounds(oracle.outcome_dim)
+    return bool((low if oracle.outcomes.sign > 0 else -high).min() < 0)
+
+
+def _unknown_options(backend: Backend, options: dict[str, Any]) -> list[str]:
+    return [name for name in options if name not in option_names(backend)]
+
+
+def _checks_its_own_options(backend: Backend) -> bool:
+    """A plugin's `build` that names no option but takes `**options` gets whatever is passed."""
+    parameters = inspect.signature(backend.build).parameters.values()
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    return takes_any and not option_names(backend) and _package(type(backend)) != "cpmkit"
+
+
+def _option_error(problem: Problem, option: str, chosen: Backend | None = None) -> UnsupportedError:
+    able = [backend for backend in backends() if _can_solve(backend, problem)]
+    if chosen and chosen.name not in [backend.name for backend in able]:
+        able.append(chosen)
+    spellings = {"feedback", "outcomes", "backend"}.union(*map(option_names, able))
+    hint = "" if option in spellings else did_you_mean(option, sorted(spellings))
+    subject = f"The {chosen.name} backend takes no" if chosen else 'No backend that "auto" may pick takes the'
+    return UnsupportedError(f"{subject} option {option!r}.{hint} For {problem.name}: {_options_on_offer(able)}")
+
+
+def _options_on_offer(able: list[Backend]) -> str:
+    return "; ".join(f"{each.name} takes {', '.join(option_names(each)) or 'no option'}" for each in able) + "."
+
+
+def _who_can(problem: Problem) -> str:
+    able = [backend.name for backend in backends() if _can_solve(backend, problem)]
+    if able:
+        return f"These backends can take it: {', '.join(able)}."
+    missing = "formulation()" if problem.linear else "best()"
+    return f"Give it a {missing}, or register a backend that supports it.{broken_plugins('backend')}"

@@ -1,0 +1,101 @@
+"""The last resort for a user's own problem that no solver knows: list its actions and try them all."""
+
+import math
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.core.backend import Backend, Solver
+from cpmkit.core.errors import UnsupportedError
+from cpmkit.core.problem import Problem
+from cpmkit.core.solution import Solution
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_LISTED = 100_000
+
+
+class EnumerationBackend(Backend):
+    """Serves a problem that has only `allows`, or a nonlinear payoff, so that its author needs no backend."""
+
+    name = "enumeration"
+
+    def supports(self, problem: Problem) -> bool:
+        if problem.linear:
+            return not _defines(problem, "formulation") and can_try_all_subsets(problem)
+        return _defines(problem, "best")
+
+    def build(self, problem: Problem, **options: Any) -> Solver:
+        return _Enumeration(problem)
+
+
+def can_try_all_subsets(problem: Problem, most: int = MAX_LISTED) -> bool:
+    """Return whether the problem can judge a subset, and has at most `most` of a size that it may allow."""
+    total = 0
+    for size in range(problem.min_size, problem.max_size + 1):
+        # Spares computing a huge binomial: n choose k is at least 2 ** min(k, n - k).
+        total += math.comb(problem.dim, size) if min(size, problem.dim - size) < 64 else most + 1
+        if total > most:
+            return False
+    return _defines(problem, "allows") or _defines(problem, "formulation")
+
+
+def allowed_subsets(problem: Problem) -> list[Indices]:
+    """Return every action, as ascending indices, by trying each subset."""
+    sizes = range(problem.min_size, problem.max_size + 1)
+    subsets = (np.array(each, dtype=np.int64) for size in sizes for each in combinations(range(problem.dim), size))
+    return [each for each in subsets if problem.allows(each)]
+
+
+def _defines(problem: Problem, method: str) -> bool:
+    return getattr(type(problem), method) is not getattr(Problem, method)
+
+
+class _Enumeration(Solver):
+    def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
+        return self._ranked(weights, 1, include, exclude)[0]
+
+    def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
+        return self._ranked(weights, k, NO_INDICES, exclude)
+
+    def _ranked(self, weights: Floats, k: int, include: Indices, exclude: Indices) -> list[Solution]:
+        rows = self._rows(include, exclude)
+        costs = (self._members @ weights)[rows]
+        order = [costs.argmin()] if k == 1 else np.argsort(costs, kind="stable")[:k]
+        return [self.solution(self._actions[rows[position]], weights) for position in order]
+
+    def _rows(self, include: Indices, exclude: Indices) -> Indices:
+        marks = np.zeros(self.problem.dim)
+        marks[include], marks[exclude] = 1, -1
+        rows = np.flatnonzero(self._members @ marks == len(include))
+        if not len(rows):
+            raise self.infeasible(include, exclude)
+        return rows
+
+    @cached_property
+    def _actions(self) -> list[Indices]:
+        problem = self.problem
+        if can_try_all_subsets(problem):
+            return allowed_subsets(problem)
+        # Asked for more actions than there are, best() returns them all, whatever the means.
+        if problem.log_count <= math.log(10 * MAX_LISTED):
+            low, high = problem.outcomes.bounds(problem.outcome_dim) if problem.outcomes else (0.0, 1.0)
+            ranked = problem.best(np.full(problem.outcome_dim, (low + high) / 2), k=MAX_LISTED + 1, exclude=NO_INDICES)
+            if len(ranked) <= MAX_LISTED and all(each.optimal for each in ranked):
+                return [np.array(each.action, dtype=np.int64) for each in ranked]
+        raise UnsupportedError(
+            f"The actions of {problem!r} cannot be listed: there may be over {MAX_LISTED:,}, or its best() is "
+            "approximate. Give it a formulation(), or derive it from a built-in problem such as TopK."
+        )
+
+    @cached_property
+    def _members(self) -> "csr_array[np.float64]":
+        from scipy.sparse import csr_array
+
+        elements = np.concatenate([NO_INDICES, *self._actions])
+        starts = np.cumsum([0, *map(len, self._actions)])
+        return csr_array((np.ones(len(elements)), elements, starts), shape=(len(self._actions), self.problem.dim))
