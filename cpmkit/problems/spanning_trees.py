@@ -1,0 +1,116 @@
+"""Connect every node of a graph without a cycle."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.formulation import Cut, Formulation
+from cpmkit.core.problem import Problem
+from cpmkit.core.state import State
+from cpmkit.problems._counting import log_choose
+from cpmkit.problems._digraph import hops_from, successors
+from cpmkit.problems._edges import networkx_edges, parse_edges
+
+
+class SpanningTrees(Problem):
+    """Choose edges that connect all nodes and form no cycle.
+
+    The elements are the edges, in the order given. They have no direction, so a label may be written either way round.
+
+    Args:
+        edges: Each is `(u, v)`, or `(u, v, key)` to name one of several between the same nodes. The repeats of a
+            `(u, v)` are labelled `(u, v, 1)`, `(u, v, 2)` and so on. A loop is never chosen.
+
+    Attributes:
+        node_labels: The nodes, in order of first mention.
+        tails: Each element's first node, as an index into `node_labels`. `heads` holds the second.
+
+    Example:
+        >>> grid = SpanningTrees([("a", "b"), ("b", "c"), ("a", "c")])
+        >>> grid.contains(grid.index([("a", "b"), ("c", "a")]))
+        True
+    """
+
+    def __init__(self, edges: Iterable[Iterable[Label]]) -> None:
+        graph = parse_edges(edges, directed=False)
+        self.node_labels, self.tails, self.heads = graph.node_labels, graph.tails, graph.heads
+        size = len(self.node_labels) - 1
+        if size == 0:
+            raise InputError(f"The only node is {self.node_labels[0]!r}. Give edges between two or more.")
+        links = np.flatnonzero(self.tails != self.heads)
+        if (hops := self._hops(links)).min() < 0:
+            raise _disconnected(self.node_labels[0], self.node_labels[int(hops.argmin())])
+        # Seen from a root, a tree is one edge up from each other node.
+        degrees = np.bincount(np.concatenate([self.tails[links], self.heads[links]]))
+        log_count = min(float(np.log(degrees).sum()) - math.log(degrees.max()), log_choose(len(links), size))
+        super().__init__(graph.labels, max_size=size, min_size=size, log_count=max(log_count, 0))
+
+    @classmethod
+    def from_networkx(cls, graph: Any) -> Self:
+        """Build the problem from any networkx graph, ignoring directions. The elements follow `graph.edges`."""
+        edges = networkx_edges(graph)
+        for node, degree in graph.degree:
+            if edges and not degree:
+                raise _disconnected(edges[0][0], node)
+        return cls(edges)
+
+    def _hops(self, elements: Indices) -> Indices:
+        ends = self.tails[elements], self.heads[elements]
+        return hops_from(0, successors(len(self.node_labels), np.concatenate(ends), np.concatenate(ends[::-1])))
+
+    def allows(self, elements: Indices) -> bool:
+        """Return whether these edges reach every node, with none to spare."""
+        return len(elements) == self.max_size and bool(self._hops(elements).min() >= 0)
+
+    def formulation(self) -> Formulation:
+        """Point each edge away from the first node, so that one arc enters each other node. Lazy cuts forbid cycles."""
+        from scipy.sparse import coo_array
+
+        elements = np.tile(np.arange(self.dim), 2)
+        tails, heads = np.concatenate([self.tails, self.heads]), np.concatenate([self.heads, self.tails])
+        usable = (tails != heads) & (heads != 0)
+        elements, tails, heads = elements[usable], tails[usable], heads[usable]
+
+        model = Formulation(self.dim)
+        arcs = model.add_columns(len(elements), integer=True)
+        edges = np.arange(self.dim)
+        signs = np.repeat([1.0, -1.0], [self.dim, len(arcs)])
+        places = np.concatenate([edges, elements]), np.concatenate([edges, arcs])
+        model.add_rows(coo_array((signs, places)), lower=0, upper=0)
+        model.add_rows(coo_array((np.ones(len(arcs)), (heads - 1, arcs))), lower=1, upper=1)
+        model.cuts = partial(self._entry_cuts, arcs, tails, heads)
+        return model
+
+    def _entry_cuts(self, arcs: Indices, tails: Indices, heads: Indices, values: Floats) -> Iterator[Cut]:
+        """Ask for an arc into each cycle, and into each group of nodes that hangs from one."""
+        chosen = values[arcs] > 0.5
+        parents = np.zeros(len(self.node_labels), dtype=np.int64)
+        parents[heads[chosen]] = tails[chosen]
+        # After as many steps up as there are nodes, each has reached the root or is going round a cycle.
+        ancestors, lowest = parents, np.arange(len(parents))
+        for _ in range(len(parents).bit_length()):
+            ancestors, lowest = ancestors[ancestors], np.minimum(lowest, lowest[ancestors])
+        groups = lowest[ancestors]
+        on_cycle = np.isin(np.arange(len(parents)), ancestors)
+        for group in np.unique(groups[groups > 0]):
+            members = groups == group
+            for inside in (members & on_cycle, members)[: 1 + (members & ~on_cycle).any()]:
+                yield Cut(arcs[inside[heads] & ~inside[tails]], lower=1)
+
+    def to_state(self) -> State:
+        """Return the constructor's arguments as plain data."""
+        return {"edges": list(self.labels)}
+
+    def __repr__(self) -> str:
+        return f"<{self.name}: {len(self.node_labels):,} nodes, {self.dim:,} edges>"
+
+
+def _disconnected(first: Label, second: Label) -> InfeasibleError:
+    return InfeasibleError(
+        f"No edges lead from {first!r} to {second!r}, so no tree spans the graph. Add edges, or keep one component."
+    )
