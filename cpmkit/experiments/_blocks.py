@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,11 +43,13 @@ class Dice:
     Attributes:
         size: The rounds in a block.
         start: How many rounds come before the current block.
+        memo: What an environment has worked out for this run's problem.
     """
 
     def __init__(self, seed: Seed, dim: int) -> None:
         self.size = max(1, min(_MOST_ROUNDS, _CELLS // dim))
         self.start = 0
+        self.memo: dict[object, Any] = {}
         # Hashed once more in `series`, so that a learner with the same seed gets unrelated numbers.
         self._entropy = as_generator(seed).integers(2**63, size=2).tolist()
         self._streams: dict[tuple[str, int], tuple[np.random.PCG64, np.random.Generator, object]] = {}

@@ -1,0 +1,47 @@
+"""The look that all plots share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, less its yellow. Dashes or shapes always repeat what a colour says.
+BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
+COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, "#000000")
+DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1, 1.2)), (0, (2.5, 1.2)), (0, (5, 1, 1, 1, 1, 1)))
+GREY, PALE = "#555555", "#DDDDDD"
+SIZE = (7.5, 4.6)
+_LONGEST_LABEL = 40
+
+
+def axes(ax: Axes | None) -> Axes:
+    """Return the given axes, or new ones that pyplot can show."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+
+
+def tidy(ax: Axes) -> None:
+    """Leave two spines and a faint grid."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color=PALE, linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def shown(label: object) -> str:
+    """Return a user's label as short text. Draw it with `parse_math=False`, or dollar signs start a formula."""
+    text = " – ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> None:
+    """Add a legend whose texts stay as they are, even with dollar signs or a leading underscore."""
+    box = ax.legend([each[0] for each in entries], ["-"] * len(entries), **{"frameon": False, **options})
+    for text, (_, words) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=words, parse_math=False)
