@@ -1,0 +1,154 @@
+"""The TOML schema that `cpmkit study` and `cpmkit run` share. docs/files.md describes it. A command uses it so:
+
+```py
+root = Section.load("study.toml")
+named = build_problem(root)                      # .problem, .columns, .weights
+oracle = build_oracle(root, named)               # reads feedback, outcomes and backend
+learner = read_learner(root.section("learner", required=False), named).build(oracle)
+root.finish()                                    # refuses keys that nothing asked for
+```
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cpmkit.cli.config_problem import NamedProblem, build_problem, call, keywords
+from cpmkit.cli.config_sections import ConfigError, Section
+from cpmkit.cli.config_values import element_table, per_element, table_options
+from cpmkit.core.arrays import Seed
+from cpmkit.core.errors import did_you_mean
+from cpmkit.core.feedback import Aggregate, Feedback, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.learner import Learner
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.outcomes import Losses, Outcomes, Rewards
+from cpmkit.registry.catalogue import learner_class
+from cpmkit.registry.oracles import make_oracle
+
+__all__ = [
+    "ConfigError",
+    "LearnerRecipe",
+    "NamedProblem",
+    "Section",
+    "build_feedback",
+    "build_oracle",
+    "build_outcomes",
+    "build_problem",
+    "call",
+    "choose",
+    "keywords",
+    "per_element",
+    "read_learner",
+    "table_options",
+]
+
+
+def choose(section: Section, *kinds: Any) -> Any:
+    """Return the class that the table's `type` names, whatever its letter case and hyphens."""
+    name = section.get("type", str)
+    for kind in kinds:
+        if kind.__name__.casefold() == "".join(filter(str.isalnum, name.casefold())):
+            return kind
+    known = [each.__name__ for each in kinds]
+    raise section.error("type", f"There is no {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}.")
+
+
+def build_feedback(section: Section) -> Feedback:
+    """Build the feedback model of a `[feedback]` table."""
+    kind = choose(section, SemiBandit, FullBandit, FullInformation, Aggregate)
+    options = {key: section.get(key, int if key == "size" else bool) for key in keywords(section, kind)}
+    feedback: Feedback = call(section, kind, **options)
+    return feedback
+
+
+def build_outcomes(section: Section, named: NamedProblem) -> Outcomes:
+    """Build the outcomes of an `[outcomes]` table."""
+    kind = choose(section, Rewards, Losses)
+    options = {
+        key: per_element(section, key, named.columns, named.weights) if key in ("low", "high") else section.get(key)
+        for key in keywords(section, kind)
+    }
+    outcomes: Outcomes = call(section, kind, **options)
+    return outcomes
+
+
+def build_oracle(root: Section, named: NamedProblem, overrides: Section | None = None) -> OracleSpec:
+    """Join the problem with `feedback`, `outcomes` and `backend`, each from `overrides` if it is there, else `root`."""
+
+    def holder(key: str) -> Section:
+        root.get(key, default=None)  # Asked in any case, so that `root.finish()` accepts it.
+        return overrides if overrides is not None and key in overrides else root
+
+    feedback = outcomes = None
+    if "feedback" in (source := holder("feedback")):
+        feedback = build_feedback(source.section("feedback"))
+    if "outcomes" in (source := holder("outcomes")) or named.problem.outcomes is None:
+        outcomes = build_outcomes(source.section("outcomes"), named)
+    backend = holder("backend").section("backend", required=False)
+    name = backend.get("type", str, "auto")
+    options = {key: backend.get(key) for key in backend.unread()}
+    if taken := sorted(options.keys() & {"problem", "feedback", "outcomes", "backend"}):
+        raise backend.error(taken[0], "This is no option of a backend. Move it above the first [table].")
+    blamed = backend if backend.values else root
+    oracle: OracleSpec = call(
+        blamed, make_oracle, named.problem, feedback=feedback, outcomes=outcomes, backend=name, **options
+    )
+    return oracle
+
+
+@dataclass(frozen=True, eq=False)
+class LearnerRecipe:
+    """A learner's table, checked and with its files read. It pickles.
+
+    Attributes:
+        type: The registered name, or `"auto"`.
+        options: The constructor's keywords, without the seed.
+        seed: The table's `seed`, or None.
+        section: The table, for messages.
+    """
+
+    type: str
+    options: dict[str, Any]
+    seed: int | None
+    section: Section
+
+    def build(self, oracle: OracleSpec, seed: Seed = None) -> Learner:
+        """Build the learner, with `seed` if one is given, else the table's."""
+        chosen = self.seed if seed is None else seed
+        learner: Learner = call(self.section, _learner_maker(self.type), oracle, seed=chosen, **self.options)
+        return learner
+
+
+def read_learner(section: Section, named: NamedProblem) -> LearnerRecipe:
+    """Read a learner's table. Ask it first for any keys of your own, since all that are unread are options."""
+    name, seed = section.get("type", str, "auto"), section.get("seed", int, None)
+    with section.blame("type"):
+        maker = _learner_maker(name)
+    options = {}
+    for key in keywords(section, maker, skip=("oracle", "seed")):
+        if key == "prior" and isinstance(section.get(key), dict):
+            options[key] = _prior(section.section(key), named)
+        elif key == "features" and isinstance(section.get(key), dict):
+            source = section.section(key)
+            options[key] = element_table(source, source.texts("columns"), named.columns)
+        else:
+            options[key] = section.get(key)
+    return LearnerRecipe(name, options, seed, section)
+
+
+def _learner_maker(name: str) -> Callable[..., Learner]:
+    if name.casefold() != "auto":
+        return learner_class(name)
+    from cpmkit.learners.auto import auto_learner
+
+    return auto_learner
+
+
+def _prior(section: Section, named: NamedProblem) -> tuple[Any, Any]:
+    if "file" in section:
+        headings = [section.get(key, str, key) for key in ("mean", "sd")]
+        mean, sd = element_table(section, headings, named.columns).T
+        return mean, sd
+    section.finish(also=("mean", "sd"))
+    prior = [per_element(section, key, named.columns, named.weights) for key in ("mean", "sd")]
+    return prior[0], prior[1]

@@ -1,0 +1,98 @@
+"""Values of a TOML file that stand inline or come from the columns of a table."""
+
+from typing import Any
+
+import numpy as np
+
+from cpmkit.cli.config_sections import Section
+from cpmkit.core.arrays import Floats, as_floats
+from cpmkit.io.elements import ElementColumns
+from cpmkit.io.names import label_text, one_spelling
+from cpmkit.io.tables import Table, read_table
+
+
+def table_options(section: Section) -> dict[str, Any]:
+    """Return the keys that say how to read a table, as keywords for `read_table`."""
+    return {key: section.get(key, str) for key in ("sheet", "encoding", "decimal") if key in section}
+
+
+def is_reference(value: Any) -> bool:
+    """Return whether a value is a table that points to a file, as opposed to one that maps names to numbers."""
+    return isinstance(value, dict) and any(isinstance(each, str) for each in value.values())
+
+
+def from_columns(source: Section, *, numeric: bool, distinct: bool) -> Any:
+    """Return a list for `column`, a list of rows for `columns`, or a mapping for `column` with `by`."""
+    path, options = source.path("file"), table_options(source)
+    numeric, match_case = source.get("numbers", bool, numeric), source.get("match_case", bool, False)
+    several = "columns" in source
+    headings = source.texts("columns") if several else [source.get("column", str)]
+    by = None if several else source.get("by", str, None)
+    source.finish()
+    with source.blame():
+        table = read_table(path, [*headings, *([by] if by else [])], **options)
+        if not len(table):
+            raise source.error("file", f"{path} has no rows below its header.")
+        if numeric:
+            columns = [[int(x) if x.is_integer() else x for x in table.numbers(each).tolist()] for each in headings]
+        else:
+            texts = [text for each in headings for text in table.text(each)]
+            texts = texts if match_case else one_spelling(texts)
+            columns = [texts[start : start + len(table)] for start in range(0, len(texts), len(table))]
+        values = list(zip(*columns, strict=True)) if several else columns[0]
+        if by:
+            return _mapping(table, by, values, match_case)
+    return list(dict.fromkeys(values)) if distinct else values
+
+
+def _mapping(table: Table, by: str, values: list[Any], match_case: bool) -> dict[str, Any]:
+    names = table.text(by) if match_case else one_spelling(table.text(by))
+    mapping: dict[str, Any] = {}
+    for row, (name, value) in enumerate(zip(names, values, strict=True)):
+        if mapping.setdefault(name, value) != value:
+            raise table.error(row, by, f"An earlier row gives {name!r} the value {mapping[name]!r}. Keep one of them.")
+    return mapping
+
+
+def per_element(section: Section, key: str, columns: ElementColumns, weights: Floats | None) -> float | Floats:
+    """Return one number, or one per element from a list, a column of a file, or a multiple of the problem's weights."""
+    value = section.get(key, (float, list, dict))
+    if not isinstance(value, dict):
+        with section.blame(key):
+            shape = (columns.problem.outcome_dim,) if isinstance(value, list) else ()
+            numbers = as_floats(value, key, shape=shape)
+        return numbers if shape else float(numbers)
+    source = section.section(key)
+    if "times_weights" in source:
+        factor, constant = source.get("times_weights", float), source.get("plus", float, 0)
+        source.finish()
+        if weights is None:
+            raise source.error(
+                "times_weights", "The problem has no weights, as it was not read from a file with costs."
+            )
+        scaled: Floats = factor * weights + constant
+        return scaled
+    return element_table(source, [source.get("column", str)], columns)[:, 0]
+
+
+def element_table(source: Section, headings: list[str], columns: ElementColumns) -> Floats:
+    """Return these columns of `file` in element order. `default` stands in for elements that it does not list."""
+    path, options, default = source.path("file"), table_options(source), source.get("default", (float, list), None)
+    source.finish()
+    values = np.full((columns.problem.dim, len(headings)), np.nan)
+    if default is not None:
+        with source.blame("default"):
+            values[:] = as_floats(default, "default", shape=(len(headings),) if isinstance(default, list) else ())
+    with source.blame():
+        table = columns.read(path, headings, **options)
+        elements = columns.locate(table)
+        first: dict[int, int] = {}
+        for row, element in enumerate(elements.tolist()):
+            if first.setdefault(element, row) != row:
+                raise table.error(row, None, f"Row {table.rows[first[element]]} names the same element. Keep one.")
+        values[elements] = np.column_stack([table.numbers(each) for each in headings])
+    if len(absent := np.flatnonzero(np.isnan(values[:, 0]))):
+        label = label_text(columns.problem.labels[int(absent[0])])
+        more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
+        raise source.error(None, f"{path} has no row for {label!r}{more}. Add rows, or give a default.")
+    return values

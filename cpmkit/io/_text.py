@@ -1,0 +1,75 @@
+"""A file's bytes and text, within the size limit."""
+
+import gzip
+import os
+import zlib
+from pathlib import Path
+from typing import TypeAlias
+
+from cpmkit.core.errors import InputError, did_you_mean
+from cpmkit.core.limits import check_size
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 500_000_000
+_BLOCK = 1 << 20
+
+
+def existing(path: FilePath) -> Path:
+    """Return the path of a file that is there, or offer the nearest name in its folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"Expected the path of a file, not a {type(path).__name__}.")
+    file = Path(path)
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Name a file in it.")
+    if not file.exists():
+        neighbours = [each.name for each in file.parent.iterdir()] if file.parent.is_dir() else []
+        raise InputError(f"There is no file {file}.{did_you_mean(file.name, neighbours)}")
+    return file
+
+
+def format_of(path: Path) -> str:
+    """Return the extension in lower case, without its dot and any final `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix.removeprefix(".")
+
+
+def check_bytes(count: int, path: Path) -> None:
+    """Refuse a file that is too large, as stored or unpacked."""
+    check_size(count, MAX_FILE_BYTES, f"bytes in {path}", "Split the file, or drop the columns that are not needed.")
+
+
+def read_bytes(path: FilePath) -> bytes:
+    """Return the file's content, unpacked if its name ends in `.gz`."""
+    file = existing(path)
+    check_bytes(file.stat().st_size, file)
+    blocks: list[bytes] = []
+    count = 0
+    try:
+        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+            while block := stream.read(_BLOCK):
+                count += len(block)
+                check_bytes(count, file)
+                blocks.append(block)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{file} is not a whole gzip file ({error}). Copy it again, or correct its name.") from None
+    return b"".join(blocks)
+
+
+def read_text(path: FilePath, encoding: str | None = None) -> str:
+    """Return the file's text. Without `encoding`, it may have any byte-order mark, or be UTF-8 or Windows-1252."""
+    from bs4 import UnicodeDammit
+
+    data = read_bytes(path)
+    try:
+        text = (
+            data.decode(encoding)
+            if encoding
+            else UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+        )
+    except (LookupError, UnicodeError) as error:
+        raise InputError(
+            f"{path} cannot be read as {encoding!r} ({error}). Give the encoding it was saved in."
+        ) from None
+    if text is None or "\0" in text:
+        raise InputError(f"{path} is not a text file. Save it as UTF-8 text, or give its encoding.")
+    return text.removeprefix("\ufeff")

@@ -1,0 +1,192 @@
+"""How the elements of a problem are named in a table."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cpmkit.core.arrays import Indices, Label
+from cpmkit.core.errors import InputError
+from cpmkit.core.problem import Problem
+from cpmkit.io._text import FilePath
+from cpmkit.io.names import NameFinder, label_text
+from cpmkit.io.tables import Table, read_table
+
+EDGE_ALIASES = {
+    "source": ("from", "tail", "origin", "start", "src", "u", "init node", "from node"),
+    "target": ("to", "head", "destination", "end", "dst", "v", "term node", "to node"),
+}
+_ALIASES = {**EDGE_ALIASES, "worker": ("left",), "task": ("right",), "item": ("name", "label", "element")}
+_JOINTS = re.compile(r"\s*(?:->|→)\s*")
+
+
+class ElementColumns:
+    """The columns that name one element of a problem, and the way from rows to element indices and back.
+
+    By default they are `worker` and `task` for a matching; `item` and `slot` for a ranking; `source` and `target`
+    for a graph, with `key` if it has parallel edges; `part 1`, `part 2` and so on for other tuples; else `item`.
+
+    Attributes:
+        names: The headings.
+        required: Those that a table must have.
+        optional: The others.
+        aliases: Other headings that are understood.
+    """
+
+    def __init__(self, problem: Problem, names: Sequence[str] | None = None) -> None:
+        self.problem = problem
+        self._graph = hasattr(problem, "tails") and hasattr(problem, "heads")
+        self._pairs = hasattr(problem, "left") and hasattr(problem, "right")
+        usual = self._usual_names()
+        if names is not None and self._graph and len(names) in (2, 3):
+            names = [*names, "key"][: len(usual)]
+        if names is not None and (len(names) != len(usual) or len(set(names)) != len(names)):
+            raise InputError(f"An element of {problem.name} is named by columns like {list(usual)}, not {list(names)}.")
+        self.names = usual if names is None else tuple(names)
+        self.required = self.names[:2] if self._graph else self.names
+        self.optional = self.names[len(self.required) :]
+        self.aliases = {name: _ALIASES.get(name, ()) for name in self.names}
+
+    def _usual_names(self) -> tuple[str, ...]:
+        labels = self.problem.labels
+        if self._pairs:
+            return ("item", "slot") if hasattr(self.problem, "slots") else ("worker", "task")
+        if not isinstance(labels[0], tuple):
+            return ("item",)
+        sizes = {len(each) if isinstance(each, tuple) else 0 for each in labels}
+        if self._graph:
+            return ("source", "target", "key")[: max(sizes)]
+        return (
+            tuple(f"part {each + 1}" for each in range(max(sizes))) if len(sizes) == 1 and max(sizes) > 1 else ("item",)
+        )
+
+    def read(self, path: FilePath, columns: Sequence[str] = (), optional: Sequence[str] = (), **options: Any) -> Table:
+        """Read a table that has these columns beside the element's. `options` are those of `read_table`."""
+        aliases = {**self.aliases, **(options.pop("aliases", None) or {})}
+        return read_table(path, [*self.required, *columns], [*self.optional, *optional], aliases=aliases, **options)
+
+    def cells(self, label: Label) -> list[Any]:
+        """Return a label as one cell per column."""
+        parts = list(label) if isinstance(label, tuple) and len(self.names) > 1 else [label]
+        return parts + [None] * (len(self.names) - len(parts))
+
+    def rows(self, elements: Iterable[int]) -> list[list[Any]]:
+        """Return the cells that name each of these elements."""
+        return [self.cells(each) for each in self.problem.labels.take(np.fromiter(elements, dtype=np.int64))]
+
+    def locate(self, table: Table) -> Indices:
+        """Return the element that each row names."""
+        columns = [table.text(name, blank=name in self.optional) for name in self.names if name in table]
+        table.require(*self.required)
+        found: dict[tuple[str, ...], int] = {}
+        named = list(zip(*columns, strict=True))
+        for row, texts in enumerate(named):
+            if texts not in found:
+                parts = []
+                for position, text in enumerate(texts):
+                    if text:
+                        with table.blame(row, self.names[position]):
+                            parts.append(self._finders[position].label(text))
+                with table.blame(row):
+                    found[texts] = self._element(parts)
+        return np.array([found[texts] for texts in named], dtype=np.int64)
+
+    def find(self, texts: Sequence[Label]) -> int:
+        """Return the element that these cells name, one for each column."""
+        given = [each for each in texts if each not in ("", None)]
+        if not len(self.required) <= len(given) <= len(self.names):
+            raise InputError(f"{list(texts)} does not name an element. Give its {' and '.join(self.required)}.")
+        return self._element([finder.label(text) for finder, text in zip(self._finders, given, strict=False)])
+
+    def parse(self, text: str) -> int:
+        """Return the element that one piece of text names, such as `ana->audio`."""
+        if len(self.names) == 1:
+            return self.find([text])
+        parts = _JOINTS.split(text)
+        if len(parts) < len(self.required):
+            raise InputError(
+                f"{text!r} does not name an element. Write it like {label_text(self.problem.labels[0])!r}."
+            )
+        if len(parts) > len(self.names):  # A name itself holds an arrow.
+            return self._whole_labels.position(text)
+        return self.find(parts)
+
+    def named_by(self, text: str) -> int | None:
+        """Return what `parse` does, or None, quickly, for text that names no element."""
+        parts = _JOINTS.split(text) if len(self.names) > 1 else [text]
+        try:
+            if len(parts) > len(self.names):
+                return self._whole_labels.find(text)
+            known = all(finder.find(part) is not None for finder, part in zip(self._finders, parts, strict=False))
+            return self.find(parts) if known else None
+        except InputError:
+            return None
+
+    def involving(self, text: str) -> Indices:
+        """Return the elements that one name is part of, such as a worker's pairs or a node's edges.
+
+        `task=audio` says which column is meant, and `ana->audio` names one element.
+        """
+        column, equals, rest = text.partition("=")
+        meant = NameFinder(self.names, "column").find(column) if equals else None
+        name = text if meant is None else rest.strip()
+        searched = range(len(self.required)) if meant is None else [meant]
+        hits = {each: at for each in searched if (at := self._finders[each].find(name)) is not None}
+        if not hits:
+            if len(self.names) > 1 and _JOINTS.search(text):
+                return np.array([self.parse(text)], dtype=np.int64)
+            everyone = list(dict.fromkeys(label for each in searched for label in self._parts[each]))
+            NameFinder(everyone, " or ".join(self.names[each] for each in searched)).position(name)
+        if len(hits) > 1 and not self._graph:
+            choices = " or ".join(f"'{self.names[each]}={name}'" for each in hits)
+            raise InputError(f"{name!r} is in more than one column. Write {choices}.")
+        if self._pairs:
+            ((side, at),) = hits.items()
+            return np.flatnonzero(getattr(self.problem, ("rows", "columns")[side]) == at)
+        wanted = [(each, self._parts[each][at]) for each, at in hits.items()]
+        return np.flatnonzero(
+            [any(self.cells(label)[each] == part for each, part in wanted) for label in self.problem.labels]
+        )
+
+    @cached_property
+    def _parts(self) -> list[Sequence[Label]]:
+        """The names that may stand in each column."""
+        problem: Any = self.problem
+        if self._pairs:
+            return [problem.left, problem.right]
+        if len(self.names) == 1:
+            return [problem.labels]
+        rows = [self.cells(each) for each in problem.labels]
+        parts = [dict.fromkeys(each for each in column if each is not None) for column in zip(*rows, strict=True)]
+        if self._graph:
+            parts[0] = parts[1] = parts[0] | parts[1]
+        return [list(each) for each in parts]
+
+    @cached_property
+    def _finders(self) -> list[NameFinder]:
+        return [NameFinder(labels, name) for labels, name in zip(self._parts, self.names, strict=True)]
+
+    @cached_property
+    def _whole_labels(self) -> NameFinder:
+        return NameFinder(self.problem.labels, "element")
+
+    def _element(self, parts: list[Label]) -> int:
+        labels = self.problem.labels
+        spellings = [parts[0] if len(self.names) == 1 else tuple(parts)]
+        if self._graph and not getattr(self.problem, "directed", False):
+            spellings.append((parts[1], parts[0], *parts[2:]))
+        for spelling in spellings:
+            if (element := labels.find(spelling)) is not None:
+                return element
+        if self._graph and len(parts) == 2:
+            parallel = [at for at, each in enumerate(labels) if tuple(self.cells(each)[:2]) in spellings]
+            if len(parallel) == 1:
+                return parallel[0]
+            if parallel:
+                options = ", ".join(label_text(labels[each]) for each in parallel[:6])
+                raise InputError(f"Several edges join {parts[0]!r} and {parts[1]!r}. Add the key of one: {options}.")
+        raise InputError(
+            f"{label_text(spellings[0])!r} is not one of the problem's {'edges' if self._graph else 'elements'}."
+        )

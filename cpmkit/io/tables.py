@@ -1,0 +1,267 @@
+"""Tables in CSV files and workbooks, as people save them."""
+
+import math
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.errors import InputError, did_you_mean
+from cpmkit.core.labels import abridged
+from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
+from cpmkit.io._grid import write_csv, write_workbook
+from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
+from cpmkit.io._numbers import is_missing, readings, shown_mark
+from cpmkit.io._text import FilePath, existing, format_of
+from cpmkit.io.names import label_text
+
+_ROWS_SEARCHED_FOR_A_MARK = 1000
+
+
+class Table:
+    """Columns of text under a header, from `read_table`. Its methods count rows from 0; its messages, as the file does.
+
+    Attributes:
+        path: The file.
+        columns: The headings in order. One that was asked for is spelt as it was asked for.
+        rows: Each row's number in the file.
+    """
+
+    def __init__(self, path: Path, layout: Layout, columns: Sequence[str], decimal: str | None) -> None:
+        self.path = path
+        self.columns = [each for each in columns if each]
+        self.rows: list[int] = []
+        self._origin = str(path) if layout.sheet is None else f"{path}, sheet {layout.sheet!r}"
+        self._decimal, self._delimiter = decimal, layout.delimiter
+        self._header = layout.header[1]
+        self._positions: dict[str, list[int]] = {}
+        for position, name in enumerate(columns):
+            self._positions.setdefault(name, []).append(position)
+        self._cells: list[list[str]] = [[] for _ in columns]
+        width = len(columns)
+        for number, cells in layout.body:
+            if cells == self._header and width > 1:  # Files that were joined repeat their header.
+                continue
+            if len(cells) > width and layout.delimiter:
+                raise InputError(
+                    f"{path}, row {number}: {len(cells)} cells stand under {width} headings. Give every column a "
+                    f"heading, and put quotation marks around a cell that holds {layout.delimiter!r}."
+                )
+            if not any(cells[:width]):
+                continue
+            self.rows.append(number)
+            if len(self.rows) * width > MAX_DENSE_CELLS:
+                check_size(len(self.rows) * width, MAX_DENSE_CELLS, f"cells in {path}", "Split the file.")
+            for column, cell in zip(self._cells, chain(cells, [""] * (width - len(cells))), strict=False):
+                column.append(cell)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self._positions
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self):,} rows from {self._origin}: {abridged(self.columns)}>"
+
+    def text(self, column: str, *, blank: bool = False) -> list[str]:
+        """Return a column without the spaces around each cell. An empty cell is refused unless `blank`."""
+        cells = self._column(column)
+        if not blank and not all(cells):
+            raise self.error(cells.index(""), column, "The cell is empty. Fill it in, or delete the row.")
+        return list(map(str, cells))
+
+    def numbers(self, column: str, *, blank: bool = False) -> Floats:
+        """Return a column of finite numbers. With `blank`, an empty cell, `NA` or a dash is NaN."""
+        cells = self._column(column)
+        # The type is part of the key because a workbook's number 1.234 is not ambiguous, and the same text is.
+        spelt = {key: readings(key[0]) for key in dict.fromkeys(zip(cells, map(type, cells), strict=True))}
+        marks = shown_mark(spelt.values())
+        numbers = {}
+        for key, options in spelt.items():
+            try:
+                numbers[key] = self._number(key[0], options, marks, blank)
+            except InputError as error:
+                raise self.error(cells.index(key[0]), column, str(error)) from None
+        return np.array([numbers[cell, type(cell)] for cell in cells], dtype=np.float64)
+
+    def integers(self, column: str) -> Indices:
+        """Return a column of whole numbers."""
+        numbers = self.numbers(column)
+        wrong = np.flatnonzero((numbers != np.round(numbers)) | (np.abs(numbers) > 2**53))
+        if len(wrong):
+            raise self.error(int(wrong[0]), column, f"{self._column(column)[wrong[0]]!r} is not a whole number.")
+        return numbers.astype(np.int64)
+
+    def where(self, row: int, column: str | None = None) -> str:
+        """Name the file, the row and the column, for a message."""
+        heading = "" if column is None else f", column {self._header[self._positions[column][0]]!r}"
+        return f"{self._origin}, row {self.rows[row]}{heading}"
+
+    def error(self, row: int, column: str | None, fault: str) -> InputError:
+        """Return an error that says where `fault` is."""
+        return InputError(f"{self.where(row, column)}: {fault}")
+
+    @contextmanager
+    def blame(self, row: int, column: str | None = None) -> Iterator[None]:
+        """Put the file, the row and the column before the message of any `InputError` raised inside."""
+        try:
+            yield
+        except InputError as error:
+            raise type(error)(f"{self.where(row, column)}: {error}") from None
+
+    def require(self, *columns: str) -> None:
+        """Refuse the table unless it has each of these columns once."""
+        for column in columns:
+            if column not in self._positions:
+                spare = [each for each in self.columns if each not in columns]
+                raise InputError(
+                    f"{self._origin} has no column {column!r}.{did_you_mean(column, spare)} "
+                    f"Its header holds {abridged([each for each in self._header if each])}."
+                )
+            if len(found := self._positions[column]) > 1:
+                headings = [self._header[each] for each in found]
+                raise InputError(
+                    f"{self._origin}: the columns {headings} could each be {column!r}. Rename all but one."
+                )
+
+    def _column(self, column: str) -> list[str]:
+        self.require(column)
+        return self._cells[self._positions[column][0]]
+
+    def _number(self, text: str, options: dict[str, float], marks: set[str], blank: bool) -> float:
+        if not options:
+            if blank and is_missing(text):
+                return math.nan
+            fault = f"{text!r} is not a number" if text else "The cell is empty"
+            raise InputError(f"{fault}. Write a plain number{', or leave the cell empty' if blank else ''}.")
+        if self._decimal:
+            if self._decimal not in options:
+                raise InputError(f"{text!r} is not a number with the decimal mark {self._decimal!r}.")
+            return options[self._decimal]
+        if len(set(options.values())) == 1:
+            return next(iter(options.values()))
+        if not marks and "." in text and self._delimiter != ";" and (self._delimiter == "," or "," not in self._marks):
+            marks = {"."}
+        if len(marks := marks or self._marks) != 1:
+            small, large = sorted(options.values(), key=abs)
+            raise InputError(
+                f"{text!r} could mean {small:.12g} or {large:.12g}. Write it without a thousands separator or with "
+                'a fourth decimal, or set decimal to "," or ".".'
+            )
+        return options[next(iter(marks))]
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that the table's columns of numbers show."""
+        marks: set[str] = set()
+        for cells in self._cells:
+            spelt = [readings(each) for each in cells[:_ROWS_SEARCHED_FOR_A_MARK] if not is_missing(each)]
+            if all(spelt):
+                marks |= shown_mark(spelt)
+        return marks
+
+
+def read_table(
+    path: FilePath,
+    columns: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    *,
+    aliases: Mapping[str, Sequence[str]] | None = None,
+    recognise: Callable[[str], bool] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+) -> Table:
+    """Read a CSV file or an xlsx workbook. Titles above the header and empty rows are skipped.
+
+    Args:
+        path: The file. Text may be separated by commas, semicolons, tabs or bars, and gzipped.
+        columns: The headings that must be there, in any order and letter case. Other columns are kept too.
+        optional: Headings that may be there.
+        aliases: Other headings that serve for a column which is not there under its own.
+        recognise: Tells further headings from other text, to help find the header row.
+        sheet: The workbook's sheet. By default, the one that has the columns.
+        encoding: The text's encoding, if it has no byte-order mark and is neither UTF-8 nor Windows-1252.
+        decimal: `"."` or `","`. By default, the mark that the numbers themselves show.
+    """
+    if decimal not in (None, ".", ","):
+        raise InputError(f'decimal must be "." or ",", not {decimal!r}.')
+    file = existing(path)
+    wanted = [*columns, *optional]
+    spellings = {name: [heading_key(each) for each in (aliases or {}).get(name, ())] for name in wanted}
+    keys = {*map(heading_key, wanted), *chain.from_iterable(spellings.values())}
+
+    def known(text: str) -> bool:
+        return heading_key(text) in keys or (recognise is not None and recognise(text))
+
+    layout = find_layout(file, known, sheet=sheet, encoding=encoding)
+    table = Table(file, layout, _renamed(layout.header[1], spellings), decimal)
+    table.require(*columns)
+    return table
+
+
+def _renamed(header: list[str], aliases: dict[str, list[str]]) -> list[str]:
+    """Give each wanted column its wanted name. An exact heading beats a loose one, which beats an alias."""
+    names = list(map(str, header))
+    free = {position: heading_key(each) for position, each in enumerate(header) if each not in aliases}
+    missing = [name for name in aliases if name not in header]
+    for by_alias in (False, True):
+        for name in list(missing):
+            keys = aliases[name] if by_alias else [heading_key(name)]
+            for position in [position for position, key in free.items() if key in keys]:
+                names[position] = name
+                del free[position]
+            if name in names:
+                missing.remove(name)
+    return names
+
+
+def write_table(path: FilePath, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a CSV file, or a workbook if the name ends in `.xlsx`. A failure leaves any old file as it was.
+
+    Text stays text: no spreadsheet runs `=1+1`, and `read_table` gives it back. None and NaN are empty cells.
+    """
+    file = Path(path)
+    kind = format_of(file)
+    if file.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
+        raise InputError(f"{file} must end in .csv or .xlsx.")
+    if not file.parent.is_dir():
+        raise InputError(f"There is no folder {file.parent} to write {file.name} in. Create it first.")
+    cells = ([_plain(value) for value in row] for row in chain([columns], rows))
+    target = file.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as stream:
+            if kind in WORKBOOKS:
+                write_workbook(stream, cells, file)
+            else:
+                write_csv(stream, cells, "\t" if kind == "tsv" else ",")
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(file)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _plain(value: Any) -> str | float | None:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    # A spreadsheet keeps 15 digits, so a longer id must be text.
+    if value is None or isinstance(value, float) or (isinstance(value, int) and abs(value) < 10**15):
+        return value
+    return label_text(value)
