@@ -7,13 +7,14 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, time
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from cpmkit.core.errors import CpmkitError, InputError
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.io._numbers import Exact
-from cpmkit.io._text import check_bytes, read_bytes
+from cpmkit.io._text import check_bytes, read_bytes, split_lines
 
 Row: TypeAlias = tuple[int, list[str]]
 """A row's number, as a spreadsheet shows it, and its cells up to the last that is filled."""
@@ -22,6 +23,8 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 _UNSAVED_FORMULA = "(a formula that was never calculated: open the workbook and save it)"
 # A spreadsheet runs a CSV cell that starts like this. Leading apostrophes count too, so that guarding can be undone.
 _RUNS = re.compile(r"'*\s*[=+\-@]")
+# Ends up inside a cell only if a quotation is left open. The csv module's strict mode would also refuse `"a" ,b`.
+_END = "\uffff"
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
 
 
@@ -38,28 +41,18 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def csv_rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
     """Yield the rows that are not empty."""
-    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(chain(split_lines(text), [_END]), delimiter=delimiter, skipinitialspace=True)
     number = 0
     try:
         for number, raw in enumerate(reader, 1):
             if raw and _END in raw[-1]:
                 if raw != [_END]:
-                    raise csv.Error("a quotation mark is never closed")
+                    raise InputError(f"{path}, row {number}: a quotation mark is never closed. Close or delete it.")
                 return
             if cells := _trimmed([_unguarded(tidy(each)) for each in raw]):
                 yield number, cells
     except csv.Error as error:
-        row = number if "never closed" in str(error) else number + 1
-        raise InputError(f"{path}, row {row}: {error}. Check its quotation marks.") from None
-
-
-# Ends up inside a cell only if a quotation is left open. The csv module's strict mode would also refuse `"a" ,b`.
-_END = "\uffff"
-
-
-def _lines(text: str) -> Iterator[str]:
-    yield from (match[0] for match in re.finditer(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+", text))
-    yield _END
+        raise InputError(f"{path}, row {number + 1}: {error}. Check its quotation marks.") from None
 
 
 def _unguarded(text: str) -> str:

@@ -2,7 +2,9 @@
 
 import gzip
 import os
+import re
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +15,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 500_000_000
 _BLOCK = 1 << 20
+_LINE = re.compile(r"[^\r\n]*(?:\r{0,2}\n|\r)|[^\r\n]+")
 
 
 def existing(path: FilePath) -> Path:
@@ -73,3 +76,13 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
     if text is None or "\0" in text:
         raise InputError(f"{path} is not a text file. Save it as UTF-8 text, or give its encoding.")
     return text.removeprefix("\ufeff")
+
+
+def split_lines(text: str) -> Iterator[str]:
+    """Yield the lines with their ends, one at a time, so that a large text is not held twice."""
+    return (match[0] for match in _LINE.finditer(text))
+
+
+def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield the lines that are not empty, stripped, with their numbers from 1."""
+    return ((number, line) for number, line in enumerate(map(str.strip, split_lines(text)), 1) if line)
