@@ -13,6 +13,10 @@ from cpmkit.core.problem import Problem
 from cpmkit.io._text import FilePath
 from cpmkit.io.names import NameFinder, label_text
 from cpmkit.io.tables import Table, read_table
+from cpmkit.problems.matching import Matching
+from cpmkit.problems.paths import Paths
+from cpmkit.problems.ranking import Ranking
+from cpmkit.problems.spanning_trees import SpanningTrees
 
 EDGE_ALIASES = {
     "source": ("from", "tail", "origin", "start", "src", "u", "init node", "from node"),
@@ -37,8 +41,7 @@ class ElementColumns:
 
     def __init__(self, problem: Problem, names: Sequence[str] | None = None) -> None:
         self.problem = problem
-        self._graph = hasattr(problem, "tails") and hasattr(problem, "heads")
-        self._pairs = hasattr(problem, "left") and hasattr(problem, "right")
+        self._graph = isinstance(problem, Paths | SpanningTrees)
         usual = self._usual_names()
         if names is not None and self._graph and len(names) in (2, 3):
             names = [*names, "key"][: len(usual)]
@@ -51,8 +54,10 @@ class ElementColumns:
 
     def _usual_names(self) -> tuple[str, ...]:
         labels = self.problem.labels
-        if self._pairs:
-            return ("item", "slot") if hasattr(self.problem, "slots") else ("worker", "task")
+        if isinstance(self.problem, Matching):
+            return ("worker", "task")
+        if isinstance(self.problem, Ranking):
+            return ("item", "slot")
         if not isinstance(labels[0], tuple):
             return ("item",)
         sizes = {len(each) if isinstance(each, tuple) else 0 for each in labels}
@@ -142,9 +147,9 @@ class ElementColumns:
         if len(hits) > 1 and not self._graph:
             choices = " or ".join(f"'{self.names[each]}={name}'" for each in hits)
             raise InputError(f"{name!r} is in more than one column. Write {choices}.")
-        if self._pairs:
+        if isinstance(self.problem, Matching):
             ((side, at),) = hits.items()
-            return np.flatnonzero(getattr(self.problem, ("rows", "columns")[side]) == at)
+            return np.flatnonzero((self.problem.columns if side else self.problem.rows) == at)
         wanted = [(each, self._parts[each][at]) for each, at in hits.items()]
         return np.flatnonzero(
             [any(self.cells(label)[each] == part for each, part in wanted) for label in self.problem.labels]
@@ -153,9 +158,11 @@ class ElementColumns:
     @cached_property
     def _parts(self) -> list[Sequence[Label]]:
         """The names that may stand in each column."""
-        problem: Any = self.problem
-        if self._pairs:
+        problem = self.problem
+        if isinstance(problem, Matching):
             return [problem.left, problem.right]
+        if isinstance(problem, Ranking):
+            return [problem.items, problem.slots]
         if len(self.names) == 1:
             return [problem.labels]
         rows = [self.cells(each) for each in problem.labels]
