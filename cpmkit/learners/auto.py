@@ -1,0 +1,31 @@
+"""`auto_learner`: the learner that has measured best for each kind of oracle."""
+
+from cpmkit.core.arrays import Seed
+from cpmkit.core.errors import InputError
+from cpmkit.core.learner import Learner
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.learners.thompson import Thompson
+
+
+def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = None) -> Learner:
+    """Return a good learner for this oracle, with its default tuning. The choice may improve between releases.
+
+    That is `Thompson` for a linear payoff, whatever the feedback, and `GCB` for a nonlinear one.
+
+    Args:
+        oracle: From `make_oracle`, with outcomes.
+        adversarial: Whether the outcomes may follow any pattern, even one that reacts to past actions, in place of
+            varying around fixed means. The learner then competes with the best fixed action in hindsight.
+        seed: Makes the run repeatable.
+    """
+    if not isinstance(oracle, OracleSpec):
+        raise InputError(f"auto_learner needs an oracle, not a {type(oracle).__name__}. Build one with make_oracle.")
+    if adversarial:
+        from cpmkit.learners._adversarial_choice import adversarial_learner
+
+        return adversarial_learner(oracle, seed)
+    if not oracle.linear:
+        from cpmkit.learners.gcb import GCB
+
+        return GCB(oracle, seed=seed)
+    return Thompson(oracle, seed=seed)

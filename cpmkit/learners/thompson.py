@@ -1,0 +1,215 @@
+"""Thompson sampling for any linear feedback."""
+
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_option
+from cpmkit.core.decision import Choice, Decision, Estimate
+from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.views import View
+from cpmkit.learners._assumptions import Prior, as_features, assume
+from cpmkit.learners._belief import Assumptions, Belief, Boldness
+from cpmkit.learners._dense_belief import DenseBelief
+from cpmkit.learners._guide import Guide
+from cpmkit.learners._stochastic import Prediction, StochasticLearner
+
+_PLAIN = Boldness(1.0)
+_MOST_CHECKED_AT_ONCE = 200
+TUNE = dict(spread=0.4, base=0.0, shift=1.0, jspread=0.4, jtail=0.15, wary=0.2)
+
+
+class Thompson(StochasticLearner):
+    """Play the action that is best for one plausible guess of the means."""
+
+    saved = ("_asked",)
+
+    def __init__(
+        self,
+        oracle: OracleSpec,
+        *,
+        seed: Seed = None,
+        horizon: int | None = None,
+        tuning: str = "default",
+        prior: Prior | None = None,
+        features: ArrayLike | None = None,
+        noise: ArrayLike | None = None,
+        half_life: float | None = None,
+        feedback_budget: float = 1.0,
+    ) -> None:
+        self.tuning = as_option(tuning, "tuning", ("default", "paper"))
+        self.feedback_budget = _as_share(feedback_budget)
+        self.prior, self.features, self.noise, self.half_life = prior, features, noise, half_life
+        super().__init__(oracle, seed=seed, horizon=horizon)
+        if not oracle.linear:
+            raise IncompatibleError(f"Thompson needs a linear payoff, which {oracle.problem.name}'s is not. Use GCB.")
+        assumed, feedback = self.belief.assumed, oracle.feedback
+        # Keep the checked copies, which can be saved and which the caller cannot change.
+        self.prior = None if prior is None else (assumed.mean, assumed.sd)
+        self.noise = None if noise is None else assumed.width
+        self.features, self.half_life = assumed.features, assumed.half_life
+        if assumed.features is not None:
+            seen = oracle.max_size if type(feedback) in (SemiBandit, FullBandit, Aggregate) else oracle.outcome_dim
+            self._keep_memos(seen * (assumed.features.shape[1] + 1))
+        self._asked = 0
+        self._never_best = oracle.problem.never_best
+        self._probe_size = feedback.size if isinstance(feedback, Aggregate) else 0
+        self._any_probe = isinstance(feedback, Aggregate) and not feedback.observers_only
+        shows_own_payoff = type(feedback) in (SemiBandit, FullBandit, FullInformation) or self._any_probe
+        self._guided = not shows_own_payoff or oracle.payoffs is not None
+        self._plain = not self._guided and not self._probe_size and self.feedback_budget == 1
+        may_fall_short = oracle.min_size < self._probe_size and oracle.dim <= _MOST_CHECKED_AT_ONCE
+        if self._guided or may_fall_short or oracle.max_size < self._probe_size:
+            oracle.observer_set()
+        self._round_features: Floats | None = None
+
+    def ask(self, *, exclude: Iterable[Label] = (), features: ArrayLike | None = None) -> Decision:
+        """Return the next decision. `features` replaces the constructor's for this round: its context."""
+        if features is None:
+            return StochasticLearner.ask(self, exclude=exclude)
+        with self._in_context(features):
+            return super().ask(exclude=exclude)
+
+    def recommend(self, *, exclude: Iterable[Label] = (), features: ArrayLike | None = None) -> list[Label]:
+        """Return the labels of the best action so far, under `features` if they are given."""
+        with self._in_context(features):
+            return super().recommend(exclude=exclude)
+
+    def observe(
+        self,
+        probes: Iterable[Iterable[Label]],
+        values: Any,
+        *,
+        ages: ArrayLike | None = None,
+        features: ArrayLike | None = None,
+    ) -> None:
+        """Learn from data that was not asked for, seen `ages` rounds ago and under `features`, if they are given."""
+        with self._in_context(features):
+            super().observe(probes, values, ages=ages)
+
+    def estimate(self, *, features: ArrayLike | None = None) -> Estimate:
+        """Return each element's estimated mean and its standard error, under `features` if they are given."""
+        with self._in_context(features):
+            return super().estimate()
+
+    def predict(
+        self, items: Iterable[Label], *, confidence: float = 0.95, features: ArrayLike | None = None
+    ) -> Prediction:
+        """Return these elements' expected payoff with an interval, under `features` if they are given."""
+        with self._in_context(features):
+            return super().predict(items, confidence=confidence)
+
+    def _choose(self, exclude: Indices) -> Indices | Choice:
+        belief = self.belief
+        belief.prepare()
+        if self._asked + 1 > self.feedback_budget * (self.rounds + 1) + 1e-9:
+            # Exploring is of no use in a round that will not be seen.
+            return Choice(self._best_for(self._untied(belief.centre(), self.rng), exclude), silent=True)
+        drawn = belief.draw(self.rng, self._boldness())
+        action = self._best_for(drawn, exclude)
+        if self._plain and self._round_features is None:
+            return action
+        choice = self._with_probe(action, drawn)
+        if self._guided or len(action) < self._probe_size:
+            choice = self._most_useful(choice, drawn, exclude)
+        if self._round_features is None:
+            return choice
+        seen = np.unique(self.oracle.view(choice.action, choice.probe).elements)
+        return choice._replace(memo={"elements": seen, "features": self._round_features[seen]})
+
+    def _boldness(self) -> Boldness:
+        if self.tuning == "paper":
+            return _PLAIN
+        T = TUNE
+        luck = self.rng.standard_exponential()
+        wary = self.rng.random() * math.sqrt(self.rounds + 1) < T["wary"]
+        if self.belief.kind == "independent":
+            return Boldness(T["spread"], -self.sign * (T["base"] + T["shift"] * luck), wary)
+        return Boldness(T["jspread"] + T["jtail"] * luck, 0.0, wary)
+
+    def _best_for(self, means: Floats, exclude: Indices) -> Indices:
+        if self._nonnegative:
+            means = self._untied(self._solvable(means, quick=True), self.rng)
+        return self.oracle.minimiser(self._losses(means), exclude if len(exclude) else self._never_best)
+
+    def _losses(self, means: Floats) -> Floats:
+        if self.oracle.payoffs is not None:
+            means = self.oracle.payoffs @ means
+        return means if self.sign > 0 else -means
+
+    def _with_probe(self, action: Indices, drawn: Floats) -> Choice:
+        if not 0 < self._probe_size <= len(action):
+            return Choice(action)
+        if self._any_probe:
+            return Choice(action, np.sort(self.belief.best_probe(action, self._probe_size, drawn)))
+        return Choice(action, self._guide.probe_within(action, self.belief))
+
+    def _most_useful(self, rival: Choice, drawn: Floats, exclude: Indices) -> Choice:
+        """Where an action may not show its own payoff, find out about it in the cheapest way, if that pays at all."""
+        centre = self._untied(self.belief.centre())
+        favourite = self._best_for(centre, exclude)
+        difference = self._function_of(favourite) - self._function_of(rival.action)
+        if not difference.any():
+            return rival
+        to_come = self.rounds + 1.0 if self.half_life is None else min(self.rounds + 1.0, 2 * self.half_life)
+        stake = to_come * abs(float(difference @ drawn))
+        own = [self._with_probe(favourite, drawn), rival]
+        return self._guide.choose(own, difference, stake, self._losses(centre), self.belief, exclude)
+
+    @cached_property
+    def _guide(self) -> Guide:
+        return Guide(self.oracle)
+
+    def _opened(self, decision: Decision) -> None:
+        if decision.view.size:
+            self._asked += 1
+        # `_choose` has done this already, unless history is being replayed.
+        self.belief.prepare()
+        self.belief.advance(decision.id)
+
+    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
+        if decision.memo is None:
+            self.belief.absorb(seen, values, decision.id)
+            return
+        features = np.zeros(np.shape(self.features))  # type: ignore[arg-type]
+        features[decision.memo["elements"]] = decision.memo["features"]
+        with self._in_context(features):
+            self.belief.absorb(seen, values, decision.id)
+
+    def _assumptions(self) -> Assumptions:
+        return assume(self.oracle, prior=self.prior, features=self.features, noise=self.noise, half_life=self.half_life)
+
+    def _inherit(self, previous: Self, source: Indices) -> None:
+        super()._inherit(previous, source)
+        self._asked = previous._asked
+
+    @contextmanager
+    def _in_context(self, features: ArrayLike | None) -> Iterator[None]:
+        belief: Belief = self.belief
+        if features is None:
+            yield
+            return
+        usual = belief.assumed.features
+        if usual is None or not isinstance(belief, DenseBelief):
+            raise InputError(
+                "This learner was built without features. Pass a typical round's as Thompson(oracle, features=...)."
+            )
+        belief.features = self._round_features = as_features(features, *usual.shape)
+        try:
+            yield
+        finally:
+            belief.features, self._round_features = usual, None
+
+
+def _as_share(value: object) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= 1:
+        return float(value)
+    raise InputError(f"feedback_budget is the share of rounds that may ask for feedback, from 0 to 1, not {value!r}.")
