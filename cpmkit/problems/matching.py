@@ -76,7 +76,9 @@ class Matching(Problem):
             log_independent_choices(left_options, wanted, exactly=not self.partial),
             log_independent_choices(right_options, room, exactly=False),
         )
-        if wanted.max() == room.max() == 1:
+        one_to_one = bool(wanted.max() == room.max() == 1)
+        self.log_count_is_exact = (one_to_one and self.complete) or bool((room == right_options).all())
+        if one_to_one:
             sides = np.count_nonzero(wanted), np.count_nonzero(room)
             log_count = min(log_count, log_assignments(int(sides[0]), int(sides[1]), partial=self.partial))
         super().__init__(self._pairs, max_size=size, min_size=0 if self.partial else size, log_count=log_count)

@@ -69,6 +69,7 @@ class Paths(Problem):
         order = topological_order(self.source_index, following, self.arc_heads)
         self.node_order = None if order is None else np.array(order, dtype=np.int64)
         self.hard_when_negative = order is None
+        self.log_count_is_exact = order is not None
         if order is None:
             # A route leaves each node once at most, so one way out for each node settles it.
             exits = [len(each) for each in following if each]

@@ -23,6 +23,9 @@ class TopK(Problem):
         True
     """
 
+    any_subset = True
+    log_count_is_exact = True
+
     def __init__(self, n: Names, k: int) -> None:
         self.n = Labels(n, "n")
         self.k = as_count(k, "k")

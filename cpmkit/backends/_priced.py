@@ -1,0 +1,73 @@
+"""The base of the special solvers, which rule an element out by giving it an infinite price."""
+
+from abc import abstractmethod
+from typing import TypeVar
+
+import numpy as np
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.core.backend import Solver
+from cpmkit.core.problem import Problem
+from cpmkit.core.solution import Solution
+
+Answer = TypeVar("Answer")
+
+
+def is_unaltered(problem: Problem, *kinds: type[Problem]) -> bool:
+    """Return whether the problem is of one of these kinds. A subclass that changes what is allowed is not."""
+    own = type(problem)
+    return any(
+        issubclass(own, kind) and own.formulation is kind.formulation and own.allows is kind.allows for kind in kinds
+    )
+
+
+def priced_out(weights: Floats, exclude: Indices) -> Floats:
+    """Return a copy of the weights, infinite at `exclude`."""
+    prices = weights.copy()
+    prices[exclude] = np.inf
+    return prices
+
+
+class PricedSolver(Solver):
+    """A solver whose algorithm never chooses an element of infinite price."""
+
+    @abstractmethod
+    def _solve(self, prices: Floats) -> Indices | None:
+        """Return the cheapest action in its natural order, or None. The prices must not be changed."""
+
+    def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
+        """Do the same with elements forced in. The prices may be changed. This default suits greedy algorithms."""
+        prices[include] = -np.inf
+        action = self._solve(prices)
+        return action if action is not None and np.isin(include, action).all() else None
+
+    def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
+        if not len(include):
+            action = self.minimiser(weights, exclude)
+        else:
+            action = self._feasible(self._solve_with(priced_out(weights, exclude), include), exclude, include)
+        return Solution(action, float(weights[action].sum()))
+
+    def minimiser(self, weights: Floats, exclude: Indices) -> Indices:
+        action = self._solve(priced_out(weights, exclude) if len(exclude) else weights)
+        if action is None:
+            raise self.infeasible(NO_INDICES, exclude)
+        return action
+
+    def _feasible(self, answer: Answer | None, exclude: Indices, include: Indices = NO_INDICES) -> Answer:
+        if answer is None:
+            raise self.infeasible(include, exclude)
+        return answer
+
+    def first_hits(
+        self, base: Floats, scale: Floats, noise: Floats, elements: Indices, exclude: Indices
+    ) -> tuple[Indices, int]:
+        prices, hits = priced_out(base, exclude), np.zeros(len(elements), dtype=np.int64)
+        first = np.zeros(len(base), dtype=np.int64)
+        used = 0
+        while used < len(noise) and np.count_nonzero(hits) < len(hits):
+            action = self._feasible(self._solve(prices + scale * noise[used]), exclude)
+            used += 1
+            first[action[first[action] == 0]] = used
+            hits = first[elements]
+        return hits, used

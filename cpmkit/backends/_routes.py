@@ -1,0 +1,49 @@
+"""What the solvers of paths by Dijkstra's algorithm share."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from cpmkit.backends._priced import PricedSolver
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.errors import UnsupportedError
+from cpmkit.core.oracle import other_backends
+from cpmkit.core.ranking import by_lawler, rank_actions
+from cpmkit.core.solution import Guarantee, Solution
+from cpmkit.problems.paths import Paths
+
+
+class DijkstraSolver(PricedSolver):
+    """Takes no negative weight and no forced edge, since either makes the problem NP-hard on a graph with cycles."""
+
+    problem: Paths
+    guarantee = Guarantee(negative_weights=False, include=False)
+
+    @abstractmethod
+    def _route_from(self, start: int, prices: Floats) -> Indices | None:
+        """Return the cheapest route from this node to the target, or None."""
+
+    def _solve(self, prices: Floats) -> Indices | None:
+        return self._route_from(self.problem.source_index, prices)
+
+    def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
+        """Complete a route whose first edges are `include`. Only `k_best` forces edges, and only such."""
+        tails, heads, node = self.problem.tails, self.problem.heads, self.problem.source_index
+        passed = np.zeros(len(self.problem.node_labels), dtype=bool)
+        for tail, head in zip(tails[include].tolist(), heads[include].tolist(), strict=True):
+            passed[node] = True
+            node = head if tail == node else tail
+        prices[passed[tails] | passed[heads]] = np.inf
+        rest = self._route_from(node, prices)
+        return None if rest is None else np.concatenate([include, rest])
+
+    def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
+        """Yen's algorithm, which is Lawler's partition along the route."""
+        return rank_actions(
+            self.problem, lambda first, banned: self.argmin(weights, first, banned), by_lawler, k, exclude
+        )
+
+    def _negative(self) -> UnsupportedError:
+        return UnsupportedError(
+            f"Dijkstra's algorithm cannot take negative weights for {self.problem!r}. {other_backends(self.problem)}"
+        )

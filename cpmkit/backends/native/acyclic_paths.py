@@ -1,0 +1,116 @@
+"""The cheapest path in a graph without cycles, for weights of any sign: one sweep in topological order."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
+from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.compiled import compiled
+from cpmkit.problems.paths import Paths
+
+# One row an arc: tail, head, element. Nodes are numbered in topological order, and the rows are sorted by head.
+# They are unsigned, since numba tests every signed index for counting from the end.
+Arcs = NDArray[np.uint32]
+
+
+@compiled
+def _sweep(prices: Floats, arcs: Arcs, distances: Floats, via: NDArray[np.uint32]) -> bool:
+    """Leave in `via` the last arc of the cheapest path to each node. Return whether the target is in reach."""
+    distances[0] = 0.0
+    node, least, best_arc = arcs[0, 0], np.inf, 0
+    for arc in range(len(arcs)):
+        head = arcs[arc, 1]
+        distance = distances[arcs[arc, 0]] + prices[arcs[arc, 2]]
+        if head != node:
+            node, least, best_arc = head, distance, arc
+        else:
+            best_arc = arc if distance < least else best_arc
+            least = min(least, distance)
+        distances[head], via[head] = least, best_arc
+    return bool(least < np.inf)
+
+
+@compiled
+def _cheapest(prices: Floats, arcs: Arcs) -> Indices | None:
+    target = arcs[-1, 1]
+    via = np.empty(target + 1, np.uint32)
+    if not _sweep(prices, arcs, np.empty(target + 1), via):
+        return None
+    length, node = 0, target
+    while node:
+        length, node = length + 1, arcs[via[node], 0]
+    path, node = np.empty(length, np.int64), target
+    for position in range(length - 1, -1, -1):
+        path[position], node = arcs[via[node], 2], arcs[via[node], 0]
+    return path
+
+
+@compiled
+def _mark_rows(bans: Floats, weights: Floats, chosen: Mask, arcs: Arcs) -> int:
+    target = arcs[-1, 1]
+    prices, distances, via = np.empty(len(bans)), np.empty(target + 1), np.empty(target + 1, np.uint32)
+    for row in range(len(weights)):
+        for i in range(len(prices)):
+            prices[i] = bans[i] + weights[row, i]
+        if not _sweep(prices, arcs, distances, via):
+            return FAILED
+        node = target
+        while node:
+            chosen[row, arcs[via[node], 2]] = True
+            node = arcs[via[node], 0]
+    return len(weights)
+
+
+@compiled
+def _count_rows(base: Floats, scale: Floats, noise: Floats, elements: Indices, hits: Indices, arcs: Arcs) -> int:
+    target = arcs[-1, 1]
+    prices, distances, via = np.empty(len(base)), np.empty(target + 1), np.empty(target + 1, np.uint32)
+    last_chosen, waiting = np.zeros(len(base), np.int64), len(elements)
+    for row in range(len(noise)):
+        if not waiting:
+            return row
+        for i in range(len(prices)):
+            prices[i] = base[i] + scale[i] * noise[row, i]
+        if not _sweep(prices, arcs, distances, via):
+            return FAILED
+        node = target
+        while node:
+            last_chosen[arcs[via[node], 2]] = row + 1
+            node = arcs[via[node], 0]
+        waiting = 0
+        for place in range(len(elements)):
+            first = last_chosen[np.uint64(elements[place])]
+            hits[place] = hits[place] if hits[place] else first
+            waiting += hits[place] == 0
+    return len(noise)
+
+
+class AcyclicPathSolver(KernelSolver):
+    """Dynamic programming in time linear in the edges."""
+
+    _mark_rows, _count_rows = staticmethod(_mark_rows), staticmethod(_count_rows)
+
+    def __init__(self, problem: Paths) -> None:
+        super().__init__(problem)
+        assert problem.node_order is not None
+        rank = np.zeros(len(problem.node_labels), dtype=np.int64)
+        rank[problem.node_order] = np.arange(len(problem.node_order))
+        arcs = np.column_stack([rank[problem.arc_tails], rank[problem.arc_heads], problem.arc_elements])
+        self._arcs: Arcs = arcs[np.argsort(arcs[:, 1], kind="stable")].astype(np.uint32)
+        self._structure = (self._arcs,)
+
+    def _solve(self, prices: Floats) -> Indices | None:
+        return _cheapest(prices, self._arcs)
+
+    def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
+        """A path crosses each gap between consecutive nodes once. So ban whatever shares a gap with a forced arc."""
+        tails, heads, elements = self._arcs.T
+        is_forced = np.zeros(len(prices), dtype=bool)
+        is_forced[include] = True
+        forced, nodes = is_forced[elements], int(heads[-1]) + 1
+        crossings = np.cumsum(np.bincount(tails[forced], minlength=nodes) - np.bincount(heads[forced], minlength=nodes))
+        if np.count_nonzero(forced) < len(include) or crossings.max() > 1:
+            return None
+        crossed_before = np.cumsum(crossings) - crossings
+        prices[elements[~forced & (crossed_before[heads] > crossed_before[tails])]] = np.inf
+        return self._solve(prices)

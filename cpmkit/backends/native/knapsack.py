@@ -1,0 +1,124 @@
+"""The best knapsack, for any sizes: dynamic programming over a core of items that grows from the greedy answer.
+
+After Pisinger, Operations Research 45, 1997. A state is a total size and gain. Only those states are kept that no
+smaller one beats, and that could still beat the best packing so far.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cpmkit.backends._priced import PricedSolver
+from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.compiled import compiled
+from cpmkit.core.constraints import rounding_slack
+from cpmkit.core.errors import BackendError
+from cpmkit.core.oracle import other_backends
+from cpmkit.problems.knapsack import Knapsack
+
+MAX_STATES = 4_000_000
+MAX_STATES_IN_ALL = 50_000_000
+
+# For each state: twice the index of the state that it came from, plus 1 if the item was switched.
+Origins = NDArray[np.int32]
+
+
+@compiled
+def _extend(
+    states: Floats, size: float, gain: float, room: float, best: float, fill_rate: float, shed_rate: float
+) -> tuple[Floats, Origins, float, int]:
+    """Merge the states, sorted by size, with their copies in which one more item is switched.
+
+    No later item gains more than `fill_rate` for its size when added, or loses less than `shed_rate` when removed.
+
+    Returns:
+        The new states, their origins, the best gain that fits, and its origin if it is new, else -1.
+    """
+    count = len(states)
+    merged, origins = np.empty((2 * count, 2)), np.empty(2 * count, np.int32)
+    plain, switched, kept, to_beat, best_origin = 0, 0, 0, -np.inf, -1
+    while plain < count or switched < count:
+        if switched == count or (plain < count and states[plain, 0] <= states[switched, 0] + size):
+            total, value, origin = states[plain, 0], states[plain, 1], 2 * plain
+            plain += 1
+        else:
+            total, value, origin = states[switched, 0] + size, states[switched, 1] + gain, 2 * switched + 1
+            switched += 1
+        if value <= to_beat:
+            continue
+        to_beat = value
+        if total <= room and value > best:
+            best, best_origin = value, origin
+        if value + (room - total) * (fill_rate if total <= room else shed_rate) > best:
+            merged[kept, 0], merged[kept, 1], origins[kept] = total, value, origin
+            kept += 1
+    return merged[:kept], origins[:kept], best, best_origin
+
+
+class KnapsackSolver(PricedSolver):
+    """Pseudo-polynomial for whole sizes. For fractional ones it is usually as fast, but may meet a limit on memory."""
+
+    problem: Knapsack
+
+    def __init__(self, problem: Knapsack) -> None:
+        super().__init__(problem)
+        whole = (problem.sizes % 1 == 0).all()
+        room = problem.capacity + float(rounding_slack(problem.capacity))
+        # Room that no packing can use would keep states alive, in the hope of filling it.
+        self._room = float(np.floor(room)) if whole else room
+
+    def _solve(self, prices: Floats) -> Indices:
+        return self._pack(prices, self._room)
+
+    def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
+        taken = float(self.problem.sizes[include].sum())
+        if not self.problem.fits(taken):
+            return None
+        prices[include] = np.inf
+        return np.union1d(self._pack(prices, max(self._room - taken, 0.0)), include)
+
+    def _pack(self, prices: Floats, room: float) -> Indices:
+        sizes = self.problem.sizes
+        chosen = (prices < 0) & (sizes == 0)
+        items = ((prices < 0) & (sizes > 0) & (sizes <= room)).nonzero()[0]
+        items = items[(prices[items] / sizes[items]).argsort(kind="stable")]
+        chosen[items] = self._search(sizes[items], -prices[items], room)
+        return chosen.nonzero()[0]
+
+    def _search(self, sizes: Floats, gains: Floats, room: float) -> Mask:
+        """Mark the best packing of items sorted by falling gain for their size."""
+        count, filled = len(sizes), sizes.cumsum()
+        greedy = int(filled.searchsorted(room, side="right"))
+        packed = np.arange(count) < greedy
+        if greedy == count:
+            return packed
+        # Index -1 gives the rate when nothing is left to remove, and index `count` when nothing is left to add.
+        rates = [*(gains / sizes).tolist(), 0.0, np.inf]
+        # Gains count from the greedy packing's, which keeps small differences from being rounded away.
+        states, best, last_step, origin = np.array([[filled[greedy - 1], 0.0]]), 0.0, -1, 0
+        steps: list[tuple[int, Origins]] = []
+        low, high, stored = greedy - 1, greedy, 0
+        while len(states) and (low >= 0 or high < count):
+            if high < count and (low < 0 or len(steps) % 2 == 0):
+                item, sign, high = high, 1, high + 1
+            else:
+                item, sign, low = low, -1, low - 1
+            stored += len(states)
+            if len(states) > MAX_STATES or stored > MAX_STATES_IN_ALL:
+                raise self._too_hard()
+            change = sign * sizes.item(item), sign * gains.item(item)
+            states, origins, best, best_origin = _extend(states, *change, room, best, rates[high], rates[low])
+            if best_origin >= 0:
+                last_step, origin = len(steps), best_origin
+            steps.append((item, origins.copy()))
+        for step in range(last_step, -1, -1):
+            packed[steps[step][0]] ^= bool(origin % 2)
+            if step:
+                origin = steps[step - 1][1].item(origin // 2)
+        return packed
+
+    def _too_hard(self) -> BackendError:
+        return BackendError(
+            f"These weights leave more packings of {self.problem!r} in doubt than the native backend may hold "
+            f"({MAX_STATES:,} at once, {MAX_STATES_IN_ALL:,} in all). Round the sizes to fewer digits. "
+            f"Or: {other_backends(self.problem)}"
+        )

@@ -1,0 +1,154 @@
+"""The k cheapest items. Ties go to the lower index."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
+from cpmkit.backends.native._runners_up import rank_by_runners_up
+from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.compiled import compiled
+from cpmkit.core.solution import Solution
+from cpmkit.problems.top_k import TopK
+
+if TYPE_CHECKING:
+    from cpmkit.core.abilities import Hull
+
+# Counting the items ahead of one is vectorised, so this many counts cost about as much as one selection.
+_MOST_RANKED_ONE_BY_ONE = 16
+
+
+@compiled
+def _kth_smallest(prices: Floats, k: int, scratch: Floats) -> float:
+    """Quickselect without branches, which random prices would mispredict half of the time."""
+    count = len(prices)
+    for i in range(count):
+        scratch[i] = prices[i]
+    stride = 0
+    while True:
+        # The pivot's place wanders, so that no ordinary pattern in the prices makes it bad every time.
+        stride = (stride * 1103515245 + 12345) & 0x7FFFFFFF
+        pivot = scratch[(stride * count) >> 31]
+        below, up_to = 0, 0
+        for i in range(count):
+            below += scratch[i] < pivot
+            up_to += scratch[i] <= pivot
+        if below < k <= up_to or count < k:
+            return float(pivot)
+        kept = np.uint64(0)
+        if k <= below:
+            for i in range(count):
+                price = scratch[i]
+                scratch[kept] = price
+                kept += np.uint64(price < pivot)
+        else:
+            k -= up_to
+            for i in range(count):
+                price = scratch[i]
+                scratch[kept] = price
+                kept += np.uint64(price > pivot)
+        count = int(np.int64(kept))
+
+
+@compiled
+def _cheapest(prices: Floats, k: int) -> Indices | None:
+    cutoff = _kth_smallest(prices, k, np.empty(len(prices)))
+    ties = k
+    for i in range(len(prices)):
+        ties -= prices[i] < cutoff
+    action, filled = np.empty(k, np.int64), 0
+    for i in range(len(prices)):
+        if filled == k:
+            break
+        action[filled] = i
+        tied = (prices[i] == cutoff) & (ties > 0)
+        ties -= tied
+        filled += (prices[i] < cutoff) | tied
+    return action if cutoff < np.inf and filled == k else None
+
+
+@compiled
+def _mark_rows(bans: Floats, weights: Floats, chosen: Mask, k: int) -> int:
+    prices = np.empty(len(bans))
+    for row in range(len(weights)):
+        for i in range(len(prices)):
+            prices[i] = bans[i] + weights[row, i]
+        action = _cheapest(prices, k)
+        if action is None:
+            return FAILED
+        for position in range(k):
+            chosen[row, action[position]] = True
+    return len(weights)
+
+
+@compiled
+def _count_rows(base: Floats, scale: Floats, noise: Floats, elements: Indices, hits: Indices, k: int) -> int:
+    dim = len(base)
+    available = 0
+    for i in range(dim):
+        available += base[i] < np.inf
+    if available < k:
+        return FAILED
+    prices, scratch, waiting = np.empty(dim), np.empty(dim), len(elements)
+    for row in range(len(noise)):
+        if not waiting:
+            return row
+        for i in range(dim):
+            prices[i] = base[i] + scale[i] * noise[row, i]
+        # A price below `sure` is chosen and one above `hopeless` is not. Only the rest need their rank counted.
+        sure, hopeless = -np.inf, np.inf
+        if waiting > _MOST_RANKED_ONE_BY_ONE:
+            sure = hopeless = _kth_smallest(prices, k, scratch)
+        for place in range(len(elements)):
+            element = elements[place]
+            price = prices[element]
+            if hits[place] or price > hopeless:
+                continue
+            ahead = 0
+            if price >= sure:
+                for i in range(dim):
+                    ahead += (prices[i] < price) | ((prices[i] == price) & (i < element))
+            if ahead < k:
+                hits[place] = row + 1
+                waiting -= 1
+            else:
+                hopeless = price
+    return len(noise)
+
+
+def _runner_up(weights: Floats, action: Indices, free: Mask) -> Indices | None:
+    """Swap the dearest chosen item for the cheapest other one."""
+    chosen = np.zeros(len(weights), dtype=bool)
+    chosen[action] = True
+    inside, outside = np.flatnonzero(free & chosen), np.flatnonzero(free & ~chosen)
+    if not len(inside) or not len(outside):
+        return None
+    chosen[inside[weights[inside].argmax()]] = False
+    chosen[outside[weights[outside].argmin()]] = True
+    return np.flatnonzero(chosen)
+
+
+class TopKSolver(KernelSolver):
+    """Selection in linear time."""
+
+    problem: TopK
+    _mark_rows, _count_rows = staticmethod(_mark_rows), staticmethod(_count_rows)
+
+    def __init__(self, problem: TopK) -> None:
+        super().__init__(problem)
+        self._k = problem.k
+        self._structure = (problem.k,)
+
+    def _solve(self, prices: Floats) -> Indices | None:
+        return _cheapest(prices, self._k)
+
+    def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
+        return rank_by_runners_up(weights, self.minimiser(weights, exclude), _runner_up, k, exclude)
+
+    def hull(self) -> Hull | None:
+        """Return the convex hull of the actions."""
+        from cpmkit.backends.native.hulls import hull_of
+
+        return hull_of(self.problem)
