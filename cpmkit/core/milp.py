@@ -1,14 +1,161 @@
-"""Questions about a formulation that core must answer whatever the backend: SciPy's MILP solver does."""
+"""Solvers of any formulation, and the questions about one that core must answer whatever the backend."""
+
+import math
+import threading
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-from scipy.optimize import Bounds, LinearConstraint, milp
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices
-from cpmkit.core.errors import BackendError
-from cpmkit.core.formulation import Formulation
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_positive
+from cpmkit.core.backend import Solver
+from cpmkit.core.constraints import Columns, Constraints
+from cpmkit.core.errors import BackendError, InfeasibleError, UnsupportedError
+from cpmkit.core.formulation import Cut, Formulation
+from cpmkit.core.problem import Problem
+from cpmkit.core.search import Answer, Engine, Program, Search, no_good, scaled
+from cpmkit.core.solution import Solution
 
-_INFEASIBLE = 2
-_ROUNDING = 1e-12
+# Solvers in floating point lose near ties unless the costs are large beside their absolute tolerances.
+FLOAT_COST_BITS = 20
+FLOAT_LARGEST_COEFFICIENT = 1e6
+_WIDEST_SPREAD = 1e4
+_SCIPY_INFEASIBLE = 2
+
+Found = tuple[Indices, bool]
+
+
+def has_formulation(problem: Problem) -> bool:
+    """Return whether the problem states a formulation, without the cost of building it."""
+    return type(problem).formulation is not Problem.formulation
+
+
+def sharpened(find: Callable[[Floats], Found | None], weights: Floats, fixed: Indices) -> Found | None:
+    """Call `find(weights)` so that a few huge weights, such as 1e15 for "never", do not blur the others.
+
+    `find` rounds weights relative to the largest. It returns the chosen elements and whether they are proven best, or
+    None if time ran out. The weights of the `fixed` elements are the same to every answer, and are left out.
+    """
+    if len(fixed):
+        weights = weights.copy()
+        weights[fixed] = 0
+    found = find(weights)
+    while found is not None and found[1]:
+        # Nothing costs less than all negative weights together. So no better action goes against a weight that is
+        # larger than this answer's excess over that, and such a weight may be cut down without changing the best.
+        forgone = np.minimum(weights, 0)
+        largest = max(weights.max(), -forgone.min())
+        forgone[found[0]] = -np.maximum(weights[found[0]], 0)
+        excess = -float(forgone.sum())
+        if excess == 0 or largest <= _WIDEST_SPREAD * excess:
+            break
+        weights = np.clip(weights, -2 * excess, 2 * excess)
+        sharper = find(weights)
+        found = sharper if sharper is not None and sharper[1] else (found[0], False)
+    return found
+
+
+class FormulationSolver(Solver):
+    """Solves any problem from its formulation. A subclass says which MILP solver does the work."""
+
+    def __init__(self, problem: Problem, *, time_limit: float | None = None) -> None:
+        super().__init__(problem)
+        self.time_limit = math.inf if time_limit is None else as_positive(time_limit, "time_limit")
+        # Every call writes its costs and bounds into the one model.
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def _load(self, formulation: Formulation) -> Program: ...
+
+    @cached_property
+    def program(self) -> Program:
+        """The solver's model, built on first use."""
+        formulation = self.problem.formulation()
+        if not isinstance(formulation, Formulation) or formulation.dim != self.problem.dim:
+            raise UnsupportedError(
+                f"{self.problem.name}.formulation() must return a Formulation({self.problem.dim}), with one column for "
+                "each element. Append any others with add_columns."
+            )
+        return self._load(formulation)
+
+    def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
+        with self._lock:
+            return self._next(Search(self.program, self.time_limit), weights, include, exclude)
+
+    def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
+        """Solve `k` times, forbidding each answer by a no-good cut."""
+        ranked = [self.argmin(weights, NO_INDICES, exclude)]
+        with self._lock:
+            search = Search(self.program, self.time_limit)
+            while len(ranked) < k:
+                search.add([self._cut_off(ranked[-1].action)])
+                search.restart_clock()
+                try:
+                    found = self._next(search, weights, NO_INDICES, exclude)
+                except InfeasibleError:
+                    break
+                ranked.append(replace(found, optimal=found.optimal and ranked[-1].optimal))
+        # After a time-out, a later answer may be the better one.
+        return sorted(ranked, key=lambda each: (not each.optimal, 0 if each.optimal else each.cost))
+
+    def _cut_off(self, action: Indices) -> Cut:
+        if not self.problem.nested:
+            return Cut(action, upper=len(action) - 1)
+        elements = np.arange(self.problem.dim)
+        return no_good(elements, np.isin(elements, action).astype(np.float64))
+
+    def _next(self, search: Search, weights: Floats, include: Indices, exclude: Indices) -> Solution:
+        def find(costs: Floats) -> Found | None:
+            answer = search.find(costs, include, exclude)
+            if answer.values is not None:
+                return answer.values[: self.problem.dim].nonzero()[0], answer.proven
+            if answer.proven:
+                raise self.infeasible(include, exclude)
+            return None
+
+        found = sharpened(find, weights, np.concatenate([include, exclude]))
+        if found is None:
+            limit = "its own limit" if self.time_limit == math.inf else f"time_limit={self.time_limit:g}"
+            raise BackendError(
+                f"The solver stopped at {limit} before it found any action of {self.problem!r}. Allow it more time."
+            )
+        return self.solution(found[0], weights, optimal=found[1])
+
+
+class _ScipyEngine(Engine):
+    def __init__(self, columns: Columns) -> None:
+        self._integrality = columns.integer.astype(np.int64)
+        self._rows: list[Constraints] = []
+
+    def add(self, rows: Constraints) -> None:
+        self._rows.append(rows)
+
+    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Answer:
+        from scipy.optimize import Bounds, LinearConstraint, milp
+
+        result = milp(
+            scaled(costs, FLOAT_COST_BITS),
+            constraints=[LinearConstraint(rows.matrix, rows.lower, rows.upper) for rows in self._rows if len(rows)],
+            integrality=self._integrality,
+            bounds=Bounds(lower, upper),
+            options={"mip_rel_gap": 0, "time_limit": seconds},
+        )
+        if result.status > _SCIPY_INFEASIBLE:
+            raise BackendError(f"SciPy's MILP solver failed: {result.message}")
+        return Answer(result.x, proven=result.success or result.status == _SCIPY_INFEASIBLE)
+
+
+def _in_scipy(formulation: Formulation) -> Program:
+    return Program(formulation, _ScipyEngine, FLOAT_LARGEST_COEFFICIENT)
+
+
+class ScipyMilp(FormulationSolver):
+    """Solves any formulation with `scipy.optimize.milp`."""
+
+    def _load(self, formulation: Formulation) -> Program:
+        return _in_scipy(formulation)
 
 
 def satisfies(formulation: Formulation, elements: Indices) -> bool:
@@ -18,37 +165,17 @@ def satisfies(formulation: Formulation, elements: Indices) -> bool:
         return solve(formulation, np.zeros(formulation.dim), elements, others) is not None
     chosen = np.zeros(formulation.dim)
     chosen[elements] = 1
-    matrix = formulation.matrix
-    totals, slack = matrix @ chosen, _ROUNDING * (abs(matrix) @ chosen)
-    if (totals < formulation.lower - slack).any() or (totals > formulation.upper + slack).any():
+    if len(Constraints.of(formulation).broken(chosen)):
         return False
-    return formulation.cuts is None or not list(formulation.cuts(chosen))
+    return formulation.cuts is None or not list(formulation.cuts(chosen) or ())
 
 
 def solve(
     formulation: Formulation, weights: Floats, include: Indices = NO_INDICES, exclude: Indices = NO_INDICES
 ) -> Indices | None:
     """Return the elements of a least-weight solution, or None. The lazy cuts that it needed stay in the formulation."""
-    costs = np.zeros(formulation.width)
-    # Near ties are lost unless the costs are large beside the solver's absolute tolerances.
-    costs[: formulation.dim] = weights / (np.abs(weights).max() or 1) * 1e6
-    lower, upper = formulation.column_lower.copy(), formulation.column_upper.copy()
-    lower[include], upper[exclude] = 1, 0
-    while True:
-        result = milp(
-            costs,
-            constraints=LinearConstraint(formulation.matrix, formulation.lower, formulation.upper),
-            integrality=formulation.integer.astype(int),
-            bounds=Bounds(lower, upper),
-            options={"mip_rel_gap": 0},
-        )
-        if result.status == _INFEASIBLE:
-            return None
-        if not result.success or result.x is None:
-            raise BackendError(f"SciPy's MILP solver failed: {result.message}")
-        values = np.where(formulation.integer, np.round(result.x), result.x)
-        broken = list(formulation.cuts(values)) if formulation.cuts else []
-        if not broken:
-            return np.flatnonzero(values[: formulation.dim])
-        for cut in broken:
-            formulation.add_cut(cut)
+    search = Search(_in_scipy(formulation))
+    values = search.find(weights, include, exclude).values
+    for cut in search.lazy_cuts:
+        formulation.add_cut(cut)
+    return None if values is None else np.flatnonzero(values[: formulation.dim])

@@ -1,0 +1,45 @@
+"""Google OR-Tools: its graph and knapsack solvers where they fit, else CP-SAT."""
+
+from importlib.util import find_spec
+
+from cpmkit.backends._ranking import RankingSolver
+from cpmkit.core.backend import Backend, Solver
+from cpmkit.core.milp import has_formulation
+from cpmkit.core.problem import Problem
+from cpmkit.problems.knapsack import Knapsack
+from cpmkit.problems.matching import Matching
+from cpmkit.problems.paths import Paths
+from cpmkit.problems.ranking import Ranking
+
+
+class OrToolsBackend(Backend):
+    """Solves every problem that has a formulation, exactly."""
+
+    name = "ortools"
+
+    def supports(self, problem: Problem) -> bool:
+        """Return whether the problem has a formulation."""
+        return has_formulation(problem)
+
+    def build(self, problem: Problem, *, time_limit: float | None = None) -> Solver:  # type: ignore[override]
+        """Return a solver that searches for each action for at most `time_limit` seconds."""
+        from cpmkit.backends.ortools import special
+        from cpmkit.backends.ortools.general import GeneralSolver
+
+        # A subclass that states its own formulation may allow other actions than the special solvers know of.
+        stated = type(problem).formulation
+        if isinstance(problem, Ranking) and stated is Ranking.formulation:
+            return RankingSolver(problem, self.build(problem.matching, time_limit=time_limit))
+        if isinstance(problem, Matching) and stated is Matching.formulation:
+            return special.MatchingSolver(problem, time_limit=time_limit)
+        if isinstance(problem, Paths) and stated is Paths.formulation:
+            return special.PathSolver(problem, time_limit=time_limit)
+        if isinstance(problem, Knapsack) and stated is Knapsack.formulation and special.fits_a_table(problem):
+            return special.KnapsackSolver(problem, time_limit=time_limit)
+        solver = GeneralSolver(problem, time_limit=time_limit)
+        _ = solver.program
+        return solver
+
+    def unusable(self) -> str | None:
+        """Return why this backend cannot run here, or None."""
+        return None if find_spec("ortools") else "OR-Tools is not installed. Run: pip install ortools"

@@ -1,0 +1,97 @@
+"""A formulation as a PuLP model, under PuLP 3 and PuLP 4, whose interfaces differ."""
+
+import math
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pulp
+
+from cpmkit.backends.pulp.solvers import configured
+from cpmkit.core.arrays import Floats
+from cpmkit.core.constraints import Columns, Constraints
+from cpmkit.core.errors import BackendError, UnsupportedError
+from cpmkit.core.formulation import Formulation
+from cpmkit.core.milp import FLOAT_COST_BITS, FLOAT_LARGEST_COEFFICIENT, FormulationSolver
+from cpmkit.core.problem import Problem
+from cpmkit.core.search import Answer, Engine, Program, scaled
+
+_PULP_4 = hasattr(pulp, "LpSolveStatus")
+
+
+class PulpSolver(FormulationSolver):
+    """Solves any problem from its formulation."""
+
+    def __init__(self, problem: Problem, *, solver: Any, time_limit: float | None) -> None:
+        self._solver = configured(solver)
+        super().__init__(problem, time_limit=self._solver.timeLimit if time_limit is None else time_limit)
+
+    def _load(self, formulation: Formulation) -> Program:
+        if self._solver.name == "CPSAT" and not formulation.integer.all():
+            raise UnsupportedError(
+                f'PuLP\'s CPSAT would round the continuous columns of {self.problem!r}. Use solver="HiGHS".'
+            )
+        return Program(formulation, partial(_Model, self._solver), FLOAT_LARGEST_COEFFICIENT)
+
+
+def _expression(terms: Iterable[tuple[Any, float]]) -> Any:
+    # Unlike lpDot, this keeps terms of zero, whose variables would otherwise be left without a value.
+    return (pulp.LpAffineExpression.from_list if _PULP_4 else pulp.LpAffineExpression)(list(terms))
+
+
+class _Model(Engine):
+    def __init__(self, solver: Any, columns: Columns) -> None:
+        self._solver = solver
+        self._model = pulp.LpProblem("cpmkit", pulp.LpMinimize)
+        # PuLP 3 ignores the bounds of a "Binary" variable, and orders variables by name.
+        kinds = np.where(columns.integer, pulp.LpInteger, pulp.LpContinuous).tolist()
+        self._variables = [self._model.add_variable(f"x{index:08}", cat=kind) for index, kind in enumerate(kinds)]
+
+    def add(self, rows: Constraints) -> None:
+        for index, (lower, upper) in enumerate(zip(rows.lower.tolist(), rows.upper.tolist(), strict=True)):
+            columns, coefficients = rows.row(index)
+            total = _expression(zip([self._variables[each] for each in columns], coefficients.tolist(), strict=True))
+            if lower == upper:
+                self._model += total == lower
+                continue
+            if lower > -math.inf:
+                self._model += total >= lower
+            if upper < math.inf:
+                self._model += total <= upper
+
+    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Answer:
+        prices = scaled(costs, FLOAT_COST_BITS).tolist()
+        if not costs.any():
+            # PuLP meets an empty objective with a dummy variable that stays in the model. Any other will do here.
+            prices[0] = 1.0
+        self._model.setObjective(_expression(zip(self._variables, prices, strict=True)))
+        for variable, low, high in zip(self._variables, lower.tolist(), upper.tolist(), strict=True):
+            variable.lowBound, variable.upBound, variable.varValue = low, high, None
+        self._solver.timeLimit = seconds if math.isfinite(seconds) else None
+        start = time.monotonic()
+        try:
+            found, proven = self._run()
+        except pulp.PulpError as error:
+            raise BackendError(f"{self._solver.name} failed: {error}. Try another solver=.") from error
+        if not found:
+            if not proven and math.isinf(seconds):
+                raise BackendError(f"{self._solver.name} stopped without an answer. Try another solver=.")
+            # CBC calls a model infeasible when time runs out in its preprocessing.
+            return Answer(None, proven and time.monotonic() - start < seconds)
+        values = np.array([variable.varValue for variable in self._variables], dtype=np.float64)
+        # Some solvers never see a column that is in no row and costs nothing.
+        return Answer(np.where(np.isnan(values), lower, values), proven)
+
+    def _run(self) -> tuple[bool, bool]:
+        """Solve, and return whether there are values, and whether they are proven best or proven not to exist."""
+        outcome = self._model.solve(self._solver)
+        if _PULP_4:
+            statuses = pulp.LpSolveStatus
+            infeasible = outcome.status == statuses.Infeasible
+            return outcome.has_solution and not infeasible, infeasible or outcome.status == statuses.Optimal
+        # PuLP 3's status says "Optimal" after a time-out too, and it fills in values when there are none.
+        solution = self._model.sol_status
+        found = solution in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible)
+        return found, solution == pulp.LpSolutionOptimal or outcome == pulp.LpStatusInfeasible
