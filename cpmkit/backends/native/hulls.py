@@ -1,0 +1,74 @@
+"""Fast projection onto, and sampling from, the convex hull of top-k sets and of matchings."""
+
+import numpy as np
+
+from cpmkit.backends.native.hulls_kernels import ascend, round_dependently
+from cpmkit.core.abilities import Hull, Projection
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.errors import BackendError
+from cpmkit.core.problem import Problem
+from cpmkit.problems.matching import Matching
+from cpmkit.problems.top_k import TopK
+
+_TOLERANCE = 1e-9
+_WARM_STEPS, _COLD_STEPS = 60, 500
+_MOST_DRAWS = 100
+
+
+def hull_of(problem: Problem) -> Hull | None:
+    """Return the problem's fast hull, or None if it has none."""
+    if isinstance(problem, TopK):
+        # One left member, who takes k of the right ones.
+        rows, columns = np.zeros(problem.dim, dtype=np.int64), np.arange(problem.dim)
+        return BipartiteHull(rows, columns, np.array([problem.k]), np.ones(problem.dim), partial=False)
+    if isinstance(problem, Matching):
+        return BipartiteHull(
+            problem.rows, problem.columns, problem.demands, problem.capacities, partial=problem.partial
+        )
+    return None
+
+
+class BipartiteHull:
+    """Fractional edges of a bipartite graph whose sum at each node keeps to its quota. Every vertex is an action."""
+
+    def __init__(
+        self, rows: Indices, columns: Indices, demands: Indices, capacities: Indices | Floats, *, partial: bool
+    ) -> None:
+        self._ends = np.column_stack([rows, len(demands) + columns]).astype(np.int64)
+        self._quotas = np.concatenate([demands, capacities]).astype(np.float64)
+        self._exact = np.arange(len(self._quotas)) < (0 if partial else len(demands))
+        self._usable = (self._quotas[self._ends] > 0).all(axis=1)
+
+    def project(self, costs: Floats, potential: str, exclude: Indices, hint: list[Floats]) -> Projection:
+        """See `Hull.project`. The hint holds a price for each node."""
+        usable, hybrid = self._usable.copy(), potential == "hybrid"
+        usable[exclude] = False
+        largest = float(np.abs(costs).max())
+        # A cost plus two prices is only as precise as the largest of them.
+        tolerance = max(_TOLERANCE, 1e-14 * largest)
+        marginals, prices = np.empty(len(costs)), hint[0].copy() if hint else np.zeros(len(self._quotas))
+
+        def solved(scaled: Floats, within: float, steps: int) -> bool:
+            return ascend(
+                scaled, hybrid, usable, self._ends, self._quotas, self._exact, prices, marginals, within, steps
+            )
+
+        if not solved(costs, tolerance, _WARM_STEPS):
+            # Far from the answer the dual is nearly piecewise linear, so come at it through ever sharper costs.
+            prices[:] = 0
+            for halvings in range(int(np.log2(1 + largest)), 0, -1):
+                solved(costs / 2.0**halvings, 1e-2, _COLD_STEPS)
+                prices *= 2
+            if not solved(costs, tolerance, _COLD_STEPS):
+                raise BackendError('The native projection did not converge. Use backend="scipy", or FPL.')
+        return Projection(marginals, [prices])
+
+    def sample(self, point: Projection, rng: np.random.Generator) -> Indices:
+        """Round the marginals to an action. A draw that rounding error leaves off its quotas is made again."""
+        for _ in range(_MOST_DRAWS):
+            action = round_dependently(
+                point.marginals, self._ends, self._quotas, self._exact, rng.random(len(self._ends))
+            )
+            if action is not None:
+                return action
+        raise BackendError("These marginals are not in the hull of the actions. Pass a point that project returned.")
