@@ -51,6 +51,11 @@ from .experiments.simulation import simulate as simulate
 from .io.edges import read_edges as read_edges
 from .io.instance import Instance as Instance
 from .io.mps import read_mps as read_mps
+from .io.outcomes import read_outcome_table as read_outcome_table
+from .io.outcomes import read_samples as read_samples
+from .io.tables import Table as Table
+from .io.tables import read_table as read_table
+from .io.tables import write_table as write_table
 from .io.tntp import read_tntp as read_tntp
 from .learners._stochastic import Prediction as Prediction
 from .learners._stochastic import StochasticLearner as StochasticLearner
@@ -79,6 +84,7 @@ from .problems.paths import Paths as Paths
 from .problems.ranking import Ranking as Ranking
 from .problems.spanning_trees import SpanningTrees as SpanningTrees
 from .problems.top_k import TopK as TopK
+from .registry.catalogue import PluginInfo as PluginInfo
 from .registry.catalogue import list_plugins as list_plugins
 from .registry.catalogue import register_plugin as register_plugin
 from .registry.catalogue import unregister_plugin as unregister_plugin

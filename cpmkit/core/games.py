@@ -37,13 +37,15 @@ class Geometry:
     Attributes:
         optimal: The actions that are best on a region with volume, one for each distinct row of losses.
         borders: The neighbouring pairs among them.
+        scale: The largest regret of one round.
     """
 
     def __init__(self, loss: Floats, signals: Sequence[Floats]) -> None:
-        self._loss, self._signals = loss, signals
+        self._loss, self.signals = loss, signals
         # Adding a constant to a column, or scaling all losses, moves no cell.
         regrets = loss - loss.min(axis=0)
-        self._scaled = regrets / (regrets.max() or 1)
+        self.scale = float(regrets.max()) or 1.0
+        self._scaled = regrets / self.scale
         distinct = [
             action
             for action in range(len(loss))
@@ -86,13 +88,13 @@ class Geometry:
 
     def weights(self, first: int, second: int, observers: Sequence[int]) -> dict[int, Floats] | None:
         """Return the least weights on these observers' symbols that estimate the difference in loss, or None."""
-        stacked = np.vstack([self._signals[each] for each in observers])
+        stacked = np.vstack([self.signals[each] for each in observers])
         difference = self._loss[first] - self._loss[second]
         weights = np.linalg.lstsq(stacked.T, difference)[0]
         scale = np.abs(difference).max()
         if np.abs(weights @ stacked - difference).max() > _TOLERANCE * scale:
             return None
-        parts = np.split(weights, np.cumsum([len(self._signals[each]) for each in observers])[:-1])
+        parts = np.split(weights, np.cumsum([len(self.signals[each]) for each in observers])[:-1])
         return dict(zip(observers, parts, strict=True))
 
     def _tied_with(self, action: int, tied: int | None) -> list[int]:

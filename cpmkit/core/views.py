@@ -126,3 +126,12 @@ class Rows(View):
 
 
 NOTHING = Singles(NO_INDICES)
+
+
+def stack(views: list[View]) -> Rows:
+    """Return the rows of all these views, one after another."""
+    parts = [view.compressed() for view in views]
+    coefficients = np.concatenate([np.empty(0), *(part[0] for part in parts)])
+    elements = np.concatenate([np.empty(0, dtype=np.int64), *(part[1] for part in parts)])
+    lengths = np.concatenate([np.zeros(1, dtype=np.int64), *(np.diff(part[2]) for part in parts)])
+    return Rows(coefficients, elements, np.cumsum(lengths))

@@ -149,6 +149,8 @@ class _Unseen:
         return None if self._example is None else self._example[1]
 
     def refuse_if_any(self, cure: str) -> None:
+        # An example from before the span last grew may name outcomes that are seen by now.
+        self._example = None
         if (example := self.example()) is not None:
             raise UnobservableError(f"{self._search.oracle.feedback!r} cannot {example}. {cure}")
 

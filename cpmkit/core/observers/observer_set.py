@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Mask
-from cpmkit.core.views import Rows, Singles, View
+from cpmkit.core.views import Singles, View, stack
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -66,7 +66,7 @@ def assemble(observers: list[Observer], widths: Floats) -> ObserverSet:
     """Invert the stacked feedback. `widths` has the length of each outcome's range."""
     from scipy.sparse import csr_array
 
-    stacked = _stack([each.view for each in observers])
+    stacked = stack([each.view for each in observers])
     seen, counts = np.unique(stacked.elements, return_counts=True)
     if all(isinstance(each.view, Singles) for each in observers):
         shares = 1 / counts[np.searchsorted(seen, stacked.elements)]
@@ -76,14 +76,6 @@ def assemble(observers: list[Observer], widths: Floats) -> ObserverSet:
         owners = np.repeat(np.arange(len(observers)), [each.view.size for each in observers])
         inverse, rank, beta = _invert_by_blocks(stacked.matrix(len(widths)), owners, widths)
     return ObserverSet(tuple(observers), rank, beta, stacked, inverse, rank == len(seen))
-
-
-def _stack(views: list[View]) -> Rows:
-    parts = [view.compressed() for view in views]
-    coefficients = np.concatenate([np.empty(0), *(part[0] for part in parts)])
-    elements = np.concatenate([np.empty(0, dtype=np.int64), *(part[1] for part in parts)])
-    lengths = np.concatenate([np.zeros(1, dtype=np.int64), *(np.diff(part[2]) for part in parts)])
-    return Rows(coefficients, elements, np.cumsum(lengths))
 
 
 def _invert_by_blocks(

@@ -1,0 +1,52 @@
+"""Writing a file so that a crash leaves either the old one or the new one."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from cpmkit.core.errors import CpmkitError, InputError
+
+Location: TypeAlias = str | os.PathLike[str]
+
+
+class StorageError(CpmkitError, OSError):
+    """A file could not be read or written. What it held before is unchanged."""
+
+
+def as_path(path: object) -> Path:
+    """Refuse what is not the name of a file."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a file name, not a {type(path).__name__}. Check the order of the arguments.")
+    return Path(path)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, which then takes the place of `path` in one step."""
+    target = path.resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        draft.touch()
+        if target.is_file():
+            shutil.copymode(target, draft)
+        yield draft
+        _flush(draft, os.O_RDWR)
+        draft.replace(target)
+        if os.name == "posix":
+            _flush(target.parent, os.O_RDONLY)
+    except OSError as error:
+        raise StorageError(f"{path} could not be written ({error.strerror or error}), and is unchanged.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _flush(path: Path, access: int) -> None:
+    descriptor = os.open(path, access)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

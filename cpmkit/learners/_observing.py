@@ -1,0 +1,167 @@
+"""The base of the learners that alternate between a pass over the observer set and playing the best known action."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_option
+from cpmkit.core.decision import Choice, Decision, Stretch
+from cpmkit.core.errors import InfeasibleError
+from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.observers import Observer
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.views import View
+from cpmkit.learners._paper_rule import NEVER
+from cpmkit.learners._stochastic import StochasticLearner
+from cpmkit.learners._tally import Tally
+
+
+class ObservingLearner(StochasticLearner):
+    """Explores by playing each observer once, and asks for no feedback in between. A subclass says when to explore.
+
+    The paper tunings average the observers' values and play each observer's own action. The defaults use the belief,
+    and fill what a probe leaves free with the best known elements, which costs no information.
+
+    An observer that `exclude` rules out is replaced by the nearest action that still shows something, or else left out
+    of this pass.
+
+    Attributes:
+        passes: How many passes over the observers have begun.
+    """
+
+    saved = ("passes", "_cursor", "_pass_ended", "_pass_cost", "_fill_means", "_fill_payoff", "_tally")
+
+    def __init__(self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str) -> None:
+        super().__init__(oracle, seed=seed, horizon=horizon)
+        self.tuning = as_option(tuning, "tuning", ("default", "paper"))
+        self._observers = oracle.observer_set()
+        self._tally = Tally(self._observers.stacked)
+        self._fills = self.tuning == "default" and oracle.linear and oracle.guarantee.include
+        self._fills &= isinstance(oracle.feedback, Aggregate) and not oracle.wants_nonnegative
+        self.passes = self._cursor = self._pass_ended = 0
+        self._pass_cost = self._fill_payoff = 0.0
+        self._fill_means = (self.low + self.high) / 2
+        # What follows from the data so far. It is dropped when they change, and never saved.
+        self._derived: dict[Any, Any] = {}
+
+    @abstractmethod
+    def _next_pass(self, unplayable: Indices) -> int:
+        """Return after how many rounds the next pass is due, on the present data. One has been made.
+
+        `unplayable` lists the elements that have never been seen and are excluded now: no pass would help with them.
+        """
+
+    def observe(self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None) -> None:
+        """Learn from past logs, as `StochasticLearner.observe`. A paper tuning keeps them for `estimate` only."""
+        super().observe(probes, values, ages=ages)
+        self._derived.clear()
+
+    def _choose(self, exclude: Indices) -> Choice:
+        choice = self._explore(self._cursor, exclude) if self._cursor else None
+        if choice is None and self.rounds >= self._due(exclude):
+            self._fill_means = self._means()
+            self._fill_payoff = self.oracle.problem.value(self._believed_best(exclude), self._fill_means)
+            choice = self._explore(0, exclude)
+        return choice or Choice(self._believed_best(exclude), silent=True)
+
+    def _stretch(self, most: int) -> Stretch | None:
+        if self._cursor or (left := self._due(NO_INDICES) - self.rounds) <= 0:
+            return None
+        return Stretch(self._believed_best(NO_INDICES), min(most, left))
+
+    def _opened(self, decision: Decision) -> None:
+        if decision.memo is None:
+            self._cursor = 0
+            return
+        position, begins, cost = decision.memo
+        self.passes += begins
+        self._pass_cost = cost if begins else self._pass_cost + cost
+        self._cursor, self._pass_ended = (position + 1) % len(self._observers.observers), decision.id
+        self._derived.clear()
+
+    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
+        super()._learn(decision, seen, values)
+        if self.tuning == "paper":
+            self._tally.add(seen, values)
+        self._derived.clear()
+
+    def _believed_best(self, exclude: Indices) -> Indices:
+        if len(exclude):
+            return self.oracle.best(self._means(), exclude=exclude)[0].action
+        if "best" not in self._derived:
+            self._derived["best"] = self.oracle.best(self._means())[0].action
+        best: Indices = self._derived["best"]
+        return best
+
+    def _inherit(self, previous: Self, source: Indices) -> None:
+        super()._inherit(previous, source)
+        self._tally.inherit(previous._tally, source if self.oracle.payoffs is None else np.arange(len(self.low)))
+        # A newcomer has had no pass, so the schedule starts again.
+        if source.min() >= 0:
+            self.passes, self._pass_ended, self._pass_cost = previous.passes, previous._pass_ended, previous._pass_cost
+
+    def _due(self, exclude: Indices) -> int:
+        if not self._observers.observers:
+            return NEVER
+        if not self.passes:
+            return 0
+        unplayable = exclude[self.belief.exposure[exclude] == 0] if self.oracle.payoffs is None else NO_INDICES
+        key = unplayable.tobytes()
+        if self._derived.get("due", (None,))[0] != key:
+            self._derived["due"] = key, self._next_pass(unplayable)
+        return int(self._derived["due"][1])
+
+    def _means(self) -> Floats:
+        """Return the estimated mean outcomes, fit for the oracle, with ties broken by the seed."""
+        if "means" not in self._derived:
+            estimate = self._average() if self.tuning == "paper" else self.belief.mean()
+            self._derived["means"] = self._solvable(self._untied(estimate))
+        means: Floats = self._derived["means"]
+        return means
+
+    def _average(self) -> Floats:
+        average = self._tally.estimate(self._observers, self.low, self.high, nonnegative=self._nonnegative)
+        # Where only sums are identified, clipping their parts would change the sums.
+        return np.clip(average, self.low, self.high) if self._strict and self._observers.identifies_all else average
+
+    def _explore(self, start: int, exclude: Indices) -> Choice | None:
+        for position in range(start, len(self._observers.observers)):
+            observer = self._observers.observers[position]
+            action = self._action_for(observer, exclude)
+            if action is not None:
+                cost = self.sign * (self.oracle.problem.value(action, self._fill_means) - self._fill_payoff)
+                return Choice(action, observer.probe, memo=(position, start == 0, max(cost, 0.0)))
+        return None
+
+    def _action_for(self, observer: Observer, exclude: Indices) -> Indices | None:
+        oracle, probe = self.oracle, observer.probe
+        if probe is not None and len(exclude) and np.isin(probe, exclude).any():
+            return None
+        if self._fills and probe is not None:
+            try:
+                return oracle.argmin(self.sign * self._fill_means, include=probe, exclude=exclude).action
+            except InfeasibleError:
+                return None
+        if isinstance(oracle.feedback, FullInformation) and self.tuning == "default":
+            return self._believed_best(exclude)
+        if not len(exclude) or not np.isin(observer.action, exclude).any():
+            return observer.action
+        if not isinstance(oracle.feedback, Aggregate | SemiBandit | FullInformation | FullBandit):
+            return None
+        wanted = observer.action if probe is None else probe
+        nearest = self._nearest(wanted, exclude)
+        return nearest if probe is None or np.isin(probe, nearest).all() else None
+
+    def _nearest(self, wanted: Indices, exclude: Indices) -> Indices:
+        """Return an available action that holds as many of these elements as it can."""
+        oracle = self.oracle
+        if not oracle.linear:
+            means = self.high.copy() if self.sign > 0 else self.low.copy()
+            means[wanted] = (self.low if self.sign > 0 else self.high)[wanted]
+            return oracle.best(means, exclude=exclude)[0].action
+        weights = np.ones(oracle.dim)
+        weights[wanted] = 0 if oracle.wants_nonnegative else -oracle.max_size
+        return oracle.minimiser(weights, exclude)

@@ -1,0 +1,130 @@
+"""The regret bounds that the two founding papers prove for `tuning="paper"`, in the user's units."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cpmkit.core.arrays import Floats, as_count, as_floats, as_positive
+from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.feedback import FullInformation, SemiBandit
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.learners._paper_rule import PaperRule, first_round
+
+
+def gcb_bound(oracle: OracleSpec, horizon: int, *, max_regret: float | None = None) -> float:
+    """Return Theorem 4.1 of Lin et al.: GCB's expected regret for any distribution of outcomes.
+
+    The second term's factor is 6, where the paper prints 8/3 from a mis-summed series.
+
+    Args:
+        oracle: An exact oracle with outcomes.
+        horizon: The number of rounds.
+        max_regret: The most that one round can lose against the best action. A nonlinear payoff must give it.
+    """
+    rounds, rule = as_count(horizon, "horizon"), PaperRule(_exact(oracle))
+    worst = _max_regret(oracle) if max_regret is None else as_positive(max_regret, "max_regret")
+    observers = oracle.observer_set()
+    size = len(observers.observers)
+    growing = worst * size * rule.frequency(rounds) + 6 * oracle.lipschitz * observers.beta
+    return float(growing * rounds ** (2 / 3) + worst * (size + 4 * math.exp(2 - 4 * oracle.log_count)))
+
+
+def gcb_gap_bound(oracle: OracleSpec, horizon: int, means: ArrayLike, *, max_regret: float | None = None) -> float:
+    """Return Theorem 4.2 of Lin et al.: GCB's expected regret for these mean outcomes, which need one best action.
+
+    `max_regret` is the worst action's gap to the best. A nonlinear payoff must give it.
+    """
+    rounds, rule = as_count(horizon, "horizon"), PaperRule(_exact(oracle))
+    truth = as_floats(means, "means", shape=(oracle.outcome_dim,))
+    ranked = oracle.best(truth, k=2)
+    if len(ranked) == 1:
+        return 0.0
+    best, gap = ranked[0].cost, abs(ranked[0].cost - ranked[1].cost)
+    if gap <= 1e-12 * abs(best):
+        raise InputError("Two actions are best for these means, and the theorem needs a single one. Use gcb_bound.")
+    if max_regret is not None:
+        worst = as_positive(max_regret, "max_regret")
+    elif oracle.linear and not oracle.wants_nonnegative:
+        worst = abs(best + oracle.best(-truth)[0].cost)
+    else:
+        worst = _max_regret(oracle)
+    observers = oracle.observer_set()
+    exploring = sum(abs(best - oracle.value(each.action, truth)) for each in observers.observers)
+    ratio, rare = oracle.lipschitz * observers.beta / gap, math.exp(2 - 4 * oracle.log_count)
+    explorations = 96 * ratio**2 * rule.frequency(rounds) + 4 * rare * math.log(rounds) + 1
+    return float(exploring * explorations + worst * (3 * rare + 941 * ratio**3))
+
+
+def gcb_first_exploitation(oracle: OracleSpec, *, gap: float | None = None) -> int:
+    """Return the round before which `GCB(oracle, tuning="paper")` cannot exploit.
+
+    Args:
+        oracle: An oracle with outcomes.
+        gap: By how much the best action seems to beat the second. By default, the most that the ranges allow.
+    """
+    widths, rule = _widths(oracle), PaperRule(oracle)
+    size = len(oracle.observer_set().observers)
+    if gap is not None:
+        gap = as_positive(gap, "gap")
+    elif oracle.problem.max_gap is not None and _is_unit_like(oracle):
+        gap = oracle.problem.max_gap * float(widths.max())
+    else:
+        gap = _max_regret(oracle)
+    if not size:
+        return 1
+    return size * first_round(lambda passes: rule.exploits(passes * size, passes, gap), 1) + 1
+
+
+def fpl_bound(oracle: OracleSpec, horizon: int) -> float:
+    """Return the bound of Neu and Bartók on FPL's expected regret against any sequence of outcomes.
+
+    With D = ln(d/m) + 1 it is 2m√(mTD) under full information and 3m√(2dTD) under semi-bandit feedback, times the
+    range that FPL scales to 1.
+    """
+    rounds = as_count(horizon, "horizon")
+    low, high = _ranges(_exact(oracle))
+    if not oracle.linear or not isinstance(oracle.feedback, FullInformation | SemiBandit):
+        raise IncompatibleError("FPL's theorems need a linear payoff, and FullInformation or SemiBandit feedback.")
+    dim, size = oracle.dim, oracle.max_size
+    entropy, unit = math.log(dim / size) + 1, float((high - low).max())
+    if isinstance(oracle.feedback, FullInformation):
+        return unit * 2 * size * math.sqrt(size * rounds * entropy)
+    return unit * 3 * size * math.sqrt(2 * dim * rounds * entropy)
+
+
+def _exact(oracle: OracleSpec) -> OracleSpec:
+    _ranges(oracle)
+    if not oracle.guarantee.exact:
+        raise IncompatibleError(f"The theorems need an exact oracle, and {oracle.backend!r} is approximate.")
+    return oracle
+
+
+def _ranges(oracle: OracleSpec) -> tuple[Floats, Floats]:
+    if not isinstance(oracle, OracleSpec) or oracle.outcomes is None:
+        raise IncompatibleError("A bound needs an oracle with outcomes: make_oracle(problem, outcomes=Rewards(0, 1)).")
+    return oracle.outcomes.bounds(oracle.outcome_dim)
+
+
+def _widths(oracle: OracleSpec) -> Floats:
+    low, high = _ranges(oracle)
+    return high - low
+
+
+def _is_unit_like(oracle: OracleSpec) -> bool:
+    """Whether the outcomes are those between 0 and 1, up to a change of units that moves no gap."""
+    low, high = _ranges(oracle)
+    shift_is_harmless = oracle.min_size == oracle.max_size or not low.any()
+    return bool(oracle.payoffs is None and np.ptp(low) == np.ptp(high) == 0 and shift_is_harmless)
+
+
+def _max_regret(oracle: OracleSpec) -> float:
+    """Bound the difference in payoff between two actions under the same outcomes."""
+    if not oracle.linear:
+        raise InputError("The payoff is nonlinear, so give the largest difference between two actions' payoffs.")
+    if oracle.payoffs is not None:
+        return float(np.ptp(oracle.payoffs, axis=0).max())
+    low, high = _ranges(oracle)
+    sizes = slice(oracle.min_size, oracle.max_size + 1)
+    most, least = (np.append(0, np.cumsum(each))[sizes] for each in (np.sort(high)[::-1], np.sort(low)))
+    return float(most.max() - least.min())

@@ -1,0 +1,131 @@
+"""Confidence Bound Partial monitoring, for finite games."""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_option
+from cpmkit.core.decision import Decision
+from cpmkit.core.errors import IncompatibleError
+from cpmkit.core.games import Geometry
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.views import View
+from cpmkit.learners._stochastic import StochasticLearner
+
+_ALPHA = {"paper": 1.01, "default": 0.1}
+_MOST_REMEMBERED = 4096
+
+
+class CBP(StochasticLearner):
+    """Rule out actions once a neighbour is surely better, and among the rest play the least known.
+
+    For a `FiniteGame`. Regret grows like √T on easy games and T^(2/3) on hard ones, up to logarithms.
+    Bartók, Zolghadr and Szepesvári, ICML 2012.
+
+    Args:
+        oracle: From `make_oracle(FiniteGame(...))`.
+        seed: Makes the run repeatable.
+        horizon: Not needed.
+        tuning: `"paper"` has α = 1.01 in its confidence widths. The default's are narrower, and backed by measurement.
+
+    Example:
+        >>> import cpmkit as ck
+        >>> learner = CBP(ck.make_oracle(ck.FiniteGame([[1, 0], [0, 1]], [["a", "a"], ["a", "b"]])), seed=0)
+        >>> run = ck.simulate(learner, ck.Categorical([0.2, 0.8]), 500, seed=0)
+        >>> learner.recommend()
+        [0]
+    """
+
+    saved = ("_symbols", "_waiting")
+
+    def __init__(
+        self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, tuning: str = "default"
+    ) -> None:
+        super().__init__(oracle, seed=seed, horizon=horizon)
+        self.tuning = as_option(tuning, "tuning", tuple(_ALPHA))
+        geometry = getattr(oracle.problem, "geometry", None)
+        if not isinstance(geometry, Geometry):
+            raise IncompatibleError(f"CBP plays a FiniteGame, not {oracle.problem!r}. Use Thompson or GCB.")
+        oracle.observer_set()  # Refuses a hopeless game.
+        self._geometry = geometry
+        sizes = [len(each) for each in geometry.signals]
+        self._starts = np.cumsum([0, *sizes])
+        self._owner = np.repeat(np.arange(oracle.dim), sizes)
+        self._weights = np.zeros((len(geometry.borders), len(self._owner)))
+        for row, border in zip(self._weights, geometry.borders, strict=True):
+            for action, weights in (border.weights or {}).items():
+                row[self._starts[action] : self._starts[action + 1]] = weights
+        self._norms = np.maximum.reduceat(np.abs(self._weights), self._starts[:-1], axis=1)
+        self._norms[self._norms < 1e-9 * self._norms.max(initial=0)] = 0
+        self._need = self._norms.max(axis=0, initial=0)
+        self._symbols, self._waiting = np.zeros(len(self._owner)), np.zeros(oracle.dim)
+        self._survivors: dict[bytes, tuple[Mask, Mask]] = {}
+
+    def _choose(self, exclude: Indices) -> Indices:
+        told = np.add.reduceat(self._symbols, self._starts[:-1])
+        asked, rounds = told + self._waiting, self.rounds + 1
+        plausible, observers = self._still_plausible(self._confident_signs(told, rounds))
+        # Weights are in the user's units of loss, and the rule for rare observers is not.
+        share = self._need / self._geometry.scale
+        rare = asked <= np.cbrt(share**2 * _ALPHA[self.tuning] * rounds**2 * math.log(rounds))
+        allowed = plausible | (observers & rare) | ((asked == 0) & (self._need > 0))
+        allowed[exclude] = False
+        if not allowed.any():
+            return self._believed_best(exclude)
+        priority = np.where(allowed, self._need**2 / np.maximum(asked, 1e-9), -1)
+        tied = np.flatnonzero(priority >= priority.max() - 1e-9 * abs(priority.max()))
+        return tied[[self.rng.integers(len(tied)) if len(tied) > 1 else 0]]
+
+    def _confident_signs(self, told: Floats, rounds: int) -> Floats:
+        """For each border: 1 if its first action surely loses more, -1 if its second does, else 0."""
+        counts = np.maximum(told, 1e-30)
+        differences = self._weights @ (self._symbols / counts[self._owner])
+        widths = self._norms @ np.sqrt(_ALPHA[self.tuning] * math.log(max(rounds, 2)) / counts)
+        return np.where(np.abs(differences) >= widths, np.sign(differences), 0)
+
+    def _still_plausible(self, signs: Floats) -> tuple[Mask, Mask]:
+        """Return the actions that may yet be best, with their neighbourhoods; and the observers of their borders."""
+        key = signs.astype(np.int8).tobytes()
+        if key not in self._survivors:
+            if len(self._survivors) >= _MOST_REMEMBERED:
+                self._survivors.clear()
+            self._survivors[key] = self._cut(signs)
+        return self._survivors[key]
+
+    def _cut(self, signs: Floats) -> tuple[Mask, Mask]:
+        geometry = self._geometry
+        pairs = [
+            (border.first, border.second)[:: -int(sign)]
+            for border, sign in zip(geometry.borders, signs, strict=True)
+            if sign
+        ]
+        plausible, observers = np.zeros((2, self.oracle.dim), dtype=bool)
+        plausible[[each for each in geometry.optimal if geometry.is_possible(each, beats=pairs)]] = True
+        if not plausible.any():
+            # The signs contradict each other, so one of them is wrong and none can be relied on.
+            return self._cut(np.zeros_like(signs))
+        for border, sign, norms in zip(geometry.borders, signs, self._norms, strict=True):
+            if not sign and geometry.is_possible(border.first, border.second, pairs):
+                plausible[list(border.neighbourhood)] = True
+                observers |= norms > 0
+        return plausible, observers
+
+    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
+        super()._learn(decision, seen, values)
+        start, end = self._starts[decision.action[0] : decision.action[0] + 2]
+        # An observation with a missing value may not show which symbol came.
+        if seen.size == end - start:
+            self._symbols[start:end] += values
+
+    def _opened(self, decision: Decision) -> None:
+        self._waiting[decision.action] += 1
+
+    def _closed(self, decision: Decision) -> None:
+        self._waiting[decision.action] -= 1
+
+    def _inherit(self, previous: Self, source: Indices) -> None:
+        super()._inherit(previous, source)
+        for action, old in enumerate(source.tolist()):
+            if old >= 0 and np.array_equal(self._geometry.signals[action], previous._geometry.signals[old]):
+                self._symbols[self._owner == action] = previous._symbols[previous._owner == old]
