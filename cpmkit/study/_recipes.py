@@ -14,12 +14,16 @@ from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.registry.catalogue import learner_class, problem_class
 from cpmkit.registry.oracles import make_oracle
-from cpmkit.study._packing import UnstorableError, damaged, pack
+from cpmkit.study._packing import UnstorableError, damaged, pack, unpack
 
 _FEEDBACKS: dict[str, type[Feedback]] = {
     kind.__name__: kind for kind in (FullInformation, SemiBandit, FullBandit, Aggregate)
 }
 _OUTCOMES: dict[str, type[Outcomes]] = {kind.__name__: kind for kind in (Rewards, Losses)}
+
+
+class OracleNeededError(InputError):
+    """Part of an oracle could not be stored, so the user must supply it."""
 
 
 def oracle_recipe(oracle: OracleSpec) -> State:
@@ -46,9 +50,18 @@ def oracle_recipe(oracle: OracleSpec) -> State:
     }
 
 
-def build_oracle(recipe: State, source: object) -> OracleSpec:
-    """Build the oracle that `oracle_recipe` described."""
-    problem = build_problem(recipe, source)
+def can_build(recipe: State) -> bool:
+    """Return whether the description is enough to build the oracle again."""
+    try:
+        problem_class(recipe["problem"]["name"])
+    except InputError:
+        return False
+    return all(part is None or part["state"] is not None for part in recipe.values())
+
+
+def build_oracle(recipe: State, source: object, problem: Problem | None = None) -> OracleSpec:
+    """Build the oracle that `oracle_recipe` described, around its problem if that is built already."""
+    problem = build_problem(recipe, source) if problem is None else problem
     feedback = recipe["feedback"] and _state_of(recipe, "feedback", source)
     return make_oracle(
         problem,
@@ -113,6 +126,12 @@ def build_learner(recipe: State, oracle: OracleSpec, source: object) -> Learner:
     return kind.from_state(recipe["state"], oracle)
 
 
+def copy_learner(learner: Learner, source: object) -> Learner:
+    """Copy a learner through its stored form, which proves that it can be read back."""
+    recipe = unpack(pack_learner(learner_recipe(learner), learner), source)
+    return build_learner(recipe, learner.oracle, source)
+
+
 def check_learner(learner: object) -> Learner:
     """Refuse what would not come back as the same class of learner."""
     if not isinstance(learner, Learner):
@@ -158,7 +177,7 @@ def _needed_by(source: object) -> Iterator[None]:
 def _state_of(recipe: State, part: str, source: object) -> State:
     state: State | None = recipe[part]["state"]
     if state is None:
-        raise InputError(
+        raise OracleNeededError(
             f"{source} could not store its {part} ({recipe[part]['name']}), which holds a function or another "
             "live object. Build the same oracle with make_oracle, and pass it as oracle=."
         )

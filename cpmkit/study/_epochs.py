@@ -1,0 +1,113 @@
+"""The problems that a study has had. An epoch is the time between two migrations."""
+
+import time
+import uuid
+from collections import OrderedDict
+from collections.abc import Iterable
+from functools import cached_property
+
+from cpmkit.core.errors import InputError
+from cpmkit.core.labels import Labels
+from cpmkit.core.oracle import BackendOracle, OracleSpec
+from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.problem import Problem
+from cpmkit.core.state import State
+from cpmkit.study import _recipes as recipes
+from cpmkit.study._database import Database
+from cpmkit.study._packing import pack, unpack
+
+_MOST_CACHED = 8
+
+
+class Epoch:
+    """One problem with its oracle and its learner's options. The solver is built only if it is needed."""
+
+    def __init__(self, recipe: State, options: State, donor: int, given: list[OracleSpec], source: object) -> None:
+        self.recipe, self.options, self.donor = recipe, options, donor
+        self._given, self._source = given, source
+
+    @cached_property
+    def _given_oracle(self) -> OracleSpec | None:
+        return next((each for each in reversed(self._given) if recipes.difference(self.recipe, each) is None), None)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The problem."""
+        if self._given_oracle is not None:
+            return self._given_oracle.problem
+        with recipes.rebuilding(self._source):
+            return recipes.build_problem(self.recipe, self._source)
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        """The outcomes."""
+        return recipes.build_outcomes(self.recipe)
+
+    @cached_property
+    def outcome_labels(self) -> Labels:
+        """The labels of what probes sum."""
+        return self.problem.labels if self.problem.payoffs is None else Labels(self.problem.outcome_dim)
+
+    @cached_property
+    def oracle(self) -> OracleSpec:
+        """The oracle."""
+        if self._given_oracle is not None:
+            return self._given_oracle
+        recipe = self.recipe
+        if self._given and recipe["backend"]["state"] is None and isinstance(latest := self._given[-1], BackendOracle):
+            # A solver object serves one version of the problem as well as another.
+            recipe = recipe | {"backend": {"name": latest.backend, "state": latest.options}}
+        try:
+            with recipes.rebuilding(self._source):
+                return recipes.build_oracle(recipe, self._source, self.problem)
+        except recipes.OracleNeededError:
+            if not self._given:
+                raise
+            raise InputError(
+                f"{self._source} needs its oracle for {self.problem!r}, which it could not store. Open it with the "
+                "present oracle as oracle=, and those from before its migrations as earlier=[...]."
+            ) from None
+
+
+class Epochs:
+    """Reads and writes epochs. `given` holds the oracles that the user built, which stand in for stored ones."""
+
+    def __init__(self, database: Database, given: Iterable[OracleSpec]) -> None:
+        self._database = database
+        self.given = list(given)
+        # By token, because a migration that is rolled back frees its number for another.
+        self._cached: OrderedDict[str, Epoch] = OrderedDict()
+
+    @property
+    def last(self) -> int:
+        """The present epoch's number."""
+        return int(self._database.one("SELECT max(epoch) FROM epochs")[0])
+
+    def __getitem__(self, number: int) -> Epoch:
+        database = self._database
+        (token,) = database.one("SELECT token FROM epochs WHERE epoch = ?", number)
+        if token not in self._cached:
+            donor, *blobs = database.one("SELECT donor, oracle, options FROM epochs WHERE epoch = ?", number)
+            recipe, options = (unpack(blob, database.path) for blob in blobs)
+            self._cached[token] = Epoch(recipe, options, donor, self.given, database.path)
+            if len(self._cached) > _MOST_CACHED:
+                self._cached.popitem(last=False)
+        self._cached.move_to_end(token)
+        return self._cached[token]
+
+    def add(self, number: int, oracle: OracleSpec, options: State, *, donor: int) -> None:
+        """Begin an epoch."""
+        recipe, token = recipes.oracle_recipe(oracle), uuid.uuid4().hex
+        self._database.run(
+            "INSERT INTO epochs VALUES (?, ?, ?, ?, ?, ?)",
+            number,
+            token,
+            time.time(),
+            donor,
+            pack(recipe),
+            pack(options),
+        )
+        if not recipes.can_build(recipe):
+            self.given.append(oracle)
+        epoch = self[number]
+        epoch.oracle, epoch.problem = oracle, oracle.problem

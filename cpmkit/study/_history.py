@@ -1,0 +1,112 @@
+"""A study's past as tables."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cpmkit.core.decision import Decision
+from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.problem import Problem
+from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger, as_observation, rows_of
+from cpmkit.study._migration import accepted_outcomes
+from cpmkit.study._packing import unpack
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STATUS: dict[Any, str] = {None: "pending", TELL: "told", EXPIRE: "expired"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """What a study holds of one decision.
+
+    Attributes:
+        decision: The decision.
+        key: The key under which it was asked for, or None.
+        status: `"pending"`, `"told"` or `"expired"`.
+        asked_at: When it was made.
+        values: What it was told, or None.
+        problem: The problem that it was made for, whose elements its `action` counts.
+        outcomes: The ranges that its values must keep to.
+    """
+
+    decision: Decision
+    key: str | None
+    status: str
+    asked_at: datetime
+    values: list[float | None] | None
+    problem: Problem
+    outcomes: Outcomes
+
+
+def record(ledger: Ledger, entry: Entry) -> Record:
+    """Gather one decision's record."""
+    key, asked_at = ledger.database.one("SELECT key, at FROM decisions WHERE id = ?", entry.decision.id)
+    end = None if entry.closed is None else ledger.event(entry.closed)
+    return Record(
+        decision=entry.decision,
+        key=key,
+        status=_STATUS[end and end.kind],
+        asked_at=datetime.fromtimestamp(asked_at, UTC),
+        values=as_observation(end.payload) if end and end.kind == TELL else None,
+        problem=ledger.epochs[entry.epoch].problem,
+        outcomes=accepted_outcomes(ledger.epochs, entry.epoch),
+    )
+
+
+def decisions(ledger: Ledger, after: int) -> pd.DataFrame:
+    """Return one row for each decision with an id above `after`."""
+    database = ledger.database
+    replaced = defaultdict(list)
+    for step, payload in database.run("SELECT step, payload FROM replaced ORDER BY rowid"):
+        if isinstance(values := unpack(payload, database.path), np.ndarray):
+            replaced[step].append(as_observation(values))
+    rows = []
+    for number, key, asked_at, step, kind, told_at, payload in database.run(
+        "SELECT id, decisions.key, decisions.at, step, kind, events.at, payload"
+        " FROM decisions LEFT JOIN events ON step = closed WHERE id > ? ORDER BY id",
+        max(after, 0),
+    ):
+        decision, told = ledger.decision(number), kind == TELL
+        values = as_observation(unpack(payload, database.path)) if told else None
+        times = asked_at, told_at if told else None
+        rows.append((number, key, _STATUS[kind], *times, decision.items, decision.probes, values, replaced[step][:]))
+    columns = ["id", "key", "status", "asked_at", "told_at", "items", "probes", "values", "replaced"]
+    return _frame(rows, columns, ["asked_at", "told_at"]).astype({"id": "int64"})
+
+
+def observations(ledger: Ledger) -> pd.DataFrame:
+    """Return one row per value."""
+    frame = _frame(list(_values(ledger)), ["decision", "key", "at", "probe", "value"], ["at"])
+    return frame.astype({"decision": "Int64", "value": "float64"})
+
+
+def _values(ledger: Ledger) -> Iterator[tuple[Any, ...]]:
+    for step, key, at in ledger.database.run(
+        "SELECT step, coalesce(events.key, decisions.key), events.at"
+        " FROM events LEFT JOIN decisions ON id = decision WHERE kind IN (?, ?) ORDER BY step",
+        TELL,
+        OBSERVE,
+    ):
+        event = ledger.event(step)
+        labels = ledger.epochs[event.epoch].outcome_labels
+        view, values = rows_of(event, ledger)
+        for (elements, _), value in zip(view.rows(), as_observation(values), strict=True):
+            if value is not None:
+                yield event.decision, key, at, labels.take(elements), value
+
+
+def _frame(rows: list[Any], columns: list[str], times: list[str]) -> pd.DataFrame:
+    import pandas as pd
+
+    frame = pd.DataFrame(rows, columns=columns)
+    for column in times:
+        frame[column] = pd.to_datetime(frame[column].astype("float64"), unit="s", utc=True).dt.round("ms")
+    return frame

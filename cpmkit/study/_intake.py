@@ -1,0 +1,159 @@
+"""Feedback on its way into a study: new, repeated, corrected or given up on."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Label
+from cpmkit.core.decision import Decision
+from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.labels import abridged
+from cpmkit.core.learner import Learner
+from cpmkit.core.observations import ObservationChecker
+from cpmkit.core.state import State
+from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger, as_observation
+from cpmkit.study._migration import accepted_outcomes
+from cpmkit.study._packing import pack
+from cpmkit.study._timeline import Timeline
+
+
+class Intake:
+    """Checks feedback, and puts it in the ledger and the learner. It must be used inside a transaction."""
+
+    def __init__(self, ledger: Ledger, timeline: Timeline) -> None:
+        self._ledger, self._timeline = ledger, timeline
+
+    def entry(self, decision: object) -> Entry:
+        """Find a decision or an id in the ledger."""
+        number = decision.id if isinstance(decision, Decision) else decision
+        if not isinstance(number, Integral) or isinstance(number, bool):
+            raise FeedbackError(f"Expected a Decision or its id, not {decision!r}. Nothing was recorded.")
+        rounds = self._timeline.present.learner.rounds
+        if not 1 <= int(number) <= rounds:
+            fault = f"is unknown: this study has made {rounds:,}"
+        elif (entry := self._ledger.entry(int(number))) is None:
+            fault = "was closed before this study was created"
+        elif isinstance(decision, Decision) and entry.decision != decision:
+            fault = "was made by another learner or study"
+        else:
+            return entry
+        raise FeedbackError(f"Decision {number} {fault}. Nothing was recorded.")
+
+    def checker(self, epoch: int) -> ObservationChecker:
+        """Return what checks the values of this epoch's decisions."""
+        moment, epochs = self._timeline.present, self._ledger.epochs
+        if epoch == moment.epoch:
+            return moment.learner._checker
+        return ObservationChecker(accepted_outcomes(epochs, epoch), epochs[epoch].outcome_labels)
+
+    def tell(self, decision: object, observation: Any, *, replace: bool) -> bool:
+        """Record a decision's values, and return whether they were news."""
+        own, epoch, closed = self.entry(decision)
+        observation = list(observation) if isinstance(observation, Iterator) else observation
+        self.checker(epoch).check(own.view, observation, own.id)
+        values = _as_stored(observation, own.view.size)
+        if closed is None:
+            if epoch == (moment := self._timeline.present).epoch:
+                moment.learner.tell(own.id, as_observation(values))
+                self._timeline.record(TELL, values, decision=own.id)
+                return True
+            closed = self._ledger.append(epoch, TELL, values, decision=own.id)
+        else:
+            before = self._ledger.event(closed)
+            if before.kind == TELL and np.array_equal(before.payload, values, equal_nan=True):
+                return False
+            if not replace and before.kind == EXPIRE:
+                raise _conflict(f"Decision {own.id} has expired.", "tell it all the same")
+            if not replace:
+                old, new = (abridged(as_observation(each)) for each in (before.payload, values))
+                raise _conflict(f"Decision {own.id} was told {old}, not {new}.")
+            self._ledger.amend(closed, TELL, values)
+        self._timeline.replay_from(epoch, closed)
+        return True
+
+    def tell_many(self, reports: Any, *, replace: bool) -> list[int]:
+        """Record several decisions' values, and return the ids of those that were news."""
+        try:
+            pairs = [(one, other) for one, other in (reports.items() if isinstance(reports, Mapping) else reports)]
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"tell_many takes a dict, or a list of (decision, observation) pairs ({error})."
+            ) from error
+        news = [decision for decision, observation in pairs if self.tell(decision, observation, replace=replace)]
+        return [each.id if isinstance(each, Decision) else int(each) for each in news]
+
+    def expire(self, decision: object) -> int | None:
+        """Give up on a decision, and return its id, or None if it was not open."""
+        own, epoch, closed = self.entry(decision)
+        if closed is not None:
+            return None
+        if epoch == (moment := self._timeline.present).epoch:
+            moment.learner._expire(own.id)
+            self._timeline.record(EXPIRE, None, decision=own.id)
+        else:
+            # The learner gave up on it at the migration, so there is nothing to replay.
+            self._ledger.append(epoch, EXPIRE, None, decision=own.id)
+        return own.id
+
+    def observe(self, probes: Any, values: Any, key: str | None, replace: bool, options: State) -> bool:
+        """Record data that was not asked for, and return whether it was news."""
+        if isinstance(probes, Iterable) and not isinstance(probes, str):
+            probes = [list(each) if isinstance(each, Iterator) else each for each in probes]
+        values = list(values) if isinstance(values, Iterator) else values
+        before = None if key is None else self._ledger.log(key)
+        if before is None:
+            learner = self._timeline.present.learner
+            learner.observe(probes, values, **options)
+            self._timeline.record(OBSERVE, _as_log(learner, probes, values, options), key=key)
+            return True
+        # A learner of that time, which is then thrown away, checks the data.
+        learner = self._timeline.scratch(before.epoch)
+        learner.observe(probes, values, **options)
+        log = _as_log(learner, probes, values, options) | {"round": before.payload["round"]}
+        if pack(log) == pack(before.payload):
+            return False
+        if not replace:
+            raise _conflict(f"Other data was observed under the key {key!r}.")
+        self._ledger.amend(before.step, OBSERVE, log)
+        self._timeline.replay_from(before.epoch, before.step)
+        return True
+
+
+def as_key(key: object) -> str | None:
+    """Return a key as text. A number or a date is the same key as its text."""
+    if key is None:
+        return None
+    if not isinstance(key, str | Integral | date) or not (text := str(key)) or not text.isprintable():
+        raise InputError(f"key must be a line of text, a whole number or a date, not {key!r}.")
+    return text
+
+
+def _conflict(fault: str, aim: str = "correct it") -> FeedbackError:
+    return FeedbackError(f"{fault} Nothing was recorded. To {aim}, pass replace=True.")
+
+
+def _as_stored(observation: Any, size: int) -> Floats:
+    """Turn an observation that passed its check into floats, with NaN for a value that never came."""
+    if isinstance(observation, np.ndarray):
+        observation = observation.tolist()
+    entries = list(observation) if isinstance(observation, Iterable) else [observation] * size
+    return np.array([np.nan if each is None else float(each) for each in entries], dtype=np.float64)
+
+
+def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, options: State) -> State:
+    rows = [learner._outcome_labels.locate(each) for each in probes]
+    return {
+        "elements": np.concatenate([NO_INDICES, *rows]),
+        "starts": np.cumsum([0, *map(len, rows)], dtype=np.int64),
+        "values": _as_stored(values, len(rows)),
+        "options": {name: _plain(value) for name, value in options.items()},
+        "round": learner.rounds,
+    }
+
+
+def _plain(value: Any) -> Any:
+    """Turn a list of numbers, or a column of a data frame, into an array."""
+    return np.asarray(value, dtype=np.float64) if isinstance(value, list) or hasattr(value, "__array__") else value

@@ -1,0 +1,215 @@
+"""Planning a move to another problem: which elements stay, and what their ranges and options become."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.errors import IncompatibleError, InputError, did_you_mean
+from cpmkit.core.feedback import LinearFeedback
+from cpmkit.core.labels import abridged
+from cpmkit.core.learner import Learner
+from cpmkit.core.oracle import BackendOracle, OracleSpec
+from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.problem import Problem, check_problem
+from cpmkit.core.state import State
+from cpmkit.registry.oracles import make_oracle
+from cpmkit.study import _recipes as recipes
+from cpmkit.study._epochs import Epochs
+from cpmkit.study._packing import pack
+
+
+@dataclass(frozen=True, kw_only=True)
+class Migration:
+    """What `Study.migrate` did.
+
+    Attributes:
+        added: The labels that the study has never had before.
+        returned: Those that an earlier migration had removed.
+        removed: Those that are gone. What is known of them stays in the file.
+        changed: False if the study already had this problem and these settings.
+    """
+
+    added: list[Label]
+    returned: list[Label]
+    removed: list[Label]
+    changed: bool
+
+
+class Plan(NamedTuple):
+    """The next epoch. `donor` is the latest epoch whose learner had forgotten nothing of the new problem's elements."""
+
+    oracle: OracleSpec
+    options: State
+    donor: int
+    report: Migration
+
+
+def positions(wanted: Problem, among: Problem) -> Indices:
+    """Return the index that each of one problem's elements has in another, or -1."""
+    find = among.labels.find
+    either_way = all(hasattr(each, "tails") and not getattr(each, "directed", False) for each in (wanted, among))
+
+    def position(label: Any) -> int:
+        found = find(label)
+        if found is None and either_way:
+            found = find((label[1], label[0], *label[2:]))
+        return -1 if found is None else found
+
+    return np.fromiter(map(position, wanted.labels), dtype=np.int64, count=wanted.dim)
+
+
+class _Ancestry:
+    """Where each element of a new problem was last seen."""
+
+    def __init__(self, epochs: Epochs, problem: Problem) -> None:
+        self._epochs, self.problem = epochs, problem
+        self.donor = last = epochs.last
+        self.source = positions(problem, epochs[last].problem)
+        self.epoch, self._index = np.where(self.source >= 0, last, -1), self.source
+        if (self.source < 0).any():
+            self.epoch, self._index = np.full(problem.dim, -1), np.full(problem.dim, -1)
+            for number in range(last + 1):
+                found = self.source if number == last else positions(problem, epochs[number].problem)
+                present = found >= 0
+                self.epoch[present], self._index[present] = number, found[present]
+                if np.array_equal(present, self.epoch >= 0):
+                    self.donor = number
+
+    def carry(self, present: Floats, read: Any, default: Any) -> Floats:
+        """Give each element its last value. `read` returns an epoch's values, or None; the rest get `default`."""
+        values = np.full((self.problem.dim, *present.shape[1:]), default, dtype=np.float64)
+        for number in np.unique(self.epoch[self.epoch >= 0]).tolist():
+            then, members = self._epochs[number], self.epoch == number
+            stored = read(then)
+            if np.shape(stored) == (then.problem.dim, *present.shape[1:]):
+                values[members] = np.asarray(stored)[self._index[members]]
+        return values
+
+
+def plan(epochs: Epochs, learner: Learner, target: Any, outcomes: Outcomes | None, changes: State) -> Plan:
+    """Check a migration, and work out its oracle and its learner's options."""
+    old, then = learner.oracle, epochs[epochs.last]
+    problem = target.problem if isinstance(target, OracleSpec) else check_problem(target)
+    ancestry = _Ancestry(epochs, problem)
+    if ancestry.epoch.max() < 0:
+        raise InputError(
+            f"The new problem shares no label with the study, so nothing would carry over: its labels look like "
+            f"{problem.labels[0]!r}, and the study's like {old.labels[0]!r}. Spell them alike, or start a new study."
+        )
+    if isinstance(target, OracleSpec) and outcomes is not None:
+        raise InputError("An oracle has its outcomes already. Leave outcomes= out, or pass the problem alone.")
+    oracle = target if isinstance(target, OracleSpec) else _oracle_like(old, ancestry, outcomes)
+    _check_same_kind(old, oracle)
+    _check_option_names(learner, changes)
+    options = _carried_options(then.options, ancestry, oracle, changes) | changes
+    # The constructor checks the options, and turns them into plain data.
+    options = type(learner)(oracle, seed=0, **options)._options()
+    same = recipes.difference(then.recipe, oracle) is None and pack(options) == pack(then.options)
+    same = same and pack(then.recipe["backend"]) == pack(recipes.oracle_recipe(oracle)["backend"])
+    report = Migration(
+        added=problem.labels.take(np.flatnonzero(ancestry.epoch < 0)),
+        returned=problem.labels.take(np.flatnonzero((ancestry.epoch >= 0) & (ancestry.source < 0))),
+        removed=old.labels.take(np.setdiff1d(np.arange(old.dim), ancestry.source)),
+        # What cannot be stored cannot be compared either.
+        changed=not same or (then.recipe["problem"]["state"] is None and problem is not old.problem),
+    )
+    return Plan(oracle, options, ancestry.donor, report)
+
+
+def accepted_outcomes(epochs: Epochs, epoch: int) -> Outcomes:
+    """Return an epoch's ranges, widened to the present ones: a migration is how a range is widened."""
+    then, now = epochs[epoch], epochs[epochs.last]
+    if then is now:
+        return now.outcomes
+    dim = then.problem.outcome_dim
+    low, high = then.outcomes.bounds(dim)
+    if np.ndim(now.outcomes.low) or np.ndim(now.outcomes.high):
+        source = np.arange(dim) if then.problem.payoffs is not None else positions(then.problem, now.problem)
+        wider = [np.where(source >= 0, each[source], np.nan) for each in now.outcomes.bounds(now.problem.outcome_dim)]
+    else:
+        wider = list(now.outcomes.bounds(1))
+    lenient = "accept" in (then.outcomes.out_of_range, now.outcomes.out_of_range)
+    low, high = np.fmin(low, wider[0]), np.fmax(high, wider[1])
+    return type(then.outcomes)(_condensed(low), _condensed(high), out_of_range="accept" if lenient else "raise")
+
+
+def _condensed(values: Floats) -> float | Floats:
+    return values if np.ptp(values) else float(values[0])
+
+
+def _oracle_like(old: OracleSpec, ancestry: _Ancestry, outcomes: Outcomes | None) -> OracleSpec:
+    problem = ancestry.problem
+    own_feedback = old.feedback is old.problem.feedback
+    if (isinstance(old.feedback, LinearFeedback) and not own_feedback) or not isinstance(old, BackendOracle):
+        raise InputError(
+            "This study's oracle holds code that was written for the old problem's elements. "
+            "Build a new oracle with make_oracle, and pass that to migrate."
+        )
+    assert old.outcomes is not None
+    if outcomes is None and old.outcomes is not old.problem.outcomes:
+        low, high = old.outcomes.low, old.outcomes.high
+        if isinstance(low, np.ndarray) and problem.payoffs is None:
+            low = ancestry.carry(low, lambda then: then.outcomes.bounds(then.problem.dim)[0], low.min())
+        if isinstance(high, np.ndarray) and problem.payoffs is None:
+            high = ancestry.carry(high, lambda then: then.outcomes.bounds(then.problem.dim)[1], high.max())
+        outcomes = type(old.outcomes)(low, high, out_of_range=old.outcomes.out_of_range)
+    feedback = None if own_feedback else old.feedback
+    return make_oracle(problem, feedback=feedback, outcomes=outcomes, backend=old.backend, **old.options)
+
+
+def _check_same_kind(old: OracleSpec, new: OracleSpec) -> None:
+    assert old.outcomes is not None
+    if new.outcomes is None or new.outcomes.sign != old.outcomes.sign:
+        fault = f"outcomes are {old.outcomes!r}, not {new.outcomes!r}"
+    elif type(new.feedback) is not type(old.feedback):
+        fault = f"feedback is {old.feedback!r}, not {new.feedback!r}"
+    else:
+        return
+    raise IncompatibleError(f"What was learnt cannot carry over: the study's {fault}. Keep that, or start a new study.")
+
+
+def _check_option_names(learner: Learner, changes: State) -> None:
+    known = [name for name in inspect.signature(type(learner)).parameters if name not in ("oracle", "seed")]
+    for name in changes.keys() - known:
+        raise InputError(f"{learner.name} has no option {name!r} that can be changed.{did_you_mean(name, known)}")
+
+
+def _carried_options(options: State, ancestry: _Ancestry, oracle: OracleSpec, changes: State) -> State:
+    """Move the options that have a value for each element to the elements' new places."""
+    carried = dict(options)
+    if oracle.payoffs is not None:
+        return carried
+
+    def given(name: str) -> bool:
+        return name not in changes and options.get(name) is not None
+
+    if given("noise") and np.ndim(noise := np.asarray(options["noise"])):
+        carried["noise"] = ancestry.carry(noise, lambda then: then.options.get("noise"), noise.max())
+    if given("features"):
+        features = ancestry.carry(np.asarray(options["features"]), lambda then: then.options.get("features"), np.nan)
+        if len(lacking := np.flatnonzero(np.isnan(features[:, 0]))):
+            raise InputError(
+                f"The learner has no features for {abridged(oracle.labels.take(lacking))}. "
+                "Pass features= to migrate, with a row for every element of the new problem."
+            )
+        carried["features"] = features
+    # With features, the prior is about their weights and stays as it is.
+    if given("prior") and options.get("features") is None:
+        carried["prior"] = _carried_prior(options["prior"], ancestry, oracle)
+    return carried
+
+
+def _carried_prior(prior: Any, ancestry: _Ancestry, oracle: OracleSpec) -> tuple[Floats, Floats]:
+    assert oracle.outcomes is not None
+    mean, sd = (np.atleast_1d(each) for each in prior)
+    low, high = oracle.outcomes.bounds(oracle.dim)
+    # A prior that told the elements apart says nothing of a newcomer, who gets the whole range.
+    fresh = ((low + high) / 2, (high - low) / 12**0.5) if np.ptp(mean) or np.ptp(sd) else (mean[0], sd[0])
+
+    def part(index: int) -> Floats:
+        return ancestry.carry(mean, lambda then: (then.options.get("prior") or (None, None))[index], fresh[index])
+
+    return part(0), part(1)
