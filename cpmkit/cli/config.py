@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cpmkit.cli.config_problem import NamedProblem, build_problem, call, keywords
+from cpmkit.cli.config_problem import NamedProblem, build_problem, call, keywords, registered_name, type_key
 from cpmkit.cli.config_sections import ConfigError, Section
 from cpmkit.cli.config_values import element_table, per_element, table_options
 from cpmkit.core.arrays import Seed
@@ -24,6 +24,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.outcomes import Losses, Outcomes, Rewards
 from cpmkit.registry.catalogue import learner_class
 from cpmkit.registry.oracles import make_oracle
+from cpmkit.registry.plugin import Kind
 
 __all__ = [
     "ConfigError",
@@ -47,7 +48,7 @@ def choose(section: Section, *kinds: Any) -> Any:
     """Return the class that the table's `type` names, whatever its letter case and hyphens."""
     name = section.get("type", str)
     for kind in kinds:
-        if kind.__name__.casefold() == "".join(filter(str.isalnum, name.casefold())):
+        if type_key(kind.__name__) == type_key(name):
             return kind
     known = [each.__name__ for each in kinds]
     raise section.error("type", f"There is no {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}.")
@@ -85,7 +86,7 @@ def build_oracle(root: Section, named: NamedProblem, overrides: Section | None =
     if "outcomes" in (source := holder("outcomes")) or named.problem.outcomes is None:
         outcomes = build_outcomes(source.section("outcomes"), named)
     backend = holder("backend").section("backend", required=False)
-    name = backend.get("type", str, "auto")
+    name = _named(backend, "backend")
     options = {key: backend.get(key) for key in backend.unread()}
     if taken := sorted(options.keys() & {"problem", "feedback", "outcomes", "backend"}):
         raise backend.error(taken[0], "This is no option of a backend. Move it above the first [table].")
@@ -121,7 +122,7 @@ class LearnerRecipe:
 
 def read_learner(section: Section, named: NamedProblem) -> LearnerRecipe:
     """Read a learner's table. Ask it first for any keys of your own, since all that are unread are options."""
-    name, seed = section.get("type", str, "auto"), section.get("seed", int, None)
+    name, seed = _named(section, "learner"), section.get("seed", int, None)
     with section.blame("type"):
         maker = _learner_maker(name)
     options = {}
@@ -136,8 +137,13 @@ def read_learner(section: Section, named: NamedProblem) -> LearnerRecipe:
     return LearnerRecipe(name, options, seed, section)
 
 
+def _named(section: Section, kind: Kind) -> str:
+    typed = section.get("type", str, "auto")
+    return "auto" if type_key(typed) in ("auto", "autolearner") else registered_name(kind, typed)
+
+
 def _learner_maker(name: str) -> Callable[..., Learner]:
-    if name.casefold() != "auto":
+    if name != "auto":
         return learner_class(name)
     from cpmkit.learners.auto import auto_learner
 

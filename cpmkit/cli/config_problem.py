@@ -13,8 +13,9 @@ from cpmkit.core.errors import CpmkitError
 from cpmkit.core.labels import as_label
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.io.elements import ElementColumns
-from cpmkit.io.names import NameFinder
-from cpmkit.registry.catalogue import problem_class
+from cpmkit.io.names import NameFinder, fold
+from cpmkit.registry.catalogue import problem_class, supplied
+from cpmkit.registry.plugin import Kind
 
 # Lists of names in which a repeated name means nothing, so that they can be taken from a log.
 _SETS = ("left", "right", "items", "slots", "n", "allowed", "no_through")
@@ -41,7 +42,7 @@ def build_problem(root: Section) -> NamedProblem:
     """Build the problem of the `[problem]` table: from its constructor's keywords, or from `file`."""
     section = root.section("problem")
     with section.blame("type"):
-        kind = problem_class(section.get("type", str))
+        kind = problem_class(registered_name("problem", section.get("type", str)))
     headings = section.texts("label_columns", None)
     weights = None
     if "file" in section:
@@ -56,6 +57,17 @@ def build_problem(root: Section) -> NamedProblem:
     with section.blame("label_columns"):
         columns = ElementColumns(check_problem(problem), headings or _headings_of_files(section, problem))
     return NamedProblem(problem, columns, weights)
+
+
+def type_key(name: str) -> str:
+    """Fold the name of a class, so that `TopK`, `top-k` and `top_k` are one."""
+    return re.sub(r"[ _-]", "", fold(name))
+
+
+def registered_name(kind: Kind, typed: str) -> str:
+    """Return the name as the registry spells it, or as it was typed if there is no single match."""
+    alike = [item.name for _, item in supplied(kind) if type_key(item.name) == type_key(typed)]
+    return alike[0] if len(alike) == 1 else typed
 
 
 def keywords(section: Section, function: Callable[..., Any], skip: Collection[str] = ()) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A TOML file's tables, read key by key, so that every mistake is reported by its key."""
 
+import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,7 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from cpmkit.core.errors import InputError, did_you_mean
-from cpmkit.io._text import FilePath, read_text
+from cpmkit.core.files import Location
+from cpmkit.io._text import read_text, split_lines
 
 REQUIRED: Any = object()
 _KINDS = {
@@ -38,14 +40,17 @@ class Section:
         self._asked: dict[str, None] = {}
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
+    def load(cls, path: Location) -> Self:
         """Read a TOML file's top table."""
+        lines = [line.rstrip("\r\n") for line in split_lines(read_text(path))]
         try:
-            return cls(tomllib.loads(read_text(path)), Path(path))
+            return cls(tomllib.loads("\n".join(lines)), Path(path))
         except tomllib.TOMLDecodeError as error:
+            place = re.search(r"at line (\d+)", str(error))
+            shown = f" The line is {lines[int(place[1]) - 1][:100]!r}." if place else ""
             raise ConfigError(
-                f"{path} is not valid TOML: {error}. Put text in straight quotes, write paths with /, "
-                "and numbers with a decimal point."
+                f"{path} is not valid TOML: {error}.{shown} Use plain spaces, straight quotes around text, "
+                "/ in paths, and a decimal point in numbers."
             ) from None
         except RecursionError:
             raise ConfigError(f"{path} nests its lists too deeply.") from None

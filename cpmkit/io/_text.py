@@ -1,28 +1,23 @@
 """A file's bytes and text, within the size limit."""
 
 import gzip
-import os
 import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeAlias
 
 from cpmkit.core.errors import InputError, did_you_mean
+from cpmkit.core.files import Location, as_path
 from cpmkit.core.limits import check_size
-
-FilePath: TypeAlias = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 500_000_000
 _BLOCK = 1 << 20
 _LINE = re.compile(r"[^\r\n]*(?:\r{0,2}\n|\r)|[^\r\n]+")
 
 
-def existing(path: FilePath) -> Path:
+def existing(path: Location) -> Path:
     """Return the path of a file that is there, or offer the nearest name in its folder."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"Expected the path of a file, not a {type(path).__name__}.")
-    file = Path(path)
+    file = as_path(path)
     if file.is_dir():
         raise InputError(f"{file} is a folder. Name a file in it.")
     if not file.exists():
@@ -41,7 +36,7 @@ def check_bytes(count: int, path: Path) -> None:
     check_size(count, MAX_FILE_BYTES, f"bytes in {path}", "Split the file, or drop the columns that are not needed.")
 
 
-def read_bytes(path: FilePath) -> bytes:
+def read_bytes(path: Location) -> bytes:
     """Return the file's content, unpacked if its name ends in `.gz`."""
     file = existing(path)
     check_bytes(file.stat().st_size, file)
@@ -58,7 +53,7 @@ def read_bytes(path: FilePath) -> bytes:
     return b"".join(blocks)
 
 
-def read_text(path: FilePath, encoding: str | None = None) -> str:
+def read_text(path: Location, encoding: str | None = None) -> str:
     """Return the file's text. Without `encoding`, it may have any byte-order mark, or be UTF-8 or Windows-1252."""
     from bs4 import UnicodeDammit
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InputError
+from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import check_elements
 from cpmkit.io._graphml import read_graphml
 from cpmkit.io._graphs import WEIGHT_NAMES, Graph, check_count, paths_between, real, whole
 from cpmkit.io._numbers import readings
-from cpmkit.io._text import FilePath, existing, format_of, numbered_lines, read_text
+from cpmkit.io._text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.elements import EDGE_ALIASES
 from cpmkit.io.instance import Instance
 from cpmkit.io.names import one_spelling
@@ -23,11 +24,11 @@ from cpmkit.problems.spanning_trees import SpanningTrees
 
 
 @overload
-def read_edges(path: FilePath, source: None = None, target: None = None, **options: Any) -> Instance[SpanningTrees]: ...
+def read_edges(path: Location, source: None = None, target: None = None, **options: Any) -> Instance[SpanningTrees]: ...
 @overload
-def read_edges(path: FilePath, source: int | str, target: int | str, **options: Any) -> Instance[Paths]: ...
+def read_edges(path: Location, source: int | str, target: int | str, **options: Any) -> Instance[Paths]: ...
 def read_edges(  # type: ignore[misc]
-    path: FilePath,
+    path: Location,
     source: int | str | None = None,
     target: int | str | None = None,
     *,

@@ -9,8 +9,8 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices, Label
 from cpmkit.core.errors import InputError
+from cpmkit.core.files import Location
 from cpmkit.core.problem import Problem
-from cpmkit.io._text import FilePath
 from cpmkit.io.names import NameFinder, label_text
 from cpmkit.io.tables import Table, read_table
 from cpmkit.problems.matching import Matching
@@ -67,7 +67,7 @@ class ElementColumns:
             tuple(f"part {each + 1}" for each in range(max(sizes))) if len(sizes) == 1 and max(sizes) > 1 else ("item",)
         )
 
-    def read(self, path: FilePath, columns: Sequence[str] = (), optional: Sequence[str] = (), **options: Any) -> Table:
+    def read(self, path: Location, columns: Sequence[str] = (), optional: Sequence[str] = (), **options: Any) -> Table:
         """Read a table that has these columns beside the element's. `options` are those of `read_table`."""
         aliases = {**self.aliases, **(options.pop("aliases", None) or {})}
         return read_table(path, [*self.required, *columns], [*self.optional, *optional], aliases=aliases, **options)

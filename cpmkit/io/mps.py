@@ -9,8 +9,9 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
-from cpmkit.io._text import FilePath, existing, format_of, read_text, split_lines
+from cpmkit.io._text import existing, format_of, read_text, split_lines
 from cpmkit.io.instance import Instance
 from cpmkit.problems.binary_program import BinaryProgram
 
@@ -20,7 +21,7 @@ _STATES_SENSE = re.compile(r"^OBJSENSE", re.IGNORECASE | re.MULTILINE)
 _OPTIONS = {"log_to_console": False, "small_matrix_value": 1e-12, "large_matrix_value": np.inf, "infinite_cost": np.inf}
 
 
-def read_mps(path: FilePath, *, encoding: str | None = None) -> Instance[BinaryProgram]:
+def read_mps(path: Location, *, encoding: str | None = None) -> Instance[BinaryProgram]:
     """Read a model whose columns are all binary. The elements are the columns, in order, labelled by name.
 
     Args:

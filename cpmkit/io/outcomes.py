@@ -8,9 +8,9 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
+from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
 from cpmkit.core.problem import Problem
-from cpmkit.io._text import FilePath
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold, label_text
 from cpmkit.io.tables import Table, read_table
@@ -39,7 +39,7 @@ class Log:
 
 
 def read_log(
-    path: FilePath, problem: Problem, *, columns: Sequence[str] | None = None, value: str | None = None, **options: Any
+    path: Location, problem: Problem, *, columns: Sequence[str] | None = None, value: str | None = None, **options: Any
 ) -> Log:
     """Read a table with one row per observation. The arguments are those of `read_samples`."""
     naming = ElementColumns(problem, columns)
@@ -61,7 +61,7 @@ def value_column(table: Table, naming: Sequence[str]) -> str:
 
 
 def read_samples(
-    path: FilePath, problem: Problem, *, columns: Sequence[str] | None = None, value: str | None = None, **options: Any
+    path: Location, problem: Problem, *, columns: Sequence[str] | None = None, value: str | None = None, **options: Any
 ) -> list[Floats]:
     """Read a table with one row per observation, and return each element's observations, as `Empirical` takes them.
 
@@ -78,7 +78,7 @@ def read_samples(
     return np.split(log.values[np.argsort(log.elements, kind="stable")], np.cumsum(counts)[:-1])
 
 
-def read_outcome_table(path: FilePath, problem: Problem, **options: Any) -> Floats:
+def read_outcome_table(path: Location, problem: Problem, **options: Any) -> Floats:
     """Read a table with one row per round, and return an array with the elements in index order, for `Replay`.
 
     Args:
@@ -110,7 +110,7 @@ def read_outcome_table(path: FilePath, problem: Problem, **options: Any) -> Floa
     return np.column_stack([table.numbers(headings[index]) for index in range(problem.dim)])
 
 
-def _check_all_present(path: FilePath, problem: Problem, absent: Indices, what: str, spare: Sequence[str] = ()) -> None:
+def _check_all_present(path: Location, problem: Problem, absent: Indices, what: str, spare: Sequence[str] = ()) -> None:
     if len(absent):
         first = label_text(problem.labels[int(absent[0])])
         more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""

@@ -1,9 +1,6 @@
 """Tables in CSV files and workbooks, as people save them."""
 
 import math
-import os
-import shutil
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,12 +12,13 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError, did_you_mean
+from cpmkit.core.files import Location, as_path, replacing
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.io._grid import write_csv, write_workbook
 from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
 from cpmkit.io._numbers import is_missing, readings, shown_mark
-from cpmkit.io._text import FilePath, existing, format_of
+from cpmkit.io._text import existing, format_of
 from cpmkit.io.names import label_text
 
 _ROWS_SEARCHED_FOR_A_MARK = 1000
@@ -125,7 +123,7 @@ class Table:
                 spare = [each for each in self.columns if each not in columns]
                 raise InputError(
                     f"{self._origin} has no column {column!r}.{did_you_mean(column, spare)} "
-                    f"Its header holds {abridged([each for each in self._header if each])}."
+                    f"The row taken for its header holds {abridged([each for each in self._header if each])}."
                 )
             if len(found := self._positions[column]) > 1:
                 headings = [self._header[each] for each in found]
@@ -171,7 +169,7 @@ class Table:
 
 
 def read_table(
-    path: FilePath,
+    path: Location,
     columns: Sequence[str] = (),
     optional: Sequence[str] = (),
     *,
@@ -225,35 +223,23 @@ def _renamed(header: list[str], aliases: dict[str, list[str]]) -> list[str]:
     return names
 
 
-def write_table(path: FilePath, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_table(path: Location, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write a CSV file, or a workbook if the name ends in `.xlsx`. A failure leaves any old file as it was.
 
     Text stays text: no spreadsheet runs `=1+1`, and `read_table` gives it back. None and NaN are empty cells.
     """
-    file = Path(path)
+    file = as_path(path)
     kind = format_of(file)
     if file.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
         raise InputError(f"{file} must end in .csv or .xlsx.")
     if not file.parent.is_dir():
         raise InputError(f"There is no folder {file.parent} to write {file.name} in. Create it first.")
     cells = ([_plain(value) for value in row] for row in chain([columns], rows))
-    target = file.resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as stream:
-            if kind in WORKBOOKS:
-                write_workbook(stream, cells, file)
-            else:
-                write_csv(stream, cells, "\t" if kind == "tsv" else ",")
-            stream.flush()
-            os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(file)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(file) as draft, draft.open("wb") as stream:
+        if kind in WORKBOOKS:
+            write_workbook(stream, cells, file)
+        else:
+            write_csv(stream, cells, "\t" if kind == "tsv" else ",")
 
 
 def _plain(value: Any) -> str | float | None:

@@ -8,9 +8,10 @@ import numpy as np
 
 from cpmkit.core.arrays import Label, as_option
 from cpmkit.core.errors import InputError
+from cpmkit.core.files import Location
 from cpmkit.core.limits import check_elements
 from cpmkit.io._graphs import check_count, paths_between, real, whole
-from cpmkit.io._text import FilePath, existing, numbered_lines, read_text
+from cpmkit.io._text import existing, numbered_lines, read_text
 from cpmkit.io.instance import Instance
 from cpmkit.problems.paths import Paths
 
@@ -19,12 +20,12 @@ _TAG = re.compile(r"<([^>]*)>\s*([^\s~]*)")
 
 
 def read_tntp(
-    path: FilePath,
+    path: Location,
     source: int | str,
     target: int | str,
     *,
     weight: str = "free_flow_time",
-    flow: FilePath | None = None,
+    flow: Location | None = None,
     encoding: str | None = None,
 ) -> Instance[Paths]:
     """Read a TNTP network file as the routes from `source` to `target`, with links labelled `(tail, head)`.

@@ -1,0 +1,138 @@
+"""Runs a demo's learners on the same draws, and reports what they found."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.decision import Choice, Decision
+from cpmkit.core.errors import InputError
+from cpmkit.core.learner import Learner
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.views import View
+from cpmkit.experiments.environments import Environment
+from cpmkit.experiments.plots import plot_regret
+from cpmkit.experiments.simulation import Run, simulate
+from cpmkit.learners.auto import auto_learner
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """One demo.
+
+    Attributes:
+        title: Heads the plot.
+        story: Tells the reader what is simulated.
+        unit: What a round is called.
+        regret_unit: What regret is counted in.
+        oracle: The problem with its feedback and outcomes.
+        environment: The source of outcomes.
+        means: Its true means.
+        rounds: The default number of rounds.
+        learner: The learner that is run in its default tuning.
+        without_paper: Why its paper's tuning is not run, or None if it is.
+        describe: Turns the learned and the best action into text.
+    """
+
+    title: str
+    story: str
+    unit: str
+    regret_unit: str
+    oracle: OracleSpec
+    environment: Environment
+    means: Floats
+    rounds: int
+    learner: Callable[..., Learner]
+    without_paper: str | None = None
+    describe: Callable[[Indices, Indices], str]
+
+
+class RandomPlay(Learner):
+    """The naive baseline: each round, the action that would be best if outcomes were uniform on their range."""
+
+    def _choose(self, exclude: Indices) -> Choice:
+        guess = self.low + (self.high - self.low) * self.rng.random(self.oracle.dim)
+        return Choice(self.oracle.minimiser(self.sign * guess, exclude), silent=True)
+
+    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
+        """Learn nothing."""
+
+    def _believed_best(self, exclude: Indices) -> Indices:
+        return self.oracle.minimiser(self.sign * self._untied((self.low + self.high) / 2), exclude)
+
+
+def check_plot_path(plot: Path) -> None:
+    """Refuse a place where the plot cannot go, before any time is spent."""
+    if plot.suffix.lower() not in _PICTURES or plot.is_dir():
+        raise InputError(f"--plot must name a file that ends in {' or '.join(_PICTURES)}, not {plot}.")
+    if not plot.parent.is_dir():
+        raise InputError(f"There is no folder {plot.parent} to save the plot in. Create it first.")
+
+
+def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
+    """Play every learner, print the decisions and the regrets, and save the plot."""
+    oracle, rounds = scenario.oracle, rounds or scenario.rounds
+    click.echo(f"{scenario.story}\nPlaying {rounds:,} {scenario.unit}s on the {oracle.backend} backend.\n")
+    leader, default = auto_learner(oracle, seed=seed), scenario.learner(oracle, seed=seed)
+    learners = {f"auto_learner ({leader.name})": leader, f"{default.name}, default tuning": default}
+    if scenario.without_paper is None:
+        learners[f"{default.name}, paper's tuning"] = scenario.learner(
+            oracle, seed=seed, tuning="paper", horizon=rounds
+        )
+    learners["random play"] = RandomPlay(oracle, seed=seed)
+    runs = {
+        name: _play(f"[{place}/{len(learners)}] {name}", learner, scenario, rounds, seed)
+        for place, (name, learner) in enumerate(learners.items(), 1)
+    }
+    picks = {name: oracle.index(learner.recommend()) for name, learner in learners.items() if name != "random play"}
+    best = oracle.best(scenario.means)[0]
+    click.echo(f"\n{scenario.describe(next(iter(picks.values())), best.action)}\n")
+
+    naive = runs["random play"].final_regret
+    rows = [["learner", "regret", "of random", "final choice", "seconds"]]
+    for name, run in runs.items():
+        gap = abs(oracle.value(picks[name], scenario.means) - best.cost) if name in picks else None
+        verdict = "" if gap is None else "the best" if gap <= 1e-9 * abs(best.cost) else f"{gap:.3g} worse"
+        share = f"{run.final_regret / naive:.1%}" if naive > 0 else "-"
+        rows.append([name, f"{run.final_regret:,.1f}", share, verdict, f"{run.seconds:.1f}"])
+    click.echo(aligned(rows, "<>>>>"))
+    click.echo(
+        f"\nRegret: {scenario.regret_unit} lost over all {scenario.unit}s, against knowing the best from the start."
+    )
+    if scenario.without_paper:
+        click.echo(scenario.without_paper)
+    _save_plot(runs, scenario, plot)
+    click.echo(f"Saved the regret plot to {plot}")
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
+    """Lay out rows of text in columns, each flush left (`<`) or right (`>`)."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (zip(row, sides, widths, strict=True) for row in rows)
+    return "\n".join("  ".join(f"{cell:{side}{width}}" for cell, side, width in line).rstrip() for line in lines)
+
+
+def _play(label: str, learner: Learner, scenario: Scenario, rounds: int, seed: int) -> Run:
+    from tqdm import tqdm
+
+    if not sys.stderr.isatty():
+        click.echo(label, err=True)
+    shape = "{desc:<32}{percentage:4.0f}% |{bar:24}| {elapsed}"
+    with tqdm(total=rounds, desc=label, bar_format=shape, disable=None) as bar:
+        return simulate(learner, scenario.environment, rounds, seed=seed, progress=bar.update)
+
+
+def _save_plot(runs: dict[str, Run], scenario: Scenario, plot: Path) -> None:
+    # A bare figure needs no display and no pyplot.
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.2, 4.4), layout="constrained")
+    ax = plot_regret(runs, ax=figure.subplots())
+    ax.set_title(scenario.title, parse_math=False)
+    ax.set(xlabel=scenario.unit.capitalize(), ylabel=f"Total regret ({scenario.regret_unit})")
+    figure.savefig(plot, dpi=130)
