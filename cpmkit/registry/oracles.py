@@ -54,11 +54,16 @@ def make_oracle(
     chosen = _as_backend(backend)
     if reason := why_unusable(chosen):
         raise UnsupportedError(f"The {chosen.name} backend cannot run here: {reason} {_who_can(problem)}")
-    if not chosen.supports(problem):
+    if not _supports(chosen, problem):
         raise UnsupportedError(f"The {chosen.name} backend cannot solve {problem!r}. {_who_can(problem)}")
     if (unknown := _unknown_options(chosen, options)) and not _checks_its_own_options(chosen):
         raise _option_error(problem, unknown[0], chosen)
     return join(chosen)
+
+
+def able_backends(problem: Problem) -> list[Backend]:
+    """Return the registered backends that can run here and support the problem."""
+    return [backend for backend in backends() if _can_solve(backend, problem)]
 
 
 def option_names(backend: Backend) -> list[str]:
@@ -123,7 +128,7 @@ def _in_order_of_preference(problem: Problem) -> Iterator[Backend]:
                 related = isinstance(problem, tuple(kinds)) or _package(type(backend)) == _package(type(problem))
                 (own if related else others).append(backend)
     for backend in (*own, *BUILT_IN.offer("backend").items):
-        if backend.supports(problem) and not why_unusable(backend):
+        if _supports(backend, problem) and not why_unusable(backend):
             yield backend
     yield from (backend for backend in others if _can_solve(backend, problem))
 
@@ -132,10 +137,17 @@ def _package(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
 
+def _supports(backend: Backend, problem: Problem) -> bool:
+    # cpmkit's backends know only sums, and leave any other payoff to the problem's own best().
+    if _package(type(backend)) == "cpmkit" and not problem.linear and type(problem).best is Problem.best:
+        return False
+    return backend.supports(problem)
+
+
 def _can_solve(backend: Backend, problem: Problem) -> bool:
     """Ask a backend that nobody named. If it fails on a problem that it does not know, that only rules it out."""
     try:
-        return backend.supports(problem) and not why_unusable(backend)
+        return _supports(backend, problem) and not why_unusable(backend)
     except PLUGIN_ERRORS:
         return False
 
@@ -165,14 +177,14 @@ def _unknown_options(backend: Backend, options: dict[str, Any]) -> list[str]:
 
 
 def _checks_its_own_options(backend: Backend) -> bool:
-    """A plugin's `build` that names no option but takes `**options` gets whatever is passed."""
+    """A `build` that names no option but takes `**options` gets whatever is passed."""
     parameters = inspect.signature(backend.build).parameters.values()
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
-    return takes_any and not option_names(backend) and _package(type(backend)) != "cpmkit"
+    return takes_any and not option_names(backend)
 
 
 def _option_error(problem: Problem, option: str, chosen: Backend | None = None) -> UnsupportedError:
-    able = [backend for backend in backends() if _can_solve(backend, problem)]
+    able = able_backends(problem)
     if chosen and chosen.name not in [backend.name for backend in able]:
         able.append(chosen)
     spellings = {"feedback", "outcomes", "backend"}.union(*map(option_names, able))
@@ -186,7 +198,7 @@ def _options_on_offer(able: list[Backend]) -> str:
 
 
 def _who_can(problem: Problem) -> str:
-    able = [backend.name for backend in backends() if _can_solve(backend, problem)]
+    able = [backend.name for backend in able_backends(problem)]
     if able:
         return f"These backends can take it: {', '.join(able)}."
     missing = "formulation()" if problem.linear else "best()"
