@@ -38,6 +38,8 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(target)
         if os.name == "posix":
             _flush(target.parent, os.O_RDONLY)
+    except StorageError:
+        raise
     except OSError as error:
         raise StorageError(f"{path} could not be written ({error.strerror or error}), and is unchanged.") from error
     finally:

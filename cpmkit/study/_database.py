@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cpmkit.core.errors import CpmkitError, InputError
-from cpmkit.study._files import StorageError
+from cpmkit.core.files import StorageError
 from cpmkit.study._packing import damaged
 
 FORMAT_VERSION = 1

@@ -3,11 +3,11 @@
 import re
 
 from cpmkit.core.errors import InputError
+from cpmkit.core.files import Location, StorageError, as_path, replacing
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import check_size
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.study import _recipes as recipes
-from cpmkit.study._files import Location, StorageError, as_path, replacing
 from cpmkit.study._packing import damaged, unpack
 
 FORMAT_VERSION = 1

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from cpmkit.core.arrays import Label, as_count, as_positive
 from cpmkit.core.decision import Decision, Estimate
 from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.files import Location, as_path
 from cpmkit.core.learner import Learner, decision_state
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.outcomes import Outcomes
@@ -21,7 +22,6 @@ from cpmkit.study import _migration as migration
 from cpmkit.study import _recipes as recipes
 from cpmkit.study._database import Database
 from cpmkit.study._epochs import Epochs
-from cpmkit.study._files import Location, as_path
 from cpmkit.study._history import Record
 from cpmkit.study._intake import Intake, as_key
 from cpmkit.study._ledger import ASK, Ledger
