@@ -1,3 +1,8 @@
+from .core.arrays import Floats as Floats
+from .core.arrays import Indices as Indices
+from .core.arrays import as_count as as_count
+from .core.arrays import as_floats as as_floats
+from .core.arrays import as_positive as as_positive
 from .core.backend import Backend as Backend
 from .core.backend import Solver as Solver
 from .core.decision import Choice as Choice
@@ -10,6 +15,7 @@ from .core.errors import IncompatibleError as IncompatibleError
 from .core.errors import InfeasibleError as InfeasibleError
 from .core.errors import InputError as InputError
 from .core.errors import UnobservableError as UnobservableError
+from .core.errors import UnsupportedError as UnsupportedError
 from .core.feedback import Aggregate as Aggregate
 from .core.feedback import Feedback as Feedback
 from .core.feedback import FullBandit as FullBandit
@@ -18,7 +24,9 @@ from .core.feedback import LinearFeedback as LinearFeedback
 from .core.feedback import SemiBandit as SemiBandit
 from .core.formulation import Cut as Cut
 from .core.formulation import Formulation as Formulation
+from .core.labels import Labels as Labels
 from .core.learner import Learner as Learner
+from .core.limits import check_size as check_size
 from .core.observers import Observer as Observer
 from .core.observers import ObserverSet as ObserverSet
 from .core.oracle import OracleSpec as OracleSpec
@@ -46,6 +54,8 @@ from .experiments.environments import Replay as Replay
 from .experiments.plots import plot_matching as plot_matching
 from .experiments.plots import plot_regret as plot_regret
 from .experiments.plots import plot_route as plot_route
+from .experiments.results import ComparedRun as ComparedRun
+from .experiments.results import Failure as Failure
 from .experiments.simulation import Run as Run
 from .experiments.simulation import simulate as simulate
 from .io.edges import read_edges as read_edges

@@ -102,6 +102,13 @@ class Problem(Described):
         """Put an action's elements in their natural order."""
         return np.sort(elements)
 
+    def action_through(self, element: int) -> Indices | None:
+        """Return an action that holds this element, or None if none does.
+
+        A shortcut for problems that are `hard_when_negative`. `NotImplementedError` leaves it to the exact solver.
+        """
+        raise NotImplementedError
+
     def value(self, action: Indices, means: Floats) -> float:
         """Return the action's expected payoff, given the mean outcomes."""
         return float(means[action].sum() if self.payoffs is None else (self.payoffs[action] @ means).sum())

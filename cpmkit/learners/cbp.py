@@ -13,7 +13,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.views import View
 from cpmkit.learners._stochastic import StochasticLearner
 
-_ALPHA = {"paper": 1.01, "default": 0.1}
+_ALPHA = {"paper": 1.01, "default": 0.35}
 _MOST_REMEMBERED = 4096
 
 

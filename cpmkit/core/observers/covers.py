@@ -10,7 +10,7 @@ from cpmkit.core.observers.search import ActionSearch
 Play = tuple[Indices, Indices | None]
 Plays = Callable[[Indices, Mask], list[Play]]
 
-_PATIENCE = 200
+_PATIENCE = 50
 
 
 def cover(search: ActionSearch, plays_in: Plays, least_size: int = 1) -> tuple[list[Play], Mask]:
@@ -61,7 +61,10 @@ def _action_through(search: ActionSearch, element: int, unknown: Mask, least_siz
     """Return an action with this element: one of `least_size` or more, if there is any."""
     forced = np.array([element])
     if search.hard:
-        action = search.find(np.where(unknown, 0.1, 1) * (1 + search.rng.random(len(unknown))), forced)
+        try:
+            action = search.oracle.problem.action_through(int(element))
+        except NotImplementedError:
+            action = search.find(np.where(unknown, 0.1, 1) * (1 + search.rng.random(len(unknown))), forced)
         if action is None or len(action) >= least_size:
             return action
     return search.find(-1 - (unknown + search.rng.random(len(unknown)) / 2) / (2 * len(unknown)), forced)

@@ -1,0 +1,61 @@
+import math
+
+import numpy as np
+import pytest
+
+import cpmkit as ck
+
+
+def crowd(side, outcomes=None, **options):
+    return ck.make_oracle(
+        ck.Matching(side, side, **options), feedback=ck.Aggregate(1), outcomes=outcomes or ck.Rewards()
+    )
+
+
+@pytest.mark.parametrize(("side", "published"), [(3, 1.1e5), (5, 2.2e6), (10, 1.4e8)])
+def test_the_first_exploitation_in_the_crowdsourcing_model(side, published):
+    assert ck.gcb_first_exploitation(crowd(side, partial=True)) == pytest.approx(published, rel=0.05)
+
+
+def test_the_learner_first_exploits_in_that_very_round():
+    oracle = crowd(2)
+    learner = ck.GCB(oracle, tuning="paper")
+    while (decision := learner.ask()).probes:
+        learner.tell(decision, decision.view.apply(np.array([1.0, 0, 0, 1])))
+    assert decision.id == ck.gcb_first_exploitation(oracle)
+
+
+def test_theorem_4_1_with_the_papers_constants_for_crowdsourcing():
+    size, worst, lipschitz, beta, count, rounds = 9, 3, math.sqrt(3), 3, 6, 1000
+    expected = (
+        worst * size * 100 * math.log(rounds * count**2)
+        + 6 * lipschitz * beta * 100
+        + worst * (size + 4 * math.e**2 / count**4)
+    )
+    assert ck.gcb_bound(crowd(3), rounds) == pytest.approx(expected)
+
+
+def test_theorem_4_2_by_hand():
+    # Two observers lie on the worse matching, each a gap of 1 behind; L² = 2, β² = 4 and |X| = 2.
+    rare = math.e**2 / 16
+    expected = 2 * (96 * 8 * math.log(4000) + 4 * rare * math.log(1000) + 1) + 3 * rare + 941 * 8**1.5
+    assert ck.gcb_gap_bound(crowd(2), 1000, [0.75, 0.25, 0.25, 0.75]) == pytest.approx(expected)
+    with pytest.raises(ck.InputError, match="Two actions are best"):
+        ck.gcb_gap_bound(crowd(2), 1000, [0.5] * 4)
+
+
+def test_fpls_bounds():
+    semi, full = (
+        ck.make_oracle(ck.TopK(10, 5), feedback=feedback, outcomes=ck.Losses())
+        for feedback in (ck.SemiBandit(), ck.FullInformation())
+    )
+    assert ck.fpl_bound(semi, 10_000) == pytest.approx(8700, rel=0.01)
+    assert ck.fpl_bound(full, 10_000) == pytest.approx(2 * 5**1.5 * 100 * math.sqrt(1 + math.log(2)))
+    with pytest.raises(ck.IncompatibleError, match="SemiBandit"):
+        ck.fpl_bound(crowd(2), 10)
+
+
+def test_bounds_are_in_the_users_units():
+    minutes, hours = crowd(3, ck.Losses(60, 120)), crowd(3, ck.Losses(1, 2))
+    assert ck.gcb_bound(minutes, 500) == pytest.approx(60 * ck.gcb_bound(hours, 500))
+    assert ck.gcb_first_exploitation(minutes) == ck.gcb_first_exploitation(hours)

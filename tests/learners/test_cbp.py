@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from games import APPLE_TASTING, LABEL_EFFICIENT, pricing, spam
+
+import cpmkit as ck
+
+
+def counts(game, p, rounds, **options):
+    learner, rng, played = ck.CBP(ck.make_oracle(game), seed=0, **options), np.random.default_rng(0), []
+    for column in rng.choice(len(p), rounds, p=p):
+        decision = learner.ask()
+        row = decision.action[0]
+        learner.tell(decision, game.encode(decision.action, game.signals[row][column]))
+        played.append(row)
+    return np.bincount(played, minlength=game.dim)
+
+
+@pytest.mark.parametrize("game", [APPLE_TASTING, LABEL_EFFICIENT, spam(0.3), spam(0.7), pricing(5)])
+def test_each_borders_estimator_has_the_loss_difference_as_its_expectation(game):
+    p = np.random.default_rng(0).dirichlet(np.ones(game.outcome_dim))
+    oracle = ck.make_oracle(game)
+    assert game.geometry.borders
+    for border in game.geometry.borders:
+        expected = sum(weights @ (oracle.feedback_matrix([row]) @ p) for row, weights in border.weights.items())
+        assert expected == pytest.approx((game.loss[border.first] - game.loss[border.second]) @ p)
+
+
+def test_on_a_tie_a_hard_game_buys_the_published_number_of_labels():
+    rounds, norm = 3000, 1
+    bought = counts(LABEL_EFFICIENT, [0.5, 0.5], rounds, tuning="paper")[0]
+    assert bought == pytest.approx((norm**2 * 1.01 * rounds**2 * np.log(rounds)) ** (1 / 3), abs=2)
+
+
+def test_a_clear_gap_costs_a_logarithm():
+    tasted = counts(APPLE_TASTING, [0.1, 0.9], 3000, tuning="paper")[1]
+    assert tasted == pytest.approx(1.01 * np.log(3000) / 0.8**2, rel=0.6)
+
+
+def test_a_trivial_game_has_no_regret():
+    assert counts(spam(0), [0.5, 0.5], 50).tolist() == [0, 0, 50]
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_the_units_of_loss_change_nothing(scale):
+    game, p = pricing(3), [0.2, 0.2, 0.6]
+    assert (counts(ck.FiniteGame(scale * game.loss, game.signals), p, 400) == counts(game, p, 400)).all()
+
+
+def test_it_finds_the_best_price():
+    assert counts(pricing(5), [0.02, 0.03, 0.05, 0.8, 0.1], 2000).argmax() == 3
+
+
+def test_it_refuses_other_problems():
+    with pytest.raises(ck.IncompatibleError, match="FiniteGame"):
+        ck.CBP(ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Losses()))

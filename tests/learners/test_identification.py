@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from games import LABEL_EFFICIENT
+
+import cpmkit as ck
+
+PAIR = ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards())
+
+
+def test_the_error_rate_is_within_delta_where_a_guess_is_often_wrong():
+    # A loose delta and close arms make errors possible at all; the guesses after ten rounds show that.
+    coins, delta = ck.Bernoulli([0.38, 0.62]), 0.2
+    answers = [ck.identify(PAIR, coins, delta=delta, epsilon=0.23, seed=seed) for seed in range(40)]
+    guesses = [ck.identify(PAIR, coins, max_rounds=4, seed=seed) for seed in range(40)]
+    assert all(each.confident for each in answers)
+    assert np.mean([each.items != [1] for each in answers]) <= delta < np.mean([each.items != [1] for each in guesses])
+
+
+def test_a_tie_is_rarely_declared_decided_and_epsilon_ends_it():
+    coins = ck.Bernoulli([0.5, 0.5])
+    ties = [ck.identify(PAIR, coins, delta=0.1, max_rounds=300, seed=seed) for seed in range(30)]
+    assert np.mean([each.confident for each in ties]) <= 0.1
+    assert {each.rounds for each in ties if not each.confident} == {300}
+    assert ck.identify(PAIR, coins, epsilon=0.2, seed=0).confident
+
+
+@pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.FullBandit(), ck.Aggregate(1), ck.Aggregate(2)], ids=repr)
+def test_the_radius_covers_the_true_gap(feedback):
+    oracle = ck.make_oracle(ck.Matching(3, 3), feedback=feedback, outcomes=ck.Losses())
+    found = ck.identify(oracle, ck.Bernoulli(0.9 - 0.8 * np.eye(3).ravel()), seed=0)
+    assert found.confident
+    assert found.items == [(0, 0), (1, 1), (2, 2)]
+    assert abs(found.gap - 1.6) < found.radius < found.gap
+
+
+def test_the_radius_for_two_arms_is_hoeffdings():
+    found = ck.identify(PAIR, lambda decision: [0.5], delta=0.1, max_rounds=2)
+    assert found.radius == pytest.approx(np.sqrt(2 * np.log(2 / 0.05) / 2))
+
+
+def test_a_finite_game():
+    assert ck.identify(ck.make_oracle(LABEL_EFFICIENT), ck.Categorical([0.2, 0.8]), seed=0).items == [1]
+
+
+def test_feedback_that_never_comes_gives_no_confidence():
+    assert not ck.identify(PAIR, lambda decision: None, epsilon=0.9, max_rounds=50).confident
+
+
+@pytest.mark.parametrize("options", [{"delta": 95}, {"delta": 0}, {"epsilon": -1}, {"max_rounds": 0}])
+def test_bad_options_are_refused(options):
+    with pytest.raises(ck.InputError, match=next(iter(options))):
+        ck.identify(PAIR, ck.Bernoulli([0.1, 0.9]), **options)

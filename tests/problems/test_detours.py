@@ -1,0 +1,25 @@
+import networkx as nx
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import cpmkit as ck
+
+
+@given(st.integers(0, 10_000), st.integers(8, 22), st.booleans())
+def test_an_edge_has_a_route_exactly_when_some_simple_path_uses_it(seed, edges, directed):
+    graph = nx.gnm_random_graph(9, edges, seed=seed, directed=directed)
+    assume(nx.has_path(graph, 0, 8))
+    problem = ck.Paths(list(graph.edges), 0, 8, directed=directed)
+    used = {element for path in nx.all_simple_edge_paths(graph, 0, 8) for element in problem.index(path)}
+    for element in range(problem.dim):
+        route = problem.action_through(element)
+        assert (route is not None) == (element in used)
+        assert route is None or (element in route and problem.contains(route))
+
+
+def test_a_city_has_an_observer_set(data):
+    problem = ck.read_tntp(data / "roads" / "Anaheim_net.tntp", 1, 38).problem
+    observers = ck.make_oracle(problem).observer_set().observers
+    seen = {element for each in observers for element in each.action.tolist()}
+    assert all(problem.contains(each.action) for each in observers)
+    assert seen == {element for element in range(problem.dim) if problem.action_through(element) is not None}
