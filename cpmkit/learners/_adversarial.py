@@ -17,7 +17,7 @@ from cpmkit.core.views import View
 RECENCY = 0.1
 # An unplayed element is presumed to lose this share of what the played ones do. Below 1, it must be tried again.
 _OPTIMISM = 0.8
-_CAP = 0.5
+_CAP = 0.7
 _NARROWEST = 1e-3
 
 
@@ -45,10 +45,11 @@ class AdversarialLearner(Learner):
         self._width = float(self._widths.max())
         self._relative_widths = np.maximum(self._widths / self._width, _NARROWEST)
         self._values_are_excess = self.sign > 0 and not self._floor.any()
-        self._equal_sizes = oracle.min_size == oracle.max_size
+        equal_sizes = oracle.min_size == oracle.max_size
         # Only where all actions are of one size does a common floor add the same to each.
-        self._floor_matters = bool(np.ptp(self._floor) if self._equal_sizes else self._floor.any())
-        self._interchangeable = self._equal_sizes and not self._floor_matters and not np.ptp(self._widths)
+        self._floor_matters = bool(np.ptp(self._floor) if equal_sizes else self._floor.any())
+        # Elsewhere, one level for all unplayed elements could hide the best action for good.
+        self._centres = equal_sizes and not (self._floor_matters or self._full_information or np.ptp(self._widths))
         self._nonnegative = not self._paper and oracle.wants_nonnegative and self._floor.min() >= 0
 
         self._excess = np.zeros(oracle.outcome_dim)
@@ -100,6 +101,11 @@ class AdversarialLearner(Learner):
             self._add_variance(decision.action, moved, weighted * residuals)
             self._advance_baseline(elements, excess, unseen)
 
+    def _closed(self, decision: Decision) -> None:
+        # The empty action has nothing to report, but every element is still charged for its round.
+        if not decision.view.size:
+            self._learn(decision, decision.view, np.empty(0))
+
     def _add_variance(self, action: Indices, elements: Indices, squares: Floats) -> None:
         squares = squares / self._relative_widths[elements]
         if self._full_information:
@@ -114,7 +120,7 @@ class AdversarialLearner(Learner):
     def _advance_baseline(self, elements: Indices, excess: Floats, unseen: Indices) -> None:
         """Charge this round's baseline, then move it towards what was seen."""
         self._excess += self._baseline
-        latest = np.full(self.oracle.dim, _OPTIMISM * excess.sum() / len(excess) if self._interchangeable else 0.0)
+        latest = np.full(self.oracle.dim, _OPTIMISM * excess.sum() / self._size if self._centres else 0.0)
         latest[elements] = excess
         if len(unseen):
             self._excess[unseen] -= self._baseline[unseen]
@@ -151,8 +157,12 @@ class AdversarialLearner(Learner):
             )
         return self.horizon
 
+    def _believed_losses(self) -> Floats:
+        """Return each element's estimated loss per round."""
+        return self._floor + (self._mean_excess() if self._told else self._widths / 2)
+
     def _believed_best(self, exclude: Indices) -> Indices:
-        losses = self._floor + (self._mean_excess() if self._told else self._widths / 2)
+        losses = self._believed_losses()
         if self.oracle.wants_nonnegative and self._floor.min() >= 0:
             losses = np.maximum(losses, 0)
         return self.oracle.best(self._untied(self.sign * losses), exclude=exclude)[0].action

@@ -15,7 +15,7 @@ from cpmkit.learners._adversarial import RECENCY, AdversarialLearner
 from cpmkit.learners._listing import list_actions
 
 # The default's 1/η, in deviations of the estimates.
-_SPREAD = 0.3
+_SPREAD = 0.5
 _EXPLORATION = 0.5
 _DESIGN_SLACK = 1.01
 
@@ -60,7 +60,7 @@ class Exp2(AdversarialLearner):
         self._totals_only = isinstance(oracle.feedback, FullBandit)
         if self._paper:
             self._known_horizon()
-        # The oracle never sees these learners' weights.
+        # The oracle never sees this learner's weights.
         self._nonnegative = False
         self._actions = list_actions(oracle, self.max_actions)
         check_size(len(self._actions) * oracle.dim, MAX_DENSE_CELLS, "pairs of an action and an element", "Use FPL.")
@@ -131,7 +131,7 @@ class Exp2(AdversarialLearner):
 
     def _believed_best(self, exclude: Indices) -> Indices:
         # Under totals, only sums over actions mean anything, so single estimates may be far outside their range.
-        losses = self._floor + (self._mean_excess() if self._told else self._widths / 2)
+        losses = self._believed_losses()
         costs = self._table @ (self.sign * self._untied(self.sign * losses))
         costs[self._table[:, exclude].any(axis=1)] = np.inf
         return self._actions[int(costs.argmin())]

@@ -15,7 +15,7 @@ from cpmkit.learners._adversarial import AdversarialLearner
 from cpmkit.learners._noise import NoiseTable
 
 # The default's perturbations, in deviations of the estimates.
-_SPREAD = {"standard": 0.3, "high_probability": 0.3, "trix": 0.3, "frechet": 0.15}
+_SPREAD = {"standard": 0.5, "high_probability": 0.5, "trix": 0.5, "frechet": 0.35}
 # Rows that must be altered before use are prepared this many at a time.
 _CHUNK = 16
 
@@ -70,8 +70,8 @@ class FPL(AdversarialLearner):
         if self._paper:
             self._require_negative_weights('FPL\'s tuning="paper" gives', "Or use the default tuning.")
         self._fixed = self._published_tuning() if self._paper and variant in ("standard", "high_probability") else None
-        # Subtracting noise favours long actions and makes weights negative. Where either hurts, the default adds it.
-        subtracts = self._paper or (self._equal_sizes and not oracle.wants_nonnegative)
+        # Subtracting noise makes weights negative. Where that is costly, the default adds it.
+        subtracts = not self._nonnegative
         self._shape = (-1.0 if subtracts else 1.0) * (np.ones(oracle.dim) if self._paper else self._relative_widths)
         subsets = oracle.ability(TakesAnySubset)
         self._conditional = bool(
@@ -199,6 +199,13 @@ class FPL(AdversarialLearner):
         if spread != self._scaled[0]:
             self._scaled = (spread, spread * self._shape)
         return self._scaled[1]
+
+    def _believed_losses(self) -> Floats:
+        losses = super()._believed_losses()
+        if self._nonnegative and self._told:
+            # Added noise keeps long actions out of play while capped counts flatter them. Rank as in a typical round.
+            losses += self._scale(self._tuned()[0]) / self._told
+        return losses
 
     def _inherit(self, previous: Self, source: Indices) -> None:
         super()._inherit(previous, source)

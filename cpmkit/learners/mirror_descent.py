@@ -14,7 +14,7 @@ from cpmkit.learners._adversarial import AdversarialLearner
 from cpmkit.learners._oracle_hull import OracleHull
 
 # The default's 1/η, in deviations of the estimates.
-_SPREAD = {"negentropy": 0.3, "hybrid": 0.15}
+_SPREAD = {"negentropy": 0.5, "hybrid": 0.3}
 
 
 class MirrorDescent(AdversarialLearner):

@@ -1,4 +1,4 @@
-"""Fast projection onto, and sampling from, the convex hull of top-k sets and of matchings."""
+"""Fast projection onto, and sampling from, the convex hull of top-k sets, matchings and rankings."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import BackendError
 from cpmkit.core.problem import Problem
 from cpmkit.problems.matching import Matching
+from cpmkit.problems.ranking import Ranking
 from cpmkit.problems.top_k import TopK
 
 _TOLERANCE = 1e-9
@@ -25,6 +26,9 @@ def hull_of(problem: Problem) -> Hull | None:
         return BipartiteHull(
             problem.rows, problem.columns, problem.demands, problem.capacities, partial=problem.partial
         )
+    if isinstance(problem, Ranking):
+        items, slots = np.divmod(np.arange(problem.dim), len(problem.slots))
+        return BipartiteHull(slots, items, np.ones(len(problem.slots)), np.ones(len(problem.items)), partial=False)
     return None
 
 
@@ -32,7 +36,7 @@ class BipartiteHull:
     """Fractional edges of a bipartite graph whose sum at each node keeps to its quota. Every vertex is an action."""
 
     def __init__(
-        self, rows: Indices, columns: Indices, demands: Indices, capacities: Indices | Floats, *, partial: bool
+        self, rows: Indices, columns: Indices, demands: Indices | Floats, capacities: Indices | Floats, *, partial: bool
     ) -> None:
         self._ends = np.column_stack([rows, len(demands) + columns]).astype(np.int64)
         self._quotas = np.concatenate([demands, capacities]).astype(np.float64)
