@@ -1,51 +1,50 @@
-"""What cpmkit itself registers, through the same hooks as any plugin."""
+"""What cpmkit itself registers, through the same hooks as any plugin.
 
-import importlib
-import inspect
-import pkgutil
-import sys
-from typing import Any
+Each hook imports its own classes, so that making an oracle loads no learner.
+"""
 
 from cpmkit.core.backend import Backend
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
-from cpmkit.registry.enumeration import EnumerationBackend
 from cpmkit.registry.hooks import hookimpl
-
-
-def _defined_in(package: str, base: type) -> list[Any]:
-    names = [each.name for each in pkgutil.iter_modules(importlib.import_module(package).__path__)]
-    modules = []
-    for name in names:
-        if not name.startswith("_"):
-            try:
-                modules.append(importlib.import_module(f"{package}.{name}"))
-            except Exception as error:
-                print(f"Skipped {package}.{name}: {error!r}", file=sys.stderr)
-    return [
-        kind
-        for module in modules
-        for name, kind in inspect.getmembers(module, inspect.isclass)
-        if issubclass(kind, base)
-        and name[0] != "_"
-        and kind.__module__ == module.__name__
-        and not inspect.isabstract(kind)
-    ]
 
 
 @hookimpl
 def cpmkit_problems() -> list[type[Problem]]:
-    return _defined_in("cpmkit.problems", Problem)
+    from cpmkit.problems.binary_program import BinaryProgram
+    from cpmkit.problems.explicit import Explicit
+    from cpmkit.problems.finite_game import FiniteGame
+    from cpmkit.problems.knapsack import Knapsack
+    from cpmkit.problems.matching import Matching
+    from cpmkit.problems.paths import Paths
+    from cpmkit.problems.ranking import Ranking
+    from cpmkit.problems.spanning_trees import SpanningTrees
+    from cpmkit.problems.top_k import TopK
+
+    return [TopK, Matching, Paths, SpanningTrees, Ranking, Knapsack, BinaryProgram, Explicit, FiniteGame]
 
 
 @hookimpl
 def cpmkit_backends() -> list[Backend]:
-    order = ["native", "scipy", "ortools", "pulp"]
-    backends = [kind() for kind in _defined_in("cpmkit.backends", Backend)]
-    backends.append(EnumerationBackend())
-    return sorted(backends, key=lambda each: order.index(each.name) if each.name in order else len(order))
+    """Fastest first: `"auto"` takes the first that can serve."""
+    from cpmkit.backends.native import NativeBackend
+    from cpmkit.backends.ortools import OrToolsBackend
+    from cpmkit.backends.pulp import PulpBackend
+    from cpmkit.backends.scipy import ScipyBackend
+    from cpmkit.registry.enumeration import EnumerationBackend
+
+    return [NativeBackend(), ScipyBackend(), OrToolsBackend(), PulpBackend(), EnumerationBackend()]
 
 
 @hookimpl
 def cpmkit_learners() -> list[type[Learner]]:
-    return _defined_in("cpmkit.learners", Learner)
+    from cpmkit.learners.cbp import CBP
+    from cpmkit.learners.combucb import CombUCB
+    from cpmkit.learners.exp2 import Exp2
+    from cpmkit.learners.fpl import FPL
+    from cpmkit.learners.gcb import GCB
+    from cpmkit.learners.mirror_descent import MirrorDescent
+    from cpmkit.learners.pege import PEGE
+    from cpmkit.learners.thompson import Thompson
+
+    return [GCB, PEGE, FPL, Thompson, CombUCB, Exp2, MirrorDescent, CBP]
