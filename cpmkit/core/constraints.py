@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,9 @@ _ROUNDING = 1e-12
 _CONTINUOUS_TOLERANCE = 2e-6
 # Whole numbers up to here add without error in floats.
 _LARGEST_TOTAL = 1e15
+_FLOAT_ERROR = 1e-15
+_MOST_STEPS = 24
+_SMALL_REMAINDER = 1e-2
 
 
 def rounding_slack(magnitude: Any) -> Any:
@@ -28,6 +31,11 @@ def rounding_slack(magnitude: Any) -> Any:
     It lets 0.1 + 0.2 fit into 0.3, and is never a whole unit, so that whole numbers are compared exactly.
     """
     return np.minimum(_ROUNDING * magnitude, 0.25)
+
+
+def _slack_of_any_total(magnitude: Any) -> Any:
+    """Add to `rounding_slack` the error of computing a restated row, which must not lose any solution."""
+    return rounding_slack(magnitude) + _FLOAT_ERROR * magnitude
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +61,11 @@ class Columns:
     def reach(self) -> Floats:
         """The largest magnitude that each column can take."""
         return np.maximum(np.abs(self.lower), np.abs(self.upper))
+
+    @cached_property
+    def unit(self) -> Floats:
+        """The unit in which a solver sees each column: 1, or less for one that would vanish in its tolerance."""
+        return np.where(self.reach > 0, np.minimum(self.reach, 1), 1)
 
 
 class Constraints:
@@ -94,29 +107,67 @@ class Constraints:
         return np.flatnonzero(excess > slack)
 
     def cover_cut(self, index: int, values: Floats) -> Cut | None:
-        """Restate, with coefficients of ±1, why `values` break this row. None unless its columns are all binary."""
+        """Say, with coefficients of ±1, why `values` break this row. None unless its columns are all binary."""
         columns, coefficients = self.row(index)
         if not self.columns.binary[columns].all():
             return None
-        chosen = values[columns]
-        total = coefficients @ chosen
-        too_high = total > self.upper[index]
-        excess = total - self.upper[index] if too_high else self.lower[index] - total
-        # A column pushes the row the wrong way by being 1 if its sign is +1, else by being 0.
-        signs = np.where((coefficients > 0) == too_high, 1.0, -1.0)
-        sizes = np.abs(coefficients)
-        pushing = np.flatnonzero((chosen > 0) == (signs > 0))
-        pushing = pushing[np.argsort(sizes[pushing], kind="stable")]
-        cover = pushing[np.cumsum(sizes[pushing]) >= excess - 2 * rounding_slack(sizes.sum())]
-        members = np.union1d(cover, np.flatnonzero(sizes >= sizes[cover].max())) if len(cover) else cover
+        chosen, bound = values[columns], self.upper[index]
+        if coefficients @ chosen < self.lower[index]:
+            coefficients, bound = -coefficients, -self.lower[index]
+        # A column raises the total by being 1 if its sign is +1, else by being 0.
+        signs, sizes = np.where(coefficients > 0, 1.0, -1.0), np.abs(coefficients)
+        raising = np.flatnonzero((chosen > 0) == (signs > 0))
+        raising = raising[np.argsort(sizes[raising], kind="stable")]
+        excess = coefficients @ chosen - bound - _slack_of_any_total(sizes.sum())
+        # These alone pass the bound, and so do as many from among them and any larger ones.
+        cover = raising[np.cumsum(sizes[raising]) >= excess]
+        larger = np.flatnonzero(sizes >= sizes[cover].max()) if len(cover) and excess > 0 else cover
+        members = np.union1d(cover, larger)
         return Cut(columns[members], signs[members], upper=len(cover) - 1 - np.count_nonzero(signs[members] < 0))
 
     def for_solver(self, largest: float) -> Constraints | None:
         """Return rows that allow all that these do and barely more, or None if one of them can never hold.
 
         Solvers work to absolute tolerances, or in integers. So a row over integer columns gets whole coefficients of
-        at most `largest`, and bounds that are widened by what rounding took. Rows that always hold are left out.
+        at most `largest`, and bounds that are widened by what rounding took. Rows that always hold are left out,
+        and each column is counted in its `unit`.
         """
+        from scipy.sparse import vstack
+
+        if not (cuts := list(self._magnified())):
+            return self._in_whole_numbers(largest)
+        more = Constraints.of_cuts(cuts, self.columns)
+        bounds = np.concatenate([self.lower, more.lower]), np.concatenate([self.upper, more.upper])
+        matrix: Any = vstack([self.matrix, more.matrix], format="csr")
+        return Constraints(matrix, *bounds, self.columns)._in_whole_numbers(largest)
+
+    def _magnified(self) -> Iterator[Cut]:
+        """Restate the rows whose coefficients lie close to multiples of one step, as 1e9 + 3 and 2 do.
+
+        The steps are counted in one row and the remainders in another, so that neither hides in a tolerance.
+        """
+        data, binary = self.matrix.data, self.columns.binary[self.matrix.indices]
+        awkward = self._row_sums((data != np.round(data)) | (np.abs(data) > 1 / _SMALL_REMAINDER)) > 0
+        for index in np.flatnonzero(awkward & (self._row_sums(~binary) == 0)):
+            columns, coefficients = self.row(index)
+            slack = _slack_of_any_total(np.abs(coefficients).sum())
+            steps = np.abs(coefficients).max() / np.arange(1, _MOST_STEPS + 1)[:, None]
+            remainders = np.abs(coefficients - steps * np.round(coefficients / steps)).sum(axis=1, keepdims=True)
+            best = (remainders / steps).argmin()
+            if not slack < remainders[best, 0] < _SMALL_REMAINDER * (step := steps[best, 0]):
+                continue
+            for sign, bound in ((1, self.upper[index] + slack), (-1, slack - self.lower[index])):
+                if np.isfinite(bound):
+                    multiples = np.round(sign * coefficients / step)
+                    rest = sign * coefficients - step * multiples
+                    level = np.floor((bound - np.minimum(rest, 0).sum()) / step)
+                    spare = bound - step * level
+                    # One step fewer than `level` leaves room for all remainders.
+                    small_step = max(np.maximum(rest, 0).sum() - spare, 0)
+                    yield Cut(columns, multiples, upper=level)
+                    yield Cut(columns, rest + small_step * multiples, upper=spare + small_step * level)
+
+    def _in_whole_numbers(self, largest: float) -> Constraints | None:
         from scipy.sparse import csr_array
 
         rows, at, sizes = self._entry_rows, self.matrix.indices, np.abs(self.matrix.data)
@@ -130,7 +181,7 @@ class Constraints:
         scaled = self.matrix.data * scale[rows]
         data = np.where(whole[rows], np.round(scaled), scaled)
         lost_low, lost_high = self._row_ranges(data - scaled)
-        slack = scale * (rounding_slack(magnitude) + 4 * np.finfo(float).eps * magnitude)
+        slack = scale * _slack_of_any_total(magnitude)
         divisor = np.zeros(len(self), dtype=np.int64)
         np.gcd.at(divisor, rows[whole[rows]], data[whole[rows]].astype(np.int64))
         divisor[divisor == 0] = 1
@@ -145,7 +196,7 @@ class Constraints:
         equal = lower == upper
         lower[(lower <= least) & ~equal], upper[(upper >= most) & ~equal] = -np.inf, np.inf
         binding = np.flatnonzero((lower > least) | (upper < most))
-        matrix = csr_array((data, at, self.matrix.indptr), shape=self.matrix.shape)[binding]
+        matrix = csr_array((data * self.columns.unit[at], at, self.matrix.indptr), shape=self.matrix.shape)[binding]
         matrix.eliminate_zeros()
         return Constraints(matrix, lower[binding], upper[binding], self.columns)
 
@@ -156,10 +207,10 @@ class Constraints:
     @cached_property
     def _continuous_unit(self) -> Floats:
         """For each row, how much one step of a continuous column can move it: 0 if it has none."""
-        step = np.where(self.columns.integer, 0, np.minimum(self.columns.reach, 1))
+        step = np.where(self.columns.integer, 0, self.columns.unit)
         return self._row_maxima(np.abs(self.matrix.data) * step[self.matrix.indices])
 
-    def _row_sums(self, entries: Floats) -> Floats:
+    def _row_sums(self, entries: Floats | Mask) -> Floats:
         return np.bincount(self._entry_rows, entries, minlength=len(self)).astype(np.float64)
 
     def _row_maxima(self, entries: Floats) -> Floats:

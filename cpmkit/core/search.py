@@ -13,7 +13,7 @@ from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError, InputError
 from cpmkit.core.formulation import Cut, Formulation
 
-_MOST_NEAR_MISSES = 300
+_MOST_NEAR_MISSES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +108,7 @@ class Search:
         lower, upper = program.columns.lower.copy(), program.columns.upper.copy()
         lower[include], upper[exclude] = 1, 0
         near_misses = 0
-        while near_misses < _MOST_NEAR_MISSES:
+        while True:
             answer = self._solve(costs, lower, upper)
             if answer.values is None:
                 return answer
@@ -116,15 +116,14 @@ class Search:
             if miss := self._first_broken(values):
                 near_misses += 1
                 if not answer.proven:
-                    break
+                    return Answer(None, proven=False)
+                if near_misses > _MOST_NEAR_MISSES:
+                    raise _too_coarse()
                 if (mended := self._mend(values, *miss)) is None:
                     continue
                 values = mended
             if not self._add_lazy_cuts(values):
                 return Answer(values, answer.proven)
-        if near_misses < _MOST_NEAR_MISSES:
-            return Answer(None, proven=False)
-        raise _too_coarse()
 
     def _solve(self, costs: Floats, lower: Floats, upper: Floats) -> Answer:
         if self._engine is None:
@@ -134,10 +133,11 @@ class Search:
         self._deadline = now + seconds
         if seconds <= 0:
             return Answer(None, proven=False)
-        answer = self._engine.solve(costs, lower, upper, seconds)
+        columns = self._program.columns
+        answer = self._engine.solve(costs, lower / columns.unit, upper / columns.unit, seconds)
         if answer.values is None:
             return answer
-        values = np.where(self._program.columns.integer, np.rint(answer.values), answer.values)
+        values = np.where(columns.integer, np.rint(answer.values), answer.values * columns.unit)
         return Answer(np.minimum(np.maximum(values, lower), upper), answer.proven)
 
     def _first_broken(self, values: Floats) -> tuple[Constraints, int] | None:

@@ -33,6 +33,8 @@ class Explicit(Problem):
         (True, False)
     """
 
+    log_count_is_exact = True
+
     def __init__(self, actions: Iterable[Iterable[int]], dim: Names) -> None:
         labels = Labels(dim, "dim")
         if not isinstance(actions, Iterable):

@@ -30,6 +30,8 @@ class Ranking(Problem):
         ['arts', 'news']
     """
 
+    log_count_is_exact = True
+
     def __init__(self, items: Names, slots: Names) -> None:
         self.items, self.slots = Labels(items, "items"), Labels(slots, "slots")
         offered, size = len(self.items), len(self.slots)

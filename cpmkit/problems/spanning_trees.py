@@ -16,6 +16,8 @@ from cpmkit.problems._counting import log_choose
 from cpmkit.problems._digraph import hops_from, successors
 from cpmkit.problems._edges import networkx_edges, parse_edges
 
+_MOST_NODES_COUNTED = 500
+
 
 class SpanningTrees(Problem):
     """Choose edges that connect all nodes and form no cycle.
@@ -45,10 +47,19 @@ class SpanningTrees(Problem):
         links = np.flatnonzero(self.tails != self.heads)
         if (hops := self._hops(links)).min() < 0:
             raise _disconnected(self.node_labels[0], self.node_labels[int(hops.argmin())])
+        self.log_count_is_exact = size < _MOST_NODES_COUNTED
+        super().__init__(graph.labels, max_size=size, min_size=size, log_count=max(self._log_trees(links), 0))
+
+    def _log_trees(self, links: Indices) -> float:
+        tails, heads = self.tails[links], self.heads[links]
+        degrees = np.bincount(np.concatenate([tails, heads]))
+        if self.log_count_is_exact:
+            # Kirchhoff's theorem.
+            laplacian = np.diag(degrees.astype(np.float64))
+            np.subtract.at(laplacian, (np.concatenate([tails, heads]), np.concatenate([heads, tails])), 1)
+            return float(np.linalg.slogdet(laplacian[1:, 1:]).logabsdet)
         # Seen from a root, a tree is one edge up from each other node.
-        degrees = np.bincount(np.concatenate([self.tails[links], self.heads[links]]))
-        log_count = min(float(np.log(degrees).sum()) - math.log(degrees.max()), log_choose(len(links), size))
-        super().__init__(graph.labels, max_size=size, min_size=size, log_count=max(log_count, 0))
+        return min(float(np.log(degrees).sum()) - math.log(degrees.max()), log_choose(len(links), len(degrees) - 1))
 
     @classmethod
     def from_networkx(cls, graph: Any) -> Self:

@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 
+from cpmkit.backends._priced import is_unaltered
 from cpmkit.backends._ranking import RankingSolver
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.milp import has_formulation
@@ -26,15 +27,13 @@ class OrToolsBackend(Backend):
         from cpmkit.backends.ortools import special
         from cpmkit.backends.ortools.general import GeneralSolver
 
-        # A subclass that states its own formulation may allow other actions than the special solvers know of.
-        stated = type(problem).formulation
-        if isinstance(problem, Ranking) and stated is Ranking.formulation:
+        if isinstance(problem, Ranking) and is_unaltered(problem, Ranking):
             return RankingSolver(problem, self.build(problem.matching, time_limit=time_limit))
-        if isinstance(problem, Matching) and stated is Matching.formulation:
+        if isinstance(problem, Matching) and is_unaltered(problem, Matching):
             return special.MatchingSolver(problem, time_limit=time_limit)
-        if isinstance(problem, Paths) and stated is Paths.formulation:
+        if isinstance(problem, Paths) and is_unaltered(problem, Paths):
             return special.PathSolver(problem, time_limit=time_limit)
-        if isinstance(problem, Knapsack) and stated is Knapsack.formulation and special.fits_a_table(problem):
+        if isinstance(problem, Knapsack) and is_unaltered(problem, Knapsack) and special.is_quick_to_tabulate(problem):
             return special.KnapsackSolver(problem, time_limit=time_limit)
         solver = GeneralSolver(problem, time_limit=time_limit)
         _ = solver.program

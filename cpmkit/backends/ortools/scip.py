@@ -1,11 +1,9 @@
 """SCIP, which OR-Tools ships, for formulations with continuous columns."""
 
 import math
-from datetime import timedelta
 
 import numpy as np
-from ortools.math_opt.python import mathopt
-from ortools.util.python.solve_interrupter import SolveInterrupter
+from ortools.linear_solver import linear_solver_pb2, pywraplp
 
 from cpmkit.backends._interrupt import interruptibly
 from cpmkit.core.arrays import Floats
@@ -14,44 +12,42 @@ from cpmkit.core.errors import BackendError
 from cpmkit.core.milp import FLOAT_COST_BITS
 from cpmkit.core.search import Answer, Engine, scaled
 
-_REASON = mathopt.TerminationReason
-# Every column is bounded, so "or unbounded" is infeasible too.
-_PROVEN = (_REASON.OPTIMAL, _REASON.INFEASIBLE, _REASON.INFEASIBLE_OR_UNBOUNDED)
-_STOPPED = (_REASON.FEASIBLE, _REASON.NO_SOLUTION_FOUND)
 _LONGEST_LIMIT = 1e9
 
 
 class Scip(Engine):
-    """A MathOpt model, solved by SCIP."""
+    """A model that a new SCIP reads for each solve, since an old one would remember its solutions."""
 
     def __init__(self, columns: Columns) -> None:
-        self._model = mathopt.Model()
-        self._variables = [self._model.add_variable(is_integer=integer) for integer in columns.integer.tolist()]
+        self._model = linear_solver_pb2.MPModelProto()
+        for integer in columns.integer.tolist():
+            self._model.variable.add(is_integer=integer)
 
     def add(self, rows: Constraints) -> None:
         """Add rows for good."""
-        for index in range(len(rows)):
-            constraint = self._model.add_linear_constraint(lb=float(rows.lower[index]), ub=float(rows.upper[index]))
-            for column, coefficient in zip(*rows.row(index), strict=True):
-                constraint.set_coefficient(self._variables[column], float(coefficient))
+        for index, (lower, upper) in enumerate(zip(rows.lower.tolist(), rows.upper.tolist(), strict=True)):
+            columns, coefficients = (each.tolist() for each in rows.row(index))
+            self._model.constraint.add(
+                var_index=columns, coefficient=coefficients, lower_bound=lower, upper_bound=upper
+            )
 
     def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Answer:
         """Minimise within these column bounds."""
         settings = np.column_stack([scaled(costs, FLOAT_COST_BITS), lower, upper]).tolist()
-        for variable, (cost, low, high) in zip(self._variables, settings, strict=True):
-            self._model.objective.set_linear_coefficient(variable, cost)
-            variable.lower_bound, variable.upper_bound = low, high
-        parameters = mathopt.SolveParameters(relative_gap_tolerance=0, absolute_gap_tolerance=0)
+        for variable, setting in zip(self._model.variable, settings, strict=True):
+            variable.objective_coefficient, variable.lower_bound, variable.upper_bound = setting
+        solver = pywraplp.Solver.CreateSolver("SCIP")
+        if refusal := solver.LoadModelFromProto(self._model):
+            raise BackendError(f"SCIP refused the model: {refusal}. Rescale its coefficients.")
+        solver.SetSolverSpecificParametersAsString("misc/catchctrlc = FALSE")
         if math.isfinite(seconds):
-            parameters.time_limit = timedelta(seconds=min(seconds, _LONGEST_LIMIT))
-        parameters.gscip.bool_params["misc/catchctrlc"] = False
-        stopper = SolveInterrupter()
-        result = interruptibly(
-            lambda: mathopt.solve(self._model, mathopt.SolverType.GSCIP, params=parameters, interrupter=stopper),
-            stopper.interrupt,
-        )
-        reason = result.termination.reason
-        if reason not in _PROVEN + _STOPPED:
-            raise BackendError(f'SCIP failed: {reason.name} ({result.termination.detail}). Try backend="pulp".')
-        found = result.has_primal_feasible_solution()
-        return Answer(np.array(result.variable_values(self._variables)) if found else None, reason in _PROVEN)
+            solver.SetTimeLimit(math.ceil(1000 * min(seconds, _LONGEST_LIMIT)))
+        parameters = pywraplp.MPSolverParameters()
+        parameters.SetDoubleParam(parameters.RELATIVE_MIP_GAP, 0)
+        status = interruptibly(lambda: solver.Solve(parameters), solver.InterruptSolve)
+        if status in (solver.OPTIMAL, solver.FEASIBLE):
+            values = np.array([variable.solution_value() for variable in solver.variables()])
+            return Answer(values, proven=status == solver.OPTIMAL)
+        if status != solver.INFEASIBLE and math.isinf(seconds):
+            raise BackendError(f'SCIP failed with status {status}. Try backend="pulp".')
+        return Answer(None, proven=status == solver.INFEASIBLE)

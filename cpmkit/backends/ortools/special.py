@@ -176,7 +176,7 @@ class PathSolver(_SpecialSolver):
         return (Solver if by_flows else GeneralSolver).k_best(self, weights, k, exclude)
 
 
-def fits_a_table(problem: Knapsack) -> bool:
+def is_quick_to_tabulate(problem: Knapsack) -> bool:
     """Return whether dynamic programming is quick here. Branch and bound can take for ever on two dozen items."""
     return bool((problem.sizes % 1 == 0).all()) and problem.dim * problem.capacity <= _MOST_TABLE_CELLS
 

@@ -1,5 +1,7 @@
 """A formulation as a PuLP model, under PuLP 3 and PuLP 4, whose interfaces differ."""
 
+import contextlib
+import copy
 import math
 import time
 from collections.abc import Iterable
@@ -19,6 +21,7 @@ from cpmkit.core.problem import Problem
 from cpmkit.core.search import Answer, Engine, Program, scaled
 
 _PULP_4 = hasattr(pulp, "LpSolveStatus")
+_LARGEST_FOR_CBC_PREPROCESSING = 1000
 
 
 class PulpSolver(FormulationSolver):
@@ -44,12 +47,14 @@ def _expression(terms: Iterable[tuple[Any, float]]) -> Any:
 class _Model(Engine):
     def __init__(self, solver: Any, columns: Columns) -> None:
         self._solver = solver
+        self._largest = 0.0
         self._model = pulp.LpProblem("cpmkit", pulp.LpMinimize)
         # PuLP 3 ignores the bounds of a "Binary" variable, and orders variables by name.
         kinds = np.where(columns.integer, pulp.LpInteger, pulp.LpContinuous).tolist()
         self._variables = [self._model.add_variable(f"x{index:08}", cat=kind) for index, kind in enumerate(kinds)]
 
     def add(self, rows: Constraints) -> None:
+        self._largest = np.abs(rows.matrix.data).max(initial=self._largest)
         for index, (lower, upper) in enumerate(zip(rows.lower.tolist(), rows.upper.tolist(), strict=True)):
             columns, coefficients = rows.row(index)
             total = _expression(zip([self._variables[each] for each in columns], coefficients.tolist(), strict=True))
@@ -72,7 +77,7 @@ class _Model(Engine):
         self._solver.timeLimit = seconds if math.isfinite(seconds) else None
         start = time.monotonic()
         try:
-            found, proven = self._run()
+            found, proven = _verdict(self._model, self._run())
         except pulp.PulpError as error:
             raise BackendError(f"{self._solver.name} failed: {error}. Try another solver=.") from error
         if not found:
@@ -84,14 +89,22 @@ class _Model(Engine):
         # Some solvers never see a column that is in no row and costs nothing.
         return Answer(np.where(np.isnan(values), lower, values), proven)
 
-    def _run(self) -> tuple[bool, bool]:
-        """Solve, and return whether there are values, and whether they are proven best or proven not to exist."""
-        outcome = self._model.solve(self._solver)
-        if _PULP_4:
-            statuses = pulp.LpSolveStatus
-            infeasible = outcome.status == statuses.Infeasible
-            return outcome.has_solution and not infeasible, infeasible or outcome.status == statuses.Optimal
-        # PuLP 3's status says "Optimal" after a time-out too, and it fills in values when there are none.
-        solution = self._model.sol_status
-        found = solution in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible)
-        return found, solution == pulp.LpSolutionOptimal or outcome == pulp.LpStatusInfeasible
+    def _run(self) -> Any:
+        if isinstance(self._solver, pulp.COIN_CMD) and self._largest > _LARGEST_FOR_CBC_PREPROCESSING:
+            # On such rows CBC's preprocessing loses solutions. Without it, CBC crashes if the bounds alone show the
+            # model to be infeasible, and the usual run then says so.
+            plain = copy.copy(self._solver)
+            plain.options = ["preprocess off", *plain.options]
+            with contextlib.suppress(pulp.PulpSolverError):
+                return self._model.solve(plain)
+        return self._model.solve(self._solver)
+
+
+def _verdict(model: Any, outcome: Any) -> tuple[bool, bool]:
+    """Return whether there are values, and whether they are proven best or proven not to exist."""
+    if _PULP_4:
+        infeasible = outcome.status == pulp.LpSolveStatus.Infeasible
+        return outcome.has_solution and not infeasible, infeasible or outcome.status == pulp.LpSolveStatus.Optimal
+    # PuLP 3's status says "Optimal" after a time-out too, and it fills in values when there are none.
+    found = model.sol_status in (pulp.LpSolutionOptimal, pulp.LpSolutionIntegerFeasible)
+    return found, model.sol_status == pulp.LpSolutionOptimal or outcome == pulp.LpStatusInfeasible
