@@ -1,0 +1,217 @@
+"""`cpmkit study`: the daily job of asking for a decision and feeding its scores back."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from cpmkit.cli import study_logs, study_setup, study_sheets, study_status
+from cpmkit.cli.study_output import Report, counted, json_option, show
+from cpmkit.core.errors import InputError
+from cpmkit.study.study import Study
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_study_argument = click.argument("path", metavar="STUDY", type=_FILE)
+
+
+def _reading_options(function: Command) -> Command:
+    for option in (
+        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if numbers leave it open."),
+        click.option("--encoding", metavar="NAME", help="A CSV file's encoding, if not UTF-8 or Windows-1252."),
+        click.option("--tab", "sheet", metavar="NAME", help="The workbook's sheet, if several have such a table."),
+    ):
+        function = option(function)
+    return function
+
+
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group("study", cls=_InOrderOfUse)
+def command() -> None:
+    """Run a real job from one file: ask for decisions, feed scores back, see what is known.
+
+    \b
+      cpmkit study new crew.study crew.toml
+      cpmkit study ask crew.study monday.xlsx --key 2027-03-01 --absent ana
+      cpmkit study tell crew.study monday.xlsx
+      cpmkit study status crew.study --picture crew.png
+
+    A command that fails changes nothing, and one that is run twice does no harm (give `ask` a key).
+    """
+
+
+@command.command()
+@_study_argument
+@click.argument("toml", type=_FILE)
+@json_option
+def new(path: Path, toml: Path, as_json: bool) -> None:
+    """Create a study from a TOML file.
+
+    An existing file is never overwritten. TOML names the problem, the feedback, the outcomes, the learner and the
+    backend, of which only the problem and the outcomes are needed:
+
+    \b
+      backend = "auto"
+      feedback = "SemiBandit"
+      learner = "auto"
+      [problem]
+      type = "Matching"
+      left = { file = "categories.csv", column = "category" }
+      right = { file = "workers.csv", column = "worker" }
+      demand = 3
+      [outcomes]
+      type = "Rewards"
+      low = 0
+      high = 1
+    """
+    show(study_setup.create(path, toml), as_json)
+
+
+@command.command()
+@_study_argument
+@click.argument("sheet", required=False, type=_FILE)
+@click.option("--key", help="A name for the round, such as its date. The same key gives the same decision again.")
+@click.option(
+    "--absent",
+    multiple=True,
+    metavar="NAME",
+    help="A worker, task, node or item that is unavailable, or one pair or link as 'a->b'. May be repeated.",
+)
+@click.option("--absent-file", type=_FILE, help="A table of the absent, headed like a column of the sheet.")
+@click.option("--decision", "number", type=int, metavar="ID", help="Decide nothing, and write this one's sheet again.")
+@json_option
+def ask(
+    path: Path,
+    sheet: Path | None,
+    key: str | None,
+    absent: tuple[str, ...],
+    absent_file: Path | None,
+    number: int | None,
+    as_json: bool,
+) -> None:
+    """Make the next decision, and write its sheet.
+
+    SHEET is a .csv or .xlsx file with an empty last column to fill in. An existing one is never overwritten.
+    """
+    if number is not None and (key is not None or absent or absent_file):
+        raise click.UsageError("--decision repeats an earlier decision, so it takes no --key and no absences.")
+    with Study.open(path) as study:
+        show(study_sheets.ask(study, sheet, key, absent, absent_file, number), as_json)
+
+
+@command.command()
+@_study_argument
+@click.argument("sheets", metavar="SHEET...", nargs=-1, required=True, type=_FILE)
+@click.option("--replace", is_flag=True, help="Correct values that were told before, or tell an expired decision.")
+@_reading_options
+@json_option
+def tell(path: Path, sheets: tuple[Path, ...], replace: bool, as_json: bool, **reading: str | None) -> None:
+    """Feed filled sheets back, all or nothing.
+
+    An empty cell says nothing, and may be filled in and fed back later. NA says that there is no value. A value that
+    differs from the one told before is refused without --replace.
+    """
+    from cpmkit.cli import study_answers
+
+    with Study.open(path) as study:
+        show(study_answers.tell(study, sheets, replace, reading), as_json)
+
+
+@command.command("import")
+@_study_argument
+@click.argument("log", type=_FILE)
+@click.option("--value", metavar="COLUMN", help="The column of values, unless it is headed value, score or the like.")
+@click.option("--group", metavar="COLUMN", help="Rows that agree in this column share one value: their total.")
+@click.option("--skip-unknown", is_flag=True, help="Leave out rows that name someone or something not in the study.")
+@click.option("--replace", is_flag=True, help="Correct the values of a log that was imported under this name.")
+@click.option("--again", is_flag=True, help="Count every row as new, even if the log looks like an earlier one.")
+@_reading_options
+@json_option
+def import_(
+    path: Path,
+    log: Path,
+    value: str | None,
+    group: str | None,
+    skip_unknown: bool,
+    replace: bool,
+    again: bool,
+    as_json: bool,
+    **reading: str | None,
+) -> None:
+    """Learn from a past log, all or nothing.
+
+    LOG is a table with a row per value, which names its element as the sheets do. A log that was imported before is
+    recognised by its content, and of one that has grown only the new rows count.
+    """
+    if replace and again:
+        raise click.UsageError("Give --replace or --again, not both.")
+    with Study.open(path) as study, study.transaction():
+        entries = study_logs.read(study, log, value, group, skip_unknown, reading)
+        report = study_logs.learn(study, log, entries, replace=replace, again=again)
+    show(report, as_json)
+
+
+@command.command()
+@_study_argument
+@click.argument("toml", type=_FILE)
+@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+@json_option
+def migrate(path: Path, toml: Path, dry_run: bool, as_json: bool) -> None:
+    """Add or remove workers, tasks or links.
+
+    Edit the TOML file or the tables that it names, then run this. What is known carries over by name, also for someone
+    who comes back, and sheets that are still out can be fed back as they are.
+    """
+    with Study.open(path) as study:
+        show(study_setup.migrate(study, toml, dry_run), as_json)
+
+
+@command.command()
+@_study_argument
+@click.option("--picture", type=_FILE, help="Draw what is known in this .png, .svg or .pdf file.")
+@click.option("--all", "everything", is_flag=True, help="List every estimate and every pending decision.")
+@click.option(
+    "--confidence",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="The level of the intervals.",
+)
+@json_option
+def status(path: Path, picture: Path | None, everything: bool, confidence: float, as_json: bool) -> None:
+    """Show the best decision so far, the estimates, and what is pending."""
+    with Study.open(path) as study:
+        show(study_status.status(study, picture, everything or as_json, confidence), as_json)
+
+
+@command.command()
+@_study_argument
+@click.argument("numbers", metavar="[ID]...", nargs=-1, type=int)
+@click.option("--older-than", type=click.FloatRange(0, 1e6), metavar="DAYS", help="All that were made this long ago.")
+@json_option
+def expire(path: Path, numbers: tuple[int, ...], older_than: float | None, as_json: bool) -> None:
+    """Stop waiting for sheets that will never come back."""
+    if bool(numbers) == (older_than is not None) or not (older_than or 0) >= 0:
+        raise click.UsageError("Give either the ids of decisions, or --older-than with a number of days.")
+    with Study.open(path) as study:
+        expired = study.expire(numbers) if older_than is None else study.expire(older_than=timedelta(days=older_than))
+    show(Report({"expired": expired}, [f"{counted(len(expired), 'decision')} expired."]), as_json)
+
+
+@command.command()
+@_study_argument
+@click.argument("table", type=_FILE)
+@json_option
+def history(path: Path, table: Path, as_json: bool) -> None:
+    """Write every value that was told or imported to a new .csv or .xlsx file."""
+    if table.exists():
+        raise InputError(f"{table} exists already, and is never overwritten. Choose another name.")
+    with Study.open(path) as study:
+        show(study_status.export(study, table), as_json)

@@ -1,0 +1,174 @@
+"""`study tell`: filled sheets in."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpmkit.cli import study_layout as layout
+from cpmkit.cli.study_output import Report, counted
+from cpmkit.core.errors import InputError
+from cpmkit.io.elements import ElementColumns
+from cpmkit.io.names import NameFinder, fold, label_text
+from cpmkit.io.outcomes import VALUE_HEADINGS
+from cpmkit.io.tables import Table
+from cpmkit.study._history import Record
+from cpmkit.study.study import Study
+
+# A spreadsheet keeps 15 digits, so a sheet that was only saved again may differ by this share.
+_SAME = 1e-14
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """A filled cell. Its value is NaN if it says that there is none."""
+
+    value: float
+    table: Table
+    row: int
+    column: str
+
+    def error(self, fault: str) -> InputError:
+        return self.table.error(self.row, self.column, f"{fault} Nothing was recorded.")
+
+
+class _Answers:
+    """What the sheets say of one decision, by the number of the probe."""
+
+    def __init__(self, record: Record, columns: ElementColumns) -> None:
+        self.record, self.columns = record, columns
+        self.cells: dict[int, _Cell] = {}
+        self._places = {element: place for place, element in enumerate(record.decision.view.elements.tolist())}
+
+    def add(
+        self, table: Table, row: int, column: str, text: str, value: float, report: str, names: Sequence[str]
+    ) -> None:
+        """Take in one filled row."""
+        cell, decision = _Cell(value, table, row, column), self.record.decision
+        if total := layout.TOTAL_ROW.match(fold(report)):
+            probe = int(total[1] or 1) - 1
+            if layout.has_own_rows(self.record) or not 0 <= probe < decision.view.size:
+                raise cell.error(f"Decision {decision.id} asks for no such total. Delete the row.")
+            self._put(probe, cell)
+            return
+        element = layout.locate(self.columns, names, table, row)
+        name = label_text(self.record.problem.labels[element])
+        watched = self.record.problem.payoffs is None and element in self._places
+        if not watched and element not in decision.action:
+            raise table.error(
+                row,
+                None,
+                f"Decision {decision.id} did not choose {name!r}. Nothing was recorded. Check that the sheet is this "
+                "study's. If this was done instead, move the row to a log for `cpmkit study import`.",
+            )
+        if layout.shows_symbols(self.record.problem) and decision.view.size:
+            for probe, share in enumerate(self._encoded(cell, text, element)):
+                self._put(probe, _Cell(share, table, row, column))
+        elif watched and layout.has_own_rows(self.record):
+            self._put(self._places[element], cell)
+        elif not math.isnan(value):
+            cure = "Give only the total, in its own row" if watched else "Empty the cell"
+            raise cell.error(
+                f"Decision {decision.id} asks for no value of {name!r} alone. {cure}; "
+                "single values can go in a log for `cpmkit study import`."
+            )
+
+    def merged(self, replace: bool) -> list[float | None]:
+        """Return what was told before, with the filled cells laid over it."""
+        record, number = self.record, self.record.decision.id
+        values = np.array(record.values or [None] * record.decision.view.size, dtype=np.float64)
+        for probe, cell in self.cells.items():
+            if record.status == "expired" and not replace:
+                raise cell.error(f"Decision {number} has expired. To tell it all the same, add --replace.")
+            if math.isclose(values[probe], cell.value, rel_tol=_SAME):
+                continue
+            if not math.isnan(values[probe]) and not replace:
+                raise cell.error(f"Decision {number} was told {values[probe]:.12g} here. To correct it, add --replace.")
+            values[probe] = cell.value
+        fresh = np.where(np.isin(np.arange(len(values)), list(self.cells)), values, np.nan)
+        if fault := layout.outside_range(record.decision.view, fresh, record.outcomes, record.problem.outcome_dim):
+            raise self.cells[fault[0]].error(fault[1])
+        return [None if math.isnan(each) else each for each in values.tolist()]
+
+    def _encoded(self, cell: _Cell, text: str, element: int) -> list[float]:
+        game: Any = self.record.problem
+        with cell.table.blame(cell.row, cell.column):
+            symbol = NameFinder(game.symbols[element], "signal").label(text)
+        return list(game.encode([element], symbol))
+
+    def _put(self, probe: int, cell: _Cell) -> None:
+        first = self.cells.setdefault(probe, cell)
+        if not np.array_equal(first.value, cell.value, equal_nan=True):
+            raise cell.error(f"{first.table.where(first.row)} gives another value for the same thing. Keep one.")
+
+
+def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, Any]) -> Report:
+    """Record all that the sheets say, or nothing."""
+    with study.transaction():
+        answers: dict[int, _Answers] = {}
+        for path in paths:
+            _read(study, path, reading, answers)
+        merged = {number: each.merged(replace) for number, each in answers.items() if each.cells}
+        if not merged and any(each.record.status == "pending" for each in answers.values()):
+            raise InputError(
+                f"No value is filled in in {', '.join(map(str, paths))}. Fill in the last column and save the file. "
+                "If none will come, write NA, or run `cpmkit study expire`."
+            )
+        news = study.tell_many(merged, replace=True)
+    results = [_result(each.record, merged.get(number), number in news) for number, each in answers.items()]
+    return Report({"decisions": [data for data, _ in results]}, [line for _, line in results])
+
+
+def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, _Answers]) -> None:
+    problem = study.oracle.problem
+    heading = layout.value_heading(problem, study.oracle.outcomes)
+    columns = layout.naming(study, problem)
+    others = [each for each in VALUE_HEADINGS if each not in map(fold, columns.names)]
+    table = columns.read(path, [layout.DECISION, heading], [layout.REPORT], aliases={heading: others}, **reading)
+    if not len(table):
+        raise InputError(f"{path} has no rows below its header. Feed back the sheet that `cpmkit study ask` wrote.")
+    # An earlier problem may have had parallel edges, and so a column more.
+    named = layout.name_cells(table, list(dict.fromkeys([*columns.names, "key"])))
+    namings = {id(problem): columns}
+    for row, number, text, value, report in _rows(table, heading, symbols=layout.shows_symbols(problem)):
+        if number not in answers:
+            with table.blame(row, layout.DECISION):
+                record = study.record(number)
+            if id(record.problem) not in namings:
+                namings[id(record.problem)] = layout.naming(study, record.problem)
+            answers[number] = _Answers(record, namings[id(record.problem)])
+        if text:
+            answers[number].add(table, row, heading, text, value, report, named[row])
+
+
+def _rows(table: Table, heading: str, *, symbols: bool) -> Iterator[tuple[int, int, str, float, str]]:
+    count = len(table)
+    values = [math.nan] * count if symbols else table.numbers(heading, blank=True).tolist()
+    reports = table.text(layout.REPORT, blank=True) if layout.REPORT in table else [""] * count
+    table.text(layout.DECISION)
+    numbers, texts = table.integers(layout.DECISION).tolist(), table.text(heading, blank=True)
+    return zip(range(count), numbers, texts, values, reports, strict=True)
+
+
+def _result(record: Record, values: list[float | None] | None, news: bool) -> tuple[dict[str, Any], str]:
+    size = record.decision.view.size
+    before = record.values or [None] * size
+    after = before if values is None else values
+    added = sum(old is None and new is not None for old, new in zip(before, after, strict=True))
+    corrected = sum(old is not None and new != old for old, new in zip(before, after, strict=True))
+    missing = after.count(None)
+    if not size:
+        outcome = "wants no feedback"
+    elif news:
+        shown = 1 if added and layout.shows_symbols(record.problem) else added
+        parts = [f"recorded {counted(shown, 'value')}"] * (bool(added) or not corrected)
+        parts += [f"corrected {counted(corrected, 'value')}"] * bool(corrected)
+        outcome = ", ".join(parts + [f"{missing:,} missing"] * bool(missing))
+    else:
+        outcome = "nothing new" if record.status == "told" else f"nothing filled in, so it is still {record.status}"
+    data = {"id": record.decision.id, "key": record.key, "changed": news}
+    line = f"Decision {record.decision.id}{f' ({record.key})' if record.key else ''}: {outcome}."
+    return data | {"recorded": added, "corrected": corrected, "missing": missing, "values": after}, line

@@ -1,0 +1,130 @@
+"""What a decision's sheet looks like, under each kind of feedback."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats
+from cpmkit.core.errors import InputError
+from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.problem import Problem
+from cpmkit.core.views import Singles, View
+from cpmkit.io.elements import ElementColumns
+from cpmkit.io.names import fold, label_text
+from cpmkit.io.tables import Table
+from cpmkit.study._history import Record
+from cpmkit.study.study import Study
+
+DECISION, ROUND, CHOSEN, REPORT = "decision", "round", "chosen", "report"
+TOTAL_ROW = re.compile(r"total(?: (\d{1,9}))?\b")
+"""How the `report` cell of a row that takes a sum begins."""
+
+_ROUNDING = 1e-9
+
+
+def check_headings(names: Sequence[str]) -> None:
+    """Refuse names for the elements' columns that a sheet uses for something else."""
+    for name in names:
+        if fold(name) in (DECISION, ROUND, CHOSEN, REPORT, "score", "loss", "signal"):
+            raise InputError(f"Sheets have a column {name!r} of their own. Give other headings in label_columns.")
+
+
+def naming(study: Study, problem: Problem) -> ElementColumns:
+    """Return the columns that name this problem's elements in the study's tables."""
+    return ElementColumns(problem, study.notes.get("columns"))
+
+
+def name_cells(table: Table, names: Sequence[str]) -> list[tuple[str, ...]]:
+    """Return each row's cells in these columns."""
+    return list(zip(*(table.text(name, blank=True) for name in names if name in table), strict=True))
+
+
+def locate(columns: ElementColumns, cells: Sequence[str], table: Table, row: int) -> int:
+    """Return the element that one row names. The rows of a sheet may be of different problems, or name none."""
+    try:
+        return columns.find(cells[: len(columns.names)])
+    except InputError as error:
+        for name, cell in zip(columns.required, cells, strict=False):
+            if not cell:
+                raise table.error(row, name, "The cell is empty. Fill it in, or delete the row.") from None
+            with table.blame(row, name):
+                columns.involving(f"{name}={cell}")
+        raise table.error(row, None, str(error)) from None
+
+
+def value_heading(problem: Problem, outcomes: Outcomes | None) -> str:
+    """Return the heading of the column to fill in."""
+    if shows_symbols(problem):
+        return "signal"
+    return "loss" if outcomes is not None and outcomes.sign > 0 else "score"
+
+
+def shows_symbols(problem: Problem) -> bool:
+    """Return whether an observation is one symbol, as in a finite game."""
+    return hasattr(problem, "encode") and hasattr(problem, "symbols")
+
+
+def has_own_rows(record: Record) -> bool:
+    """Return whether each value belongs to one element, and so stands in that element's row."""
+    return isinstance(record.decision.view, Singles) and record.problem.payoffs is None
+
+
+def sheet(record: Record, columns: ElementColumns) -> tuple[list[str], list[list[Any]]]:
+    """Return the header and the rows: one for each element that is chosen or watched, and one for each sum."""
+    decision = record.decision
+    chosen = dict.fromkeys(decision.action.tolist())
+    reports, totals = _instructions(record)
+    elements = list(chosen | reports)
+    cells: dict[str, list[Any]] = {DECISION: [decision.id] * (len(elements) + len(totals))}
+    if record.key is not None:
+        cells[ROUND] = [record.key] * len(cells[DECISION])
+    named = columns.rows(elements)
+    for place, name in enumerate(columns.names):
+        cells[name] = [row[place] for row in named] + [None] * len(totals)
+    if len(elements) > len(chosen):
+        cells[CHOSEN] = ["yes" if each in chosen else "no" for each in elements] + [None] * len(totals)
+    if not has_own_rows(record) or len(reports) < len(elements):
+        cells[REPORT] = [reports.get(each, "nothing") for each in elements] + totals
+    cells[value_heading(record.problem, record.outcomes)] = [None] * len(cells[DECISION])
+    return list(cells), [list(row) for row in zip(*cells.values(), strict=True)]
+
+
+def _instructions(record: Record) -> tuple[dict[int, str], list[str]]:
+    """Return what to report for each element that has a part in the feedback, and the captions of the sums."""
+    problem: Any = record.problem
+    action, view = record.decision.action, record.decision.view
+    if not view.size:
+        return {}, []
+    if shows_symbols(problem):
+        return {int(action[0]): "one of: " + ", ".join(map(label_text, problem.symbols[action[0]]))}, []
+    if has_own_rows(record):
+        return dict.fromkeys(view.elements.tolist(), "this row"), []
+    parts, totals = defaultdict(list), []
+    for number, (elements, coefficients) in enumerate(view.rows(), 1):
+        name = "total" if view.size == 1 else f"total {number}"
+        terms = list(zip(elements.tolist(), coefficients.tolist(), strict=True))
+        if problem.payoffs is not None:
+            totals.append(f"{name}: " + " + ".join(f"{factor:g} x outcome {each}" for each, factor in terms))
+            continue
+        for element, factor in terms:
+            parts[element].append(f"in {name}" + ("" if factor == 1 else f" (x {factor:g})"))
+        totals.append(f"{name} of the rows marked 'in {name}'")
+    return {element: ", ".join(each) for element, each in parts.items()}, totals
+
+
+def outside_range(view: View, values: Floats, outcomes: Outcomes, dim: int) -> tuple[int, str] | None:
+    """Return the first value that the outcomes refuse, by its row of `view`, with the reason. NaN is no value."""
+    low, high = view.bounds(*outcomes.bounds(dim))
+    if outcomes.out_of_range == "accept":
+        low, high = np.full(view.size, -1e100), np.full(view.size, 1e100)
+    wrong = np.flatnonzero(np.maximum(low - values, values - high) > _ROUNDING * (np.abs(low) + np.abs(high)))
+    if not len(wrong):
+        return None
+    row = int(wrong[0])
+    return row, (
+        f"{values[row]:.12g} is outside the range {low[row]:g} to {high[row]:g}. Correct it, or widen [outcomes] in "
+        "the TOML file and run `cpmkit study migrate`."
+    )

@@ -1,0 +1,89 @@
+"""The picture of `study status`: a heat map for a matching, a map for a network, and intervals for the rest."""
+
+from collections import Counter
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.errors import InputError
+from cpmkit.core.files import replacing
+from cpmkit.experiments import _drawing as look
+from cpmkit.experiments.plots import plot_matching, plot_route
+from cpmkit.io.names import label_text
+from cpmkit.study.study import Study
+
+_MOST_ROWS = 25
+_RECENT = 200
+_LONGEST_NAME = 40
+
+
+def draw(study: Study, path: Path, chosen: Indices, bands: Floats | None, level: str) -> None:
+    """Write the picture. `bands` has each outcome's mean and interval, if the learner estimates any."""
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"{path} must end in .png, .svg or .pdf.")
+    problem = study.oracle.problem
+    # Names are text, even between dollar signs.
+    with matplotlib.rc_context({"text.parse_math": False}):
+        figure = Figure(figsize=(8, 5), layout="constrained")
+        ax = figure.subplots()
+        if hasattr(problem, "tails") and hasattr(problem, "node_labels"):
+            plot_route(study, ax=ax)
+        elif bands is None:
+            _draw_shares(ax, study, chosen)
+        elif hasattr(problem, "left") and hasattr(problem, "right"):
+            plot_matching(study, ax=ax)
+        else:
+            _draw_intervals(ax, study, chosen, bands, level)
+        with replacing(path) as draft:
+            figure.savefig(draft, dpi=150)
+
+
+def _draw_intervals(ax: Axes, study: Study, chosen: Indices, bands: Floats, level: str) -> None:
+    oracle = study.oracle
+    assert oracle.outcomes is not None
+    own = oracle.payoffs is None
+    best = np.isin(np.arange(len(bands)), chosen) & own
+    merit = oracle.outcomes.sign * bands[:, 0]
+    shown = np.lexsort((merit, ~best))[:_MOST_ROWS]
+    shown = shown[np.argsort(merit[shown], kind="stable")]
+    for marked, colour, name in ((True, look.COLOURS[0], "in the best decision"), (False, look.GREY, "not in it")):
+        if len(rows := np.flatnonzero(best[shown] == marked)):
+            mean, low, high = bands[shown[rows]].T
+            ax.errorbar(mean, rows, xerr=[mean - low, high - mean], fmt="o", color=colour, label=name)
+    for row in np.flatnonzero(np.isnan(bands[shown, 0])).tolist():
+        ax.text(0.02, row, "not measured", color=look.GREY, va="center", transform=ax.get_yaxis_transform())
+    _name_rows(ax, oracle.labels.take(shown) if own else [f"outcome {each}" for each in shown], len(bands))
+    ax.set_xlabel(f"Mean {('loss' if oracle.outcomes.sign > 0 else 'score') if own else 'outcome'}, with {level}")
+    if own:
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _draw_shares(ax: Axes, study: Study, chosen: Indices) -> None:
+    """Without estimates, show what the learner has been choosing."""
+    oracle, recent = study.oracle, study.history(last=_RECENT)["items"]
+    best = oracle.labels.take(chosen)
+    counts = Counter(dict.fromkeys(best, 0))
+    counts.update(label for items in recent for label in items)
+    shown = [label for label, _ in counts.most_common(_MOST_ROWS)]
+    for marked, colour, name in ((True, look.COLOURS[0], "in the best decision"), (False, look.GREY, "not in it")):
+        if rows := [row for row, label in enumerate(shown) if (label in best) == marked]:
+            ax.barh(rows, [100 * counts[shown[row]] / max(len(recent), 1) for row in rows], color=colour, label=name)
+    _name_rows(ax, shown, oracle.dim)
+    ax.set(xlim=(0, 100), xlabel=f"Share of the last {len(recent):,} decisions that chose it (%)")
+    if shown:
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _name_rows(ax: Axes, labels: list[Label], total: int) -> None:
+    look.tidy(ax)
+    names = [
+        text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…" for text in map(label_text, labels)
+    ]
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
+    if len(names) < total:
+        ax.set_title(f"{len(names):,} of {total:,} elements", loc="left")

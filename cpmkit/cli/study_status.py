@@ -1,0 +1,131 @@
+"""`study status` and `study history`: what a study knows."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from statistics import NormalDist
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cpmkit.cli import study_layout as layout
+from cpmkit.cli.study_output import Report, aligned, counted, finite
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.decision import Estimate
+from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.io.elements import ElementColumns
+from cpmkit.io.names import label_text
+from cpmkit.io.tables import write_table
+from cpmkit.study.study import Study
+
+Answer = TypeVar("Answer")
+
+_MOST_ESTIMATES, _MOST_PENDING = 20, 10
+
+
+def status(study: Study, picture: Path | None, everything: bool, confidence: float) -> Report:
+    """Describe the study, and draw it if asked to."""
+    if math.isnan(confidence):
+        raise InputError("--confidence must be a number between 0 and 1, such as 0.95.")
+    with study.snapshot():
+        oracle, best, pending = study.oracle, study.recommend(), study.pending()
+        estimate = _if_able(study.estimate)
+        payoff = _if_able(lambda: study.predict(best, confidence=confidence))
+        waiting = [study.record(each) for each in (pending if everything else pending[-_MOST_PENDING:])]
+        columns = layout.naming(study, oracle.problem)
+        data: dict[str, Any] = {"study": str(study.path), "problem": oracle.problem.name, "learner": study.learner_name}
+        data |= {"rounds": study.rounds, "best": best, "confidence": confidence}
+    bands = None if estimate is None else _bands(estimate, oracle, confidence)
+    chosen, level = oracle.index(best), f"{100 * confidence:g}% interval"
+    lines = [
+        f"{study.path}: {repr(oracle.problem).strip('<>')}, {data['learner']}, {counted(data['rounds'], 'decision')}.",
+        "",
+        "Best so far:",
+        *_elements(columns, chosen, bands if oracle.payoffs is None else None, level),
+    ]
+    if payoff is not None and not math.isnan(payoff.mean):
+        lines.append(f"Expected in all: {payoff.mean:.4g} ({level} {payoff.low:.4g} to {payoff.high:.4g}).")
+    lines += ["", *_other_estimates(oracle, columns, chosen, bands, level, everything), ""]
+    rows = [[each.decision.id, each.key, f"{each.asked_at:%Y-%m-%d %H:%M} UTC"] for each in waiting]
+    shown = "" if len(rows) == len(pending) else ", of which the newest (--all lists them all)"
+    lines.append(f"Pending: {counted(len(pending), 'decision')}{shown}" if pending else "Nothing is pending.")
+    lines += aligned([layout.DECISION, layout.ROUND, "asked"], rows) if rows else []
+    if picture is not None:
+        from cpmkit.cli.study_picture import draw
+
+        draw(study, picture, chosen, bands, level)
+        lines.append(f"Drew {picture}.")
+    data["payoff"] = payoff and {name: finite(getattr(payoff, name)) for name in ("mean", "low", "high")}
+    if everything:
+        data["estimates"] = None if estimate is None or bands is None else _as_data(oracle, estimate, bands)
+    data["pending"] = [
+        {"id": each.decision.id, "key": each.key, "asked_at": each.asked_at.isoformat(), "items": each.decision.items}
+        for each in waiting
+    ]
+    return Report(data | {"picture": None if picture is None else str(picture)}, lines)
+
+
+def export(study: Study, path: Path) -> Report:
+    """Write one row per value."""
+    frame = study.observations()
+    rows = [
+        [number, key, f"{at:%Y-%m-%d %H:%M:%S}", " + ".join(map(label_text, probe)), value]
+        for number, key, at, probe, value in np.where(frame.notna(), frame.to_numpy(dtype=object), np.array(None))
+    ]
+    write_table(path, [layout.DECISION, "round or log", "recorded (UTC)", "probe", "value"], rows)
+    return Report({"table": str(path), "values": len(rows)}, [f"Wrote {counted(len(rows), 'value')} to {path}."])
+
+
+def _if_able(query: Callable[[], Answer]) -> Answer | None:
+    try:
+        return query()
+    except IncompatibleError:
+        return None
+
+
+def _bands(estimate: Estimate, oracle: OracleSpec, confidence: float) -> Floats:
+    """Return one row per outcome: its mean, and the two ends of its interval."""
+    radius = NormalDist().inv_cdf((1 + confidence) / 2) * estimate.sd
+    bands = np.column_stack([estimate.mean, estimate.mean - radius, estimate.mean + radius])
+    if oracle.outcomes is not None and oracle.outcomes.out_of_range == "raise":
+        low, high = oracle.outcomes.bounds(len(bands))
+        np.clip(bands, low[:, None], high[:, None], out=bands)
+    return bands
+
+
+def _figures(band: Floats) -> list[str]:
+    return ["not measured", ""] if math.isnan(band[0]) else [f"{band[0]:.4g}", f"{band[1]:.4g} to {band[2]:.4g}"]
+
+
+def _elements(columns: ElementColumns, elements: Indices, bands: Floats | None, level: str) -> list[str]:
+    named = columns.rows(elements.tolist())
+    if bands is None:
+        return aligned(columns.names, named)
+    rows = [[*cells, *_figures(bands[each])] for cells, each in zip(named, elements, strict=True)]
+    return aligned([*columns.names, "mean", level], rows)
+
+
+def _other_estimates(
+    oracle: OracleSpec, columns: ElementColumns, chosen: Indices, bands: Floats | None, level: str, everything: bool
+) -> list[str]:
+    if bands is None:
+        return ["This learner assumes no fixed means, so it has no estimates."]
+    if oracle.payoffs is not None:
+        return ["Outcomes:", *aligned(["outcome", "mean", level], [[at, *_figures(x)] for at, x in enumerate(bands)])]
+    assert oracle.outcomes is not None
+    others = np.setdiff1d(np.arange(oracle.dim), chosen)
+    measured = others[~np.isnan(bands[others, 0])]
+    title = f"Other elements: {len(measured):,} of {len(others):,} measured"
+    if not everything:
+        others = measured[np.argsort(oracle.outcomes.sign * bands[measured, 0], kind="stable")[:_MOST_ESTIMATES]]
+        title += ", of which the best (--all lists them all)" if len(others) < len(measured) else ""
+    return [title, *(_elements(columns, others, bands, level) if len(others) else [])]
+
+
+def _as_data(oracle: OracleSpec, estimate: Estimate, bands: Floats) -> list[dict[str, Any]]:
+    labels = oracle.labels if oracle.payoffs is None else range(oracle.outcome_dim)
+    return [
+        {"label": label, "mean": finite(mean), "sd": finite(sd), "low": finite(low), "high": finite(high)}
+        for label, sd, (mean, low, high) in zip(labels, estimate.sd.tolist(), bands.tolist(), strict=True)
+    ]
