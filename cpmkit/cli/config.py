@@ -43,6 +43,8 @@ __all__ = [
     "table_options",
 ]
 
+_THOMPSON_OPTIONS = ("prior", "features", "half_life", "feedback_budget")
+
 
 def choose(section: Section, *kinds: Any) -> Any:
     """Return the class that the table's `type` names, whatever its letter case and hyphens."""
@@ -125,6 +127,8 @@ def read_learner(section: Section, named: NamedProblem) -> LearnerRecipe:
     name, seed = _named(section, "learner"), section.get("seed", int, None)
     with section.blame("type"):
         maker = _learner_maker(name)
+    if name == "auto" and (own := [key for key in section.unread() if key in _THOMPSON_OPTIONS]):
+        raise section.error(own[0], 'The automatic learner has no such option. Add type = "Thompson", which has.')
     options = {}
     for key in keywords(section, maker, skip=("oracle", "seed")):
         if key == "prior" and isinstance(section.get(key), dict):

@@ -12,8 +12,12 @@ from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import CpmkitError
 from cpmkit.core.labels import as_label
 from cpmkit.core.problem import Problem, check_problem
+from cpmkit.io._text import existing, format_of
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold
+from cpmkit.problems.binary_program import BinaryProgram
+from cpmkit.problems.paths import Paths
+from cpmkit.problems.spanning_trees import SpanningTrees
 from cpmkit.registry.catalogue import problem_class, supplied
 from cpmkit.registry.plugin import Kind
 
@@ -21,6 +25,7 @@ from cpmkit.registry.plugin import Kind
 _SETS = ("left", "right", "items", "slots", "n", "allowed", "no_through")
 _NUMBERS = ("demand", "capacity", "sizes", "matrix", "lower", "upper", "loss")
 _NUMERIC_ANNOTATION = re.compile(r"ArrayLike|ndarray|NDArray|Floats|\bfloat\b")
+_PATH_ANNOTATION = re.compile(r"\b(Path|PathLike)\b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,23 +106,23 @@ def _arguments(section: Section, function: Callable[..., Any], skip: Collection[
         if is_reference(value):
             numeric = key in _NUMBERS or (key not in _SETS and bool(_NUMERIC_ANNOTATION.search(str(annotation))))
             value = from_columns(section.section(key), numeric=numeric, distinct=key in _SETS)
+        elif isinstance(value, str) and _PATH_ANNOTATION.search(str(annotation)):
+            value = section.path(key)
         arguments[key] = value
     return arguments
 
 
 def _from_file(section: Section, kind: type[Problem]) -> Any:
-    from cpmkit.io._text import existing, format_of
-
     with section.blame("file"):
         path = existing(section.path("file"))
     reader: Callable[..., Any]
     if hasattr(kind, "from_file"):
         reader = kind.from_file
-    elif kind.name == "Paths" and format_of(path) == "tntp":
+    elif kind is Paths and format_of(path) == "tntp":
         from cpmkit.io.tntp import read_tntp as reader
-    elif kind.name in ("Paths", "SpanningTrees"):
+    elif kind in (Paths, SpanningTrees):
         from cpmkit.io.edges import read_edges as reader
-    elif kind.name == "BinaryProgram":
+    elif kind is BinaryProgram:
         from cpmkit.io.mps import read_mps as reader
     else:
         raise section.error(
@@ -125,10 +130,10 @@ def _from_file(section: Section, kind: type[Problem]) -> Any:
             f'{kind.name} is not read from one file. Point each key to a column: {{ file = "...", column = "..." }}.',
         )
     skip = [next(iter(inspect.signature(reader).parameters))]
-    if kind.name == "SpanningTrees":
+    if kind is SpanningTrees:
         skip += ["source", "target", "directed", "no_through"]
     arguments = _arguments(section, reader, skip)
-    if kind.name == "Paths":
+    if kind is Paths:
         arguments |= {end: section.get(end, (str, int)) for end in ("source", "target")}
     return call(section, reader, path, **arguments)
 
@@ -171,7 +176,7 @@ def _headings_of_files(section: Section, problem: Problem) -> list[str] | None:
     """Name the label columns as the files that listed the names did, so that the user's logs fit as they are."""
     usual = ElementColumns(problem).names
     sources = {key: value for key, value in section.values.items() if is_reference(value)}
-    if len(ends := sources.get("edges", {}).get("columns", ())) in (2, 3):
+    if isinstance(problem, Paths | SpanningTrees) and (ends := sources.get("edges", section.values).get("columns")):
         return list(ends)
     keys = [key for key in ("left", "right", "items", "slots", "n", "labels") if key in section.values]
     if len(keys) != len(usual):

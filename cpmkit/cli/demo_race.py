@@ -104,9 +104,11 @@ def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
     click.echo(
         f"\nRegret: {scenario.regret_unit} lost over all {scenario.unit}s, against knowing the best from the start."
     )
+    click.echo("Random play guesses every value at random within its range, and acts on the guess.")
     if scenario.without_paper:
         click.echo(scenario.without_paper)
-    _save_plot(runs, scenario, plot)
+    # The paper's tuning goes last, so that the others have the same colours whether or not it ran.
+    _save_plot(dict(sorted(runs.items(), key=lambda each: "paper" in each[0])), scenario, plot)
     click.echo(f"Saved the regret plot to {plot}")
 
 

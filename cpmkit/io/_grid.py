@@ -21,8 +21,10 @@ Row: TypeAlias = tuple[int, list[str]]
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 _UNSAVED_FORMULA = "(a formula that was never calculated: open the workbook and save it)"
-# A spreadsheet runs a CSV cell that starts like this. Leading apostrophes count too, so that guarding can be undone.
-_RUNS = re.compile(r"'*\s*[=+\-@]")
+# A spreadsheet runs a CSV cell that starts like this, and in much of Europe it starts a new cell at each semicolon.
+# Apostrophes that are already there get one more, so that guarding can be undone.
+_RUNS = re.compile(r"(^|;)(?='*+\s*+[=+\-@])")
+_GUARDED = re.compile(r"(^|;)'(?='*+\s*+[=+\-@])")
 # Ends up inside a cell only if a quotation is left open. The csv module's strict mode would also refuse `"a" ,b`.
 _END = "\uffff"
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
@@ -56,7 +58,7 @@ def csv_rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
 
 
 def _unguarded(text: str) -> str:
-    return text[1:] if text[:1] == "'" and _RUNS.match(text) else text
+    return _GUARDED.sub(r"\1", text) if "'" in text else text
 
 
 def workbook_rows(path: Path) -> dict[str, list[Row]]:
@@ -131,7 +133,7 @@ def write_csv(stream: IO[bytes], rows: Iterable[Sequence[Any]], delimiter: str) 
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
     try:
         csv.writer(text, delimiter=delimiter).writerows(
-            [f"'{each}" if isinstance(each, str) and _RUNS.match(each) else each for each in row] for row in rows
+            [_RUNS.sub(r"\1'", each) if isinstance(each, str) else each for each in row] for row in rows
         )
     finally:
         text.detach()

@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"})
@@ -29,6 +30,8 @@ def is_missing(text: str) -> bool:
     return text.casefold() in _MISSING
 
 
+# Typed, because a workbook's number 1.234 is not ambiguous, and the same text is.
+@lru_cache(maxsize=1024, typed=True)
 def readings(text: str) -> dict[str, float]:
     """Return the finite number that the text spells under each decimal mark with which it spells one."""
     if isinstance(text, Exact):
@@ -54,6 +57,29 @@ def _without_powers(text: str) -> str:
     return "" if any(unicodedata.category(each) == "No" for each in text) else text
 
 
-def shown_mark(cells: Iterable[dict[str, float]]) -> set[str]:
-    """Return the decimal marks that these cells' readings prove to be in use."""
-    return {next(iter(each)) for each in cells if len(each) == 1}
+@dataclass
+class Habits:
+    """What some cells prove of how their numbers are spelt.
+
+    Attributes:
+        marks: The decimal marks in use.
+        grouped: Whether a point or a comma separates thousands, as in 1.234,5 or 1,234,567.
+    """
+
+    marks: set[str] = field(default_factory=set)
+    grouped: bool = False
+
+    def note(self, text: str, options: dict[str, float]) -> None:
+        """Learn from a cell and its `readings`."""
+        if len(options) == 1:
+            (mark,) = options
+            self.marks.add(mark)
+            self.grouped |= ("," if mark == "." else ".") in text
+
+    def mark_of(self, text: str) -> str | None:
+        """Return the decimal mark under which to read a text such as 1,234, or None if these habits leave it open."""
+        if len(self.marks) != 1:
+            return None
+        (mark,) = self.marks
+        # Two people who fill in one sheet may use different marks, so 0.5 alone does not make 1,234 a thousand.
+        return mark if mark in text or self.grouped else None

@@ -69,7 +69,9 @@ def read_text(path: Location, encoding: str | None = None) -> str:
             f"{path} cannot be read as {encoding!r} ({error}). Give the encoding it was saved in."
         ) from None
     if text is None or "\0" in text:
-        raise InputError(f"{path} is not a text file. Save it as UTF-8 text, or give its encoding.")
+        raise InputError(
+            f"{path} is not a text file. Save it as UTF-8 text, or give its encoding. A workbook must end in .xlsx."
+        )
     return text.removeprefix("\ufeff")
 
 

@@ -22,7 +22,7 @@ EDGE_ALIASES = {
     "source": ("from", "tail", "origin", "start", "src", "u", "init node", "from node"),
     "target": ("to", "head", "destination", "end", "dst", "v", "term node", "to node"),
 }
-_ALIASES = {**EDGE_ALIASES, "worker": ("left",), "task": ("right",), "item": ("name", "label", "element")}
+_ALIASES = {**EDGE_ALIASES, "item": ("name", "label", "element")}
 _JOINTS = re.compile(r"\s*(?:->|→)\s*")
 
 
@@ -51,6 +51,8 @@ class ElementColumns:
         self.required = self.names[:2] if self._graph else self.names
         self.optional = self.names[len(self.required) :]
         self.aliases = {name: _ALIASES.get(name, ()) for name in self.names}
+        if isinstance(problem, Matching):
+            self.aliases = {self.names[0]: ("left",), self.names[1]: ("right",)}
 
     def _usual_names(self) -> tuple[str, ...]:
         labels = self.problem.labels

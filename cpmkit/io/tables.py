@@ -17,7 +17,7 @@ from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.io._grid import write_csv, write_workbook
 from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
-from cpmkit.io._numbers import is_missing, readings, shown_mark
+from cpmkit.io._numbers import Habits, is_missing, readings
 from cpmkit.io._text import existing, format_of
 from cpmkit.io.names import label_text
 
@@ -80,16 +80,26 @@ class Table:
     def numbers(self, column: str, *, blank: bool = False) -> Floats:
         """Return a column of finite numbers. With `blank`, an empty cell, `NA` or a dash is NaN."""
         cells = self._column(column)
-        # The type is part of the key because a workbook's number 1.234 is not ambiguous, and the same text is.
-        spelt = {key: readings(key[0]) for key in dict.fromkeys(zip(cells, map(type, cells), strict=True))}
-        marks = shown_mark(spelt.values())
-        numbers = {}
-        for key, options in spelt.items():
-            try:
-                numbers[key] = self._number(key[0], options, marks, blank)
-            except InputError as error:
-                raise self.error(cells.index(key[0]), column, str(error)) from None
-        return np.array([numbers[cell, type(cell)] for cell in cells], dtype=np.float64)
+        numbers = np.full(len(cells), np.nan)
+        habits, ambiguous = Habits(), []
+        for row, text in enumerate(cells):
+            options = readings(text)
+            if not options:
+                if not (blank and is_missing(text)):
+                    fault = f"{text[:80]!r} is not a number" if text else "The cell is empty"
+                    raise self.error(row, column, f"{fault}. Write a plain number{', or nothing' if blank else ''}.")
+            elif self._decimal:
+                if self._decimal not in options:
+                    raise self.error(row, column, f"{text!r} is not a number with the decimal mark {self._decimal!r}.")
+                numbers[row] = options[self._decimal]
+            elif len(options) == 2 and options["."] != options[","]:
+                ambiguous.append(row)
+            else:
+                habits.note(text, options)
+                numbers[row] = next(iter(options.values()))
+        for row in ambiguous:
+            numbers[row] = self._resolve(row, column, cells[row], habits)
+        return numbers
 
     def integers(self, column: str) -> Indices:
         """Return a column of whole numbers."""
@@ -135,37 +145,35 @@ class Table:
         self.require(column)
         return self._cells[self._positions[column][0]]
 
-    def _number(self, text: str, options: dict[str, float], marks: set[str], blank: bool) -> float:
-        if not options:
-            if blank and is_missing(text):
-                return math.nan
-            fault = f"{text!r} is not a number" if text else "The cell is empty"
-            raise InputError(f"{fault}. Write a plain number{', or leave the cell empty' if blank else ''}.")
-        if self._decimal:
-            if self._decimal not in options:
-                raise InputError(f"{text!r} is not a number with the decimal mark {self._decimal!r}.")
-            return options[self._decimal]
-        if len(set(options.values())) == 1:
-            return next(iter(options.values()))
-        if not marks and "." in text and self._delimiter != ";" and (self._delimiter == "," or "," not in self._marks):
-            marks = {"."}
-        if len(marks := marks or self._marks) != 1:
+    def _resolve(self, row: int, column: str, text: str, habits: Habits) -> float:
+        """Read a number such as 1,234 as its column's other numbers are spelt, else as the table's."""
+        options = readings(text)
+        if habits.marks:
+            mark = habits.mark_of(text)
+        elif "." in text and (self._delimiter == "," or (self._delimiter != ";" and "," not in self._habits.marks)):
+            mark = "."
+        else:
+            mark = self._habits.mark_of(text)
+        if mark is None:
             small, large = sorted(options.values(), key=abs)
-            raise InputError(
+            raise self.error(
+                row,
+                column,
                 f"{text!r} could mean {small:.12g} or {large:.12g}. Write it without a thousands separator or with "
-                'a fourth decimal, or set decimal to "," or ".".'
+                'a fourth decimal, or set decimal to "," or ".".',
             )
-        return options[next(iter(marks))]
+        return options[mark]
 
     @cached_property
-    def _marks(self) -> set[str]:
-        """The decimal marks that the table's columns of numbers show."""
-        marks: set[str] = set()
+    def _habits(self) -> Habits:
+        """How the numbers are spelt in the columns that hold nothing else."""
+        habits = Habits()
         for cells in self._cells:
-            spelt = [readings(each) for each in cells[:_ROWS_SEARCHED_FOR_A_MARK] if not is_missing(each)]
-            if all(spelt):
-                marks |= shown_mark(spelt)
-        return marks
+            texts = [each for each in cells[:_ROWS_SEARCHED_FOR_A_MARK] if not is_missing(each)]
+            if all(map(readings, texts)):
+                for text in texts:
+                    habits.note(text, readings(text))
+        return habits
 
 
 def read_table(

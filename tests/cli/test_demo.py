@@ -1,0 +1,82 @@
+import re
+
+import pytest
+from click.testing import CliRunner
+
+from cpmkit.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def demo(*arguments, exit_code=0):
+    result = CliRunner().invoke(main, ["demo", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result.output
+
+
+def regrets(output):
+    return {
+        name: float(total.replace(",", ""))
+        for name, total in re.findall(r"^(\w.*?)  +([\d,.]+) +[\d.]+%", output, re.M)
+    }
+
+
+@pytest.mark.parametrize(("name", "learner"), [("crowdsourcing", "GCB"), ("routing", "FPL")])
+def test_a_demo_learns_shows_progress_and_saves_its_plot(tmp_path, name, learner):
+    output = demo(name, "--rounds", 3000)
+    table = regrets(output)
+    assert table["auto_learner (Thompson)"] < 0.2 * table["random play"]
+    assert table[f"{learner}, default tuning"] < 0.7 * min(table[f"{learner}, paper's tuning"], table["random play"])
+    assert "[4/4] random play" in output
+    assert (tmp_path / f"{name}-regret.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_answers_give_the_same_result_however_they_were_saved(tmp_path):
+    rows = [("a", "Zoë", 1), ("a", "bo", 0), ("a", "bo", 1), ("b", "Zoë", 0), ("b", "007", 0.5), ("b", "bo", 0)]
+    clean = "category,worker,correct\n" + "".join(f"{c},{w},{v}\n" for c, w, v in rows)
+    messy = "May\n\nScore;Task;Worker\n" + "".join(f"{v};{c} ;{w}\n".replace(".", ",") for c, w, v in rows[::-1])
+    outputs = []
+    for text, encoding in ((clean, "utf-8"), (messy, "cp1252")):
+        (tmp_path / "answers.csv").write_text(text, encoding=encoding)
+        outputs.append(demo("crowdsourcing", "--data", "answers.csv", "--rounds", 200))
+    assert len(regrets(outputs[0])) == 4
+    assert regrets(outputs[0]) == regrets(outputs[1])
+    assert re.search(r"b +007 +0\.500 +007 +0\.500\ntotal +1\.500 +1\.500", outputs[1])
+
+
+def test_the_real_crowd_shows_its_known_optimum(data):
+    assert re.search(
+        r"total .* 4\.354\n", demo("crowdsourcing", "--data", data / "crowd" / "answers.csv", "--rounds", 50)
+    )
+
+
+@pytest.mark.parametrize(
+    ("city", "target", "free_flow", "flow"),
+    [("SiouxFalls", 20, "22.00", False), ("Anaheim", 38, "12.94", True), ("ChicagoSketch", 387, "54.72", True)],
+)
+def test_a_real_network_runs_without_the_paper_s_tuning(data, city, target, free_flow, flow):
+    files = ["--network", data / "roads" / f"{city}_net.tntp"] + flow * ["--flow", data / "roads" / f"{city}_flow.tntp"]
+    output = demo("routing", *files, "--source", 1, "--target", target, "--rounds", 50, "--plot", "a.svg")
+    assert re.search(rf"empty roads +[\d.]+ +{free_flow}  1 ", output)
+    assert list(regrets(output)) == ["auto_learner (Thompson)", "FPL, default tuning", "random play"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "exit_code", "message"),
+    [
+        ("routing --source 1", 2, "need --network"),
+        ("routing --network net.tntp --source 1", 2, "both --source and --target"),
+        ("routing --network net.tntp --source 1 --target 9", 1, "There is no node '9'"),
+        ("routing --backend natve", 1, "Did you mean 'native'"),
+        ("routing --plot net.tntp", 1, "--plot must name a file that ends in"),
+        ("routing --plot missing/a.png", 1, "There is no folder missing"),
+        ("crowdsourcing --data net.tntp", 1, "has no column 'category'"),
+    ],
+)
+def test_a_mistake_stops_the_demo_before_it_plays(tmp_path, arguments, exit_code, message):
+    (tmp_path / "net.tntp").write_text("<NUMBER OF LINKS> 1\n1 2 900 1 5 ;\n")
+    assert message in demo(*arguments.split(), exit_code=exit_code)
+    assert [each.name for each in tmp_path.iterdir()] == ["net.tntp"]

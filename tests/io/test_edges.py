@@ -1,0 +1,107 @@
+from collections import Counter
+
+import networkx as nx
+import pytest
+
+import cpmkit as ck
+
+GRAPHML = """<?xml version="1.0" encoding="UTF-8"?>
+<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+  <key id="n" for="node" attr.name="weight"/>
+  <key id="w" for="edge" attr.name="Weight"><default>7</default></key>
+  <key id="k" for="edge" attr.name="km"/>
+  <graph edgedefault="undirected">
+    <node id="Zoë"><data key="n">99</data></node><node id="b"/><node id="c"/>
+    <edge source="c" target="b"><data key="w"> 2.5 </data><data key="k">1</data></edge>
+    <edge source="Zoë" target="b"><data key="k">2</data></edge>
+    <edge source="c" target="b"><data key="w">1</data><data key="k">3</data></edge>
+  </graph>
+</graphml>
+"""
+DIMACS = "c three arcs\np sp 3 3\na 2 3 7\na 1 2 5\na 1 2 4\n"
+
+
+def saved(folder, name, text):
+    (folder / name).write_text(text, encoding="utf-8")
+    return folder / name
+
+
+def content(instance):
+    return list(instance.problem.labels), instance.weights.tolist()
+
+
+def test_an_edge_list_keeps_its_order_its_names_and_its_parallel_edges(tmp_path):
+    path = saved(tmp_path, "a.csv", "Links\nFrom;To;Cost\n007;NA;2,5\n1;007;1\n007;na ;3\n")
+    graph = ck.read_edges(path, 1, "NA")
+    assert content(graph) == ([("007", "NA"), ("1", "007"), ("007", "NA", 1)], [2.5, 1, 3])
+    assert graph.problem.directed
+    assert ck.read_edges(path, 1, "NA", match_case=True).problem.labels[2] == ("007", "na")
+
+
+def test_options_name_the_columns_and_shape_the_routes(tmp_path):
+    path = saved(tmp_path, "a.csv", "p,q,key,km\nb,a,,1\nb,c,bus,2\nc,a,,9\n")
+    graph = ck.read_edges(path, "a", "c", columns=["p", "q"], weight="KM", directed=False, no_through=["B"])
+    assert content(graph) == ([("b", "a"), ("b", "c", "bus"), ("c", "a")], [1, 2, 9])
+    assert ck.make_oracle(graph.problem).argmin(graph.weights).cost == 9
+
+
+def test_costs_are_one_only_where_the_table_has_none_or_on_request(tmp_path):
+    assert ck.read_edges(saved(tmp_path, "a.csv", "source,target,street\na,b,High\n")).weights.tolist() == [1]
+    path = saved(tmp_path, "a.csv", "source,target,km\na,b,4\n")
+    assert ck.read_edges(path, weight=False).weights.tolist() == [1]
+    with pytest.raises(ck.InputError, match="Set weight to 'km'"):
+        ck.read_edges(path)
+
+
+def test_graphml_keeps_its_order_and_uses_defaults(tmp_path):
+    path = saved(tmp_path, "a.graphml", GRAPHML)
+    graph = ck.read_edges(path, "zoë", "c")
+    assert content(graph) == ([("c", "b"), ("Zoë", "b"), ("c", "b", 1)], [2.5, 7, 1])
+    assert not graph.problem.directed
+    assert ck.read_edges(path, weight="km").weights.tolist() == [1, 2, 3]
+    with pytest.raises(ck.InputError, match="Did you mean 'km'"):
+        ck.read_edges(path, weight="kms")
+
+
+def test_dimacs_has_arcs_or_undirected_edges(tmp_path):
+    assert content(ck.read_edges(saved(tmp_path, "a.gr", DIMACS), "1", 3)) == ([(2, 3), (1, 2), (1, 2, 1)], [7, 5, 4])
+    assert not ck.read_edges(saved(tmp_path, "a.col", "p edge 2 1\ne 1 2\n"), 2, 1).problem.directed
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "source,target\n", "lists no edges"),
+        ("a.csv", "1,2,5\n2,3,7\n", "no column 'source'"),
+        ("a.csv", "source,target,key\n1,3,x\n1,3,x\n", "row 3, column 'key': Row 2 has the same"),
+        ("a.csv", "source,target\n3,1\n", "a.csv: There is no route"),
+        ("a.gr", DIMACS[:-8], "has 3 edges, but lists 2"),
+        ("a.gr", DIMACS.replace("2 3 7", "2 4 7"), "line 3: there is no node 4"),
+        ("a.gr", DIMACS.replace("2 3 7", "2 3"), "line 3: expected a DIMACS line"),
+        ("a.gr", "p sp 3 99000000000\n", "more than the limit"),
+        ("a.graphml", GRAPHML[:-20], "not well-formed"),
+        ("a.graphml", "<html/>", "not GraphML"),
+        ("a.graphml", GRAPHML.replace("<default>7</default>", ""), "line 9: the edge .* has no weight"),
+        ("a.graphml", GRAPHML.replace('source="Zoë"', 'directed="true" source="Zoë"'), "are mixed"),
+        ("a.graphml", '<!DOCTYPE graphml [<!ENTITY a "b">]><graphml/>', "no entity declarations"),
+    ],
+)
+def test_a_faulty_graph_gets_its_cause(tmp_path, name, text, message):
+    with pytest.raises(ck.InputError, match=message):
+        ck.read_edges(saved(tmp_path, name, text), 1, 3)
+
+
+@pytest.mark.parametrize("backend", ["native", "scipy", "ortools"])
+def test_rome_has_its_known_route(data, backend):
+    rome = ck.read_edges(data / "roads" / "rome99.gr", 1, 3353)
+    assert (rome.problem.dim, sum(len(each) == 3 for each in rome.problem.labels)) == (8870, 11)
+    assert ck.make_oracle(rome.problem, backend=backend).argmin(rome.weights).cost == 30305
+
+
+@pytest.mark.parametrize("name", ["Cogentco", "Geant2012"])
+def test_real_topologies_agree_with_networkx(data, name):
+    path = data / "topologies" / f"{name}.graphml"
+    theirs, ours, trees = nx.read_graphml(path), ck.read_edges(path, 0, 30), ck.read_edges(path)
+    assert Counter(frozenset(each[:2]) for each in ours.problem.labels) == Counter(map(frozenset, theirs.edges()))
+    assert ck.make_oracle(ours.problem).argmin(ours.weights).cost == nx.shortest_path_length(theirs, "0", "30")
+    assert ck.make_oracle(trees.problem).argmin(trees.weights).cost == len(theirs) - 1
