@@ -64,7 +64,7 @@ class _Enumeration(Solver):
 
     def _ranked(self, weights: Floats, k: int, include: Indices, exclude: Indices) -> list[Solution]:
         rows = self._rows(include, exclude)
-        costs = (self._members @ weights)[rows]
+        costs = np.asarray(self._members @ weights)[rows]
         order = [costs.argmin()] if k == 1 else np.argsort(costs, kind="stable")[:k]
         return [self.solution(self._actions[rows[position]], weights) for position in order]
 

@@ -89,7 +89,9 @@ class BackendContract:
         rows = np.array(list(brute.sample_weights(oracle))[::2])
         for exclude in (NO_INDICES, *brute.sample_exclusions(oracle.problem, oracle.argmin(rows[0]).action)[:1]):
             marks = oracle.argmin_batch(rows, exclude=exclude)
-            assert (marks.shape, marks.dtype) == (rows.shape, bool), "argmin_batch must return one boolean per weight."
+            assert (marks.shape, marks.dtype.kind) == (rows.shape, "b"), (
+                "argmin_batch must return one boolean per weight."
+            )
             for weights, row in zip(rows, marks, strict=True):
                 assert oracle.problem.contains(np.flatnonzero(row)), f"argmin_batch marked no action: {row}."
                 for action in (oracle.problem.arrange(np.flatnonzero(row)), oracle.minimiser(weights, exclude)):

@@ -123,7 +123,9 @@ def test_every_check_has_a_broken_problem():
     assert {f"test_{each[0]}" for each in BROKEN} == {name for name in dir(ProblemContract) if name.startswith("test")}
 
 
-@pytest.mark.parametrize("problem", [ck.TopK(10_000, 5_000), type("Bare", (ck.Problem,), {})(3)], ids=["large", "undefined"])
+@pytest.mark.parametrize(
+    "problem", [ck.TopK(10_000, 5_000), type("Bare", (ck.Problem,), {})(3)], ids=["large", "undefined"]
+)
 def test_what_cannot_be_listed_is_refused_at_once(problem):
     with pytest.raises(ck.InputError, match="cannot be listed"):
         all_actions(problem)
