@@ -114,7 +114,7 @@ def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, 
         merged = {number: each.merged(replace) for number, each in answers.items() if each.cells}
         if not merged and any(each.record.status == "pending" for each in answers.values()):
             raise InputError(
-                f"No value is filled in in {', '.join(map(str, paths))}. Fill in the last column and save the file. "
+                f"There is no value in {', '.join(map(str, paths))}. Fill in the last column and save the file. "
                 "If none will come, write NA, or run `cpmkit study expire`."
             )
         news = study.tell_many(merged, replace=True)

@@ -121,7 +121,7 @@ def learn(study: Study, path: Path, entries: list[Entry], *, replace: bool, agai
     if corrects and not replace:
         raise InputError(
             f"A log named {path.name} was imported before, with the same rows but other values. Nothing was recorded. "
-            "Add --replace if this one corrects it, or --again if it is new data."
+            "Add --replace if this one corrects it. If it is new data, give the file another name."
         )
     if replace and earlier is None:
         raise InputError(f"No log named {path.name} with these rows was imported, so there is nothing to replace.")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cpmkit.cli.study_layout import check_headings
 from cpmkit.cli.study_output import Report, counted, some_of
+from cpmkit.core.errors import InputError
 from cpmkit.core.learner import Learner
 from cpmkit.study.study import Study
 
@@ -43,26 +44,26 @@ def create(path: Path, toml: Path) -> Report:
 
 def migrate(study: Study, toml: Path, dry_run: bool) -> Report:
     """Move the study to what the file describes now."""
-    learner, automatic, headings, _ = _read(toml)
+    learner, automatic, headings, max_open = _read(toml)
     with suppress(_DryRunError), study.transaction():
         name = study.learner_name
         if learner.name != name and not automatic:
-            from cpmkit.cli.config import ConfigError
-
-            raise ConfigError(f"{toml}, learner: the study's learner is {name}, and cannot become {learner.name}.")
+            raise InputError(f"{toml}, learner: the study's learner is {name}, and cannot become {learner.name}.")
         done = study.migrate(learner.oracle, **(learner._options() if learner.name == name else {}))
-        study.notes = study.notes | {"columns": headings}
+        settings = study.notes.get("columns"), study.max_open
+        study.notes, study.max_open = study.notes | {"columns": headings}, max_open or study.max_open
+        changed = done.changed or settings != (headings, study.max_open)
         if dry_run:
             raise _DryRunError
     changes = {"added": done.added, "returned": done.returned, "removed": done.removed}
     lines = [f"{counted(len(each), 'element')} {how}: {some_of(each)}" for how, each in changes.items() if each]
-    if not done.changed:
+    if not changed:
         lines.append(f"{study.path} already fits {toml}. Nothing was changed.")
     elif dry_run:
         lines.append("This was a dry run. Nothing was changed.")
     else:
         lines.append(f"Migrated {study.path} to {repr(learner.oracle.problem).strip('<>')}.")
-    return Report({"changed": done.changed, "dry_run": dry_run, **changes}, lines)
+    return Report({"changed": changed, "dry_run": dry_run, **changes}, lines)
 
 
 def _read(toml: Path) -> _Described:

@@ -69,9 +69,9 @@ class Database:
                 self._connection.close()
                 raise
 
-    def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
+    def run(self, statement: str, *values: Any, **named: Any) -> sqlite3.Cursor:
         """Run one statement."""
-        return self._connection.execute(statement, values)
+        return self._connection.execute(statement, named or values)
 
     def one(self, statement: str, *values: Any) -> Any:
         """Return the first row, or None."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, MutableMapping
+from sqlite3 import Cursor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,6 @@ from cpmkit.study._epochs import Epochs
 from cpmkit.study._packing import pack, unpack
 
 ASK, TELL, EXPIRE, OBSERVE = "ask", "tell", "expire", "observe"
-END = 2**62
-"""A step after all others."""
 
 _EVENT = "SELECT step, epoch, kind, decision, payload FROM events"
 
@@ -141,7 +140,7 @@ class OpenDecisions(MutableMapping[int, Decision]):
         self._changes.clear()
 
     def __getitem__(self, number: int) -> Decision:
-        if number not in self._changes and self._ids("AND id = ?", number):
+        if number not in self._changes and self._was_open(number):
             self._changes[number] = self._ledger.decision(number)
         if (decision := self._changes.get(number)) is None:
             raise KeyError(number)
@@ -156,15 +155,30 @@ class OpenDecisions(MutableMapping[int, Decision]):
         self._count -= 1
 
     def __iter__(self) -> Iterator[int]:
-        numbers = sorted({*self._ids(""), *self._changes})
+        numbers = sorted({*self._all_open(), *self._changes})
         return iter([number for number in numbers if self._changes.get(number, True) is not None])
 
     def __len__(self) -> int:
         return self._count
 
-    def _ids(self, condition: str, *values: int) -> list[int]:
-        query = f"SELECT id FROM decisions WHERE epoch = ? AND opened <= ? AND coalesce(closed, {END}) > ? {condition}"
-        return [number for (number,) in self._ledger.database.run(query, self.epoch, self.step, self.step, *values)]
+    def _was_open(self, number: int) -> bool:
+        query = (
+            "SELECT 1 FROM decisions "
+            "WHERE id = :id AND epoch = :epoch AND opened <= :step AND (closed IS NULL OR closed > :step)"
+        )
+        return self._select(query, id=number).fetchone() is not None
+
+    def _all_open(self) -> list[int]:
+        # Those still open and those closed since, so that the cost does not grow with the study's age.
+        query = (
+            "SELECT id FROM decisions WHERE closed IS NULL AND epoch = :epoch AND opened <= :step UNION ALL "
+            "SELECT id FROM events JOIN decisions ON id = decision "
+            "WHERE events.epoch = :epoch AND step > :step AND closed = step AND opened <= :step"
+        )
+        return [number for (number,) in self._select(query)]
+
+    def _select(self, query: str, **values: int) -> Cursor:
+        return self._ledger.database.run(query, epoch=self.epoch, step=self.step, **values)
 
 
 def rows_of(event: Event, ledger: Ledger) -> tuple[View, Floats]:

@@ -30,12 +30,9 @@ def oracle_recipe(oracle: OracleSpec) -> State:
     """Describe an oracle. A part that is not plain data, such as a function, has None for its state."""
     problem, feedback, outcomes = oracle.problem, oracle.feedback, oracle.outcomes
     assert outcomes is not None
+    state = None if _shadows(type(problem), problem_class) else _storable(problem.to_state)
     return {
-        "problem": {
-            "name": problem.name,
-            "state": None if _shadows(type(problem), problem_class) else _storable(problem.to_state),
-            "labels": _digest(problem),
-        },
+        "problem": {"name": problem.name, "state": state, "labels": _digest(problem) if state is None else None},
         "feedback": None
         if problem.feedback is not None and feedback == problem.feedback
         else {
@@ -97,14 +94,11 @@ def difference(recipe: State, oracle: OracleSpec) -> str | None:
     ours, theirs = recipe["problem"], given["problem"]
     if ours["name"] != theirs["name"]:
         return f"its problem is a {theirs['name']}, not the saved {ours['name']}"
-    if ours["labels"] != theirs["labels"]:
-        return "its problem has other elements, or has them in another order"
-    if None not in (ours["state"], theirs["state"]):
-        if ours["state"].keys() == theirs["state"].keys():
-            changed = [key for key, value in ours["state"].items() if pack(value) != pack(theirs["state"][key])]
-            return f"its problem differs in {', '.join(changed)}" if changed else None
-        return "its problem is described by other arguments"
-    return None
+    if ours["state"] is None or theirs["state"] is None:
+        return None if ours["labels"] == theirs["labels"] else "its problem has other elements, or another order"
+    names = dict.fromkeys([*ours["state"], *theirs["state"]])
+    changed = [name for name in names if pack(ours["state"].get(name)) != pack(theirs["state"].get(name))]
+    return f"its problem differs in {', '.join(changed)}" if changed else None
 
 
 def check_oracle(recipe: State, oracle: OracleSpec, source: object) -> OracleSpec:

@@ -13,7 +13,7 @@ from cpmkit.core.outcomes import Rewards
 from cpmkit.core.state import State
 from cpmkit.study import _recipes as recipes
 from cpmkit.study._inheritance import forgets_leavers, heir, recall
-from cpmkit.study._ledger import ASK, END, EXPIRE, TELL, Event, Ledger, OpenDecisions, as_observation
+from cpmkit.study._ledger import ASK, EXPIRE, TELL, Event, Ledger, OpenDecisions, as_observation
 from cpmkit.study._packing import unpack
 
 _STEPS_PER_CHECKPOINT = 32
@@ -159,8 +159,8 @@ class Timeline:
         return Moment(learner, self._ledger, epoch + 1, 0, 0)
 
     def _last_checkpoint(self, epoch: int) -> Moment:
-        query = "SELECT snapshot FROM checkpoints WHERE (epoch, step) < (?, ?) ORDER BY epoch DESC, step DESC"
-        return self._unpack(self._database.one(query, epoch, END)[0])
+        query = "SELECT snapshot FROM checkpoints WHERE epoch <= ? ORDER BY epoch DESC, step DESC LIMIT 1"
+        return self._unpack(self._database.one(query, epoch)[0])
 
     def _unpack(self, snapshot: bytes) -> Moment:
         path = self._database.path
@@ -172,7 +172,7 @@ class Timeline:
 
 def _without_open_decisions(moment: Moment) -> Learner:
     """Only the learner gives up on them. One that is told later joins its own epoch, and the migration is replayed."""
-    for number in list(moment.open) if len(moment.open) else ():
+    for number in list(moment.open):
         moment.learner._expire(number)
     return moment.learner
 

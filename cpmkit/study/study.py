@@ -123,8 +123,7 @@ class Study:
             decision = moment.learner.ask(exclude=exclude, **options)
             self._ledger.add_decision(decision, moment.epoch, self._ledger.last_step + 1, as_key(key))
             self._timeline.record(ASK, dict(moment.learner.rng.bit_generator.state), decision=decision.id)
-            (most,) = self._database.one("SELECT max_open FROM settings")
-            while len(moment.open) > most:
+            while len(moment.open) > self.max_open:
                 self._intake.expire(self._ledger.oldest_pending(moment.epoch))
             return decision
 
@@ -271,6 +270,17 @@ class Study:
         """How many decisions have been made."""
         with self._turn(write=False):
             return self._timeline.present.learner.rounds
+
+    @property
+    def max_open(self) -> int:
+        """How many decisions may wait for feedback before `ask` lets the oldest expire. It may be assigned."""
+        with self._turn(write=False):
+            return int(self._database.one("SELECT max_open FROM settings")[0])
+
+    @max_open.setter
+    def max_open(self, most: int) -> None:
+        with self._turn(write=True):
+            self._database.run("UPDATE settings SET max_open = ?", min(as_count(most, "max_open"), 2**62))
 
     @property
     def notes(self) -> State:

@@ -126,7 +126,7 @@ def test_absences_come_from_options_and_tables_and_mistakes_are_named():
 def test_a_sheet_may_be_fed_in_parts_and_corrected_only_on_purpose():
     new()
     decision = run("ask", "a.csv")
-    assert "No value is filled in" in refused("tell", "a.csv")
+    assert "There is no value" in refused("tell", "a.csv")
     fill("a.csv", 0.1, "", "")
     assert run("tell", "a.csv")["decisions"][0]["missing"] == 2
     fill("a.csv", "", 0.2, 0.3)

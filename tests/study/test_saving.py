@@ -213,6 +213,24 @@ def test_plugins_are_saved_by_name_and_a_missing_one_is_named(known, missing, pa
             ck.unregister_plugin(name)
 
 
+class Judged(Pick):
+    def __init__(self, names, judge):
+        self.judge = judge
+        super().__init__(names)
+
+
+def test_a_problem_that_holds_a_function_is_checked_by_its_labels(path):
+    def oracle(names):
+        return ck.make_oracle(Judged(names, len), outcomes=ck.Rewards())
+
+    ck.save(learner := ck.FPL(oracle(["a", "b"]), seed=0), path)
+    with pytest.raises(ck.InputError, match=r"problem \(Judged\).*oracle="):
+        ck.load(path)
+    with pytest.raises(ck.InputError, match="another order"):
+        ck.load(path, oracle=oracle(["b", "a"]))
+    assert play(ck.load(path, oracle=oracle(["a", "b"])), 2) == play(learner, 2)
+
+
 def test_a_learner_that_would_load_as_another_class_is_refused(path):
     impostor = type("FPL", (ck.FPL,), {})(on_crew())
     with pytest.raises(ck.InputError, match="name of its own"):
@@ -240,7 +258,7 @@ def test_a_feedback_function_needs_the_oracle_which_is_checked(path):
     other_quota = ck.Matching(crew().left, crew().right, capacity=2)
     for wrong, fault in [
         (on_crew(), "feedback"),
-        (on_crew(feedback, ["bo", "ana", "Zoë", "007"]), "another order"),
+        (on_crew(feedback, ["bo", "ana", "Zoë", "007"]), "differs in right"),
         (ck.make_oracle(crew(), feedback=feedback, outcomes=ck.Losses()), "outcomes"),
         (ck.make_oracle(other_quota, feedback=feedback, outcomes=ck.Rewards()), "differs in capacity"),
     ]:
