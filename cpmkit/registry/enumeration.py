@@ -26,7 +26,8 @@ class EnumerationBackend(Backend):
 
     def supports(self, problem: Problem) -> bool:
         if problem.linear:
-            return not _defines(problem, "formulation") and can_try_all_subsets(problem)
+            unstated = not _defines(problem, "formulation") or outgrew_its_formulation(problem)
+            return unstated and can_try_all_subsets(problem)
         return _defines(problem, "best")
 
     def build(self, problem: Problem, **options: Any) -> Solver:
@@ -49,6 +50,13 @@ def allowed_subsets(problem: Problem) -> list[Indices]:
     sizes = range(problem.min_size, problem.max_size + 1)
     subsets = (np.array(each, dtype=np.int64) for size in sizes for each in combinations(range(problem.dim), size))
     return [each for each in subsets if problem.allows(each)]
+
+
+def outgrew_its_formulation(problem: Problem) -> bool:
+    """Return whether a user's subclass changed `allows` but inherits a formulation that knows nothing of it."""
+    owner = next(kind for kind in type(problem).__mro__ if {"allows", "formulation"} & vars(kind).keys())
+    is_users = not owner.__module__.startswith("cpmkit.")
+    return is_users and "formulation" not in vars(owner) and _defines(problem, "formulation")
 
 
 def _defines(problem: Problem, method: str) -> bool:

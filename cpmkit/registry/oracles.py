@@ -11,6 +11,7 @@ from cpmkit.core.oracle import BackendOracle, OracleSpec
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.registry.catalogue import BUILT_IN, backend_named, backends, broken_plugins, supplied, why_unusable
+from cpmkit.registry.enumeration import EnumerationBackend, outgrew_its_formulation
 from cpmkit.registry.plugin import PLUGIN_ERRORS, fault_of
 
 
@@ -42,7 +43,7 @@ def make_oracle(
         >>> oracle.backend, oracle.best([0.1, 0.9, 0.2, 0.7])[0].action.tolist()
         ('native', [1, 3])
     """
-    check_problem(problem)
+    _check_payoff(check_problem(problem))
 
     def join(chosen: Backend) -> BackendOracle:
         oracle = BackendOracle(problem, chosen, feedback=feedback, outcomes=outcomes, options=options)
@@ -70,6 +71,14 @@ def option_names(backend: Backend) -> list[str]:
     """Return the options that the backend's `build` names."""
     parameters = list(inspect.signature(backend.build).parameters.values())[1:]
     return [each.name for each in parameters if each.kind in (each.KEYWORD_ONLY, each.POSITIONAL_OR_KEYWORD)]
+
+
+def _check_payoff(problem: Problem) -> None:
+    if problem.linear and (type(problem).value is not Problem.value or type(problem).best is not Problem.best):
+        raise InputError(
+            f"{problem.name} has a value() or best() of its own, which solvers ignore while its payoff is linear. "
+            "Set linear = False and lipschitz."
+        )
 
 
 def _as_backend(backend: object) -> Backend:
@@ -138,9 +147,11 @@ def _package(kind: type) -> str:
 
 
 def _supports(backend: Backend, problem: Problem) -> bool:
-    # cpmkit's backends know only sums, and leave any other payoff to the problem's own best().
-    if _package(type(backend)) == "cpmkit" and not problem.linear and type(problem).best is Problem.best:
-        return False
+    if _package(type(backend)) == "cpmkit" and not isinstance(backend, EnumerationBackend):
+        # These know only sums, and leave any other payoff to the problem's own best().
+        lacks_best = not problem.linear and type(problem).best is Problem.best
+        if lacks_best or outgrew_its_formulation(problem):
+            return False
     return backend.supports(problem)
 
 
@@ -201,5 +212,5 @@ def _who_can(problem: Problem) -> str:
     able = [backend.name for backend in able_backends(problem)]
     if able:
         return f"These backends can take it: {', '.join(able)}."
-    missing = "formulation()" if problem.linear else "best()"
+    missing = "formulation() that states all its constraints" if problem.linear else "best()"
     return f"Give it a {missing}, or register a backend that supports it.{broken_plugins('backend')}"

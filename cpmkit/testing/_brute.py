@@ -86,6 +86,7 @@ def check_least_weights(
     """Fail unless these are the `k` allowed actions of least weight, or as near as the guarantee says."""
     what = f"{oracle.backend}, for the {k} least of weights {weights.tolist()},"
     for each in found:
+        assert isinstance(each, Solution), f"{what} gave {each!r}. Return self.solution(elements, weights)."
         check_action(oracle.problem, each.action, what, exclude)
         assert np.isin(include, each.action).all(), f"{what} gave {each.action} despite include={include.tolist()}."
     truth = sorted(float(weights[each].sum()) for each in actions_within(oracle.problem, include, exclude))

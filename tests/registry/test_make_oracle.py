@@ -81,6 +81,14 @@ class Spaced(ck.Problem):
         return len(elements) > 0 and bool((np.diff(elements) > 1).all())
 
 
+class SpacedTopK(ck.TopK):
+    allows = Spaced.allows
+
+
+def test_a_subclass_that_only_tightens_allows_is_not_solved_as_its_parent():
+    assert ck.make_oracle(SpacedTopK(4, 2)).argmin([0, 1, 2, 3]).action.tolist() == [0, 2]
+
+
 @pytest.mark.parametrize(
     ("problem", "arguments", "expected"),
     [
@@ -168,6 +176,9 @@ def test_a_build_that_names_no_option_gets_them_all_but_not_from_auto():
         (Spaced(40), {}, r"No backend can solve .* formulation\(\)"),
         (type("Odd", (ck.TopK,), {"linear": False, "lipschitz": 1})(3, 1), {}, r"Give it a best\(\)"),
         (type("Odd", (ck.TopK,), {"linear": False, "lipschitz": 1})(3, 1), {"backend": Own()}, "nonlinear payoff"),
+        (type("Odd", (ck.TopK,), {"value": BestOfTwo.value})(3, 2), {}, "Set linear = False"),
+        (SpacedTopK(60, 9), {}, "states all its constraints"),
+        (SpacedTopK(4, 2), {"backend": "pulp"}, r"can take it: enumeration\.$"),
         ([1, 2], {}, "Expected a Problem"),
     ],
 )

@@ -118,6 +118,7 @@ BROKEN = [
     (LEAST, broken(argmin=answering(lambda each: replace(each, action=each.action[:1]))), "not an action"),
     (LEAST, broken(argmin=answering(lambda each: replace(each, action=list(each.action)))), "int64 array"),
     (LEAST, broken(argmin=answering(lambda each: replace(each, optimal=False))), "optimal=False"),
+    (LEAST, broken(argmin=answering(lambda each: each.action)), "Return self.solution"),
     ("exclude_is_honoured", broken(argmin=lambda s, w, i, e: Sorting.argmin(s, w, i, NONE)), "despite exclude"),
     ("include_is_honoured", broken(argmin=lambda s, w, i, e: Sorting.argmin(s, w, NONE, e)), "despite include"),
     ("no_action_left_is_an_infeasible_error", broken(argmin=never_infeasible), "Raise self.infeasible"),

@@ -84,6 +84,14 @@ def test_with_the_greedy_oracle_regret_is_linear_but_within_the_ratio():
     assert 0.5 < run.final_regret / 5_000 < 0.7 < 3.6 / math.e
 
 
+def test_gcb_does_not_trust_the_gap_between_greedy_answers():
+    # With one site to choose, both backends rank alike, and only the guarantee differs.
+    problem, world = Coverage([("good", 1), ("poor", 1)], 1), ck.Bernoulli([1, 0])
+    learners = [ck.GCB(ck.make_oracle(problem, backend=name), tuning="paper", alpha=0.5, seed=0) for name in BACKENDS]
+    exact, greedy = (ck.simulate(learner, world, 2_000, seed=0, best=1.0).observations for learner in learners)
+    assert greedy > 20 * exact > 0
+
+
 def test_an_absent_site_is_not_chosen():
     learner = ck.GCB(ck.make_oracle(TRAP), seed=0)
     absent = TRAP.edges_of("left") + TRAP.edges_of("wide")
