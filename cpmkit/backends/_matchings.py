@@ -18,6 +18,13 @@ def fits_a_table(problem: Matching) -> bool:
     return bool(one_to_one) and cells <= max(_SMALL_TABLE, _MOST_CELLS_PER_ELEMENT * problem.dim)
 
 
+def table_of(problem: Matching) -> Indices:
+    """Return the element for each left and right member, or -1 where the pair is not allowed."""
+    table = np.full((len(problem.left), len(problem.right)), -1)
+    table[problem.rows, problem.columns] = np.arange(problem.dim)
+    return table
+
+
 def settle_forced(problem: Matching, prices: Floats, include: Indices) -> tuple[Indices, Indices] | None:
     """Price the forced pairs out, and return the demands and capacities that they leave, or None if they overdraw."""
     demands = problem.demands - np.bincount(problem.rows[include], minlength=len(problem.left))

@@ -1,4 +1,4 @@
-"""What the solvers of paths by Dijkstra's algorithm share."""
+"""What the special solvers of paths share."""
 
 from abc import abstractmethod
 
@@ -11,6 +11,32 @@ from cpmkit.core.oracle import other_backends
 from cpmkit.core.ranking import by_lawler, rank_actions
 from cpmkit.core.solution import Guarantee, Solution
 from cpmkit.problems.paths import Paths
+
+
+class AcyclicSolver(PricedSolver):
+    """Takes any weights and any forced edges, on a graph without cycles."""
+
+    problem: Paths
+
+    def __init__(self, problem: Paths) -> None:
+        super().__init__(problem)
+        assert problem.node_order is not None
+        ranks = np.zeros(len(problem.node_labels), dtype=np.int64)
+        ranks[problem.node_order] = np.arange(len(problem.node_order))
+        self._tail_ranks, self._head_ranks = ranks[problem.arc_tails], ranks[problem.arc_heads]
+
+    def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
+        """A path crosses each gap between consecutive nodes once. So ban whatever shares a gap with a forced arc."""
+        tails, heads, elements = self._tail_ranks, self._head_ranks, self.problem.arc_elements
+        is_forced = np.zeros(len(prices), dtype=bool)
+        is_forced[include] = True
+        forced, nodes = is_forced[elements], len(self.problem.node_labels)
+        crossings = np.cumsum(np.bincount(tails[forced], minlength=nodes) - np.bincount(heads[forced], minlength=nodes))
+        if np.count_nonzero(forced) < len(include) or crossings.max() > 1:
+            return None
+        crossed_before = np.cumsum(crossings) - crossings
+        prices[elements[~forced & (crossed_before[heads] > crossed_before[tails])]] = np.inf
+        return self._solve(prices)
 
 
 class DijkstraSolver(PricedSolver):

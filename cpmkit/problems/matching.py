@@ -81,6 +81,9 @@ class Matching(Problem):
         if one_to_one:
             sides = np.count_nonzero(wanted), np.count_nonzero(room)
             log_count = min(log_count, log_assignments(int(sides[0]), int(sides[1]), partial=self.partial))
+        if self.complete and (self.demands == 1).all() and (self.capacities == 1).all():
+            # One pair can be dropped or moved to a spare partner; failing that, two members swap.
+            self.max_gap = 1.0 if self.partial or len(self.right) > len(self.left) else 2.0
         super().__init__(self._pairs, max_size=size, min_size=0 if self.partial else size, log_count=log_count)
 
     def _cells(self, allowed: Iterable[Iterable[Label]]) -> Indices:

@@ -24,6 +24,7 @@ class TopK(Problem):
     """
 
     any_subset = True
+    max_gap = 1.0
     log_count_is_exact = True
 
     def __init__(self, n: Names, k: int) -> None:

@@ -1,7 +1,7 @@
 """The base of the solvers whose loops over rows are compiled too.
 
 Each module repeats those two short loops around its own algorithm, since numba cannot cache a kernel that takes
-another as an argument.
+another as an argument. Kernels fill arrays that they are given: returning a new one takes longer than a small solve.
 """
 
 from collections.abc import Callable

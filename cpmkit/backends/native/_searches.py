@@ -3,6 +3,8 @@
 A graph is `starts` and `heads`: the arcs out of node v are those from `starts[v]` up to `starts[v + 1]`.
 """
 
+from typing import Any
+
 import numpy as np
 
 from cpmkit.backends.native._kernel_solver import FAILED
@@ -10,6 +12,8 @@ from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.compiled import compiled
 
 NEGATIVE = -2
+# Given a plain 1, numba would compile a second copy of the kernel for just that value.
+_ONE: Any = np.int64(1)
 _ROUNDING = 4 * float(np.finfo(float).eps)
 
 # Per node: its distance, the arc that reached it, and the search that last did, so that no search clears the arrays.
@@ -61,7 +65,7 @@ def _search(
     """Return the distance to `target`, or `bound` if it is no less. Each search of one workspace needs a new stamp."""
     distances, via, stamps, keys, queued = work
     distances[source], stamps[source] = 0.0, stamp
-    keys[0], queued[0], size = 0.0, source, 1
+    keys[0], queued[0], size = 0.0, source, _ONE
     while size and keys[0] < bound:
         reached, node = keys[0], queued[0]
         size = _drop_least(keys, queued, size)
@@ -107,14 +111,13 @@ def _route(
 
 
 @compiled
-def cheapest_route(prices: Floats, graph: Indices, starts: Indices, source: int, target: int) -> tuple[int, Indices]:
-    """Return the route's length, or why it fails, and its elements in travel order."""
+def cheapest_route(prices: Floats, route: Indices, graph: Indices, starts: Indices, source: int, target: int) -> int:
+    """Write the route's elements to the start of `route`, and return their number, or why it fails."""
     work = _workspace(len(starts), graph.shape[1])
-    length = _route(prices, graph, starts, source, target, np.empty(graph.shape[1]), work, len(prices))
-    route = np.empty(max(length, 0), np.int64)
+    length = _route(prices, graph, starts, source, target, np.empty(graph.shape[1]), work, _ONE)
     for position in range(length):
         route[position] = work[4][length - 1 - position]
-    return length, route
+    return length
 
 
 @compiled
@@ -222,7 +225,7 @@ def cheapest_matching(  # noqa: C901
         for _ in range(demands[start]):
             stamp += 1
             distances[start], stamps[start] = 0.0, stamp
-            keys[0], queued[0], size = 0.0, start, 1
+            keys[0], queued[0], size = 0.0, start, _ONE
             bound, end, count = np.inf, -1, 0
             # Only the arcs out of `start` can be negative, and it is always the first to leave the heap.
             while size and keys[0] < bound:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmkit.backends._routes import AcyclicSolver
 from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.compiled import compiled
@@ -31,18 +32,17 @@ def _sweep(prices: Floats, arcs: Arcs, distances: Floats, via: NDArray[np.uint32
 
 
 @compiled
-def _cheapest(prices: Floats, arcs: Arcs) -> Indices | None:
-    target = arcs[-1, 1]
-    via = np.empty(target + 1, np.uint32)
-    if not _sweep(prices, arcs, np.empty(target + 1), via):
-        return None
-    length, node = 0, target
+def _cheapest(prices: Floats, path: Indices, arcs: Arcs) -> int:
+    """Write the cheapest path to the end of `path`, and return the position where it starts, or `FAILED`."""
+    node = arcs[-1, 1]
+    via = np.empty(node + 1, np.uint32)
+    if not _sweep(prices, arcs, np.empty(node + 1), via):
+        return FAILED
+    start = len(path)
     while node:
-        length, node = length + 1, arcs[via[node], 0]
-    path, node = np.empty(length, np.int64), target
-    for position in range(length - 1, -1, -1):
-        path[position], node = arcs[via[node], 2], arcs[via[node], 0]
-    return path
+        start -= 1
+        path[start], node = arcs[via[node], 2], arcs[via[node], 0]
+    return start
 
 
 @compiled
@@ -85,32 +85,20 @@ def _count_rows(base: Floats, scale: Floats, noise: Floats, elements: Indices, h
     return len(noise)
 
 
-class AcyclicPathSolver(KernelSolver):
+class AcyclicPathSolver(AcyclicSolver, KernelSolver):
     """Dynamic programming in time linear in the edges."""
 
     _mark_rows, _count_rows = staticmethod(_mark_rows), staticmethod(_count_rows)
 
     def __init__(self, problem: Paths) -> None:
         super().__init__(problem)
-        assert problem.node_order is not None
-        rank = np.zeros(len(problem.node_labels), dtype=np.int64)
-        rank[problem.node_order] = np.arange(len(problem.node_order))
-        arcs = np.column_stack([rank[problem.arc_tails], rank[problem.arc_heads], problem.arc_elements])
-        self._arcs: Arcs = arcs[np.argsort(arcs[:, 1], kind="stable")].astype(np.uint32)
+        arcs = np.column_stack([self._tail_ranks, self._head_ranks, problem.arc_elements])
+        self._arcs: Arcs = arcs[np.argsort(self._head_ranks, kind="stable")].astype(np.uint32)
         self._structure = (self._arcs,)
 
     def _solve(self, prices: Floats) -> Indices | None:
-        return _cheapest(prices, self._arcs)
-
-    def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
-        """A path crosses each gap between consecutive nodes once. So ban whatever shares a gap with a forced arc."""
-        tails, heads, elements = self._arcs.T
-        is_forced = np.zeros(len(prices), dtype=bool)
-        is_forced[include] = True
-        forced, nodes = is_forced[elements], int(heads[-1]) + 1
-        crossings = np.cumsum(np.bincount(tails[forced], minlength=nodes) - np.bincount(heads[forced], minlength=nodes))
-        if np.count_nonzero(forced) < len(include) or crossings.max() > 1:
+        path = np.empty(self.problem.max_size, np.int64)
+        start = _cheapest(prices, path, self._arcs)
+        if start == FAILED:
             return None
-        crossed_before = np.cumsum(crossings) - crossings
-        prices[elements[~forced & (crossed_before[heads] > crossed_before[tails])]] = np.inf
-        return self._solve(prices)
+        return path[start:].copy() if start else path

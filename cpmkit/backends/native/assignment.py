@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cpmkit.backends._matchings import solve_table_with
+from cpmkit.backends._matchings import solve_table_with, table_of
 from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
 from cpmkit.backends.native.matching import MatchingSolver
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
@@ -20,6 +20,22 @@ def _ordinal(value: float) -> int:
 
 
 @compiled
+def _reduce_columns(costs: Floats, duals: Floats, cheapest_rows: Indices, owners: Indices, columns_of: Indices) -> None:
+    """Start each column with its cheapest row, if that is free. This is sound only if every column will be taken."""
+    for column in range(len(duals)):
+        duals[column] = np.inf
+    for row in range(len(costs)):
+        for column in range(len(duals)):
+            cost, least = costs[row, column], duals[column]
+            cheapest_rows[column] = row if cost < least else cheapest_rows[column]
+            duals[column] = cost if cost < least else least
+    for column in range(len(duals)):
+        row = cheapest_rows[column]
+        if columns_of[row] < 0 and duals[column] < np.inf:
+            columns_of[row], owners[column] = column, row
+
+
+@compiled
 def _assign(costs: Floats, columns_of: Indices) -> bool:
     """Give each row a column of its own at the least total cost. Return False if infinite costs forbid it."""
     height, width = costs.shape
@@ -30,19 +46,7 @@ def _assign(costs: Floats, columns_of: Indices) -> bool:
     for row in range(height):
         columns_of[row] = -1
     if height == width:
-        # Every column will be taken, so each may start with its cheapest row.
-        for column in range(width):
-            duals[column] = np.inf
-        for row in range(height):
-            for column in range(width):
-                cost, least = costs[row, column], duals[column]
-                via[column] = row if cost < least else via[column]
-                duals[column] = cost if cost < least else least
-        for column in range(width):
-            if duals[column] == np.inf:
-                return False
-            if columns_of[via[column]] < 0:
-                columns_of[via[column]], owners[column] = column, via[column]
+        _reduce_columns(costs, duals, via, owners, columns_of)
     for start in range(height):
         if columns_of[start] >= 0:
             continue
@@ -64,7 +68,7 @@ def _assign(costs: Floats, columns_of: Indices) -> bool:
                 nearest = min(nearest, rank if _ordinal(distances[column]) == lowest else _LARGEST)
             end = nearest - width if nearest >= width else nearest
             reach = distances[end]
-            if reach == np.inf:
+            if not reach < np.inf:
                 return False
             if nearest < width:
                 break
@@ -82,8 +86,11 @@ def _assign(costs: Floats, columns_of: Indices) -> bool:
 
 
 @compiled
-def _cheapest(prices: Floats, cells: Indices, height: int, width: int, partial: bool) -> Indices | None:
-    """`cells` holds the element in each cell of the table, or -1. It is empty if the prices are the table itself."""
+def _cheapest(prices: Floats, action: Indices, cells: Indices, height: int, width: int, partial: bool) -> int:
+    """Write the cheapest matching's elements to `action`, and return their number, or `FAILED`.
+
+    `cells` holds the element in each cell of the table, or -1. It is empty if the prices are the table itself.
+    """
     costs = prices
     if len(cells):
         costs = np.empty(len(cells))
@@ -91,29 +98,28 @@ def _cheapest(prices: Floats, cells: Indices, height: int, width: int, partial: 
             cost = prices[cells[cell]] if cells[cell] >= 0 else np.inf
             # In a partial matching, a pair that costs nothing stands for no pair.
             costs[cell] = min(cost, 0.0) if partial else cost
-    action = np.empty(height, np.int64)
     if not _assign(costs.reshape(height, width), action):
-        return None
+        return FAILED
     size = 0
     for row in range(height):
         cell = row * width + action[row]
         action[size] = cells[cell] if len(cells) else cell
         size += costs[cell] < 0 or not partial
-    return action[:size]
+    return size
 
 
 @compiled
 def _mark_rows(
     bans: Floats, weights: Floats, chosen: Mask, cells: Indices, height: int, width: int, partial: bool
 ) -> int:
-    prices = np.empty(len(bans))
+    prices, action = np.empty(len(bans)), np.empty(height, np.int64)
     for row in range(len(weights)):
         for i in range(len(prices)):
             prices[i] = bans[i] + weights[row, i]
-        action = _cheapest(prices, cells, height, width, partial)
-        if action is None:
+        size = _cheapest(prices, action, cells, height, width, partial)
+        if size == FAILED:
             return FAILED
-        for position in range(len(action)):
+        for position in range(size):
             chosen[row, action[position]] = True
     return len(weights)
 
@@ -131,15 +137,16 @@ def _count_rows(
     partial: bool,
 ) -> int:
     prices, ever_chosen, waiting = np.empty(len(base)), np.zeros(len(base), np.bool_), len(elements)
+    action = np.empty(height, np.int64)
     for row in range(len(noise)):
         if not waiting:
             return row
         for i in range(len(prices)):
             prices[i] = base[i] + scale[i] * noise[row, i]
-        action = _cheapest(prices, cells, height, width, partial)
-        if action is None:
+        size = _cheapest(prices, action, cells, height, width, partial)
+        if size == FAILED:
             return FAILED
-        for position in range(len(action)):
+        for position in range(size):
             ever_chosen[action[position]] = True
         for place in range(len(elements)):
             if not hits[place] and ever_chosen[elements[place]]:
@@ -156,17 +163,21 @@ class AssignmentSolver(MatchingSolver, KernelSolver):
     def __init__(self, problem: Matching) -> None:
         super().__init__(problem)
         shape = len(problem.left), len(problem.right)
-        self._transposed = shape[0] > shape[1]
+        self._height, self._transposed = min(shape), shape[0] > shape[1]
         cells = NO_INDICES
         if problem.partial or not problem.complete:
-            table = np.full(shape, -1)
-            table[problem.rows, problem.columns] = np.arange(problem.dim)
+            table = table_of(problem)
             cells = (table.T if self._transposed else table).ravel()
         self._structure = (cells, min(shape), max(shape), problem.partial)
 
     def _solve(self, prices: Floats) -> Indices | None:
-        action = _cheapest(prices, *self._structure)
-        if self._transposed and action is not None:
+        action = np.empty(self._height, np.int64)
+        size = _cheapest(prices, action, *self._structure)
+        if size == FAILED:
+            return None
+        if size < self._height:
+            action = action[:size]
+        if self._transposed:
             action.sort()
         return action
 

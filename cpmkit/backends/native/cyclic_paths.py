@@ -19,10 +19,11 @@ class CyclicPathSolver(DijkstraSolver):
         self._starts = np.searchsorted(self._graph[0], np.arange(len(problem.node_labels) + 1))
 
     def _route_from(self, start: int, prices: Floats) -> Indices | None:
-        length, route = cheapest_route(prices, self._graph, self._starts, start, self.problem.target_index)
+        route = np.empty(self.problem.max_size, np.int64)
+        length = cheapest_route(prices, route, self._graph, self._starts, start, self.problem.target_index)
         if length == NEGATIVE:
             raise self._negative()
-        return route if length > 0 else None
+        return route[:length].copy() if length > 0 else None
 
     def first_hits(
         self, base: Floats, scale: Floats, noise: Floats, elements: Indices, exclude: Indices

@@ -119,6 +119,6 @@ class KnapsackSolver(PricedSolver):
     def _too_hard(self) -> BackendError:
         return BackendError(
             f"These weights leave more packings of {self.problem!r} in doubt than the native backend may hold "
-            f"({MAX_STATES:,} at once, {MAX_STATES_IN_ALL:,} in all). Round the sizes to fewer digits. "
-            f"Or: {other_backends(self.problem)}"
+            f"({MAX_STATES:,} at once, {MAX_STATES_IN_ALL:,} in all). "
+            f"{other_backends(self.problem)}"
         )

@@ -53,12 +53,14 @@ def _kth_smallest(prices: Floats, k: int, scratch: Floats) -> float:
 
 
 @compiled
-def _cheapest(prices: Floats, k: int) -> Indices | None:
+def _cheapest(prices: Floats, action: Indices) -> bool:
+    """Fill `action` with the cheapest items, ascending. Return False if too few have a finite price."""
+    k = len(action)
     cutoff = _kth_smallest(prices, k, np.empty(len(prices)))
     ties = k
     for i in range(len(prices)):
         ties -= prices[i] < cutoff
-    action, filled = np.empty(k, np.int64), 0
+    filled = 0
     for i in range(len(prices)):
         if filled == k:
             break
@@ -66,17 +68,16 @@ def _cheapest(prices: Floats, k: int) -> Indices | None:
         tied = (prices[i] == cutoff) & (ties > 0)
         ties -= tied
         filled += (prices[i] < cutoff) | tied
-    return action if cutoff < np.inf and filled == k else None
+    return cutoff < np.inf and filled == k
 
 
 @compiled
 def _mark_rows(bans: Floats, weights: Floats, chosen: Mask, k: int) -> int:
-    prices = np.empty(len(bans))
+    prices, action = np.empty(len(bans)), np.empty(k, np.int64)
     for row in range(len(weights)):
         for i in range(len(prices)):
             prices[i] = bans[i] + weights[row, i]
-        action = _cheapest(prices, k)
-        if action is None:
+        if not _cheapest(prices, action):
             return FAILED
         for position in range(k):
             chosen[row, action[position]] = True
@@ -142,7 +143,8 @@ class TopKSolver(KernelSolver):
         self._structure = (problem.k,)
 
     def _solve(self, prices: Floats) -> Indices | None:
-        return _cheapest(prices, self._k)
+        action = np.empty(self._k, np.int64)
+        return action if _cheapest(prices, action) else None
 
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         return rank_by_runners_up(weights, self.minimiser(weights, exclude), _runner_up, k, exclude)

@@ -1,0 +1,26 @@
+"""The SciPy backend: nothing to compile."""
+
+from cpmkit.backends._priced import is_unaltered
+from cpmkit.core.backend import Backend, Solver
+from cpmkit.core.problem import Problem
+from cpmkit.problems.explicit import Explicit
+from cpmkit.problems.knapsack import Knapsack
+from cpmkit.problems.matching import Matching
+from cpmkit.problems.paths import Paths
+from cpmkit.problems.ranking import Ranking
+from cpmkit.problems.spanning_trees import SpanningTrees
+from cpmkit.problems.top_k import TopK
+
+
+class ScipyBackend(Backend):
+    """SciPy's assignment and graph solvers where they fit, else its MILP solver."""
+
+    name = "scipy"
+
+    def supports(self, problem: Problem) -> bool:
+        return is_unaltered(problem, TopK, Matching, Ranking, Paths, SpanningTrees, Knapsack, Explicit)
+
+    def build(self, problem: Problem) -> Solver:  # type: ignore[override]
+        from cpmkit.backends.scipy.solvers import solver_for
+
+        return solver_for(problem)

@@ -1,0 +1,96 @@
+"""Paths and trees by `scipy.sparse.csgraph`, which drops the zeros of a dense matrix and adds up parallel edges."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
+
+from cpmkit.backends._priced import PricedSolver
+from cpmkit.backends._routes import AcyclicSolver, DijkstraSolver
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.problems.paths import Paths
+from cpmkit.problems.spanning_trees import SpanningTrees
+
+
+class _Links:
+    """The distinct `(tail, head)` pairs of some arcs. Each stands for the cheapest of its parallel arcs."""
+
+    def __init__(self, tails: Indices, heads: Indices, nodes: int) -> None:
+        self._nodes = nodes
+        self._cells, self._link_of = np.unique(tails * nodes + heads, return_inverse=True)
+        self._order = np.argsort(self._link_of, kind="stable")
+        self._firsts = np.searchsorted(self._link_of[self._order], np.arange(len(self._cells)))
+        starts = np.searchsorted(self._cells, np.arange(nodes + 1) * nodes)
+        layout = (self._cells % nodes).astype(np.int32), starts.astype(np.int32)
+        self._matrix = csr_array((np.ones(len(self._cells)), *layout), shape=(nodes, nodes))
+
+    def cheapest_arcs(self, costs: Floats) -> Indices:
+        """Return each link's cheapest arc."""
+        if len(self._cells) == len(costs):
+            return self._order
+        return np.lexsort((costs, self._link_of))[self._firsts]
+
+    def matrix(self, link_costs: Floats) -> "csr_array[np.float64]":
+        """Return the graph, valid until the next call. Costs of zero stay in it as edges."""
+        self._matrix.data = link_costs
+        return self._matrix
+
+    def route(self, costs: Floats, start: int, end: int) -> Indices | None:
+        """Return the arcs of the cheapest route, or None. No cost may be negative."""
+        arcs = self.cheapest_arcs(costs)
+        distances, before = dijkstra(self.matrix(costs[arcs]), indices=start, return_predecessors=True)
+        if distances[end] == np.inf:
+            return None
+        cells = []
+        while end != start:
+            cells.append(before.item(end) * self._nodes + end)
+            end = before.item(end)
+        return arcs[self._cells.searchsorted(cells[::-1])]
+
+
+class CyclicPathSolver(DijkstraSolver):
+    """Dijkstra's algorithm."""
+
+    def __init__(self, problem: Paths) -> None:
+        super().__init__(problem)
+        self._links = _Links(problem.arc_tails, problem.arc_heads, len(problem.node_labels))
+
+    def _route_from(self, start: int, prices: Floats) -> Indices | None:
+        costs = prices[self.problem.arc_elements]
+        # SciPy only warns, and then never returns from a negative cycle.
+        if costs.min() < 0:
+            raise self._negative()
+        arcs = self._links.route(costs, start, self.problem.target_index)
+        return None if arcs is None else self.problem.arc_elements[arcs]
+
+
+class AcyclicPathSolver(AcyclicSolver):
+    """Dijkstra's algorithm, after a toll for each step along the topological order, which all routes pay alike."""
+
+    def __init__(self, problem: Paths) -> None:
+        super().__init__(problem)
+        self._links = _Links(problem.arc_tails, problem.arc_heads, len(problem.node_labels))
+        self._steps = self._head_ranks - self._tail_ranks
+
+    def _solve(self, prices: Floats) -> Indices | None:
+        problem = self.problem
+        costs = prices[problem.arc_elements]
+        if costs.min() < 0:
+            costs = np.maximum(costs - (costs / self._steps).min() * self._steps, 0)
+        arcs = self._links.route(costs, problem.source_index, problem.target_index)
+        return None if arcs is None else problem.arc_elements[arcs]
+
+
+class TreeSolver(PricedSolver):
+    """`minimum_spanning_tree` on the weights' ranks: it would drop a weight of zero, and a rank names its edge."""
+
+    def __init__(self, problem: SpanningTrees) -> None:
+        super().__init__(problem)
+        ends = np.minimum(problem.tails, problem.heads), np.maximum(problem.tails, problem.heads)
+        self._links = _Links(*ends, len(problem.node_labels))
+
+    def _solve(self, prices: Floats) -> Indices | None:
+        order, ranks = prices.argsort(kind="stable"), np.empty(len(prices))
+        ranks[order] = np.arange(1, len(prices) + 1)
+        tree = minimum_spanning_tree(self._links.matrix(ranks[self._links.cheapest_arcs(ranks)]))
+        action = np.sort(order[tree.data.astype(np.int64) - 1])
+        return action if prices[action].max() < np.inf else None

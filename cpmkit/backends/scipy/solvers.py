@@ -1,0 +1,75 @@
+"""Which of SciPy's solvers takes which problem, and the two that need no graph."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from cpmkit.backends._matchings import fits_a_table, solve_table_with, table_of
+from cpmkit.backends._priced import PricedSolver
+from cpmkit.backends._ranking import RankingSolver
+from cpmkit.backends.scipy.graphs import AcyclicPathSolver, CyclicPathSolver, TreeSolver
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.backend import Solver
+from cpmkit.core.milp import ScipyMilp
+from cpmkit.core.problem import Problem
+from cpmkit.problems.matching import Matching
+from cpmkit.problems.paths import Paths
+from cpmkit.problems.ranking import Ranking
+from cpmkit.problems.spanning_trees import SpanningTrees
+from cpmkit.problems.top_k import TopK
+
+
+def solver_for(problem: Problem) -> Solver:
+    """Return SciPy's fastest solver of this problem."""
+    match problem:
+        case TopK():
+            return TopKSolver(problem)
+        case Matching() if fits_a_table(problem):
+            return AssignmentSolver(problem)
+        case Ranking():
+            return RankingSolver(problem, solver_for(problem.matching))
+        case Paths():
+            return CyclicPathSolver(problem) if problem.hard_when_negative else AcyclicPathSolver(problem)
+        case SpanningTrees():
+            return TreeSolver(problem)
+    return ScipyMilp(problem)
+
+
+class TopKSolver(PricedSolver):
+    """A partial sort."""
+
+    def _solve(self, prices: Floats) -> Indices | None:
+        k = self.problem.max_size
+        order = prices.argpartition(k - 1)
+        return np.sort(order[:k]) if prices[order[k - 1]] < np.inf else None
+
+
+class AssignmentSolver(PricedSolver):
+    """One-to-one matchings by `linear_sum_assignment`."""
+
+    problem: Matching
+
+    def __init__(self, problem: Matching) -> None:
+        super().__init__(problem)
+        self._shape = len(problem.left), len(problem.right)
+        self._table = None if problem.complete else table_of(problem)
+
+    def _solve(self, prices: Floats) -> Indices | None:
+        # The table's -1, for a pair that is not allowed, picks the appended infinity.
+        costs = prices.reshape(self._shape) if self._table is None else np.append(prices, np.inf)[self._table]
+        if self.problem.partial:
+            # A pair that costs nothing stands for no pair.
+            rows, columns = linear_sum_assignment(np.minimum(costs, 0))
+            gains = costs[rows, columns] < 0
+            rows, columns = rows[gains], columns[gains]
+        else:
+            try:
+                rows, columns = linear_sum_assignment(costs)
+            except ValueError as error:
+                if "infeasible" in str(error):
+                    return None
+                raise
+        action: Indices = rows * self._shape[1] + columns if self._table is None else self._table[rows, columns]
+        return action
+
+    def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
+        return solve_table_with(self.problem, self._solve, prices, include)
