@@ -5,15 +5,16 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_positive
 from cpmkit.core.backend import Solver
 from cpmkit.core.constraints import Columns, Constraints
-from cpmkit.core.errors import BackendError, InfeasibleError, UnsupportedError
+from cpmkit.core.errors import BackendError, InfeasibleError, InputError, UnsupportedError
 from cpmkit.core.formulation import Cut, Formulation
+from cpmkit.core.interrupt import interruptibly
 from cpmkit.core.problem import Problem
 from cpmkit.core.search import Answer, Engine, Program, Search, no_good, scaled
 from cpmkit.core.solution import Solution
@@ -121,6 +122,13 @@ class FormulationSolver(Solver):
             raise BackendError(
                 f"The solver stopped at {limit} before it found any action of {self.problem!r}. Allow it more time."
             )
+        problem, size = self.problem, len(found[0])
+        if not problem.min_size <= size <= problem.max_size:
+            bound = "max_size" if size > problem.max_size else "min_size"
+            raise InputError(
+                f"{problem.name}.formulation() admits an action of {size:,} elements, but {bound} is "
+                f"{getattr(problem, bound):,}. Add that constraint to the formulation, or correct {bound}."
+            )
         return self.solution(found[0], weights, optimal=found[1])
 
 
@@ -135,13 +143,15 @@ class _ScipyEngine(Engine):
     def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Answer:
         from scipy.optimize import Bounds, LinearConstraint, milp
 
-        result = milp(
+        call = partial(
+            milp,
             scaled(costs, FLOAT_COST_BITS),
             constraints=[LinearConstraint(rows.matrix, rows.lower, rows.upper) for rows in self._rows if len(rows)],
             integrality=self._integrality,
             bounds=Bounds(lower, upper),
             options={"mip_rel_gap": 0, "time_limit": seconds},
         )
+        result = interruptibly(call, None)
         if result.status > _SCIPY_INFEASIBLE:
             raise BackendError(f"SciPy's MILP solver failed: {result.message}")
         return Answer(result.x, proven=result.success or result.status == _SCIPY_INFEASIBLE)

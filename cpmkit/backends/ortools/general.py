@@ -3,11 +3,11 @@
 import numpy as np
 from ortools.sat.python import cp_model_helper as sat
 
-from cpmkit.backends._interrupt import interruptibly
 from cpmkit.core.arrays import Floats
 from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError
 from cpmkit.core.formulation import Formulation
+from cpmkit.core.interrupt import interruptibly
 from cpmkit.core.milp import FLOAT_LARGEST_COEFFICIENT, FormulationSolver
 from cpmkit.core.search import Answer, Engine, Program, scaled
 

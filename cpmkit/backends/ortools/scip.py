@@ -5,10 +5,10 @@ import math
 import numpy as np
 from ortools.linear_solver import linear_solver_pb2, pywraplp
 
-from cpmkit.backends._interrupt import interruptibly
 from cpmkit.core.arrays import Floats
 from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError
+from cpmkit.core.interrupt import interruptibly
 from cpmkit.core.milp import FLOAT_COST_BITS
 from cpmkit.core.search import Answer, Engine, scaled
 

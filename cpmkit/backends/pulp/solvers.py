@@ -6,8 +6,8 @@ from typing import Any
 
 import pulp
 
-from cpmkit.backends._interrupt import interruptibly
 from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
+from cpmkit.core.interrupt import interruptibly
 
 _GAPS = ("gapRel", "gapAbs")
 _WITHOUT_INTEGERS = ("GLOP", "CLARABEL")
