@@ -129,7 +129,7 @@ def read_learner(section: Section, named: NamedProblem) -> LearnerRecipe:
         maker = _learner_maker(name)
     if name == "auto" and (own := [key for key in section.unread() if key in _THOMPSON_OPTIONS]):
         raise section.error(own[0], 'The automatic learner has no such option. Add type = "Thompson", which has.')
-    options = {}
+    options: dict[str, Any] = {}
     for key in keywords(section, maker, skip=("oracle", "seed")):
         if key == "prior" and isinstance(section.get(key), dict):
             options[key] = _prior(section.section(key), named)

@@ -156,10 +156,10 @@ def _align_names(section: Section, arguments: dict[str, Any]) -> None:
             if isinstance(arguments.get(key), dict):
                 with section.blame(key):
                     arguments[key] = {side(name): count for name, count in arguments[key].items()}
-        if _are_rows(pairs := arguments.get("allowed"), (2,)):
+        if _are_rows(pairs := arguments.get("allowed", ()), (2,)):
             with section.blame("allowed"):
                 arguments["allowed"] = list(dict.fromkeys((left(one), right(other)) for one, other in pairs))
-    if _are_rows(edges := arguments.get("edges"), (2, 3)) and is_reference(section.values["edges"]):
+    if _are_rows(edges := arguments.get("edges", ()), (2, 3)) and is_reference(section.values["edges"]):
         node = spelt(list(dict.fromkeys(end for edge in edges for end in edge[:2])), "node")
         for key in ("source", "target", "no_through"):
             if key in arguments:

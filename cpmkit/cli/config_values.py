@@ -33,6 +33,7 @@ def from_columns(source: Section, *, numeric: bool, distinct: bool) -> Any:
         table = read_table(path, [*headings, *([by] if by else [])], **options)
         if not len(table):
             raise source.error("file", f"{path} has no rows below its header.")
+        columns: list[list[Any]]
         if numeric:
             columns = [[int(x) if x.is_integer() else x for x in table.numbers(each).tolist()] for each in headings]
         else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cpmkit.cli.demo_race import Scenario, aligned
 from cpmkit.core.arrays import Floats, Indices
-from cpmkit.core.errors import InputError
+from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.feedback import Aggregate
 from cpmkit.core.outcomes import Rewards
 from cpmkit.experiments.environments import Bernoulli, Empirical, Environment
@@ -50,7 +50,7 @@ def crowd_scenario(data: Path | None, seed: int, backend: str, **reading: Any) -
         oracle=make_oracle(problem, feedback=Aggregate(size), outcomes=outcomes, backend=backend),
         environment=environment,
         means=environment.means,
-        rounds=int(np.clip(round(2_000_000 // problem.dim, -2), 200, 10_000)),
+        rounds=int(np.clip(round(6_000_000 // problem.dim, -2), 200, 10_000)),
         learner=GCB,
         describe=partial(_describe, problem, environment.means),
     )
@@ -68,7 +68,14 @@ def _read_answers(data: Path, reading: dict[str, Any]) -> tuple[Matching, list[F
         raise InputError(f"{data} holds no answers. Give one row for each, with its category, worker and score.")
     categories, workers = (sorted({pair[side] for pair in answers}, key=str.casefold) for side in (0, 1))
     capacity = -(-len(categories) // len(workers))
-    problem = Matching(categories, workers, allowed=list(answers), capacity=capacity)
+    try:
+        problem = Matching(categories, workers, allowed=list(answers), capacity=capacity)
+        make_oracle(problem).argmin(np.zeros(problem.dim))
+    except InfeasibleError:
+        raise InfeasibleError(
+            f"{data} has too few workers with answers in some categories to give each category its own. "
+            "Add answers, or leave those categories out."
+        ) from None
     ordered = [values for _, values in sorted(zip(problem.index(answers).tolist(), answers.values(), strict=True))]
     return problem, [np.sort(each) for each in ordered]
 

@@ -125,7 +125,8 @@ def _play(label: str, learner: Learner, scenario: Scenario, rounds: int, seed: i
     if not sys.stderr.isatty():
         click.echo(label, err=True)
     shape = "{desc:<32}{percentage:4.0f}% |{bar:24}| {elapsed}"
-    with tqdm(total=rounds, desc=label, bar_format=shape, disable=None) as bar:
+    # The size is given because tqdm draws nothing on a terminal that reports none.
+    with tqdm(total=rounds, desc=label, bar_format=shape, ncols=79, nrows=24, disable=None) as bar:
         return simulate(learner, scenario.environment, rounds, seed=seed, progress=bar.update)
 
 

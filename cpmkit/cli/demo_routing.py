@@ -76,7 +76,7 @@ def _scenario(name: str, problem: Paths, free_flow: Floats, means: Floats | None
         oracle=oracle,
         environment=Traffic(free_flow, means),
         means=means,
-        rounds=int(np.clip(round(4_000_000 // problem.dim, -2), 100, 5000)),
+        rounds=int(np.clip(round(10_000_000 // problem.dim, -2), 100, 5000)),
         learner=FPL,
         without_paper="The paper's tuning is left out: its negative weights are NP-hard on a network with cycles."
         if oracle.wants_nonnegative

@@ -14,7 +14,6 @@ from cpmkit.core.problem import Problem
 from cpmkit.io.names import NameFinder, label_text
 from cpmkit.io.tables import Table, read_table
 from cpmkit.problems.matching import Matching
-from cpmkit.problems.paths import Paths
 from cpmkit.problems.ranking import Ranking
 from cpmkit.problems.spanning_trees import SpanningTrees
 
@@ -41,7 +40,9 @@ class ElementColumns:
 
     def __init__(self, problem: Problem, names: Sequence[str] | None = None) -> None:
         self.problem = problem
-        self._graph = isinstance(problem, Paths | SpanningTrees)
+        # Plugins' graphs count too, so this asks for the members and not for the class.
+        self._graph = hasattr(problem, "tails") and hasattr(problem, "heads") and isinstance(problem.labels[0], tuple)
+        self._directed = getattr(problem, "directed", not isinstance(problem, SpanningTrees))
         usual = self._usual_names()
         if names is not None and self._graph and len(names) in (2, 3):
             names = [*names, "key"][: len(usual)]
@@ -184,7 +185,7 @@ class ElementColumns:
     def _element(self, parts: list[Label]) -> int:
         labels = self.problem.labels
         spellings = [parts[0] if len(self.names) == 1 else tuple(parts)]
-        if self._graph and not getattr(self.problem, "directed", False):
+        if self._graph and not self._directed:
             spellings.append((parts[1], parts[0], *parts[2:]))
         for spelling in spellings:
             if (element := labels.find(spelling)) is not None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cpmkit.core.arrays import Label, as_option
+from cpmkit.core.arrays import as_option
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.core.limits import check_elements
@@ -61,7 +61,7 @@ def read_tntp(
             f"{file} is not a TNTP network: it has no <NUMBER OF LINKS> at its top. Give the _net.tntp file."
         )
     check_count(len(links), tags["NUMBER OF LINKS"], "links", file)
-    zones: list[Label] = sorted({end for link in links for end in link if end < tags.get("FIRST THRU NODE", 0)})
+    zones = sorted({end for link in links for end in link if end < tags.get("FIRST THRU NODE", 0)})
     problem = paths_between(file, links, source, target, no_through=zones)
     return Instance(problem, np.array(costs if flow is None else _flow_costs(existing(flow), links, encoding)))
 

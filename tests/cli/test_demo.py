@@ -47,6 +47,11 @@ def test_answers_give_the_same_result_however_they_were_saved(tmp_path):
     assert re.search(r"b +007 +0\.500 +007 +0\.500\ntotal +1\.500 +1\.500", outputs[1])
 
 
+def test_answers_that_allow_no_assignment_are_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("category,worker,correct\na,x,1\nb,x,1\nc,y,0\nc,z,0\n")
+    assert "a.csv has too few workers" in demo("crowdsourcing", "--data", "a.csv", exit_code=1)
+
+
 def test_the_real_crowd_shows_its_known_optimum(data):
     assert re.search(
         r"total .* 4\.354\n", demo("crowdsourcing", "--data", data / "crowd" / "answers.csv", "--rounds", 50)

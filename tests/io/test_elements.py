@@ -65,6 +65,12 @@ def test_an_undirected_edge_is_found_either_way_and_a_parallel_one_needs_its_key
         ElementColumns(ck.Paths([(1, 2)], 1, 2)).parse("2->1")
 
 
+def test_a_plugin_s_graph_has_the_columns_of_a_graph():
+    tour = ck.Problem([("a", "b"), ("b", "c")])
+    tour.tails, tour.heads, tour.directed = [0, 1], [1, 2], False
+    assert (ElementColumns(tour).names, ElementColumns(tour).parse("c->b")) == (("source", "target"), 1)
+
+
 def test_one_name_gives_the_elements_that_it_is_part_of():
     assert ElementColumns(CREW).involving("AUDIO").tolist() == [0, 3, 6]
     assert ElementColumns(CREW).involving("=1+1").tolist() == [6, 7, 8]
