@@ -17,8 +17,10 @@ from cpmkit.core.views import View
 RECENCY = 0.1
 # An unplayed element is presumed to lose this share of what the played ones do. Below 1, it must be tried again.
 _OPTIMISM = 0.8
+# The default limits one over a chance to this many times √(dt/m).
 _CAP = 0.7
-_NARROWEST = 1e-3
+# The least deviation, as a share of the range, so that ties are still broken when outcomes never vary.
+_LEAST_DEVIATION = 1e-6
 
 
 class AdversarialLearner(Learner):
@@ -31,7 +33,7 @@ class AdversarialLearner(Learner):
     A subclass's memo is None under full information, and otherwise starts with the excluded elements.
     """
 
-    saved = ("_excess", "_told", "_skipped", "_baseline", "_variance", "_played_width")
+    saved = ("_excess", "_told", "_skipped", "_baseline", "_variance", "_played_shares")
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
@@ -43,7 +45,8 @@ class AdversarialLearner(Learner):
         self._floor = self.low if self.sign > 0 else -self.high
         self._widths = self.high - self.low
         self._width = float(self._widths.max())
-        self._relative_widths = np.maximum(self._widths / self._width, _NARROWEST)
+        # Each element's share of the exploration. A learner that can vary it replaces this.
+        self._shares = np.ones(oracle.outcome_dim)
         self._values_are_excess = self.sign > 0 and not self._floor.any()
         equal_sizes = oracle.min_size == oracle.max_size
         # Only where all actions are of one size does a common floor add the same to each.
@@ -57,7 +60,7 @@ class AdversarialLearner(Learner):
         self._skipped: Floats | None = None
         self._baseline = np.zeros(oracle.outcome_dim)
         self._variance = 0.0
-        self._played_width = 0.0
+        self._played_shares = 0.0
 
     def _weighted(self, decision: Decision, elements: Indices, residuals: Floats) -> Floats:
         """Divide each played element's residual by its chance of being played, as it stood at `ask`.
@@ -107,7 +110,7 @@ class AdversarialLearner(Learner):
             self._learn(decision, decision.view, np.empty(0))
 
     def _add_variance(self, action: Indices, elements: Indices, squares: Floats) -> None:
-        squares = squares / self._relative_widths[elements]
+        squares = squares / self._shares[elements]
         if self._full_information:
             # An element matters as far as it is played, but one that is not may be about to take the lead.
             by_element = np.zeros(self.oracle.dim)
@@ -115,7 +118,7 @@ class AdversarialLearner(Learner):
             self._variance += float(by_element[action].sum() + self._size * squares.mean())
         else:
             self._variance += float(squares.sum())
-        self._played_width += float(self._relative_widths[action].sum())
+        self._played_shares += float(self._shares[action].sum())
 
     def _advance_baseline(self, elements: Indices, excess: Floats, unseen: Indices) -> None:
         """Charge this round's baseline, then move it towards what was seen."""
@@ -135,15 +138,16 @@ class AdversarialLearner(Learner):
         """Return, in a new array, the estimated total losses, less anything that all actions share."""
         totals = self._excess.copy() if self._skipped is None else self._told * self._mean_excess()
         if self._floor_matters:
-            totals += self._told * self._floor
+            # The coming round's floor is known already, and the default counts it.
+            totals += (self._told + (not self._paper)) * self._floor
         return np.maximum(totals, 0, out=totals) if self._nonnegative else totals
 
     def _deviation(self) -> float:
         """Return the estimates' error so far, per element of an action. The default's rate is its inverse."""
-        per_action = max(self._played_width / max(self._told, 1), _NARROWEST)
+        per_action = self._played_shares / self._told if self._played_shares else 1.0
         # Rounds still untold count as average ones, so that a burst of asks spreads out as well as a slow run does.
         variance = self._variance * (self.rounds + 1) / self._told if self._told else self._width**2 * per_action
-        return math.sqrt(variance / per_action + (_NARROWEST**2 * self._width) ** 2)
+        return math.sqrt(variance / per_action + (_LEAST_DEVIATION * self._width) ** 2)
 
     def _largest_weight(self, rounds: int) -> float:
         """Return the default's limit on one over a chance. It must grow, or regret would be linear."""
@@ -170,7 +174,7 @@ class AdversarialLearner(Learner):
     def _inherit(self, previous: Self, source: Indices) -> None:
         kept = source >= 0
         shift = previous._floor[source] - self._floor
-        self._told, self._variance, self._played_width = previous._told, previous._variance, previous._played_width
+        self._told, self._variance, self._played_shares = previous._told, previous._variance, previous._played_shares
         # A newcomer has missed every round, so it starts at its floor and its first values count for much.
         skipped = np.where(kept, 0.0 if previous._skipped is None else previous._skipped[source], self._told)
         self._skipped = skipped if skipped.any() else None

@@ -6,6 +6,7 @@ import numpy as np
 
 from cpmkit.core.abilities import Projection
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.oracle import OracleSpec
 
 # Both potentials are infinitely steep at the ends, so they are evaluated this far inside.
@@ -37,6 +38,8 @@ class OracleHull:
     """
 
     def __init__(self, oracle: OracleSpec, *, nonnegative: bool, gap: float = _GAP) -> None:
+        most = MAX_DENSE_CELLS // _MOST_ACTIONS
+        check_size(oracle.dim, most, "elements for a projection by oracle calls", "Use FPL.")
         self._oracle, self._nonnegative, self._gap = oracle, nonnegative, gap
 
     def project(self, costs: Floats, potential: str, exclude: Indices, hint: list[Floats]) -> Projection:

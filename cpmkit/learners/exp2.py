@@ -16,7 +16,8 @@ from cpmkit.learners._listing import list_actions
 
 # The default's 1/η, in deviations of the estimates.
 _SPREAD = 0.5
-_EXPLORATION = 0.5
+# The default explores in this share of rounds, times the rank over √t.
+_EXPLORATION = 0.15
 _DESIGN_SLACK = 1.01
 
 
@@ -125,7 +126,7 @@ class Exp2(AdversarialLearner):
         self._told += 1
         if not self._paper:
             self._variance += residual**2 * float(direction[action].sum())
-            self._played_width += float(self._relative_widths[action].sum())
+            self._played_shares += len(action)
             if width := float(self._widths[action].sum()):
                 self._baseline += max(RECENCY, 1 / self._told) * (excess / width * self._widths - self._baseline)
 

@@ -16,6 +16,8 @@ from cpmkit.learners._noise import NoiseTable
 
 # The default's perturbations, in deviations of the estimates.
 _SPREAD = {"standard": 0.5, "high_probability": 0.5, "trix": 0.5, "frechet": 0.35}
+# The default perturbs each element in proportion to its range, down to this share of the widest.
+_NARROWEST = 1e-3
 # Rows that must be altered before use are prepared this many at a time.
 _CHUNK = 16
 
@@ -72,7 +74,9 @@ class FPL(AdversarialLearner):
         self._fixed = self._published_tuning() if self._paper and variant in ("standard", "high_probability") else None
         # Subtracting noise makes weights negative. Where that is costly, the default adds it.
         subtracts = not self._nonnegative
-        self._shape = (-1.0 if subtracts else 1.0) * (np.ones(oracle.dim) if self._paper else self._relative_widths)
+        if not self._paper:
+            self._shares = np.maximum(self._widths / self._width, _NARROWEST)
+        self._shape = -self._shares if subtracts else self._shares
         subsets = oracle.ability(TakesAnySubset)
         self._conditional = bool(
             variant == "frechet" and subsets and subsets.any_subset and subtracts and not np.ptp(self._shape)

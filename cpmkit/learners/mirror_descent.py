@@ -67,8 +67,16 @@ class MirrorDescent(AdversarialLearner):
         # not, and has the same regret bound.
         self._stepwise = self._paper and potential == "negentropy" and exact is not None
         self._hint: list[Floats] = []
-        self._offset = np.zeros(oracle.dim)
+        self._offset = np.full(oracle.dim, self._toll() if self._nonnegative else 0.0)
         self._keep_memos(oracle.max_size)
+
+    def _toll(self) -> float:
+        """Return a cost per element under which, before any loss, one action's worth of elements is in play.
+
+        On a graph with cycles the potential would otherwise spread the chances over ever longer detours.
+        """
+        elements_per_place = self.oracle.dim / max(self.oracle.min_size, 1)
+        return math.log(elements_per_place) if self.potential == "negentropy" else math.sqrt(elements_per_place) / 2
 
     def _rate(self) -> float:
         """Return η in the user's units."""

@@ -7,7 +7,6 @@ import pytest
 from adversaries import CELLS, KINDS, build, coins, leader_trap, play, punisher, sleeper
 
 import cpmkit as ck
-from cpmkit.learners._adversarial_choice import adversarial_learner
 
 cells = pytest.mark.parametrize(("kind", "feedback"), CELLS)
 main_cells = pytest.mark.parametrize(("kind", "feedback"), [cell for cell in CELLS if " " not in cell[0]])
@@ -30,7 +29,7 @@ UNITS = {
 @cells
 @tunings
 def test_best_means_best_in_the_users_units(kind, feedback, tuning):
-    rounds = 1500 if tuning == "paper" and feedback != "full" else 300
+    rounds = 300 if feedback == "full" else 1500 if tuning == "paper" else 600
     for name, (outcomes, values, best) in UNITS.items():
         learner = build(kind, feedback, TRIANGLE, outcomes=outcomes, tuning=tuning, horizon=rounds)
         played = play(learner, np.tile(values, (rounds, 1)))
@@ -194,10 +193,14 @@ def test_paper_tunings_on_cycles_need_a_backend_that_takes_negative_weights(kind
     assert all(LOOPED.contains(np.flatnonzero(marks)) for marks in played)
 
 
-def test_the_automatic_choice_fits_the_feedback():
-    def chosen(feedback):
-        return adversarial_learner(ck.make_oracle(LOOPED, feedback=feedback, outcomes=ck.Losses()), 0).name
+def test_the_automatic_choice_fits_the_oracle():
+    def chosen(problem, feedback=None, high=1):
+        oracle = ck.make_oracle(problem, feedback=feedback, outcomes=ck.Losses(0, high))
+        return ck.auto_learner(oracle, adversarial=True).name
 
-    assert [chosen(each()) for each in (ck.FullInformation, ck.SemiBandit, ck.FullBandit)] == ["FPL", "FPL", "Exp2"]
+    assert chosen(LOOPED) == chosen(ck.Matching(20, 20)) == "MirrorDescent"
+    assert chosen(LOOPED, ck.FullInformation()) == chosen(LOOPED, high=np.arange(1, 8)) == "FPL"
+    assert chosen(ck.Knapsack(np.ones(100), 5)) == "FPL"
+    assert chosen(LOOPED, ck.FullBandit()) == "Exp2"
     with pytest.raises(ck.IncompatibleError, match="Thompson"):
-        chosen(ck.Aggregate(1))
+        chosen(LOOPED, ck.Aggregate(1))

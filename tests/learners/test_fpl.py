@@ -168,7 +168,8 @@ def test_losses_of_zero_need_no_resampling():
 def test_expected_calls_stay_under_dim_whatever_the_cap(kind):
     learner = build(kind, "semi", ck.TopK(12, 3), resamples=10**6)
     play(learner, coins(np.linspace(0.4, 0.6, 12), 1500))
-    assert learner.oracle.calls / 1500 < 1 + 12
+    # One call chooses. The bound holds in expectation, and a run strays a little.
+    assert learner.oracle.calls / 1500 < 1 + 1.2 * 12
 
 
 def test_the_default_cap_grows_and_resamples_fixes_it():

@@ -73,6 +73,12 @@ def test_the_fast_projection_converges_on_costs_of_any_size(seed, scale, potenti
         assert problem.contains(hull.sample(point, rng))
 
 
+@pytest.mark.parametrize("problem", [ck.Matching(300, 300), ck.TopK(100_000, 50_000)], ids=repr)
+def test_rounding_error_does_not_stall_a_large_projection(problem):
+    marginals = hull_of(problem).project(np.zeros(problem.dim), "hybrid", NO_INDICES, []).marginals
+    assert np.allclose(marginals, problem.max_size / problem.dim, rtol=1e-8, atol=0)
+
+
 def exact_rounding(hull, marginals):
     """Run the sampler down every branch, with coins that note the chance they are compared with."""
     pending, total = [[]], np.zeros(len(marginals))

@@ -11,7 +11,8 @@ from cpmkit.problems.matching import Matching
 from cpmkit.problems.ranking import Ranking
 from cpmkit.problems.top_k import TopK
 
-_TOLERANCE = 1e-9
+# Quotas are met within the first of these, or within the second where a marginal sits right at its limit of 1.
+_TOLERANCE, _LOOSEST = 1e-9, 1e-6
 _WARM_STEPS, _COLD_STEPS = 60, 500
 _MOST_DRAWS = 100
 
@@ -39,7 +40,11 @@ class BipartiteHull:
         self, rows: Indices, columns: Indices, demands: Indices | Floats, capacities: Indices | Floats, *, partial: bool
     ) -> None:
         self._ends = np.column_stack([rows, len(demands) + columns]).astype(np.int64)
-        self._quotas = np.concatenate([demands, capacities]).astype(np.float64)
+        quotas = np.concatenate([demands, capacities]).astype(np.float64)
+        degrees = np.bincount(self._ends.ravel(), minlength=len(quotas))
+        self._quotas = np.minimum(quotas, degrees)
+        # A node's sum gathers rounding error from each of its edges.
+        self._tolerance = max(_TOLERANCE, 2e-16 * float((self._quotas * degrees).max()))
         self._exact = np.arange(len(self._quotas)) < (0 if partial else len(demands))
         self._usable = (self._quotas[self._ends] > 0).all(axis=1)
 
@@ -49,7 +54,7 @@ class BipartiteHull:
         usable[exclude] = False
         largest = float(np.abs(costs).max())
         # A cost plus two prices is only as precise as the largest of them.
-        tolerance = max(_TOLERANCE, 1e-14 * largest)
+        tolerance = max(self._tolerance, 1e-14 * largest)
         marginals, prices = np.empty(len(costs)), hint[0].copy() if hint else np.zeros(len(self._quotas))
 
         def solved(scaled: Floats, within: float, steps: int) -> bool:
@@ -63,7 +68,7 @@ class BipartiteHull:
             for halvings in range(int(np.log2(1 + largest)), 0, -1):
                 solved(costs / 2.0**halvings, 1e-2, _COLD_STEPS)
                 prices *= 2
-            if not solved(costs, tolerance, _COLD_STEPS):
+            if not (solved(costs, tolerance, _COLD_STEPS) or solved(costs, max(tolerance, _LOOSEST), _COLD_STEPS)):
                 raise BackendError('The native projection did not converge. Use backend="scipy", or FPL.')
         return Projection(marginals, [prices])
 

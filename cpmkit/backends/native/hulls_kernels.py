@@ -12,11 +12,14 @@ _WHOLE = 1e-12
 
 
 @compiled
-def _response(cost: float, hybrid: bool) -> tuple[float, float, float]:
+def _response(cost: float, hybrid: bool, capped: bool) -> tuple[float, float, float]:
     """Return the w in [0, 1] that minimises cost·w plus the potential, its rate of fall with cost, and the minimum."""
     if not hybrid:
-        if cost <= 0:
+        # The kink at w = 1 slows Newton's method, so it is moved out to e where a quota of 1 does its job.
+        if capped and cost <= 0:
             return 1.0, 0.0, cost - 1
+        if cost <= -1:
+            return math.e, 0.0, math.e * cost
         share = math.exp(-cost)
         return share, share, -share
     # Newton's method on the log odds, in which both tails are gentle.
@@ -48,7 +51,8 @@ def _dual(
         left, right = ends[edge, 0], ends[edge, 1]
         marginals[edge] = slopes[edge] = 0.0
         if usable[edge]:
-            marginals[edge], slopes[edge], least = _response(costs[edge] + prices[left] + prices[right], hybrid)
+            cost = costs[edge] + prices[left] + prices[right]
+            marginals[edge], slopes[edge], least = _response(cost, hybrid, quotas[left] > 1)
             overload[left] += marginals[edge]
             overload[right] += marginals[edge]
             value += least
@@ -118,6 +122,7 @@ def ascend(
         for node in range(nodes):
             free[node] = exact[node] or prices[node] > 0 or overload[node] > 0
             rounding += abs(prices[node]) * quotas[node] + 1
+        rounding *= 1e-16 * (1000 + len(costs))
         step = _newton_step(ends, slopes, overload, free, max(breach / radius, 1e-15))
         for node in range(nodes):
             tried[node] = prices[node] + step[node] if exact[node] else max(prices[node] + step[node], 0.0)
@@ -125,7 +130,7 @@ def ascend(
             costs, hybrid, usable, ends, quotas, exact, tried, marginals, tried_slopes, tried_overload
         )
         # Near the top, the gain is lost in rounding, and only the breach shows progress.
-        if reached > value + 1e-13 * rounding or (reached > value - 1e-13 * rounding and left < 2 * breach):
+        if left <= tolerance or reached > value + rounding or (reached > value - rounding and left < 2 * breach):
             for node in range(nodes):
                 prices[node] = tried[node]
             slopes, tried_slopes, overload, tried_overload = tried_slopes, slopes, tried_overload, overload
