@@ -58,19 +58,24 @@ def read_text(path: Location, encoding: str | None = None) -> str:
     from bs4 import UnicodeDammit
 
     data = read_bytes(path)
-    try:
-        text = (
-            data.decode(encoding)
-            if encoding
-            else UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if not data:
+        return ""
+    if encoding:
+        try:
+            text: str | None = data.decode(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"{path} cannot be read as {encoding!r} ({error}). Give the right encoding.") from None
+    else:
+        decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
+        # Past these encodings the library guesses, or replaces characters, which would change names without a word.
+        sure = (
+            str(decoded.original_encoding).startswith(("utf", "cp1252")) and not decoded.contains_replacement_characters
         )
-    except (LookupError, UnicodeError) as error:
-        raise InputError(
-            f"{path} cannot be read as {encoding!r} ({error}). Give the encoding it was saved in."
-        ) from None
+        text = decoded.unicode_markup if sure else None
     if text is None or "\0" in text:
         raise InputError(
-            f"{path} is not a text file. Save it as UTF-8 text, or give its encoding. A workbook must end in .xlsx."
+            f"{path} is not text in a known encoding. Save it as UTF-8 text, or give its encoding. "
+            "A workbook must end in .xlsx."
         )
     return text.removeprefix("\ufeff")
 

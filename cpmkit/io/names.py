@@ -28,7 +28,10 @@ def one_spelling(texts: Iterable[str]) -> list[str]:
     """Give names that differ only as `fold` ignores the spelling that comes first, with plain single spaces."""
     given = list(texts)
     first: dict[str, str] = {}
-    spelling = {text: first.setdefault(fold(text), " ".join(text.split())) for text in dict.fromkeys(given)}
+    spelling = {
+        text: first.setdefault(fold(text), " ".join(unicodedata.normalize("NFC", text).split()))
+        for text in dict.fromkeys(given)
+    }
     return [spelling[text] for text in given]
 
 

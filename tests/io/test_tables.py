@@ -137,7 +137,8 @@ def test_missing_values_are_nan_only_on_request(tmp_path):
         ("worker,Score,SCORE\na,1,2\n", "could each be 'score'"),
         ("worker,score\na,0,5\n", "row 2: 3 cells stand under 2 headings"),
         ('worker,score\na,1\n"b,2\nc,3\n', "row 3: a quotation mark is never closed"),
-        (b"PK\x03\x04\x00\x00", "not a text file"),
+        (b"PK\x03\x04\x00\x00", "A workbook must end in .xlsx"),
+        ("worker,score\n田中　太郎,1\n".encode("shift_jis"), "not text in a known encoding"),
     ],
 )
 def test_a_broken_table_gets_its_cause(tmp_path, content, message):
