@@ -7,6 +7,7 @@ import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.backend import Solver
+from cpmkit.core.errors import InputError
 from cpmkit.core.problem import Problem
 from cpmkit.core.solution import Solution
 
@@ -51,8 +52,16 @@ class PricedSolver(Solver):
     def minimiser(self, weights: Floats, exclude: Indices) -> Indices:
         action = self._solve(priced_out(weights, exclude) if len(exclude) else weights)
         if action is None:
+            self._check_magnitude(weights)
             raise self.infeasible(NO_INDICES, exclude)
         return action
+
+    def _check_magnitude(self, weights: Floats) -> None:
+        """A total that overflows looks like a ban, and must not be reported as one."""
+        if not (largest := float(np.abs(weights).max())) * self.problem.max_size < np.inf:
+            raise InputError(
+                f"Weights as large as {largest:g} cannot be added up. To rule an element out, pass it in exclude."
+            )
 
     def _feasible(self, answer: Answer | None, exclude: Indices, include: Indices = NO_INDICES) -> Answer:
         if answer is None:

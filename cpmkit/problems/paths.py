@@ -1,7 +1,7 @@
 """Routes through a graph."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from cpmkit.core.formulation import Cut, Formulation
 from cpmkit.core.labels import abridged
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
+from cpmkit.problems._detours import Detours
 from cpmkit.problems._digraph import hops_from, longest_and_log_count, successors, topological_order
 from cpmkit.problems._edges import as_flag, networkx_edges, parse_edges
 
@@ -148,6 +149,14 @@ class Paths(Problem):
         """Return the nodes of a route, from source to target."""
         arcs = self._route(as_indices(action, self.dim, "action"))
         return [self.source, *self.node_labels.take(self.arc_heads[arcs])]
+
+    def action_through(self, element: int) -> Indices | None:
+        """Return a route that uses this edge, or None."""
+        return self._detours.through(element)
+
+    @cached_property
+    def _detours(self) -> Detours:
+        return Detours(self.arc_tails, self.arc_heads, self.arc_elements, self.source_index, self.target_index)
 
     def formulation(self) -> Formulation:
         """Return a unit flow that enters no node twice. Lazy cuts forbid the cycles that it could hold on the side."""

@@ -17,6 +17,9 @@ from cpmkit.problems.knapsack import Knapsack
 
 MAX_STATES = 4_000_000
 MAX_STATES_IN_ALL = 50_000_000
+_MOST_DECIMALS = 6
+# A hope this small beside its terms is rounding error, and would keep every tied state alive.
+_ROUNDING = 1e-14
 
 # For each state: twice the index of the state that it came from, plus 1 if the item was switched.
 Origins = NDArray[np.int32]
@@ -48,36 +51,51 @@ def _extend(
         to_beat = value
         if total <= room and value > best:
             best, best_origin = value, origin
-        if value + (room - total) * (fill_rate if total <= room else shed_rate) > best:
+        prospect = (room - total) * (fill_rate if total <= room else shed_rate)
+        if value + prospect - best > _ROUNDING * (abs(value) + abs(prospect)):
             merged[kept, 0], merged[kept, 1], origins[kept] = total, value, origin
             kept += 1
     return merged[:kept], origins[:kept], best, best_origin
 
 
+def _in_whole_units(sizes: Floats, room: float) -> tuple[Floats, float]:
+    """Restate sizes with few decimals as multiples of their common divisor, and round the room down to one.
+
+    Equal sums then merge, and no state stays alive in the hope of filling room that no packing can use.
+    """
+    finite = sizes[sizes < np.inf]
+    for factor in 10.0 ** np.arange(_MOST_DECIMALS + 1):
+        if room >= 2**52 / factor:
+            break
+        whole = np.round(finite * factor)
+        if np.array_equal(whole / factor, finite):
+            unit = max(int(np.gcd.reduce(whole.astype(np.int64))), 1)
+            return np.round(sizes * factor) / unit, float(room * factor // unit)
+    return sizes, room
+
+
 class KnapsackSolver(PricedSolver):
-    """Pseudo-polynomial for whole sizes. For fractional ones it is usually as fast, but may meet a limit on memory."""
+    """Pseudo-polynomial for sizes with few decimals. Memory is bounded: past the limit on states, it refuses."""
 
     problem: Knapsack
 
     def __init__(self, problem: Knapsack) -> None:
         super().__init__(problem)
-        whole = (problem.sizes % 1 == 0).all()
         room = problem.capacity + float(rounding_slack(problem.capacity))
-        # Room that no packing can use would keep states alive, in the hope of filling it.
-        self._room = float(np.floor(room)) if whole else room
+        self._sizes, self._room = _in_whole_units(np.where(problem.fits(problem.sizes), problem.sizes, np.inf), room)
 
     def _solve(self, prices: Floats) -> Indices:
         return self._pack(prices, self._room)
 
     def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
-        taken = float(self.problem.sizes[include].sum())
-        if not self.problem.fits(taken):
+        taken = float(self._sizes[include].sum())
+        if taken > self._room:
             return None
         prices[include] = np.inf
-        return np.union1d(self._pack(prices, max(self._room - taken, 0.0)), include)
+        return np.union1d(self._pack(prices, self._room - taken), include)
 
     def _pack(self, prices: Floats, room: float) -> Indices:
-        sizes = self.problem.sizes
+        sizes = self._sizes
         chosen = (prices < 0) & (sizes == 0)
         items = ((prices < 0) & (sizes > 0) & (sizes <= room)).nonzero()[0]
         items = items[(prices[items] / sizes[items]).argsort(kind="stable")]

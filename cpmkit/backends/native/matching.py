@@ -1,24 +1,18 @@
 """Any matching, as a least-cost flow; and the runner-up to a matching, as the cheapest alternating cycle."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from cpmkit.backends._matchings import settle_forced
 from cpmkit.backends._priced import PricedSolver
 from cpmkit.backends.native._runners_up import rank_by_runners_up
 from cpmkit.backends.native._searches import cheapest_cycle, cheapest_matching, reduce_costs
+from cpmkit.backends.native._with_hull import WithHull
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.solution import Solution
 from cpmkit.problems.matching import Matching
 
-if TYPE_CHECKING:
-    from cpmkit.core.abilities import Hull
 
-
-class MatchingSolver(PricedSolver):
+class MatchingSolver(PricedSolver, WithHull):
     """What does not depend on how the best matching is found."""
 
     problem: Matching
@@ -64,12 +58,6 @@ class MatchingSolver(PricedSolver):
         else:
             return None
         return np.flatnonzero(chosen)
-
-    def hull(self) -> Hull | None:
-        """Return the convex hull of the actions, or None if there is no fast one."""
-        from cpmkit.backends.native.hulls import hull_of
-
-        return hull_of(self.problem)
 
 
 class FlowSolver(MatchingSolver):

@@ -2,6 +2,7 @@
 
 from cpmkit.backends._matchings import fits_a_table
 from cpmkit.backends._ranking import RankingSolver
+from cpmkit.backends.native._with_hull import WithHull
 from cpmkit.backends.native.acyclic_paths import AcyclicPathSolver
 from cpmkit.backends.native.assignment import AssignmentSolver
 from cpmkit.backends.native.cyclic_paths import CyclicPathSolver
@@ -22,6 +23,10 @@ from cpmkit.problems.spanning_trees import SpanningTrees
 from cpmkit.problems.top_k import TopK
 
 
+class _RankingSolver(RankingSolver, WithHull):
+    """Solves the ranking as a matching, and offers the hull of the ranking itself."""
+
+
 def solver_for(problem: Problem) -> Solver:
     """Return the fastest native solver of this problem."""
     match problem:
@@ -30,7 +35,7 @@ def solver_for(problem: Problem) -> Solver:
         case Matching():
             return AssignmentSolver(problem) if fits_a_table(problem) else FlowSolver(problem)
         case Ranking():
-            return RankingSolver(problem, solver_for(problem.matching))
+            return _RankingSolver(problem, solver_for(problem.matching))
         case Paths():
             return CyclicPathSolver(problem) if problem.hard_when_negative else AcyclicPathSolver(problem)
         case SpanningTrees():

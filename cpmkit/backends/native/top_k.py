@@ -1,20 +1,14 @@
 """The k cheapest items. Ties go to the lower index."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
 from cpmkit.backends.native._runners_up import rank_by_runners_up
+from cpmkit.backends.native._with_hull import WithHull
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.compiled import compiled
 from cpmkit.core.solution import Solution
 from cpmkit.problems.top_k import TopK
-
-if TYPE_CHECKING:
-    from cpmkit.core.abilities import Hull
 
 # Counting the items ahead of one is vectorised, so this many counts cost about as much as one selection.
 _MOST_RANKED_ONE_BY_ONE = 16
@@ -131,7 +125,7 @@ def _runner_up(weights: Floats, action: Indices, free: Mask) -> Indices | None:
     return np.flatnonzero(chosen)
 
 
-class TopKSolver(KernelSolver):
+class TopKSolver(KernelSolver, WithHull):
     """Selection in linear time."""
 
     problem: TopK
@@ -148,9 +142,3 @@ class TopKSolver(KernelSolver):
 
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         return rank_by_runners_up(weights, self.minimiser(weights, exclude), _runner_up, k, exclude)
-
-    def hull(self) -> Hull | None:
-        """Return the convex hull of the actions."""
-        from cpmkit.backends.native.hulls import hull_of
-
-        return hull_of(self.problem)

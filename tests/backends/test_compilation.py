@@ -1,0 +1,49 @@
+"""What numba needs from its surroundings, each seen in a fresh process."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cpmkit as ck
+
+SOLVE = """
+import sys
+import cpmkit as ck
+assert ck.__file__.startswith(sys.argv[1]), ck.__file__
+oracle = ck.make_oracle(ck.SpanningTrees([(0, 1), (1, 2), (0, 2)]), backend="native")
+assert oracle.argmin([3, 1, 2]).action.tolist() == [1, 2]
+from cpmkit.backends.native import assignment, spanning_trees
+assert not assignment._cheapest.signatures, "a kernel that was not needed was compiled"
+print(sum(spanning_trees._join.stats.cache_hits.values()))
+"""
+
+
+def install(folder):
+    source = Path(ck.__file__).parent
+    return shutil.copytree(source, folder / "cpmkit", ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def cache_hits(folder, home):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA_", "XDG_"))}
+    command = [sys.executable, "-c", SOLVE, str(folder)]
+    done = subprocess.run(
+        command, cwd=folder, env=environment | {"HOME": str(home)}, capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return int(done.stdout)
+
+
+def test_a_second_process_loads_kernels_from_the_cache(tmp_path):
+    install(tmp_path)
+    assert [cache_hits(tmp_path, tmp_path) for _ in range(2)] == [0, 1]
+
+
+def test_it_solves_where_neither_the_package_nor_home_can_be_written_to(tmp_path):
+    # Permissions do not stop root, but a file where a folder must go stops everyone.
+    for module in install(tmp_path).rglob("__init__.py"):
+        (module.parent / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    assert cache_hits(tmp_path, tmp_path / "home") == 0
+    assert not list(tmp_path.rglob("*.nbi"))
