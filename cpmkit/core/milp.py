@@ -16,7 +16,7 @@ from cpmkit.core.errors import BackendError, InfeasibleError, InputError, Unsupp
 from cpmkit.core.formulation import Cut, Formulation
 from cpmkit.core.interrupt import interruptibly
 from cpmkit.core.problem import Problem
-from cpmkit.core.search import Answer, Engine, Program, Search, no_good, scaled
+from cpmkit.core.search import Answer, Engine, Program, Search, extremes, no_good, scaled
 from cpmkit.core.solution import Solution
 
 # Solvers in floating point lose near ties unless the costs are large beside their absolute tolerances.
@@ -43,19 +43,27 @@ def sharpened(find: Callable[[Floats], Found | None], weights: Floats, fixed: In
         weights = weights.copy()
         weights[fixed] = 0
     found = find(weights)
-    while found is not None and found[1]:
-        # Nothing costs less than all negative weights together. So no better action goes against a weight that is
-        # larger than this answer's excess over that, and such a weight may be cut down without changing the best.
-        forgone = np.minimum(weights, 0)
-        largest = max(weights.max(), -forgone.min())
-        forgone[found[0]] = -np.maximum(weights[found[0]], 0)
-        excess = -float(forgone.sum())
-        if excess == 0 or largest <= _WIDEST_SPREAD * excess:
-            break
+    while found is not None and found[1] and (excess := _small_excess(weights, found[0])):
+        # No better action goes against a weight that is larger than the excess, so it may be cut down.
         weights = np.clip(weights, -2 * excess, 2 * excess)
         sharper = find(weights)
         found = sharper if sharper is not None and sharper[1] else (found[0], False)
     return found
+
+
+def _small_excess(weights: Floats, chosen: Indices) -> float:
+    """Return how much more `chosen` costs than all negative weights together, or 0 unless some weight dwarfs that."""
+    least, greatest = extremes(weights)
+    small = max(greatest, -least) / _WIDEST_SPREAD
+    taken = weights[chosen]
+    if len(taken) and taken.item(taken.argmax()) >= small:
+        return 0.0
+    forgone = np.minimum(weights, 0)
+    forgone[chosen] = 0
+    if forgone.item(forgone.argmin()) <= -small:
+        return 0.0
+    excess = float(np.maximum(taken, 0).sum() - forgone.sum())
+    return excess if excess < small else 0.0
 
 
 class FormulationSolver(Solver):
@@ -149,7 +157,8 @@ class _ScipyEngine(Engine):
             constraints=[LinearConstraint(rows.matrix, rows.lower, rows.upper) for rows in self._rows if len(rows)],
             integrality=self._integrality,
             bounds=Bounds(lower, upper),
-            options={"mip_rel_gap": 0, "time_limit": seconds},
+            # After presolving, SciPy's HiGHS prints a debugging line for some ordinary knapsacks.
+            options={"mip_rel_gap": 0, "time_limit": seconds, "presolve": False},
         )
         result = interruptibly(call, None)
         if result.status > _SCIPY_INFEASIBLE:

@@ -119,6 +119,17 @@ def test_ctrl_c_stops_a_long_solve_and_leaves_the_oracle_usable(backend, continu
     assert child.returncode == 0
 
 
+def test_scipys_milp_solver_does_not_print_after_presolving():
+    script = (
+        "import numpy as np, cpmkit as ck\n"
+        "rng = np.random.default_rng(0)\n"
+        "for _ in range(25):\n"
+        "    sizes, values = rng.integers(1, 100, 200), rng.random(200)\n"
+        "ck.make_oracle(ck.Knapsack(sizes, sizes.sum() // 2), backend='scipy').argmin(-values)\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout == b""
+
+
 def test_an_error_on_the_solver_thread_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         interruptibly(lambda: 1 / 0, lambda: None)

@@ -6,6 +6,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 import cpmkit as ck
+from cpmkit.backends.ortools.special import _simple_route
 
 
 def solve(problem, weights, backend="ortools", **limits):
@@ -45,6 +46,11 @@ def test_a_route_comes_without_a_cycle_on_the_side(backend):
     assert solve(problem, [1, 0, 0, 0, 0, 0], backend).action.tolist() == [1, 2, 5]
     with pytest.raises(ck.InfeasibleError):
         solve(problem, np.ones(6), backend, include=[3])
+
+
+def test_a_free_cycle_that_touches_the_route_is_dropped():
+    tails, heads = [0, 1, 2, 1, 3, 5, 6], [1, 4, 3, 2, 1, 6, 5]
+    assert _simple_route(tails, heads, 0, 4) == [0, 1]
 
 
 def test_routes_on_a_grid_of_mostly_free_streets():

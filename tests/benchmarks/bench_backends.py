@@ -1,7 +1,7 @@
 """Each backend's time per `argmin`, beside calling its solver directly with the same settings.
 
 The direct call does only what any program must: load the new costs, solve, and read which elements were chosen.
-Both sides solve the same random weights in turn, and the table shows the medians of their CPU times.
+Both sides solve the same blocks of random weights in turn, and the table shows the medians of their CPU times.
 """
 
 import time
@@ -22,6 +22,8 @@ from cpmkit.backends.ortools.general import TUNING
 from cpmkit.core.arrays import NO_INDICES
 
 SECONDS_PER_ROW = 1.5
+SECONDS_PER_BLOCK = 0.01
+WARM_UP, FEWEST_BLOCKS = 2, 10
 TARGET_FROM_SECONDS = 100e-6
 
 
@@ -73,8 +75,8 @@ def scipy_tree(problem):
 
 
 def scipy_milp(problem):
-    model = problem.formulation()
-    rows, bounds, options = LinearConstraint(model.matrix, model.lower, model.upper), Bounds(0, 1), {"mip_rel_gap": 0}
+    model, options = problem.formulation(), {"mip_rel_gap": 0, "presolve": False}
+    rows, bounds = LinearConstraint(model.matrix, model.lower, model.upper), Bounds(0, 1)
 
     def solve(weights):
         result = milp(weights * 2**20, constraints=rows, integrality=1, bounds=bounds, options=dict(options))
@@ -128,7 +130,7 @@ def ortools_knapsack(problem):
 def stated_rows(problem):
     model = problem.formulation()
     for row, lower, upper in zip(model.matrix, model.lower, model.upper, strict=True):
-        yield row.coords[0].tolist(), row.data.astype(int).tolist(), lower, upper
+        yield row.indices.tolist(), row.data.astype(int).tolist(), lower, upper
 
 
 def ortools_cp_sat(problem):
@@ -167,7 +169,7 @@ def pulp_highs(problem):
 def cases():
     """Yield a name, a problem, the sign of its weights, and the direct call of each backend."""
     rng = np.random.default_rng(0)
-    for size in (20, 100):
+    for size in (30, 100):
         direct = [native_kernel, scipy_assignment, ortools_assignment, pulp_highs]
         yield f"assignment {size} x {size}", ck.Matching(size, size), 1, direct
     grid = nx.grid_2d_graph(20, 20)
@@ -184,23 +186,26 @@ def cases():
     yield "set cover 40 x 200", cover, 1, [ortools_cp_sat, pulp_highs]
 
 
-def timed(call, weights):
+def timed(call, block):
     start = time.process_time()
-    answer = call(weights)
-    return time.process_time() - start, answer
+    answers = [call(weights) for weights in block]
+    return (time.process_time() - start) / len(block), answers
 
 
 def measure(problem, sign, direct, backend):
     """Return the median seconds of the direct call and of the oracle, and the median of their ratio."""
     oracle, rng = ck.make_oracle(problem, backend=backend), np.random.default_rng(1)
     calls = [direct(problem), lambda weights: oracle.argmin(weights).action]
-    times = []
-    while len(times) < 8 or (np.sum(times[2:]) < SECONDS_PER_ROW and len(times) < 500):
-        weights, step = sign * rng.random(problem.dim), 1 if len(times) % 2 else -1
-        (theirs, expected), (ours, action) = [timed(call, weights) for call in calls[::step]][::step]
-        assert np.isclose(weights[expected].sum(), weights[action].sum()), "The two calls disagree."
+    times, size, spent = [], 1, 0
+    while len(times) < WARM_UP + FEWEST_BLOCKS or spent < SECONDS_PER_ROW:
+        block, step = sign * rng.random((size, problem.dim)), 1 if len(times) % 2 else -1
+        (theirs, expected), (ours, found) = [timed(call, block) for call in calls[::step]][::step]
+        for weights, *actions in zip(block, expected, found, strict=True):
+            assert np.isclose(*(weights[action].sum() for action in actions)), "The two calls disagree."
         times.append((theirs, ours, ours / theirs))
-    return np.median(times[2:], axis=0)
+        spent += size * (theirs + ours) * (len(times) > WARM_UP)
+        size = int(np.clip(SECONDS_PER_BLOCK / ours, 1, 100))
+    return np.median(times[WARM_UP:], axis=0)
 
 
 def main():

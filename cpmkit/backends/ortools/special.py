@@ -27,22 +27,25 @@ _MOST_TABLE_CELLS = 10_000_000
 def whole_costs(weights: Floats, nodes: int) -> Indices:
     """OR-Tools truncates float costs without a word, so scale them to the largest safe integers."""
     bits = min(52, (2**60 // (nodes + 1) ** 2).bit_length() - 1)
-    return np.rint(scaled(weights, bits)).astype(np.int64)
+    return scaled(weights, bits).astype(np.int64)
 
 
 def _solved(solver: Any) -> bool:
     """Solve, and return whether there is a solution. To read one that is not there is a segmentation fault."""
     status = solver.solve()
-    if status not in (solver.OPTIMAL, solver.INFEASIBLE):
+    if status == solver.OPTIMAL:
+        return True
+    if status != solver.INFEASIBLE:
         raise BackendError(f'OR-Tools failed with status {status.name}. Try backend="pulp".')
-    return bool(status == solver.OPTIMAL)
+    return False
 
 
-def _flows(tails: Indices, heads: Indices, capacities: Indices, costs: Indices, supplies: Indices) -> Any:
+def _flows(tails: Indices, heads: Indices, capacities: Indices, costs: Indices, supplies: dict[int, int]) -> Any:
     """Return the flow on each arc that meets the supplies at least cost, or None."""
     solver = SimpleMinCostFlow()
     arcs = solver.add_arcs_with_capacity_and_unit_cost(tails, heads, capacities, costs)
-    solver.set_nodes_supplies(np.arange(len(supplies), dtype=np.int32), supplies)
+    for node, supply in supplies.items():
+        solver.set_node_supply(node, supply)
     return solver.flows(arcs) if _solved(solver) else None
 
 
@@ -92,19 +95,20 @@ class MatchingSolver(_SpecialSolver):
         return rows.astype(np.int32), columns.astype(np.int32), rows * len(self.problem.right) + columns
 
     def _choose(self, weights: Floats, include: Indices, exclude: Indices) -> Indices | None:
-        if self._square and not len(include):
-            return self._assign(weights, self._free(include, exclude) if len(exclude) else slice(None))
-        return self._ship(weights, include, self._free(include, exclude))
-
-    def _assign(self, weights: Floats, free: Indices | slice) -> Indices | None:
-        size, (rows, columns, cells) = len(self.problem.left), self._ends
+        if len(include) or not self._square:
+            return self._ship(weights, include, self._free(include, exclude))
+        size, (rows, columns, cells) = len(self.problem.demands), self._ends
+        costs = whole_costs(weights, size)
+        if len(exclude):
+            free = self._free(include, exclude)
+            rows, columns, costs = rows[free], columns[free], costs[free]
         solver = SimpleLinearSumAssignment()
-        solver.add_arcs_with_cost(rows[free], columns[free], whole_costs(weights, size)[free])
+        solver.add_arcs_with_cost(rows, columns, costs)
         # It infers the size from the arcs, and would solve a smaller problem if the last members had none.
         if solver.num_nodes() < size or not _solved(solver):
             return None
-        mates = [row * size + solver.right_mate(row) for row in range(size)]
-        return cells.searchsorted(mates)
+        mates = np.fromiter(map(solver.right_mate, range(size)), np.int64, size) + np.arange(0, size * size, size)
+        return mates if self.problem.complete else cells.searchsorted(mates)
 
     def _ship(self, weights: Floats, include: Indices, free: Indices) -> Indices | None:
         problem = self.problem
@@ -121,7 +125,7 @@ class MatchingSolver(_SpecialSolver):
             np.concatenate([problem.columns[free] + lefts, np.full(len(drains), sink)]),
             np.concatenate([np.ones_like(free), np.concatenate([demands, capacities])[drains]]),
             np.concatenate([whole_costs(weights, sink + 1)[free], np.zeros_like(drains)]),
-            np.concatenate([demands, np.zeros_like(capacities), [-demands.sum()]]),
+            {**dict(enumerate(demands.tolist())), sink: -int(demands.sum())},
         )
         return None if flows is None else np.sort(np.concatenate([include, free[flows[: len(free)] > 0]]))
 
@@ -136,10 +140,9 @@ class PathSolver(_SpecialSolver):
     problem: Paths
 
     @cached_property
-    def _network(self) -> tuple[Any, Any, Indices, Indices]:
+    def _network(self) -> tuple[Any, Any, Indices, dict[int, int]]:
         problem = self.problem
-        supplies = np.zeros(len(problem.node_labels), dtype=np.int64)
-        supplies[[problem.source_index, problem.target_index]] = 1, -1
+        supplies = {problem.source_index: 1, problem.target_index: -1}
         tails, heads = problem.arc_tails.astype(np.int32), problem.arc_heads.astype(np.int32)
         return tails, heads, np.ones_like(problem.arc_tails), supplies
 
@@ -150,30 +153,37 @@ class PathSolver(_SpecialSolver):
         problem, (tails, heads, capacities, supplies) = self.problem, self._network
         if len(exclude):
             capacities = np.where(np.isin(problem.arc_elements, exclude), 0, capacities)
-        flows = _flows(tails, heads, capacities, whole_costs(weights[problem.arc_elements], len(supplies)), supplies)
+        costs = whole_costs(weights[problem.arc_elements], len(problem.node_labels))
+        flows = _flows(tails, heads, capacities, costs, supplies)
         if flows is None:
             return None
-        # The flow may also run round cycles that cost nothing, so search it for a simple route.
         used = flows.nonzero()[0]
-        exits: dict[int, list[tuple[int, int]]] = {}
-        for tail, head, arc in zip(tails[used].tolist(), heads[used].tolist(), used.tolist(), strict=True):
-            exits.setdefault(tail, []).append((head, arc))
-        entries, queue = {}, [problem.source_index]
-        for node in queue:
-            for head, arc in exits.pop(node, ()):
-                if head not in entries:
-                    entries[head] = node, arc
-                    queue.append(head)
-        node, route = problem.target_index, []
-        while node != problem.source_index:
-            node, arc = entries[node]
-            route.append(arc)
-        return problem.arc_elements[route[::-1]]
+        route = _simple_route(tails[used].tolist(), heads[used].tolist(), problem.source_index, problem.target_index)
+        return problem.arc_elements[used[route]]
 
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         """Find the second best by edge exclusion, which flows can do. More would need forced edges."""
         by_flows = k == 2 and self._takes(weights, exclude[:0])
         return (Solver if by_flows else GeneralSolver).k_best(self, weights, k, exclude)
+
+
+def _simple_route(tails: list[int], heads: list[int], source: int, target: int) -> list[int]:
+    """Return the positions, in travel order, of a route within a unit flow, which may also run round free cycles."""
+    exits = dict(zip(tails, range(len(tails)), strict=True))
+    if len(exits) < len(tails):
+        # A cycle touches another or the route. Keep for each node an exit that leads nearer to the target.
+        entries: dict[int, list[int]] = {}
+        for arc, head in enumerate(heads):
+            entries.setdefault(head, []).append(arc)
+        exits, queue = {}, [target]
+        for node in queue:
+            for arc in entries.get(node, ()):
+                if exits.setdefault(tails[arc], arc) == arc:
+                    queue.append(tails[arc])
+    route = [exits[source]]
+    while (node := heads[route[-1]]) != target:
+        route.append(exits[node])
+    return route
 
 
 def is_quick_to_tabulate(problem: Knapsack) -> bool:
@@ -199,11 +209,11 @@ class KnapsackSolver(_SpecialSolver):
         if room < 0:
             return None
         # The weights of included and excluded items arrive as 0.
-        wanted = ((weights < 0) & (sizes <= room)).nonzero()[0]
+        wanted = (weights < 0).nonzero()[0]
         if len(wanted):
-            profits = np.rint(scaled(-weights[wanted], min(52, 61 - len(wanted).bit_length()))).astype(np.int64)
+            profits = scaled(-weights[wanted], min(52, 61 - len(wanted).bit_length())).astype(np.int64)
             solver = knapsack_solver.KnapsackSolver(knapsack_solver.SolverType.KNAPSACK_DIVIDE_AND_CONQUER_SOLVER, "")
             solver.init(profits.tolist(), [sizes[wanted].tolist()], [room])
             solver.solve()
-            wanted = wanted.compress(list(map(solver.best_solution_contains, range(len(wanted)))))
+            wanted = wanted[np.fromiter(map(solver.best_solution_contains, range(len(wanted))), bool, len(wanted))]
         return np.union1d(include, wanted) if len(include) else wanted
