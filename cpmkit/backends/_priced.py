@@ -13,6 +13,8 @@ from cpmkit.core.solution import Solution
 
 Answer = TypeVar("Answer")
 
+_SHORT_LIST = 300
+
 
 def is_unaltered(problem: Problem, *kinds: type[Problem]) -> bool:
     """Return whether the problem is of one of these kinds. A subclass that changes what is allowed is not."""
@@ -27,6 +29,16 @@ def priced_out(weights: Floats, exclude: Indices) -> Floats:
     prices = weights.copy()
     prices[exclude] = np.inf
     return prices
+
+
+def cheapest_first(prices: Floats) -> Indices:
+    """Sort the elements by price, and ties by index. The quickest sort orders ties by the kind of processor."""
+    if len(prices) > _SHORT_LIST:
+        order = prices.argsort()
+        ascending = prices[order]
+        if not np.count_nonzero(ascending[1:] == ascending[:-1]):
+            return order
+    return prices.argsort(kind="stable")
 
 
 class PricedSolver(Solver):

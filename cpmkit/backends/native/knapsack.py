@@ -96,7 +96,7 @@ class KnapsackSolver(PricedSolver):
 
     def _pack(self, prices: Floats, room: float) -> Indices:
         sizes = self._sizes
-        chosen = (prices < 0) & (sizes == 0)
+        chosen: Mask = (prices < 0) & (sizes == 0)
         items = ((prices < 0) & (sizes > 0) & (sizes <= room)).nonzero()[0]
         items = items[(prices[items] / sizes[items]).argsort(kind="stable")]
         chosen[items] = self._search(sizes[items], -prices[items], room)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cpmkit.backends._priced import PricedSolver
+from cpmkit.backends._priced import PricedSolver, cheapest_first
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.compiled import compiled
 from cpmkit.problems.spanning_trees import SpanningTrees
@@ -36,6 +36,6 @@ class TreeSolver(PricedSolver):
     problem: SpanningTrees
 
     def _solve(self, prices: Floats) -> Indices | None:
-        problem, order, chosen = self.problem, prices.argsort(kind="stable"), np.zeros(len(prices), dtype=bool)
+        problem, order, chosen = self.problem, cheapest_first(prices), np.zeros(len(prices), dtype=bool)
         spans = _join(prices, order, problem.tails, problem.heads, np.arange(problem.max_size + 1), chosen)
         return chosen.nonzero()[0] if spans else None

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 
-from cpmkit.backends._priced import PricedSolver
+from cpmkit.backends._priced import PricedSolver, cheapest_first
 from cpmkit.backends._routes import AcyclicSolver, DijkstraSolver
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.problems.paths import Paths
@@ -37,13 +37,14 @@ class _Links:
     def route(self, costs: Floats, start: int, end: int) -> Indices | None:
         """Return the arcs of the cheapest route, or None. No cost may be negative."""
         arcs = self.cheapest_arcs(costs)
-        distances, before = dijkstra(self.matrix(costs[arcs]), indices=start, return_predecessors=True)
-        if distances[end] == np.inf:
+        distances, before = dijkstra(self.matrix(costs[arcs]), indices=[start], return_predecessors=True)
+        if distances.item(end) == np.inf:
             return None
-        cells = []
+        cells, nodes, previous = [], self._nodes, before.item
         while end != start:
-            cells.append(before.item(end) * self._nodes + end)
-            end = before.item(end)
+            tail = previous(end)
+            cells.append(tail * nodes + end)
+            end = tail
         return arcs[self._cells.searchsorted(cells[::-1])]
 
 
@@ -57,7 +58,7 @@ class CyclicPathSolver(DijkstraSolver):
     def _route_from(self, start: int, prices: Floats) -> Indices | None:
         costs = prices[self.problem.arc_elements]
         # SciPy only warns, and then never returns from a negative cycle.
-        if costs.min() < 0:
+        if costs.item(costs.argmin()) < 0:
             raise self._negative()
         arcs = self._links.route(costs, start, self.problem.target_index)
         return None if arcs is None else self.problem.arc_elements[arcs]
@@ -74,7 +75,7 @@ class AcyclicPathSolver(AcyclicSolver):
     def _solve(self, prices: Floats) -> Indices | None:
         problem = self.problem
         costs = prices[problem.arc_elements]
-        if costs.min() < 0:
+        if costs.item(costs.argmin()) < 0:
             costs = np.maximum(costs - (costs / self._steps).min() * self._steps, 0)
         arcs = self._links.route(costs, problem.source_index, problem.target_index)
         return None if arcs is None else problem.arc_elements[arcs]
@@ -89,7 +90,7 @@ class TreeSolver(PricedSolver):
         self._links = _Links(*ends, len(problem.node_labels))
 
     def _solve(self, prices: Floats) -> Indices | None:
-        order, ranks = prices.argsort(kind="stable"), np.empty(len(prices))
+        order, ranks = cheapest_first(prices), np.empty(len(prices))
         ranks[order] = np.arange(1, len(prices) + 1)
         tree = minimum_spanning_tree(self._links.matrix(ranks[self._links.cheapest_arcs(ranks)]))
         action = np.sort(order[tree.data.astype(np.int64) - 1])
