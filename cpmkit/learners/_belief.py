@@ -43,12 +43,16 @@ class Boldness(NamedTuple):
 
     Attributes:
         spread: Multiplies an ordinary posterior deviation.
-        shift: Moves all outcomes the same way. Only independent beliefs use it.
+        shift: Moves all outcomes the same way. Correlated beliefs heed it only when wary.
+        least: The lowest deviation of one outcome. Only independent beliefs heed it.
+        most: The highest, likewise.
         wary: Whether to distrust the learnt noise level and assume the largest that the ranges allow.
     """
 
     spread: float
     shift: float = 0.0
+    least: float = -np.inf
+    most: float = np.inf
     wary: bool = False
 
 

@@ -8,15 +8,16 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import compiled
 
 # An element's variance counts the pooled one as this many observations of its own.
-_POOLED = 3.0
-# One that has never varied may yet, by its whole range: a click after a thousand views. This is the allowance, as a
-# sum of squares in widths.
+_POOLED = 2.0
+# It also allows for one more jump as wide as any so far or, if it has never varied, as wide as its range: a click after
+# a thousand views. Such a jump adds this share of its square to the sum of squares.
 _SURPRISE = 0.5
+_LARGEST_NOISE = 0.25
 
 
 @compiled
 def tally(evidence: Floats, elements: Indices, values: Floats, weight: float) -> None:
-    """Add values to their elements' weights, averages and sums of squared deviations: the rows of `evidence`."""
+    """Add values to `evidence`, whose rows are each element's weight, average, sum of squares, least and greatest."""
     if weight <= 0.0:
         return
     for row, element in enumerate(elements):
@@ -26,6 +27,8 @@ def tally(evidence: Floats, elements: Indices, values: Floats, weight: float) ->
         evidence[0, element] = before + weight
         evidence[1, element] += share * step
         evidence[2, element] += before * share * step * step
+        evidence[3, element] = min(evidence[3, element], values[row]) if before else values[row]
+        evidence[4, element] = max(evidence[4, element], values[row]) if before else values[row]
 
 
 @compiled
@@ -36,36 +39,40 @@ def tally_weighted(evidence: Floats, elements: Indices, values: Floats, weights:
 
 
 @compiled
-def independent_posterior(
-    evidence: Floats, assumed: Floats, informed: bool, noise_known: bool, least_noise: float
-) -> Floats:
+def independent_posterior(evidence: Floats, assumed: Floats, informed: bool, noise_known: bool, caution: int) -> Floats:
     """Return three rows: each element's posterior mean, posterior standard deviation and noise variance.
 
-    `assumed` has the rows prior mean, prior variance, squared width and its inverse (0 where the width is).
+    `assumed` has the rows prior mean, prior variance, width and its inverse (0 where the width is). With `caution` 1 no
+    element's noise is below the pooled level, and with 2 none is below the largest that its range allows.
     """
-    weight, average, squares = evidence[0], evidence[1], evidence[2]
-    prior_mean, prior_variance, width2, inverse_width2 = assumed[0], assumed[1], assumed[2], assumed[3]
+    weight, average, squares, least, greatest = evidence[0], evidence[1], evidence[2], evidence[3], evidence[4]
+    prior_mean, prior_variance, width, inverse_width = assumed[0], assumed[1], assumed[2], assumed[3]
     dim = len(weight)
-    scatter = freedom = distance = seen = 0.0
+    scatter = freedom = offset = distance = seen = 0.0
     for i in range(dim):
-        if weight[i] > 0.0 and width2[i] > 0.0:
-            scatter += squares[i] * inverse_width2[i]
+        if weight[i] > 0.0 and width[i] > 0.0:
+            scatter += squares[i] * inverse_width[i] ** 2
             freedom += max(weight[i] - 1.0, 0.0)
-            presence = min(weight[i], 1.0)
-            distance += presence * (average[i] - prior_mean[i]) ** 2 * inverse_width2[i]
+            presence, away = min(weight[i], 1.0), (average[i] - prior_mean[i]) * inverse_width[i]
+            offset += presence * away
+            distance += presence * away**2
             seen += presence
     pooled = (scatter + 1.0 / (2.0 + freedom)) / (2.0 + freedom)
-    # The default prior has a variance of 1/12 in widths. Means far outside it would leave the rest untried.
-    widening = 1.0 if informed else max(1.0, 12.0 * (distance - 0.25 * seen) / (seen + 1.0))
+    floor = 0.0 if caution == 0 else pooled if caution == 1 else max(pooled, _LARGEST_NOISE)
+    # The default prior, of variance 1/12 in widths, follows the elements seen so far. Otherwise, where they are all
+    # better than it expects, the rest would go untried.
+    shift = 0.0 if informed else offset / (seen + 2.0)
+    widening = 1.0 if informed else max(1.0, 12.0 * (distance - shift * offset - _LARGEST_NOISE * seen) / (seen + 1.0))
     result = np.empty((3, dim))
     mean, sd, noise = result[0], result[1], result[2]
     for i in range(dim):
-        allowance = _POOLED * pooled + (_SURPRISE if squares[i] == 0.0 else 0.0)
-        learnt = (squares[i] + allowance * width2[i]) / (max(weight[i] - 1.0, 0.0) + _POOLED)
-        variance = width2[i] if noise_known else max(learnt, least_noise * width2[i])
+        width2 = width[i] ** 2
+        jump2 = (greatest[i] - least[i]) ** 2 if greatest[i] > least[i] else width2
+        learnt = (squares[i] + _POOLED * pooled * width2 + _SURPRISE * jump2) / (max(weight[i] - 1.0, 0.0) + _POOLED)
+        variance = width2 if noise_known else max(learnt, floor * width2)
         prior = widening * prior_variance[i]
         kept = (variance + 1e-300) / (variance + 1e-300 + weight[i] * prior)
-        mean[i] = average[i] + kept * (prior_mean[i] - average[i])
+        mean[i] = average[i] + kept * (prior_mean[i] + shift * width[i] - average[i])
         sd[i] = math.sqrt(kept * prior)
         noise[i] = variance
     return result
@@ -77,15 +84,19 @@ def independent_draw(
     assumed: Floats,
     informed: bool,
     noise_known: bool,
-    least_noise: float,
     normals: Floats,
     spread: float,
     shift: float,
+    least: float,
+    most: float,
+    wary: bool,
 ) -> None:
-    """Turn standard normals into a draw, in place."""
-    posterior = independent_posterior(evidence, assumed, informed, noise_known, least_noise)
+    """Turn standard normals into a draw, in place. The last arguments are a `Boldness`."""
+    # An element that began unluckily looks steadier than it is, which the pooled noise makes up for.
+    posterior = independent_posterior(evidence, assumed, informed, noise_known, 2 if wary else 1)
+    mean, sd = posterior[0], posterior[1]
     for i in range(len(normals)):
-        normals[i] = posterior[0, i] + posterior[1, i] * (shift + spread * normals[i])
+        normals[i] = mean[i] + sd[i] * min(max(shift + spread * normals[i], least), most)
 
 
 @compiled

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Choice
 from cpmkit.core.errors import InfeasibleError
 from cpmkit.core.feedback import Aggregate
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.views import Rows, Total, View
+from cpmkit.core.views import Rows, Total, View, stack
 from cpmkit.learners._belief import Belief
 
 
@@ -89,11 +89,7 @@ class Guide:
 
 def _stacked(views: list[View]) -> tuple[Rows, Indices]:
     """Return all the views' rows, and the view that each came from."""
-    parts = [view.compressed() for view in views]
-    coefficients = np.concatenate([np.zeros(0)] + [part[0] for part in parts])
-    elements = np.concatenate([NO_INDICES] + [part[1] for part in parts])
-    starts = np.concatenate([[0]] + [np.diff(part[2]) for part in parts]).cumsum()
-    return Rows(coefficients, elements, starts), np.repeat(np.arange(len(views)), [view.size for view in views])
+    return stack(views), np.repeat(np.arange(len(views)), [view.size for view in views])
 
 
 def _squared(rows: Rows) -> Rows:
@@ -102,4 +98,4 @@ def _squared(rows: Rows) -> Rows:
 
 
 def _sets(sets: list[Indices]) -> Rows:
-    return _stacked([Total(each) for each in sets])[0]
+    return stack([Total(each) for each in sets])

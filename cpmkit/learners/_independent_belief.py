@@ -9,14 +9,13 @@ from cpmkit.core.decision import Estimate
 from cpmkit.core.views import View
 from cpmkit.learners._belief import Assumptions, Belief, Boldness
 
-_LARGEST_NOISE = 0.25
-
 
 class IndependentBelief(Belief):
     """One Gaussian per element, each with its own noise level. Every row that it sees must be a single outcome.
 
     Attributes:
-        evidence: Three rows: each element's number of observations, their average and their sum of squared deviations.
+        evidence: For each element, in five rows: the number of observations, their average, their sum of squared
+            deviations, the least and the greatest.
     """
 
     kind = "independent"
@@ -24,12 +23,12 @@ class IndependentBelief(Belief):
 
     def __init__(self, assumed: Assumptions) -> None:
         super().__init__(assumed)
-        self.evidence = np.zeros((3, self.dim))
+        self.evidence = np.zeros((5, self.dim))
         self._constants = np.zeros((4, self.dim))
         self._constants[0] = assumed.mean
         np.square(assumed.sd, out=self._constants[1])
-        width2 = np.square(assumed.width, out=self._constants[2])
-        np.divide(1.0, width2, out=self._constants[3], where=width2 > 0)
+        self._constants[2] = assumed.width
+        np.divide(1.0, assumed.width, out=self._constants[3], where=assumed.width > 0)
 
     @property
     def exposure(self) -> Floats:  # type: ignore[override]
@@ -46,7 +45,7 @@ class IndependentBelief(Belief):
         """Return three rows: each element's posterior mean, posterior standard deviation and noise variance."""
         assumed = self.assumed
         rows: Floats = self._kernels.independent_posterior(
-            self.evidence, self._constants, assumed.informed, assumed.noise_known, 0.0
+            self.evidence, self._constants, assumed.informed, assumed.noise_known, 0
         )
         return rows
 
@@ -72,7 +71,7 @@ class IndependentBelief(Belief):
 
     def estimate(self) -> Estimate:
         mean, sd, noise = self.posterior()
-        count, average, _ = self.evidence
+        count, average = self.evidence[:2]
         seen = (count > 1e-9) & (self.assumed.sd > 0)
         if not self.assumed.informed:
             # The default prior is a device for exploring, and has no place in a measurement.
@@ -91,11 +90,9 @@ class IndependentBelief(Belief):
         self.clock = previous.clock
 
     def draw(self, rng: np.random.Generator, boldness: Boldness) -> Floats:
-        spread, shift, wary = boldness
         assumed, drawn = self.assumed, rng.standard_normal(self.dim)
-        least_noise = _LARGEST_NOISE if wary else 0.0
         self._kernels.independent_draw(
-            self.evidence, self._constants, assumed.informed, assumed.noise_known, least_noise, drawn, spread, shift
+            self.evidence, self._constants, assumed.informed, assumed.noise_known, drawn, *boldness
         )
         return drawn
 
@@ -105,4 +102,4 @@ class IndependentBelief(Belief):
         return action[np.lexsort((drawn[action], sd))[-size:]]
 
     def _fade(self, factor: float) -> None:
-        self.evidence[::2] *= factor
+        self.evidence[:3:2] *= factor

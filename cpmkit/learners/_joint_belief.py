@@ -76,7 +76,7 @@ class JointBelief(Belief):
         """Start from the evidence about single outcomes."""
         self.clock = previous.clock
         seen = np.flatnonzero((previous.evidence[0] > 0) & (self._width2 > 0))
-        count, average, squares = previous.evidence[:, seen]
+        count, average, squares = previous.evidence[:3, seen]
         self.absorb_log(Singles(seen), average, count)
         self._add_scatter(float((squares / self._width2[seen]).sum()))
 
@@ -91,7 +91,7 @@ class JointBelief(Belief):
         drawn = self._draw(rng, boldness.spread)
         if boldness.wary:
             # One shared noise level is set by what is played most, and may flatter what was seen only once.
-            drawn += self._prior_sd() / np.sqrt(1.0 + self.exposure) * rng.standard_normal(self.dim)
+            drawn += self._prior_sd() / np.sqrt(1.0 + self.exposure) * (boldness.shift + rng.standard_normal(self.dim))
         return drawn
 
     def quick_noise(self) -> Floats:

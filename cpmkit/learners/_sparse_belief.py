@@ -130,7 +130,7 @@ class SparseBelief(JointBelief):
         keys = [rows[row][0].tobytes() + rows[row][1].tobytes() for row in live]
         distinct = dict(sorted(zip(keys, live.tolist(), strict=True)))
         numbers = {key: number for number, key in enumerate(distinct)}
-        merged = np.zeros((3, len(distinct)))
+        merged = np.zeros((5, len(distinct)))
         owners = np.array([numbers[key] for key in keys], dtype=np.int64)
         self._kernels.tally_weighted(merged, owners, self._value[live], self._precision[live])
         self._precision, self._value = merged[0].copy(), merged[1].copy()

@@ -56,7 +56,7 @@ class CombUCB(StochasticLearner):
         return self.oracle.minimiser(self.sign * self._untied(self.sign * losses, self.rng), exclude)
 
     def _published_index(self) -> Floats:
-        count, average, _ = self.belief.evidence
+        count, average = self.belief.evidence[:2]
         expected = np.maximum(count + self._waiting, 1.0)
         radius = self.belief.assumed.width * np.sqrt(1.5 * math.log(max(self.rounds, 1)) / expected)
         losses: Floats = self.sign * average - radius

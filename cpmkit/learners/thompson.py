@@ -24,7 +24,7 @@ from cpmkit.learners._stochastic import Prediction, StochasticLearner
 
 _PLAIN = Boldness(1.0)
 _MOST_CHECKED_AT_ONCE = 200
-TUNE = dict(spread=0.4, base=0.0, shift=1.0, jspread=0.4, jtail=0.15, wary=0.2)
+TUNE = {"s": 0.8, "lo": 0.3, "c": 0.5, "p": 0.2, "pg": 0.07, "pb": 0.2, "j": 0.35, "jt": 0.12, "w": 0.15}
 
 
 class Thompson(StochasticLearner):
@@ -128,12 +128,20 @@ class Thompson(StochasticLearner):
     def _boldness(self) -> Boldness:
         if self.tuning == "paper":
             return _PLAIN
-        T = TUNE
-        luck = self.rng.standard_exponential()
-        wary = self.rng.random() * math.sqrt(self.rounds + 1) < T["wary"]
-        if self.belief.kind == "independent":
-            return Boldness(T["spread"], -self.sign * (T["base"] + T["shift"] * luck), wary)
-        return Boldness(T["jspread"] + T["jtail"] * luck, 0.0, wary)
+        rng, hope, rounds = self.rng, -self.sign, self.rounds + 1
+        if rng.random() * math.sqrt(rounds) < TUNE["w"]:
+            # An independent draw for each of many elements averages out, so this one also moves them all together.
+            return Boldness(TUNE["j"] + TUNE["jt"], hope * rng.standard_exponential(), wary=True)
+        if self.belief.kind != "independent":
+            return Boldness(TUNE["j"] + TUNE["jt"] * rng.standard_exponential())
+        if self._probe_size:
+            # A round shows one element, however many it gambles on.
+            return Boldness(TUNE["p"] + TUNE["pg"] * math.log(1 + rounds / self.oracle.dim), TUNE["pb"] * hope)
+        # What exploring costs depends on the boldest draws, and doubting a leader teaches little. So trim both tails.
+        reach = math.sqrt(TUNE["c"] * math.log(rounds + 20))
+        return (
+            Boldness(TUNE["s"], 0.0, -TUNE["lo"], reach) if hope > 0 else Boldness(TUNE["s"], 0.0, -reach, TUNE["lo"])
+        )
 
     def _best_for(self, means: Floats, exclude: Indices) -> Indices:
         if self._nonnegative:
