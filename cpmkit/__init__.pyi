@@ -22,6 +22,7 @@ from .core.feedback import FullBandit as FullBandit
 from .core.feedback import FullInformation as FullInformation
 from .core.feedback import LinearFeedback as LinearFeedback
 from .core.feedback import SemiBandit as SemiBandit
+from .core.files import StorageError as StorageError
 from .core.formulation import Cut as Cut
 from .core.formulation import Formulation as Formulation
 from .core.labels import Labels as Labels
@@ -100,6 +101,8 @@ from .registry.catalogue import register_plugin as register_plugin
 from .registry.catalogue import unregister_plugin as unregister_plugin
 from .registry.hooks import hookimpl as hookimpl
 from .registry.oracles import make_oracle as make_oracle
+from .study._history import Record as Record
+from .study._migration import Migration as Migration
 from .study.saving import load as load
 from .study.saving import save as save
 from .study.study import Study as Study

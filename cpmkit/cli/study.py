@@ -186,7 +186,7 @@ def migrate(path: Path, toml: Path, dry_run: bool, as_json: bool) -> None:
 )
 @json_option
 def status(path: Path, picture: Path | None, everything: bool, confidence: float, as_json: bool) -> None:
-    """Show the best decision so far, the estimates, and what is pending."""
+    """Show the best decision, the estimates and what is pending."""
     with Study.open(path) as study:
         show(study_status.status(study, picture, everything or as_json, confidence), as_json)
 
@@ -210,7 +210,7 @@ def expire(path: Path, numbers: tuple[int, ...], older_than: float | None, as_js
 @click.argument("table", type=_FILE)
 @json_option
 def history(path: Path, table: Path, as_json: bool) -> None:
-    """Write every value that was told or imported to a new .csv or .xlsx file."""
+    """Write every recorded value to a new .csv or .xlsx file."""
     if table.exists():
         raise InputError(f"{table} exists already, and is never overwritten. Choose another name.")
     with Study.open(path) as study:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
 from cpmkit.core.formulation import Cut, Formulation
 
 if TYPE_CHECKING:
@@ -99,9 +99,8 @@ class Constraints:
         """Return the rows that these values, whole in the integer columns, break by more than rounding."""
         totals = self.matrix @ values
         excess = np.maximum(self.lower - totals, totals - self.upper)
-        suspects = (excess > 0).nonzero()[0]
-        if not len(suspects):
-            return suspects
+        if not np.count_nonzero(excess > 0):
+            return NO_INDICES
         magnitude, unit = abs(self.matrix) @ np.abs(values), self._continuous_unit
         slack = np.where(unit > 0, _CONTINUOUS_TOLERANCE * np.maximum(unit, magnitude), rounding_slack(magnitude))
         return np.flatnonzero(excess > slack)
@@ -123,7 +122,7 @@ class Constraints:
         cover = raising[np.cumsum(sizes[raising]) >= excess]
         larger = np.flatnonzero(sizes >= sizes[cover].max()) if len(cover) and excess > 0 else cover
         members = np.union1d(cover, larger)
-        return Cut(columns[members], signs[members], upper=len(cover) - 1 - np.count_nonzero(signs[members] < 0))
+        return Cut(columns[members], signs[members], upper=len(cover) - 1 - int(np.count_nonzero(signs[members] < 0)))
 
     def for_solver(self, largest: float) -> Constraints | None:
         """Return rows that allow all that these do and barely more, or None if one of them can never hold.
@@ -148,7 +147,7 @@ class Constraints:
         """
         data, binary = self.matrix.data, self.columns.binary[self.matrix.indices]
         awkward = self._row_sums((data != np.round(data)) | (np.abs(data) > 1 / _SMALL_REMAINDER)) > 0
-        for index in np.flatnonzero(awkward & (self._row_sums(~binary) == 0)):
+        for index in np.flatnonzero(awkward & (self._row_sums(~binary) == 0)).tolist():
             columns, coefficients = self.row(index)
             slack = _slack_of_any_total(np.abs(coefficients).sum())
             steps = np.abs(coefficients).max() / np.arange(1, _MOST_STEPS + 1)[:, None]

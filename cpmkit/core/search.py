@@ -52,7 +52,7 @@ def scaled(costs: Floats, bits: int) -> Floats:
 def no_good(columns: Indices, values: Floats) -> Cut:
     """Return the cut that forbids exactly this 0/1 pattern of these columns."""
     chosen = values[columns] > 0.5
-    return Cut(columns, np.where(chosen, 1.0, -1.0), upper=np.count_nonzero(chosen) - 1)
+    return Cut(columns, np.where(chosen, 1.0, -1.0), upper=int(chosen.sum()) - 1)
 
 
 class Program:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_option
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_option
 from cpmkit.core.decision import Choice, Decision, Stretch
 from cpmkit.core.errors import InfeasibleError
 from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, SemiBandit
@@ -17,6 +17,9 @@ from cpmkit.core.views import View
 from cpmkit.learners._paper_rule import NEVER
 from cpmkit.learners._stochastic import StochasticLearner
 from cpmkit.learners._tally import Tally
+
+# Fixed when a pass begins: the estimated means, the best payoff under them, and which observers to play.
+_Plan = tuple[Floats, float, Mask]
 
 
 class ObservingLearner(StochasticLearner):
@@ -32,7 +35,7 @@ class ObservingLearner(StochasticLearner):
         passes: How many passes over the observers have begun.
     """
 
-    saved = ("passes", "_cursor", "_pass_ended", "_pass_cost", "_fill_means", "_fill_payoff", "_tally")
+    saved = ("passes", "_cursor", "_pass_ended", "_pass_cost", "_plan", "_tally")
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
@@ -42,8 +45,9 @@ class ObservingLearner(StochasticLearner):
         self._fills = self.tuning == "default" and oracle.linear and oracle.guarantee.include
         self._fills &= isinstance(oracle.feedback, Aggregate) and not oracle.wants_nonnegative
         self.passes = self._cursor = self._pass_ended = 0
-        self._pass_cost = self._fill_payoff = 0.0
-        self._fill_means = (self.low + self.high) / 2
+        self._pass_cost = 0.0
+        self._plan: _Plan | None = None
+        self._keep_memos(oracle.outcome_dim // max(len(self._observers.observers), 1) + 1)
         # What follows from the data so far. It is dropped when they change, and never saved.
         self._derived: dict[Any, Any] = {}
 
@@ -54,17 +58,20 @@ class ObservingLearner(StochasticLearner):
         `unplayable` lists the elements that have never been seen and are excluded now: no pass would help with them.
         """
 
+    def _worth_playing(self) -> Mask:
+        """Return which observers the coming pass plays."""
+        return np.ones(len(self._observers.observers), dtype=bool)
+
     def observe(self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None) -> None:
         """Learn from past logs, as `StochasticLearner.observe`. A paper tuning keeps them for `estimate` only."""
         super().observe(probes, values, ages=ages)
         self._derived.clear()
 
     def _choose(self, exclude: Indices) -> Choice:
-        choice = self._explore(self._cursor, exclude) if self._cursor else None
+        choice = self._explore(self._plan, self._cursor, exclude) if self._plan and self._cursor else None
         if choice is None and self.rounds >= self._due(exclude):
-            self._fill_means = self._means()
-            self._fill_payoff = self.oracle.problem.value(self._believed_best(exclude), self._fill_means)
-            choice = self._explore(0, exclude)
+            payoff = self.oracle.problem.value(self._believed_best(exclude), self._means())
+            choice = self._explore((self._means(), payoff, self._worth_playing()), 0, exclude)
         return choice or Choice(self._believed_best(exclude), silent=True)
 
     def _stretch(self, most: int) -> Stretch | None:
@@ -76,10 +83,11 @@ class ObservingLearner(StochasticLearner):
         if decision.memo is None:
             self._cursor = 0
             return
-        position, begins, cost = decision.memo
-        self.passes += begins
-        self._pass_cost = cost if begins else self._pass_cost + cost
-        self._cursor, self._pass_ended = (position + 1) % len(self._observers.observers), decision.id
+        self._cursor, cost, plan = decision.memo
+        if plan is not None:
+            self.passes, self._pass_cost, self._plan = self.passes + 1, 0.0, plan
+        self._pass_cost += cost
+        self._pass_ended = decision.id
         self._derived.clear()
 
     def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
@@ -127,22 +135,26 @@ class ObservingLearner(StochasticLearner):
         # Where only sums are identified, clipping their parts would change the sums.
         return np.clip(average, self.low, self.high) if self._strict and self._observers.identifies_all else average
 
-    def _explore(self, start: int, exclude: Indices) -> Choice | None:
-        for position in range(start, len(self._observers.observers)):
+    def _explore(self, plan: _Plan, start: int, exclude: Indices) -> Choice | None:
+        """Play the plan's next playable observer. The memo has all that `_opened` needs to follow the pass."""
+        means, best_payoff, wanted = plan
+        left = start + np.flatnonzero(wanted[start:])
+        for position in map(int, left):
             observer = self._observers.observers[position]
-            action = self._action_for(observer, exclude)
+            action = self._action_for(observer, means, exclude)
             if action is not None:
-                cost = self.sign * (self.oracle.problem.value(action, self._fill_means) - self._fill_payoff)
-                return Choice(action, observer.probe, memo=(position, start == 0, max(cost, 0.0)))
+                cost = max(self.sign * (self.oracle.problem.value(action, means) - best_payoff), 0.0)
+                cursor = 0 if position == left[-1] else position + 1
+                return Choice(action, observer.probe, memo=(cursor, cost, None if start else plan))
         return None
 
-    def _action_for(self, observer: Observer, exclude: Indices) -> Indices | None:
+    def _action_for(self, observer: Observer, means: Floats, exclude: Indices) -> Indices | None:
         oracle, probe = self.oracle, observer.probe
         if probe is not None and len(exclude) and np.isin(probe, exclude).any():
             return None
         if self._fills and probe is not None:
             try:
-                return oracle.argmin(self.sign * self._fill_means, include=probe, exclude=exclude).action
+                return oracle.argmin(self.sign * means, include=probe, exclude=exclude).action
             except InfeasibleError:
                 return None
         if isinstance(oracle.feedback, FullInformation) and self.tuning == "default":

@@ -75,7 +75,7 @@ class CBP(StochasticLearner):
             return self._believed_best(exclude)
         priority = np.where(allowed, self._need**2 / np.maximum(asked, 1e-9), -1)
         tied = np.flatnonzero(priority >= priority.max() - 1e-9 * abs(priority.max()))
-        return tied[[self.rng.integers(len(tied)) if len(tied) > 1 else 0]]
+        return self.rng.choice(tied, 1) if len(tied) > 1 else tied
 
     def _confident_signs(self, told: Floats, rounds: int) -> Floats:
         """For each border: 1 if its first action surely loses more, -1 if its second does, else 0."""
@@ -96,7 +96,7 @@ class CBP(StochasticLearner):
     def _cut(self, signs: Floats) -> tuple[Mask, Mask]:
         geometry = self._geometry
         pairs = [
-            (border.first, border.second)[:: -int(sign)]
+            (border.second, border.first) if sign > 0 else (border.first, border.second)
             for border, sign in zip(geometry.borders, signs, strict=True)
             if sign
         ]

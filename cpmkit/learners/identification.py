@@ -126,7 +126,7 @@ class _Survey(ObservingLearner):
         radius = self._radius(delta)
         if oracle.linear:
             # Whatever was changed to suit the solver, and is not hidden from all differences, adds to the error.
-            moved = observers.inverse @ observers.stacked.apply(means - unbiased)
+            moved = np.asarray(observers.inverse @ observers.stacked.apply(means - unbiased))
             radius += math.sqrt(2 * oracle.max_size) * float(np.linalg.norm(moved))
         confident = all(each.optimal for each in ranked) and (gap == math.inf or gap + epsilon > radius)
         action = ranked[0].action
@@ -154,7 +154,7 @@ class _Survey(ObservingLearner):
         sizes = np.array([each.view.size for each in observers.observers], dtype=np.int64)
         if not sizes.sum():
             return 0.0
-        effects = observers.inverse.multiply(high - low).tocsr()
+        effects: Any = observers.inverse.multiply(high - low)
         if oracle.payoffs is not None:
             reach = np.ptp(oracle.payoffs @ effects.toarray(), axis=0)
             return float(np.linalg.norm(np.bincount(np.repeat(np.arange(len(sizes)), sizes), reach)))

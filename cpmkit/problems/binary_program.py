@@ -67,7 +67,7 @@ class BinaryProgram(Problem):
     def _size_bounds(self, width: int) -> tuple[int, int]:
         """Bound an action's size from rows of one sign that share no column, the most telling first."""
         packings, covers = [], []
-        for row in np.flatnonzero(self._one_signed() & (np.diff(self.matrix.indptr) > 0)):
+        for row in np.flatnonzero(self._one_signed() & (np.diff(self.matrix.indptr) > 0)).tolist():
             columns, coefficients = self._rows.row(row)
             low, high = self.lower[row], self.upper[row]
             if coefficients[0] < 0:

@@ -1,6 +1,7 @@
 """Choose items that fit within a capacity."""
 
 import math
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,8 @@ class Knapsack(Problem):
     """
 
     def __init__(self, sizes: ArrayLike, capacity: float, *, labels: Names | None = None) -> None:
-        if hasattr(sizes, "__len__") and getattr(sizes, "ndim", 1):
-            check_elements(len(sizes))  # type: ignore[arg-type]
+        if isinstance(sizes, Sized) and np.iterable(sizes):
+            check_elements(len(sizes))
         self.sizes = as_floats(sizes, "sizes", shape=(None,)).copy()
         self.capacity = float(as_floats(capacity, "capacity", shape=()))
         if not len(self.sizes):

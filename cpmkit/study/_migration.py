@@ -50,11 +50,11 @@ class Plan(NamedTuple):
 def positions(wanted: Problem, among: Problem) -> Indices:
     """Return the index that each of one problem's elements has in another, or -1."""
     find = among.labels.find
-    either_way = all(hasattr(each, "tails") and not getattr(each, "directed", False) for each in (wanted, among))
+    either_way = not any(getattr(each, "directed", not hasattr(each, "tails")) for each in (wanted, among))
 
     def position(label: Any) -> int:
         found = find(label)
-        if found is None and either_way:
+        if found is None and either_way and isinstance(label, tuple) and len(label) > 1:
             found = find((label[1], label[0], *label[2:]))
         return -1 if found is None else found
 

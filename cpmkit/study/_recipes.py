@@ -20,6 +20,7 @@ _FEEDBACKS: dict[str, type[Feedback]] = {
     kind.__name__: kind for kind in (FullInformation, SemiBandit, FullBandit, Aggregate)
 }
 _OUTCOMES: dict[str, type[Outcomes]] = {kind.__name__: kind for kind in (Rewards, Losses)}
+_CODE: State = {"state": None, "reason": "it holds code"}
 
 
 class OracleNeededError(InputError):
@@ -27,23 +28,22 @@ class OracleNeededError(InputError):
 
 
 def oracle_recipe(oracle: OracleSpec) -> State:
-    """Describe an oracle. A part that is not plain data, such as a function, has None for its state."""
+    """Describe an oracle. A part that is not plain data, such as a function, has a reason in place of its state."""
     problem, feedback, outcomes = oracle.problem, oracle.feedback, oracle.outcomes
     assert outcomes is not None
-    state = None if _shadows(type(problem), problem_class) else _storable(problem.to_state)
+    stored = _storable(problem.to_state)
+    if _shadows(type(problem), problem_class):
+        stored = {"state": None, "reason": "another class is registered under its name"}
+    labels = _digest(problem) if stored["state"] is None else None
+    plain_feedback = type(feedback) in _FEEDBACKS.values()
+    backend = _storable(lambda: oracle.options) if isinstance(oracle, BackendOracle) else _CODE
     return {
-        "problem": {"name": problem.name, "state": state, "labels": _digest(problem) if state is None else None},
+        "problem": {"name": problem.name, "labels": labels, **stored},
         "feedback": None
         if problem.feedback is not None and feedback == problem.feedback
-        else {
-            "name": type(feedback).__name__,
-            "state": feedback.to_state() if type(feedback) in _FEEDBACKS.values() else None,
-        },
+        else {"name": type(feedback).__name__, **({"state": feedback.to_state()} if plain_feedback else _CODE)},
         "outcomes": {"name": "Losses" if outcomes.sign > 0 else "Rewards", "state": outcomes.to_state()},
-        "backend": {
-            "name": oracle.backend,
-            "state": _storable(lambda: oracle.options) if isinstance(oracle, BackendOracle) else None,
-        },
+        "backend": {"name": oracle.backend, **backend},
     }
 
 
@@ -172,19 +172,19 @@ def _state_of(recipe: State, part: str, source: object) -> State:
     state: State | None = recipe[part]["state"]
     if state is None:
         raise OracleNeededError(
-            f"{source} could not store its {part} ({recipe[part]['name']}), which holds a function or another "
-            "live object. Build the same oracle with make_oracle, and pass it as oracle=."
+            f"{source} could not store its {part} ({recipe[part]['name']}): {recipe[part]['reason']}. "
+            "Build the same oracle with make_oracle, and pass it as oracle=."
         )
     return state
 
 
-def _storable(describe: Callable[[], State]) -> State | None:
+def _storable(describe: Callable[[], State]) -> State:
     try:
         state = describe()
         pack(state)
-    except InputError:
-        return None
-    return state
+    except InputError as error:
+        return {"state": None, "reason": str(error).rstrip(".")}
+    return {"state": state}
 
 
 def _shadows(kind: Any, registered: Callable[[str], type]) -> bool:

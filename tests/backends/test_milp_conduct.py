@@ -1,6 +1,7 @@
 """How the MILP backends behave: time limits, Ctrl-C, silence, repeatability and options."""
 
 import multiprocessing
+import os
 import pickle
 import signal
 import subprocess
@@ -28,7 +29,7 @@ ROUTES = {
     "pulp": {"backend": "pulp"},
     "pulp-other": {"backend": "pulp", "solver": OTHER},
 }
-SEARCHES = [("ortools", False), ("ortools", True), ("pulp", False)]
+SEARCHES = [("ortools", False), ("ortools", True), ("pulp", False), ("pulp-other", False)]
 every_route = pytest.mark.parametrize("route", ROUTES)
 both = pytest.mark.parametrize("backend", ["ortools", "pulp"])
 needs_cbc = pytest.mark.skipif(OTHER == "CPSAT", reason="PuLP 4 ships no CBC")
@@ -39,7 +40,7 @@ def with_a_continuous_column(model):
     model.add([0, 1, 2, *model.add_columns(1, lower=0.5, upper=1.5)], [1, 1, 1, -1], lower=0, upper=0)
 
 
-@pytest.mark.parametrize(("route", "continuous"), [*SEARCHES, ("pulp-other", False)])
+@pytest.mark.parametrize(("route", "continuous"), SEARCHES)
 def test_a_time_out_with_an_answer_is_not_called_optimal(route, continuous):
     problem, weights = market_split(slack=True, continuous=continuous)
     answer = ck.make_oracle(problem, time_limit=1.5, **ROUTES[route]).argmin(weights)
@@ -47,7 +48,7 @@ def test_a_time_out_with_an_answer_is_not_called_optimal(route, continuous):
     assert problem.contains(answer.action)
 
 
-@pytest.mark.parametrize(("route", "continuous"), [*SEARCHES, ("pulp-other", False)])
+@pytest.mark.parametrize(("route", "continuous"), SEARCHES)
 @pytest.mark.parametrize("limit", [1e-4, 0.2])
 def test_a_time_out_without_an_answer_is_an_error_and_not_infeasibility(route, continuous, limit):
     problem, weights = market_split(slack=False, continuous=continuous)
@@ -83,21 +84,25 @@ def test_a_limit_that_is_not_reached_changes_nothing(route):
 
 
 INTERRUPTED = """
-import signal, threading, time
+import signal, sys, threading, time, traceback, warnings
 import cpmkit as ck
 from hard_problems import market_split
 
+def main_stack():
+    return traceback.walk_stack(sys._current_frames()[threading.main_thread().ident])
+
 def announce():
-    while not any(thread.name == "cpmkit-solver" for thread in threading.enumerate()):
+    while not any(frame.f_code.co_name in ("interruptibly", "wait") for frame, _ in main_stack()):
         time.sleep(0.01)
     time.sleep(0.3)
     print("solving", flush=True)
 
+warnings.simplefilter("ignore", DeprecationWarning)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 problem, weights = market_split(slack=True, continuous={continuous})
-oracle = ck.make_oracle(problem, backend="{backend}")
-threading.Thread(target=announce, daemon=True).start()
+oracle = ck.make_oracle(problem, **{options})
 try:
+    threading.Thread(target=announce, daemon=True).start()
     oracle.argmin(weights)
 except KeyboardInterrupt:
     print("stopped, then", oracle.argmin(weights, exclude=range(2, 70)).action)
@@ -105,14 +110,15 @@ except KeyboardInterrupt:
 
 
 @posix
-@pytest.mark.parametrize(("backend", "continuous"), SEARCHES)
-def test_ctrl_c_stops_a_long_solve_and_leaves_the_oracle_usable(backend, continuous):
-    command = [sys.executable, "-c", INTERRUPTED.format(backend=backend, continuous=continuous)]
+@pytest.mark.parametrize(("route", "continuous"), SEARCHES)
+def test_ctrl_c_stops_a_long_solve_and_leaves_the_oracle_usable(route, continuous):
+    command = [sys.executable, "-c", INTERRUPTED.format(options=ROUTES[route], continuous=continuous)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, cwd=Path(__file__).parents[1], text=True, **pipes) as child:
+    with subprocess.Popen(command, cwd=Path(__file__).parents[1], text=True, start_new_session=True, **pipes) as child:
         try:
             assert child.stdout.readline() == "solving\n"
-            child.send_signal(signal.SIGINT)
+            # A terminal signals the whole group, which holds only the child and any solver that it started.
+            os.killpg(child.pid, signal.SIGINT)
             assert child.communicate(timeout=120) == ("stopped, then [0 1]\n", "")
         finally:
             child.kill()

@@ -231,6 +231,13 @@ def test_a_problem_that_holds_a_function_is_checked_by_its_labels(path):
     assert play(ck.load(path, oracle=oracle(["a", "b"])), 2) == play(learner, 2)
 
 
+def test_a_problem_that_forgot_an_argument_says_so_when_it_is_loaded(path):
+    del (problem := Pick(["a", "b"])).names
+    ck.save(ck.FPL(ck.make_oracle(problem, outcomes=ck.Rewards())), path)
+    with pytest.raises(ck.InputError, match=r"Store it as self\.names"):
+        ck.load(path)
+
+
 def test_a_learner_that_would_load_as_another_class_is_refused(path):
     impostor = type("FPL", (ck.FPL,), {})(on_crew())
     with pytest.raises(ck.InputError, match="name of its own"):

@@ -57,8 +57,10 @@ def configured(given: Any) -> Any:
     if solver.optionsDict.get("warmStart"):
         solver.optionsDict["warmStart"] = False
     if solver.name == "CPSAT":
-        exact = {"threads": 1, "absolute_gap_limit": 0}
-        solver.optionsDict = exact | solver.optionsDict
+        solver.optionsDict = {"threads": 1, "absolute_gap_limit": 0, "catch_sigint_signal": False} | solver.optionsDict
+        # Left to itself, CP-SAT swallows Ctrl-C. PuLP offers no way to stop it, so it is left to finish unheard.
+        call = solver.callSolver
+        solver.callSolver = lambda *args, **options: interruptibly(lambda: call(*args, **options), None)
     if type(solver) is pulp.HiGHS:
         solver.__class__ = _Highs
         solver.threads = solver.threads or 1

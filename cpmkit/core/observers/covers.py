@@ -48,7 +48,7 @@ def cover(search: ActionSearch, plays_in: Plays, least_size: int = 1) -> tuple[l
                 break
         if search.oracle.linear and not unknown[action].any():
             return plays, stranded
-    for element in np.flatnonzero(unknown):
+    for element in np.flatnonzero(unknown).tolist():
         while unknown[element] and not stranded[element]:
             largest = _action_through(search, element, unknown, least_size)
             if largest is None:
@@ -62,7 +62,7 @@ def _action_through(search: ActionSearch, element: int, unknown: Mask, least_siz
     forced = np.array([element])
     if search.hard:
         try:
-            action = search.oracle.problem.action_through(int(element))
+            action = search.oracle.problem.action_through(element)
         except NotImplementedError:
             action = search.find(np.where(unknown, 0.1, 1) * (1 + search.rng.random(len(unknown))), forced)
         if action is None or len(action) >= least_size:

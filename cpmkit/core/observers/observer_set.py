@@ -100,13 +100,13 @@ def _invert_by_blocks(
         block, players = part[:, columns].toarray(), np.unique(owners[rows], return_inverse=True)[1]
         key = (block.tobytes(), players.tobytes(), widths[columns].tobytes())
         if key not in solved:
-            inverse = np.linalg.pinv(block, rcond=_RANK_TOLERANCE)
+            inverse = np.asarray(np.linalg.pinv(block, rcond=_RANK_TOLERANCE), dtype=np.float64)
             error = _worst_error(block, inverse, players, widths[columns])
             solved[key] = inverse, round(float(np.vdot(inverse.T, block))), error
         inverse, block_rank, error = solved[key]
         rank, squared = rank + block_rank, squared + error**2
         values.append(inverse.ravel())
-        places.append([np.repeat(columns, len(rows)), np.tile(rows, len(columns))])
+        places.append(np.array([np.repeat(columns, len(rows)), np.tile(rows, len(columns))]))
     if not values:
         return csr_array((dim, height), dtype=np.float64), 0, 0.0
     where = np.concatenate(places, axis=1)

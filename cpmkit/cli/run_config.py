@@ -1,0 +1,172 @@
+"""An experiment file: the study file's problem, feedback, outcomes and learners, with an environment to play them in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cpmkit.cli import config
+from cpmkit.cli.config import LearnerRecipe, NamedProblem, Section
+from cpmkit.cli.config_sections import REQUIRED
+from cpmkit.core.arrays import as_count
+from cpmkit.core.learner import Learner
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.experiments._optimum import Best, Optimum
+from cpmkit.experiments.comparison import as_seeds
+from cpmkit.experiments.conditions import Absences, Delayed, Drift, Lossy
+from cpmkit.experiments.environments import Bernoulli, Beta, Categorical, Empirical, Environment, Gaussian, Replay
+from cpmkit.experiments.simulation import Simulation
+from cpmkit.io.outcomes import read_outcome_table, read_samples
+from cpmkit.learners import bounds
+
+_KEYS = (
+    "problem",
+    "feedback",
+    "outcomes",
+    "backend",
+    "environment",
+    "conditions",
+    "learners",
+    "horizon",
+    "seeds",
+    "best",
+)
+_DEFAULT_SEEDS = 10
+_THEOREMS = {"GCB": bounds.gcb_bound, "FPL": bounds.fpl_bound}
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """A checked experiment file, with the files that it names read.
+
+    Attributes:
+        bounds: The theorems' bounds to draw, by the name to show.
+        inputs: Every file that was read.
+    """
+
+    makers: dict[str, Callable[[int], Learner]]
+    oracles: dict[str, OracleSpec]
+    environment: Environment
+    horizon: int
+    seeds: list[int]
+    best: Best
+    bounds: dict[str, Callable[[int], float]]
+    inputs: list[Path]
+
+
+class _DataSection(Section):
+    """Takes relative paths from the folder of the data, which need not be that of the TOML file."""
+
+    folder: Path
+    inputs: list[Path]
+
+    def path(self, key: str, default: Any = REQUIRED) -> Any:
+        found = super().path(key, default)
+        if key not in self:
+            return found
+        given = self.values[key]
+        self.inputs.append(found if given.startswith("~/") else self.folder / given)
+        if not self.inputs[-1].exists():
+            raise self.error(key, f"There is no file {self.inputs[-1]}. If the data is elsewhere, pass --data FOLDER.")
+        return self.inputs[-1]
+
+    def _child(self, name: str, value: dict[str, Any] | str) -> Section:
+        child = _DataSection(super()._child(name, value).values, self.file, name)
+        child.folder, child.inputs = self.folder, self.inputs
+        return child
+
+
+def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds: int | None) -> Experiment:
+    """Read the file, and make every check that needs no run. `horizon` and `seeds` replace the file's."""
+    root = _DataSection.load(file)
+    root.folder, root.inputs = data or file.parent, [file]
+    root.finish(also=_KEYS)
+    named = config.build_problem(root)
+    environment = base = _environment(root.section("environment"), named)
+    layers = [(root.section("environment"), base)]
+    for section in root.sections("conditions") if "conditions" in root else ():
+        environment = _condition(section, environment, named)
+        layers.append((section, environment))
+    with root.blame("horizon"):
+        length = len(base.table) if isinstance(base, Replay) else REQUIRED
+        horizon = horizon or as_count(root.get("horizon", int, length), "horizon")
+    sections = root.sections("learners")
+    with root.blame("seeds"):
+        numbers = as_seeds(seeds or root.get("seeds", (int, list), _DEFAULT_SEEDS), len(sections))
+    experiment = Experiment({}, {}, environment, horizon, numbers, _best(root, named), {}, root.inputs)
+    for section in sections:
+        learner = _add_learner(experiment, root, section, named)
+        for source, layer in layers:
+            with source.blame():
+                layer._check(learner, horizon)
+        with root.blame("best"):
+            Optimum(learner.oracle, experiment.best)
+        with root.blame("environment"):
+            Simulation(learner, environment, horizon, numbers[0], experiment.best)
+    return experiment
+
+
+def _add_learner(experiment: Experiment, root: Section, section: Section, named: NamedProblem) -> Learner:
+    kind = section.get("type", str, "auto")
+    name, wants_bound = section.get("name", str, kind), section.get("bound", bool, False)
+    if name in experiment.makers:
+        raise section.error("name", f'An earlier learner is also called {name!r}. Give this one name = "...".')
+    if "seed" in section:
+        raise section.error("seed", "Each run has a seed of its own. Remove this, and set seeds at the top.")
+    oracle = config.build_oracle(root, named, section)
+    recipe = config.read_learner(section, named)
+    if recipe.options.get("tuning") == "paper":
+        recipe = replace(recipe, options={"horizon": experiment.horizon} | recipe.options)
+    learner = recipe.build(oracle, experiment.seeds[0])
+    experiment.makers[name], experiment.oracles[name] = partial(LearnerRecipe.build, recipe, oracle), oracle
+    if wants_bound:
+        if learner.name not in _THEOREMS or recipe.options.get("tuning") != "paper":
+            raise section.error("bound", f'The theorems are about {" and ".join(_THEOREMS)} with tuning = "paper".')
+        bound = partial(_THEOREMS[learner.name], oracle)
+        with section.blame("bound"):
+            bound(experiment.horizon)
+        experiment.bounds[f"bound for {name}"] = bound
+    return learner
+
+
+def _best(root: Section, named: NamedProblem) -> Best:
+    """Return the optimal payoff, or an oracle with the exact backend that `best` names."""
+    given = root.get("best", (float, str), None)
+    if not isinstance(given, str):
+        return given  # type: ignore[no-any-return]
+    return config.build_oracle(root, named, Section({"backend": given}, root.file, "best"))
+
+
+def _environment(section: Section, named: NamedProblem) -> Environment:
+    kind = config.choose(section, Empirical, Replay, Bernoulli, Beta, Gaussian, Categorical)
+    if kind in (Empirical, Replay):
+        options = config.table_options(section)
+        if kind is Empirical:
+            options |= {
+                "columns": section.texts("columns", named.columns.names),
+                "value": section.get("value", str, None),
+            }
+        path = section.path("file")
+        section.finish()
+        with section.blame("file"):
+            reader: Any = read_samples if kind is Empirical else read_outcome_table
+            return kind(reader(path, named.problem, **options))  # type: ignore[no-any-return]
+    options = {
+        key: section.get(key, float)
+        if key == "concentration"
+        else config.per_element(section, key, named.columns, named.weights)
+        for key in config.keywords(section, kind)
+    }
+    return config.call(section, kind, **options)  # type: ignore[no-any-return]
+
+
+def _condition(section: Section, inner: Environment, named: NamedProblem) -> Environment:
+    kind = config.choose(section, Delayed, Lossy, Absences, Drift)
+    options = {
+        key: _environment(section.section(key), named)
+        if key == "to"
+        else section.get(key, bool if key == "randomised" else object)
+        for key in config.keywords(section, kind, skip=("environment",))
+    }
+    return config.call(section, kind, inner, **options)  # type: ignore[no-any-return]

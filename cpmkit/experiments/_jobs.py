@@ -1,0 +1,113 @@
+"""One learner with one seed: the unit of work, which is the same in any process."""
+
+import copy
+import pickle
+import traceback
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cpmkit.core.errors import CpmkitError, IncompatibleError, InputError
+from cpmkit.core.learner import Learner
+from cpmkit.experiments._fingerprint import fingerprint, versions
+from cpmkit.experiments._optimum import Best
+from cpmkit.experiments.environments import Adversary, Environment, check_environment
+from cpmkit.experiments.results import ComparedRun, Failure
+from cpmkit.experiments.simulation import simulate
+
+MAX_KEPT_ESTIMATE = 2_500
+
+Maker = Callable[[int], Learner]
+
+_played: "weakref.WeakValueDictionary[int, Learner]" = weakref.WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class World:
+    """What all runs share."""
+
+    environment: Environment | Callable[[int], Environment]
+    horizon: int
+    best: Best
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run to do. `stored` holds the fingerprints of this seed's stored runs, and is None without a store."""
+
+    name: str
+    seed: int
+    stored: frozenset[str] | None
+
+
+@dataclass(frozen=True)
+class Report:
+    """A job's result. One with a key and no outcome says that the store already has this run."""
+
+    job: Job
+    outcome: ComparedRun | Failure | None
+    key: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    error_class: type[CpmkitError] = CpmkitError
+
+
+def work(job: Job, maker: Maker, world: World, progress: Callable[[int], object] | None = None) -> Report:
+    """Do the job, and turn any error into a failure."""
+    import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that the limit below reaches it.
+    from threadpoolctl import threadpool_limits
+
+    try:
+        # Sums round differently with each number of threads, and one changed decision changes a whole run.
+        with threadpool_limits(1):
+            return _run(job, maker, world, progress)
+    except Exception as error:
+        return _failed(job, error)
+
+
+def work_remotely(job: Job, maker: bytes, world: bytes) -> Report:
+    """Do the job in a worker. Unpickling here makes a plugin that the worker lacks a failure like any other."""
+    try:
+        arguments = pickle.loads(maker), pickle.loads(world)
+    except Exception as error:
+        return _failed(job, error, " Install the same packages and modules on every worker.")
+    return work(job, *arguments)
+
+
+def _run(job: Job, maker: Maker, world: World, progress: Callable[[int], object] | None) -> Report:
+    learner = maker(job.seed)
+    if not isinstance(learner, Learner):
+        raise InputError(f"The function for {job.name!r} must return a learner, not {learner!r}.")
+    if _played.get(id(learner)) is learner:
+        raise InputError(
+            f"The function for {job.name!r} returned a learner that has played. Build a new one each time."
+        )
+    source = world.environment
+    environment = _unshared(check_environment(source if isinstance(source, Environment) else source(job.seed)))
+    key = "" if job.stored is None else fingerprint(learner, environment, world.horizon, job.seed, world.best)
+    if job.stored and key in job.stored:
+        return Report(job, None, key, versions())
+    _played[id(learner)] = learner
+    run = simulate(learner, environment, world.horizon, seed=job.seed, best=world.best, progress=progress)
+    try:
+        estimate = learner.estimate() if learner.oracle.outcome_dim <= MAX_KEPT_ESTIMATE else None
+    except IncompatibleError:
+        estimate = None
+    recommended = learner.oracle.index(learner.recommend())
+    return Report(
+        job, ComparedRun(**vars(run), seed=job.seed, recommended=recommended, estimate=estimate), key, versions()
+    )
+
+
+def _unshared(environment: Environment) -> Environment:
+    """Copy any adversary, so that one which keeps notes starts each run afresh, as it would in a worker."""
+    if isinstance(environment, Adversary):
+        return copy.deepcopy(environment)
+    twin = copy.copy(environment)
+    vars(twin).update({name: _unshared(each) for name, each in vars(twin).items() if isinstance(each, Environment)})
+    return twin
+
+
+def _failed(job: Job, error: Exception, cure: str = "") -> Report:
+    failure = Failure(job.name, job.seed, f"{type(error).__name__}: {error}{cure}", traceback.format_exc())
+    is_ours = isinstance(error, CpmkitError) and type(error).__module__ == CpmkitError.__module__
+    return Report(job, failure, error_class=type(error) if is_ours else CpmkitError)  # type: ignore[arg-type]

@@ -1,0 +1,68 @@
+"""Finished runs, kept by fingerprint in one SQLite file, so that an interruption loses none and tears none."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from cpmkit.core.decision import Estimate
+from cpmkit.core.errors import InputError
+from cpmkit.experiments.results import ComparedRun
+
+FILE_NAME = "runs.sqlite3"
+_WAIT_SECONDS = 60
+
+
+class Store:
+    """A folder's finished runs. The fingerprint covers cpmkit's own code, so no record of an older form is read."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        if not isinstance(folder, str | os.PathLike):
+            raise InputError(f"store must be the name of a folder, not {folder!r}.")
+        self._file = Path(folder) / FILE_NAME
+        try:
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{folder} cannot be a folder for runs ({error.strerror}). Name another.") from error
+        with self._transaction() as database:
+            database.execute("CREATE TABLE IF NOT EXISTS runs (seed TEXT, key TEXT, run TEXT, PRIMARY KEY (seed, key))")
+            # Writes nothing, but shows now, not after the first run, that the file can be written.
+            database.execute("DELETE FROM runs WHERE 0")
+
+    def keys(self, seed: int) -> frozenset[str]:
+        """Return the fingerprints of the runs with this seed."""
+        with self._transaction() as database:
+            return frozenset(key for (key,) in database.execute("SELECT key FROM runs WHERE seed = ?", [str(seed)]))
+
+    def put(self, key: str, run: ComparedRun) -> None:
+        """Keep a run."""
+        record = json.dumps(asdict(run), default=lambda array: array.tolist())
+        with self._transaction() as database:
+            database.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", [str(run.seed), key, record])
+
+    def get(self, seed: int, key: str) -> ComparedRun:
+        """Return a run whose fingerprint `keys` listed."""
+        with self._transaction() as database:
+            row = database.execute("SELECT run FROM runs WHERE seed = ? AND key = ?", [str(seed), key]).fetchone()
+            fields = json.loads(row[0])
+            for name, kind in (("rounds", np.int64), ("regret", np.float64), ("recommended", np.int64)):
+                fields[name] = np.array(fields[name], dtype=kind)
+            if estimate := fields["estimate"]:
+                fields["estimate"] = Estimate(np.array(estimate["mean"]), np.array(estimate["sd"]))
+            return ComparedRun(**fields | {"reused": True})
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._file, timeout=_WAIT_SECONDS)) as database, database:
+                yield database
+        except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"The stored runs in {self._file} cannot be used ({error}). Check that the folder can be written and "
+                "has room. If the file is damaged, delete it to start again."
+            ) from error

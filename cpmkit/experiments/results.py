@@ -1,0 +1,44 @@
+"""What becomes of one learner with one seed in a comparison."""
+
+from dataclasses import dataclass, field
+
+from cpmkit.core.arrays import Indices
+from cpmkit.core.decision import Estimate
+from cpmkit.experiments.simulation import Run
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ComparedRun(Run):
+    """A `Run`, with what is left of its learner.
+
+    Attributes:
+        seed: The seed of the learner and of the draws.
+        recommended: The element indices of the learner's last recommendation.
+        estimate: Its last estimate. None for a learner without one, and above 2,500 elements.
+        reused: Whether it came from the store.
+    """
+
+    seed: int
+    recommended: Indices
+    estimate: Estimate | None
+    reused: bool = False
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A run that raised an error, or whose process died.
+
+    Attributes:
+        learner: The learner's name.
+        seed: The seed.
+        error: The error's type and message.
+        traceback: Where it was raised, as Python prints it.
+    """
+
+    learner: str
+    seed: int
+    error: str
+    traceback: str = field(default="", repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.learner!r} failed with seed {self.seed}: {self.error}"

@@ -1,0 +1,217 @@
+"""Thompson and CombUCB, played as a user would."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import cpmkit as ck
+
+BOTH = pytest.mark.parametrize("kind", [ck.Thompson, ck.CombUCB])
+
+
+def rewards(problem, feedback=None):
+    return ck.make_oracle(problem, feedback=feedback, outcomes=ck.Rewards())
+
+
+def play(learner, table):
+    decisions = []
+    for outcome in table:
+        decisions.append(decision := learner.ask())
+        learner.tell(decision, decision.view.apply(np.asarray(outcome, dtype=float)))
+    return decisions
+
+
+def regret(learner, environment, rounds, seed=0):
+    return ck.simulate(learner, environment, rounds, seed=seed).final_regret
+
+
+LEARNERS = {
+    "thompson": lambda p, o: ck.Thompson(ck.make_oracle(p, outcomes=o), seed=0),
+    "plain": lambda p, o: ck.Thompson(ck.make_oracle(p, outcomes=o), tuning="paper", seed=0),
+    "totals": lambda p, o: ck.Thompson(ck.make_oracle(p, outcomes=o, feedback=ck.FullBandit()), seed=0),
+    "probes": lambda p, o: ck.Thompson(ck.make_oracle(p, outcomes=o, feedback=ck.Aggregate(1)), seed=0),
+    "ucb": lambda p, o: ck.CombUCB(ck.make_oracle(p, outcomes=o), seed=0),
+    "ucb-paper": lambda p, o: ck.CombUCB(ck.make_oracle(p, outcomes=o), tuning="paper", seed=0),
+}
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize(
+    ("outcomes", "values", "best"),
+    [
+        (ck.Losses(10, 20), [10.2, 10.2, 15], [(0, 2)]),
+        (ck.Rewards(10, 20), [10.2, 10.2, 15], [(0, 1), (1, 2)]),
+        (ck.Rewards(-20, -10), [-10.2, -10.2, -15], [(0, 2)]),
+        (ck.Losses([2, 0, 0], [2, 10, 10]), [2, 1, 9], [(0, 1), (1, 2)]),
+    ],
+    ids=["losses", "rewards", "negative", "fixed-link"],
+)
+def test_best_means_best_in_the_users_units(name, outcomes, values, best):
+    learner = LEARNERS[name](ck.Paths([(0, 1), (1, 2), (0, 2)], 0, 2), outcomes)
+    last = play(learner, [values] * 400)[-100:]
+    assert learner.recommend() == best
+    assert sum(each.items == best for each in last) >= 85
+
+
+@pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.FullBandit()], ids=str)
+def test_two_large_disjoint_actions_do_not_trap_it(feedback):
+    oracle = rewards(ck.Explicit([list(range(45)), list(range(45, 90))], 90), feedback)
+    coins = ck.Bernoulli(np.repeat([0.7, 0.9], 45))
+    assert np.mean([regret(ck.Thompson(oracle, seed=seed), coins, 300, seed) for seed in range(8)]) < 600
+
+
+@BOTH
+def test_low_noise_is_exploited_though_the_range_is_wide(kind):
+    oracle = ck.make_oracle(ck.TopK(10, 2), outcomes=ck.Losses(0, 1000, out_of_range="accept"))
+    times = ck.Gaussian(np.linspace(20, 40, 10), 1.0)
+    assert regret(kind(oracle, seed=0), times, 2000) < 0.1 * regret(ck.CombUCB(oracle, tuning="paper"), times, 2000)
+
+
+def test_rare_clicks_are_learnt():
+    rates, oracle = np.r_[np.full(9, 0.005), 0.03], rewards(ck.TopK(10, 1))
+    lost = [regret(ck.Thompson(oracle, seed=seed), ck.Bernoulli(rates), 10_000, seed) for seed in range(3)]
+    assert np.mean(lost) < 0.4 * 10_000 * (rates.max() - rates.mean())
+
+
+@pytest.mark.parametrize("name", ["thompson", "totals", "ucb"])
+def test_routes_on_a_graph_with_cycles_never_need_negative_weights(name, monkeypatch):
+    edges = [(v, v + 1) for v in range(16) if v % 4 < 3] + [(v, v + 4) for v in range(12)]
+    learner = LEARNERS[name](ck.Paths(edges, 0, 15, directed=False), ck.Losses(0, 10, out_of_range="accept"))
+    solve, least = learner.oracle.minimiser, []
+    monkeypatch.setattr(learner.oracle, "minimiser", lambda w, exclude: least.append(w.min()) or solve(w, exclude))
+    means = np.random.default_rng(0).uniform(0.1, 2, 24)
+    run = ck.simulate(learner, ck.Gaussian(means, 0.1), 1200, seed=0)
+    assert min(least) >= 0
+    assert run.final_regret - np.interp(900, run.rounds, run.regret) < 0.2 * 300
+    assert means[learner.oracle.index(learner.recommend())].sum() < learner.oracle.best(means)[0].cost + 0.1
+
+
+@pytest.mark.parametrize("chances", [[0.35, 0.65], [0.65, 0.35], [0.5, 0.5]])
+def test_it_pays_for_labels_though_asking_is_never_best(chances):
+    game = ck.FiniteGame([[1, 1], [1, 0], [0, 1]], [["a", "b"], ["c", "c"], ["c", "c"]])
+    oracle = ck.make_oracle(game)
+    assert np.mean([regret(ck.Thompson(oracle, seed=s), ck.Categorical(chances), 1500, s) for s in range(3)]) < 75
+
+
+@pytest.mark.parametrize(
+    ("problem", "feedback"),
+    [
+        (ck.TopK(4, 1), ck.LinearFeedback(lambda action: np.eye(4) if action[0] == 0 else None)),
+        (ck.Explicit([[0], [1], [0, 1], [1, 2], [0, 2], [3], [0, 3]], 4), ck.Aggregate(2)),
+        (ck.Matching(2, 2), ck.Aggregate(1, observers_only=True)),
+        (ck.TopK(4, 3), ck.Aggregate(2, observers_only=True)),
+    ],
+    ids=["custom", "short-actions", "observers-1", "observers-2"],
+)
+def test_it_learns_where_good_actions_may_show_nothing(problem, feedback):
+    oracle, means = ck.make_oracle(problem, feedback=feedback, outcomes=ck.Losses()), [0.9, 0.6, 0.5, 0.2]
+    learner = ck.auto_learner(oracle, seed=0)
+    assert regret(learner, ck.Bernoulli(means), 1500) < 120
+    assert learner.recommend() == oracle.labels.take(oracle.best(means)[0].action)
+
+
+def test_games_that_cannot_be_learnt_are_refused():
+    blind = ck.make_oracle(ck.FiniteGame([[0, 1], [1, 0]], [[0, 0], [0, 0]]))
+    for oracle in (blind, rewards(ck.TopK(3, 1), ck.LinearFeedback(lambda action: [[1, 0, 0]]))):
+        with pytest.raises(ck.UnobservableError):
+            ck.Thompson(oracle)
+
+
+@BOTH
+def test_a_burst_of_asks_spreads_and_ties_are_fair(kind):
+    oracle = rewards(ck.TopK(5, 1))
+    learner = kind(oracle, seed=0)
+    learner.observe([[arm] for arm in range(5)] * 4, [0.0] * 10 + [1.0] * 10)
+    assert np.bincount([learner.ask().action[0] for _ in range(200)], minlength=5).min() >= 20
+    firsts = [kind(oracle, seed=seed).ask().action[0] for seed in range(200)]
+    assert np.bincount(firsts, minlength=5).min() >= 20
+
+
+@BOTH
+def test_absent_elements_are_never_chosen(kind):
+    learner = kind(rewards(ck.TopK(4, 2)), seed=0)
+    assert all(set(learner.ask(exclude=[0, 2]).items) == {1, 3} for _ in range(10))
+
+
+def test_combucb_paper_is_ucb1_on_single_arms():
+    learner = ck.CombUCB(rewards(ck.TopK(3, 1)), tuning="paper", seed=0)
+    table = np.random.default_rng(0).random((200, 3)) * [0.6, 0.8, 1.0]
+    counts, sums = np.zeros((2, 3))
+    for turn, decision in enumerate(play(learner, table)):
+        arm = decision.action[0]
+        assert counts[arm] == 0 if turn < 3 else arm == np.argmax(sums / counts + np.sqrt(1.5 * np.log(turn) / counts))
+        counts[arm] += 1
+        sums[arm] += table[turn, arm]
+
+
+def test_combucb_refuses_sums():
+    with pytest.raises(ck.IncompatibleError, match="Thompson"):
+        ck.CombUCB(rewards(ck.TopK(3, 2), ck.FullBandit()))
+    with pytest.raises(ck.FeedbackError, match="single outcomes"):
+        ck.CombUCB(rewards(ck.TopK(3, 2))).observe([[0, 1]], [1.0])
+
+
+def test_the_feedback_budget_holds_in_every_prefix():
+    learner = ck.Thompson(rewards(ck.TopK(6, 2)), feedback_budget=0.15, seed=0)
+    decisions = play(learner, np.random.default_rng(0).random((1500, 6)) < [0.2, 0.3, 0.9, 0.4, 0.8, 0.1])
+    asked = np.cumsum([each.matrix.shape[0] > 0 for each in decisions])
+    assert (asked <= 0.15 * np.arange(1, 1501) + 1e-6).all()
+    assert sum(each.items == [2, 4] for each in decisions[-500:]) > 450
+
+
+def test_per_round_features_give_each_context_its_own_best_action():
+    rng, weights = np.random.default_rng(0), np.array([0.5, -0.3, 0.2])
+    oracle = ck.make_oracle(ck.TopK(8, 2), outcomes=ck.Rewards(-2, 2, out_of_range="accept"))
+    learner = ck.Thompson(oracle, features=rng.normal(size=(8, 3)), seed=0)
+    for _ in range(10):
+        burst = [(learner.ask(features=context), context) for context in rng.normal(size=(5, 8, 3))]
+        for decision, context in reversed(burst):
+            learner.tell(decision.id, [None, context[decision.action[1]] @ weights + rng.normal(0, 0.02)])
+    context = rng.normal(size=(8, 3))
+    assert learner.estimate(features=context).mean == pytest.approx(context @ weights, abs=0.03)
+    assert learner.recommend(features=context) == sorted(np.argsort(context @ weights)[-2:])
+
+
+@pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.Aggregate(2), ck.Aggregate(2, observers_only=True)], ids=str)
+@pytest.mark.parametrize("options", [{}, {"half_life": 20, "feedback_budget": 0.7}, {"features": np.tri(9, 4)}], ids=str)
+def test_a_restored_learner_goes_on_exactly(feedback, options, tmp_path):
+    table = np.random.default_rng(0).random((60, 9))
+    learner = ck.Thompson(rewards(ck.Matching(3, 3), feedback), seed=0, **options)
+    learner.observe([[(0, 0), (1, 1)]], [1.0])
+    play(learner, table[:30])
+    ck.save(learner, tmp_path / "learner")
+    copies = [ck.load(tmp_path / "learner"), pickle.loads(pickle.dumps(learner))]
+    learner.estimate(), learner.recommend()
+    expected = play(learner, table[30:])
+    assert all(play(copy, table[30:]) == expected for copy in copies)
+
+
+def test_sums_over_ten_thousand_elements_need_little_memory():
+    oracle = rewards(ck.Matching(100, 100), ck.Aggregate(3))
+    play(ck.Thompson(oracle), np.zeros((2, 10_000)))
+    tracemalloc.start()
+    play(ck.Thompson(oracle), np.zeros((20, 10_000)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"prior": 0.5}, "pair"),
+        ({"prior": ([0, 0], 1)}, "one per element"),
+        ({"prior": (0, -1)}, "negative"),
+        ({"features": np.ones((2, 2))}, "shape"),
+        ({"features": np.ones((3, 2)), "prior": ([0, 0, 0], 1)}, "one per feature"),
+        ({"half_life": 0}, "above zero"),
+        ({"noise": 0}, "above zero"),
+        ({"feedback_budget": 20}, "share"),
+        ({"tuning": "fast"}, "paper"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ck.InputError, match=message):
+        ck.Thompson(rewards(ck.TopK(3, 1)), **options)
