@@ -1,0 +1,58 @@
+site_name: cpmkit
+site_description: Learn the best matching, route or ranking from limited feedback.
+docs_dir: docs
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            members_order: source
+            merge_init_into_class: true
+            filters: ["!^_"]
+markdown_extensions:
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - How-tos:
+      - crowdsourcing.md
+      - routing.md
+      - ranking.md
+      - daily-job.md
+      - experiments.md
+      - plugins.md
+  - Reference:
+      - problems.md
+      - feedback.md
+      - backends.md
+      - learners.md
+      - stochastic.md
+      - adversarial.md
+      - finite-games.md
+      - studies.md
+      - files.md
+      - limits.md
+      - api.md
+  - Measurements:
+      - results.md
+      - published-figures.md
+      - rates.md
+      - benchmarks.md
+  - The project:
+      - architecture.md
+      - contributing.md
