@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_generator
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_generator, as_indices
 from cpmkit.core.decision import Choice, Decision, Estimate, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback import Feedback
@@ -44,6 +44,7 @@ class Learner(Stateful, ABC):
 
     name: ClassVar[str]
     saved: ClassVar[tuple[str, ...]] = ("rounds", "_tie_seed", "_last_expired")
+    _keeps_shapes = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -170,10 +171,6 @@ class Learner(Stateful, ABC):
         """Take over what `previous` learnt on another problem. `source` has each element's old index, or -1 if new."""
         raise IncompatibleError(f"{self.name} cannot carry what it learnt over to another problem. Start a new study.")
 
-    def _inherit_memo(self, memo: Any, source: Indices) -> Any:
-        """Return an open decision's memo for the new problem, after `_inherit`."""
-        return memo
-
     def _options(self) -> State:
         """Return the keyword arguments that build this learner anew."""
         return constructor_arguments(self, skip=("oracle", "seed"))
@@ -239,10 +236,9 @@ class Learner(Stateful, ABC):
 
     def _reissue(self, state: State) -> Decision:
         """Open a decision that `decision_state` described, without choosing anything."""
-        probe = None if state["probe"] is None else np.array(state["probe"], dtype=np.int64)
-        return self._issue(
-            state["id"], np.array(state["action"], dtype=np.int64), probe, state["silent"], state["memo"]
-        )
+        action = as_indices(state["action"], self.oracle.dim, "action").copy()
+        probe = None if state["probe"] is None else as_indices(state["probe"], self.oracle.dim, "probe").copy()
+        return self._issue(state["id"], action, probe, state["silent"], state["memo"])
 
     def _expire(self, number: int) -> None:
         self._last_expired = max(self._last_expired, number)

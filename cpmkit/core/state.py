@@ -8,6 +8,8 @@ import copy
 import inspect
 from typing import Any, ClassVar, Self, TypeAlias
 
+import numpy as np
+
 from cpmkit.core.errors import InputError
 
 State: TypeAlias = dict[str, Any]
@@ -47,6 +49,8 @@ class Stateful:
     """
 
     saved: ClassVar[tuple[str, ...]] = ()
+    # Compiled kernels check no bounds, so an array that starts with a shape must be restored with it.
+    _keeps_shapes: ClassVar[bool] = True
 
     def _saved_names(self) -> list[str]:
         return [name for kind in reversed(type(self).__mro__) for name in vars(kind).get("saved", ())]
@@ -63,5 +67,8 @@ class Stateful:
             current, stored = getattr(self, name), state[name.lstrip("_")]
             if isinstance(current, Stateful):
                 current._restore(stored)
-            else:
-                setattr(self, name, copy.deepcopy(stored))
+                continue
+            shaped = self._keeps_shapes and isinstance(current, np.ndarray) and current.size > 1
+            if shaped and np.shape(stored) != current.shape:
+                raise ValueError(f"{name.lstrip('_')} has shape {np.shape(stored)}, not {current.shape}")
+            setattr(self, name, copy.deepcopy(stored))

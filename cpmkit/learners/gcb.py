@@ -10,7 +10,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.solution import Solution
 from cpmkit.learners._observing import ObservingLearner
-from cpmkit.learners._paper_rule import PaperRule, first_round
+from cpmkit.learners._paper_rule import NEVER, PaperRule, first_round
 
 _DRAWS = 24
 _EAGERNESS = 1.5
@@ -71,6 +71,8 @@ class GCB(ObservingLearner):
 
     def _by_expected_saving(self, unplayable: Indices) -> int:
         """One more pass cuts the greedy action's expected loss by about a share 1/passes, for as many rounds again."""
+        if not self.oracle.log_count:
+            return NEVER
         loss, _ = self._threats(unplayable)
         due = self.passes * self._pass_cost / (_EAGERNESS * loss) if loss > 0 else math.inf
         # Whatever the data say, t rounds hold between ln t and t^(2/3) passes.

@@ -41,7 +41,7 @@ def algorithm_1(oracle, alpha, outcomes):
         (ck.Matching(3, 3), ck.Aggregate(1), 0.1),
         (ck.Matching(3, 3), ck.Aggregate(2, observers_only=True), 0.1),
         (ck.Matching(3, 3), ck.FullBandit(), 0.1),
-        (ck.Matching(2, 3, partial=True), ck.SemiBandit(), 0.001),
+        (ck.Matching(3, 3, partial=True), ck.SemiBandit(), 0.1),
         # Here the gap never suffices, so it is the cap t^(2/3) f(t) that ends exploration.
         (ck.TopK(2, 1), ck.FullInformation(), 1e9),
     ],

@@ -115,6 +115,19 @@ def test_a_truncated_or_changed_file_is_refused(path):
                 ck.load(path)
 
 
+@pytest.mark.parametrize("fault", ["short array", "foreign action"])
+def test_a_state_that_would_overrun_a_compiled_kernel_is_refused(path, fault):
+    learner = LEARNERS["Thompson"]()
+    decision = learner.ask()
+    if fault == "short array":
+        learner.belief.evidence = learner.belief.evidence[:-1]
+    else:
+        vars(decision)["action"] = decision.action + learner.oracle.dim
+    ck.save(learner, path)
+    with pytest.raises(ck.InputError, match="has shape" if fault == "short array" else "action"):
+        ck.load(path)
+
+
 def test_a_pickle_is_refused_and_never_run(path, tmp_path):
     class Marker:
         def __reduce__(self):

@@ -84,7 +84,7 @@ BROKEN = [
     ("formulation_admits_nothing_else", formulated(0, 2), r"admits \[\]"),
     ("a_linear_payoff_is_a_sum", broken(value=Strongest.value), "Set linear = False"),
     ("lipschitz_bounds_the_payoff", broken(Strongest, lipschitz=0.9), "has slope 1"),
-    ("every_backend_agrees_with_brute_force", formulated(0, 3), "not an action"),
+    ("every_backend_agrees_with_brute_force", formulated(1, 1), "least"),
     ("every_backend_agrees_with_brute_force", broken(Strongest, best=ck.Problem.best), "No backend"),
     (
         "a_nonlinear_best_agrees_with_value",

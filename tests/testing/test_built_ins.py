@@ -35,7 +35,7 @@ LEARNERS = {
     "GCB-sums": ("GCB", SUMS, {}),
     "GCB-routes": ("GCB", ROUTES, {}),
     "GCB-game": ("GCB", SIGNALS, {}),
-    "PEGE-totals": ("PEGE", TOTALS, {}),
+    "PEGE-totals": ("PEGE", (ck.Matching(3, 3), ck.FullBandit(), ck.Losses()), {}),
     "PEGE-sums": ("PEGE", SUMS, {}),
     "FPL-matching": ("FPL", MATCHING, {}),
     "FPL-routes": ("FPL", ROUTES, {}),
