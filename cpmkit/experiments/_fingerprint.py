@@ -5,12 +5,15 @@ function without saying what the function does.
 """
 
 import copyreg
+import dis
 import hashlib
+import importlib
 import inspect
 import platform
 import sys
 import sysconfig
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
@@ -138,8 +141,10 @@ def _function_parts(function: FunctionType) -> list[Any]:
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
     if release := _release(function.__module__):
         return [function.__module__, function.__qualname__, release, function.__defaults__, enclosed]
-    names = sorted(set(_names_in(function.__code__)))
+    codes = list(_codes_in(function.__code__))
+    names = sorted({name for code in codes for name in code.co_names})
     used = [*enclosed, *(function.__globals__[name] for name in names if name in function.__globals__)]
+    used += _imported_by(codes, function.__globals__.get("__package__"))
     # What it takes from modules of the user's own, as in `settings.RATE`.
     modules = [each for each in used if isinstance(each, ModuleType)]
     for module in modules:
@@ -150,11 +155,23 @@ def _function_parts(function: FunctionType) -> list[Any]:
     return [function.__code__, function.__defaults__, function.__kwdefaults__, used]
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+            yield from _codes_in(constant)
+
+
+def _imported_by(codes: list[CodeType], package: str | None) -> Iterator[ModuleType]:
+    """Yield the modules that a function imports in its body, which are not among its globals."""
+    for code in codes:
+        steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+        # An import follows two constants: its number of leading dots, and the names that it takes.
+        for dots, step in zip(steps, steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                # A module that is missing cannot have shaped a finished run.
+                with suppress(ImportError):
+                    yield importlib.import_module("." * dots.argval + step.argval, package)
 
 
 @cache
