@@ -138,8 +138,8 @@ class AdversarialLearner(Learner):
         """Return, in a new array, the estimated total losses, less anything that all actions share."""
         totals = self._excess.copy() if self._skipped is None else self._told * self._mean_excess()
         if self._floor_matters:
-            # The coming round's floor is known already, and the default counts it.
-            totals += (self._told + (not self._paper)) * self._floor
+            # The coming round's floor is known. Counting it makes the regret bounds scale with the range alone.
+            totals += (self._told + 1) * self._floor
         return np.maximum(totals, 0, out=totals) if self._nonnegative else totals
 
     def _deviation(self) -> float:

@@ -70,7 +70,7 @@ def gcb_first_exploitation(oracle: OracleSpec, *, gap: float | None = None) -> i
     elif oracle.problem.max_gap is not None and _is_unit_like(oracle):
         gap = oracle.problem.max_gap * float(widths.max())
     else:
-        gap = _max_regret(oracle)
+        gap = _max_regret(oracle, "gap")
     if not size:
         return 1
     return size * first_round(lambda passes: rule.exploits(passes * size, passes, gap), 1) + 1
@@ -80,13 +80,13 @@ def fpl_bound(oracle: OracleSpec, horizon: int) -> float:
     """Return the bound of Neu and Bartók on FPL's expected regret against any sequence of outcomes.
 
     With D = ln(d/m) + 1 it is 2m√(mTD) under full information and 3m√(2dTD) under semi-bandit feedback, times the
-    range that FPL scales to 1.
+    widest range of an element.
     """
     rounds = as_count(horizon, "horizon")
     low, high = _ranges(_exact(oracle))
     if not oracle.linear or not isinstance(oracle.feedback, FullInformation | SemiBandit):
         raise IncompatibleError("FPL's theorems need a linear payoff, and FullInformation or SemiBandit feedback.")
-    dim, size = oracle.dim, oracle.max_size
+    dim, size = oracle.dim, max(oracle.max_size, 1)
     entropy, unit = math.log(dim / size) + 1, float((high - low).max())
     if isinstance(oracle.feedback, FullInformation):
         return unit * 2 * size * math.sqrt(size * rounds * entropy)
@@ -115,13 +115,13 @@ def _is_unit_like(oracle: OracleSpec) -> bool:
     """Whether the outcomes are those between 0 and 1, up to a change of units that moves no gap."""
     low, high = _ranges(oracle)
     shift_is_harmless = oracle.min_size == oracle.max_size or not low.any()
-    return bool(oracle.payoffs is None and np.ptp(low) == np.ptp(high) == 0 and shift_is_harmless)
+    return bool(oracle.linear and oracle.payoffs is None and np.ptp(low) == np.ptp(high) == 0 and shift_is_harmless)
 
 
-def _max_regret(oracle: OracleSpec) -> float:
-    """Bound the difference in payoff between two actions under the same outcomes."""
+def _max_regret(oracle: OracleSpec, option: str = "max_regret") -> float:
+    """Bound the difference in payoff between two actions under the same outcomes. `option` is how a user gives it."""
     if not oracle.linear:
-        raise InputError("The payoff is nonlinear, so give the largest difference between two actions' payoffs.")
+        raise InputError(f"The payoff is nonlinear, so the ranges do not bound a gap between actions. Pass {option}=.")
     if oracle.payoffs is not None:
         return float(np.ptp(oracle.payoffs, axis=0).max())
     low, high = _ranges(oracle)

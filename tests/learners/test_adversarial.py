@@ -127,7 +127,8 @@ def test_an_absence_neither_flatters_a_bad_element_nor_hides_a_good_one(kind, fe
     assert learner.recommend() == [0]
 
 
-@main_cells
+@pytest.mark.parametrize("feedback", ["full", "semi"])
+@pytest.mark.parametrize("kind", ["FPL", "Exp2", "MirrorDescent"])
 def test_values_that_never_come_do_not_flatter_their_element(kind, feedback):
     learner, rng = build(kind, feedback, ck.TopK(4, 2)), np.random.default_rng(0)
     for outcome in coins([0.3, 0.3, 0.7, 0.7], 800):
@@ -136,6 +137,15 @@ def test_values_that_never_come_do_not_flatter_their_element(kind, feedback):
         lost = [min(row) >= 2 and rng.random() < 0.7 for row in decision.probes]
         learner.tell(decision, [None if gone else value for value, gone in zip(values, lost, strict=True)])
     assert learner.recommend() == [0, 1]
+
+
+@main_cells
+def test_a_round_without_any_value_is_left_out(kind, feedback):
+    learner = build(kind, feedback, ck.TopK(4, 2))
+    play(learner, coins([0.3, 0.3, 0.7, 0.7], 20))
+    before, decision = learner._totals(), learner.ask()
+    learner.tell(decision, [None] * len(decision.probes))
+    assert np.array_equal(learner._totals(), before)
 
 
 @main_cells

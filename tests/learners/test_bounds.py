@@ -55,6 +55,24 @@ def test_fpls_bounds():
         ck.fpl_bound(crowd(2), 10)
 
 
+@pytest.mark.parametrize("feedback", [ck.FullInformation(), ck.SemiBandit()], ids=repr)
+def test_fpls_bound_holds_where_the_floor_dwarfs_the_range(feedback):
+    # One round on the longer route loses 1,000, several times the bound.
+    oracle = ck.make_oracle(ck.Paths([(0, 1), (1, 2), (0, 2)], 0, 2), feedback=feedback, outcomes=ck.Losses(1000, 1001))
+    for seed in range(5):
+        learner = ck.FPL(oracle, tuning="paper", horizon=100, seed=seed)
+        assert ck.simulate(learner, ck.Replay(np.full((100, 3), 1000)), 100).final_regret < ck.fpl_bound(oracle, 100)
+
+
+def test_fpls_regret_and_its_bound_change_units_together():
+    table, shares = np.random.default_rng(0).random((200, 6)) < np.linspace(0.2, 0.8, 6), []
+    for outcomes, values in ((ck.Losses(), 1.0 * table), (ck.Rewards(8, 72), 72 - 64.0 * table)):
+        oracle = ck.make_oracle(ck.TopK(6, 2), outcomes=outcomes)
+        run = ck.simulate(ck.FPL(oracle, tuning="paper", horizon=200, seed=0), ck.Replay(values), 200)
+        shares.append(run.final_regret / ck.fpl_bound(oracle, 200))
+    assert shares[0] == pytest.approx(shares[1])
+
+
 def test_bounds_are_in_the_users_units():
     minutes, hours = crowd(3, ck.Losses(60, 120)), crowd(3, ck.Losses(1, 2))
     assert ck.gcb_bound(minutes, 500) == pytest.approx(60 * ck.gcb_bound(hours, 500))
