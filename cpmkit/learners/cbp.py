@@ -13,8 +13,12 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.views import View
 from cpmkit.learners._stochastic import StochasticLearner
 
-_ALPHA = {"paper": 1.01, "default": 0.35}
+# Below 1, an early wrong sign is so likely, and stands so long, that regret on an easy game outgrows √T.
+_ALPHA = 1.01
+# The share of the paper's budget for observers that are known not to be best.
+_BUDGET = {"paper": 1.0, "default": 0.25}
 _MOST_REMEMBERED = 4096
+_UNSEEN = 1e-30
 
 
 class CBP(StochasticLearner):
@@ -27,7 +31,8 @@ class CBP(StochasticLearner):
         oracle: From `make_oracle(FiniteGame(...))`.
         seed: Makes the run repeatable.
         horizon: Not needed.
-        tuning: `"paper"` has α = 1.01 in its confidence widths. The default's are narrower, and backed by measurement.
+        tuning: `"paper"` is the published rule with α = 1.01. The default has tighter widths, pays for
+            information less often, and breaks ties towards the leader. It is backed by measurement only.
 
     Example:
         >>> import cpmkit as ck
@@ -43,12 +48,14 @@ class CBP(StochasticLearner):
         self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, tuning: str = "default"
     ) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
-        self.tuning = as_option(tuning, "tuning", tuple(_ALPHA))
+        self.tuning = as_option(tuning, "tuning", tuple(_BUDGET))
+        self._paper = self.tuning == "paper"
         geometry = getattr(oracle.problem, "geometry", None)
         if not isinstance(geometry, Geometry):
             raise IncompatibleError(f"CBP plays a FiniteGame, not {oracle.problem!r}. Use Thompson or GCB.")
         oracle.observer_set()  # Refuses a hopeless game.
         self._geometry = geometry
+        self._sides = np.array([(each.first, each.second) for each in geometry.borders], np.int64).reshape(-1, 2).T
         sizes = [len(each) for each in geometry.signals]
         self._starts = np.cumsum([0, *sizes])
         self._owner = np.repeat(np.arange(oracle.dim), sizes)
@@ -56,36 +63,47 @@ class CBP(StochasticLearner):
         for row, border in zip(self._weights, geometry.borders, strict=True):
             for action, weights in (border.weights or {}).items():
                 row[self._starts[action] : self._starts[action + 1]] = weights
-        self._norms = np.maximum.reduceat(np.abs(self._weights), self._starts[:-1], axis=1)
-        self._norms[self._norms < 1e-9 * self._norms.max(initial=0)] = 0
+        high, low = (each.reduceat(self._weights, self._starts[:-1], axis=1) for each in (np.maximum, np.minimum))
+        # Only the spread of an observer's weights makes noise, but the paper takes their size.
+        self._norms = np.maximum(high, -low) if self._paper else (high - low) / 2
+        self._norms[self._norms < 1e-9 * geometry.scale] = 0
         self._need = self._norms.max(axis=0, initial=0)
+        # Weights are in the user's units of loss, and the rule for rare observers is not.
+        self._budget = _BUDGET[self.tuning] * np.cbrt(_ALPHA * (self._need / geometry.scale) ** 2)
         self._symbols, self._waiting = np.zeros(len(self._owner)), np.zeros(oracle.dim)
         self._survivors: dict[bytes, tuple[Mask, Mask]] = {}
 
     def _choose(self, exclude: Indices) -> Indices:
-        told = np.add.reduceat(self._symbols, self._starts[:-1])
-        asked, rounds = told + self._waiting, self.rounds + 1
-        plausible, observers = self._still_plausible(self._confident_signs(told, rounds))
-        # Weights are in the user's units of loss, and the rule for rare observers is not.
-        share = self._need / self._geometry.scale
-        rare = asked <= np.cbrt(share**2 * _ALPHA[self.tuning] * rounds**2 * math.log(rounds))
+        asked, rounds = np.add.reduceat(self._symbols, self._starts[:-1]) + self._waiting, self.rounds + 1
+        differences, widths = self._estimates(rounds)
+        plausible, observers = self._still_plausible(np.sign(differences) * (np.abs(differences) >= widths))
+        rare = asked <= self._budget * math.cbrt(rounds**2 * math.log(rounds))
         allowed = plausible | (observers & rare) | ((asked == 0) & (self._need > 0))
         allowed[exclude] = False
         if not allowed.any():
             return self._believed_best(exclude)
         priority = np.where(allowed, self._need**2 / np.maximum(asked, 1e-9), -1)
-        tied = np.flatnonzero(priority >= priority.max() - 1e-9 * abs(priority.max()))
-        return self.rng.choice(tied, 1) if len(tied) > 1 else tied
+        tied = (priority >= (1 - 1e-9) * priority.max()).nonzero()[0]
+        if len(tied) > 1 and not self._paper:
+            losers = np.where(differences > 0, *self._sides)
+            defeats = np.bincount(losers, minlength=self.oracle.dim)[tied]
+            tied = tied[defeats == defeats.min()]
+        return tied[[self.rng.integers(len(tied))]] if len(tied) > 1 else tied
 
-    def _confident_signs(self, told: Floats, rounds: int) -> Floats:
-        """For each border: 1 if its first action surely loses more, -1 if its second does, else 0."""
-        counts = np.maximum(told, 1e-30)
-        differences = self._weights @ (self._symbols / counts[self._owner])
-        widths = self._norms @ np.sqrt(_ALPHA[self.tuning] * math.log(max(rounds, 2)) / counts)
-        return np.where(np.abs(differences) >= widths, np.sign(differences), 0)
+    def _estimates(self, rounds: int) -> tuple[Floats, Floats]:
+        """Return, for each border, its first action's estimated loss less its second's, and the confidence width."""
+        # An unplayed action then has frequencies that sum to 1, and a vast width.
+        symbols = self._symbols + _UNSEEN
+        counts = np.add.reduceat(symbols, self._starts[:-1])
+        squares = _ALPHA * math.log(max(rounds, 2)) / counts
+        widths = self._norms @ np.sqrt(squares) if self._paper else np.sqrt(self._norms**2 @ squares)
+        return self._weights @ (symbols / counts[self._owner]), widths
 
     def _still_plausible(self, signs: Floats) -> tuple[Mask, Mask]:
-        """Return the actions that may yet be best, with their neighbourhoods; and the observers of their borders."""
+        """Return the actions that may yet be best, with their neighbourhoods; and the observers of their borders.
+
+        A border's sign is 1 if its first action surely loses more, -1 if its second does, and otherwise 0.
+        """
         key = signs.astype(np.int8).tobytes()
         if key not in self._survivors:
             if len(self._survivors) >= _MOST_REMEMBERED:

@@ -25,15 +25,41 @@ def test_each_borders_estimator_has_the_loss_difference_as_its_expectation(game)
         assert expected == pytest.approx((game.loss[border.first] - game.loss[border.second]) @ p)
 
 
-def test_on_a_tie_a_hard_game_buys_the_published_number_of_labels():
+@pytest.mark.parametrize(("tuning", "share"), [("paper", 1), ("default", 0.25)])
+def test_on_a_tie_a_hard_game_buys_its_share_of_the_published_number_of_labels(tuning, share):
     rounds, norm = 3000, 1
-    bought = counts(LABEL_EFFICIENT, [0.5, 0.5], rounds, tuning="paper")[0]
-    assert bought == pytest.approx((norm**2 * 1.01 * rounds**2 * np.log(rounds)) ** (1 / 3), abs=2)
+    bought = counts(LABEL_EFFICIENT, [0.5, 0.5], rounds, tuning=tuning)[0]
+    assert bought == pytest.approx(share * (norm**2 * 1.01 * rounds**2 * np.log(rounds)) ** (1 / 3), abs=2)
 
 
 def test_a_clear_gap_costs_a_logarithm():
     tasted = counts(APPLE_TASTING, [0.1, 0.9], 3000, tuning="paper")[1]
     assert tasted == pytest.approx(1.01 * np.log(3000) / 0.8**2, rel=0.6)
+
+
+def test_the_default_is_as_cautious_as_the_paper_where_the_papers_widths_are_tight():
+    # Narrower ones stop tasting for thousands of rounds after a few unlucky apples.
+    paper, default = (counts(APPLE_TASTING, [0.35, 0.65], 600, tuning=each) for each in ("paper", "default"))
+    assert paper.tolist() == default.tolist()
+
+
+def test_the_defaults_widths_are_tighter_but_bound_the_largest_standard_error():
+    game, rounds = pricing(5), 100
+    paper, default = (ck.CBP(ck.make_oracle(game), tuning=each) for each in ("paper", "default"))
+    # Ten plays of each price. The lowest always sells.
+    paper._symbols[:] = default._symbols[:] = [10] + [5] * 8
+    widths = default._estimates(rounds)[1]
+    errors = [np.sqrt(sum(each.var() for each in border.weights.values()) / 10) for border in game.geometry.borders]
+    assert widths == pytest.approx(np.sqrt(1.01 * np.log(rounds)) * np.array(errors))
+    assert (widths < paper._estimates(rounds)[1]).all()
+
+
+@pytest.mark.parametrize(("tuning", "played"), [("paper", {1, 2}), ("default", {2})])
+def test_while_in_doubt_only_the_default_plays_the_leader(tuning, played):
+    learner = ck.CBP(ck.make_oracle(LABEL_EFFICIENT), tuning=tuning, seed=0)
+    # More labels than the budget allows, but too even to be sure.
+    learner._symbols[:], learner.rounds = [52, 48, 1, 1], 102
+    assert {learner.ask().action[0] for _ in range(20)} == played
 
 
 def test_a_trivial_game_has_no_regret():
