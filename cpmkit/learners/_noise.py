@@ -5,7 +5,7 @@ import numpy as np
 from cpmkit.core.arrays import Floats
 from cpmkit.core.state import Stateful
 
-# Enough to spread the cost of seeding a generator, and little enough to stay in the processor's cache.
+# Enough that resampling rarely spans two blocks, and little enough to stay in the processor's cache.
 _BLOCK_CELLS = 65_536
 
 
@@ -28,10 +28,12 @@ class NoiseTable(Stateful):
         return self._block[offset : offset + most]
 
     def _draw(self, number: int) -> None:
+        from cpmkit.learners._exponentials import fill_exponentials
+
         self._drawn = None
         if not len(self._block):
             self._block = np.empty((self._height, self._dim))
-        np.random.Generator(np.random.SFC64([self.seed, number])).standard_exponential(out=self._block)
+        fill_exponentials(self._block, self.seed, number)
         if self._frechet:
             np.reciprocal(np.sqrt(self._block + np.finfo(float).tiny), out=self._block)
         self._drawn = (self.seed, number)
