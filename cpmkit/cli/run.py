@@ -70,7 +70,10 @@ def command(
     runs = [run for each in result.runs.values() for run in each]
     reused = sum(run.reused for run in runs)
     click.echo(f"Runs of {result.horizon:,} rounds: {len(runs) - reused:,} new, {reused:,} reused.")
-    click.echo(f"Regret is against {runs[0].benchmark}. Figures are means per run, ± their 95% interval.\n")
+    spread = (
+        "Figures are means per run, ± their 95% interval." if len(experiment.seeds) > 1 else "One seed shows no spread."
+    )
+    click.echo(f"Regret is against {runs[0].benchmark}. {spread}\n")
     click.echo(run_report.table(result))
     click.echo(f"\nWrote to {folder}: {', '.join(run_report.write(experiment, result, folder, parquet=parquet))}")
     if result.failures:

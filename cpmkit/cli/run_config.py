@@ -1,4 +1,4 @@
-"""An experiment file: the study file's problem, feedback, outcomes and learners, with an environment to play them in."""
+"""An experiment file: a study file's problem, feedback, outcomes and learners, and an environment to play in."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,29 +9,18 @@ from typing import Any
 from cpmkit.cli import config
 from cpmkit.cli.config import LearnerRecipe, NamedProblem, Section
 from cpmkit.cli.config_sections import REQUIRED
-from cpmkit.core.arrays import as_count
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.experiments._optimum import Best, Optimum
 from cpmkit.experiments.comparison import as_seeds
 from cpmkit.experiments.conditions import Absences, Delayed, Drift, Lossy
 from cpmkit.experiments.environments import Bernoulli, Beta, Categorical, Empirical, Environment, Gaussian, Replay
-from cpmkit.experiments.simulation import Simulation
+from cpmkit.experiments.simulation import Simulation, as_horizon
 from cpmkit.io.outcomes import read_outcome_table, read_samples
 from cpmkit.learners import bounds
 
-_KEYS = (
-    "problem",
-    "feedback",
-    "outcomes",
-    "backend",
-    "environment",
-    "conditions",
-    "learners",
-    "horizon",
-    "seeds",
-    "best",
-)
+_TABLES = ("problem", "feedback", "outcomes", "backend", "environment", "conditions", "learners")
+_SETTINGS = ("horizon", "seeds", "best", "title")
 _DEFAULT_SEEDS = 10
 _THEOREMS = {"GCB": bounds.gcb_bound, "FPL": bounds.fpl_bound}
 
@@ -43,6 +32,7 @@ class Experiment:
     Attributes:
         bounds: The theorems' bounds to draw, by the name to show.
         inputs: Every file that was read.
+        title: The heading of the regret plots, or None for the usual one.
     """
 
     makers: dict[str, Callable[[int], Learner]]
@@ -53,6 +43,7 @@ class Experiment:
     best: Best
     bounds: dict[str, Callable[[int], float]]
     inputs: list[Path]
+    title: str | None
 
 
 class _DataSection(Section):
@@ -81,7 +72,8 @@ def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds
     """Read the file, and make every check that needs no run. `horizon` and `seeds` replace the file's."""
     root = _DataSection.load(file)
     root.folder, root.inputs = data or file.parent, [file]
-    root.finish(also=_KEYS)
+    root.finish(also=_TABLES + _SETTINGS)
+    _refuse_misplaced(root)
     named = config.build_problem(root)
     environment = base = _environment(root.section("environment"), named)
     layers = [(root.section("environment"), base)]
@@ -90,11 +82,12 @@ def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds
         layers.append((section, environment))
     with root.blame("horizon"):
         length = len(base.table) if isinstance(base, Replay) else REQUIRED
-        horizon = horizon or as_count(root.get("horizon", int, length), "horizon")
+        horizon = as_horizon(horizon or root.get("horizon", int, length))
     sections = root.sections("learners")
     with root.blame("seeds"):
         numbers = as_seeds(seeds or root.get("seeds", (int, list), _DEFAULT_SEEDS), len(sections))
-    experiment = Experiment({}, {}, environment, horizon, numbers, _best(root, named), {}, root.inputs)
+    title = root.get("title", str, None)
+    experiment = Experiment({}, {}, environment, horizon, numbers, _best(root, named), {}, root.inputs, title)
     for section in sections:
         learner = _add_learner(experiment, root, section, named)
         for source, layer in layers:
@@ -105,6 +98,17 @@ def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds
         with root.blame("environment"):
             Simulation(learner, environment, horizon, numbers[0], experiment.best)
     return experiment
+
+
+def _refuse_misplaced(root: Section) -> None:
+    """Catch a setting that was added at the end of the file, and so belongs to the last table."""
+    for section in (root.section("environment"), *root.sections("learners")):
+        for key in _SETTINGS:
+            # A learner may have a horizon of its own.
+            if key in section.values and not (key == "horizon" and key in root):
+                raise section.error(
+                    key, "Move it above the first [table], since TOML puts each key in the table that it follows."
+                )
 
 
 def _add_learner(experiment: Experiment, root: Section, section: Section, named: NamedProblem) -> Learner:

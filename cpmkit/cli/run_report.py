@@ -2,6 +2,7 @@
 
 import json
 import math
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +30,7 @@ FILES = (
     "versions.json",
     "failures.txt",
 )
+_TITLE_WIDTH = 80
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,11 @@ class _Finished:
 def table(result: Comparison) -> str:
     """Return the summary in a few columns, best first."""
     lines = [["learner", "regret", "above the best", "values seen", "oracle calls", "seconds"]]
-    for name, row in result.summary().sort_values("regret_mean", kind="stable").iterrows():
-        cells = [_interval(row[f"{each}_mean"], row[f"{each}_high"]) for each in ("regret", "difference")]
+    summary = result.summary().sort_values("regret_mean", kind="stable")
+    # Four significant digits of the largest, so that the decimal points line up.
+    digits = max(0, 3 - math.floor(math.log10(summary["regret_mean"].abs().max() or 1)))
+    for name, row in summary.iterrows():
+        cells = [_interval(row[f"{each}_mean"], row[f"{each}_high"], digits) for each in ("regret", "difference")]
         cells += [f"{row['observations']:,.0f}", f"{row['oracle_calls']:,.0f}", f"{row['seconds']:.2f}"]
         cells[1] = "-" if name == result.best else cells[1]
         lines.append([str(name), *(cells if row["runs"] else ["failed", *"----"])])
@@ -58,8 +63,7 @@ def table(result: Comparison) -> str:
     return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
 
 
-def _interval(mean: float, high: float) -> str:
-    digits = 1 if abs(mean) >= 10 or not math.isfinite(mean) or not mean else 2 - math.floor(math.log10(abs(mean)))
+def _interval(mean: float, high: float, digits: int) -> str:
     return f"{mean:,.{digits}f}" + (f" ± {high - mean:,.{digits}f}" if math.isfinite(high) else "")
 
 
@@ -70,14 +74,14 @@ def write(experiment: Experiment, result: Comparison, folder: Path, *, parquet: 
     def picture(draw: Callable[..., object], title: str, path: Path) -> None:
         figure = Figure(figsize=SIZE, layout="constrained")
         draw(ax=figure.subplots())
-        figure.suptitle(title, parse_math=False, fontsize="medium")
+        figure.suptitle(textwrap.fill(title, _TITLE_WIDTH), parse_math=False)
         figure.savefig(path, dpi=150)
 
     def text(content: str, path: Path) -> None:
         path.write_text(content + "\n", encoding="utf-8")
 
     summary, first = result.summary().reset_index(), result.runs[result.best][0]
-    title = f"Regret against {first.benchmark}"
+    title = experiment.title or f"Regret against {first.benchmark}"
     writers: dict[str, Callable[[Path], object]] = {
         "summary.csv": partial(write_table, columns=list(summary), rows=summary.itertuples(index=False)),
         "runs.csv": result.to_csv,

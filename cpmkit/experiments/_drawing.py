@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from cpmkit.core.errors import InputError
+
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
@@ -20,11 +22,17 @@ _LONGEST_LABEL = 40
 
 def axes(ax: Axes | None) -> Axes:
     """Return the given axes, or new ones that pyplot can show."""
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
+    from matplotlib.axes import Axes
 
-    return pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+    if not isinstance(ax, Axes):
+        raise InputError(
+            f"ax must be one matplotlib Axes, as in figure, ax = plt.subplots(), not a {type(ax).__name__}."
+        )
+    return ax
 
 
 def tidy(ax: Axes) -> None:
@@ -42,6 +50,7 @@ def shown(label: object) -> str:
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> None:
     """Add a legend whose texts stay as they are, even with dollar signs or a leading underscore."""
-    box = ax.legend([each[0] for each in entries], ["-"] * len(entries), **{"frameon": False, **options})
+    # A ground without an edge keeps grid lines out of the words.
+    box = ax.legend([each[0] for each in entries], ["-"] * len(entries), edgecolor="none", framealpha=0.85, **options)
     for text, (_, words) in zip(box.get_texts(), entries, strict=True):
         text.set(text=words, parse_math=False)

@@ -93,10 +93,9 @@ class _Walk:
             return [value.fget]
         if isinstance(value, cached_property):
             return [value.func]
-        if callable(value) or isinstance(value, classmethod):
-            # A cached or compiled function is the function inside it.
-            if (inner := getattr(value, "__wrapped__", None)) is not None:
-                return [kind.__name__, inner]
+        # A cached or compiled function is the function inside it.
+        if (callable(value) or isinstance(value, classmethod)) and hasattr(value, "__wrapped__"):
+            return [kind.__name__, value.__wrapped__]
         return [kind, _content(value)]
 
 

@@ -38,16 +38,36 @@ def draw_scatter(
         entries.append((ax.plot(truth[which], heights[which], linestyle="none", **style)[0], words))
 
     entries.append((ax.axline((low, low), slope=1, color=look.GREY, linewidth=0.8), "learned = true"))
-    if measured.sum() <= _MOST_ERROR_BARS:
-        mean, margin = estimate.mean[measured], 2 * estimate.sd[measured]
-        entries.append((ax.vlines(truth[measured], mean - margin, mean + margin, color=look.SKY, alpha=0.3), "± 2 sd"))
-    mark(measured, "pair", marker="o", markersize=3.5, color=look.BLUE, rasterized=len(truth) > 5000)
+    # A learner soon drops a poor pair, and the long bars of all those would hide the rest.
+    sure = measured & (4 * estimate.sd <= (np.ptp(truth) or 1) / 2)
+    dots: dict[str, Any] = {
+        "marker": "o",
+        "markersize": 4 if len(truth) <= _MOST_ERROR_BARS else 2.5,
+        "rasterized": len(truth) > 5000,
+    }
+    if (rough := measured & ~sure).any():
+        mark(rough, f"roughly known ({rough.sum():,})", color=look.SKY, fillstyle="none", **dots)
+    if sure.any():
+        barred = sure.sum() <= _MOST_ERROR_BARS
+        mark(sure, f"well known{', ± 2 sd' * bool(barred)} ({sure.sum():,})", color=look.BLUE, **dots)
+        if barred:
+            mean, margin = estimate.mean[sure], 2 * estimate.sd[sure]
+            ax.vlines(truth[sure], mean - margin, mean + margin, color=look.BLUE, alpha=0.4, linewidth=1)
     if not measured.all():
         ax.axhspan(strip - pad / 2, strip + pad / 2, color=look.PALE, linewidth=0, zorder=1.9)
         mark(~measured, f"unmeasured ({(~measured).sum():,})", marker="x", color=look.GREY)
-    mark(chosen, "recommended", marker="o", markersize=6.5, color=look.VERMILION)
+    size = 6.5 if len(chosen) <= _MOST_NAMED_PAIRS else 4
+    mark(chosen, "recommended", marker="o", markersize=size, color=look.VERMILION)
     if best is not None:
-        mark(best, "truly best", marker="s", markersize=11, fillstyle="none", color="black")
+        mark(
+            best,
+            "truly best",
+            marker="s",
+            markersize=1.7 * size,
+            markeredgewidth=size / 6,
+            fillstyle="none",
+            color="black",
+        )
     look.tidy(ax)
     ax.set(xlabel="True mean", ylabel="Learned mean", xlim=(truth.min() - pad, truth.max() + pad))
     ax.set_ylim(low - pad if measured.all() else strip - pad / 2, high + pad)
@@ -90,7 +110,7 @@ def draw_grid(ax: Axes, problem: Any, means: Floats, chosen: Indices) -> None:
             ink = "black" if image.norm(grid[row, column]) > 0.55 else "white"
             number = f"{grid[row, column]:,.{2 if np.abs(means[measured]).max() < 100 else 0}f}"
             ax.text(column, row, number, ha="center", va="center", color=ink, fontsize="small")
-    frame: dict[str, Any] = {"facecolor": "none", "edgecolor": look.VERMILION, "linewidth": 2 if max(shape) < 40 else 1}
+    frame: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "linewidth": 2 if max(shape) < 60 else 1}
     cells = [Rectangle((problem.columns[each] - 0.46, problem.rows[each] - 0.46), 0.92, 0.92) for each in chosen]
     halo = withStroke(linewidth=2 * frame["linewidth"], foreground="white")
     ax.add_collection(PatchCollection(cells, path_effects=[halo], zorder=3, **frame), autolim=False)

@@ -26,6 +26,7 @@ from cpmkit.experiments._store import Store
 from cpmkit.experiments.environments import Environment, check_environment
 from cpmkit.experiments.plots import Bound, plot_regret
 from cpmkit.experiments.results import ComparedRun, Failure
+from cpmkit.experiments.simulation import as_horizon
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -161,9 +162,7 @@ def compare(
     from tqdm.auto import tqdm
 
     _check_learners(learners)
-    world = World(
-        environment if callable(environment) else check_environment(environment), as_count(horizon, "horizon"), best
-    )
+    world = World(environment if callable(environment) else check_environment(environment), as_horizon(horizon), best)
     numbers, workers = as_seeds(seeds, len(learners)), _as_workers(n_jobs, dask)
     kept = None if store is None else Store(store)
     stored = {seed: kept.keys(seed) if kept else None for seed in numbers}

@@ -45,7 +45,7 @@ class Delayed(Condition):
 
     def __init__(self, environment: Environment, rounds: int, *, randomised: bool = False) -> None:
         super().__init__(environment)
-        self.rounds, self.randomised = min(as_count(rounds, "Delayed's rounds", least=0), _NEVER), randomised
+        self.rounds, self.randomised = min(as_count(rounds, "rounds", least=0), _NEVER), randomised
 
     def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
         block = self.environment._block(dice, oracle)
@@ -79,7 +79,7 @@ class Lossy(Condition):
 
     def __init__(self, environment: Environment, probability: float) -> None:
         super().__init__(environment)
-        self.probability = float(_as_chances(probability, "Lossy", single=True))
+        self.probability = float(_as_chances(probability, single=True))
 
     def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
         block = self.environment._block(dice, oracle)
@@ -108,7 +108,7 @@ class Absences(Condition):
         self, environment: Environment, probability: ArrayLike, *, groups: str | Iterable[Iterable[Label]] | None = None
     ) -> None:
         super().__init__(environment)
-        self.probability = _as_chances(probability, "Absences", single=False)
+        self.probability = _as_chances(probability, single=False)
         self.groups: str | list[list[Label]] | None = None
         if isinstance(groups, str):
             self.groups = as_option(groups, "groups", ("left", "right"))
@@ -250,8 +250,8 @@ def _swapped(block: Block, orders: Indices) -> Block:
     return replace(block, outcomes=swap(block.outcomes), means=means, react=react if block.react else None)
 
 
-def _as_chances(given: ArrayLike, owner: str, *, single: bool) -> Floats:
-    chances = as_floats(given, f"{owner}'s probability", shape=() if single else None).copy()
+def _as_chances(given: ArrayLike, *, single: bool) -> Floats:
+    chances = as_floats(given, "probability", shape=() if single else None).copy()
     if not chances.size or chances.min() < 0 or chances.max() > 1:
-        raise InputError(f"{owner}'s probability must lie from 0 to 1, not {given!r}. For 5%, write 0.05.")
+        raise InputError(f"probability must lie from 0 to 1, not {given!r}. For 5%, write 0.05.")
     return chances

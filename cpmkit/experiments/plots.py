@@ -75,7 +75,9 @@ def plot_regret(
     _label_regret(ax, log, [mean for _, mean, _ in curves.values()], longest[-1])
     banded = any(np.isfinite(margin).all() for _, _, margin in curves.values())
     ax.set_ylabel(f"Total regret (mean and {100 * confidence:g}% interval)" if banded else "Total regret")
-    look.legend(ax, entries, loc="best" if any(mean.min() < 0 for _, mean, _ in curves.values()) else "upper left")
+    # Rising curves leave the upper left free, unless a bound runs through it.
+    crowded = limits or any(mean.min() < 0 for _, mean, _ in curves.values())
+    look.legend(ax, entries, loc="best" if crowded else "upper left", handlelength=3)
     return ax
 
 

@@ -86,14 +86,20 @@ def simulate(
     return Simulation(learner, environment, horizon, seed, best).play(progress or (lambda rounds: None))
 
 
+def as_horizon(horizon: int) -> int:
+    """Refuse a number of rounds that no simulation can play."""
+    rounds = as_count(horizon, "horizon")
+    check_size(rounds, MAX_HORIZON, "rounds", "Lower the horizon.")
+    return rounds
+
+
 class Simulation:
     """One run. The constructor makes every check, and leaves the learner as it was."""
 
     def __init__(self, learner: Learner, environment: Environment, horizon: int, seed: Seed, best: Best) -> None:
         if not isinstance(learner, Learner):
             raise InputError(f"Expected a learner, such as Thompson(oracle), not {learner!r}.")
-        self._horizon = as_count(horizon, "horizon")
-        check_size(self._horizon, MAX_HORIZON, "rounds", "Lower the horizon.")
+        self._horizon = as_horizon(horizon)
         check_environment(environment)._check(learner, self._horizon)
         self._learner, self._environment, self._oracle = learner, environment, learner.oracle
         self._is_game = self._oracle.payoffs is not None and hasattr(self._oracle.problem, "encode")
