@@ -83,7 +83,7 @@ def write(experiment: Experiment, result: Comparison, folder: Path, *, parquet: 
     summary, first = result.summary().reset_index(), result.runs[result.best][0]
     title = experiment.title or f"Regret against {first.benchmark}"
     writers: dict[str, Callable[[Path], object]] = {
-        "summary.csv": partial(write_table, columns=list(summary), rows=summary.itertuples(index=False)),
+        "summary.csv": partial(write_table, columns=list(summary.columns), rows=summary.itertuples(index=False)),
         "runs.csv": result.to_csv,
         "versions.json": partial(text, json.dumps(result.versions, indent=2)),
         "regret.png": partial(picture, result.plot, title),

@@ -61,12 +61,12 @@ def on_dask(jobs: list[Job], makers: Mapping[str, Maker], world: World, cluster:
         raise InputError(f"dask must be a distributed.Client or a scheduler's address, not {cluster!r}.")
     packed, shared = _pack(makers, world)
     with ExitStack() as stack:
-        try:
-            own = isinstance(cluster, str)
-            client = Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False) if own else cluster
-        except (OSError, ValueError) as error:
-            raise InputError(f"No Dask scheduler answers at {cluster!r} ({error}). Check the address.") from error
-        if own:
+        client: Any = cluster
+        if isinstance(cluster, str):
+            try:
+                client = Client(cluster, timeout=_CONNECT_SECONDS, set_as_default=False)
+            except (OSError, ValueError) as error:
+                raise InputError(f"No Dask scheduler answers at {cluster!r} ({error}). Check the address.") from error
             stack.callback(client.close)
         # Sent once. Unlike scattered data, a task's result can be made again when its worker dies.
         sent = {name: client.submit(bytes, each, pure=False) for name, each in packed.items()}

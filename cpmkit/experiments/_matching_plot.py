@@ -107,7 +107,7 @@ def draw_grid(ax: Axes, problem: Any, means: Floats, chosen: Indices) -> None:
         ax.figure.colorbar(image, ax=ax, label="Learned mean")
     if max(shape) <= _MOST_NUMBERED_SIDE:
         for row, column in np.argwhere(np.isfinite(grid)).tolist():
-            ink = "black" if image.norm(grid[row, column]) > 0.55 else "white"
+            ink = "black" if np.asarray(image.norm(grid[row, column])) > 0.55 else "white"
             number = f"{grid[row, column]:,.{2 if np.abs(means[measured]).max() < 100 else 0}f}"
             ax.text(column, row, number, ha="center", va="center", color=ink, fontsize="small")
     frame: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "linewidth": 2 if max(shape) < 60 else 1}

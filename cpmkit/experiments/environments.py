@@ -173,7 +173,8 @@ class Empirical(Environment):
     def draw(self, rng: np.random.Generator, rounds: int) -> Floats:
         # Several times as fast as integers() with a bound per column.
         picks = (rng.random((rounds, len(self._counts))) * self._counts).astype(np.int64)
-        return self._values[self._starts + picks]
+        drawn: Floats = self._values[self._starts + picks]
+        return drawn
 
     def _extent(self) -> tuple[Floats, Floats]:
         return np.minimum.reduceat(self._values, self._starts), np.maximum.reduceat(self._values, self._starts)

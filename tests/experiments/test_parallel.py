@@ -23,7 +23,8 @@ ENGINES = ["joblib", "dask"]
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
-    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 0}
+    # A run is moved to another worker once, not the usual three times, since each death costs a new process.
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 1}
     with (
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=scheduler
@@ -55,26 +56,35 @@ def facts(result):
     }
 
 
-@pytest.mark.parametrize("engine", ENGINES, indirect=True)
-def test_a_killed_worker_loses_nothing_and_a_run_that_always_kills_fails_alone(engine, tmp_path):
-    parent, make, deaths = os.getpid(), light(), tmp_path / "deaths"
-    deaths.mkdir()
+def deadly(deaths, most):
+    """Return a world in which seed 1 kills its worker in mid-run, up to `most` times. Each death leaves a file."""
+    parent = os.getpid()
 
     def world(seed):
         def outcomes(past):
-            doomed = seed == 2 or (seed == 1 and not any(deaths.glob("1-*")))
-            if doomed and len(past) == 10 and os.getpid() != parent:
-                (deaths / f"{seed}-{os.getpid()}").touch()
+            if (seed, len(past)) == (1, 10) and os.getpid() != parent and len(list(deaths.iterdir())) < most:
+                (deaths / str(os.getpid())).touch()
                 os.kill(os.getpid(), signal.SIGKILL)
             return np.roll([1, 1, 0, 0, 0, 0], len(past) // 8)
 
         return ck.Adversary(outcomes)
 
-    with pytest.warns(UserWarning, match="1 of 4 runs failed"):
-        result = ck.compare({"a": make}, world, 20, seeds=4, **engine)
-    assert [(each.seed, "worker process died" in each.error) for each in result.failures] == [(2, True)]
-    assert len(list(deaths.glob("1-*"))) == 1
-    assert facts(result) == facts(ck.compare({"a": make}, world, 20, seeds=[0, 1, 3]))
+    return world
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_a_worker_killed_in_mid_run_loses_nothing(engine, tmp_path):
+    learners, world = {"a": light()}, deadly(tmp_path, 1)
+    assert facts(ck.compare(learners, world, 20, seeds=4, **engine)) == facts(ck.compare(learners, world, 20, seeds=4))
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_a_run_that_always_kills_its_worker_fails_alone(engine, tmp_path):
+    learners, world = {"a": light()}, deadly(tmp_path, 99)
+    with pytest.warns(UserWarning, match="1 of 4 runs failed.*seed 1: Its worker process died"):
+        result = ck.compare(learners, world, 20, seeds=4, **engine)
+    assert facts(result) == facts(ck.compare(learners, world, 20, seeds=[0, 2, 3]))
 
 
 @pytest.mark.parametrize("engine", ENGINES, indirect=True)
