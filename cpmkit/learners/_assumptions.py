@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, as_floats, as_positive
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, SemiBandit
 from cpmkit.core.limits import check_size
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.learners._belief import Assumptions
@@ -44,15 +45,20 @@ def assume(
         width = _per(noise, dim, "noise", "element")
         if width.min() <= 0:
             raise InputError("noise is the standard deviation of one outcome, and must be above zero.")
+    feedback = oracle.feedback
+    any_probe = isinstance(feedback, Aggregate) and not feedback.observers_only
+    shows_own_payoff = any_probe or type(feedback) in (SemiBandit, FullBandit, FullInformation)
     return Assumptions(
         mean=mean,
         sd=sd,
         informed=prior is not None,
         width=width,
         noise_known=noise is not None,
+        limits=(low, high) if oracle.outcomes.out_of_range == "raise" else None,
         features=matrix,
         # A game that can encode its signals draws one of its columns each round.
         one_hot=oracle.payoffs is not None and hasattr(oracle.problem, "encode"),
+        indirect=not shows_own_payoff or oracle.payoffs is not None,
         half_life=None if half_life is None else as_positive(half_life, "half_life"),
     )
 

@@ -23,8 +23,10 @@ class Assumptions:
         informed: Whether the user gave the prior. If not, it widens when the data contradict it.
         width: Each outcome's noise is proportional to this: the width of its range, or its known standard deviation.
         noise_known: Whether `width` is the standard deviation itself.
+        limits: The least and the greatest value that each mean can have, if the ranges are binding.
         features: If given, the means are `features @ weights`.
         one_hot: Whether each outcome vector has a single 1, so that the means sum to 1.
+        indirect: Whether an action may fail to show its own payoff, so that playing it does not correct a mistake.
         half_life: The age in rounds at which an observation counts half.
     """
 
@@ -33,8 +35,10 @@ class Assumptions:
     informed: bool
     width: Floats
     noise_known: bool = False
+    limits: tuple[Floats, Floats] | None = None
     features: Floats | None = None
     one_hot: bool = False
+    indirect: bool = False
     half_life: float | None = None
 
 
@@ -43,16 +47,17 @@ class Boldness(NamedTuple):
 
     Attributes:
         spread: Multiplies an ordinary posterior deviation.
-        shift: Moves all outcomes the same way. Correlated beliefs heed it only when wary.
-        least: The lowest deviation of one outcome. Only independent beliefs heed it.
-        most: The highest, likewise.
-        wary: Whether to distrust the learnt noise level and assume the largest that the ranges allow.
+        hope: 1 if higher outcomes are better, -1 if lower ones are, and 0 for a draw that favours neither.
+        shift: Moves all outcomes towards better. Correlated beliefs heed it only when wary.
+        least: Each outcome is drawn at least this much better than its mean, though never better than its range. Only
+            independent beliefs heed it.
+        wary: Whether to distrust what was learnt of the noise and the prior, and assume the worst that the ranges allow.
     """
 
     spread: float
+    hope: float = 0.0
     shift: float = 0.0
-    least: float = -np.inf
-    most: float = np.inf
+    least: float = 0.0
     wary: bool = False
 
 

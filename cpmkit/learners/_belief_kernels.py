@@ -13,6 +13,10 @@ _POOLED = 2.0
 # a thousand views. Such a jump adds this share of its square to the sum of squares.
 _SURPRISE = 0.5
 _LARGEST_NOISE = 0.25
+# In an ordinary draw, the prior's variance is this many times that among the elements' averages.
+_REACH = 1.5
+# A draw beyond its range keeps this share of the excess, which breaks the ties at the end of the range.
+_KEPT_EXCESS = 1e-6
 
 
 @compiled
@@ -42,8 +46,9 @@ def tally_weighted(evidence: Floats, elements: Indices, values: Floats, weights:
 def independent_posterior(evidence: Floats, assumed: Floats, informed: bool, noise_known: bool, caution: int) -> Floats:
     """Return three rows: each element's posterior mean, posterior standard deviation and noise variance.
 
-    `assumed` has the rows prior mean, prior variance, width and its inverse (0 where the width is). With `caution` 1 no
-    element's noise is below the pooled level, and with 2 none is below the largest that its range allows.
+    `assumed` has the rows prior mean, prior variance, width, its inverse (0 where the width is), and the least and
+    greatest possible mean. With `caution` 1 no element's noise is below the pooled level, and with 2 none is below the
+    largest that its range allows.
     """
     weight, average, squares, least, greatest = evidence[0], evidence[1], evidence[2], evidence[3], evidence[4]
     prior_mean, prior_variance, width, inverse_width = assumed[0], assumed[1], assumed[2], assumed[3]
@@ -62,7 +67,13 @@ def independent_posterior(evidence: Floats, assumed: Floats, informed: bool, noi
     # The default prior, of variance 1/12 in widths, follows the elements seen so far. Otherwise, where they are all
     # better than it expects, the rest would go untried.
     shift = 0.0 if informed else offset / (seen + 2.0)
-    widening = 1.0 if informed else max(1.0, 12.0 * (distance - shift * offset - _LARGEST_NOISE * seen) / (seen + 1.0))
+    if informed:
+        widening = 1.0
+    elif caution == 1:
+        # Exploring should reach as far as elements have been seen to differ, however wide their ranges are.
+        widening = _REACH * (12.0 * (distance - offset**2 / max(seen, 1.0)) + 2.0) / (seen + 2.0)
+    else:
+        widening = max(1.0, 12.0 * (distance - shift * offset - _LARGEST_NOISE * seen) / (seen + 1.0))
     result = np.empty((3, dim))
     mean, sd, noise = result[0], result[1], result[2]
     for i in range(dim):
@@ -86,17 +97,22 @@ def independent_draw(
     noise_known: bool,
     normals: Floats,
     spread: float,
+    hope: float,
     shift: float,
     least: float,
-    most: float,
     wary: bool,
 ) -> None:
     """Turn standard normals into a draw, in place. The last arguments are a `Boldness`."""
     # An element that began unluckily looks steadier than it is, which the pooled noise makes up for.
     posterior = independent_posterior(evidence, assumed, informed, noise_known, 2 if wary else 1)
-    mean, sd = posterior[0], posterior[1]
+    mean, sd, limit = posterior[0], posterior[1], assumed[5 if hope > 0.0 else 4]
+    if hope == 0.0:
+        for i in range(len(normals)):
+            normals[i] = mean[i] + sd[i] * spread * normals[i]
+        return
     for i in range(len(normals)):
-        normals[i] = mean[i] + sd[i] * min(max(shift + spread * normals[i], least), most)
+        drawn = mean[i] + hope * sd[i] * max(shift + spread * normals[i], least)
+        normals[i] = drawn - hope * (1.0 - _KEPT_EXCESS) * max(hope * (drawn - limit[i]), 0.0)
 
 
 @compiled
@@ -105,13 +121,15 @@ def add_rows(gram: Floats, factor: Floats, scale: Floats, rows: Floats) -> None:
 
     The last column of all three holds the observed value. A factor without rows is left alone.
     """
-    for row in rows:
+    rest = np.empty(len(scale))
+    for number in range(len(rows)):
+        row = rows[number]
         for i in range(len(row)):
+            rest[i] = row[i] * scale[i]
             if row[i] != 0.0:
                 entry, target = row[i], gram[i]
                 for j in range(len(row)):
                     target[j] += entry * row[j]
-        rest = row * scale
         for i in range(len(factor)):
             if rest[i] != 0.0:
                 upper, lower = factor[i, i:], rest[i:]
@@ -135,40 +153,41 @@ def solve_upper(factor: Floats, right: Floats) -> Floats:
 
 
 @compiled
-def solve_lower(factor: Floats, right: Floats) -> Floats:
-    """Solve R' x = right."""
+def solve_lower(factor: Floats, rows: Floats) -> None:
+    """Replace each row by the x that solves R' x = row."""
     size = len(factor)
-    x = right.copy()
     for i in range(size):
-        if x[i] != 0.0:
-            x[i] /= factor[i, i]
-            entry, later, coefficients = x[i], x[i + 1 :], factor[i, i + 1 : size]
-            for j in range(len(later)):
-                later[j] -= entry * coefficients[j]
-    return x
+        coefficients = factor[i, i + 1 : size]
+        for row in range(len(rows)):
+            if rows[row, i] != 0.0:
+                rows[row, i] /= factor[i, i]
+                entry, later = rows[row, i], rows[row, i + 1 :]
+                for j in range(len(later)):
+                    later[j] -= entry * coefficients[j]
 
 
 @compiled
-def widest_sum(factor: Floats, functions: Floats, size: int) -> Indices:
-    """Pick `size` rows of `functions`, greedily and then by swaps, whose sum has a large posterior variance."""
-    roots = np.empty_like(functions)
-    for i in range(len(functions)):
-        roots[i] = solve_lower(factor, functions[i])
-    covariance = roots @ roots.T
-    chosen = np.full(size, -1)
-    with_rest = np.zeros(len(functions))
+def widest_sum(covariance: Floats, chosen: Indices) -> None:
+    """Fill `chosen`, greedily and then by swaps, with elements whose sum has a large variance."""
+    size, count = len(chosen), len(covariance)
+    gain = np.empty(count)
+    for i in range(count):
+        gain[i] = covariance[i, i]
     for turn in range(2 * size):
-        slot = turn % size
-        if chosen[slot] >= 0:
-            with_rest -= covariance[chosen[slot]]
-            chosen[slot] = -1
-        gain = np.diag(covariance) + 2.0 * with_rest
-        for taken in chosen:
-            if taken >= 0:
-                gain[taken] = -np.inf
-        chosen[slot] = gain.argmax()
-        with_rest += covariance[chosen[slot]]
-    return np.sort(chosen)
+        slot, best = turn % size, -1
+        if turn >= size:
+            for i in range(count):
+                gain[i] -= 2.0 * covariance[chosen[slot], i]
+        for i in range(count):
+            if best < 0 or gain[i] > gain[best]:
+                taken = False
+                for other in range(min(turn, size)):
+                    taken = taken or (other != slot and chosen[other] == i)
+                if not taken:
+                    best = i
+        chosen[slot] = best
+        for i in range(count):
+            gain[i] += 2.0 * covariance[best, i]
 
 
 @compiled

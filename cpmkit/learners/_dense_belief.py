@@ -99,14 +99,17 @@ class DenseBelief(JointBelief):
         return self._outcomes(self._kernels.solve_upper(self._factor, self._factor[:, -1].copy()))
 
     def quick_covariance(self, function: Floats) -> Floats:
-        half = self._kernels.solve_lower(self._factor, self._on_parameters(function))
+        half = self._on_parameters(function)
+        self._kernels.solve_lower(self._factor, half[None])
         return self._deviations(self._kernels.solve_upper(self._factor, half))
 
     def best_probe(self, action: Indices, size: int, drawn: Floats) -> Indices:
         # Among equally unknown sums, the order of the draw decides.
         shuffled = action[drawn[action].argsort()]
-        probe: Indices = shuffled[self._kernels.widest_sum(self._factor, self._functions(shuffled), size)]
-        return probe
+        roots, chosen = np.ascontiguousarray(self._functions(shuffled)), np.empty(size, dtype=np.int64)
+        self._kernels.solve_lower(self._factor, roots)
+        self._kernels.widest_sum(roots @ roots.T, chosen)
+        return shuffled[chosen]
 
     def _draw(self, rng: np.random.Generator, spread: float) -> Floats:
         target = self._factor[:, -1] + spread * rng.standard_normal(self._size)
@@ -163,7 +166,7 @@ class DenseBelief(JointBelief):
     def _refit(self) -> None:
         from scipy.linalg import cholesky, solve_triangular
 
-        self._level, self._widening = self._posterior[:2]
+        self._level, self._widening = self._level_for_draws(self._posterior.level), self._posterior.widening
         scaled = self.gram[:-1] * np.outer(self.assumed.sd / self._level, self._scale)
         precision = scaled[:, :-1]
         # The second term outweighs rounding errors, which could make a direction without data look negative.

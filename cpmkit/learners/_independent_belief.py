@@ -24,11 +24,12 @@ class IndependentBelief(Belief):
     def __init__(self, assumed: Assumptions) -> None:
         super().__init__(assumed)
         self.evidence = np.zeros((5, self.dim))
-        self._constants = np.zeros((4, self.dim))
+        self._constants = np.zeros((6, self.dim))
         self._constants[0] = assumed.mean
         np.square(assumed.sd, out=self._constants[1])
         self._constants[2] = assumed.width
         np.divide(1.0, assumed.width, out=self._constants[3], where=assumed.width > 0)
+        self._constants[4], self._constants[5] = assumed.limits or (-np.inf, np.inf)
 
     @property
     def exposure(self) -> Floats:  # type: ignore[override]

@@ -15,6 +15,7 @@ from cpmkit.learners._independent_belief import IndependentBelief
 _REFIT_GROWTH = 1.2
 _REFITS_PER_HALF_LIFE = 8
 _LIFTS = 12
+_DOUBTED_ROWS = 20
 
 
 class Fit(NamedTuple):
@@ -91,7 +92,8 @@ class JointBelief(Belief):
         drawn = self._draw(rng, boldness.spread)
         if boldness.wary:
             # One shared noise level is set by what is played most, and may flatter what was seen only once.
-            drawn += self._prior_sd() / np.sqrt(1.0 + self.exposure) * (boldness.shift + rng.standard_normal(self.dim))
+            doubt = self._prior_sd() / np.sqrt(1.0 + self.exposure)
+            drawn += doubt * (boldness.hope * boldness.shift + rng.standard_normal(self.dim))
         return drawn
 
     def quick_noise(self) -> Floats:
@@ -128,6 +130,13 @@ class JointBelief(Belief):
             if not assumed.informed:
                 widening = max(1.0, distance / (freedom + 1.0))
         return level, widening
+
+    def _level_for_draws(self, fitted: float) -> float:
+        """A few equal values look like no noise at all. Where no more may come, that must not end the exploring."""
+        if self.assumed.noise_known or not self.assumed.indirect:
+            return fitted
+        largest = 0.5 if self.assumed.one_hot else 0.25
+        return max(fitted, largest * _DOUBTED_ROWS / (_DOUBTED_ROWS + self.count))
 
     def _precisions(self, view: View) -> Floats:
         """Return the inverse of each row's noise at level 1, or 0 for a row that cannot vary."""

@@ -121,7 +121,7 @@ class SparseBelief(JointBelief):
     def _refit(self) -> None:
         self._merge_rows()
         self._changed()
-        self._level, self._widening = self._exact[:2]
+        self._level, self._widening = self._level_for_draws(self._exact.level), self._exact.widening
 
     def _merge_rows(self) -> None:
         """Keep one copy of each row, in a fixed order, and none of those long forgotten."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import takewhile
 from numbers import Real
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_option
 from cpmkit.core.decision import Choice, Decision, Estimate
 from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback import Aggregate, FullBandit, SemiBandit
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.views import View
 from cpmkit.learners._assumptions import Prior, as_features, assume
@@ -24,11 +25,41 @@ from cpmkit.learners._stochastic import Prediction, StochasticLearner
 
 _PLAIN = Boldness(1.0)
 _MOST_CHECKED_AT_ONCE = 200
-TUNE = {"s": 0.8, "lo": 0.3, "c": 0.5, "p": 0.2, "pg": 0.07, "pb": 0.2, "j": 0.35, "jt": 0.12, "w": 0.15}
+_LONGEST_BURST = 256
+# Round t is wary with this chance over √t.
+_WARINESS = 0.15
 
 
 class Thompson(StochasticLearner):
-    """Play the action that is best for one plausible guess of the means."""
+    """Play the action that is best for one plausible guess of the means.
+
+    Needs a linear payoff, and takes any feedback. It keeps a Gaussian posterior and learns the noise from the data.
+    Under `Aggregate` it probes the least known sum. One oracle call a round, or up to three where an action may not
+    show its own payoff.
+
+    Wen, Kveton and Ashkan, ICML 2015.
+
+    Args:
+        oracle: From `make_oracle`, with outcomes.
+        seed: Makes the run repeatable.
+        horizon: Not needed.
+        tuning: `"paper"` draws from the posterior as it is: with `features`, `prior` and `noise`, that is CombLinTS.
+            The default shapes the draws to explore less, and is backed by measurement only.
+        prior: A pair `(mean, sd)` for the mean outcomes or, with `features`, for their weights. Each is one number or
+            one per element or feature. By default it comes from the ranges and adapts to the data.
+        features: One row per element, if the means are `features @ weights` for unknown weights.
+        noise: The standard deviation of a single outcome, if it is known: one number, or one per element.
+        half_life: The age in rounds at which an observation counts half, for means that drift.
+        feedback_budget: The share of rounds that may ask for feedback. The others play the best action so far.
+
+    Example:
+        >>> import cpmkit as ck
+        >>> oracle = ck.make_oracle(ck.TopK(["a", "b", "c"], 2), feedback=ck.FullBandit(), outcomes=ck.Rewards())
+        >>> learner = Thompson(oracle, seed=0)
+        >>> _ = ck.simulate(learner, ck.Bernoulli([0.2, 0.8, 0.6]), 300, seed=0)
+        >>> learner.recommend()
+        ['b', 'c']
+    """
 
     saved = ("_asked",)
 
@@ -63,8 +94,7 @@ class Thompson(StochasticLearner):
         self._never_best = oracle.problem.never_best
         self._probe_size = feedback.size if isinstance(feedback, Aggregate) else 0
         self._any_probe = isinstance(feedback, Aggregate) and not feedback.observers_only
-        shows_own_payoff = type(feedback) in (SemiBandit, FullBandit, FullInformation) or self._any_probe
-        self._guided = not shows_own_payoff or oracle.payoffs is not None
+        self._guided = assumed.indirect
         self._plain = not self._guided and not self._probe_size and self.feedback_budget == 1
         may_fall_short = oracle.min_size < self._probe_size and oracle.dim <= _MOST_CHECKED_AT_ONCE
         if self._guided or may_fall_short or oracle.max_size < self._probe_size:
@@ -128,20 +158,21 @@ class Thompson(StochasticLearner):
     def _boldness(self) -> Boldness:
         if self.tuning == "paper":
             return _PLAIN
-        rng, hope, rounds = self.rng, -self.sign, self.rounds + 1
-        if rng.random() * math.sqrt(rounds) < TUNE["w"]:
+        rng, hope, rounds = self.rng, -float(self.sign), self.rounds + 1
+        if rng.random() * math.sqrt(rounds) < _WARINESS:
             # An independent draw for each of many elements averages out, so this one also moves them all together.
-            return Boldness(TUNE["j"] + TUNE["jt"], hope * rng.standard_exponential(), wary=True)
+            return Boldness(0.5, hope, rng.standard_exponential(), wary=True)
+        if self._guided:
+            # The guide weighs what each doubt is worth, so the draw need not hold back.
+            return _PLAIN
         if self.belief.kind != "independent":
-            return Boldness(TUNE["j"] + TUNE["jt"] * rng.standard_exponential())
+            # While little is known, even timid draws teach much. Later it takes bolder ones to undo a mistake.
+            return Boldness(0.3 + 0.04 * math.log1p(rounds / self.oracle.dim) + 0.08 * rng.standard_exponential())
         if self._probe_size:
-            # A round shows one element, however many it gambles on.
-            return Boldness(TUNE["p"] + TUNE["pg"] * math.log(1 + rounds / self.oracle.dim), TUNE["pb"] * hope)
-        # What exploring costs depends on the boldest draws, and doubting a leader teaches little. So trim both tails.
-        reach = math.sqrt(TUNE["c"] * math.log(rounds + 20))
-        return (
-            Boldness(TUNE["s"], 0.0, -TUNE["lo"], reach) if hope > 0 else Boldness(TUNE["s"], 0.0, -reach, TUNE["lo"])
-        )
+            # A round shows one element, however many it gambles on, so few get more than a nudge.
+            return Boldness(0.85, hope, -0.5, 0.4)
+        # Doubting a leader teaches little, so draws err only towards better. What is found early pays for longest.
+        return Boldness(0.6 + 0.3 / math.sqrt(1 + 0.2 * rounds / self.oracle.dim), hope)
 
     def _best_for(self, means: Floats, exclude: Indices) -> Indices:
         if self._nonnegative:
@@ -157,8 +188,20 @@ class Thompson(StochasticLearner):
         if not 0 < self._probe_size <= len(action):
             return Choice(action)
         if self._any_probe:
-            return Choice(action, np.sort(self.belief.best_probe(action, self._probe_size, drawn)))
+            return Choice(action, np.sort(self.belief.best_probe(self._least_awaited(action), self._probe_size, drawn)))
         return Choice(action, self._guide.probe_within(action, self.belief))
+
+    def _least_awaited(self, action: Indices) -> Indices:
+        """Return enough of the action for a probe, without what the current burst of asks has probed most.
+
+        Only the latest unbroken run of open decisions counts, so one that is never told holds nothing back for good.
+        """
+        latest = range(self.rounds, self.rounds - _LONGEST_BURST, -1)
+        burst = [self._open[number].view.elements for number in takewhile(self._open.__contains__, latest)]
+        if not burst:
+            return action
+        awaited = np.bincount(np.concatenate(burst), minlength=self.oracle.dim)[action]
+        return action[awaited <= np.sort(awaited)[self._probe_size - 1]]
 
     def _most_useful(self, rival: Choice, drawn: Floats, exclude: Indices) -> Choice:
         """Where an action may not show its own payoff, find out about it in the cheapest way, if that pays at all."""
