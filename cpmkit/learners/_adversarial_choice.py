@@ -1,7 +1,5 @@
 """Which learner to use when outcomes may be chosen against it."""
 
-import numpy as np
-
 from cpmkit.core.abilities import HasHull
 from cpmkit.core.arrays import Seed
 from cpmkit.core.feedback import FullBandit, SemiBandit
@@ -11,7 +9,7 @@ from cpmkit.learners.exp2 import Exp2
 from cpmkit.learners.fpl import FPL
 from cpmkit.learners.mirror_descent import MirrorDescent
 
-# Up to this many elements, projecting by oracle calls takes under a millisecond and is still accurate.
+# Up to this many elements, projecting by oracle calls takes under a millisecond.
 _FEW_ELEMENTS = 64
 
 
@@ -19,13 +17,9 @@ def adversarial_learner(oracle: OracleSpec, seed: Seed) -> Learner:
     """Return the adversarial learner that measured best for this kind of oracle."""
     if isinstance(oracle.feedback, FullBandit):
         return Exp2(oracle, seed=seed)
-    # Exact chances beat resampled ones, but only FPL explores each element in proportion to its range.
-    if isinstance(oracle.feedback, SemiBandit) and _has_one_width(oracle):
+    # Exact chances beat resampled ones. Under full information none are needed, and FPL is the quickest.
+    if isinstance(oracle.feedback, SemiBandit):
         holder = oracle.ability(HasHull)
         if oracle.dim <= _FEW_ELEMENTS or (holder is not None and holder.hull() is not None):
             return MirrorDescent(oracle, seed=seed)
     return FPL(oracle, seed=seed)
-
-
-def _has_one_width(oracle: OracleSpec) -> bool:
-    return oracle.outcomes is not None and not np.ptp(oracle.outcomes.high - oracle.outcomes.low)

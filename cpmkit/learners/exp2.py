@@ -15,9 +15,10 @@ from cpmkit.learners._adversarial import RECENCY, AdversarialLearner
 from cpmkit.learners._listing import list_actions
 
 # The default's 1/η, in deviations of the estimates.
-_SPREAD = 0.5
-# The default explores in this share of rounds, times the rank over √t.
-_EXPLORATION = 0.15
+_SPREAD, _SPREAD_FOR_TOTALS = 0.5, 1.0
+# Under totals the default explores in this share of rounds, times √(rank·m/t). With less, or a smaller spread, one
+# rare action's estimate can bury the best action, and regret outgrows √T.
+_EXPLORATION = 0.3
 _DESIGN_SLACK = 1.01
 
 
@@ -79,7 +80,8 @@ class Exp2(AdversarialLearner):
         """Return the learning rate η, in the user's units, and the share γ of rounds that explore."""
         size, rank = self._size, max(self._basis.shape[1], 1) if self._totals_only else 0
         if not self._paper:
-            return 1 / (_SPREAD * self._deviation()), min(_EXPLORATION * rank / math.sqrt(self.rounds + 1), 1)
+            spread = _SPREAD_FOR_TOTALS if self._totals_only else _SPREAD
+            return 1 / (spread * self._deviation()), min(_EXPLORATION * math.sqrt(rank * size / (self.rounds + 1)), 1)
         rounds = self._known_horizon()
         if self._totals_only:
             rate = min(math.sqrt(self._log_count / (3 * rank * rounds)), 1 / rank)

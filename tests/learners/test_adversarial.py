@@ -208,8 +208,8 @@ def test_the_automatic_choice_fits_the_oracle():
         oracle = ck.make_oracle(problem, feedback=feedback, outcomes=ck.Losses(0, high))
         return ck.auto_learner(oracle, adversarial=True).name
 
-    assert chosen(LOOPED) == chosen(ck.Matching(20, 20)) == "MirrorDescent"
-    assert chosen(LOOPED, ck.FullInformation()) == chosen(LOOPED, high=np.arange(1, 8)) == "FPL"
+    assert chosen(LOOPED) == chosen(LOOPED, high=np.arange(1, 8)) == chosen(ck.Matching(20, 20)) == "MirrorDescent"
+    assert chosen(LOOPED, ck.FullInformation()) == "FPL"
     assert chosen(ck.Knapsack(np.ones(100), 5)) == "FPL"
     assert chosen(LOOPED, ck.FullBandit()) == "Exp2"
     with pytest.raises(ck.IncompatibleError, match="Thompson"):
