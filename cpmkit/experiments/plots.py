@@ -155,7 +155,8 @@ def _label_regret(ax: Axes, log: bool, means: list[Floats], horizon: int) -> Non
         return
     ax.set_xlim(0, horizon)
     if values.min() >= 0:
-        ax.set_ylim(bottom=0)
+        # Just below zero, or the axis would hide the best curve.
+        ax.set_ylim(bottom=-0.02 * ax.get_ylim()[1])
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
     ax.locator_params(axis="x", nbins=6, steps=[1, 2, 2.5, 5, 10], integer=True)
