@@ -38,9 +38,15 @@ class Detours:
         """Branch on a node that both legs want: one of them must do without it."""
         order = count()
         queue: list[tuple[int, int, _Closed]] = [(0, 0, (frozenset(ends[1]), frozenset(ends[0])))]
+        # By then the search has cost about as much as a test of planarity.
+        test_after = self._visits + 10 * len(self._arcs)
         while queue:
             if self._visits > _MOST_NODE_VISITS:
                 raise NotImplementedError
+            if self._visits > test_after:
+                if self._must_cross(ends):
+                    return None
+                test_after = _MOST_NODE_VISITS
             closed = heappop(queue)[2]
             legs = [self._shortest(*each, shut) for each, shut in zip(ends, closed, strict=True)]
             if legs[0] is None or legs[1] is None:
@@ -52,6 +58,19 @@ class Detours:
             for child in min((list(self._children(ends, closed, node)) for node in nodes[0] & nodes[1]), key=len):
                 heappush(queue, (len(child[0]) + len(child[1]), next(order), child))
         return None
+
+    def _must_cross(self, ends: list[tuple[int, int]]) -> bool:
+        """Return whether the graph can be drawn in a disc with the legs' ends alternating around its rim.
+
+        That is the case for an edge that points backwards along the side of a street grid.
+        """
+        import networkx as nx
+
+        graph: nx.Graph[int] = nx.Graph([arc[:2] for arc in self._arcs])
+        rim = [ends[0][0], ends[1][0], ends[0][1], ends[1][1]]
+        nx.add_cycle(graph, rim)
+        nx.add_star(graph, [-1, *rim])
+        return len(set(rim)) == len(rim) and nx.is_planar(graph)
 
     def _children(self, ends: list[tuple[int, int]], closed: _Closed, node: int) -> Iterator[_Closed]:
         if self._shortest(*ends[0], closed[0] | {node}) is not None:

@@ -1,4 +1,5 @@
 import networkx as nx
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
@@ -23,3 +24,22 @@ def test_a_city_has_an_observer_set(data):
     seen = {element for each in observers for element in each.action.tolist()}
     assert all(problem.contains(each.action) for each in observers)
     assert seen == {element for element in range(problem.dim) if problem.action_through(element) is not None}
+
+
+@pytest.mark.parametrize("overpass", [[], [((0, 1), (2, 1))], [((1, 0), (1, 2)), ((3, 1), (2, 3))]])
+def test_the_backward_edges_on_a_grids_side_are_unusable_unless_a_bridge_helps(overpass):
+    graph = nx.grid_2d_graph(4, 4).to_directed()
+    graph.add_edges_from(overpass)
+    problem = ck.Paths.from_networkx(graph, (0, 0), (3, 3))
+    used = {edge for path in nx.all_simple_edge_paths(graph, (0, 0), (3, 3)) for edge in path}
+    node = problem.node_labels.index
+    for element, (tail, head) in enumerate(problem.labels):
+        assert (problem.action_through(element) is not None) == ((tail, head) in used)
+        if problem._detours._must_cross([(node((0, 0)), node(tail)), (node(head), node((3, 3)))]):
+            assert (tail, head) not in used
+
+
+def test_a_two_way_grid_has_observers_for_all_but_the_backward_edges_on_its_sides():
+    side = 9
+    problem = ck.Paths.from_networkx(nx.grid_2d_graph(side, side).to_directed(), (0, 0), (side - 1, side - 1))
+    assert ck.make_oracle(problem).observer_set().rank == problem.dim - 4 * (side - 1)
