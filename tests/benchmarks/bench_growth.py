@@ -50,13 +50,13 @@ def pricing(scale):
 
 
 CASES = [
-    ("top 10 of 300", top_k, [ck.Thompson, ck.CombUCB, ck.GCB, ck.PEGE, ck.FPL, ck.MirrorDescent]),
-    ("10 x 10, sums of 3", partial(matching, feedback=ck.Aggregate(3)), [ck.Thompson, ck.GCB, ck.PEGE]),
-    ("288 links, then Chicago", roads, [ck.Thompson, ck.CombUCB, ck.GCB, ck.PEGE, ck.FPL, ck.MirrorDescent]),
-    ("1 of 100", partial(top_k, items=100, k=1), [ck.Exp2]),
-    ("pricing, 9 cells", pricing, [ck.CBP]),
+    ("top 10 of 300", top_k, 500, [ck.Thompson, ck.CombUCB, ck.GCB, ck.PEGE, ck.FPL, ck.MirrorDescent]),
+    ("10 x 10, sums of 3", partial(matching, feedback=ck.Aggregate(3)), 500, [ck.Thompson, ck.GCB, ck.PEGE]),
+    ("288 links", roads, 500, [ck.Thompson, ck.CombUCB, ck.GCB, ck.PEGE, ck.FPL]),
+    ("288 links", roads, 30, [ck.MirrorDescent]),
+    ("1 of 100", partial(top_k, items=100, k=1), 500, [ck.Exp2]),
+    ("pricing, 9 cells", pricing, 500, [ck.CBP]),
 ]
-ROUNDS = 500
 
 
 def measure(kind, oracle, environment, rounds):
@@ -76,7 +76,7 @@ def measure(kind, oracle, environment, rounds):
 def main(names):
     print("| learner | problem | µs a round | MB | 10 x elements: time | memory | 10 x rounds: time | memory |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")
-    for case, make, kinds in CASES:
+    for case, make, rounds, kinds in CASES:
         if make is roads and not NETWORKS.is_dir():
             print(f"| | {case}: skipped, since ../shared/data is missing | | | | | | |")
             continue
@@ -84,10 +84,10 @@ def main(names):
         for kind in (each for each in kinds if not names or each.name in names):
             for oracle, environment in (small, large):
                 # Compiles the kernels, and finds the observer set that the oracle then keeps.
-                ck.simulate(kind(oracle, seed=0), environment, 30, seed=0)
-            base = measure(kind, *small, ROUNDS)
-            growth = [*measure(kind, *large, ROUNDS) / base, *measure(kind, *small, 10 * ROUNDS) / base]
-            cells = [f"{base[0] / ROUNDS * 1e6:,.0f}", f"{base[1] / 1e6:.1f}", *(f"{each:.1f}" for each in growth)]
+                ck.simulate(kind(oracle, seed=0), environment, 10, seed=0)
+            base = measure(kind, *small, rounds)
+            growth = [*measure(kind, *large, rounds) / base, *measure(kind, *small, 10 * rounds) / base]
+            cells = [f"{base[0] / rounds * 1e6:,.0f}", f"{base[1] / 1e6:.1f}", *(f"{each:.1f}" for each in growth)]
             print(f"| `{kind.name}` | {case} | {' | '.join(cells)} |", flush=True)
 
 
