@@ -48,10 +48,10 @@ class Boldness(NamedTuple):
     Attributes:
         spread: Multiplies an ordinary posterior deviation.
         hope: 1 if higher outcomes are better, -1 if lower ones are, and 0 for a draw that favours neither.
-        shift: Moves all outcomes towards better. Correlated beliefs heed it only when wary.
-        least: Each outcome is drawn at least this much better than its mean, though never better than its range. Only
-            independent beliefs heed it.
-        wary: Whether to distrust what was learnt of the noise and the prior, and assume the worst that the ranges allow.
+        shift: Moves all outcomes towards better.
+        least: The least by which an outcome is moved towards better. For correlated beliefs this and `shift` shape a
+            second, independent deviation. Independent beliefs also keep a hopeful draw within the ranges.
+        wary: Whether to distrust the learnt noise and prior, and assume the worst that the ranges allow.
     """
 
     spread: float

@@ -9,13 +9,15 @@ from cpmkit.core.compiled import compiled
 
 # An element's variance counts the pooled one as this many observations of its own.
 _POOLED = 2.0
-# It also allows for one more jump as wide as any so far or, if it has never varied, as wide as its range: a click after
-# a thousand views. Such a jump adds this share of its square to the sum of squares.
+# It also allows for one more jump as wide as any that it has made. If it has never varied, the widest of any element
+# counts, or else the whole range: a click after a thousand views. A jump adds this share of its square to the squares.
 _SURPRISE = 0.5
 _LARGEST_NOISE = 0.25
 # In an ordinary draw, the prior's variance is this many times that among the elements' averages.
 _REACH = 1.5
-# A draw beyond its range keeps this share of the excess, which breaks the ties at the end of the range.
+# The largest variance that a range allows, as a multiple of the default prior's.
+_WIDEST = 3.0
+# A draw that is cut off keeps this share of its excess, so that ties at the cut are broken fairly.
 _KEPT_EXCESS = 1e-6
 
 
@@ -53,7 +55,7 @@ def independent_posterior(evidence: Floats, assumed: Floats, informed: bool, noi
     weight, average, squares, least, greatest = evidence[0], evidence[1], evidence[2], evidence[3], evidence[4]
     prior_mean, prior_variance, width, inverse_width = assumed[0], assumed[1], assumed[2], assumed[3]
     dim = len(weight)
-    scatter = freedom = offset = distance = seen = 0.0
+    scatter = freedom = offset = distance = seen = untried = widest = 0.0
     for i in range(dim):
         if weight[i] > 0.0 and width[i] > 0.0:
             scatter += squares[i] * inverse_width[i] ** 2
@@ -62,7 +64,12 @@ def independent_posterior(evidence: Floats, assumed: Floats, informed: bool, noi
             offset += presence * away
             distance += presence * away**2
             seen += presence
+            widest = max(widest, (greatest[i] - least[i]) * inverse_width[i])
+        elif width[i] > 0.0:
+            untried += 1.0
     pooled = (scatter + 1.0 / (2.0 + freedom)) / (2.0 + freedom)
+    if widest == 0.0:
+        widest = 1.0
     floor = 0.0 if caution == 0 else pooled if caution == 1 else max(pooled, _LARGEST_NOISE)
     # The default prior, of variance 1/12 in widths, follows the elements seen so far. Otherwise, where they are all
     # better than it expects, the rest would go untried.
@@ -74,14 +81,17 @@ def independent_posterior(evidence: Floats, assumed: Floats, informed: bool, noi
         widening = _REACH * (12.0 * (distance - offset**2 / max(seen, 1.0)) + 2.0) / (seen + 2.0)
     else:
         widening = max(1.0, 12.0 * (distance - shift * offset - _LARGEST_NOISE * seen) / (seen + 1.0))
+    # The fewer elements are still untried, the less it costs to try them all: a newcomer soon gets its turn.
+    hopeful = caution == 1 and not informed
+    for_untried = max(widening, min(widening * (1.0 + seen / max(untried, 1.0)), _WIDEST)) if hopeful else widening
     result = np.empty((3, dim))
     mean, sd, noise = result[0], result[1], result[2]
     for i in range(dim):
         width2 = width[i] ** 2
-        jump2 = (greatest[i] - least[i]) ** 2 if greatest[i] > least[i] else width2
+        jump2 = (greatest[i] - least[i]) ** 2 if greatest[i] > least[i] else widest**2 * width2
         learnt = (squares[i] + _POOLED * pooled * width2 + _SURPRISE * jump2) / (max(weight[i] - 1.0, 0.0) + _POOLED)
         variance = width2 if noise_known else max(learnt, floor * width2)
-        prior = widening * prior_variance[i]
+        prior = (widening if weight[i] > 0.0 else for_untried) * prior_variance[i]
         kept = (variance + 1e-300) / (variance + 1e-300 + weight[i] * prior)
         mean[i] = average[i] + kept * (prior_mean[i] + shift * width[i] - average[i])
         sd[i] = math.sqrt(kept * prior)
@@ -111,7 +121,8 @@ def independent_draw(
             normals[i] = mean[i] + sd[i] * spread * normals[i]
         return
     for i in range(len(normals)):
-        drawn = mean[i] + hope * sd[i] * max(shift + spread * normals[i], least)
+        deviation = shift + spread * normals[i]
+        drawn = mean[i] + hope * sd[i] * (deviation + (1.0 - _KEPT_EXCESS) * max(least - deviation, 0.0))
         normals[i] = drawn - hope * (1.0 - _KEPT_EXCESS) * max(hope * (drawn - limit[i]), 0.0)
 
 

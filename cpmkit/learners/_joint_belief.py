@@ -15,6 +15,8 @@ from cpmkit.learners._independent_belief import IndependentBelief
 _REFIT_GROWTH = 1.2
 _REFITS_PER_HALF_LIFE = 8
 _LIFTS = 12
+# A hopeful draw takes each observation of an element to be as noisy as a sum of this many.
+_TYPICAL_SUM = 4.0
 _DOUBTED_ROWS = 20
 
 
@@ -94,6 +96,11 @@ class JointBelief(Belief):
             # One shared noise level is set by what is played most, and may flatter what was seen only once.
             doubt = self._prior_sd() / np.sqrt(1.0 + self.exposure)
             drawn += doubt * (boldness.hope * boldness.shift + rng.standard_normal(self.dim))
+        elif boldness.hope:
+            # An element that was seldom involved may have been blamed for the others' bad luck.
+            luck = np.maximum(rng.standard_normal(self.dim) + boldness.shift, boldness.least)
+            prior, noise = self._prior_sd(), _TYPICAL_SUM * self._level * self._width2 + 1e-300
+            drawn += boldness.hope * luck * prior * np.sqrt(noise / (noise + self.exposure * prior**2))
         return drawn
 
     def quick_noise(self) -> Floats:

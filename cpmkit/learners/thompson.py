@@ -165,9 +165,11 @@ class Thompson(StochasticLearner):
         if self._guided:
             # The guide weighs what each doubt is worth, so the draw need not hold back.
             return _PLAIN
+        if self.features is not None:
+            return Boldness(0.5 + 0.1 * rng.standard_exponential())
         if self.belief.kind != "independent":
-            # While little is known, even timid draws teach much. Later it takes bolder ones to undo a mistake.
-            return Boldness(0.3 + 0.04 * math.log1p(rounds / self.oracle.dim) + 0.08 * rng.standard_exponential())
+            # Where the probe does the exploring, timid draws teach much at first. Later, mistakes need bolder ones.
+            return Boldness(0.04 * math.log1p(rounds / self.oracle.dim) if self._probe_size else 0.4, hope, -0.7, 0.5)
         if self._probe_size:
             # A round shows one element, however many it gambles on, so few get more than a nudge.
             return Boldness(0.85, hope, -0.5, 0.4)

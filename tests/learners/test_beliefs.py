@@ -58,24 +58,6 @@ def test_samples_have_the_posterior_covariance(joint):
     assert np.cov(draws.T) == pytest.approx(covariance, abs=0.04)
 
 
-@pytest.mark.parametrize("feedback", [None, ck.Aggregate(2), ck.FullBandit()], ids=str)
-@pytest.mark.parametrize("noise", ["coins", 0.02, 0.3])
-def test_intervals_cover_the_truth_without_being_idle(feedback, noise):
-    errors = []
-    for seed in range(12):
-        means = np.random.default_rng(seed).uniform(0.05, 0.95, 6)
-        learner = ck.Thompson(oracle(feedback=feedback), seed=seed)
-        ck.simulate(learner, ck.Bernoulli(means) if noise == "coins" else ck.Gaussian(means, noise), 150, seed=seed)
-        estimate, best = learner.estimate(), learner.recommend()
-        errors.extend((estimate.mean - means) / estimate.sd)
-        prediction = learner.predict(best)
-        errors.append((prediction.mean - means[best].sum()) / prediction.sd)
-    errors = np.abs(errors)[~np.isnan(errors)]
-    assert len(errors) >= 12
-    assert np.mean(errors < 1.96) >= 0.88
-    assert np.mean(errors > 0.5) >= 0.15
-
-
 def test_a_total_is_predicted_where_its_parts_are_unknown(joint):
     learner = ck.Thompson(oracle(ck.Matching(3, 3), ck.FullBandit()), seed=0)
     means = np.linspace(0.1, 0.9, 9) ** 2

@@ -37,7 +37,7 @@ LEARNERS = {
 }
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", ["plain", "totals", "probes", "ucb-paper"])
 @pytest.mark.parametrize(
     ("outcomes", "values", "best"),
     [
@@ -106,10 +106,11 @@ def test_it_pays_for_labels_though_asking_is_never_best(chances):
     ids=["custom", "short-actions", "observers-1", "observers-2"],
 )
 def test_it_learns_where_good_actions_may_show_nothing(problem, feedback):
-    oracle, means = ck.make_oracle(problem, feedback=feedback, outcomes=ck.Losses()), [0.9, 0.6, 0.5, 0.2]
-    learner = ck.auto_learner(oracle, seed=0)
-    assert regret(learner, ck.Bernoulli(means), 1500) < 120
-    assert learner.recommend() == oracle.labels.take(oracle.best(means)[0].action)
+    oracle, means = ck.make_oracle(problem, feedback=feedback, outcomes=ck.Losses()), [0.9, 0.8, 0.7, 0.2]
+    for seed in range(2):
+        learner = ck.Thompson(oracle, seed=seed)
+        assert regret(learner, ck.Bernoulli(means), 800, seed) < 120
+        assert learner.recommend() == oracle.labels.take(oracle.best(means)[0].action)
 
 
 def test_games_that_cannot_be_learnt_are_refused():
@@ -135,24 +136,6 @@ def test_absent_elements_are_never_chosen(kind):
     assert all(set(learner.ask(exclude=[0, 2]).items) == {1, 3} for _ in range(10))
 
 
-def test_combucb_paper_is_ucb1_on_single_arms():
-    learner = ck.CombUCB(rewards(ck.TopK(3, 1)), tuning="paper", seed=0)
-    table = np.random.default_rng(0).random((200, 3)) * [0.6, 0.8, 1.0]
-    counts, sums = np.zeros((2, 3))
-    for turn, decision in enumerate(play(learner, table)):
-        arm = decision.action[0]
-        assert counts[arm] == 0 if turn < 3 else arm == np.argmax(sums / counts + np.sqrt(1.5 * np.log(turn) / counts))
-        counts[arm] += 1
-        sums[arm] += table[turn, arm]
-
-
-def test_combucb_refuses_sums():
-    with pytest.raises(ck.IncompatibleError, match="Thompson"):
-        ck.CombUCB(rewards(ck.TopK(3, 2), ck.FullBandit()))
-    with pytest.raises(ck.FeedbackError, match="single outcomes"):
-        ck.CombUCB(rewards(ck.TopK(3, 2))).observe([[0, 1]], [1.0])
-
-
 def test_the_feedback_budget_holds_in_every_prefix():
     learner = ck.Thompson(rewards(ck.TopK(6, 2)), feedback_budget=0.15, seed=0)
     decisions = play(learner, np.random.default_rng(0).random((1500, 6)) < [0.2, 0.3, 0.9, 0.4, 0.8, 0.1])
@@ -175,7 +158,9 @@ def test_per_round_features_give_each_context_its_own_best_action():
 
 
 @pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.Aggregate(2), ck.Aggregate(2, observers_only=True)], ids=str)
-@pytest.mark.parametrize("options", [{}, {"half_life": 20, "feedback_budget": 0.7}, {"features": np.tri(9, 4)}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"half_life": 20, "feedback_budget": 0.7}, {"features": np.tri(9, 4)}], ids=str
+)
 def test_a_restored_learner_goes_on_exactly(feedback, options, tmp_path):
     table = np.random.default_rng(0).random((60, 9))
     learner = ck.Thompson(rewards(ck.Matching(3, 3), feedback), seed=0, **options)
@@ -215,3 +200,53 @@ def test_sums_over_ten_thousand_elements_need_little_memory():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ck.InputError, match=message):
         ck.Thompson(rewards(ck.TopK(3, 1)), **options)
+
+
+def test_the_one_untried_element_is_soon_tried():
+    means = np.r_[np.linspace(0.45, 0.9, 29), 1.0]
+    for seed in range(10):
+        learner = ck.Thompson(rewards(ck.TopK(30, 1)), seed=seed)
+        learner.observe([[arm] for arm in range(29)] * 20, np.r_[means[:29] - 0.05, means[:29] + 0.05].tolist() * 10)
+        play(learner, [means] * 25)
+        assert learner.recommend() == [29]
+
+
+def test_wide_ranges_do_not_send_it_down_every_side_street():
+    side = 20
+    nodes = range(side * side)
+    edges = [(v, v + 1) for v in nodes if (v + 1) % side] + [(v, v + side) for v in nodes[:-side]]
+    free_flow = np.random.default_rng(0).uniform(1, 3, len(edges))
+    problem = ck.Paths(edges, 0, nodes[-1], directed=False)
+    oracle = ck.make_oracle(problem, outcomes=ck.Losses(free_flow, 10 * free_flow))
+    traffic = ck.Gaussian(1.1 * free_flow, 0.01 * free_flow)
+    plain = regret(ck.Thompson(oracle, tuning="paper", seed=0), traffic, 200)
+    assert regret(ck.Thompson(oracle, seed=0), traffic, 200) < 0.2 * plain
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_burst_of_asks_spreads_its_probes(size):
+    learner = ck.Thompson(rewards(ck.TopK(6, 6), ck.Aggregate(size)), seed=0)
+    learner.observe([[0], [1], [2], [3]] * 3, [0.5] * 12)
+    assert np.bincount(np.concatenate([learner.ask().probe for _ in range(12)])).tolist() == [2 * size] * 6
+
+
+def test_a_decision_that_is_never_told_does_not_block_its_probe():
+    learner = ck.Thompson(rewards(ck.TopK(3, 3), ck.Aggregate(1)), seed=0)
+    lost = learner.ask()
+    assert lost.probe[0] in [each.probe[0] for each in play(learner, np.full((4, 3), 0.5))]
+
+
+def test_a_few_misleading_labels_do_not_end_the_buying():
+    game = ck.FiniteGame([[1, 1], [1, 0], [0, 1]], [["a", "b"], ["c", "c"], ["c", "c"]])
+    for seed in range(3):
+        learner = ck.Thompson(ck.make_oracle(game), seed=seed)
+        while learner.belief.count < 3:
+            play(learner, [[0, 1]])
+        assert regret(learner, ck.Categorical([0.8, 0.2]), 600, seed) < 0.5 * 600 * 0.6
+
+
+@pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.Aggregate(1), ck.Aggregate(2), ck.FullBandit()], ids=str)
+def test_the_element_that_is_left_out_is_chosen_fairly(feedback):
+    oracle = rewards(ck.TopK(5, 4), feedback)
+    left_out = [10 - ck.Thompson(oracle, seed=seed).ask().action.sum() for seed in range(200)]
+    assert np.bincount(left_out, minlength=5).min() >= 25

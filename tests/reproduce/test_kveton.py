@@ -15,7 +15,7 @@ PUBLISHED = {
 @pytest.mark.parametrize(("m", "gap"), PUBLISHED)
 def test_regret_is_within_a_tenth_of_the_published(m, gap):
     nodes = [(row, column) for row in range(m + 1) for column in range(m + 1)]
-    edges = [((r, c), (r + down, c + 1 - down)) for r, c in nodes for down in (0, 1) if max(r + down, c + 1 - down) <= m]
+    edges = [((r, c), head) for r, c in nodes for head in ((r, c + 1), (r + 1, c)) if max(head) <= m]
     good = np.array([head[1] == 0 or tail[0] == m for tail, head in edges])
     oracle = ck.make_oracle(ck.Paths(edges, (0, 0), (m, m)), outcomes=ck.Rewards())
     coins = ck.Bernoulli(0.5 + np.where(good, gap, -gap) / 2)

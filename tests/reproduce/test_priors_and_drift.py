@@ -33,12 +33,12 @@ def test_a_half_life_recovers_from_a_sudden_change(feedback):
 
     def regret(seed, half_life):
         learner = ck.Thompson(oracle, half_life=half_life, seed=seed)
-        ck.simulate(learner, ck.Bernoulli(before.ravel()), 4000, seed=seed)
-        return ck.simulate(learner, ck.Bernoulli(after.ravel()), 2000, seed=seed + 100).final_regret
+        phases = (before, 4000, seed), (after, 2000, seed + 100)
+        return [ck.simulate(learner, ck.Bernoulli(p.ravel()), rounds, seed=s).final_regret for p, rounds, s in phases]
 
-    fading, plain = (np.mean([regret(seed, half_life) for seed in range(4)]) for half_life in (200, None))
-    print(f"{feedback}: regret after the change {fading:.0f} with a half-life, {plain:.0f} without")
-    assert fading < plain / 2
+    fading, plain = (np.mean([regret(seed, half_life) for seed in range(4)], axis=0) for half_life in (200, None))
+    print(f"{feedback}: regret before and after the change {fading.round()} with a half-life, {plain.round()} without")
+    assert fading[1] < plain[1] / 2
 
 
 def test_a_tenth_of_the_feedback_costs_far_less_than_ten_times_the_regret():
