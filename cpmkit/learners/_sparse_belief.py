@@ -47,7 +47,7 @@ class SparseBelief(JointBelief):
         return self._mean(self._exact, _EXACT)
 
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
-        return self.mean() + np.array([self._deviation(self._exact, rng, 1e-3) for _ in range(count)])
+        return np.asarray(self.mean() + [self._deviation(self._exact, rng, 1e-3) for _ in range(count)])
 
     def covariance(self, function: Floats) -> Floats:
         return self._covariance(self._exact, function, _EXACT)
@@ -157,7 +157,7 @@ class SparseBelief(JointBelief):
             mean = self._solve(system, self._pull(system, system.values), 1e-4)
             misfit = system.values - Rows(system.coefficients, self._elements, self._starts).apply(mean)
             freedom = self.dim - signs @ self._solve(system, signs, 1e-4)
-            return Fit(self._scatter + level * (misfit @ misfit), freedom, widening * (mean @ mean))
+            return Fit(self._scatter + level * float(misfit @ misfit), freedom, widening * float(mean @ mean))
 
         return self._system(*self._levels(fit, steps=5))
 

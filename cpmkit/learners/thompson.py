@@ -165,9 +165,10 @@ class Thompson(StochasticLearner):
         if self._guided:
             # The guide weighs what each doubt is worth, so the draw need not hold back.
             return _PLAIN
-        if self.features is not None:
-            return Boldness(0.5 + 0.1 * rng.standard_exponential())
         if self.belief.kind != "independent":
+            if self.features is not None or self.prior is not None:
+                # How seldom an element was seen then says little of how well it is known.
+                return Boldness(0.5 + 0.1 * rng.standard_exponential())
             # Where the probe does the exploring, timid draws teach much at first. Later, mistakes need bolder ones.
             return Boldness(0.04 * math.log1p(rounds / self.oracle.dim) if self._probe_size else 0.4, hope, -0.7, 0.5)
         if self._probe_size:
@@ -203,7 +204,7 @@ class Thompson(StochasticLearner):
         if not burst:
             return action
         awaited = np.bincount(np.concatenate(burst), minlength=self.oracle.dim)[action]
-        return action[awaited <= np.sort(awaited)[self._probe_size - 1]]
+        return np.compress(awaited <= np.sort(awaited)[self._probe_size - 1], action)
 
     def _most_useful(self, rival: Choice, drawn: Floats, exclude: Indices) -> Choice:
         """Where an action may not show its own payoff, find out about it in the cheapest way, if that pays at all."""
