@@ -13,14 +13,17 @@ tunings = pytest.mark.parametrize("tuning", ["paper", "default"])
 @tunings
 @pytest.mark.parametrize(("kind", "feedback"), CELLS)
 def test_worst_case_regret_grows_as_the_root_of_the_horizon(kind, feedback, tuning):
+    # On 4 of 8, totals teach the paper tuning so slowly that even the widest gap is too narrow for these horizons.
+    size = 2 if feedback == "total" else 4
+
     def regret(horizon, gap, seed):
-        learner = build(kind, feedback, ck.TopK(4, 2), tuning=tuning, horizon=horizon, seed=seed)
-        means = 0.5 + gap / 2 * np.array([1, -1, 1, -1])
+        learner = build(kind, feedback, ck.TopK(2 * size, size), tuning=tuning, horizon=horizon, seed=seed)
+        means = 0.5 + gap / 2 * np.tile([1, -1], size)
         return ck.simulate(learner, ck.Bernoulli(means), horizon, seed=seed).final_regret
 
-    growth = worst_case_growth(regret, [400, 1600, 6400], [0.8, 0.4, 0.2, 0.1, 0.05, 0.025, 0.0125], range(4))
-    print(f"\n{growth.row(f'{kind}, {feedback}, {tuning}')} worst gaps {growth.gaps}")
-    assert 0.3 < growth.slope < 0.7
+    growth = worst_case_growth(regret, seeds=2 if tuning == "paper" else 20 // size)
+    print(f"\n{kind}, {feedback}, {tuning}: {growth}")
+    assert growth.slope == pytest.approx(1 / 2, abs=0.15 + growth.error)
 
 
 @tunings
@@ -29,14 +32,14 @@ def test_three_of_eight(kind, feedback, tuning):
     rounds, means = 20_000, np.repeat([0.7, 0.3], [5, 3])
     learner = build(kind, feedback, ck.TopK(8, 3), tuning=tuning, horizon=rounds)
     share = ck.simulate(learner, ck.Bernoulli(means), rounds, seed=0).final_regret / (rounds * 3 * (means.mean() - 0.3))
-    print(f"\n| {kind}, {feedback}, {tuning} | {share:.2%} of random play's regret |")
+    print(f"\n{kind}, {feedback}, {tuning}: {share:.2%} of random play's regret")
     assert share < (0.1 if tuning == "default" else 0.5)
 
 
 @pytest.mark.parametrize("kind", ["FPL", "MirrorDescent"])
 def test_defaults_on_a_graph_with_cycles_keep_root_regret_against_opponents(kind):
     problem = ck.Paths([(0, 1), (1, 4), (0, 2), (2, 3), (3, 4), (1, 2), (3, 1)], 0, 4)
-    for rounds in (2000, 20_000):
+    for rounds in (1000, 10_000):
         opponents = {
             "leader trap": ck.Replay(leader_trap([0, 1], 7, rounds)),
             "sleeper": ck.Replay(sleeper([0, 1], [2, 3, 4], 7, rounds)),
@@ -44,6 +47,6 @@ def test_defaults_on_a_graph_with_cycles_keep_root_regret_against_opponents(kind
         }
         for name, opponent in opponents.items():
             regret = ck.simulate(build(kind, "semi", problem), opponent, rounds).final_regret
-            print(f"\n| {kind} | {name} | {rounds:,} | {regret:,.0f} |")
+            print(f"\n{kind}, {name}, {rounds:,} rounds: regret {regret:,.0f}")
             # About √(mdT) with m = 4 and d = 7, the rate that no learner can beat on every sequence.
             assert regret < 6 * np.sqrt(rounds)

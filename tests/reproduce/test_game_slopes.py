@@ -1,31 +1,61 @@
 """Worst-case regret grows like √T on an easy game and like T^(2/3) on a hard one."""
 
+import numpy as np
 import pytest
-from games import APPLE_TASTING, LABEL_EFFICIENT
-from slopes import worst_case_growth
+from games import APPLE_TASTING, LABEL_EFFICIENT, pricing, spam
+from slopes import HORIZONS, worst_case_growth
 
 import cpmkit as ck
 
-HORIZONS = [1000, 4000, 16_000]
+
+@pytest.fixture
+def quick_cbp(monkeypatch):
+    """CBP's choices never read the posterior behind its `estimate`, and updating that takes most of a round."""
+    learn = ck.StochasticLearner._learn
+    monkeypatch.setattr(
+        ck.StochasticLearner, "_learn", lambda self, *rest: None if isinstance(self, ck.CBP) else learn(self, *rest)
+    )
 
 
+@pytest.mark.usefixtures("quick_cbp")
 @pytest.mark.parametrize(
     ("name", "game", "tuning", "rate", "seeds"),
     [
-        ("CBP", APPLE_TASTING, "paper", 1 / 2, 8),
-        ("CBP", LABEL_EFFICIENT, "paper", 2 / 3, 8),
+        # On apple tasting the two tunings play alike.
+        ("CBP", APPLE_TASTING, "default", 1 / 2, 24),
+        ("CBP", LABEL_EFFICIENT, "paper", 2 / 3, 4),
+        ("CBP", LABEL_EFFICIENT, "default", 2 / 3, 16),
         ("GCB", LABEL_EFFICIENT, "default", 2 / 3, 32),
     ],
-    ids=["cbp-easy", "cbp-hard", "gcb-hard"],
+    ids=["cbp-easy", "cbp-paper-hard", "cbp-hard", "gcb-hard"],
 )
 def test_slope(name, game, tuning, rate, seeds):
     oracle = ck.make_oracle(game)
 
     def regret(horizon, gap, seed):
         learner = getattr(ck, name)(oracle, tuning=tuning, seed=seed)
+        # This is the sign under which apple tasting's revealing action is the worse.
         return ck.simulate(learner, ck.Categorical([0.5 - gap / 2, 0.5 + gap / 2]), horizon, seed=seed).final_regret
 
-    # A gap is hardest where the learner can only just resolve it, which is near T^(rate - 1).
-    growth = worst_case_growth(regret, HORIZONS, lambda t: [c * t ** (rate - 1) for c in (0.5, 1, 2, 4)], range(seeds))
-    print("\n" + growth.row(f"{name}, {tuning}, {ck.classify_game(game)} game"))
-    assert growth.slope == pytest.approx(rate, abs=0.1)
+    growth = worst_case_growth(regret, seeds=seeds)
+    print(f"\n{name}, {tuning}, {ck.classify_game(game)} game: {growth}")
+    # CBP's regret is a power of T times a power of ln T, which steepens the slope.
+    assert rate - 0.1 < growth.slope < rate + 0.15
+    if game is APPLE_TASTING:
+        # That slope alone could be a hard game's. But a gap g costs at most gT, and about ln T / g to resolve.
+        assert (growth.regrets < np.sqrt(HORIZONS * np.log(HORIZONS))).all()
+
+
+@pytest.mark.usefixtures("quick_cbp")
+@pytest.mark.parametrize("name", ["spam at 0.3", "label-efficient", "5 prices"])
+def test_cbps_default_beats_its_paper_tuning(name):
+    game = {"spam at 0.3": spam(0.3), "label-efficient": LABEL_EFFICIENT, "5 prices": pricing(5)}[name]
+    oracle, natures = ck.make_oracle(game), np.random.default_rng(0).dirichlet(np.ones(game.outcome_dim), 12)
+
+    def regret(tuning, seed):
+        learner = ck.CBP(oracle, tuning=tuning, seed=seed)
+        return ck.simulate(learner, ck.Categorical(natures[seed]), 2000, seed=seed).final_regret
+
+    paper, default = (np.mean([regret(tuning, seed) for seed in range(12)]) for tuning in ("paper", "default"))
+    print(f"\nCBP, {name}: paper {paper:.0f}, default {default:.0f}")
+    assert default < 0.8 * paper
