@@ -167,4 +167,7 @@ def write_workbook(stream: IO[bytes], rows: Iterable[Sequence[Any]], path: Path)
         sheet.column_dimensions[get_column_letter(column)].width = width + 2
         sheet.cell(1, column).font = Font(bold=True)
     sheet.freeze_panes = "A2"
-    book.save(stream)
+    # A write that fails inside openpyxl leaves its archive open, to print a traceback when it is collected.
+    content = io.BytesIO()
+    book.save(content)
+    stream.write(content.getvalue())

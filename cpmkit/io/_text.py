@@ -12,6 +12,8 @@ from cpmkit.core.limits import check_size
 
 MAX_FILE_BYTES = 500_000_000
 _BLOCK = 1 << 20
+# Latin-1 takes any bytes, so the library never goes on to a guess that depends on what else is installed.
+_ENCODINGS = ("utf-8", "cp1252", "latin-1")
 _LINE = re.compile(r"[^\r\n]*(?:\r{0,2}\n|\r)|[^\r\n]+")
 
 
@@ -60,22 +62,13 @@ def read_text(path: Location, encoding: str | None = None) -> str:
     data = read_bytes(path)
     if not data:
         return ""
-    if encoding:
-        try:
-            text: str | None = data.decode(encoding)
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"{path} cannot be read as {encoding!r} ({error}). Give the right encoding.") from None
-    else:
-        decoded = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
-        # Past these encodings the library guesses, or replaces characters, which would change names without a word.
-        sure = (
-            str(decoded.original_encoding).startswith(("utf", "cp1252")) and not decoded.contains_replacement_characters
-        )
-        text = decoded.unicode_markup if sure else None
-    if text is None or "\0" in text:
+    try:
+        text = data.decode(encoding) if encoding else str(UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup)
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"{path} cannot be read as {encoding!r} ({error}). Give the right encoding.") from None
+    if "\0" in text:
         raise InputError(
-            f"{path} is not text in a known encoding. Save it as UTF-8 text, or give its encoding. "
-            "A workbook must end in .xlsx."
+            f"{path} is not plain text. Save it as UTF-8 text, or give its encoding. A workbook must end in .xlsx."
         )
     return text.removeprefix("\ufeff")
 

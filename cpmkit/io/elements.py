@@ -11,7 +11,7 @@ from cpmkit.core.arrays import Indices, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.core.problem import Problem
-from cpmkit.io.names import NameFinder, label_text
+from cpmkit.io.names import NameFinder, label_text, loosest
 from cpmkit.io.tables import Table, read_table
 from cpmkit.problems.matching import Matching
 from cpmkit.problems.ranking import Ranking
@@ -83,6 +83,13 @@ class ElementColumns:
     def rows(self, elements: Iterable[int]) -> list[list[Any]]:
         """Return the cells that name each of these elements."""
         return [self.cells(each) for each in self.problem.labels.take(np.fromiter(elements, dtype=np.int64))]
+
+    def identity(self, label: Label) -> str:
+        """Return one text for all spellings of a label, or of a tuple of cells, even if the problem lacks it."""
+        parts = [loosest(each) for each in _JOINTS.split(label_text(label)) if each]
+        if self._graph and not self._directed:
+            parts[:2] = sorted(parts[:2])
+        return "->".join(parts)
 
     def locate(self, table: Table) -> Indices:
         """Return the element that each row names."""

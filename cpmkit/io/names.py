@@ -9,6 +9,7 @@ from cpmkit.core.errors import InputError, did_you_mean
 
 _MOST_SEARCHED_FOR_A_HINT = 20_000
 _SEVERAL = -1
+_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
 _TYPOGRAPHY = str.maketrans("‘’“”‐‑–—", "''\"\"----", "\u200b\u00ad\ufeff")
 
 
@@ -17,6 +18,11 @@ def fold(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_TYPOGRAPHY))
     return " ".join(text.casefold().split())
+
+
+def is_summary(text: str) -> bool:
+    """Return whether this is how people caption a row of totals."""
+    return fold(text).rstrip(":") in _SUMMARIES
 
 
 def label_text(label: Label) -> str:
@@ -63,7 +69,7 @@ class NameFinder:
                 # A data frame with a gap in a column of whole numbers saves 7 as 7.0.
                 position = self._tiers[2].get(whole if point and zeros == "0" else folded)
         if position == _SEVERAL:
-            alike = [each for each in self._labels if _loosest(label_text(each)) == _loosest(text)]
+            alike = [each for each in self._labels if loosest(label_text(each)) == loosest(text)]
             raise InputError(f"The {self._what} {typed!r} could be any of {alike[:6]}. Spell it exactly.")
         return position
 
@@ -85,5 +91,6 @@ def _bare(text: str) -> str | None:
     return (text.lstrip("0") or "0") if text.isascii() and text.isdigit() else None
 
 
-def _loosest(text: str) -> str:
+def loosest(text: str) -> str:
+    """Return what all the spellings that `NameFinder` accepts for one name have in common."""
     return _bare(text.removesuffix(".0")) or fold(text)

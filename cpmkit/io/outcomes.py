@@ -1,7 +1,6 @@
 """Recorded outcomes: one row per observation, or one row per round."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,42 +11,10 @@ from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
 from cpmkit.core.problem import Problem
 from cpmkit.io.elements import ElementColumns
-from cpmkit.io.names import fold, label_text
+from cpmkit.io.names import is_summary, label_text
 from cpmkit.io.tables import Table, read_table
 
 VALUE_HEADINGS = ("value", "score", "outcome", "reward", "loss", "cost", "correct")
-_SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
-
-
-@dataclass(frozen=True, eq=False)
-class Log:
-    """Observations of single elements, in the file's order, without the rows that hold no value.
-
-    Attributes:
-        elements: Each observation's element index.
-        values: The observations.
-        rows: Each one's row in `table`, for `table.where` and `table.blame`.
-        table: The whole table.
-        column: The column of the values.
-    """
-
-    elements: Indices
-    values: Floats
-    rows: Indices
-    table: Table
-    column: str
-
-
-def read_log(
-    path: Location, problem: Problem, *, columns: Sequence[str] | None = None, value: str | None = None, **options: Any
-) -> Log:
-    """Read a table with one row per observation. The arguments are those of `read_samples`."""
-    naming = ElementColumns(problem, columns)
-    table = naming.read(path, [value] if value else [], [] if value else VALUE_HEADINGS, **options)
-    column = value or value_column(table, naming.names)
-    elements, values = naming.locate(table), table.numbers(column, blank=True)
-    rows = np.flatnonzero(~np.isnan(values))
-    return Log(elements[rows], values[rows], rows, table, column)
 
 
 def value_column(table: Table, naming: Sequence[str]) -> str:
@@ -72,10 +39,14 @@ def read_samples(
         value: The heading of the observations. By default, `value`, `score` or the like, or the only other column.
         **options: `sheet`, `encoding` and `decimal`, as for `read_table`.
     """
-    log = read_log(path, problem, columns=columns, value=value, **options)
-    counts = np.bincount(log.elements, minlength=problem.dim)
+    naming = ElementColumns(problem, columns)
+    table = naming.read(path, [value] if value else [], [] if value else VALUE_HEADINGS, **options)
+    column = value or value_column(table, naming.names)
+    elements, values = naming.locate(table), table.numbers(column, blank=True)
+    elements, values = elements[~np.isnan(values)], values[~np.isnan(values)]
+    counts = np.bincount(elements, minlength=problem.dim)
     _check_all_present(path, problem, np.flatnonzero(counts == 0), "value")
-    return np.split(log.values[np.argsort(log.elements, kind="stable")], np.cumsum(counts)[:-1])
+    return np.split(values[np.argsort(elements, kind="stable")], np.cumsum(counts)[:-1])
 
 
 def read_outcome_table(path: Location, problem: Problem, **options: Any) -> Floats:
@@ -105,7 +76,7 @@ def read_outcome_table(path: Location, problem: Problem, **options: Any) -> Floa
     if not len(table):
         raise InputError(f"{path} has no rows below its header. Give one per round.")
     for heading in [each for each in others if table.columns.count(each) == 1]:
-        if fold(last := table.text(heading, blank=True)[-1]).rstrip(":") in _SUMMARIES:
+        if is_summary(last := table.text(heading, blank=True)[-1]):
             raise table.error(len(table) - 1, heading, f"A row headed {last!r} is not a round. Delete it.")
     return np.column_stack([table.numbers(headings[index]) for index in range(problem.dim)])
 

@@ -69,9 +69,10 @@ def test_gzip_is_unpacked_and_a_cut_one_refused(tmp_path):
         read_table(saved(tmp_path, packed[:-9], "a.csv.gz"))
 
 
-def test_another_encoding_is_an_option(tmp_path):
-    path = saved(tmp_path, "worker\nŁukasz\n".encode("cp1250"))
-    assert read_table(path, ["worker"], encoding="cp1250").text("worker") == ["Łukasz"]
+@pytest.mark.parametrize(("name", "encoding"), [("Łukasz", "cp1250"), ("田中　太郎", "shift_jis")])
+def test_another_encoding_is_an_option(tmp_path, name, encoding):
+    path = saved(tmp_path, f"worker\n{name}\n".encode(encoding))
+    assert read_table(path, ["worker"], encoding=encoding).text("worker") == [name]
     for wrong in ("utf-8", "no-such-encoding"):
         with pytest.raises(InputError, match=f"cannot be read as '{wrong}'"):
             read_table(path, encoding=wrong)
@@ -138,7 +139,6 @@ def test_missing_values_are_nan_only_on_request(tmp_path):
         ("worker,score\na,0,5\n", "row 2: 3 cells stand under 2 headings"),
         ('worker,score\na,1\n"b,2\nc,3\n', "row 3: a quotation mark is never closed"),
         (b"PK\x03\x04\x00\x00", "A workbook must end in .xlsx"),
-        ("worker,score\n田中　太郎,1\n".encode("shift_jis"), "not text in a known encoding"),
     ],
 )
 def test_a_broken_table_gets_its_cause(tmp_path, content, message):
