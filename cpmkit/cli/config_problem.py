@@ -108,6 +108,8 @@ def _arguments(section: Section, function: Callable[..., Any], skip: Collection[
             value = from_columns(section.section(key), numeric=numeric, distinct=key in _SETS)
         elif isinstance(value, str) and _PATH_ANNOTATION.search(str(annotation)):
             value = section.path(key)
+        elif key in _SETS and isinstance(value, str) and value.lower().endswith((".csv", ".xlsx")):
+            raise section.error(key, f'To read a table, write {{ file = "{value}", column = "..." }}.')
         arguments[key] = value
     return arguments
 

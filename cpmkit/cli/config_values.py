@@ -7,7 +7,7 @@ import numpy as np
 from cpmkit.cli.config_sections import Section
 from cpmkit.core.arrays import Floats, as_floats
 from cpmkit.io.elements import ElementColumns
-from cpmkit.io.names import label_text, one_spelling
+from cpmkit.io.names import is_summary, label_text, one_spelling
 from cpmkit.io.tables import Table, read_table
 
 
@@ -33,6 +33,10 @@ def from_columns(source: Section, *, numeric: bool, distinct: bool) -> Any:
         table = read_table(path, [*headings, *([by] if by else [])], **options)
         if not len(table):
             raise source.error("file", f"{path} has no rows below its header.")
+        for heading in [by] if by else [] if numeric else headings:
+            if is_summary(last := table.text(heading)[-1]) and len(table.columns) > 1:
+                fault = f"{last!r} looks like a row of totals. Delete it, or if it is a name, move the row up."
+                raise table.error(len(table) - 1, heading, fault)
         columns: list[list[Any]]
         if numeric:
             columns = [[int(x) if x.is_integer() else x for x in table.numbers(each).tolist()] for each in headings]

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from cpmkit.cli import study_logs, study_setup, study_sheets, study_status
+from cpmkit.cli import study_imports, study_logs, study_setup, study_sheets, study_status
+from cpmkit.cli.study_absences import Absences
 from cpmkit.cli.study_output import Report, counted, json_option, show
 from cpmkit.core.errors import InputError
 from cpmkit.study.study import Study
@@ -16,13 +17,19 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _study_argument = click.argument("path", metavar="STUDY", type=_FILE)
+_decimal_option = click.option(
+    "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if numbers leave it open."
+)
 
 
 def _reading_options(function: Command) -> Command:
     for option in (
-        click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if numbers leave it open."),
-        click.option("--encoding", metavar="NAME", help="A CSV file's encoding, if not UTF-8 or Windows-1252."),
-        click.option("--tab", "sheet", metavar="NAME", help="The workbook's sheet, if several have such a table."),
+        click.option(
+            "--encoding", metavar="NAME", help="The encoding of a CSV file read, if not UTF-8 or Windows-1252."
+        ),
+        click.option(
+            "--tab", "sheet", metavar="NAME", help="The sheet of a workbook read, if several have such a table."
+        ),
     ):
         function = option(function)
     return function
@@ -76,7 +83,7 @@ def new(path: Path, toml: Path, as_json: bool) -> None:
 
 @command.command()
 @_study_argument
-@click.argument("sheet", required=False, type=_FILE)
+@click.argument("target", metavar="[SHEET]", required=False, type=_FILE)
 @click.option("--key", help="A name for the round, such as its date. The same key gives the same decision again.")
 @click.option(
     "--absent",
@@ -85,16 +92,18 @@ def new(path: Path, toml: Path, as_json: bool) -> None:
     help="A worker, task, node or item that is unavailable, or one pair or link as 'a->b'. May be repeated.",
 )
 @click.option("--absent-file", type=_FILE, help="A table of the absent, headed like a column of the sheet.")
+@_reading_options
 @click.option("--decision", "number", type=int, metavar="ID", help="Decide nothing, and write this one's sheet again.")
 @json_option
 def ask(
     path: Path,
-    sheet: Path | None,
+    target: Path | None,
     key: str | None,
     absent: tuple[str, ...],
     absent_file: Path | None,
     number: int | None,
     as_json: bool,
+    **reading: str | None,
 ) -> None:
     """Make the next decision, and write its sheet.
 
@@ -103,7 +112,7 @@ def ask(
     if number is not None and (key is not None or absent or absent_file):
         raise click.UsageError("--decision repeats an earlier decision, so it takes no --key and no absences.")
     with Study.open(path) as study:
-        show(study_sheets.ask(study, sheet, key, absent, absent_file, number), as_json)
+        show(study_sheets.ask(study, target, key, Absences(absent, absent_file, reading), number), as_json)
 
 
 @command.command()
@@ -111,6 +120,7 @@ def ask(
 @click.argument("sheets", metavar="SHEET...", nargs=-1, required=True, type=_FILE)
 @click.option("--replace", is_flag=True, help="Correct values that were told before, or tell an expired decision.")
 @_reading_options
+@_decimal_option
 @json_option
 def tell(path: Path, sheets: tuple[Path, ...], replace: bool, as_json: bool, **reading: str | None) -> None:
     """Feed filled sheets back, all or nothing.
@@ -133,6 +143,7 @@ def tell(path: Path, sheets: tuple[Path, ...], replace: bool, as_json: bool, **r
 @click.option("--replace", is_flag=True, help="Correct the values of a log that was imported under this name.")
 @click.option("--again", is_flag=True, help="Count every row as new, even if the log looks like an earlier one.")
 @_reading_options
+@_decimal_option
 @json_option
 def import_(
     path: Path,
@@ -153,8 +164,8 @@ def import_(
     if replace and again:
         raise click.UsageError("Give --replace or --again, not both.")
     with Study.open(path) as study, study.transaction():
-        entries = study_logs.read(study, log, value, group, skip_unknown, reading)
-        report = study_logs.learn(study, log, entries, replace=replace, again=again)
+        entries = study_logs.read(study, log, value, group, reading)
+        report = study_imports.learn(study, log, entries, replace=replace, again=again, skip_unknown=skip_unknown)
     show(report, as_json)
 
 

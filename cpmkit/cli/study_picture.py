@@ -68,7 +68,8 @@ def _draw_shares(ax: Axes, study: Study, chosen: Indices) -> None:
     best = oracle.labels.take(chosen)
     counts = Counter(dict.fromkeys(best, 0))
     counts.update(label for items in recent for label in items)
-    shown = [label for label, _ in counts.most_common(_MOST_ROWS)]
+    kept = set(list(dict.fromkeys([*best, *(label for label, _ in counts.most_common())]))[:_MOST_ROWS])
+    shown = [label for label, _ in counts.most_common() if label in kept]
     for marked, colour, name in ((True, look.COLOURS[0], "in the best decision"), (False, look.GREY, "not in it")):
         if rows := [row for row, label in enumerate(shown) if (label in best) == marked]:
             ax.barh(rows, [100 * counts[shown[row]] / max(len(recent), 1) for row in rows], color=colour, label=name)

@@ -4,10 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cpmkit.cli.study_layout import check_headings
+from cpmkit.cli.study_layout import check_headings, naming
 from cpmkit.cli.study_output import Report, counted, some_of
 from cpmkit.core.errors import InputError
 from cpmkit.core.learner import Learner
+from cpmkit.study._migration import Migration
 from cpmkit.study.study import Study
 
 
@@ -51,12 +52,17 @@ def migrate(study: Study, toml: Path, dry_run: bool) -> Report:
             raise InputError(f"{toml}, learner: the study's learner is {name}, and cannot become {learner.name}.")
         done = study.migrate(learner.oracle, **(learner._options() if learner.name == name else {}))
         settings = study.notes.get("columns"), study.max_open
-        study.notes, study.max_open = study.notes | {"columns": headings}, max_open or study.max_open
+        study.notes |= {"columns": headings}
+        _check_spelling(study, done, toml)
+        if max_open is not None:
+            study.max_open = max_open
         changed = done.changed or settings != (headings, study.max_open)
         if dry_run:
             raise _DryRunError
     changes = {"added": done.added, "returned": done.returned, "removed": done.removed}
     lines = [f"{counted(len(each), 'element')} {how}: {some_of(each)}" for how, each in changes.items() if each]
+    if changed and not lines:
+        lines.append("The elements stay, but a constraint or a setting differs.")
     if not changed:
         lines.append(f"{study.path} already fits {toml}. Nothing was changed.")
     elif dry_run:
@@ -64,6 +70,18 @@ def migrate(study: Study, toml: Path, dry_run: bool) -> Report:
     else:
         lines.append(f"Migrated {study.path} to {repr(learner.oracle.problem).strip('<>')}.")
     return Report({"changed": changed, "dry_run": dry_run, **changes}, lines)
+
+
+def _check_spelling(study: Study, done: Migration, toml: Path) -> None:
+    """Refuse to take a respelt name for a newcomer. A spreadsheet that opens a roster saves 007 as 7."""
+    identity = naming(study, study.oracle.problem).identity
+    gone = {identity(each): each for each in done.removed}
+    for label in done.added:
+        if (old := gone.get(identity(label))) is not None:
+            raise InputError(
+                f"{toml} or its tables now spell {old!r} as {label!r}, which would lose what is known of it. "
+                "Nothing was changed. Restore the spelling. If they do differ, remove one, migrate, then add the other."
+            )
 
 
 def _read(toml: Path) -> _Described:

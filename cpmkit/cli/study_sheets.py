@@ -1,18 +1,14 @@
 """`study ask`: absences in, a sheet out."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
-import numpy as np
-
 from cpmkit.cli import study_layout as layout
+from cpmkit.cli.study_absences import Absences
 from cpmkit.cli.study_output import Report, aligned, counted, some_of
-from cpmkit.core.arrays import NO_INDICES, Label
-from cpmkit.core.decision import Decision
+from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import replacing
-from cpmkit.io.elements import ElementColumns
 from cpmkit.io.tables import read_table, write_table
 from cpmkit.study._history import Record
 from cpmkit.study.study import Study
@@ -24,9 +20,7 @@ class _WrittenError(Exception):
     """The sheet is there already, so the draft is dropped."""
 
 
-def ask(
-    study: Study, path: Path | None, key: str | None, absent: Sequence[str], table: Path | None, number: int | None
-) -> Report:
+def ask(study: Study, path: Path | None, key: str | None, absences: Absences, number: int | None) -> Report:
     """Make or repeat a decision, and write its sheet."""
     if path is not None and path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"{path} must end in .csv or .xlsx.")
@@ -38,9 +32,7 @@ def ask(
         # written, and no sheet is seen whose decision was lost.
         with nullcontext() if path is None else replacing(path) as draft:
             with study.transaction():
-                record, new = (
-                    (study.record(number), False) if number is not None else _decide(study, key, absent, table)
-                )
+                record, new = (study.record(number), False) if number is not None else _decide(study, key, absences)
                 header, rows = layout.sheet(record, layout.naming(study, record.problem))
                 if path is not None and draft is not None:
                     _check_free(path, None if new else record)
@@ -59,60 +51,35 @@ def ask(
         lines.append(f"Wrote {path}." if written else f"{path} is its sheet, and was left as it is.")
     if not decision.view.size:
         lines.append("It wants no feedback, so nothing needs to be fed back.")
+    if record.status == "expired":
+        lines.append("It has expired, so its sheet is fed back only with --replace. To decide anew, give another key.")
     data = {"id": decision.id, "key": record.key, "new": new, "items": decision.items, "probes": decision.probes}
     return Report(data | {"sheet": None if path is None else str(path), "written": written}, lines)
 
 
-def _decide(study: Study, key: str | None, absent: Sequence[str], table: Path | None) -> tuple[Record, bool]:
+def _decide(study: Study, key: str | None, absences: Absences) -> tuple[Record, bool]:
+    present = layout.naming(study, study.oracle.problem)
     earlier = None if key is None else study.find(key)
     if earlier is not None:
         record = study.record(earlier)
-        # Someone who has been hired since cannot be in it.
-        _check_still_possible(record, _absent(layout.naming(study, record.problem), absent, table, strict=False))
+        _check_still_possible(record, absences.labels(layout.naming(study, record.problem), since=present))
         return record, False
-    problem = study.oracle.problem
-    exclude = _absent(layout.naming(study, problem), absent, table, strict=True)
+    exclude = absences.labels(present)
     try:
-        decision: Decision = study.ask(key=key, exclude=exclude)
+        decision = study.ask(key=key, exclude=exclude)
     except InfeasibleError:
         if not exclude:
             raise
         cure = "Name fewer as absent."
-        if getattr(problem, "partial", None) is False:
+        if getattr(present.problem, "partial", None) is False:
             cure = (
-                "Every member of the left group needs its partners, so those who may be absent belong on the right. "
-                "Or set partial = true in the TOML file and run `cpmkit study migrate`."
+                f"Every {present.names[0]} must get its partners, so none may be absent, and enough partners must "
+                "remain. To allow gaps, set partial = true in the TOML file and run `cpmkit study migrate`."
             )
         raise InfeasibleError(f"No decision is possible without {some_of(exclude)}. {cure}") from None
     if not decision.view.size:
         study.tell(decision, [])
     return study.record(decision), True
-
-
-def _absent(columns: ElementColumns, names: Sequence[str], path: Path | None, *, strict: bool) -> list[Label]:
-    def involving(text: str) -> np.typing.NDArray[np.int64]:
-        try:
-            return columns.involving(text)
-        except InputError:
-            if strict:
-                raise
-            return NO_INDICES
-
-    found = [involving(each) for each in names]
-    if path is not None:
-        table = read_table(path, optional=[*columns.names, "absent"])
-        headings = [each for each in (*columns.names, "absent") if each in table]
-        if not headings:
-            raise InputError(f"{path} needs a column headed {' or '.join(map(repr, (*columns.names, 'absent')))}.")
-        for row, cells in enumerate(zip(*(table.text(each, blank=True) for each in headings), strict=True)):
-            filled = {heading: cell for heading, cell in zip(headings, cells, strict=True) if cell}
-            if len(filled) > 1 and "absent" in filled:
-                raise table.error(row, "absent", "List only the absent, each named in one column.")
-            for heading, cell in list(filled.items())[:1]:
-                with table.blame(row, heading):
-                    one = cell if heading == "absent" else f"{heading}={cell}"
-                    found.append(involving(one if len(filled) == 1 else "->".join(filled.values())))
-    return columns.problem.labels.take(np.unique(np.concatenate([NO_INDICES, *found])))
 
 
 def _check_still_possible(record: Record, exclude: list[Label]) -> None:

@@ -111,6 +111,7 @@ class Intake:
             return True
         # A learner of that time, which is then thrown away, checks the data.
         learner = self._timeline.scratch(before.epoch)
+        learner._checker = self.checker(before.epoch)
         learner.observe(probes, values, **options)
         log = _as_log(learner, probes, values, options) | {"round": before.payload["round"]}
         if pack(log) == pack(before.payload):

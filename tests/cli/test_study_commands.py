@@ -1,5 +1,4 @@
-import csv
-import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,75 +7,16 @@ import numpy as np
 import openpyxl
 import pytest
 from click.testing import CliRunner
+from study.command_line import CREW, ODD_NAMES, fill, hire, means, new, refused, rows, run, save, scored, write
 
 import cpmkit as ck
 from cpmkit.cli.main import main
-
-CREW = """
-[problem]
-type = "Matching"
-left = ["audio", "images", "text"]
-right = { file = "workers.csv", column = "worker" }
-[outcomes]
-type = "Rewards"
-"""
-ODD_NAMES = ["007", "NA", "Zoë", "=1+1"]
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     hire(*ODD_NAMES)
-
-
-def hire(*workers):
-    write("workers.csv", "\n".join(["worker", *workers]))
-
-
-def write(name, text):
-    Path(name).write_text(text, encoding="utf-8")
-
-
-def run(command, *arguments):
-    result = CliRunner().invoke(main, ["study", command, "s.study", *arguments, "--json"], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return json.loads(result.stdout)
-
-
-def refused(command, *arguments):
-    """Return the message, having checked that no file changed."""
-    before = {path: path.read_bytes() for path in Path().iterdir()}
-    result = CliRunner().invoke(main, ["study", command, "s.study", *arguments], catch_exceptions=False)
-    assert result.exit_code != 0
-    assert {path: path.read_bytes() for path in Path().iterdir()} == before
-    return result.stderr
-
-
-def new(top="", body=CREW, learner='type = "auto"'):
-    write("s.toml", f"{top}\n{body}\n[learner]\nseed = 1\n{learner}")
-    return run("new", "s.toml")
-
-
-def rows(name):
-    return list(csv.reader(Path(name).read_text(encoding="utf-8-sig").splitlines()))
-
-
-def save(name, table, encoding="utf-8", **dialect):
-    with Path(name).open("w", encoding=encoding, newline="") as file:
-        csv.writer(file, **dialect).writerows(table)
-
-
-def fill(name, *values, **options):
-    header, *body = rows(name)
-    save(name, [header] + [[*row[:-1], value] for row, value in zip(body, values, strict=True)], **options)
-
-
-def means():
-    return {tuple(each["label"]): each["mean"] for each in run("status")["estimates"] if each["mean"] is not None}
-
-
-def scored(decision, *values):
-    return pytest.approx({tuple(item): value for item, value in zip(decision["items"], values, strict=False)})
 
 
 @pytest.mark.parametrize("absent", ODD_NAMES[:2])
@@ -121,6 +61,43 @@ def test_absences_come_from_options_and_tables_and_mistakes_are_named():
     assert ["images", "NA"] in run("ask", "--absent-file", "away.csv")["items"]
     assert "Did you mean 'Zoë'" in refused("ask", "--absent", "Zoe")
     assert "partial = true" in refused("ask", "--absent", "007", "--absent", "NA")
+
+
+def test_a_retried_ask_refuses_a_misspelt_absence_but_not_a_later_hire():
+    new()
+    first = run("ask", "--key", "monday")
+    hire(*ODD_NAMES, "new")
+    run("migrate", "s.toml")
+    assert run("ask", "--key", "monday", "--absent", "new")["id"] == first["id"]
+    assert "Did you mean 'Zoë'" in refused("ask", "--key", "monday", "--absent", "Zoe")
+    run("expire", "1")
+    assert "has expired" in CliRunner().invoke(main, ["study", "ask", "s.study", "--key", "monday"]).output
+
+
+def test_an_absence_table_is_read_like_any_other():
+    hire("Łukasz", "a", "b", "c")
+    new()
+    save("away.csv", [["right"], ["Łukasz"]], "cp1250")
+    for _ in range(3):
+        chosen = run("ask", "--absent-file", "away.csv", "--encoding", "cp1250")["items"]
+        assert {worker for _, worker in chosen} == {"a", "b", "c"}
+    write("away.csv", "task,worker\naudio,d")
+    assert "row 2, column 'worker': There is no worker 'd'" in refused("ask", "--absent-file", "away.csv")
+
+
+@pytest.mark.parametrize("roster", [["7", "NA", "Zoë", "=1+1"], ["007", "NA", "zoë", "=1+1"]])
+def test_a_respelt_name_is_not_taken_for_a_newcomer(roster):
+    new()
+    hire(*roster, "new")
+    assert "Restore the spelling" in refused("migrate", "s.toml")
+
+
+def test_a_roster_with_a_row_of_totals_or_without_its_column_is_refused():
+    write("s.toml", CREW)
+    write("workers.csv", "worker,shifts\na,1\nb,1\nc,1\nTotal,3")
+    assert "row 5, column 'worker': 'Total' looks like a row of totals" in refused("new", "s.toml")
+    write("s.toml", CREW.replace('{ file = "workers.csv", column = "worker" }', '"workers.csv"'))
+    assert '{ file = "workers.csv", column =' in refused("new", "s.toml")
 
 
 def test_a_sheet_may_be_fed_in_parts_and_corrected_only_on_purpose():
@@ -201,54 +178,6 @@ def test_a_game_is_told_its_signal():
     assert run("status", "--picture", "a.svg")["best"] == [0]
 
 
-def test_a_log_counts_once_when_repeated_sorted_or_grown_and_can_be_corrected():
-    new()
-    lines = ["audio,007,1", "audio,007,0", "audio,007,1", "text,NA,0.5"]
-
-    def log(name, content, *options):
-        write(name, "\n".join(["task,worker,score", *content]))
-        return run("import", name, *options)["imported"]
-
-    assert log("a.csv", lines) == 4
-    assert log("a.csv", lines) == log("copy.csv", sorted(lines)) == 0
-    assert log("a.csv", [*lines, "audio,007,0"]) == 1
-    assert means() == {("audio", "007"): 0.5, ("text", "NA"): 0.5}
-    write("a.csv", Path("a.csv").read_text().replace("007,0", "007,0.5"))
-    assert "--replace" in refused("import", "a.csv")
-    assert run("import", "a.csv", "--replace")["replaced"] == 5
-    assert run("import", "a.csv")["repeated"] == 5
-    assert means() == {("audio", "007"): 0.75, ("text", "NA"): 0.5}
-    assert log("copy.csv", lines, "--again") == 4
-    assert run("history", "all.csv")["values"] == len(rows("all.csv")) - 1 == 9
-
-
-def test_a_log_with_a_stranger_a_wild_value_or_a_decision_is_refused():
-    new()
-    write("a.csv", "task,worker,right\naudio,007,1\ntext,Zoe,0\n")
-    assert "row 3, column 'worker': There is no worker 'Zoe'. Did you mean 'Zoë'?" in refused("import", "a.csv")
-    assert run("import", "a.csv", "--skip-unknown") == {"imported": 1, "repeated": 0, "replaced": 0, "unknown": 1}
-    write("b.csv", "task,worker,score\naudio,007,\ntext,NA,50\n")
-    assert "row 3, column 'score': 50 is outside" in refused("import", "b.csv")
-    run("ask", "sheet.csv")
-    fill("sheet.csv", 1, 1, 1)
-    assert "count twice" in refused("import", "sheet.csv")
-
-
-def test_routes_with_trip_totals_parallel_links_and_a_closed_road():
-    write("links.csv", "from,to\nA,B\nB,C\nA,C\nA,C\n")
-    roads = '[problem]\ntype = "Paths"\nfile = "links.csv"\nsource = "A"\ntarget = "C"'
-    new('feedback = "FullBandit"\noutcomes = { type = "Losses", high = 60 }', roads)
-    write("trips.csv", "trip,from,to,minutes\n1,A,B,12\n1,B,C,\n2,A,B,14\n2,B,C,14\n3,A,C,55\n4,A,C,50\n")
-    assert run("import", "trips.csv", "--group", "trip")["imported"] == 4
-    assert ck.Study.open("s.study").observations()["probe"].map(len).tolist() == [2, 2, 1, 1]
-    run("status", "--picture", "a.svg")
-    assert len(run("ask", "a.csv", "--absent", "B", "--absent", "A->C")["items"][0]) == 3
-    write("links.csv", "from,to\nA,B\nB,C\n")
-    assert len(run("migrate", "s.toml")["removed"]) == 2
-    fill("a.csv", "", 40)
-    assert run("tell", "a.csv")["decisions"][0]["values"] == [40]
-
-
 def test_a_sheet_that_names_a_leaver_is_fed_back_and_counts_when_they_return():
     new()
     decision = run("ask", "a.csv", "--absent", "007")
@@ -315,6 +244,14 @@ def test_a_plugin_problem_works_by_name_with_its_own_feedback():
     finally:
         ck.unregister_plugin(name)
     assert "no problem 'Shelf'" in refused("status")
+
+
+def test_a_name_that_the_output_cannot_spell_does_not_fail_a_finished_command():
+    hire("田中", "a", "b")
+    new()
+    command = [sys.executable, "-m", "cpmkit", "study", "ask", "s.study"]
+    done = subprocess.run(command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, check=True)
+    assert b"\\u7530\\u4e2d" in done.stdout
 
 
 def test_the_real_command_exits_with_a_message_and_no_traceback():

@@ -1,0 +1,114 @@
+import random
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from study.command_line import ODD_NAMES, fill, hire, means, new, refused, rows, run, write
+
+import cpmkit as ck
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    hire(*ODD_NAMES)
+
+
+def log(lines, name="a.csv"):
+    write(name, "\n".join(["task,worker,score", *lines]))
+    return name
+
+
+def recorded():
+    with ck.Study.open("s.study") as study:
+        return Counter(f"{task},{worker},{x:g}" for ((task, worker),), x in study.observations().iloc[:, 3:].to_numpy())
+
+
+def test_a_log_counts_once_when_repeated_sorted_or_grown_and_can_be_corrected():
+    new()
+    lines = ["audio,007,1", "audio,007,0", "audio,007,1", "text,NA,0.5"]
+
+    def imported(name, content, *options):
+        return run("import", log(content, name), *options)["imported"]
+
+    assert imported("a.csv", lines) == 4
+    assert imported("a.csv", lines) == imported("copy.csv", sorted(lines)) == 0
+    assert imported("a.csv", [*lines, "audio,007,0"]) == 1
+    assert means() == {("audio", "007"): 0.5, ("text", "NA"): 0.5}
+    write("a.csv", Path("a.csv").read_text().replace("007,0", "007,0.5"))
+    assert "--replace" in refused("import", "a.csv")
+    assert run("import", "a.csv", "--replace")["replaced"] == 5
+    assert run("import", "a.csv")["repeated"] == 5
+    assert means() == {("audio", "007"): 0.75, ("text", "NA"): 0.5}
+    assert imported("copy.csv", lines, "--again") == 4
+    assert run("history", "all.csv")["values"] == len(rows("all.csv")) - 1 == 9
+
+
+def test_a_correction_in_the_grown_part_of_a_log_does_not_count_that_part_twice():
+    new()
+    run("import", log(["audio,NA,1"]))
+    run("import", log(["audio,NA,1", "text,NA,0", "text,007,0"]))
+    right = ["audio,NA,1", "text,NA,0.5", "text,007,0"]
+    assert "--replace" in refused("import", log(right))
+    run("import", "a.csv", "--replace")
+    assert recorded() == Counter(right)
+    assert "count twice" in refused("import", log(["audio,NA,1", "text,007,0"]))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_running_log_is_held_once_through_corrections_sorting_hires_and_leavers(seed):
+    dice, everyone = random.Random(seed), ["007", "NA", "Zoë", "a", "b", "c"]
+    hire(*everyone[:4])
+    new()
+    lines = ["audio,007,1"]
+    for _ in range(12):
+        replace = len(lines) > 1 and dice.random() < 0.5
+        if replace:
+            row = dice.randrange(len(lines))
+            lines[row] = f"{lines[row].rpartition(',')[0]},{dice.randrange(10) / 10:g}"
+            dice.shuffle(lines)
+        lines += [f"audio,{dice.choice(everyone)},{dice.randrange(10) / 10:g}" for _ in range(3)]
+        run("import", log(lines), "--skip-unknown", *["--replace"] * replace)
+        hire("007", *dice.sample(everyone[1:], 3))
+        run("migrate", "s.toml")
+    hire(*everyone)
+    run("migrate", "s.toml")
+    assert run("import", "a.csv")["unknown"] == 0
+    assert recorded() == Counter(lines)
+
+
+def test_a_leaver_in_the_old_rows_of_a_log_is_no_stranger_and_can_be_corrected_in_a_wider_range():
+    new()
+    run("import", log(["audio,007,1", "text,NA,0"]))
+    hire("NA", "Zoë", "new")
+    write("s.toml", Path("s.toml").read_text().replace('"Rewards"', '"Rewards"\nhigh = 2'))
+    run("migrate", "s.toml")
+    run("import", log(["audio,7,1.5", "text,NA,0", "text,new,1"]), "--replace")
+    assert recorded() == Counter(["audio,007,1.5", "text,NA,0", "text,new,1"])
+
+
+def test_a_log_with_a_stranger_a_wild_value_or_a_decision_is_refused():
+    new()
+    write("a.csv", "task,worker,right\naudio,007,1\ntext,Zoe,0\n")
+    assert "row 3, column 'worker': There is no worker 'Zoe'. Did you mean 'Zoë'?" in refused("import", "a.csv")
+    assert run("import", "a.csv", "--skip-unknown") == {"imported": 1, "repeated": 0, "replaced": 0, "unknown": 1}
+    write("b.csv", "task,worker,score\naudio,007,\ntext,NA,50\n")
+    assert "row 3, column 'score': 50 is outside" in refused("import", "b.csv")
+    run("ask", "sheet.csv")
+    fill("sheet.csv", 1, 1, 1)
+    assert "count twice" in refused("import", "sheet.csv")
+
+
+def test_routes_with_trip_totals_parallel_links_and_a_closed_road():
+    write("links.csv", "from,to\nA,B\nB,C\nA,C\nA,C\n")
+    roads = '[problem]\ntype = "Paths"\nfile = "links.csv"\nsource = "A"\ntarget = "C"'
+    new('feedback = "FullBandit"\noutcomes = { type = "Losses", high = 60 }', roads)
+    write("trips.csv", "trip,from,to,minutes\n1,A,B,12\n1,B,C,\n2,A,B,14\n2,B,C,14\n3,A,C,55\n4,A,C,50\n")
+    assert run("import", "trips.csv", "--group", "trip")["imported"] == 4
+    assert ck.Study.open("s.study").observations()["probe"].map(len).tolist() == [2, 2, 1, 1]
+    run("status", "--picture", "a.svg")
+    assert len(run("ask", "a.csv", "--absent", "B", "--absent", "A->C")["items"][0]) == 3
+    write("links.csv", "from,to\nA,B\nB,C\n")
+    assert len(run("migrate", "s.toml")["removed"]) == 2
+    fill("a.csv", "", 40)
+    assert run("tell", "a.csv")["decisions"][0]["values"] == [40]
