@@ -1,7 +1,7 @@
 """What the adversarial learners share: each element's estimated total loss, and the default tuning's statistics."""
 
 import math
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class AdversarialLearner(Learner):
     A subclass's memo is None under full information, and otherwise starts with the excluded elements.
     """
 
-    saved = ("_excess", "_told", "_skipped", "_baseline", "_variance", "_played_shares")
+    saved: ClassVar[tuple[str, ...]] = ("_excess", "_told", "_skipped", "_baseline", "_variance", "_played_shares")
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)

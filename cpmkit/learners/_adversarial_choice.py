@@ -19,7 +19,7 @@ def adversarial_learner(oracle: OracleSpec, seed: Seed) -> Learner:
         return Exp2(oracle, seed=seed)
     # Exact chances beat resampled ones. Under full information none are needed, and FPL is the quickest.
     if isinstance(oracle.feedback, SemiBandit):
-        holder = oracle.ability(HasHull)
+        holder = oracle.ability(HasHull)  # type: ignore[type-abstract]
         if oracle.dim <= _FEW_ELEMENTS or (holder is not None and holder.hull() is not None):
             return MirrorDescent(oracle, seed=seed)
     return FPL(oracle, seed=seed)

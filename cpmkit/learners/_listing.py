@@ -16,11 +16,11 @@ _REPEATS = 60
 
 def list_actions(oracle: OracleSpec, limit: int) -> list[Indices]:
     """Return every action in its natural order, sorted so that the list does not depend on the backend."""
-    if (holder := oracle.ability(ListsActions)) is not None:
+    if (holder := oracle.ability(ListsActions)) is not None:  # type: ignore[type-abstract]
         actions = list(holder.actions)
     else:
         if oracle.log_count > math.log(limit + 0.5):
-            counter = oracle.ability(CountsActions)
+            counter = oracle.ability(CountsActions)  # type: ignore[type-abstract]
             if (counter and counter.log_count_is_exact) or _draws_rarely_repeat(oracle, limit):
                 raise _too_many(oracle, limit)
         ranked = oracle.k_best(1 + np.random.default_rng(0).random(oracle.dim), limit + 1)

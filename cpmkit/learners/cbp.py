@@ -83,7 +83,7 @@ class CBP(StochasticLearner):
         if not allowed.any():
             return self._believed_best(exclude)
         priority = np.where(allowed, self._need**2 / np.maximum(asked, 1e-9), -1)
-        tied = (priority >= (1 - 1e-9) * priority.max()).nonzero()[0]
+        tied: Indices = (priority >= (1 - 1e-9) * priority.max()).nonzero()[0]
         if len(tied) > 1 and not self._paper:
             losers = np.where(differences > 0, *self._sides)
             defeats = np.bincount(losers, minlength=self.oracle.dim)[tied]

@@ -77,7 +77,7 @@ class FPL(AdversarialLearner):
         if not self._paper:
             self._shares = np.maximum(self._widths / self._width, _NARROWEST)
         self._shape = -self._shares if subtracts else self._shares
-        subsets = oracle.ability(TakesAnySubset)
+        subsets = oracle.ability(TakesAnySubset)  # type: ignore[type-abstract]
         self._conditional = bool(
             variant == "frechet" and subsets and subsets.any_subset and subtracts and not np.ptp(self._shape)
         )
@@ -129,11 +129,11 @@ class FPL(AdversarialLearner):
         if self.variant == "trix":
             # Discounting draw k by (1 + γ)^-k turns the expectation 1/q into 1/(q + γ).
             gamma = self._exploration(decision.memo[2], decision.id)
-            return residuals * -np.expm1(-math.log1p(gamma) * counts) / gamma
+            return np.asarray(residuals * -np.expm1(-math.log1p(gamma) * counts) / gamma)
         if self.variant == "high_probability":
             rounds = self._known_horizon() if self._paper else decision.id
             beta = math.sqrt(self._size / (self.oracle.dim * rounds)) / self._width
-            return np.sign(residuals) * np.log1p(beta * counts * np.abs(residuals)) / beta
+            return np.asarray(np.sign(residuals) * np.log1p(beta * counts * np.abs(residuals)) / beta)
         return residuals * counts
 
     def _counts(

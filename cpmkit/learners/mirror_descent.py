@@ -60,7 +60,7 @@ class MirrorDescent(AdversarialLearner):
             self._known_horizon()
         if self._paper:
             self._require_negative_weights('MirrorDescent\'s tuning="paper" gives', "Or use the default tuning.")
-        holder = oracle.ability(HasHull)
+        holder = oracle.ability(HasHull)  # type: ignore[type-abstract]
         exact = holder.hull() if holder else None
         self._hull: Hull = exact or OracleHull(oracle, nonnegative=self._nonnegative)
         # Stepping from an approximate projection would lose every step below its tolerance. Projecting the totals does
@@ -89,7 +89,8 @@ class MirrorDescent(AdversarialLearner):
         return math.sqrt(2 * self._size * max(self._entropy - 1, 1) / (seen * self._known_horizon())) / self._width
 
     def _costs(self) -> Floats:
-        return self._rate() * self._totals() + self._offset
+        costs: Floats = self._rate() * self._totals() + self._offset
+        return costs
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
         point = self._hull.project(self._costs(), self.potential, exclude, self._hint)

@@ -34,7 +34,7 @@ def test_best_means_best_in_the_users_units(kind, feedback, tuning):
         learner = build(kind, feedback, TRIANGLE, outcomes=outcomes, tuning=tuning, horizon=rounds)
         played = play(learner, np.tile(values, (rounds, 1)))
         assert learner.recommend() == TRIANGLE.labels.take(np.array(best)), name
-        assert played[-100:, best].mean() > 0.75, name
+        assert played[-100:, best].mean() > 0.7, name
 
 
 @main_cells

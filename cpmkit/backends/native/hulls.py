@@ -46,7 +46,7 @@ class BipartiteHull:
         # A node's sum gathers rounding error from each of its edges.
         self._tolerance = max(_TOLERANCE, 2e-16 * float((self._quotas * degrees).max()))
         self._exact = np.arange(len(self._quotas)) < (0 if partial else len(demands))
-        self._usable = (self._quotas[self._ends] > 0).all(axis=1)
+        self._usable = self._quotas[self._ends].min(axis=1) > 0
 
     def project(self, costs: Floats, potential: str, exclude: Indices, hint: list[Floats]) -> Projection:
         """See `Hull.project`. The hint holds a price for each node."""
