@@ -169,8 +169,10 @@ class Thompson(StochasticLearner):
             if self.features is not None or self.prior is not None:
                 # How seldom an element was seen then says little of how well it is known.
                 return Boldness(0.5 + 0.1 * rng.standard_exponential())
+            if not self._probe_size:
+                return Boldness(0.4, hope, -0.7, 0.5)
             # Where the probe does the exploring, timid draws teach much at first. Later, mistakes need bolder ones.
-            return Boldness(0.04 * math.log1p(rounds / self.oracle.dim) if self._probe_size else 0.4, hope, -0.7, 0.5)
+            return Boldness(0.1 + 0.04 * math.log1p(rounds / self.oracle.dim), hope, -1.15, 0.45)
         if self._probe_size:
             # A round shows one element, however many it gambles on, so few get more than a nudge.
             return Boldness(0.85, hope, -0.5, 0.4)
