@@ -55,7 +55,8 @@ class OracleHull:
             prices = table @ gradient
             level = float(shares @ prices)
             if np.ptp(prices) > self._gap:
-                direction = _newton_direction(table, curvature, prices - level)
+                used = marginals > 0
+                direction = _newton_direction(table.compress(used, axis=1), curvature[used], prices - level)
             else:
                 proposal = self._proposal(gradient, exclude)
                 if level - proposal @ gradient <= self._gap:
@@ -95,7 +96,9 @@ class OracleHull:
 
 def _newton_direction(table: Floats, curvature: Floats, prices: Floats) -> Floats:
     """Return the Newton step among shares that keep their sum."""
-    hessian = (table * curvature) @ table.T
+    rooted = table * np.sqrt(curvature)
+    # A matrix times its own transpose takes half the work of any other product.
+    hessian = rooted @ rooted.T
     # The ridge keeps this solvable where the actions are affinely dependent.
     hessian.flat[:: len(hessian) + 1] = hessian.diagonal() * (1 + 1e-11) + 1e-9
     downhill, uniform = np.linalg.solve(hessian, np.array([-prices, np.ones(len(prices))]).T).T

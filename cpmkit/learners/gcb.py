@@ -109,8 +109,8 @@ class GCB(ObservingLearner):
         for difference in (greedy - rival for rival in rivals if (greedy != rival).any()):
             covariance = self.belief.covariance(difference)
             worth += rows.apply(covariance) ** 2 / math.sqrt(max(float(difference @ covariance), 1e-300))
-        worth = np.bincount(self._owners, worth, len(everyone))
-        return np.asarray(worth >= _LEAST_WORTH * worth.mean())
+        by_observer = np.bincount(self._owners, worth, len(everyone))
+        return np.asarray(by_observer >= _LEAST_WORTH * by_observer.mean())
 
     def _leads(self, action: Indices, rivals: list[Indices], draws: list[Floats]) -> Floats:
         value = self.oracle.problem.value
