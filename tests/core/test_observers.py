@@ -133,6 +133,23 @@ def test_a_rare_informative_action_can_be_listed():
     assert ck.make_oracle(ck.TopK(40, 10), feedback=feedback).observer_set().rank == 40
 
 
+@pytest.mark.parametrize(
+    ("observers", "message"), [([0, 1], "each of observers must be a list"), ([[0, 1]], "not an action")]
+)
+def test_listed_observers_must_be_actions(observers, message):
+    feedback = ck.LinearFeedback(lambda action: np.eye(3), observers=observers)
+    with pytest.raises(ck.InputError, match=message):
+        ck.make_oracle(ck.TopK(3, 1), feedback=feedback).observer_set()
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_rows_in_very_different_units_all_count(unit):
+    matrix, means = np.array([[unit, unit, 0], [0, 1, 1], [1, 0, 1]]), np.array([0.2, 0.4, 0.8])
+    observers = ck.make_oracle(ck.TopK(3, 1), feedback=ck.LinearFeedback(lambda action: matrix)).observer_set()
+    assert observers.rank == 3
+    assert observers.inverse @ (matrix @ means) == pytest.approx(means)
+
+
 def test_observers_only_answers_no_other_probe():
     oracle = ck.make_oracle(ck.Matching(4, 4), feedback=ck.Aggregate(2, observers_only=True))
     listed = {frozenset(each.probe.tolist()) for each in oracle.observer_set().observers}

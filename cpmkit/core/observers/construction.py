@@ -119,9 +119,10 @@ def _any_feedback(search: ActionSearch) -> list[Indices]:
 
 def _suggested(oracle: OracleSpec) -> Iterator[Indices]:
     for listed in oracle.feedback.observers if isinstance(oracle.feedback, LinearFeedback) else ():
-        if not oracle.problem.contains(listed):
-            raise InputError(f"observers holds {list(listed)}, which is not an action of {oracle.problem!r}.")
-        yield oracle.problem.arrange(as_indices(listed, oracle.dim, "observers"))
+        elements = as_indices(listed, oracle.dim, "each of observers")
+        if not oracle.problem.contains(elements):
+            raise InputError(f"observers holds {elements.tolist()}, which is not an action of {oracle.problem!r}.")
+        yield oracle.problem.arrange(elements)
 
 
 class _Unseen:

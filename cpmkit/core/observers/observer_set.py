@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _MOST_CORNER_BITS = 14
 _RANK_TOLERANCE = 1e-10
+_WIDEST_UNITS = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class ObserverSet:
         beta: Bounds the Euclidean error of one round's estimate, in the user's units. Exact where each value shows one
             outcome and where M falls into small blocks; otherwise an upper bound.
         stacked: The rows of M.
-        inverse: M's pseudo-inverse.
+        inverse: M's pseudo-inverse. Rows whose scales differ a thousandfold are weighted to count alike.
         identifies_all: Whether M recovers every outcome that it involves, and not only sums of them.
     """
 
@@ -100,7 +101,7 @@ def _invert_by_blocks(
         block, players = part[:, columns].toarray(), np.unique(owners[rows], return_inverse=True)[1]
         key = (block.tobytes(), players.tobytes(), widths[columns].tobytes())
         if key not in solved:
-            inverse = np.asarray(np.linalg.pinv(block, rcond=_RANK_TOLERANCE), dtype=np.float64)
+            inverse = _pseudo_inverse(block)
             error = _worst_error(block, inverse, players, widths[columns])
             solved[key] = inverse, round(float(np.vdot(inverse.T, block))), error
         inverse, block_rank, error = solved[key]
@@ -111,6 +112,14 @@ def _invert_by_blocks(
         return csr_array((dim, height), dtype=np.float64), 0, 0.0
     where = np.concatenate(places, axis=1)
     return csr_array((np.concatenate(values), (where[0], where[1])), shape=(dim, height)), rank, float(np.sqrt(squared))
+
+
+def _pseudo_inverse(block: Floats) -> Floats:
+    """Rows in very different units are brought to one first, or the small ones would be taken for rounding error."""
+    units = np.abs(block).max(axis=1)
+    if units.max() <= _WIDEST_UNITS * units.min():
+        units[:] = 1
+    return np.asarray(np.linalg.pinv(block / units[:, None], rcond=_RANK_TOLERANCE) / units, dtype=np.float64)
 
 
 def _worst_error(block: Floats, inverse: Floats, players: Indices, widths: Floats) -> float:
