@@ -8,20 +8,11 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.backend import Solver
 from cpmkit.core.errors import InputError
-from cpmkit.core.problem import Problem
 from cpmkit.core.solution import Solution
 
 Answer = TypeVar("Answer")
 
 _SHORT_LIST = 300
-
-
-def is_unaltered(problem: Problem, *kinds: type[Problem]) -> bool:
-    """Return whether the problem is of one of these kinds. A subclass that changes what is allowed is not."""
-    own = type(problem)
-    return any(
-        issubclass(own, kind) and own.formulation is kind.formulation and own.allows is kind.allows for kind in kinds
-    )
 
 
 def priced_out(weights: Floats, exclude: Indices) -> Floats:

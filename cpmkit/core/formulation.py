@@ -15,6 +15,9 @@ from cpmkit.core.errors import InputError
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# Floats hold every whole number up to here, and so do the solvers.
+_LARGEST_BOUND = 1e15
+
 
 @dataclass(frozen=True)
 class Cut:
@@ -31,6 +34,7 @@ class Formulation:
     """Linear constraints, stated once and solved by every MILP backend.
 
     Columns 0 to `dim - 1` are the elements, each 0 or 1. `add_columns` appends auxiliary ones, which cost nothing.
+    A constraint's bound may be infinite or None.
 
     Args:
         dim: The number of elements.
@@ -47,6 +51,8 @@ class Formulation:
 
     def __init__(self, dim: int, *, cuts: Callable[[Floats], Iterable[Cut]] | None = None) -> None:
         self.dim = as_count(dim, "dim")
+        if cuts is not None and not callable(cuts):
+            raise InputError("cuts must be a function of a solution. Pass constraints that you can list to add().")
         self.cuts = cuts
         self.column_lower: Floats = np.zeros(dim)
         self.column_upper: Floats = np.ones(dim)
@@ -63,7 +69,12 @@ class Formulation:
     def add_columns(self, count: int, *, lower: ArrayLike = 0, upper: ArrayLike = 1, integer: bool = False) -> Indices:
         """Append auxiliary columns, with finite bounds, and return their indices."""
         count = as_count(count, "count", least=0)
-        bounds = as_floats(_as_bounds(lower, upper, count), "the bounds of an auxiliary column")
+        bounds = _as_bounds(lower, upper, count)
+        if (reach := np.abs(bounds).max(initial=0)) > _LARGEST_BOUND:
+            raise InputError(
+                f"An auxiliary column needs finite bounds within ±{_LARGEST_BOUND:g}, not {reach:g}. "
+                "Give the least and the most that it can be in any action."
+            )
         first = self.width
         self.column_lower = np.concatenate([self.column_lower, bounds[0]])
         self.column_upper = np.concatenate([self.column_upper, bounds[1]])
@@ -71,14 +82,19 @@ class Formulation:
         return np.arange(first, self.width)
 
     def add(
-        self, columns: ArrayLike, coefficients: ArrayLike = 1.0, *, lower: float = -np.inf, upper: float = np.inf
+        self,
+        columns: ArrayLike,
+        coefficients: ArrayLike = 1.0,
+        *,
+        lower: float | None = -np.inf,
+        upper: float | None = np.inf,
     ) -> None:
         """Require `lower <= coefficients @ x[columns] <= upper`."""
         indices = as_indices(columns, self.width, "columns")
         values = as_floats(coefficients, "coefficients", shape=indices.shape if np.ndim(coefficients) else ())
         self._append(np.zeros_like(indices), indices, np.full(len(indices), values), _as_bounds(lower, upper, 1))
 
-    def add_rows(self, matrix: Any, *, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf) -> None:
+    def add_rows(self, matrix: Any, *, lower: ArrayLike | None = -np.inf, upper: ArrayLike | None = np.inf) -> None:
         """Require `lower <= matrix @ x <= upper`. The matrix, dense or sparse, may leave out the last columns."""
         from scipy.sparse import coo_array, issparse
 
@@ -120,11 +136,18 @@ class Formulation:
         return np.concatenate([bounds[1] for bounds in self._bounds])
 
 
-def _as_bounds(lower: ArrayLike, upper: ArrayLike, count: int) -> Floats:
+def _as_bounds(lower: ArrayLike | None, upper: ArrayLike | None, count: int) -> Floats:
+    given = _with_infinity(lower, -np.inf), _with_infinity(upper, np.inf)
     try:
-        bounds = np.array([np.broadcast_to(np.asarray(bound, dtype=np.float64), count) for bound in (lower, upper)])
+        bounds = np.array([np.broadcast_to(np.asarray(bound, dtype=np.float64), count) for bound in given])
     except (TypeError, ValueError):
         raise InputError(f"lower and upper must each be one number, or {count} numbers.") from None
     if np.isnan(bounds).any():
-        raise InputError("lower or upper is NaN. Write -inf or inf for no bound.")
+        raise InputError("lower or upper is NaN. Write None, -inf or inf for no bound.")
     return bounds
+
+
+def _with_infinity(bound: Any, infinity: float) -> Any:
+    if isinstance(bound, list | tuple):
+        return [infinity if each is None else each for each in bound]
+    return infinity if bound is None else bound

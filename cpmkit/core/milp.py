@@ -5,25 +5,20 @@ import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_positive
 from cpmkit.core.backend import Solver
-from cpmkit.core.constraints import Columns, Constraints
+from cpmkit.core.constraints import Constraints
 from cpmkit.core.errors import BackendError, InfeasibleError, InputError, UnsupportedError
 from cpmkit.core.formulation import Cut, Formulation
-from cpmkit.core.interrupt import interruptibly
 from cpmkit.core.problem import Problem
-from cpmkit.core.search import Answer, Engine, Program, Search, extremes, no_good, scaled
+from cpmkit.core.search import FLOAT_LARGEST_COEFFICIENT, Program, Search, cuts_against, extremes, no_good
 from cpmkit.core.solution import Solution
 
-# Solvers in floating point lose near ties unless the costs are large beside their absolute tolerances.
-FLOAT_COST_BITS = 20
-FLOAT_LARGEST_COEFFICIENT = 1e6
 _WIDEST_SPREAD = 1e4
-_SCIPY_INFEASIBLE = 2
 
 Found = tuple[Indices, bool]
 
@@ -140,41 +135,17 @@ class FormulationSolver(Solver):
         return self.solution(found[0], weights, optimal=found[1])
 
 
-class _ScipyEngine(Engine):
-    def __init__(self, columns: Columns) -> None:
-        self._integrality = columns.integer.astype(np.int64)
-        self._rows: list[Constraints] = []
-
-    def add(self, rows: Constraints) -> None:
-        self._rows.append(rows)
-
-    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Answer:
-        from scipy.optimize import Bounds, LinearConstraint, milp
-
-        call = partial(
-            milp,
-            scaled(costs, FLOAT_COST_BITS),
-            constraints=[LinearConstraint(rows.matrix, rows.lower, rows.upper) for rows in self._rows if len(rows)],
-            integrality=self._integrality,
-            bounds=Bounds(lower, upper),
-            # After presolving, SciPy's HiGHS prints a debugging line for some ordinary knapsacks.
-            options={"mip_rel_gap": 0, "time_limit": seconds, "presolve": False},
-        )
-        result = interruptibly(call, None)
-        if result.status > _SCIPY_INFEASIBLE:
-            raise BackendError(f"SciPy's MILP solver failed: {result.message}")
-        return Answer(result.x, proven=result.success or result.status == _SCIPY_INFEASIBLE)
-
-
-def _in_scipy(formulation: Formulation) -> Program:
-    return Program(formulation, _ScipyEngine, FLOAT_LARGEST_COEFFICIENT)
-
-
-class ScipyMilp(FormulationSolver):
-    """Solves any formulation with `scipy.optimize.milp`."""
+class HighsMilp(FormulationSolver):
+    """Solves any formulation with HiGHS."""
 
     def _load(self, formulation: Formulation) -> Program:
-        return _in_scipy(formulation)
+        return _in_highs(formulation)
+
+
+def _in_highs(formulation: Formulation) -> Program:
+    from cpmkit.core.highs import Highs
+
+    return Program(formulation, Highs, FLOAT_LARGEST_COEFFICIENT)
 
 
 def satisfies(formulation: Formulation, elements: Indices) -> bool:
@@ -186,14 +157,14 @@ def satisfies(formulation: Formulation, elements: Indices) -> bool:
     chosen[elements] = 1
     if len(Constraints.of(formulation).broken(chosen)):
         return False
-    return formulation.cuts is None or not list(formulation.cuts(chosen) or ())
+    return formulation.cuts is None or not cuts_against(formulation.cuts, chosen)
 
 
 def solve(
     formulation: Formulation, weights: Floats, include: Indices = NO_INDICES, exclude: Indices = NO_INDICES
 ) -> Indices | None:
     """Return the elements of a least-weight solution, or None. The lazy cuts that it needed stay in the formulation."""
-    search = Search(_in_scipy(formulation))
+    search = Search(_in_highs(formulation))
     values = search.find(weights, include, exclude).values
     for cut in search.lazy_cuts:
         formulation.add_cut(cut)

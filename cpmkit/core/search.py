@@ -4,7 +4,7 @@ import math
 import sys
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,9 @@ from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError, InputError
 from cpmkit.core.formulation import Cut, Formulation
 
+# Solvers in floating point lose near ties unless the costs are large beside their absolute tolerances.
+FLOAT_COST_BITS = 20
+FLOAT_LARGEST_COEFFICIENT = 1e6
 _MOST_NEAR_MISSES = 100
 
 
@@ -53,6 +56,16 @@ def no_good(columns: Indices, values: Floats) -> Cut:
     """Return the cut that forbids exactly this 0/1 pattern of these columns."""
     chosen = values[columns] > 0.5
     return Cut(columns, np.where(chosen, 1.0, -1.0), upper=int(chosen.sum()) - 1)
+
+
+def cuts_against(function: Callable[[Floats], Iterable[Cut]], values: Floats) -> list[Cut]:
+    """Return what a formulation's cuts function says of these values."""
+    given = function(values.copy()) or ()
+    cuts = list(given) if isinstance(given, Iterable) else None
+    if cuts is None or not all(isinstance(cut, Cut) for cut in cuts):
+        shown = given if cuts is None else cuts[:3]
+        raise InputError(f"The formulation's cuts function must return a list of Cut, not {shown!r}.")
+    return cuts
 
 
 class Program:
@@ -172,11 +185,8 @@ class Search:
         return again.values
 
     def _add_lazy_cuts(self, values: Floats) -> bool:
-        cuts = list(self._program.cuts(values.copy()) or ()) if self._program.cuts else []
-        if not cuts:
+        if self._program.cuts is None or not (cuts := cuts_against(self._program.cuts, values)):
             return False
-        if not all(isinstance(cut, Cut) for cut in cuts):
-            raise InputError(f"The formulation's cuts function must return a list of Cut, not {cuts[:3]!r}.")
         rows = Constraints.of_cuts(cuts, self._program.columns)
         if not len(rows.broken(values)):
             raise InputError(

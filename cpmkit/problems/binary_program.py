@@ -11,13 +11,13 @@ from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.limits import check_elements, check_size
-from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
+from cpmkit.problems._built_in import BuiltIn
 
 _MAX_ROWS = 10_000_000
 
 
-class BinaryProgram(Problem):
+class BinaryProgram(BuiltIn):
     """The 0/1 vectors `x` with `lower <= matrix @ x <= upper`. The elements are the columns.
 
     Coefficients may be fractional. A row may pass its bound by rounding error alone, so 0.1 + 0.2 equals 0.3.
@@ -44,7 +44,7 @@ class BinaryProgram(Problem):
         if len(names) != width:
             raise InputError(f"matrix has {width:,} columns but there are {len(names):,} labels. Give one per column.")
         model = Formulation(width)
-        model.add_rows(matrix, lower=_with_infinity(lower, -np.inf), upper=_with_infinity(upper, np.inf))
+        model.add_rows(matrix, lower=lower, upper=upper)
         self._rows = Constraints.of(model)
         self.matrix, self.lower, self.upper = self._rows.matrix, self._rows.lower, self._rows.upper
         self.matrix.eliminate_zeros()
@@ -122,9 +122,3 @@ def _shape_of(matrix: Any) -> tuple[int, int]:
     if not width:
         raise InputError("matrix has no columns. Give one per element.")
     return height, width
-
-
-def _with_infinity(bound: Any, infinity: float) -> Any:
-    if isinstance(bound, list | tuple):
-        return [infinity if each is None else each for each in bound]
-    return infinity if bound is None else bound

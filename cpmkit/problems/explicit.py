@@ -10,14 +10,14 @@ from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
+from cpmkit.problems._built_in import BuiltIn
 
 _MAX_ACTIONS = 1_000_000
 _CURE = "State the rule behind them with BinaryProgram."
 
 
-class Explicit(Problem):
+class Explicit(BuiltIn):
     """Exactly the listed actions. One that is listed twice counts once.
 
     Args:

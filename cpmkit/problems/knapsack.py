@@ -13,10 +13,10 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.limits import check_elements
-from cpmkit.core.problem import Problem
+from cpmkit.problems._built_in import BuiltIn
 
 
-class Knapsack(Problem):
+class Knapsack(BuiltIn):
     """Any set of items, the empty one included, whose sizes add up to at most `capacity`.
 
     Sizes may be fractional. Their sum may pass the capacity by rounding error alone, so 0.1 and 0.2 fit into 0.3.

@@ -12,8 +12,8 @@ from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names, as_label
 from cpmkit.core.limits import MAX_ELEMENTS
-from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
+from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_assignments, log_independent_choices
 from cpmkit.problems._edges import as_flag, as_tuples
 from cpmkit.problems._pairs import PairLabels
@@ -21,7 +21,7 @@ from cpmkit.problems._pairs import PairLabels
 Quota: TypeAlias = int | Iterable[int] | Mapping[Any, int]
 
 
-class Matching(Problem):
+class Matching(BuiltIn):
     """Give each member of the left group partners from the right group.
 
     The elements are the `(left, right)` pairs, row by row. A pair is chosen once at most.

@@ -10,14 +10,14 @@ from cpmkit.core.arrays import Floats, Indices, Label, as_indices
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.formulation import Cut, Formulation
 from cpmkit.core.labels import abridged
-from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
+from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._detours import Detours
 from cpmkit.problems._digraph import hops_from, longest_and_log_count, successors, topological_order
 from cpmkit.problems._edges import as_flag, networkx_edges, parse_edges
 
 
-class Paths(Problem):
+class Paths(BuiltIn):
     """Travel from `source` to `target` without visiting a node twice.
 
     The elements are the edges, in the order given. An action lists its edges in travel order.
@@ -152,6 +152,8 @@ class Paths(Problem):
 
     def action_through(self, element: int) -> Indices | None:
         """Return a route that uses this edge, or None."""
+        if self._altered:
+            raise NotImplementedError
         return self._detours.through(element)
 
     @cached_property

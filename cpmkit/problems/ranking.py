@@ -9,13 +9,13 @@ from cpmkit.core.arrays import Indices, Label, as_indices
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
-from cpmkit.core.problem import Problem
+from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_assignments
 from cpmkit.problems._pairs import PairLabels
 from cpmkit.problems.matching import Matching
 
 
-class Ranking(Problem):
+class Ranking(BuiltIn):
     """Put one item in every slot, and no item in two.
 
     The elements are the `(item, slot)` pairs, row by row.

@@ -10,8 +10,8 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.formulation import Cut, Formulation
-from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
+from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_choose
 from cpmkit.problems._digraph import hops_from, successors
 from cpmkit.problems._edges import networkx_edges, parse_edges
@@ -19,7 +19,7 @@ from cpmkit.problems._edges import networkx_edges, parse_edges
 _MOST_NODES_COUNTED = 500
 
 
-class SpanningTrees(Problem):
+class SpanningTrees(BuiltIn):
     """Choose edges that connect all nodes and form no cycle.
 
     The elements are the edges, in the order given. They have no direction, so a label may be written either way round.

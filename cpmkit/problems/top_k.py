@@ -6,11 +6,11 @@ from cpmkit.core.arrays import Indices, as_count
 from cpmkit.core.errors import InfeasibleError
 from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
-from cpmkit.core.problem import Problem
+from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_choose
 
 
-class TopK(Problem):
+class TopK(BuiltIn):
     """Choose exactly `k` of the items.
 
     Args:
@@ -23,7 +23,6 @@ class TopK(Problem):
         True
     """
 
-    any_subset = True
     max_gap = 1.0
     log_count_is_exact = True
 
@@ -32,6 +31,7 @@ class TopK(Problem):
         self.k = as_count(k, "k")
         if self.k > len(self.n):
             raise InfeasibleError(f"TopK cannot choose {self.k:,} of {len(self.n):,} items. Lower k, or add items.")
+        self.any_subset = not self._altered
         super().__init__(self.n, max_size=self.k, min_size=self.k, log_count=log_choose(len(self.n), self.k))
 
     def formulation(self) -> Formulation:

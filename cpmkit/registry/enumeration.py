@@ -3,7 +3,7 @@
 import math
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class EnumerationBackend(Backend):
             return unstated and can_try_all_subsets(problem)
         return _defines(problem, "best")
 
-    def build(self, problem: Problem, **options: Any) -> Solver:
+    def build(self, problem: Problem) -> Solver:  # type: ignore[override]
         return _Enumeration(problem)
 
 
@@ -54,6 +54,8 @@ def allowed_subsets(problem: Problem) -> list[Indices]:
 
 def outgrew_its_formulation(problem: Problem) -> bool:
     """Return whether a user's subclass changed `allows` but inherits a formulation that knows nothing of it."""
+    if not _defines(problem, "allows"):
+        return False
     owner = next(kind for kind in type(problem).__mro__ if {"allows", "formulation"} & vars(kind).keys())
     is_users = not owner.__module__.startswith("cpmkit.")
     return is_users and "formulation" not in vars(owner) and _defines(problem, "formulation")

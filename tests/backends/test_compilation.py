@@ -1,10 +1,13 @@
-"""What numba needs from its surroundings, each seen in a fresh process."""
+"""What numba needs from its surroundings."""
 
 import os
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
+
+from numba.extending import is_jitted
 
 import cpmkit as ck
 
@@ -47,3 +50,18 @@ def test_it_solves_where_neither_the_package_nor_home_can_be_written_to(tmp_path
     (tmp_path / "home").touch()
     assert cache_hits(tmp_path, tmp_path / "home") == 0
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_no_kernel_calls_one_in_another_file_whose_changes_its_cache_would_miss():
+    package = Path(ck.__file__).parent
+    sources = [path for path in package.rglob("*.py") if "@compiled" in path.read_text(encoding="utf-8")]
+    modules = [import_module(".".join(path.relative_to(package.parent).with_suffix("").parts)) for path in sources]
+    kernels = [each.py_func for module in modules for each in vars(module).values() if is_jitted(each)]
+    calls = [
+        (kernel.__module__, callee.py_func.__module__)
+        for kernel in kernels
+        for callee in map(kernel.__globals__.get, kernel.__code__.co_names)
+        if is_jitted(callee)
+    ]
+    assert calls
+    assert [call for call in calls if call[0] != call[1]] == []

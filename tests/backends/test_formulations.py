@@ -107,12 +107,38 @@ def test_constraints_that_cannot_hold_are_infeasible(fill, backend):
 
 
 @pytest.mark.parametrize(
-    ("cuts", "message"), [(lambda x: [ck.Cut([0], upper=1)], "already meets"), (lambda x: [([0], 1)], "list of Cut")]
+    ("cuts", "message"),
+    [
+        (lambda x: [ck.Cut([0], upper=1)], "already meets"),
+        (lambda x: [([0], 1)], "list of Cut"),
+        (lambda x: ck.Cut([1], upper=0), "list of Cut"),
+    ],
 )
 def test_a_faulty_cuts_function_is_reported_and_does_not_hang(cuts, message, backend):
     oracle = ck.make_oracle(Stated(2, lambda model: setattr(model, "cuts", cuts)), backend=backend)
     with pytest.raises(ck.InputError, match=message):
         oracle.argmin([1, -1])
+
+
+def test_none_is_no_bound(backend):
+    def fill(model):
+        model.add([0, 1], lower=None, upper=1)
+        model.add_rows([[0, 0, 1], [1, 1, 1]], lower=[1, None], upper=None)
+
+    assert ck.make_oracle(Stated(3, fill), backend=backend).argmin([-2, -1, 1]).action.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("fill", "message"),
+    [
+        (lambda model: model.add_columns(1, upper=np.inf), "needs finite bounds"),
+        (lambda model: model.add_columns(1, upper=1e19, integer=True), "needs finite bounds"),
+        (lambda model: ck.Formulation(2, cuts=[ck.Cut([0], upper=0)]), "must be a function"),
+    ],
+)
+def test_what_no_solver_could_read_is_refused(fill, message, backend):
+    with pytest.raises(ck.InputError, match=message):
+        ck.make_oracle(Stated(2, fill), backend=backend)
 
 
 def test_a_formulation_of_the_wrong_width_is_refused(backend):

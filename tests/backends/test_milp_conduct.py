@@ -85,8 +85,10 @@ def test_a_limit_that_is_not_reached_changes_nothing(route):
 
 INTERRUPTED = """
 import signal, sys, threading, time, traceback, warnings
-import cpmkit as ck
+import numpy as np, cpmkit as ck
 from hard_problems import market_split
+
+SIZES = 1 + np.random.default_rng(0).random(70)
 
 def main_stack():
     return traceback.walk_stack(sys._current_frames()[threading.main_thread().ident])
@@ -99,20 +101,31 @@ def announce():
 
 warnings.simplefilter("ignore", DeprecationWarning)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-problem, weights = market_split(slack=True, continuous={continuous})
+problem, weights = {problem}
 oracle = ck.make_oracle(problem, **{options})
 try:
     threading.Thread(target=announce, daemon=True).start()
     oracle.argmin(weights)
 except KeyboardInterrupt:
     print("stopped, then", oracle.argmin(weights, exclude=range(2, 70)).action)
+    if {can_stop}:
+        for thread in threading.enumerate():
+            if thread.name == "cpmkit-solver":
+                thread.join()
 """
 
 
 @posix
-@pytest.mark.parametrize(("route", "continuous"), SEARCHES)
+@pytest.mark.parametrize(("route", "continuous"), [*SEARCHES, ("scipy", False)])
 def test_ctrl_c_stops_a_long_solve_and_leaves_the_oracle_usable(route, continuous):
-    command = [sys.executable, "-c", INTERRUPTED.format(options=ROUTES[route], continuous=continuous)]
+    problem = (
+        "ck.Knapsack(SIZES, SIZES.sum() / 2), -SIZES"
+        if route == "scipy"
+        else f"market_split(slack=True, continuous={continuous})"
+    )
+    options = ROUTES.get(route, {"backend": route})
+    script = INTERRUPTED.format(problem=problem, options=options, can_stop=options.get("solver") != "CPSAT")
+    command = [sys.executable, "-c", script]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, cwd=Path(__file__).parents[1], text=True, start_new_session=True, **pipes) as child:
         try:
@@ -125,14 +138,15 @@ def test_ctrl_c_stops_a_long_solve_and_leaves_the_oracle_usable(route, continuou
     assert child.returncode == 0
 
 
-def test_scipys_milp_solver_does_not_print_after_presolving():
+def test_the_scipy_backend_is_silent_on_knapsacks_for_which_scipys_own_milp_prints():
     script = (
         "import numpy as np, cpmkit as ck\n"
         "rng = np.random.default_rng(0)\n"
-        "for _ in range(25):\n"
-        "    sizes, values = rng.integers(1, 100, 200), rng.random(200)\n"
-        "ck.make_oracle(ck.Knapsack(sizes, sizes.sum() // 2), backend='scipy').argmin(-values)\n"
+        "sizes = rng.integers(1, 100, 550)[50:]\n"
+        "oracle = ck.make_oracle(ck.Knapsack(sizes, sizes.sum() // 2), backend='scipy')\n"
+        "oracle.argmin_batch(-np.random.default_rng(1).random((10, 500)))\n"
     )
+    # In a process of its own, since C holds its output back until it exits.
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout == b""
 
 

@@ -26,7 +26,7 @@ def test_assign100(data, backend):
     assert least(ck.Matching(100, 100), numbers(data / "optima/assign100.txt")[1:], backend) == 305
 
 
-@pytest.mark.parametrize("backend", ["native", *MILP])
+@pytest.mark.parametrize("backend", ALL)
 @pytest.mark.parametrize(
     ("name", "optimum"),
     [

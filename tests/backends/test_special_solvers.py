@@ -1,5 +1,7 @@
 """The native and SciPy solvers: their shortcuts against the generic code, and larger cases against other libraries."""
 
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, pairwise
 
 import networkx as nx
@@ -175,3 +177,18 @@ def test_the_hull_is_that_of_the_problem_itself(name, rng):
     hull = ck.make_oracle(problem, backend="native").ability(HasHull).hull()
     point = hull.project(rng.random(problem.dim), "negentropy", NO_INDICES, [])
     assert all(problem.contains(hull.sample(point, rng)) for _ in range(10))
+
+
+@either_backend
+@pytest.mark.parametrize("kind", [ck.Paths, ck.SpanningTrees])
+def test_threads_may_share_an_oracle(kind, backend, rng):
+    ends = [(0, 0), (5, 5)] * (kind is ck.Paths)
+    oracle = ck.make_oracle(kind.from_networkx(nx.grid_2d_graph(6, 6), *ends), backend=backend)
+    rows, interval = rng.random((1000, oracle.dim)), sys.getswitchinterval()
+    expected = [oracle.argmin(row) for row in rows]
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(oracle.argmin, rows)) == expected
+    finally:
+        sys.setswitchinterval(interval)

@@ -173,6 +173,7 @@ def test_a_build_that_names_no_option_gets_them_all_but_not_from_auto():
         (ck.TopK(3, 1), {"backend": "native", "time_limit": 1}, "native backend takes no .*ortools takes time_limit"),
         (ck.TopK(3, 1), {"solver": "NOPE"}, "NOPE"),
         (SMALL_PROBLEMS["program-cover"], {"backend": "native"}, "cannot solve .* can take it: .*ortools, pulp"),
+        (Spaced(4), {"backend": "enumeration", "time_limit": 1}, "enumeration backend takes no option 'time_limit'"),
         (Spaced(40), {}, r"No backend can solve .* formulation\(\)"),
         (type("Odd", (ck.TopK,), {"linear": False, "lipschitz": 1})(3, 1), {}, r"Give it a best\(\)"),
         (type("Odd", (ck.TopK,), {"linear": False, "lipschitz": 1})(3, 1), {"backend": Own()}, "nonlinear payoff"),

@@ -1,8 +1,8 @@
 """The native backend: a compiled algorithm of its own for each problem that has a fast one."""
 
-from cpmkit.backends._priced import is_unaltered
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.problem import Problem
+from cpmkit.problems._built_in import is_unaltered
 from cpmkit.problems.explicit import Explicit
 from cpmkit.problems.knapsack import Knapsack
 from cpmkit.problems.matching import Matching

@@ -2,11 +2,11 @@
 
 from importlib.util import find_spec
 
-from cpmkit.backends._priced import is_unaltered
 from cpmkit.backends._ranking import RankingSolver
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.milp import has_formulation
 from cpmkit.core.problem import Problem
+from cpmkit.problems._built_in import is_unaltered
 from cpmkit.problems.knapsack import Knapsack
 from cpmkit.problems.matching import Matching
 from cpmkit.problems.paths import Paths

@@ -8,8 +8,8 @@ from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError
 from cpmkit.core.formulation import Formulation
 from cpmkit.core.interrupt import interruptibly
-from cpmkit.core.milp import FLOAT_LARGEST_COEFFICIENT, FormulationSolver
-from cpmkit.core.search import Answer, Engine, Program, scaled
+from cpmkit.core.milp import FormulationSolver
+from cpmkit.core.search import FLOAT_LARGEST_COEFFICIENT, Answer, Engine, Program, scaled
 
 _LARGEST_COEFFICIENT = 1e12
 _COST_BITS = 40

@@ -9,8 +9,7 @@ from cpmkit.core.arrays import Floats
 from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError
 from cpmkit.core.interrupt import interruptibly
-from cpmkit.core.milp import FLOAT_COST_BITS
-from cpmkit.core.search import Answer, Engine, scaled
+from cpmkit.core.search import FLOAT_COST_BITS, Answer, Engine, scaled
 
 _LONGEST_LIMIT = 1e9
 

@@ -159,7 +159,8 @@ class PathSolver(_SpecialSolver):
             return None
         used = flows.nonzero()[0]
         route = _simple_route(tails[used].tolist(), heads[used].tolist(), problem.source_index, problem.target_index)
-        return problem.arc_elements.take(used.take(route))
+        action: Indices = problem.arc_elements.take(used.take(route))
+        return action
 
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         """Find the second best by edge exclusion, which flows can do. More would need forced edges."""

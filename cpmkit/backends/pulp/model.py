@@ -16,9 +16,9 @@ from cpmkit.core.arrays import Floats
 from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError, UnsupportedError
 from cpmkit.core.formulation import Formulation
-from cpmkit.core.milp import FLOAT_COST_BITS, FLOAT_LARGEST_COEFFICIENT, FormulationSolver
+from cpmkit.core.milp import FormulationSolver
 from cpmkit.core.problem import Problem
-from cpmkit.core.search import Answer, Engine, Program, scaled
+from cpmkit.core.search import FLOAT_COST_BITS, FLOAT_LARGEST_COEFFICIENT, Answer, Engine, Program, scaled
 
 _PULP_4 = hasattr(pulp, "LpSolveStatus")
 _LARGEST_FOR_CBC_PREPROCESSING = 1000

@@ -6,6 +6,7 @@ from typing import Any
 
 import pulp
 
+from cpmkit.core import highs
 from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
 from cpmkit.core.interrupt import interruptibly
 
@@ -14,18 +15,9 @@ _WITHOUT_INTEGERS = ("GLOP", "CLARABEL")
 
 
 class _Highs(pulp.HiGHS):  # type: ignore[misc]
-    """HiGHS keeps its pool of workers per calling thread. On a new thread each time, it neither meets a pool that the
-    program set up with another size, nor leaves one that would hang a forked child."""
-
     def callSolver(self, lp: Any, **_: Any) -> None:  # noqa: N802
-        highs = lp.solverModel
         # A model has one callback, and the user's own comes first.
-        highs.HandleUserInterrupt = not self.callbackTuple
-        try:
-            interruptibly(highs.run, highs.cancelSolve)
-        finally:
-            # The callback refers to its own model, which would then outlive the call.
-            highs.HandleUserInterrupt = False
+        highs.run(lp.solverModel, stoppable=not self.callbackTuple)
 
 
 def configured(given: Any) -> Any:

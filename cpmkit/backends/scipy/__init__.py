@@ -1,8 +1,8 @@
-"""The SciPy backend: nothing to compile."""
+"""The SciPy backend, whose solvers need no compiling."""
 
-from cpmkit.backends._priced import is_unaltered
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.problem import Problem
+from cpmkit.problems._built_in import is_unaltered
 from cpmkit.problems.explicit import Explicit
 from cpmkit.problems.knapsack import Knapsack
 from cpmkit.problems.matching import Matching
@@ -13,7 +13,7 @@ from cpmkit.problems.top_k import TopK
 
 
 class ScipyBackend(Backend):
-    """SciPy's assignment and graph solvers where they fit, else its MILP solver."""
+    """SciPy's assignment and graph solvers where they fit, else HiGHS, the solver behind its `milp`."""
 
     name = "scipy"
 

@@ -1,5 +1,7 @@
 """Paths and trees by `scipy.sparse.csgraph`, which drops the zeros of a dense matrix and adds up parallel edges."""
 
+import threading
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
@@ -22,6 +24,8 @@ class _Links:
         starts = np.searchsorted(self._cells, np.arange(nodes + 1) * nodes)
         layout = (self._cells % nodes).astype(np.int32), starts.astype(np.int32)
         self._matrix = csr_array((np.ones(len(self._cells)), *layout), shape=(nodes, nodes))
+        # Every call writes its costs into the one matrix.
+        self._lock = threading.Lock()
 
     def cheapest_arcs(self, costs: Floats) -> Indices:
         """Return each link's cheapest arc."""
@@ -29,15 +33,18 @@ class _Links:
             return self._order
         return np.lexsort((costs, self._link_of))[self._firsts]
 
-    def matrix(self, link_costs: Floats) -> "csr_array[np.float64]":
-        """Return the graph, valid until the next call. Costs of zero stay in it as edges."""
-        self._matrix.data = link_costs
-        return self._matrix
+    def tree(self, costs: Floats) -> Floats:
+        """Return the costs of the arcs in the cheapest spanning tree. No cost may be zero."""
+        with self._lock:
+            self._matrix.data = costs[self.cheapest_arcs(costs)]
+            return np.asarray(minimum_spanning_tree(self._matrix).data)
 
     def route(self, costs: Floats, start: int, end: int) -> Indices | None:
         """Return the arcs of the cheapest route, or None. No cost may be negative."""
         arcs = self.cheapest_arcs(costs)
-        distances, before = dijkstra(self.matrix(costs[arcs]), indices=[start], return_predecessors=True)
+        with self._lock:
+            self._matrix.data = costs[arcs]
+            distances, before = dijkstra(self._matrix, indices=[start], return_predecessors=True)
         if distances.item(end) == np.inf:
             return None
         cells, nodes, previous = [], self._nodes, before.item
@@ -92,6 +99,5 @@ class TreeSolver(PricedSolver):
     def _solve(self, prices: Floats) -> Indices | None:
         order, ranks = cheapest_first(prices), np.empty(len(prices))
         ranks[order] = np.arange(1, len(prices) + 1)
-        tree = minimum_spanning_tree(self._links.matrix(ranks[self._links.cheapest_arcs(ranks)]))
-        action = np.sort(order[tree.data.astype(np.int64) - 1])
+        action = np.sort(order[self._links.tree(ranks).astype(np.int64) - 1])
         return action if prices[action].max() < np.inf else None

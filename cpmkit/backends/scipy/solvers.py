@@ -9,7 +9,7 @@ from cpmkit.backends._ranking import RankingSolver
 from cpmkit.backends.scipy.graphs import AcyclicPathSolver, CyclicPathSolver, TreeSolver
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend import Solver
-from cpmkit.core.milp import ScipyMilp
+from cpmkit.core.milp import HighsMilp
 from cpmkit.core.problem import Problem
 from cpmkit.problems.matching import Matching
 from cpmkit.problems.paths import Paths
@@ -31,7 +31,7 @@ def solver_for(problem: Problem) -> Solver:
             return CyclicPathSolver(problem) if problem.hard_when_negative else AcyclicPathSolver(problem)
         case SpanningTrees():
             return TreeSolver(problem)
-    return ScipyMilp(problem)
+    return HighsMilp(problem)
 
 
 class TopKSolver(PricedSolver):
