@@ -17,7 +17,7 @@ _REPEATS = 60
 def list_actions(oracle: OracleSpec, limit: int) -> list[Indices]:
     """Return every action in its natural order, sorted so that the list does not depend on the backend."""
     if (holder := oracle.ability(ListsActions)) is not None:  # type: ignore[type-abstract]
-        actions = list(holder.actions)
+        actions = [action for action in holder.actions if oracle.problem.contains(action)]
     else:
         if oracle.log_count > math.log(limit + 0.5):
             counter = oracle.ability(CountsActions)  # type: ignore[type-abstract]

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_option
 from cpmkit.core.decision import Choice, Decision, Stretch
 from cpmkit.core.errors import InfeasibleError
-from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback import Aggregate, FullInformation
 from cpmkit.core.observers import Observer
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.views import View
 from cpmkit.learners._paper_rule import NEVER
+from cpmkit.learners._stand_ins import stand_in
 from cpmkit.learners._stochastic import StochasticLearner
 from cpmkit.learners._tally import Tally
 
@@ -58,7 +59,7 @@ class ObservingLearner(StochasticLearner):
         `unplayable` lists the elements that have never been seen and are excluded now: no pass would help with them.
         """
 
-    def _worth_playing(self) -> Mask:
+    def _worth_playing(self, unplayable: Indices) -> Mask:
         """Return which observers the coming pass plays."""
         return np.ones(len(self._observers.observers), dtype=bool)
 
@@ -71,7 +72,7 @@ class ObservingLearner(StochasticLearner):
         choice = self._explore(self._plan, self._cursor, exclude) if self._plan and self._cursor else None
         if choice is None and self.rounds >= self._due(exclude):
             payoff = self.oracle.problem.value(self._believed_best(exclude), self._means())
-            choice = self._explore((self._means(), payoff, self._worth_playing()), 0, exclude)
+            choice = self._explore((self._means(), payoff, self._worth_playing(self._unplayable(exclude))), 0, exclude)
         return choice or Choice(self._believed_best(exclude), silent=True)
 
     def _stretch(self, most: int) -> Stretch | None:
@@ -116,11 +117,14 @@ class ObservingLearner(StochasticLearner):
             return NEVER
         if not self.passes:
             return 0
-        unplayable = exclude[self.belief.exposure[exclude] == 0] if self.oracle.payoffs is None else NO_INDICES
+        unplayable = self._unplayable(exclude)
         key = unplayable.tobytes()
         if self._derived.get("due", (None,))[0] != key:
             self._derived["due"] = key, self._next_pass(unplayable)
         return int(self._derived["due"][1])
+
+    def _unplayable(self, exclude: Indices) -> Indices:
+        return exclude[self.belief.exposure[exclude] == 0] if self.oracle.payoffs is None else NO_INDICES
 
     def _means(self) -> Floats:
         """Return the estimated mean outcomes, fit for the oracle, with ties broken by the seed."""
@@ -141,39 +145,26 @@ class ObservingLearner(StochasticLearner):
         left = start + np.flatnonzero(wanted[start:])
         for position in map(int, left):
             observer = self._observers.observers[position]
-            action = self._action_for(observer, means, exclude)
-            if action is not None:
-                cost = max(self.sign * (self.oracle.problem.value(action, means) - best_payoff), 0.0)
+            choice = self._as_planned(observer, means, exclude)
+            if choice is None:
+                # The draws depend on the round alone, so that deciding changes no state.
+                rng = np.random.default_rng([self._tie_seed, self.rounds, position])
+                choice = stand_in(self.oracle, observer, exclude, rng, any_rows=self.tuning == "default")
+            if choice is not None:
+                cost = max(self.sign * (self.oracle.problem.value(choice.action, means) - best_payoff), 0.0)
                 cursor = 0 if position == left[-1] else position + 1
-                return Choice(action, observer.probe, memo=(cursor, cost, None if start else plan))
+                return choice._replace(memo=(cursor, cost, None if start else plan))
         return None
 
-    def _action_for(self, observer: Observer, means: Floats, exclude: Indices) -> Indices | None:
+    def _as_planned(self, observer: Observer, means: Floats, exclude: Indices) -> Choice | None:
+        """Return an available action that shows exactly what the observer does, if one is at hand."""
         oracle, probe = self.oracle, observer.probe
-        if probe is not None and len(exclude) and np.isin(probe, exclude).any():
-            return None
+        if isinstance(oracle.feedback, FullInformation) and self.tuning == "default":
+            return Choice(self._believed_best(exclude))
         if self._fills and probe is not None:
             try:
-                return oracle.argmin(self.sign * means, include=probe, exclude=exclude).action
+                return Choice(oracle.argmin(self.sign * means, include=probe, exclude=exclude).action, probe)
             except InfeasibleError:
                 return None
-        if isinstance(oracle.feedback, FullInformation) and self.tuning == "default":
-            return self._believed_best(exclude)
-        if not len(exclude) or not np.isin(observer.action, exclude).any():
-            return observer.action
-        if not isinstance(oracle.feedback, Aggregate | SemiBandit | FullInformation | FullBandit):
-            return None
-        wanted = observer.action if probe is None else probe
-        nearest = self._nearest(wanted, exclude)
-        return nearest if probe is None or np.isin(probe, nearest).all() else None
-
-    def _nearest(self, wanted: Indices, exclude: Indices) -> Indices:
-        """Return an available action that holds as many of these elements as it can."""
-        oracle = self.oracle
-        if not oracle.linear:
-            means = self.high.copy() if self.sign > 0 else self.low.copy()
-            means[wanted] = (self.low if self.sign > 0 else self.high)[wanted]
-            return oracle.best(means, exclude=exclude)[0].action
-        weights = np.ones(oracle.dim)
-        weights[wanted] = 0 if oracle.wants_nonnegative else -oracle.max_size
-        return oracle.minimiser(weights, exclude)
+        playable = not len(exclude) or not np.isin(observer.action, exclude).any()
+        return Choice(observer.action, probe) if playable else None

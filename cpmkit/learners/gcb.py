@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask, Seed, as_positive
+from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_positive
 from cpmkit.core.errors import InputError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.solution import Solution
@@ -99,12 +99,12 @@ class GCB(ObservingLearner):
         self._derived["threats"] = unplayable.tobytes(), threats
         return threats
 
-    def _worth_playing(self) -> Mask:
+    def _worth_playing(self, unplayable: Indices) -> Mask:
         """Leave out the observers that say little about the contested gaps, except in ever rarer full passes."""
-        everyone = super()._worth_playing()
+        everyone = super()._worth_playing(unplayable)
         if self.tuning == "paper" or not self.oracle.linear or math.isqrt(self.passes) ** 2 == self.passes:
             return everyone
-        greedy, *rivals = map(self._function_of, self._threats(NO_INDICES)[1])
+        greedy, *rivals = map(self._function_of, self._threats(unplayable)[1])
         rows, worth = self._observers.stacked, np.zeros(self._observers.stacked.size)
         for difference in (greedy - rival for rival in rivals if (greedy != rival).any()):
             covariance = self.belief.covariance(difference)

@@ -50,8 +50,8 @@ def list_plugins() -> list[PluginInfo]:
     """List every problem, backend and learner, cpmkit's own included, and then every fault of a plugin.
 
     Example:
-        >>> [each.name for each in list_plugins() if each.kind == "backend"][:4]
-        ['native', 'scipy', 'ortools', 'pulp']
+        >>> [each.name for each in list_plugins() if (each.kind, each.plugin) == ("backend", "cpmkit")]
+        ['native', 'scipy', 'ortools', 'pulp', 'enumeration']
     """
     found = [
         _info(kind, item.name, plugin, clash or (why_unusable(item) if kind == "backend" else None))

@@ -149,6 +149,23 @@ def test_a_worker_who_never_comes_does_not_keep_it_exploring(feedback):
     assert explored < 450
 
 
+@pytest.mark.parametrize(
+    "feedback", [ck.Aggregate(2), ck.Aggregate(3), ck.LinearFeedback(lambda action: np.eye(12)[action])], ids=repr
+)
+def test_it_learns_although_an_absence_rules_out_observers_from_the_start(feedback):
+    problem, losses = ck.Matching(3, 4), []
+    oracle, away = ck.make_oracle(problem, feedback=feedback, outcomes=ck.Rewards()), problem.pairs(right=0)
+    for seed in range(4):
+        rng, learner = np.random.default_rng(seed), ck.GCB(oracle, seed=seed)
+        means = rng.permutation(np.linspace(0.1, 0.9, 12))
+        for _ in range(1000):
+            decision = learner.ask(exclude=away)
+            learner.tell(decision, decision.view.apply(1.0 * (rng.random(12) < means)))
+        best = oracle.best(means, exclude=problem.index(away))[0].cost
+        losses.append(best - means[problem.index(learner.recommend(exclude=away))].sum())
+    assert np.mean(losses) < 0.1
+
+
 def test_a_burst_of_asks_walks_through_the_observers():
     learner = ck.GCB(crowd(), seed=0)
     assert len({learner.ask().probes[0][0] for _ in range(16)}) == 16
