@@ -172,7 +172,7 @@ class Thompson(StochasticLearner):
             if not self._probe_size:
                 return Boldness(0.4, hope, -0.7, 0.5)
             # Where the probe does the exploring, timid draws teach much at first. Later, mistakes need bolder ones.
-            return Boldness(0.1 + 0.04 * math.log1p(rounds / self.oracle.dim), hope, -1.15, 0.45)
+            return Boldness(0.2 + 0.04 * math.log1p(rounds / self.oracle.dim), hope, -2.0, 0.7)
         if self._probe_size:
             # A round shows one element, however many it gambles on, so few get more than a nudge.
             return Boldness(0.85, hope, -0.5, 0.4)
