@@ -8,6 +8,7 @@ from .core.backend import Solver as Solver
 from .core.decision import Choice as Choice
 from .core.decision import Decision as Decision
 from .core.decision import Estimate as Estimate
+from .core.decision import Prediction as Prediction
 from .core.errors import BackendError as BackendError
 from .core.errors import CpmkitError as CpmkitError
 from .core.errors import FeedbackError as FeedbackError
@@ -68,8 +69,6 @@ from .io.tables import Table as Table
 from .io.tables import read_table as read_table
 from .io.tables import write_table as write_table
 from .io.tntp import read_tntp as read_tntp
-from .learners._stochastic import Prediction as Prediction
-from .learners._stochastic import StochasticLearner as StochasticLearner
 from .learners.auto import auto_learner as auto_learner
 from .learners.bounds import fpl_bound as fpl_bound
 from .learners.bounds import gcb_bound as gcb_bound

@@ -7,6 +7,9 @@ import numba
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
+# Python's check for division by zero would keep loops from being vectorised.
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
 
 def compiled(function: Kernel) -> Kernel:
     """Compile on first call and cache on disk.
@@ -14,7 +17,7 @@ def compiled(function: Kernel) -> Kernel:
     Kernels that call each other must share a file: a cached caller does not notice a change in another one.
     """
     try:
-        return cast("Kernel", numba.njit(cache=True, nogil=True)(function))
+        return cast("Kernel", numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:
         # Neither the package nor home is writable, so each process compiles for itself.
-        return cast("Kernel", numba.njit(nogil=True)(function))
+        return cast("Kernel", numba.njit(**_OPTIONS)(function))

@@ -1,4 +1,4 @@
-"""What a learner asks to have played."""
+"""What a learner returns: the decisions that it asks to have played, and what it knows."""
 
 from __future__ import annotations
 
@@ -110,6 +110,29 @@ class Estimate:
 
     mean: Floats
     sd: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """The expected payoff of some elements, in the user's units.
+
+    Attributes:
+        mean: The estimate. NaN if neither the feedback so far nor a `prior` says anything of it.
+        sd: Its standard error. Infinite where `mean` is NaN.
+        low: The lower end of an interval that holds the expected payoff with probability `confidence`.
+        high: Its upper end.
+        noise: The standard deviation of a single round's payoff about its mean. NaN for a nonlinear payoff.
+        confidence: The interval's level.
+        measured: Whether the feedback alone identifies the payoff. If not, any figures rest on the prior.
+    """
+
+    mean: float
+    sd: float
+    low: float
+    high: float
+    noise: float
+    confidence: float
+    measured: bool
 
 
 @dataclass(frozen=True, eq=False)

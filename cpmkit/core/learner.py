@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_generator, as_indices
-from cpmkit.core.decision import Choice, Decision, Estimate, Stretch
+from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback import Feedback
 from cpmkit.core.labels import Labels
@@ -111,9 +111,11 @@ class Learner(Stateful, ABC):
 
     def estimate(self) -> Estimate:
         """Return each element's estimated mean outcome and its uncertainty. Only stochastic learners can."""
-        raise IncompatibleError(
-            f"{self.name} assumes no fixed means. Use recommend(), or a stochastic learner such as Thompson."
-        )
+        raise self._no_means()
+
+    def predict(self, items: Iterable[Label], *, confidence: float = 0.95) -> Prediction:
+        """Return the expected payoff of these elements, with an interval. Only stochastic learners can."""
+        raise self._no_means()
 
     def to_state(self) -> State:
         """Return, as plain data, all that `from_state` needs beside the oracle."""
@@ -212,6 +214,11 @@ class Learner(Stateful, ABC):
 
     # Bookkeeping.
 
+    def _no_means(self) -> IncompatibleError:
+        return IncompatibleError(
+            f"{self.name} assumes no fixed means. Use recommend(), or a stochastic learner such as Thompson."
+        )
+
     def _available(self, exclude: Iterable[Label]) -> Indices:
         banned = np.unique(self.oracle.index(exclude))
         if len(banned):
@@ -222,7 +229,7 @@ class Learner(Stateful, ABC):
     def _issue(
         self, number: int, action: Indices, probe: Indices | None = None, silent: bool = False, memo: Any = None
     ) -> Decision:
-        action.setflags(write=False)
+        action.setflags(False)
         oracle = self.oracle
         view = NOTHING if silent else oracle.view(action, probe)
         decision = Decision(number, action, probe, view, memo, oracle.labels, self._outcome_labels)

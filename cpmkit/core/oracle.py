@@ -149,8 +149,12 @@ class OracleSpec(ABC):
     def view(self, action: Indices, probe: Indices | None = None) -> View:
         """Return the rows of `feedback_matrix` in a cheaper form, without checking the input."""
         feedback = self.feedback
-        restricted = probe is not None and isinstance(feedback, Aggregate) and feedback.observers_only
-        if restricted and probe is not None and frozenset(probe.tolist()) not in self._observer_probes:
+        if (
+            probe is not None
+            and isinstance(feedback, Aggregate)
+            and feedback.observers_only
+            and frozenset(probe.tolist()) not in self._observer_probes
+        ):
             return NOTHING
         return feedback.view(action, probe, self.outcome_dim)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import compiled
+from cpmkit.learners._ziggurat import fill_normals as fill_normals
 
 # An element's variance counts the pooled one as this many observations of its own.
 _POOLED = 2.0

@@ -91,8 +91,9 @@ class IndependentBelief(Belief):
         self.clock = previous.clock
 
     def draw(self, rng: np.random.Generator, boldness: Boldness) -> Floats:
-        assumed, drawn = self.assumed, rng.standard_normal(self.dim)
-        self._kernels.independent_draw(
+        assumed, kernels, drawn = self.assumed, self._kernels, np.empty(self.dim)
+        kernels.fill_normals(drawn, rng.bit_generator.random_raw() >> 1)
+        kernels.independent_draw(
             self.evidence, self._constants, assumed.informed, assumed.noise_known, drawn, *boldness
         )
         return drawn

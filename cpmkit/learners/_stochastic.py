@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, ClassVar, Self
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_floats, as_positive
-from cpmkit.core.decision import Decision, Estimate
+from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, SemiBandit
 from cpmkit.core.learner import Learner
@@ -27,29 +26,6 @@ from cpmkit.learners._sparse_belief import SparseBelief
 _MOST_DENSE = 1200
 _DRAWS_FOR_NONLINEAR = 400
 _KINDS: dict[str, type[Belief]] = {each.kind: each for each in (IndependentBelief, DenseBelief, SparseBelief)}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Prediction:
-    """The expected payoff of some elements, in the user's units.
-
-    Attributes:
-        mean: The estimate. NaN if neither the feedback so far nor a `prior` says anything of it.
-        sd: Its standard error. Infinite where `mean` is NaN.
-        low: The lower end of an interval that holds the expected payoff with probability `confidence`.
-        high: Its upper end.
-        noise: The standard deviation of a single round's payoff about its mean. NaN for a nonlinear payoff.
-        confidence: The interval's level.
-        measured: Whether the feedback alone identifies the payoff. If not, any figures rest on the prior.
-    """
-
-    mean: float
-    sd: float
-    low: float
-    high: float
-    noise: float
-    confidence: float
-    measured: bool
 
 
 class StochasticLearner(Learner):

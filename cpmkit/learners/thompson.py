@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_option
-from cpmkit.core.decision import Choice, Decision, Estimate
+from cpmkit.core.decision import Choice, Decision, Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.feedback import Aggregate, FullBandit, SemiBandit
 from cpmkit.core.oracle import OracleSpec
@@ -21,13 +21,14 @@ from cpmkit.learners._assumptions import Prior, as_features, assume
 from cpmkit.learners._belief import Assumptions, Belief, Boldness
 from cpmkit.learners._dense_belief import DenseBelief
 from cpmkit.learners._guide import Guide
-from cpmkit.learners._stochastic import Prediction, StochasticLearner
+from cpmkit.learners._stochastic import StochasticLearner
 
 _PLAIN = Boldness(1.0)
 _MOST_CHECKED_AT_ONCE = 200
 _LONGEST_BURST = 256
 # Round t is wary with this chance over √t.
 _WARINESS = 0.15
+_GOLDEN = (5**0.5 - 1) / 2
 
 
 class Thompson(StochasticLearner):
@@ -158,8 +159,9 @@ class Thompson(StochasticLearner):
     def _boldness(self) -> Boldness:
         if self.tuning == "paper":
             return _PLAIN
-        rng, hope, rounds = self.rng, -float(self.sign), self.rounds + 1
-        if rng.random() * math.sqrt(rounds) < _WARINESS:
+        rng, hope, rounds = self.rng, -self.sign, self.rounds + 1
+        # Steps of the golden ratio are uniform like random draws, but cheaper, and leave no long gaps.
+        if (self._tie_seed * 2.0**-63 + rounds * _GOLDEN) % 1.0 * math.sqrt(rounds) < _WARINESS:
             # An independent draw for each of many elements averages out, so this one also moves them all together.
             return Boldness(0.5, hope, rng.standard_exponential(), wary=True)
         if self._guided:

@@ -9,8 +9,8 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from cpmkit.core.arrays import Label, as_count, as_positive
-from cpmkit.core.decision import Decision, Estimate
-from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.decision import Decision, Estimate, Prediction
+from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location, as_path
 from cpmkit.core.learner import Learner, decision_state
 from cpmkit.core.oracle import OracleSpec
@@ -227,13 +227,10 @@ class Study:
         with self._turn(write=False):
             return self._timeline.present.learner.estimate(**options)
 
-    def predict(self, items: Iterable[Label], **options: Any) -> Any:
+    def predict(self, items: Iterable[Label], **options: Any) -> Prediction:
         """Return the learner's `Prediction` for these items. Only stochastic learners can."""
         with self._turn(write=False):
-            learner = self._timeline.present.learner
-            if not hasattr(learner, "predict"):
-                raise IncompatibleError(f"{learner.name} predicts nothing. Use a stochastic learner such as Thompson.")
-            return learner.predict(items, **options)
+            return self._timeline.present.learner.predict(items, **options)
 
     def history(self, *, last: int | None = None) -> pd.DataFrame:
         """Return a row for each decision, or each of the `last` few: its key, status, times, items and values."""

@@ -1,6 +1,6 @@
 """cpmkit beside other bandit libraries on the top 10 of 100 Bernoulli arms, timing only ask and tell.
 
-Each adapter returns the two calls: `ask()` gives the chosen arms, and `tell(arms, rewards)` reports their rewards.
+Each adapter returns the two calls: `ask()` gives the chosen arms, and `tell(choice, rewards)` reports their rewards.
 """
 
 import contextlib
@@ -17,14 +17,8 @@ ARMS, CHOSEN, ROUNDS, SEEDS = 100, 10, 10_000, 5
 
 
 def cpmkit(seed):
-    learner, decision = ck.auto_learner(ck.make_oracle(ck.TopK(ARMS, CHOSEN), outcomes=ck.Rewards()), seed=seed), None
-
-    def ask():
-        nonlocal decision
-        decision = learner.ask()
-        return decision.action
-
-    return ask, lambda arms, rewards: learner.tell(decision, rewards)
+    learner = ck.auto_learner(ck.make_oracle(ck.TopK(ARMS, CHOSEN), outcomes=ck.Rewards()), seed=seed)
+    return learner.ask, learner.tell
 
 
 def obp(seed):
@@ -96,11 +90,12 @@ def play(library, seed, rounds):
     clock = time.perf_counter
     for outcomes in 1.0 * (rng.random((rounds, ARMS)) < means):
         start = clock()
-        arms = ask()
+        choice = ask()
         seconds += clock() - start
+        arms = getattr(choice, "action", choice)
         rewards = outcomes[arms]
         start = clock()
-        tell(arms, rewards)
+        tell(choice, rewards)
         seconds += clock() - start
         assert len(set(arms.tolist())) == CHOSEN
         earned += means[arms].sum()

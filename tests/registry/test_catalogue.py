@@ -77,7 +77,7 @@ def test_every_public_problem_and_learner_is_registered():
     public = {name: getattr(ck, name) for name in ck.__all__}
     for kind, base in (("problem", ck.Problem), ("learner", ck.Learner)):
         expected = {name for name, each in public.items() if isinstance(each, type) and issubclass(each, base)}
-        assert set(names(kind)) == expected - {"Problem", "Learner", "StochasticLearner"}
+        assert set(names(kind)) == expected - {"Problem", "Learner"}
     assert [each.name for each in backends()] == ["native", "scipy", "ortools", "pulp", "enumeration"]
     assert (problem_class("Paths"), learner_class("GCB")) == (ck.Paths, ck.GCB)
 

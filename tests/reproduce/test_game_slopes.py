@@ -6,14 +6,15 @@ from games import APPLE_TASTING, LABEL_EFFICIENT, pricing, spam
 from slopes import HORIZONS, worst_case_growth
 
 import cpmkit as ck
+from cpmkit.learners._stochastic import StochasticLearner
 
 
 @pytest.fixture
 def quick_cbp(monkeypatch):
     """CBP's choices never read the posterior behind its `estimate`, and updating that takes most of a round."""
-    learn = ck.StochasticLearner._learn
+    learn = StochasticLearner._learn
     monkeypatch.setattr(
-        ck.StochasticLearner, "_learn", lambda self, *rest: None if isinstance(self, ck.CBP) else learn(self, *rest)
+        StochasticLearner, "_learn", lambda self, *rest: None if isinstance(self, ck.CBP) else learn(self, *rest)
     )
 
 

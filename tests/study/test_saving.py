@@ -14,6 +14,7 @@ from scipy import sparse
 from study_cases import LEARNERS, crew, on_crew, play
 
 import cpmkit as ck
+from cpmkit.learners._stochastic import StochasticLearner
 from cpmkit.registry.catalogue import learner_class
 from cpmkit.study import saving
 from cpmkit.study._packing import pack, unpack
@@ -205,7 +206,7 @@ class Pick(ck.Problem):
         return model
 
 
-class Lottery(ck.StochasticLearner):
+class Lottery(StochasticLearner):
     def _choose(self, exclude):
         return self.oracle.minimiser(self.rng.random(self.oracle.dim), exclude)
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import cpmkit as ck
+from cpmkit.learners._stochastic import StochasticLearner
 from cpmkit.study.saving import FORMAT_VERSION
 
 HERE = Path(__file__).resolve().parent
@@ -15,7 +16,7 @@ HERE = Path(__file__).resolve().parent
 
 def knowledge(player):
     known = {"rounds": player.rounds, "pending": [each.id for each in player.pending()], "best": player.recommend()}
-    if isinstance(player, ck.Study | ck.StochasticLearner):
+    if isinstance(player, ck.Study | StochasticLearner):
         known["payoff"] = player.predict(known["best"]).mean
     return known
 
