@@ -26,6 +26,11 @@ def signature(function):
     return re.sub(r" at 0x\w+", "", str(inspect.Signature(plain)))
 
 
+def same_shape(kind, base, member):
+    ours, theirs = getattr(kind, member), getattr(base, member)
+    return not (inspect.isfunction(ours) and inspect.isfunction(theirs)) or signature(ours) == signature(theirs)
+
+
 def class_lines(name, kind):
     bases = [base.__name__ for base in kind.__mro__[1:] if base is ValueError or base.__name__ in ck.__all__]
     yield f"class {name}({', '.join(bases)})"
@@ -36,7 +41,8 @@ def class_lines(name, kind):
     public = [base for base in kind.__mro__[1:] if base.__name__ in bases]
     for member in sorted(dir(kind)):
         value = inspect.getattr_static(kind, member)
-        if member.startswith(("_", "test_")) or member in fields or any(hasattr(base, member) for base in public):
+        inherited = any(same_shape(kind, base, member) for base in public if hasattr(base, member))
+        if member.startswith(("_", "test_")) or member in fields or inherited:
             continue
         if isinstance(value, property | cached_property):
             yield f"{name}.{member}"

@@ -229,7 +229,7 @@ class Learner(Stateful, ABC):
     def _issue(
         self, number: int, action: Indices, probe: Indices | None = None, silent: bool = False, memo: Any = None
     ) -> Decision:
-        action.setflags(False)
+        action.setflags(write=False)
         oracle = self.oracle
         view = NOTHING if silent else oracle.view(action, probe)
         decision = Decision(number, action, probe, view, memo, oracle.labels, self._outcome_labels)
