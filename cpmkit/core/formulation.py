@@ -41,7 +41,7 @@ class Formulation:
         cuts: For constraints too many to list. It takes the values of all columns in a solution, and returns `Cut`s
             that this solution breaks, or none if the solution is an action.
 
-    Example:
+    Examples:
         >>> model = Formulation(3)
         >>> model.add([0, 1, 2], lower=2, upper=2)
         >>> model.add([0, 1], [4, 3], upper=5)

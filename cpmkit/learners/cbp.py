@@ -34,7 +34,7 @@ class CBP(StochasticLearner):
         tuning: `"paper"` is the published rule with α = 1.01. The default has tighter widths, pays for
             information less often, and breaks ties towards the leader. It is backed by measurement only.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> learner = CBP(ck.make_oracle(ck.FiniteGame([[1, 0], [0, 1]], [["a", "a"], ["a", "b"]])), seed=0)
         >>> run = ck.simulate(learner, ck.Categorical([0.2, 0.8]), 500, seed=0)

@@ -29,7 +29,7 @@ class CombUCB(StochasticLearner):
             O(d m ln T / gap). The default allows √(ln t) standard errors at the noise that the data show. It is backed
             by measurement only.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> learner = CombUCB(ck.make_oracle(ck.TopK(["a", "b", "c"], 1), outcomes=ck.Rewards()), seed=0)
         >>> _ = ck.simulate(learner, ck.Bernoulli([0.2, 0.8, 0.4]), 300, seed=0)

@@ -37,7 +37,7 @@ class Exp2(AdversarialLearner):
             to their variance. It learns far faster, and is backed by measurement only.
         max_actions: A problem with more actions is refused. It must be under 100,000.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> oracle = ck.make_oracle(ck.TopK(["a", "b", "c", "d"], 2), feedback=ck.FullBandit(), outcomes=ck.Losses())
         >>> learner = ck.Exp2(oracle, seed=0)

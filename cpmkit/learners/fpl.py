@@ -40,7 +40,7 @@ class FPL(AdversarialLearner):
             and, on `TopK`, conditional resampling.
         resamples: Fixes the cap on the number of draws. A cap that does not grow with the rounds gives linear regret.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> oracle = ck.make_oracle(ck.TopK(["a", "b", "c", "d"], 2), outcomes=ck.Losses())
         >>> learner = ck.FPL(oracle, seed=0)

@@ -32,7 +32,7 @@ class GCB(ObservingLearner):
             explores while that is expected to save more than it costs, and is backed by measurement only.
         alpha: Replaces the paper tuning's α = 24L²β².
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> oracle = ck.make_oracle(ck.Matching(2, 2), feedback=ck.Aggregate(1), outcomes=ck.Rewards())
         >>> learner = GCB(oracle, seed=0)

@@ -60,7 +60,7 @@ def identify(
         max_rounds: When to give up.
         seed: Makes the run repeatable.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> oracle = ck.make_oracle(ck.TopK(["a", "b", "c"], 1), outcomes=ck.Rewards())
         >>> found = identify(oracle, ck.Bernoulli([0.2, 0.9, 0.3]), seed=0)

@@ -33,7 +33,7 @@ class MirrorDescent(AdversarialLearner):
         potential: `"negentropy"`, or `"hybrid"`, whose paper tuning has √T regret against any sequence and log T
             regret where outcomes are independent from round to round.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> oracle = ck.make_oracle(ck.TopK(["a", "b", "c", "d"], 2), outcomes=ck.Losses())
         >>> learner = ck.MirrorDescent(oracle, potential="hybrid", seed=0)

@@ -19,7 +19,7 @@ class PEGE(ObservingLearner):
         tuning: `"paper"` is the schedule above. The default multiplies each exploitation's length by the number of
             observers, so that a large observer set does not take up nearly every round.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> learner = PEGE(ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Losses()), seed=0)
         >>> run = ck.simulate(learner, ck.Bernoulli([0.6, 0.1, 0.8]), 500, seed=0)

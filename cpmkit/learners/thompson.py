@@ -53,7 +53,7 @@ class Thompson(StochasticLearner):
         half_life: The age in rounds at which an observation counts half, for means that drift.
         feedback_budget: The share of rounds that may ask for feedback. The others play the best action so far.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> oracle = ck.make_oracle(ck.TopK(["a", "b", "c"], 2), feedback=ck.FullBandit(), outcomes=ck.Rewards())
         >>> learner = Thompson(oracle, seed=0)

@@ -28,7 +28,7 @@ class BinaryProgram(BuiltIn):
         upper: Likewise, with `inf`.
         labels: The columns' names. By default, their positions.
 
-    Example:
+    Examples:
         >>> cover = BinaryProgram([[1, 1, 0], [0, 1, 1]], lower=1, upper=None, labels=["north", "centre", "south"])
         >>> cover.contains([1]), cover.contains([0])
         (True, False)

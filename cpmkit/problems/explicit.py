@@ -27,7 +27,7 @@ class Explicit(BuiltIn):
     Attributes:
         actions: The distinct actions as ascending index arrays, in the order first listed.
 
-    Example:
+    Examples:
         >>> menus = Explicit([[0, 1], [2, 1]], ["soup", "fish", "cake"])
         >>> menus.contains([1, 2]), menus.contains([0, 2])
         (True, False)

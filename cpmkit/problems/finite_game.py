@@ -32,7 +32,7 @@ class FiniteGame(TopK):
         loss: A matrix of actions by outcomes.
         signals: A matrix of the same shape, of any symbols.
 
-    Example:
+    Examples:
         >>> apple_tasting = FiniteGame([[1, 0], [0, 1]], [["sold", "sold"], ["rotten", "fine"]])
         >>> apple_tasting.encode([1], "fine").tolist()
         [0.0, 1.0]
@@ -96,7 +96,7 @@ class FiniteGame(TopK):
 def classify_game(game: FiniteGame) -> str:
     """Return "trivial" (no regret), "easy" (√T), "hard" (T^(2/3)) or "hopeless" (linear).
 
-    Example:
+    Examples:
         >>> classify_game(FiniteGame([[1, 1], [1, 0], [0, 1]], [["a", "b"], ["c", "c"], ["c", "c"]]))
         'hard'
     """

@@ -26,7 +26,7 @@ class Knapsack(BuiltIn):
         capacity: The most that the chosen sizes may add up to.
         labels: The items' names. By default, their positions.
 
-    Example:
+    Examples:
         >>> bag = Knapsack([4, 3, 2], capacity=6, labels=["tent", "stove", "lamp"])
         >>> bag.contains(bag.index(["tent", "lamp"])), bag.contains(bag.index(["tent", "stove"]))
         (True, False)

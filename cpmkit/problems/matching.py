@@ -40,7 +40,7 @@ class Matching(BuiltIn):
         capacities: The capacity of each right member.
         complete: Whether all pairs are allowed.
 
-    Example:
+    Examples:
         >>> crew = Matching(["ana", "bo"], ["audio", "text"], capacity={"text": 2})
         >>> crew.pairs(left="ana")
         [('ana', 'audio'), ('ana', 'text')]

@@ -37,7 +37,7 @@ class Paths(BuiltIn):
             arcs. `arc_tails` and `arc_heads` hold their nodes.
         node_order: The nodes of those arcs, ordered so that each arc points forward, or None if they form a cycle.
 
-    Example:
+    Examples:
         >>> roads = Paths([("a", "b"), ("c", "b"), ("a", "c")], "a", "c", directed=False)
         >>> roads.nodes(roads.index([("b", "c"), ("a", "b")]))
         ['a', 'b', 'c']

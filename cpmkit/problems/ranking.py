@@ -24,7 +24,7 @@ class Ranking(BuiltIn):
         items: The number of items, or their unique names.
         slots: The number of slots, or their unique names. There may be fewer than items.
 
-    Example:
+    Examples:
         >>> page = Ranking(["news", "sport", "arts"], ["top", "below"])
         >>> page.order(page.index([("news", "below"), ("arts", "top")]))
         ['arts', 'news']

@@ -32,7 +32,7 @@ class SpanningTrees(BuiltIn):
         node_labels: The nodes, in order of first mention.
         tails: Each element's first node, as an index into `node_labels`. `heads` holds the second.
 
-    Example:
+    Examples:
         >>> grid = SpanningTrees([("a", "b"), ("b", "c"), ("a", "c")])
         >>> grid.contains(grid.index([("a", "b"), ("c", "a")]))
         True

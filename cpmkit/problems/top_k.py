@@ -17,7 +17,7 @@ class TopK(BuiltIn):
         n: The number of items, or their unique names.
         k: How many to choose.
 
-    Example:
+    Examples:
         >>> menu = TopK(["soup", "salad", "pie"], 2)
         >>> menu.contains(menu.index(["pie", "soup"]))
         True

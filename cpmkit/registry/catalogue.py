@@ -49,7 +49,7 @@ class PluginInfo:
 def list_plugins() -> list[PluginInfo]:
     """List every problem, backend and learner, cpmkit's own included, and then every fault of a plugin.
 
-    Example:
+    Examples:
         >>> [each.name for each in list_plugins() if (each.kind, each.plugin) == ("backend", "cpmkit")]
         ['native', 'scipy', 'ortools', 'pulp', 'enumeration']
     """
@@ -75,7 +75,7 @@ def register_plugin(plugin: object, *, name: str | None = None) -> str:
     Raises:
         InputError: If a hook is misspelt or fails, or a name is taken. Nothing is registered then.
 
-    Example:
+    Examples:
         >>> class Pair(Problem): ...
         >>> register_plugin(Pair)
         'Pair'

@@ -37,7 +37,7 @@ def make_oracle(
     Raises:
         UnsupportedError: If the backend is unknown, or cannot take the problem or an option.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> oracle = ck.make_oracle(ck.TopK(4, 2), outcomes=ck.Rewards(0, 1))
         >>> oracle.backend, oracle.best([0.1, 0.9, 0.2, 0.7])[0].action.tolist()

@@ -23,7 +23,7 @@ _listed: WeakKeyDictionary[Problem, list[Indices]] = WeakKeyDictionary()
 def all_actions(problem: Problem) -> list[Indices]:
     """Return every action of a small problem as ascending indices, by asking `allows` about each subset.
 
-    Example:
+    Examples:
         >>> import cpmkit as ck
         >>> [action.tolist() for action in all_actions(ck.Matching(2, 2))]
         [[0, 3], [1, 2]]
