@@ -1,12 +1,13 @@
 """Runs a demo's learners on the same draws, and reports what they found."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
+from cpmkit.cli.run_table import aligned
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.errors import InputError
@@ -110,13 +111,6 @@ def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
     # The paper's tuning goes last, so that the others have the same colours whether or not it ran.
     _save_plot(dict(sorted(runs.items(), key=lambda each: "paper" in each[0])), scenario, plot)
     click.echo(f"Saved the regret plot to {plot}")
-
-
-def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
-    """Lay out rows of text in columns, each flush left (`<`) or right (`>`)."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (zip(row, sides, widths, strict=True) for row in rows)
-    return "\n".join("  ".join(f"{cell:{side}{width}}" for cell, side, width in line).rstrip() for line in lines)
 
 
 def _play(label: str, learner: Learner, scenario: Scenario, rounds: int, seed: int) -> Run:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ _TABLES = ("problem", "feedback", "outcomes", "backend", "environment", "conditi
 _SETTINGS = ("horizon", "seeds", "best", "title")
 _DEFAULT_SEEDS = 10
 _THEOREMS = {"GCB": bounds.gcb_bound, "FPL": bounds.fpl_bound}
+_PUBLISHED: dict[str, object] = {"variant": "standard", "resamples": None, "alpha": None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,21 +90,29 @@ def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds
         numbers = as_seeds(seeds or root.get("seeds", (int, list), _DEFAULT_SEEDS), len(sections))
     title = root.get("title", str, None)
     experiment = Experiment({}, {}, environment, horizon, numbers, _best(root, named), {}, root.inputs, title)
+    signs = set()
     for section in sections:
         learner = _add_learner(experiment, root, section, named)
         for source, layer in layers:
             with source.blame():
                 layer._check(learner, horizon)
+        signs.add(learner.sign)
+        if len(signs) > 1:
+            raise section.error("outcomes", "An earlier learner seeks the opposite. Give all Rewards, or all Losses.")
         with root.blame("best"):
             Optimum(learner.oracle, experiment.best)
-        with root.blame("environment"):
+        with root.blame("best" if isinstance(experiment.best, Real) else "environment"):
             Simulation(learner, environment, horizon, numbers[0], experiment.best)
     return experiment
 
 
 def _refuse_misplaced(root: Section) -> None:
-    """Catch a setting that was added at the end of the file, and so belongs to the last table."""
-    for section in (root.section("environment"), *root.sections("learners")):
+    """Catch single brackets, and a setting that was added at the end of the file, and so belongs to the last table."""
+    for key in ("conditions", "learners"):
+        if isinstance(root.values.get(key), dict):
+            raise root.error(key, f"There may be several, so write [[{key}]], with double brackets.")
+    conditions = root.sections("conditions") if "conditions" in root else []
+    for section in (root.section("environment"), *conditions, *root.sections("learners")):
         for key in _SETTINGS:
             # A learner may have a horizon of its own.
             if key in section.values and not (key == "horizon" and key in root):
@@ -127,6 +137,9 @@ def _add_learner(experiment: Experiment, root: Section, section: Section, named:
     if wants_bound:
         if learner.name not in _THEOREMS or recipe.options.get("tuning") != "paper":
             raise section.error("bound", f'The theorems are about {" and ".join(_THEOREMS)} with tuning = "paper".')
+        for key, published in (_PUBLISHED | {"horizon": experiment.horizon}).items():
+            if recipe.options.get(key, published) != published:
+                raise section.error("bound", f"The theorem does not cover this {key}. Remove one of the two keys.")
         bound = partial(_THEOREMS[learner.name], oracle)
         with section.blame("bound"):
             bound(experiment.horizon)

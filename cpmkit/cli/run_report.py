@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from cpmkit.cli.run_config import Experiment
+from cpmkit.cli.run_table import aligned
 from cpmkit.core.arrays import Label
 from cpmkit.core.decision import Estimate
 from cpmkit.core.oracle import OracleSpec
@@ -59,8 +60,7 @@ def table(result: Comparison) -> str:
         cells += [f"{row['observations']:,.0f}", f"{row['oracle_calls']:,.0f}", f"{row['seconds']:.2f}"]
         cells[1] = "-" if name == result.best else cells[1]
         lines.append([str(name), *(cells if row["runs"] else ["failed", *"----"])])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines)
+    return aligned(lines, "<>>>>>")
 
 
 def _interval(mean: float, high: float, digits: int) -> str:

@@ -42,12 +42,16 @@ class Job:
 
 @dataclass(frozen=True)
 class Report:
-    """A job's result. One with a key and no outcome says that the store already has this run."""
+    """A job's result. One with a key and no outcome says that the store already has this run.
+
+    `sign` is the learner's, and 0 for a failure.
+    """
 
     job: Job
     outcome: ComparedRun | Failure | None
     key: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    sign: float = 0
     error_class: type[CpmkitError] = CpmkitError
 
 
@@ -85,7 +89,7 @@ def _run(job: Job, maker: Maker, world: World, progress: Callable[[int], object]
     environment = _unshared(check_environment(source if isinstance(source, Environment) else source(job.seed)))
     key = "" if job.stored is None else fingerprint(learner, environment, world.horizon, job.seed, world.best)
     if job.stored and key in job.stored:
-        return Report(job, None, key, versions())
+        return Report(job, None, key, versions(), learner.sign)
     _played[id(learner)] = learner
     run = simulate(learner, environment, world.horizon, seed=job.seed, best=world.best, progress=progress)
     try:
@@ -93,9 +97,8 @@ def _run(job: Job, maker: Maker, world: World, progress: Callable[[int], object]
     except IncompatibleError:
         estimate = None
     recommended = learner.oracle.index(learner.recommend())
-    return Report(
-        job, ComparedRun(**vars(run), seed=job.seed, recommended=recommended, estimate=estimate), key, versions()
-    )
+    finished = ComparedRun(**vars(run), seed=job.seed, recommended=recommended, estimate=estimate)
+    return Report(job, finished, key, versions(), learner.sign)
 
 
 def _unshared(environment: Environment) -> Environment:

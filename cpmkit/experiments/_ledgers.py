@@ -72,6 +72,18 @@ class FixedMeans(Ledger):
         self._values = means if self._problem.payoffs is None else self._problem.payoffs @ means
         self._most_unpriced = _MOST_UNPRICED_ELEMENTS // (self._problem.max_size + 20)
         self._stretches: dict[int, int] = {}
+        if optimum.given and self._problem.linear:
+            self._refuse_unreachable()
+
+    def _refuse_unreachable(self) -> None:
+        """Catch a `best=` in other units, or for the whole run, without the solve that it is meant to spare."""
+        fewest, losses = self._problem.min_size, np.sort(self._sign * self._values)[: self._problem.max_size]
+        least = losses[:fewest].sum() + np.minimum(losses[fewest:], 0).sum()
+        if self._sign * self._best < least - _TYPED_ROUNDING * abs(least) - _ROUNDING:
+            raise InputError(
+                f"best= stands for a payoff of {self._best:g} a round, but no action can do better than "
+                f"{self._sign * least + 0.0:g}. Give the optimum of one round, in the outcomes' own units."
+            )
 
     def add_stretch(self, stretch: Stretch) -> None:
         """List many rounds of one action as one entry."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from cpmkit.core.decision import Estimate
 from cpmkit.core.errors import InputError
+from cpmkit.core.files import StorageError
 from cpmkit.experiments.results import ComparedRun
 
 FILE_NAME = "runs.sqlite3"
@@ -28,7 +29,7 @@ class Store:
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(f"{folder} cannot be a folder for runs ({error.strerror}). Name another.") from error
+            raise StorageError(f"{folder} cannot be a folder for runs ({error.strerror}). Name another.") from error
         with self._transaction() as database:
             database.execute("CREATE TABLE IF NOT EXISTS runs (seed TEXT, key TEXT, run TEXT, PRIMARY KEY (seed, key))")
             # Writes nothing, but shows now, not after the first run, that the file can be written.
@@ -62,7 +63,7 @@ class Store:
             with closing(sqlite3.connect(self._file, timeout=_WAIT_SECONDS)) as database, database:
                 yield database
         except (sqlite3.Error, ValueError, KeyError, TypeError) as error:
-            raise InputError(
+            raise StorageError(
                 f"The stored runs in {self._file} cannot be used ({error}). Check that the folder can be written and "
                 "has room. If the file is damaged, delete it to start again."
             ) from error

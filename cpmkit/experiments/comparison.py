@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -16,6 +16,7 @@ import numpy as np
 
 from cpmkit.core.arrays import as_count
 from cpmkit.core.errors import InputError
+from cpmkit.core.files import as_path, replacing
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import check_size
 from cpmkit.experiments import _engines
@@ -101,12 +102,14 @@ class Comparison:
         """Write `to_frame()`. A name that a spreadsheet would run as a formula gets a leading apostrophe."""
         frame = self.to_frame()
         frame["learner"] = frame["learner"].map({name: _FORMULA.sub("'", name) for name in self.runs})
-        frame.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+        with replacing(as_path(path).expanduser()) as draft:
+            frame.to_csv(draft, index=False, encoding="utf-8-sig", lineterminator="\r\n")
 
     def to_parquet(self, path: str | os.PathLike[str]) -> None:
         """Write `to_frame()`. This needs the extra `cpmkit[parquet]`."""
         require_parquet()
-        self.to_frame().to_parquet(os.fspath(path), index=False)
+        with replacing(as_path(path).expanduser()) as draft:
+            self.to_frame().to_parquet(draft, index=False)
 
     def plot(
         self, *, ax: Axes | None = None, log: bool = False, bound: Bound | None = None, confidence: float = 0.95
@@ -150,18 +153,20 @@ def compare(
         best: The exact optimum, as for `simulate`.
         progress: Whether to show a progress bar. By default, only on a terminal and in a notebook.
 
-    >>> import cpmkit as ck
-    >>> oracle = ck.make_oracle(ck.TopK(5, 2), outcomes=ck.Rewards())
-    >>> learners = {
-    ...     "default": lambda seed: ck.FPL(oracle, seed=seed),
-    ...     "paper": lambda seed: ck.FPL(oracle, seed=seed, tuning="paper", horizon=500),
-    ... }
-    >>> compare(learners, ck.Bernoulli([0.9, 0.8, 0.3, 0.2, 0.1]), 500, seeds=3, progress=False).best
-    'default'
+    Examples:
+        >>> import cpmkit as ck
+        >>> oracle = ck.make_oracle(ck.TopK(5, 2), outcomes=ck.Rewards())
+        >>> learners = {
+        ...     "default": lambda seed: ck.FPL(oracle, seed=seed),
+        ...     "paper": lambda seed: ck.FPL(oracle, seed=seed, tuning="paper", horizon=500),
+        ... }
+        >>> compare(learners, ck.Bernoulli([0.9, 0.8, 0.3, 0.2, 0.1]), 500, seeds=3, progress=False).best
+        'default'
     """
     from tqdm.auto import tqdm
 
     _check_learners(learners)
+    best = list(best) if isinstance(best, Iterator) else best
     world = World(environment if callable(environment) else check_environment(environment), as_horizon(horizon), best)
     numbers, workers = as_seeds(seeds, len(learners)), _as_workers(n_jobs, dask)
     kept = None if store is None else Store(store)
@@ -245,6 +250,13 @@ def _gather(reports: list[Report], kept: Store | None, horizon: int) -> Comparis
     if failures:
         warnings.warn(
             f"{len(failures):,} of {len(reports):,} runs failed, and are listed in .failures. {failures[0]}",
+            stacklevel=3,
+        )
+    by_sign = {report.sign: report.job.name for report in reversed(reports) if report.sign}
+    if len(by_sign) > 1:
+        warnings.warn(
+            f"{by_sign[-1]!r} takes the outcomes for Rewards and {by_sign[1]!r} for Losses, so they seek opposite "
+            "actions and their regrets cannot be compared. Give all oracles the same kind.",
             stacklevel=3,
         )
     return Comparison(runs, failures, horizon, {name: ", ".join(found) for name, found in versions.items()})

@@ -75,8 +75,9 @@ class Environment(ABC):
 class Bernoulli(Environment):
     """Each outcome is 1 with its element's probability, else 0.
 
-    >>> Bernoulli([0.0, 1.0]).draw(np.random.default_rng(0), 1)
-    array([[0., 1.]])
+    Examples:
+        >>> Bernoulli([0.0, 1.0]).draw(np.random.default_rng(0), 1)
+        array([[0., 1.]])
     """
 
     means: Floats
@@ -152,8 +153,9 @@ class Categorical(Environment):
 class Empirical(Environment):
     """Real observations, resampled independently. `samples` has one list per element; their lengths may differ.
 
-    >>> Empirical([[0, 1, 1, 1], [0.5]]).means
-    array([0.75, 0.5 ])
+    Examples:
+        >>> Empirical([[0, 1, 1, 1], [0.5]]).means
+        array([0.75, 0.5 ])
     """
 
     means: Floats

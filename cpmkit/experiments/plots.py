@@ -136,9 +136,13 @@ def _curve(name: str, runs: list[Run], confidence: float) -> tuple[Indices, Floa
 
 def _bounds(bound: Bound | None, rounds: Indices) -> dict[str, list[float]]:
     named = {} if bound is None else bound if isinstance(bound, Mapping) else {"bound": bound}
-    if not all(map(callable, named.values())):
-        raise InputError("bound must be a function of the round, such as lambda t: ck.fpl_bound(oracle, t).")
-    return {str(name): [float(function(each)) for each in rounds.tolist()] for name, function in named.items()}
+    try:
+        return {str(name): [float(function(each)) for each in rounds.tolist()] for name, function in named.items()}
+    except TypeError as error:
+        raise InputError(
+            "bound must be a function of the round that returns a number, such as "
+            f"lambda t: ck.fpl_bound(oracle, t) ({error})."
+        ) from error
 
 
 def _label_regret(ax: Axes, log: bool, means: list[Floats], horizon: int) -> None:

@@ -75,11 +75,12 @@ def simulate(
             action (element indices), or an exact oracle for the same problem.
         progress: Called now and then with the number of rounds since its last call, like a progress bar's `update`.
 
-    >>> import cpmkit as ck
-    >>> oracle = ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Rewards())
-    >>> run = simulate(ck.Thompson(oracle, seed=0), ck.Bernoulli([0.1, 0.9, 0.2]), 1000, seed=0)
-    >>> run.final_regret < 30
-    True
+    Examples:
+        >>> import cpmkit as ck
+        >>> oracle = ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Rewards())
+        >>> run = simulate(ck.Thompson(oracle, seed=0), ck.Bernoulli([0.1, 0.9, 0.2]), 1000, seed=0)
+        >>> run.final_regret < 30
+        True
     """
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function such as a progress bar's update, not {progress!r}.")

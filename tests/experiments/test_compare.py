@@ -117,6 +117,25 @@ def test_parquet_names_its_extra(result, tmp_path, monkeypatch):
         result.to_parquet(tmp_path / "runs.parquet")
 
 
+def test_an_export_that_cannot_be_written_is_refused(result, tmp_path):
+    with pytest.raises(ck.StorageError, match="could not be written"):
+        result.to_csv(tmp_path / "missing" / "runs.csv")
+    with pytest.raises(ck.InputError, match="must be a file name"):
+        result.to_csv(None)
+
+
+def test_learners_that_seek_opposite_actions_give_a_warning(tmp_path):
+    losses = ck.make_oracle(ck.TopK(4, 2), outcomes=ck.Losses())
+    learners = {"all": LEARNERS["all"], "slip": lambda seed: ck.Thompson(losses, seed=seed)}
+    for _ in ("new", "reused"):
+        with pytest.warns(UserWarning, match="'all' takes the outcomes for Rewards and 'slip' for Losses"):
+            ck.compare(learners, WORLD, 5, seeds=1, store=tmp_path)
+
+
+def test_a_best_action_given_as_an_iterator_serves_every_run():
+    assert ck.compare(LEARNERS, WORLD, 5, seeds=1, best=map(int, "01")).failures == []
+
+
 def test_each_seed_may_have_its_own_instance():
     runs = ck.compare({"all": LEARNERS["all"]}, lambda seed: ck.Bernoulli(np.roll([1, 1, 0, 0], seed)), 30, seeds=3)
     assert [run.recommended.tolist() for run in runs.runs["all"]] == [[0, 1], [1, 2], [2, 3]]

@@ -128,6 +128,8 @@ def test_bad_arguments_are_refused_before_a_figure_opens(result):
         (lambda: ck.plot_regret([1, 2]), "takes a Comparison"),
         (lambda: ck.plot_regret({"a": [run, ck.Run(np.ones(1), np.ones(1), 0, 0)]}), "different horizons"),
         (lambda: result.plot(bound=3), "function of the round"),
+        (lambda: result.plot(bound=ck.fpl_bound), "function of the round"),
+        (lambda: result.plot(bound={"mine": lambda t: None}), "returns a number"),
         (lambda: result.plot(ax=Figure()), "not a Figure"),
         (lambda: ck.plot_matching(route), "needs a Matching"),
         (lambda: ck.plot_route(result), "takes a learner"),

@@ -125,7 +125,7 @@ def set_ups():
     ]
     base = {"learners": {"a": maker()}, "environment": WORLD, "horizon": 3}
     changes = [{"learners": {"a": each}} for each in learners] + [{"environment": each} for each in environments]
-    return [base | each for each in [*changes, {"horizon": 4}, {"best": 1.6}, {"best": 1.7}]]
+    return [base | each for each in [*changes, {"horizon": 4}, {"best": 1.6}, {"best": 1.6001}]]
 
 
 def test_a_changed_set_up_is_never_reused_and_an_equal_one_always(tmp_path):
@@ -150,6 +150,7 @@ def test_a_change_in_a_module_of_the_users_is_noticed(source, tmp_path, monkeypa
     assert reused == [False, False, True]
 
 
+@pytest.mark.filterwarnings("ignore:.* seek opposite actions")
 def test_what_a_shared_oracle_has_cached_changes_nothing(tmp_path, played):
     grid = ck.make_oracle(ck.Matching(2, 2), outcomes=ck.Rewards())
     sums = ck.make_oracle(ck.Matching(2, 2), feedback=ck.Aggregate(1), outcomes=ck.Rewards())
@@ -205,8 +206,8 @@ def test_a_set_up_that_cannot_be_told_apart_is_refused(tmp_path):
 
 def test_an_unusable_store_is_reported_before_any_run(tmp_path, played):
     (tmp_path / "runs.sqlite3").write_text("not a database, " * 100)
-    with pytest.raises(ck.InputError, match="delete it to start again"):
+    with pytest.raises(ck.StorageError, match="delete it to start again"):
         ck.compare({"a": maker()}, WORLD, 5, seeds=1, store=tmp_path)
-    with pytest.raises(ck.InputError, match="cannot be a folder"):
+    with pytest.raises(ck.StorageError, match="cannot be a folder"):
         ck.compare({"a": maker()}, WORLD, 5, seeds=1, store=tmp_path / "runs.sqlite3")
     assert played == []

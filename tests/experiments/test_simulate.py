@@ -205,6 +205,20 @@ def test_an_approximate_oracle_is_not_its_own_judge():
         regret(1.0)
 
 
+@pytest.mark.parametrize("outcomes", [ck.Rewards(-9, 9), ck.Losses(-9, 9)], ids=repr)
+@pytest.mark.parametrize("problem", [ck.TopK(4, 3), ck.Knapsack([1] * 4, 3)], ids=repr)
+def test_a_stated_optimum_may_be_the_true_one_but_not_out_of_reach(problem, outcomes):
+    oracle, world = ck.make_oracle(problem, outcomes=outcomes), ck.Gaussian([3, -1, 2, -4], 1)
+    optimum = oracle.best(world.means)[0].cost
+
+    def regret(best):
+        return ck.simulate(ck.Thompson(oracle, seed=0), world, 10, seed=0, best=best).final_regret
+
+    assert regret(optimum) == regret(None)
+    with pytest.raises(ck.InputError, match=f"no action can do better than {optimum:g}"):
+        regret(optimum - 0.1 * outcomes.sign)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
