@@ -15,6 +15,9 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
+            show_bases: false
+            separate_signature: true
+            line_length: 90
             members_order: source
             merge_init_into_class: true
             filters: ["!^_"]
