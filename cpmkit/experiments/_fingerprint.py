@@ -24,6 +24,7 @@ import numpy as np
 
 from cpmkit.core.backend import Solver
 from cpmkit.core.errors import InputError
+from cpmkit.core.games import Geometry
 from cpmkit.core.labels import Labels
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
@@ -103,6 +104,8 @@ def _content(value: Any) -> Any:
     """Return an object's state without what it has only cached or counted."""
     if isinstance(value, Solver):
         return value.problem
+    if isinstance(value, Geometry):
+        return [value._loss, value.signals]
     if isinstance(value, Labels):
         return value.to_state()
     if isinstance(value, np.random.Generator):
