@@ -10,11 +10,10 @@ Result = TypeVar("Result")
 _POLL_SECONDS = 0.05
 
 
-def interruptibly(solve: Callable[[], Result], stop: Callable[[], object] | None) -> Result:
+def interruptibly(solve: Callable[[], Result], stop: Callable[[], object]) -> Result:
     """Return `solve()`. If a signal handler raises meanwhile, call `stop` until it ends, and pass the exception on.
 
-    Python handles signals only between steps of the main thread, so the solver gets a thread of its own. One that has
-    no way to `stop` is left to finish there.
+    Python handles signals only between steps of the main thread, so the solver gets a thread of its own.
     """
     result: Future[Result] = Future()
     running = threading.Lock()
@@ -34,7 +33,7 @@ def interruptibly(solve: Callable[[], Result], stop: Callable[[], object] | None
         while not running.acquire(timeout=_POLL_SECONDS):
             pass
     finally:
-        while not (result.done() or result.cancel()) and stop is not None:
+        while not (result.done() or result.cancel()):
             stop()
             running.acquire(timeout=_POLL_SECONDS)
     return result.result()

@@ -108,10 +108,9 @@ try:
     oracle.argmin(weights)
 except KeyboardInterrupt:
     print("stopped, then", oracle.argmin(weights, exclude=range(2, 70)).action)
-    if {can_stop}:
-        for thread in threading.enumerate():
-            if thread.name == "cpmkit-solver":
-                thread.join()
+    for thread in threading.enumerate():
+        if thread.name == "cpmkit-solver":
+            thread.join()
 """
 
 
@@ -124,7 +123,7 @@ def test_ctrl_c_stops_a_long_solve_and_leaves_the_oracle_usable(route, continuou
         else f"market_split(slack=True, continuous={continuous})"
     )
     options = ROUTES.get(route, {"backend": route})
-    script = INTERRUPTED.format(problem=problem, options=options, can_stop=options.get("solver") != "CPSAT")
+    script = INTERRUPTED.format(problem=problem, options=options)
     command = [sys.executable, "-c", script]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, cwd=Path(__file__).parents[1], text=True, start_new_session=True, **pipes) as child:

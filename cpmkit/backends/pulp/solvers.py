@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import sys
 from typing import Any
 
 import pulp
@@ -50,13 +51,20 @@ def configured(given: Any) -> Any:
         solver.optionsDict["warmStart"] = False
     if solver.name == "CPSAT":
         solver.optionsDict = {"threads": 1, "absolute_gap_limit": 0, "catch_sigint_signal": False} | solver.optionsDict
-        # Left to itself, CP-SAT swallows Ctrl-C. PuLP offers no way to stop it, so it is left to finish unheard.
+        # Left to itself, CP-SAT swallows Ctrl-C.
         call = solver.callSolver
-        solver.callSolver = lambda *args, **options: interruptibly(lambda: call(*args, **options), None)
+        solver.callSolver = lambda lp, **options: interruptibly(lambda: call(lp, **options), lambda: _stop_cp_sat(lp))
     if type(solver) is pulp.HiGHS:
         solver.__class__ = _Highs
         solver.threads = solver.threads or 1
     return solver
+
+
+def _stop_cp_sat(lp: Any) -> None:
+    """PuLP keeps its `CpSolver` in a local variable, so it can be reached only through the thread that runs it."""
+    for frame in sys._current_frames().values():
+        if frame.f_code.co_name == "solve" and frame.f_locals.get("model") is lp.solverModel:
+            frame.f_locals["self"].stop_search()
 
 
 def _usable() -> list[str]:
