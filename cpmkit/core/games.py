@@ -7,8 +7,12 @@ from itertools import combinations
 import numpy as np
 
 from cpmkit.core.arrays import Floats
+from cpmkit.core.errors import BackendError
 
 _TOLERANCE = 1e-8
+
+# The distributions under which one action is best, or two are together.
+Cell = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +55,11 @@ class Geometry:
             for action in range(len(loss))
             if not (np.abs(self._scaled[:action] - self._scaled[action]).max(axis=1) < _TOLERANCE).any()
         ]
-        self.optimal = [action for action in distinct if self.is_possible(action)]
-        self.borders = [self._border(*pair) for pair in combinations(self.optimal, 2) if self.is_possible(*pair)]
+        # For each cell, a distribution that lay in it, and pairs of `beats` that together emptied it.
+        self._witnesses: dict[Cell, Floats] = {}
+        self._obstacles: dict[Cell, set[tuple[int, int]]] = {}
+        self.optimal = [action for (action,) in self.possible((each,) for each in distinct)]
+        self.borders = [self._border(*pair) for pair in self.possible(combinations(self.optimal, 2))]
 
     @property
     def kind(self) -> str:
@@ -63,28 +70,23 @@ class Geometry:
             return "hopeless"
         return "easy" if all(border.local for border in self.borders) else "hard"
 
-    def is_possible(self, action: int, tied: int | None = None, beats: Iterable[tuple[int, int]] = ()) -> bool:
-        """Return whether `action` is best, together with `tied` if given, for an open set of distributions.
+    def possible(self, cells: Iterable[Cell], beats: Sequence[tuple[int, int]] = ()) -> list[Cell]:
+        """Return those cells whose one or two actions are best for an open set of distributions.
 
         Only those distributions count under which the first action of each pair in `beats` loses less than the second.
         """
-        from scipy.optimize import linprog
+        winners, losers = np.array(beats, dtype=np.int64).reshape(-1, 2).T
+        leads, known = _normalised(self._scaled[losers] - self._scaled[winners]), set(beats)
 
-        outcomes = self._scaled.shape[1]
-        behind = np.delete(self._scaled, self._tied_with(action, tied), axis=0) - self._scaled[action]
-        known = [self._scaled[loser] - self._scaled[winner] for winner, loser in beats]
-        positive = np.vstack([behind, *known, np.eye(outcomes)])
-        positive /= np.abs(positive).max(axis=1, keepdims=True)
-        equal = [np.ones(outcomes)] + ([] if tied is None else [self._scaled[tied] - self._scaled[action]])
-        # The last variable is the margin by which all the strict inequalities hold.
-        result = linprog(
-            np.append(np.zeros(outcomes), -1),
-            A_ub=np.column_stack([-positive, np.ones(len(positive))]),
-            b_ub=np.zeros(len(positive)),
-            A_eq=np.column_stack([np.array(equal), np.zeros(len(equal))]),
-            b_eq=np.eye(len(equal))[0],
-        )
-        return result.success and result.x is not None and bool(result.x[-1] > _TOLERANCE)
+        def holds(cell: Cell) -> bool:
+            # A learner's signs change a few at a time, so the last proof either way seldom needs a new linear program.
+            if cell in self._witnesses and (leads @ self._witnesses[cell] > _TOLERANCE).all():
+                return True
+            if cell in self._obstacles and self._obstacles[cell] <= known:
+                return False
+            return self._solve(cell, beats, leads)
+
+        return [cell for cell in cells if holds(cell)]
 
     def weights(self, first: int, second: int, observers: Sequence[int]) -> dict[int, Floats] | None:
         """Return the least weights on these observers' symbols that estimate the difference in loss, or None."""
@@ -97,7 +99,32 @@ class Geometry:
         parts = np.split(weights, np.cumsum([len(self.signals[each]) for each in observers])[:-1])
         return dict(zip(observers, parts, strict=True))
 
-    def _tied_with(self, action: int, tied: int | None) -> list[int]:
+    def _solve(self, cell: Cell, beats: Sequence[tuple[int, int]], leads: Floats) -> bool:
+        """Maximise the margin by which all the cell's strict inequalities hold, and keep the proof of the answer."""
+        from scipy.optimize import linprog
+
+        action, outcomes = cell[0], self._scaled.shape[1]
+        behind = np.delete(self._scaled, self._tied_with(*cell), axis=0) - self._scaled[action]
+        positive = np.vstack([leads, _normalised(behind)])
+        equal = np.vstack([np.ones(outcomes), self._scaled[list(cell[1:])] - self._scaled[action]])
+        # The last variable is the margin. The others are the probabilities less the margin, which saves a row for each.
+        result = linprog(
+            np.append(np.zeros(outcomes), -1),
+            A_ub=np.column_stack([-positive, 1 - positive.sum(axis=1)]),
+            b_ub=np.zeros(len(positive)),
+            A_eq=np.column_stack([equal, equal.sum(axis=1)]),
+            b_eq=np.eye(len(equal))[0],
+            bounds=[(0, None)] * outcomes + [(None, None)],
+        )
+        if not result.success or result.x is None:
+            raise BackendError(f"A linear program on the game's losses failed ({result.message}). Round the losses.")
+        if result.x[-1] > _TOLERANCE:
+            self._witnesses[cell] = result.x[:-1] + result.x[-1]
+            return True
+        self._obstacles[cell] = {pair for pair, price in zip(beats, result.ineqlin.marginals, strict=False) if price}
+        return False
+
+    def _tied_with(self, action: int, tied: int | None = None) -> list[int]:
         """List the actions whose losses lie on the line through these two."""
         offsets = self._scaled - self._scaled[action]
         if tied is not None:
@@ -110,3 +137,7 @@ class Geometry:
         nearby = self.weights(first, second, neighbourhood)
         weights = nearby or self.weights(first, second, range(len(self._loss)))
         return Border(first, second, tuple(neighbourhood), nearby is not None, weights)
+
+
+def _normalised(rows: Floats) -> Floats:
+    return np.asarray(rows / np.abs(rows).max(axis=1, keepdims=True))

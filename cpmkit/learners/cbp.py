@@ -119,12 +119,14 @@ class CBP(StochasticLearner):
             if sign
         ]
         plausible, observers = np.zeros((2, self.oracle.dim), dtype=bool)
-        plausible[[each for each in geometry.optimal if geometry.is_possible(each, beats=pairs)]] = True
+        plausible[[each for (each,) in geometry.possible(((each,) for each in geometry.optimal), pairs)]] = True
         if not plausible.any():
             # The signs contradict each other, so one of them is wrong and none can be relied on.
             return self._cut(np.zeros_like(signs))
-        for border, sign, norms in zip(geometry.borders, signs, self._norms, strict=True):
-            if not sign and geometry.is_possible(border.first, border.second, pairs):
+        undecided = self._sides.T[(signs == 0) & plausible[self._sides].all(axis=0)]
+        contested = set(geometry.possible(map(tuple, undecided.tolist()), pairs))
+        for border, norms in zip(geometry.borders, self._norms, strict=True):
+            if (border.first, border.second) in contested:
                 plausible[list(border.neighbourhood)] = True
                 observers |= norms > 0
         return plausible, observers

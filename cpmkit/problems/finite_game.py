@@ -47,7 +47,7 @@ class FiniteGame(TopK):
         check_size(rows, MAX_ACTIONS, "actions in a finite game", "Merge similar actions.")
         check_size(columns, MAX_OUTCOMES, "outcomes in a finite game", "Merge similar outcomes.")
         try:
-            self.signals = [[as_label(symbol) for symbol in row] for row in signals]
+            self.signals = [_as_symbols(row) for row in signals]
             self.symbols = [list(dict.fromkeys(row)) for row in self.signals]
         except TypeError as error:
             raise InputError(f"signals must be a matrix of strings or numbers ({error}).") from None
@@ -103,6 +103,15 @@ def classify_game(game: FiniteGame) -> str:
     if not isinstance(game, FiniteGame):
         raise InputError(f"classify_game takes a FiniteGame(loss, signals), not a {type(game).__name__}.")
     return game.geometry.kind
+
+
+def _as_symbols(row: Iterable[Label]) -> list[Label]:
+    if isinstance(row, set | frozenset):
+        raise InputError("A row of signals is a set, which has no order. Give a list with one symbol per outcome.")
+    symbols = [as_label(symbol) for symbol in row]
+    if any(symbol != symbol for symbol in symbols):  # noqa: PLR0124
+        raise InputError('signals holds NaN, which equals nothing, not even itself. Write "" where nothing is seen.')
+    return symbols
 
 
 class _Symbols(Rows):

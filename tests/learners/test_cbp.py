@@ -1,5 +1,8 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
+import scipy.optimize
 from games import APPLE_TASTING, LABEL_EFFICIENT, pricing, spam
 
 import cpmkit as ck
@@ -79,3 +82,51 @@ def test_it_finds_the_best_price():
 def test_it_refuses_other_problems():
     with pytest.raises(ck.IncompatibleError, match="FiniteGame"):
         ck.CBP(ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Losses()))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_remembered_proofs_give_the_cells_that_a_grid_of_distributions_finds(seed):
+    rng = np.random.default_rng(seed)
+    # On two columns, these tangents of a parabola are each best on a fifth of the chances of the first column.
+    centres = np.linspace(0.1, 0.9, 5)
+    game = ck.FiniteGame(np.column_stack([(1 - centres) ** 2, centres**2]), [["a", "b"]] * 5)
+    chances = np.linspace(0.013, 0.993, 50)
+    losses = game.loss @ np.array([chances, 1 - chances])
+    for _ in range(25):
+        beats = [tuple(rng.permutation(5)[:2].tolist()) for _ in range(rng.integers(3))]
+        allowed = np.all([np.ones(50, bool), *(losses[winner] < losses[loser] for winner, loser in beats)], axis=0)
+        expected = [(each,) for each in np.unique(losses.argmin(axis=0)[allowed]).tolist()]
+        assert game.geometry.possible([(each,) for each in range(5)], beats) == expected
+        borders = [pair for pair in combinations(range(5), 2) if pair[1] - pair[0] == 1]
+        expected_borders = [pair for pair in borders if pair[:1] in expected and pair[1:] in expected]
+        assert game.geometry.possible(combinations(range(5), 2), beats) == expected_borders
+
+
+def test_many_prices_need_few_linear_programs(monkeypatch):
+    game, solve, calls = pricing(10), scipy.optimize.linprog, []
+    assert len(game.geometry.borders) == 45
+    monkeypatch.setattr(scipy.optimize, "linprog", lambda *args, **options: calls.append(0) or solve(*args, **options))
+    played = counts(game, np.eye(10)[6], 600)
+    assert played.argmax() == 6
+    assert 0 < len(calls) < 200
+
+
+@pytest.mark.parametrize(
+    ("signals", "message"), [(np.array([[np.nan, np.nan], [0, 1]]), "NaN"), ([["a", "a"], {"a", "b"}], "no order")]
+)
+def test_signals_that_would_be_misread_are_refused(signals, message):
+    with pytest.raises(ck.InputError, match=message):
+        ck.FiniteGame([[1, 0], [0, 1]], signals)
+
+
+def test_a_games_prediction_is_the_sample_mean_with_the_spread_of_one_round():
+    learner = ck.CBP(ck.make_oracle(ck.FiniteGame([[10, 0], [0, 10]], [["a", "b"]] * 2)), seed=0)
+    for column in [0, 1, 1, 1, 1] * 100:
+        learner.tell(learner.ask(), np.eye(2)[column])
+    loss = learner.predict([0])
+    assert (loss.mean, loss.noise, loss.sd) == pytest.approx((2, 4, 4 / 500**0.5), rel=0.05)
+
+
+def test_with_every_plausible_row_excluded_it_plays_the_best_that_is_left():
+    learner = ck.CBP(ck.make_oracle(ck.FiniteGame([[0, 0], [3, 3], [1, 1]], [["a", "b"]] * 3)), seed=0)
+    assert learner.ask(exclude=[0]).items == [2]
