@@ -11,9 +11,11 @@ from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_count, as_floats
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.views import View
 from cpmkit.learners._observing import ObservingLearner
 
 _CHECK_GROWTH = 1.1
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,7 +51,9 @@ def identify(
     """Play the observers until the best action, or one within `epsilon` of it, is known at confidence 1 - `delta`.
 
     The chance of a confident answer that is wrong is at most `delta`, for outcomes that are drawn afresh each round
-    within their ranges. Two tied actions are never told apart, so give an `epsilon` where ties may occur.
+    within their ranges. A value that `out_of_range="accept"` lets through widens the margin as if all ranges had been
+    that much wider, which has no proof. Two tied actions are never told apart, so give an `epsilon` where ties may
+    occur.
 
     Args:
         oracle: An exact oracle with outcomes.
@@ -69,7 +73,7 @@ def identify(
     """
     if as_positive(delta, "delta") >= 1:
         raise InputError(f"delta is the chance of a wrong answer, such as 0.05, and must be below 1, not {delta!r}.")
-    if as_floats(epsilon, "epsilon", shape=()) < 0:
+    if (epsilon := float(as_floats(epsilon, "epsilon", shape=()))) < 0:
         raise InputError(f"epsilon must not be negative, but is {epsilon!r}.")
     most = as_count(max_rounds, "max_rounds")
     survey = _Survey(oracle, seed=seed)
@@ -108,6 +112,18 @@ class _Survey(ObservingLearner):
         if not oracle.guarantee.exact:
             raise IncompatibleError(f"identify needs an exact oracle, and {oracle.backend!r} is approximate.")
         self._scale = self._error_scale()
+        # How many times as wide the ranges must be, about their middles, to hold every value seen.
+        self._overshoot = 1.0
+
+    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
+        super()._learn(decision, seen, values)
+        if self._strict:
+            return
+        low, high = seen.bounds(self.low, self.high)
+        excess = np.maximum(low - values, values - high)
+        outside = excess > _ROUNDING * (np.abs(low) + np.abs(high))
+        for beyond, width in zip(excess[outside].tolist(), (high - low)[outside].tolist(), strict=True):
+            self._overshoot = max(self._overshoot, 1 + 2 * beyond / width if width else math.inf)
 
     def _next_pass(self, unplayable: Indices) -> int:
         return 0
@@ -128,7 +144,7 @@ class _Survey(ObservingLearner):
             # Whatever was changed to suit the solver, and is not hidden from all differences, adds to the error.
             moved = np.asarray(observers.inverse @ observers.stacked.apply(means - unbiased))
             radius += math.sqrt(2 * oracle.max_size) * float(np.linalg.norm(moved))
-        confident = all(each.optimal for each in ranked) and (gap == math.inf or gap + epsilon > radius)
+        confident = all(each.optimal for each in ranked) and (gap == math.inf or gap + epsilon >= radius)
         action = ranked[0].action
         items = oracle.labels.take(action)
         return Identification(
@@ -137,13 +153,14 @@ class _Survey(ObservingLearner):
 
     def _radius(self, delta: float) -> float:
         passes = float(self._tally.counts.min(initial=math.inf))
-        if not passes:
+        if not passes or self._overshoot == math.inf:
             return math.inf
+        scale = self._scale * self._overshoot
         if self.oracle.linear:
             # Hoeffding's inequality for each action against the best one.
-            return self._scale * math.sqrt((self.oracle.log_count - math.log(delta)) / (2 * passes))
+            return scale * math.sqrt((self.oracle.log_count - math.log(delta)) / (2 * passes))
         # McDiarmid's inequality for the estimate's Euclidean error, which moves each of two payoffs.
-        return self._scale * (1 + math.sqrt(-2 * math.log(delta))) / math.sqrt(passes)
+        return scale * (1 + math.sqrt(-2 * math.log(delta))) / math.sqrt(passes)
 
     def _error_scale(self) -> float:
         """Bound the root of the summed squared ranges that a pass's rounds add to the difference of two payoffs."""

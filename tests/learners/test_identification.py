@@ -50,3 +50,28 @@ def test_feedback_that_never_comes_gives_no_confidence():
 def test_bad_options_are_refused(options):
     with pytest.raises(ck.InputError, match=next(iter(options))):
         ck.identify(PAIR, ck.Bernoulli([0.1, 0.9]), **options)
+
+
+def test_values_far_outside_an_accepted_range_give_no_false_confidence():
+    oracle = ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards(out_of_range="accept"))
+    wild, mild = ck.Gaussian([0.4, 0.6], 30), ck.Gaussian([0.1, 0.9], 0.2)
+    assert not any(ck.identify(oracle, wild, max_rounds=100, seed=seed).confident for seed in range(10))
+    found = ck.identify(oracle, mild, max_rounds=2000, seed=0)
+    assert (found.items, found.confident) == ([1], True)
+
+
+@pytest.mark.parametrize(("high", "value", "factor"), [(1, 0.7, 1), (1, 2, 3), (1, -0.5, 2), ([1, 0], 0.5, np.inf)])
+def test_the_radius_grows_with_the_range_that_would_hold_every_value(high, value, factor):
+    oracle = ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards(0, high, out_of_range="accept"))
+    inside, given = (ck.identify(oracle, lambda _, each=each: [each], max_rounds=2) for each in (0, value))
+    assert given.radius == pytest.approx(factor * inside.radius)
+
+
+def test_a_tie_that_is_known_beforehand_takes_no_rounds():
+    game = ck.FiniteGame([[0, 1], [0, 1]], [["a", "a"], ["a", "a"]])
+    found = ck.identify(ck.make_oracle(game), ck.Categorical([0.5, 0.5]), max_rounds=100)
+    assert (found.confident, found.rounds) == (True, 0)
+
+
+def test_confident_is_a_plain_bool_whatever_epsilons_type():
+    assert ck.identify(PAIR, ck.Bernoulli([0.1, 0.9]), epsilon=np.float64(0.5), seed=0).confident is True
