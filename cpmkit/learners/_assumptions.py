@@ -17,6 +17,8 @@ Prior: TypeAlias = tuple[ArrayLike, ArrayLike]
 MAX_FEATURES = 3000
 # The standard deviation of a uniform distribution, in widths.
 _UNIFORM = 12**-0.5
+# Beyond this or its inverse, the posterior's products of squares leave the range of floats.
+_LARGEST = 1e50
 
 
 def assume(
@@ -43,8 +45,10 @@ def assume(
         mean, sd = _as_prior(prior, len(mean), "element" if matrix is None else "feature")
     if noise is not None:
         width = _per(noise, dim, "noise", "element")
-        if width.min() <= 0:
-            raise InputError("noise is the standard deviation of one outcome, and must be above zero.")
+        if width.min() < 1 / _LARGEST:
+            raise InputError(
+                f"noise is the standard deviation of one outcome, and must be above zero: at least {1 / _LARGEST:g}."
+            )
     feedback = oracle.feedback
     any_probe = isinstance(feedback, Aggregate) and not feedback.observers_only
     shows_own_payoff = any_probe or type(feedback) in (SemiBandit, FullBandit, FullInformation)
@@ -100,4 +104,6 @@ def _per(value: ArrayLike, count: int, name: str, unit: str) -> Floats:
     array = as_floats(value, name)
     if array.shape not in ((), (count,)):
         raise InputError(f"{name} must be one number or one per {unit} ({count:,}), but has shape {array.shape}.")
+    if np.abs(array).max() > _LARGEST:
+        raise InputError(f"{name} is above {_LARGEST:g}, too large to compute with. Give a realistic size.")
     return np.full(count, array)

@@ -20,6 +20,8 @@ def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = 
     """
     if not isinstance(oracle, OracleSpec):
         raise InputError(f"auto_learner needs an oracle, not a {type(oracle).__name__}. Build one with make_oracle.")
+    if adversarial not in (True, False):
+        raise InputError(f"adversarial must be True or False, not {adversarial!r}.")
     if adversarial:
         from cpmkit.learners._adversarial_choice import adversarial_learner
 

@@ -36,7 +36,7 @@ def gcb_gap_bound(oracle: OracleSpec, horizon: int, means: ArrayLike, *, max_reg
     `max_regret` is the worst action's gap to the best. A nonlinear payoff must give it.
     """
     rounds, rule = as_count(horizon, "horizon"), PaperRule(_exact(oracle))
-    truth = as_floats(means, "means", shape=(oracle.outcome_dim,))
+    truth = _as_means(means, oracle)
     ranked = oracle.best(truth, k=2)
     if len(ranked) == 1:
         return 0.0
@@ -104,6 +104,19 @@ def _ranges(oracle: OracleSpec) -> tuple[Floats, Floats]:
     if not isinstance(oracle, OracleSpec) or oracle.outcomes is None:
         raise IncompatibleError("A bound needs an oracle with outcomes: make_oracle(problem, outcomes=Rewards(0, 1)).")
     return oracle.outcomes.bounds(oracle.outcome_dim)
+
+
+def _as_means(means: ArrayLike, oracle: OracleSpec) -> Floats:
+    checked = as_floats(means, "means", shape=(oracle.outcome_dim,))
+    low, high = _ranges(oracle)
+    outside = np.maximum(low - checked, checked - high) > 1e-9 * (np.abs(low) + np.abs(high))
+    if outside.any():
+        at = int(outside.argmax())
+        raise InputError(
+            f"means[{at}] is {checked[at]:g}, outside {oracle.outcomes!r}, where the theorem does not hold. "
+            "Check the units, or widen the range."
+        )
+    return checked
 
 
 def _widths(oracle: OracleSpec) -> Floats:

@@ -84,3 +84,40 @@ def test_it_names_what_is_missing(adversarial):
 def test_adversarial_play_with_probes_is_refused():
     with pytest.raises(ck.IncompatibleError, match="feedback"):
         ck.auto_learner(oracle(ck.Aggregate(1)), adversarial=True)
+
+
+def test_a_word_is_not_taken_for_true():
+    with pytest.raises(ck.InputError, match="True or False"):
+        ck.auto_learner(oracle(), adversarial="no")
+
+
+def test_a_nonlinear_payoff_is_predicted_and_its_best_action_identified():
+    products = ck.make_oracle(Product(5, 2), outcomes=ck.Rewards())
+    learner = ck.auto_learner(products, seed=0)
+    assert not learner.predict([0, 3]).measured
+    learner.observe([[0], [3]] * 400, ck.Bernoulli(MEANS[[0, 3]]).draw(np.random.default_rng(0), 400).ravel())
+    payoff = learner.predict([0, 3])
+    assert payoff.measured
+    assert 0.62 < payoff.low < 0.9 * 0.8 < payoff.high < 0.82
+    found = ck.identify(products, ck.Bernoulli(MEANS), epsilon=0.5, seed=0)
+    assert (found.items, found.confident) == ([0, 3], True)
+    assert abs(found.gap - 0.9 * (0.8 - 0.2)) < found.radius
+
+
+def test_a_nonlinear_payoff_is_learnt_without_an_absent_element():
+    learner = ck.auto_learner(ck.make_oracle(Product(5, 2), outcomes=ck.Rewards()), seed=0)
+    for _ in range(60):
+        decision = learner.ask(exclude=[0])
+        assert 0 not in decision.items
+        learner.tell(decision, decision.view.apply(MEANS))
+    assert learner.recommend(exclude=[0]) == [2, 3]
+
+
+def test_the_bounds_of_a_nonlinear_payoff_ask_for_what_the_ranges_cannot_give():
+    products = ck.make_oracle(Product(5, 2), outcomes=ck.Rewards())
+    with pytest.raises(ck.InputError, match="max_regret="):
+        ck.gcb_bound(products, 100)
+    with pytest.raises(ck.InputError, match="gap="):
+        ck.gcb_first_exploitation(products)
+    assert ck.gcb_bound(products, 100, max_regret=1) < ck.gcb_bound(products, 100, max_regret=2)
+    assert ck.gcb_first_exploitation(products, gap=1) < ck.gcb_first_exploitation(products, gap=0.1)

@@ -157,3 +157,19 @@ def test_a_bad_log_is_refused_whole(probes, values, message):
     with pytest.raises(ck.FeedbackError, match=message):
         learner.observe(probes, values)
     assert np.isnan(learner.estimate().mean).all()
+
+
+@pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.FullBandit()], ids=repr)
+def test_a_prior_sd_of_zero_fixes_that_mean(feedback):
+    oracle = ck.make_oracle(ck.TopK(3, 2), feedback=feedback, outcomes=ck.Rewards())
+    learner = ck.Thompson(oracle, prior=(0.3, [0, 0.2, 0.2]))
+    learner.observe([[0], [1]] * 100, np.ones(200))
+    estimate = learner.estimate()
+    assert (estimate.mean[0], estimate.sd[0]) == (pytest.approx(0.3), 0)
+    assert estimate.mean[1] > 0.9
+
+
+@pytest.mark.parametrize("options", [{"prior": (0, 1e200)}, {"noise": 1e200}, {"noise": 1e-200}], ids=str)
+def test_assumptions_that_would_overflow_are_refused(options):
+    with pytest.raises(ck.InputError, match=next(iter(options))):
+        ck.Thompson(ck.make_oracle(ck.TopK(3, 2), outcomes=ck.Rewards()), **options)

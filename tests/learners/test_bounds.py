@@ -77,3 +77,8 @@ def test_bounds_are_in_the_users_units():
     minutes, hours = crowd(3, ck.Losses(60, 120)), crowd(3, ck.Losses(1, 2))
     assert ck.gcb_bound(minutes, 500) == pytest.approx(60 * ck.gcb_bound(hours, 500))
     assert ck.gcb_first_exploitation(minutes) == ck.gcb_first_exploitation(hours)
+
+
+def test_means_outside_the_ranges_get_no_bound():
+    with pytest.raises(ck.InputError, match=r"means\[0\] is 75, outside Rewards\(0, 1\)"):
+        ck.gcb_gap_bound(crowd(2), 1000, [75, 25, 25, 75])

@@ -206,3 +206,10 @@ def test_finite_games_are_learnt(kind, game, p):
 def test_alpha_needs_the_paper_tuning():
     with pytest.raises(ck.InputError, match='tuning="paper"'):
         ck.GCB(crowd(), alpha=1)
+
+
+@pytest.mark.parametrize("means", [[1.0, 0.0], [0.5, 0.5]], ids=["clear", "tied"])
+def test_the_default_makes_between_a_logarithm_and_a_power_of_passes(means):
+    learner = ck.GCB(ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards()), seed=0)
+    ck.simulate(learner, ck.Bernoulli(means), 3000, seed=0)
+    assert np.log(3000) <= learner.passes <= 3000 ** (2 / 3) + 1
