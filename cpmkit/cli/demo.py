@@ -36,7 +36,7 @@ def _shared(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 
 @command.command()
 @click.option("--data", type=_FILE, help="A CSV or xlsx table of past answers: category, worker, correct.")
-@click.option("--sheet", help="The workbook's sheet, if several have those columns.")
+@click.option("--tab", "sheet", metavar="NAME", help="The workbook's sheet, if several have those columns.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if the numbers leave it open.")
 @_shared("crowdsourcing")
 def crowdsourcing(data: Path | None, rounds: int | None, seed: int, backend: str, plot: Path, **reading: Any) -> None:

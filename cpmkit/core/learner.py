@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_generator, as_indices
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
@@ -103,7 +104,7 @@ class Learner(Stateful, ABC):
         """Return the labels of the best action so far. This changes nothing."""
         return self.oracle.labels.take(self._believed_best(self._available(exclude)))
 
-    def observe(self, probes: Iterable[Iterable[Label]], values: Any) -> None:
+    def observe(self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None) -> None:
         """Learn from data that was not asked for. Only stochastic learners can."""
         raise IncompatibleError(
             f"{self.name} learns only from its own decisions. To use past logs, choose a stochastic learner: Thompson."
@@ -205,7 +206,7 @@ class Learner(Stateful, ABC):
         self.max_open = max(2, min(MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS // (numbers + self.oracle.max_size + 1)))
 
     def _untied(self, means: Floats, rng: np.random.Generator | None = None) -> Floats:
-        """Move outcomes a hair towards worse, at random, so that tied actions are equally likely to win.
+        """Move outcomes a hair towards worse, at random, so that tied actions of one size win equally often.
 
         Without `rng` the amounts are fixed by the learner's seed, and no state changes.
         """

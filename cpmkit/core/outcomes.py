@@ -9,6 +9,9 @@ from cpmkit.core.arrays import Floats, as_floats, as_option
 from cpmkit.core.errors import InputError
 from cpmkit.core.state import Described
 
+# Learners take powers of the range, which must not overflow.
+_LARGEST_BOUND = 1e50
+
 
 class Outcomes(Described):
     """The sense and range of each element's outcome: `Rewards` or `Losses`.
@@ -80,6 +83,11 @@ def _as_bound(value: ArrayLike, name: str) -> float | Floats:
     if bound.ndim > 1 or bound.size == 0:
         raise InputError(
             f"{name} must be one number, or a flat list with one per element, but has shape {bound.shape}."
+        )
+    if np.abs(bound).max() > _LARGEST_BOUND:
+        raise InputError(
+            f"{name} must lie within ±{_LARGEST_BOUND:g}. If outcomes have no bound, give their usual range and "
+            'out_of_range="accept".'
         )
     bound.flags.writeable = False
     return bound if bound.ndim else float(bound)

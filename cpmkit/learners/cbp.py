@@ -50,7 +50,7 @@ class CBP(StochasticLearner):
         super().__init__(oracle, seed=seed, horizon=horizon)
         self.tuning = as_option(tuning, "tuning", tuple(_BUDGET))
         self._paper = self.tuning == "paper"
-        geometry = getattr(oracle.problem, "geometry", None)
+        geometry = getattr(oracle.problem, "_geometry", None)
         if not isinstance(geometry, Geometry):
             raise IncompatibleError(f"CBP plays a FiniteGame, not {oracle.problem!r}. Use Thompson or GCB.")
         oracle.observer_set()  # Refuses a hopeless game.

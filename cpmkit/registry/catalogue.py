@@ -79,8 +79,8 @@ def register_plugin(plugin: object, *, name: str | None = None) -> str:
         >>> class Pair(Problem): ...
         >>> register_plugin(Pair)
         'Pair'
-        >>> problem_class("Pair") is Pair
-        True
+        >>> [each.kind for each in list_plugins() if each.name == "Pair"]
+        ['problem']
         >>> unregister_plugin("Pair")
     """
     name = _default_name(plugin) if name is None else name

@@ -68,3 +68,8 @@ def test_bad_requests_are_refused(call, message):
 def test_a_bad_set_up_is_refused(build, message):
     with pytest.raises(ck.InputError, match=message):
         build()
+
+
+def test_a_range_that_would_overflow_is_refused():
+    with pytest.raises(ck.InputError, match='out_of_range="accept"'):
+        ck.Losses(0, 1e200)
