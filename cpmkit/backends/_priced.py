@@ -50,7 +50,7 @@ class PricedSolver(Solver):
             action = self.minimiser(weights, exclude)
         else:
             action = self._feasible(self._solve_with(priced_out(weights, exclude), include), exclude, include)
-        return Solution(action, float(weights[action].sum()))
+        return Solution(action, float(np.add.reduce(weights[action])))
 
     def minimiser(self, weights: Floats, exclude: Indices) -> Indices:
         action = self._solve(priced_out(weights, exclude) if len(exclude) else weights)

@@ -183,6 +183,8 @@ class OracleSpec(ABC):
         return checked
 
     def _as_set(self, indices: Iterable[int], name: str) -> Indices:
+        if type(indices) is tuple and not indices:
+            return NO_INDICES
         checked = as_indices(indices, self.dim, name)
         return np.unique(checked) if len(checked) > 1 else checked
 

@@ -6,6 +6,7 @@ Both sides solve the same blocks of random weights in turn, and the table shows 
 
 import time
 
+import highspy
 import networkx as nx
 import numpy as np
 import pulp
@@ -13,13 +14,14 @@ from ortools.algorithms.python import knapsack_solver
 from ortools.graph.python.linear_sum_assignment import SimpleLinearSumAssignment
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 from ortools.sat.python import cp_model
-from scipy.optimize import Bounds, LinearConstraint, linear_sum_assignment, milp
+from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 
 import cpmkit as ck
 from cpmkit.backends.ortools.general import TUNING
 from cpmkit.core.arrays import NO_INDICES
+from cpmkit.core.highs import _OPTIONS as HIGHS_OPTIONS
 
 SECONDS_PER_ROW = 1.5
 SECONDS_PER_BLOCK = 0.01
@@ -74,13 +76,20 @@ def scipy_tree(problem):
     return solve
 
 
-def scipy_milp(problem):
-    model, options = problem.formulation(), {"mip_rel_gap": 0, "presolve": False}
-    rows, bounds = LinearConstraint(model.matrix, model.lower, model.upper), Bounds(0, 1)
+def scipy_highs(problem):
+    model, columns = problem.formulation(), np.arange(problem.dim)
+    matrix = model.matrix
 
     def solve(weights):
-        result = milp(weights * 2**20, constraints=rows, integrality=1, bounds=bounds, options=dict(options))
-        return np.flatnonzero(result.x > 0.5)
+        highs = highspy.Highs()
+        for name, value in HIGHS_OPTIONS.items():
+            highs.setOptionValue(name, value)
+        highs.addVars(problem.dim, np.zeros(problem.dim), np.ones(problem.dim))
+        highs.changeColsCost(problem.dim, columns, weights * 2**20)
+        highs.changeColsIntegrality(problem.dim, columns, np.ones(problem.dim, dtype=np.uint8))
+        highs.addRows(matrix.shape[0], model.lower, model.upper, matrix.nnz, matrix.indptr, matrix.indices, matrix.data)
+        highs.run()
+        return np.flatnonzero(np.array(highs.getSolution().col_value) > 0.5)
 
     return solve
 
@@ -180,7 +189,7 @@ def cases():
     yield "tree, 4,900 edges", ck.SpanningTrees.from_networkx(streets), 1, [native_kernel, scipy_tree]
     for count in (50, 500):
         sizes = rng.integers(1, 100, count)
-        direct = [native_kernel, scipy_milp, ortools_knapsack, pulp_highs]
+        direct = [native_kernel, scipy_highs, ortools_knapsack, pulp_highs]
         yield f"knapsack {count}", ck.Knapsack(sizes, sizes.sum() // 2), -1, direct
     cover = ck.BinaryProgram(rng.random((40, 200)) < 0.08, 1, None)
     yield "set cover 40 x 200", cover, 1, [ortools_cp_sat, pulp_highs]

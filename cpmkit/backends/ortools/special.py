@@ -69,7 +69,7 @@ class _SpecialSolver(GeneralSolver):
 
         found = sharpened(find, weights, np.concatenate([include, exclude]) if len(include) else exclude)
         assert found is not None
-        return Solution(found[0], float(weights[found[0]].sum()))
+        return Solution(found[0], float(np.add.reduce(weights[found[0]])))
 
     def _free(self, include: Indices, exclude: Indices) -> Indices:
         """An infinite cost would wrap round to the best of all, so fixed elements are left out, not priced out."""
@@ -107,7 +107,7 @@ class MatchingSolver(_SpecialSolver):
         # It infers the size from the arcs, and would solve a smaller problem if the last members had none.
         if solver.num_nodes() < size or not _solved(solver):
             return None
-        mates = np.fromiter(map(solver.right_mate, range(size)), np.int64, size) + np.arange(0, size * size, size)
+        mates = np.array([row * size + solver.right_mate(row) for row in range(size)])
         return mates if self.problem.complete else cells.searchsorted(mates)
 
     def _ship(self, weights: Floats, include: Indices, free: Indices) -> Indices | None:

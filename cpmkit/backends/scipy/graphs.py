@@ -52,7 +52,7 @@ class _Links:
             tail = previous(end)
             cells.append(tail * nodes + end)
             end = tail
-        return arcs[self._cells.searchsorted(cells[::-1])]
+        return arcs[self._cells.searchsorted(np.array(cells[::-1], dtype=np.int64))]
 
 
 class CyclicPathSolver(DijkstraSolver):
