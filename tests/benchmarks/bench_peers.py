@@ -66,7 +66,7 @@ def mabwiser(seed):
 def vowpalwabbit(seed):
     from vowpalwabbit import Workspace
 
-    model, slots = Workspace(f"--ccb_explore_adf --quiet --random_seed {seed}"), []
+    model, slots = Workspace(f"--ccb_explore_adf --softmax --lambda 20 --quiet --random_seed {seed}"), []
     header = ["ccb shared |S s", *(f"ccb action |A a{arm}" for arm in range(ARMS))]
 
     def ask():
