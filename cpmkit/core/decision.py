@@ -63,9 +63,16 @@ class Decision:
         outcome_labels: Labels,
     ) -> None:
         # A frozen dataclass's own constructor costs several times as much, every round.
-        fields = self.__dict__
-        fields["id"], fields["action"], fields["probe"], fields["view"] = id, action, probe, view
-        fields["memo"], fields["_labels"], fields["_outcome_labels"] = memo, labels, outcome_labels
+        fields = {
+            "id": id,
+            "action": action,
+            "probe": probe,
+            "view": view,
+            "memo": memo,
+            "_labels": labels,
+            "_outcome_labels": outcome_labels,
+        }
+        object.__setattr__(self, "__dict__", fields)
 
     @property
     def items(self) -> list[Label]:

@@ -93,8 +93,10 @@ class IndependentBelief(Belief):
     def draw(self, rng: np.random.Generator, boldness: Boldness) -> Floats:
         assumed, kernels, drawn = self.assumed, self._kernels, np.empty(self.dim)
         kernels.fill_normals(drawn, rng.bit_generator.random_raw() >> 1)
+        spread, hope, shift, least, wary = boldness
+        informed, noise_known = assumed.informed, assumed.noise_known
         kernels.independent_draw(
-            self.evidence, self._constants, assumed.informed, assumed.noise_known, drawn, *boldness
+            self.evidence, self._constants, informed, noise_known, drawn, spread, hope, shift, least, wary
         )
         return drawn
 

@@ -141,7 +141,7 @@ class Thompson(StochasticLearner):
     def _choose(self, exclude: Indices) -> Indices | Choice:
         belief = self.belief
         belief.prepare()
-        if self._asked + 1 > self.feedback_budget * (self.rounds + 1) + 1e-9:
+        if not self._plain and self._asked + 1 > self.feedback_budget * (self.rounds + 1) + 1e-9:
             # Exploring is of no use in a round that will not be seen.
             return Choice(self._best_for(self._untied(belief.centre(), self.rng), exclude), silent=True)
         drawn = belief.draw(self.rng, self._boldness())
