@@ -4,8 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
-from study_cases import LEARNERS, answer, crew, play
+from format_cases import CASES
+from study_cases import answer, crew, play
 
 import cpmkit as ck
 
@@ -20,8 +22,9 @@ def opened(path, tmp_path):
     return ck.load(path) if path.suffix == ".learner" else ck.Study.open(shutil.copy(path, tmp_path))
 
 
-def test_version_1_has_a_study_and_every_learner():
-    assert {path.stem for path in RECORDED if path.parent.name == "version-1"} == {*LEARNERS, "crew"}
+def test_version_1_has_every_case_and_every_kind_of_study():
+    stems = {path.stem for path in RECORDED if path.parent.name == "version-1"}
+    assert stems == {*CASES, "crew", "sums", "contexts", "commands"}
 
 
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -31,7 +34,12 @@ def test_a_stored_file_holds_its_knowledge_and_goes_on(path, tmp_path):
     assert json.loads(json.dumps(player.recommend())) == known["best"]
     if "payoff" in known:
         # How evidence is weighed may improve between releases.
-        assert player.predict(player.recommend()).mean == pytest.approx(known["payoff"], abs=0.05)
+        assert player.predict(player.recommend()).mean == pytest.approx(known["payoff"], abs=0.05, nan_ok=True)
+    if "measured" in known:
+        assert np.flatnonzero(np.isfinite(player.estimate().mean)).tolist() == known["measured"]
+    if "next" in known:
+        coming = [items for _, items, _ in play(opened(path, tmp_path), 8, lag=2)]
+        assert json.loads(json.dumps(coming)) == known["next"]
     for decision in player.pending():
         player.tell(decision, answer(decision))
     assert play(player, 5)[-1][0] == known["rounds"] + 5

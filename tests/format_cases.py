@@ -1,0 +1,62 @@
+"""The learners whose files are kept for each format version: every kind of saved state, and every problem class."""
+
+import numpy as np
+from study_cases import LEARNERS, on_crew, on_game
+
+import cpmkit as ck
+
+FEATURES = np.column_stack([np.ones(8), np.linspace(-1, 1, 8), np.arange(8) % 2])
+ROADS = [("a", "b"), ("b", "c"), ("a", "c"), ("c", "d"), ("b", "d"), ("c", "b")]
+PROBLEMS = {
+    "TopK": lambda: ck.TopK(list("abcde"), 2),
+    "Matching": lambda: ck.Matching(["audio", "text"], list("vwxyz"), demand=2),
+    "Paths": lambda: ck.Paths(ROADS, "a", "d"),
+    "SpanningTrees": lambda: ck.SpanningTrees(ROADS[:5]),
+    "Ranking": lambda: ck.Ranking(list("abcd"), 2),
+    "Knapsack": lambda: ck.Knapsack([2, 3, 4, 1.5], 6, labels=list("abcd")),
+    "BinaryProgram": lambda: ck.BinaryProgram([[1, 1, 0], [0, 1, 1]], lower=1, upper=1, labels=list("abc")),
+    "Explicit": lambda: ck.Explicit([[0, 1], [1, 2], [3]], list("abcd")),
+}
+
+
+def with_logged_sum(learner):
+    learner.observe([[("audio", "ana"), ("text", "bo")]], [0.9])
+    return learner
+
+
+def with_open_contexts(learner):
+    for shift in (0.25, 0.5):
+        learner.ask(features=FEATURES + shift)
+    return learner
+
+
+def on(problem, feedback=None):
+    outcomes = ck.Rewards() if isinstance(problem, ck.Knapsack) else ck.Losses()
+    return ck.make_oracle(problem, feedback=feedback, outcomes=outcomes)
+
+
+CASES = {
+    **LEARNERS,
+    "Thompson-sparse": lambda: ck.Thompson(on(ck.TopK([f"e{i}" for i in range(1250)], 3), ck.Aggregate(2)), seed=1),
+    "Thompson-totals": lambda: ck.Thompson(on_crew(ck.FullBandit()), seed=1),
+    "Thompson-mixed": lambda: with_logged_sum(ck.Thompson(on_crew(), seed=1)),
+    "Thompson-features": lambda: ck.Thompson(on_crew(), seed=1, features=FEATURES),
+    "Thompson-contexts": lambda: ck.Thompson(on_crew(), seed=1, features=FEATURES, prior=([0.4, 0, 0], 0.5)),
+    "Thompson-prior": lambda: ck.Thompson(on_crew(), seed=1, prior=(np.linspace(0.3, 0.5, 8), 0.2), noise=0.05),
+    "Thompson-prior-sums": lambda: ck.Thompson(on_crew(ck.Aggregate(2)), seed=1, prior=(0.4, np.arange(8) / 20)),
+    "Thompson-paper": lambda: ck.Thompson(on_crew(), seed=1, tuning="paper"),
+    "Thompson-game": lambda: ck.Thompson(on_game(), seed=1),
+    "CombUCB-paper": lambda: ck.CombUCB(on_crew(), seed=1, tuning="paper"),
+    "FPL-paper": lambda: ck.FPL(on_crew(), seed=1, tuning="paper", horizon=200),
+    "FPL-full": lambda: ck.FPL(on_crew(ck.FullInformation()), seed=1),
+    "FPL-high_probability": lambda: ck.FPL(on_crew(), seed=1, variant="high_probability"),
+    "FPL-trix": lambda: ck.FPL(on_crew(), seed=1, variant="trix", tuning="paper"),
+    "FPL-frechet": lambda: ck.FPL(on(PROBLEMS["TopK"]()), seed=1, variant="frechet"),
+    "Exp2-totals": lambda: ck.Exp2(on_crew(ck.FullBandit()), seed=1),
+    "Exp2-totals-paper": lambda: ck.Exp2(on_crew(ck.FullBandit()), seed=1, tuning="paper", horizon=200),
+    "MirrorDescent-hybrid": lambda: ck.MirrorDescent(on_crew(), seed=1, potential="hybrid"),
+    "MirrorDescent-paper": lambda: ck.MirrorDescent(on_crew(), seed=1, tuning="paper", horizon=200),
+    **{name: lambda build=build: ck.Thompson(on(build()), seed=1) for name, build in PROBLEMS.items()},
+}
+# What is done to a learner after its rounds, just before it is saved.
+LAST_STEPS = {"Thompson-contexts": with_open_contexts}
