@@ -16,7 +16,7 @@ from cpmkit.experiments.environments import Bernoulli, Empirical, Environment
 from cpmkit.io.names import one_spelling
 from cpmkit.io.outcomes import VALUE_HEADINGS
 from cpmkit.io.tables import read_table
-from cpmkit.learners.gcb import GCB
+from cpmkit.learners.observing.gcb import GCB
 from cpmkit.problems.matching import Matching
 from cpmkit.registry.oracles import make_oracle
 

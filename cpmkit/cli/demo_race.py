@@ -15,7 +15,7 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.views import View
 from cpmkit.experiments.environments import Environment
-from cpmkit.experiments.plots import plot_regret
+from cpmkit.experiments.plotting.plots import plot_regret
 from cpmkit.experiments.simulation import Run, simulate
 from cpmkit.learners.auto import auto_learner
 

@@ -13,7 +13,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.outcomes import Losses
 from cpmkit.experiments.environments import Environment
 from cpmkit.io.tntp import read_tntp
-from cpmkit.learners.fpl import FPL
+from cpmkit.learners.adversarial.fpl import FPL
 from cpmkit.problems.paths import Paths
 from cpmkit.registry.oracles import make_oracle
 

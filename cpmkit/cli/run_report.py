@@ -13,10 +13,10 @@ from cpmkit.cli.run_table import aligned
 from cpmkit.core.arrays import Label
 from cpmkit.core.decision import Estimate
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.experiments._drawing import SIZE, shown
 from cpmkit.experiments.comparison import Comparison
 from cpmkit.experiments.environments import Replay
-from cpmkit.experiments.plots import plot_matching, plot_route
+from cpmkit.experiments.plotting.drawing import SIZE, shown
+from cpmkit.experiments.plotting.plots import plot_matching, plot_route
 from cpmkit.experiments.results import ComparedRun
 from cpmkit.io.tables import write_table
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import replacing
-from cpmkit.experiments import _drawing as look
-from cpmkit.experiments.plots import plot_matching, plot_route
+from cpmkit.experiments.plotting import drawing as look
+from cpmkit.experiments.plotting.plots import plot_matching, plot_route
 from cpmkit.io.names import label_text
 from cpmkit.study.study import Study
 

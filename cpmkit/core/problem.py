@@ -9,8 +9,8 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, as_indices
 from cpmkit.core.errors import InputError, UnsupportedError
 from cpmkit.core.feedback import Feedback
-from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
+from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.solution import Solution
 from cpmkit.core.state import Described, State
@@ -91,7 +91,7 @@ class Problem(Described):
 
     def allows(self, elements: Indices) -> bool:
         """Decide `contains` for valid, distinct, ascending indices. By default, the formulation does."""
-        from cpmkit.core.milp import satisfies
+        from cpmkit.core.milp.questions import satisfies
 
         formulation = self.formulation()
         if formulation is None:

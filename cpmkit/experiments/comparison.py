@@ -25,7 +25,7 @@ from cpmkit.experiments._optimum import Best
 from cpmkit.experiments._statistics import mean_and_margin
 from cpmkit.experiments._store import Store
 from cpmkit.experiments.environments import Environment, check_environment
-from cpmkit.experiments.plots import Bound, plot_regret
+from cpmkit.experiments.plotting.plots import Bound, plot_regret
 from cpmkit.experiments.results import ComparedRun, Failure
 from cpmkit.experiments.simulation import as_horizon
 

@@ -4,7 +4,7 @@ from cpmkit.core.arrays import Seed
 from cpmkit.core.errors import InputError
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.learners.thompson import Thompson
+from cpmkit.learners.stochastic.thompson import Thompson
 
 
 def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = None) -> Learner:
@@ -23,11 +23,11 @@ def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = 
     if adversarial not in (True, False):
         raise InputError(f"adversarial must be True or False, not {adversarial!r}.")
     if adversarial:
-        from cpmkit.learners._adversarial_choice import adversarial_learner
+        from cpmkit.learners.adversarial.choice import adversarial_learner
 
         return adversarial_learner(oracle, seed)
     if not oracle.linear:
-        from cpmkit.learners.gcb import GCB
+        from cpmkit.learners.observing.gcb import GCB
 
         return GCB(oracle, seed=seed)
     return Thompson(oracle, seed=seed)

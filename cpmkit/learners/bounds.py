@@ -9,7 +9,7 @@ from cpmkit.core.arrays import Floats, as_count, as_floats, as_positive
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.feedback import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.learners._paper_rule import PaperRule, first_round
+from cpmkit.learners.observing.paper_rule import PaperRule, first_round
 
 
 def gcb_bound(oracle: OracleSpec, horizon: int, *, max_regret: float | None = None) -> float:

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Indices
-from cpmkit.core.constraints import Constraints, rounding_slack
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.limits import check_elements, check_size
+from cpmkit.core.milp.constraints import Constraints, rounding_slack
+from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices, as_indices
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
+from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 

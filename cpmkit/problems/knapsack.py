@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Indices, as_floats
-from cpmkit.core.constraints import rounding_slack
 from cpmkit.core.errors import InputError
-from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.limits import check_elements
+from cpmkit.core.milp.constraints import rounding_slack
+from cpmkit.core.milp.formulation import Formulation
 from cpmkit.problems._built_in import BuiltIn
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices, Label, as_count
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names, as_label
 from cpmkit.core.limits import MAX_ELEMENTS
+from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_assignments, log_independent_choices

@@ -8,8 +8,8 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label, as_indices
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.formulation import Cut, Formulation
 from cpmkit.core.labels import abridged
+from cpmkit.core.milp.formulation import Cut, Formulation
 from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._detours import Detours

@@ -7,8 +7,8 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices, Label, as_indices
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
+from cpmkit.core.milp.formulation import Formulation
 from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_assignments
 from cpmkit.problems._pairs import PairLabels

@@ -9,7 +9,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.formulation import Cut, Formulation
+from cpmkit.core.milp.formulation import Cut, Formulation
 from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_choose

@@ -4,8 +4,8 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices, as_count
 from cpmkit.core.errors import InfeasibleError
-from cpmkit.core.formulation import Formulation
 from cpmkit.core.labels import Labels, Names
+from cpmkit.core.milp.formulation import Formulation
 from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_choose
 

@@ -38,13 +38,13 @@ def cpmkit_backends() -> list[Backend]:
 
 @hookimpl
 def cpmkit_learners() -> list[type[Learner]]:
-    from cpmkit.learners.cbp import CBP
-    from cpmkit.learners.combucb import CombUCB
-    from cpmkit.learners.exp2 import Exp2
-    from cpmkit.learners.fpl import FPL
-    from cpmkit.learners.gcb import GCB
-    from cpmkit.learners.mirror_descent import MirrorDescent
-    from cpmkit.learners.pege import PEGE
-    from cpmkit.learners.thompson import Thompson
+    from cpmkit.learners.adversarial.exp2 import Exp2
+    from cpmkit.learners.adversarial.fpl import FPL
+    from cpmkit.learners.adversarial.mirror_descent import MirrorDescent
+    from cpmkit.learners.observing.gcb import GCB
+    from cpmkit.learners.observing.pege import PEGE
+    from cpmkit.learners.stochastic.cbp import CBP
+    from cpmkit.learners.stochastic.combucb import CombUCB
+    from cpmkit.learners.stochastic.thompson import Thompson
 
     return [GCB, PEGE, FPL, Thompson, CombUCB, Exp2, MirrorDescent, CBP]

@@ -1,1 +1,1 @@
-"""Saved state and durable studies."""
+"""Durable studies."""

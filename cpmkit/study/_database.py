@@ -9,7 +9,7 @@ from typing import Any
 
 from cpmkit.core.errors import CpmkitError, InputError
 from cpmkit.core.files import StorageError
-from cpmkit.study._packing import damaged
+from cpmkit.saving.packing import damaged
 
 FORMAT_VERSION = 1
 

@@ -12,9 +12,9 @@ from cpmkit.core.oracle import BackendOracle, OracleSpec
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
-from cpmkit.study import _recipes as recipes
+from cpmkit.saving import recipes
+from cpmkit.saving.packing import pack, unpack
 from cpmkit.study._database import Database
-from cpmkit.study._packing import pack, unpack
 
 _MOST_CACHED = 8
 

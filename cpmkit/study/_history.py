@@ -13,9 +13,9 @@ import numpy as np
 from cpmkit.core.decision import Decision
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
+from cpmkit.saving.packing import unpack
 from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger, as_observation, rows_of
 from cpmkit.study._migration import accepted_outcomes
-from cpmkit.study._packing import unpack
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ import numpy as np
 from cpmkit.core.arrays import Label
 from cpmkit.core.learner import Learner
 from cpmkit.core.views import Rows
-from cpmkit.learners._stochastic import StochasticLearner
+from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.study._epochs import Epoch
 from cpmkit.study._ledger import OBSERVE, TELL, Ledger, rows_of
 from cpmkit.study._migration import positions

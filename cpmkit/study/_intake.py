@@ -14,9 +14,9 @@ from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.state import State
+from cpmkit.saving.packing import pack
 from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger, as_observation
 from cpmkit.study._migration import accepted_outcomes
-from cpmkit.study._packing import pack
 from cpmkit.study._timeline import Timeline
 
 

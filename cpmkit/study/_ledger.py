@@ -12,9 +12,9 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.learner import decision_state
 from cpmkit.core.state import State
 from cpmkit.core.views import Rows, Singles, Total, View
+from cpmkit.saving.packing import pack, unpack
 from cpmkit.study._database import Database
 from cpmkit.study._epochs import Epochs
-from cpmkit.study._packing import pack, unpack
 
 ASK, TELL, EXPIRE, OBSERVE = "ask", "tell", "expire", "observe"
 

@@ -16,9 +16,9 @@ from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.core.state import State
 from cpmkit.registry.oracles import make_oracle
-from cpmkit.study import _recipes as recipes
+from cpmkit.saving import recipes
+from cpmkit.saving.packing import pack
 from cpmkit.study._epochs import Epochs
-from cpmkit.study._packing import pack
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,10 +11,10 @@ from cpmkit.core.learner import Learner, decision_state
 from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.outcomes import Rewards
 from cpmkit.core.state import State
-from cpmkit.study import _recipes as recipes
+from cpmkit.saving import recipes
+from cpmkit.saving.packing import unpack
 from cpmkit.study._inheritance import forgets_leavers, heir, recall
 from cpmkit.study._ledger import ASK, EXPIRE, TELL, Event, Ledger, OpenDecisions, as_observation
-from cpmkit.study._packing import unpack
 
 _STEPS_PER_CHECKPOINT = 32
 

@@ -17,16 +17,16 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
+from cpmkit.saving import recipes
+from cpmkit.saving.packing import pack, unpack
 from cpmkit.study import _history as history
 from cpmkit.study import _migration as migration
-from cpmkit.study import _recipes as recipes
 from cpmkit.study._database import Database
 from cpmkit.study._epochs import Epochs
 from cpmkit.study._history import Record
 from cpmkit.study._intake import Intake, as_key
 from cpmkit.study._ledger import ASK, Ledger
 from cpmkit.study._migration import Migration
-from cpmkit.study._packing import pack, unpack
 from cpmkit.study._timeline import Timeline
 
 if TYPE_CHECKING:

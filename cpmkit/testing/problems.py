@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cpmkit.core.errors import InputError, UnsupportedError
-from cpmkit.core.formulation import Formulation
+from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.outcomes import Losses
 from cpmkit.core.problem import Problem
@@ -71,7 +71,7 @@ class ProblemContract:
 
     def test_formulation_admits_every_action(self, problem: Problem) -> None:
         """No constraint or lazy cut is too tight."""
-        from cpmkit.core.milp import satisfies
+        from cpmkit.core.milp.questions import satisfies
 
         if (model := _formulation(problem)) is not None:
             for action in brute.all_actions(problem):
@@ -79,7 +79,7 @@ class ProblemContract:
 
     def test_formulation_admits_nothing_else(self, problem: Problem) -> None:
         """No constraint is missing, and `min_size` and `max_size` hold."""
-        from cpmkit.core.milp import solve
+        from cpmkit.core.milp.questions import solve
 
         if (model := _formulation(problem)) is not None:
             elements = np.arange(problem.dim)

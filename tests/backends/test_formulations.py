@@ -6,7 +6,7 @@ from brute import ranked_costs, subsets
 from hard_problems import Stated
 
 import cpmkit as ck
-from cpmkit.core import milp
+from cpmkit.backends import _milp as milp
 
 pytestmark = pytest.mark.parametrize("backend", ["ortools", "pulp"])
 SIZES = np.array([0.31, 0.47, 0.22, 0.58, 0.13])

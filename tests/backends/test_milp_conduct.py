@@ -18,7 +18,7 @@ from brute import SMALL_PROBLEMS, all_actions, ranked_costs
 from hard_problems import Stated, market_split
 
 import cpmkit as ck
-from cpmkit.core.interrupt import interruptibly
+from cpmkit.core.milp.interrupt import interruptibly
 
 pytestmark = pytest.mark.filterwarnings("ignore:PULP_CBC_CMD is deprecated")
 

@@ -21,7 +21,7 @@ from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 import cpmkit as ck
 from cpmkit.backends.ortools.general import TUNING
 from cpmkit.core.arrays import NO_INDICES
-from cpmkit.core.highs import _OPTIONS as HIGHS_OPTIONS
+from cpmkit.core.milp.highs import _OPTIONS as HIGHS_OPTIONS
 
 SECONDS_PER_ROW = 1.5
 SECONDS_PER_BLOCK = 0.01

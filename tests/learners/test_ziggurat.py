@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cpmkit.learners._ziggurat import _mixed, fill_exponentials, fill_normals
+from cpmkit.learners.ziggurat import _mixed, fill_exponentials, fill_normals
 
 
 def drawn(count, seed=0, stream=0):

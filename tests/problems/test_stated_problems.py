@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array, csr_matrix
 
 import cpmkit as ck
-from cpmkit.core.milp import satisfies
+from cpmkit.core.milp.questions import satisfies
 
 KINDS = (ck.Ranking, ck.Knapsack, ck.BinaryProgram, ck.Explicit, ck.SpanningTrees)
 every_problem = pytest.mark.parametrize("name", [name for name, each in SMALL_PROBLEMS.items() if type(each) in KINDS])

@@ -6,7 +6,7 @@ from games import APPLE_TASTING, LABEL_EFFICIENT, pricing, spam
 from slopes import HORIZONS, worst_case_growth
 
 import cpmkit as ck
-from cpmkit.learners._stochastic import StochasticLearner
+from cpmkit.learners.stochastic.base import StochasticLearner
 
 
 @pytest.fixture

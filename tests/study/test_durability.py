@@ -13,7 +13,7 @@ import pytest
 from study_cases import LEARNERS, answer, play
 
 import cpmkit as ck
-from cpmkit.study._packing import pack
+from cpmkit.saving.packing import pack
 
 pytestmark = [
     pytest.mark.skipif(os.name != "posix", reason="needs fork, SIGKILL and file size limits"),

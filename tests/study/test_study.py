@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from study_cases import LEARNERS, answer, assert_same_state, crew, on_crew, play, wrong_answer
 
 import cpmkit as ck
-from cpmkit.study._packing import pack
+from cpmkit.saving.packing import pack
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from cpmkit.backends._priced import PricedSolver
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.compiled import compiled
-from cpmkit.core.constraints import rounding_slack
 from cpmkit.core.errors import BackendError
+from cpmkit.core.milp.constraints import rounding_slack
 from cpmkit.core.oracle import other_backends
 from cpmkit.problems.knapsack import Knapsack
 

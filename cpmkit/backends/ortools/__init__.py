@@ -2,9 +2,9 @@
 
 from importlib.util import find_spec
 
+from cpmkit.backends._milp import has_formulation
 from cpmkit.backends._ranking import RankingSolver
 from cpmkit.core.backend import Backend, Solver
-from cpmkit.core.milp import has_formulation
 from cpmkit.core.problem import Problem
 from cpmkit.problems._built_in import is_unaltered
 from cpmkit.problems.knapsack import Knapsack

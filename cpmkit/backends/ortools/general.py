@@ -3,13 +3,13 @@
 import numpy as np
 from ortools.sat.python import cp_model_helper as sat
 
+from cpmkit.backends._milp import FormulationSolver
 from cpmkit.core.arrays import Floats
-from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError
-from cpmkit.core.formulation import Formulation
-from cpmkit.core.interrupt import interruptibly
-from cpmkit.core.milp import FormulationSolver
-from cpmkit.core.search import FLOAT_LARGEST_COEFFICIENT, Answer, Engine, Program, scaled
+from cpmkit.core.milp.constraints import Columns, Constraints
+from cpmkit.core.milp.formulation import Formulation
+from cpmkit.core.milp.interrupt import interruptibly
+from cpmkit.core.milp.search import FLOAT_LARGEST_COEFFICIENT, Answer, Engine, Program, scaled
 
 _LARGEST_COEFFICIENT = 1e12
 _COST_BITS = 40

@@ -6,10 +6,10 @@ import numpy as np
 from ortools.linear_solver import linear_solver_pb2, pywraplp
 
 from cpmkit.core.arrays import Floats
-from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError
-from cpmkit.core.interrupt import interruptibly
-from cpmkit.core.search import FLOAT_COST_BITS, Answer, Engine, scaled
+from cpmkit.core.milp.constraints import Columns, Constraints
+from cpmkit.core.milp.interrupt import interruptibly
+from cpmkit.core.milp.search import FLOAT_COST_BITS, Answer, Engine, scaled
 
 _LONGEST_LIMIT = 1e9
 

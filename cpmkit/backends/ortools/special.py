@@ -9,12 +9,12 @@ from ortools.algorithms.python import knapsack_solver
 from ortools.graph.python.linear_sum_assignment import SimpleLinearSumAssignment
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
+from cpmkit.backends._milp import Found, sharpened
 from cpmkit.backends.ortools.general import GeneralSolver
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend import Solver
 from cpmkit.core.errors import BackendError
-from cpmkit.core.milp import Found, sharpened
-from cpmkit.core.search import scaled
+from cpmkit.core.milp.search import scaled
 from cpmkit.core.solution import Solution
 from cpmkit.problems.knapsack import Knapsack
 from cpmkit.problems.matching import Matching

@@ -3,8 +3,8 @@
 from importlib.util import find_spec
 from typing import Any
 
+from cpmkit.backends._milp import has_formulation
 from cpmkit.core.backend import Backend, Solver
-from cpmkit.core.milp import has_formulation
 from cpmkit.core.problem import Problem
 
 

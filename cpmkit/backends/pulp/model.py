@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pulp
 
+from cpmkit.backends._milp import FormulationSolver
 from cpmkit.backends.pulp.solvers import configured
 from cpmkit.core.arrays import Floats
-from cpmkit.core.constraints import Columns, Constraints
 from cpmkit.core.errors import BackendError, UnsupportedError
-from cpmkit.core.formulation import Formulation
-from cpmkit.core.milp import FormulationSolver
+from cpmkit.core.milp.constraints import Columns, Constraints
+from cpmkit.core.milp.formulation import Formulation
+from cpmkit.core.milp.search import FLOAT_COST_BITS, FLOAT_LARGEST_COEFFICIENT, Answer, Engine, Program, scaled
 from cpmkit.core.problem import Problem
-from cpmkit.core.search import FLOAT_COST_BITS, FLOAT_LARGEST_COEFFICIENT, Answer, Engine, Program, scaled
 
 _PULP_4 = hasattr(pulp, "LpSolveStatus")
 _LARGEST_FOR_CBC_PREPROCESSING = 1000

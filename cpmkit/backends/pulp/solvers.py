@@ -7,9 +7,9 @@ from typing import Any
 
 import pulp
 
-from cpmkit.core import highs
 from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
-from cpmkit.core.interrupt import interruptibly
+from cpmkit.core.milp import highs
+from cpmkit.core.milp.interrupt import interruptibly
 
 _GAPS = ("gapRel", "gapAbs")
 _WITHOUT_INTEGERS = ("GLOP", "CLARABEL")

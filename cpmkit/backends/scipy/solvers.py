@@ -4,12 +4,12 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from cpmkit.backends._matchings import fits_a_table, solve_table_with, table_of
+from cpmkit.backends._milp import HighsMilp
 from cpmkit.backends._priced import PricedSolver
 from cpmkit.backends._ranking import RankingSolver
 from cpmkit.backends.scipy.graphs import AcyclicPathSolver, CyclicPathSolver, TreeSolver
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend import Solver
-from cpmkit.core.milp import HighsMilp
 from cpmkit.core.problem import Problem
 from cpmkit.problems.matching import Matching
 from cpmkit.problems.paths import Paths

@@ -10,7 +10,7 @@ import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.errors import InfeasibleError, UnsupportedError
-from cpmkit.core.formulation import Formulation
+from cpmkit.core.milp.formulation import Formulation
 
 if TYPE_CHECKING:
     from cpmkit.core.oracle import OracleSpec
@@ -41,7 +41,7 @@ class ActionSearch:
         guarantee = self.oracle.guarantee
         able = (guarantee.negative_weights or weights.min() >= 0) and (guarantee.include or not len(include))
         if not (able and guarantee.exact and self._solves_sums) and self._formulation is not None:
-            from cpmkit.core.milp import solve
+            from cpmkit.core.milp.questions import solve
 
             elements = solve(self._formulation, weights, include, exclude)
             return None if elements is None else self.oracle.problem.arrange(elements)

@@ -1,0 +1,1 @@
+"""What is known of the mean outcomes. A belief only infers."""

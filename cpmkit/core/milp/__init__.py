@@ -1,0 +1,1 @@
+"""Linear formulations of problems, and exact answers about them."""

@@ -1,0 +1,1 @@
+"""Pictures of regret, matchings and routes."""

@@ -1,0 +1,1 @@
+"""Learners that assume nothing of how outcomes arise."""

@@ -1,0 +1,25 @@
+"""Which learner to use when outcomes may be chosen against it."""
+
+from cpmkit.core.abilities import HasHull
+from cpmkit.core.arrays import Seed
+from cpmkit.core.feedback import FullBandit, SemiBandit
+from cpmkit.core.learner import Learner
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.learners.adversarial.exp2 import Exp2
+from cpmkit.learners.adversarial.fpl import FPL
+from cpmkit.learners.adversarial.mirror_descent import MirrorDescent
+
+# Up to this many elements, projecting by oracle calls takes under a millisecond.
+_FEW_ELEMENTS = 64
+
+
+def adversarial_learner(oracle: OracleSpec, seed: Seed) -> Learner:
+    """Return the adversarial learner that measured best for this kind of oracle."""
+    if isinstance(oracle.feedback, FullBandit):
+        return Exp2(oracle, seed=seed)
+    # Exact chances beat resampled ones. Under full information none are needed, and FPL is the quickest.
+    if isinstance(oracle.feedback, SemiBandit):
+        holder = oracle.ability(HasHull)  # type: ignore[type-abstract]
+        if oracle.dim <= _FEW_ELEMENTS or (holder is not None and holder.hull() is not None):
+            return MirrorDescent(oracle, seed=seed)
+    return FPL(oracle, seed=seed)

@@ -1,0 +1,216 @@
+"""Follow the perturbed leader, with geometric resampling."""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from cpmkit.core.abilities import TakesAnySubset
+from cpmkit.core.arrays import Floats, Indices, Seed, as_count, as_option
+from cpmkit.core.decision import Choice, Decision
+from cpmkit.core.errors import IncompatibleError
+from cpmkit.core.feedback import FullInformation, SemiBandit
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.learners.adversarial.base import AdversarialLearner
+from cpmkit.learners.adversarial.noise import NoiseTable
+
+# The default's perturbations, in deviations of the estimates.
+_SPREAD = {"standard": 0.5, "high_probability": 0.5, "trix": 0.5, "frechet": 0.35}
+# The default perturbs each element in proportion to its range, down to this share of the widest.
+_NARROWEST = 1e-3
+# Rows that must be altered before use are prepared this many at a time.
+_CHUNK = 16
+
+
+class FPL(AdversarialLearner):
+    """Play the action whose estimated total loss is least after a random perturbation.
+
+    Needs full information or semi-bandit feedback and a linear payoff, and assumes nothing of the outcomes. The chance
+    of playing an element is never computed: the number of fresh draws until it comes up again estimates its inverse.
+    That takes at most `dim` oracle calls a round on average. Neu and Bartók, ALT 2013 and JMLR 2016.
+
+    Args:
+        oracle: From `make_oracle`, with outcomes.
+        seed: Makes the run repeatable.
+        horizon: The number of rounds. Only `tuning="paper"` needs it, and not for `"trix"` or `"frechet"`.
+        tuning: `"paper"` has the published rates and regret bounds. The default centres the losses and fits its rate
+            to their variance. It learns far faster, and is backed by measurement only.
+        variant: `"standard"`; `"high_probability"`, which damps large estimates; `"trix"`, with truncated
+            perturbations and implicit exploration (Neu, COLT 2015); or `"frechet"`, with heavy-tailed perturbations
+            and, on `TopK`, conditional resampling.
+        resamples: Fixes the cap on the number of draws. A cap that does not grow with the rounds gives linear regret.
+
+    Examples:
+        >>> import cpmkit as ck
+        >>> oracle = ck.make_oracle(ck.TopK(["a", "b", "c", "d"], 2), outcomes=ck.Losses())
+        >>> learner = ck.FPL(oracle, seed=0)
+        >>> run = ck.simulate(learner, ck.Bernoulli([0.8, 0.2, 0.7, 0.1]), 500, seed=0)
+        >>> learner.recommend()
+        ['b', 'd']
+    """
+
+    saved = ("_choice_noise", "_resampling_noise", "_position")
+
+    def __init__(
+        self,
+        oracle: OracleSpec,
+        *,
+        seed: Seed = None,
+        horizon: int | None = None,
+        tuning: str = "default",
+        variant: str = "standard",
+        resamples: int | None = None,
+    ) -> None:
+        super().__init__(oracle, seed=seed, horizon=horizon, tuning=tuning)
+        self.variant = as_option(variant, "variant", tuple(_SPREAD))
+        self.resamples = None if resamples is None else as_count(resamples, "resamples")
+        self._require(FullInformation, SemiBandit, instead="Exp2 for totals, or Thompson")
+        if self._full_information and variant in ("high_probability", "trix"):
+            raise IncompatibleError(
+                f"variant={variant!r} tames semi-bandit estimates. Under full information, omit it."
+            )
+        if self._paper:
+            self._require_negative_weights('FPL\'s tuning="paper" gives', "Or use the default tuning.")
+        self._fixed = self._published_tuning() if self._paper and variant in ("standard", "high_probability") else None
+        # Subtracting noise makes weights negative. Where that is costly, the default adds it.
+        subtracts = not self._nonnegative
+        if not self._paper:
+            self._shares = np.maximum(self._widths / self._width, _NARROWEST)
+        self._shape = -self._shares if subtracts else self._shares
+        subsets = oracle.ability(TakesAnySubset)  # type: ignore[type-abstract]
+        self._conditional = bool(
+            variant == "frechet" and subsets and subsets.any_subset and subtracts and not np.ptp(self._shape)
+        )
+        self._scaled = (1.0, self._shape)
+        # Round t takes row t of one table, and resampling reads on through another, so replayed tells draw the same.
+        self._choice_noise, self._resampling_noise = (
+            NoiseTable(int(each), oracle.dim, frechet=variant == "frechet") for each in self.rng.integers(2**63, size=2)
+        )
+        self._position = 0
+        self._keep_memos(0 if self._full_information else oracle.dim)
+
+    def _published_tuning(self) -> tuple[float, int]:
+        rounds, dim, size, entropy = self._known_horizon(), self.oracle.dim, self._size, self._entropy
+        if self._full_information:
+            rate, cap = math.sqrt(entropy / (size * rounds)), 1.0
+        elif self.variant == "high_probability":
+            rate, cap = math.sqrt(entropy / (dim * rounds)), math.sqrt(dim * rounds / size)
+        else:
+            rate = math.sqrt(entropy / (2 * dim * rounds))
+            cap = math.sqrt(dim * rounds / (2 * entropy)) / (math.e * size)
+        return self._width / rate, math.ceil(cap)
+
+    def _tuned(self) -> tuple[float, int]:
+        """Return this round's size of perturbations, which is 1/η in the user's units, and its cap M."""
+        now = self.rounds + 1
+        if not self._paper:
+            return _SPREAD[self.variant] * self._deviation(), math.ceil(self._largest_weight(now))
+        if self.variant == "frechet":
+            return self._width * math.sqrt(now), self.oracle.dim * now
+        estimated = max(float(self._excess.sum()), 0) / self._width
+        spread = self._width * math.sqrt((1 / self._entropy + estimated) / self._entropy)
+        # Draws beyond this cap would add less than a millionth to the estimate.
+        return spread, math.ceil(14 / math.log1p(self._exploration(spread, now)))
+
+    def _choose(self, exclude: Indices) -> Indices | Choice:
+        spread, cap = self._fixed or self._tuned()
+        totals, noise = self._totals(), self._choice_noise.rows(self.rounds, 1)[0]
+        if self.variant == "trix":
+            noise = noise % self._truncation(spread, self.rounds + 1)
+        action = self.oracle.minimiser(totals + self._scale(spread) * noise, exclude)
+        if self._full_information:
+            return action
+        return Choice(action, None, False, (exclude, totals, spread, self.resamples or cap))
+
+    def _weighted(self, decision: Decision, elements: Indices, residuals: Floats) -> Floats:
+        if self._conditional:
+            return residuals * self._conditional_counts(decision, elements)
+        counts, self._position = self._counts(decision, elements, self._position)
+        if self.variant == "trix":
+            # Discounting draw k by (1 + γ)^-k turns the expectation 1/q into 1/(q + γ).
+            gamma = self._exploration(decision.memo[2], decision.id)
+            return np.asarray(residuals * -np.expm1(-math.log1p(gamma) * counts) / gamma)
+        if self.variant == "high_probability":
+            rounds = self._known_horizon() if self._paper else decision.id
+            beta = math.sqrt(self._size / (self.oracle.dim * rounds)) / self._width
+            return np.asarray(np.sign(residuals) * np.log1p(beta * counts * np.abs(residuals)) / beta)
+        return residuals * counts
+
+    def _counts(
+        self, decision: Decision, elements: Indices, position: int, leaders: Indices | None = None
+    ) -> tuple[Indices, int]:
+        """Return for each element the first fresh draw that holds it, up to the cap; and the next unused row."""
+        exclude, totals, spread, cap = decision.memo
+        if cap == 1 or not len(elements):
+            return np.ones(len(elements), dtype=np.int64), position
+        altered = leaders is not None or self.variant == "trix"
+        scale, counts, waiting, drawn = self._scale(spread), None, None, 0
+        while True:
+            most = cap - 1 - drawn
+            noise = self._resampling_noise.rows(position + drawn, min(most, _CHUNK + drawn) if altered else most)
+            if leaders is not None:
+                noise = self._promoted(noise, elements[0], leaders)
+            elif altered:
+                noise = noise % self._truncation(spread, decision.id)
+            if counts is None:
+                counts, used = self.oracle.first_hits(totals, scale, noise, elements, exclude)
+            else:
+                hits, used = self.oracle.first_hits(totals, scale, noise, elements[waiting], exclude)
+                counts[waiting] = (hits + drawn) * (hits > 0)
+            drawn += used
+            if used < len(noise):
+                return counts, position + drawn
+            waiting = counts == 0
+            if used == most or not waiting.any():
+                counts[waiting] = cap
+                return counts, position + drawn
+
+    def _conditional_counts(self, decision: Decision, elements: Indices) -> Floats:
+        """Resample on top-k. An element behind s > k leaders can win only if its noise is among their k largest.
+
+        Drawing only such rows finds it s/k times as soon.
+        """
+        exclude, totals = decision.memo[:2]
+        available = np.delete(np.arange(self.oracle.dim), exclude)
+        ranks = np.searchsorted(np.sort(totals[available]), totals[elements], side="right")
+        behind, counts = ranks > self._size, np.empty(len(elements))
+        counts[~behind], position = self._counts(decision, elements[~behind], self._position)
+        for place in np.flatnonzero(behind):
+            leaders = available[totals[available] <= totals[elements[place]]]
+            count, position = self._counts(decision, elements[place : place + 1], position, leaders)
+            counts[place] = count[0] * len(leaders) / self._size
+        self._position = position
+        return counts
+
+    def _promoted(self, noise: Floats, element: int, leaders: Indices) -> Floats:
+        """Swap, in each row, the element's noise with one of the leaders' k largest."""
+        rows, swapped = np.arange(len(noise)), noise.copy()
+        order = np.argsort(-noise[:, leaders], axis=1)
+        partners = leaders[order[rows, self.rng.integers(self._size, size=len(noise))]]
+        swapped[rows, element], swapped[rows, partners] = noise[rows, partners], noise[rows, element]
+        return swapped
+
+    def _exploration(self, spread: float, rounds: int) -> float:
+        """Return TRIX's γ, which is added to every chance."""
+        return self._size * self._width / spread if self._paper else 1 / self._largest_weight(rounds)
+
+    def _truncation(self, spread: float, rounds: int) -> float:
+        """Return TRIX's bound on the noise. An exponential, modulo a bound, is one truncated there."""
+        rate = self._width / spread if self._paper else self._exploration(spread, rounds) / self._size
+        return max(-math.log(self._size / self.oracle.dim * rate), 1e-9)
+
+    def _scale(self, spread: float) -> Floats:
+        if spread != self._scaled[0]:
+            self._scaled = (spread, spread * self._shape)
+        return self._scaled[1]
+
+    def _believed_losses(self) -> Floats:
+        losses = super()._believed_losses()
+        if self._nonnegative and self._told:
+            # Added noise keeps long actions out of play while capped counts flatter them. Rank as in a typical round.
+            losses += self._scale(self._tuned()[0]) / self._told
+        return losses
+
+    def _inherit(self, previous: Self, source: Indices) -> None:
+        super()._inherit(previous, source)
+        self._position = previous._position

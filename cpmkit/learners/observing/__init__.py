@@ -1,0 +1,1 @@
+"""Learners that explore by passes over an observer set."""

@@ -1,0 +1,1 @@
+"""Learners for outcomes that vary around fixed means."""

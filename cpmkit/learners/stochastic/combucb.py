@@ -1,0 +1,90 @@
+"""CombUCB: optimism for semi-bandit feedback."""
+
+import math
+
+import numpy as np
+
+from cpmkit.beliefs.independent import IndependentBelief
+from cpmkit.core.arrays import Floats, Indices, Seed, as_option
+from cpmkit.core.decision import Decision
+from cpmkit.core.errors import FeedbackError
+from cpmkit.core.feedback import FullInformation, SemiBandit
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.learners.stochastic.base import StochasticLearner
+
+
+class CombUCB(StochasticLearner):
+    """Play the action that looks best when every element gets the benefit of the doubt.
+
+    Needs semi-bandit feedback or full information, and a linear payoff. One oracle call a round. On `TopK(n, 1)` it is
+    the classic UCB. An open decision counts as an observation to come, so a burst of asks spreads its choices.
+
+    Kveton, Wen, Ashkan and Szepesvári, AISTATS 2015.
+
+    Args:
+        oracle: From `make_oracle`, with outcomes.
+        seed: Makes the run repeatable. It only breaks ties.
+        horizon: Not needed.
+        tuning: `"paper"` is CombUCB1: see every element once, then allow √(1.5 ln t / n) of its range. Its regret is
+            O(d m ln T / gap). The default allows √(ln t) standard errors at the noise that the data show. It is backed
+            by measurement only.
+
+    Examples:
+        >>> import cpmkit as ck
+        >>> learner = CombUCB(ck.make_oracle(ck.TopK(["a", "b", "c"], 1), outcomes=ck.Rewards()), seed=0)
+        >>> _ = ck.simulate(learner, ck.Bernoulli([0.2, 0.8, 0.4]), 300, seed=0)
+        >>> learner.recommend()
+        ['b']
+    """
+
+    saved = ("_waiting",)
+    belief: IndependentBelief
+
+    def __init__(
+        self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, tuning: str = "default"
+    ) -> None:
+        self.tuning = as_option(tuning, "tuning", ("default", "paper"))
+        super().__init__(oracle, seed=seed, horizon=horizon)
+        self._require(SemiBandit, FullInformation, instead="Thompson")
+        if self.tuning == "paper":
+            self._require_negative_weights('CombUCB with tuning="paper" gives', "Or use the default tuning.")
+        self._waiting = np.zeros(oracle.dim)
+        self._least_loss = self.low if self.sign > 0 else -self.high
+
+    def _choose(self, exclude: Indices) -> Indices:
+        losses = self._published_index() if self.tuning == "paper" else self._adaptive_index()
+        return self.oracle.minimiser(self.sign * self._untied(self.sign * losses, self.rng), exclude)
+
+    def _published_index(self) -> Floats:
+        count, average = self.belief.evidence[:2]
+        expected = np.maximum(count + self._waiting, 1.0)
+        radius = self.belief.assumed.width * np.sqrt(1.5 * math.log(max(self.rounds, 1)) / expected)
+        losses: Floats = self.sign * average - radius
+        if not count.all():
+            # One unseen element outweighs a whole action of others, so each is seen once before anything else counts.
+            lure = 2 * self.oracle.max_size * (np.abs(losses).max() + self.belief.assumed.width.max())
+            losses[count == 0] = -lure / (1.0 + self._waiting[count == 0])
+        return losses
+
+    def _adaptive_index(self) -> Floats:
+        mean, sd, noise = self.belief.posterior()
+        sd /= np.sqrt(1.0 + self._waiting * sd**2 / (noise + 1e-300))
+        losses: Floats = self.sign * mean - math.sqrt(math.log(self.rounds + 3)) * sd
+        untried = self.belief.exposure + self._waiting == 0
+        np.minimum(losses, self._least_loss, out=losses, where=untried)
+        if self._strict:
+            return np.maximum(losses, self._least_loss)
+        return np.maximum(losses, 0.0) if self._nonnegative else losses
+
+    def _opened(self, decision: Decision) -> None:
+        self._waiting[decision.view.elements] += 1
+
+    def _closed(self, decision: Decision) -> None:
+        self._waiting[decision.view.elements] -= 1
+        # Decisions that are never told must not stop an element from being tried for good.
+        np.minimum(np.maximum(self._waiting, 0.0), self.belief.exposure + 1, out=self._waiting)
+
+    def _observe_sums(self) -> None:
+        raise FeedbackError(
+            "CombUCB learns from single outcomes, but a probe has several elements. Nothing was recorded. Use Thompson."
+        )

@@ -1,0 +1,1 @@
+"""Oracles and learners as plain data, and files that hold them."""

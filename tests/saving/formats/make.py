@@ -1,0 +1,102 @@
+"""Writes the files that the present format version lacks beside this script, with a record of what they know.
+
+Files of a released version must stay as they are: they prove that it still opens.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import cpmkit as ck
+from cpmkit.saving.files import FORMAT_VERSION
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parents[1]))
+
+from format_cases import CASES, FEATURES, LAST_STEPS  # noqa: E402
+from study_cases import WORKERS, answer, crew, play, wrong_answer  # noqa: E402
+
+
+def knowledge(player):
+    known = {"rounds": player.rounds, "pending": [each.id for each in player.pending()], "best": player.recommend()}
+    try:
+        known["payoff"] = player.predict(known["best"]).mean
+        known["measured"] = np.flatnonzero(np.isfinite(player.estimate().mean)).tolist()
+    except ck.IncompatibleError:
+        # Without means to show, the decisions to come stand for what it knows.
+        known["next"] = [items for _, items, _ in play(player, 8, lag=2)]
+    return known
+
+
+def write_learner(path):
+    play(learner := CASES[path.stem](), 80, lag=2)
+    ck.save(LAST_STEPS.get(path.stem, lambda same: same)(learner), path)
+    return knowledge(learner)
+
+
+def write_crew(path, case="Thompson"):
+    with ck.Study.create(path, CASES[case](), notes={"columns": ["task", "worker"]}) as study:
+        study.observe([[("audio", "ana")]], [0.5], key="old log")
+        first = study.ask(key="first")
+        study.tell(first, wrong_answer(first))
+        study.expire([study.ask()])
+        play(study, 20)
+        study.tell(first, answer(first), replace=True)
+        study.ask(key="still out")
+        study.migrate(crew([*WORKERS[1:], "star"]))
+        play(study, 5)
+        return knowledge(study)
+
+
+def write_contexts(path):
+    with ck.Study.create(path, CASES["Thompson-contexts"]()) as study:
+        study.observe([[("audio", "ana")]], [0.5], key="old log", features=FEATURES / 2)
+        for turn in range(20):
+            decision = study.ask(features=FEATURES + turn / 100)
+            if turn != 17:
+                study.tell(decision, answer(decision))
+        return knowledge(study)
+
+
+def write_by_command(path):
+    """The daily job's study, with a log that was imported, grew and was imported again, and a sheet that is out."""
+    script = """
+        cpmkit study new crew.study crew.toml
+        python office.py log | head -n 31 > grown.csv
+        head -n 21 grown.csv > log.csv
+        cpmkit study import crew.study log.csv
+        cp grown.csv log.csv
+        cpmkit study import crew.study log.csv
+        for day in 1 2 3; do cpmkit study ask crew.study day-$day.csv --key day-$day; done
+        for day in 1 2; do python office.py score day-$day.csv; cpmkit study tell crew.study day-$day.csv; done
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(HERE.parents[2] / "docs" / "examples" / "daily-job", folder, dirs_exist_ok=True)
+        subprocess.run(["bash", "-ec", script], cwd=folder, check=True)
+        shutil.copy(Path(folder, "crew.study"), path)
+        shutil.copy(Path(folder, "log.csv"), path.with_name("commands-log.csv"))
+        shutil.copy(Path(folder, "day-3.csv"), path.with_name("commands-sheet.csv"))
+    with ck.Study.open(path) as study:
+        return knowledge(study)
+
+
+WRITERS = {f"{name}.learner": write_learner for name in CASES} | {
+    "crew.study": write_crew,
+    "sums.study": lambda path: write_crew(path, "Thompson-totals"),
+    "contexts.study": write_contexts,
+    "commands.study": write_by_command,
+}
+
+if __name__ == "__main__":
+    folder = HERE / f"version-{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    record = folder / "knowledge.json"
+    recorded = json.loads(record.read_text()) if record.exists() else {}
+    recorded |= {name: write(folder / name) for name, write in WRITERS.items() if not (folder / name).exists()}
+    lines = [f"  {json.dumps(name)}: {json.dumps(known)}" for name, known in recorded.items()]
+    record.write_text("{\n" + ",\n".join(lines) + "\n}\n")
