@@ -9,8 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from cpmkit.core.errors import InputError
-from cpmkit.io._grid import Row, csv_rows, workbook_rows
+from cpmkit.io._grid import Row, csv_rows
 from cpmkit.io._text import format_of, read_text
+from cpmkit.io._workbook import workbook_rows
 from cpmkit.io.names import NameFinder, fold
 
 _DELIMITERS = ",;\t|"

@@ -15,10 +15,11 @@ from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.files import Location, as_path, replacing
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.io._grid import write_csv, write_workbook
+from cpmkit.io._grid import write_csv
 from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
 from cpmkit.io._numbers import Habits, is_missing, readings
 from cpmkit.io._text import existing, format_of
+from cpmkit.io._workbook import write_workbook
 from cpmkit.io.names import label_text
 
 _ROWS_SEARCHED_FOR_A_MARK = 1000
