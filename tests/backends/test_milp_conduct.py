@@ -20,6 +20,7 @@ from hard_problems import Stated, market_split
 import cpmkit as ck
 from cpmkit.core.milp.interrupt import interruptibly
 
+# PuLP 3 warns whenever the CBC that it ships is asked for.
 pytestmark = pytest.mark.filterwarnings("ignore:PULP_CBC_CMD is deprecated")
 
 # The solver that comes with this version of PuLP and of our dependencies, besides HiGHS.
@@ -264,10 +265,12 @@ def test_pulp_prints_when_asked(capfd):
 
 
 @needs_cbc
-def test_pulp_explains_a_temporary_folder_that_cbc_cannot_use(tmp_path, monkeypatch):
+@pytest.mark.parametrize("variable", ["TMPDIR", "TMP"])
+def test_pulp_explains_a_temporary_folder_that_cbc_cannot_use(variable, tmp_path, monkeypatch):
     (tmp_path / "my files").mkdir()
-    monkeypatch.setenv("TMPDIR", str(tmp_path / "my files"))
-    with pytest.raises(ck.BackendError, match=r"has a space.*TMPDIR"):
+    monkeypatch.delenv("TMP", raising=False)
+    monkeypatch.setenv(variable, str(tmp_path / "my files"))
+    with pytest.raises(ck.BackendError, match=rf"has a space.*\b{variable}\b"):
         ck.make_oracle(ck.TopK(3, 1), backend="pulp", solver=OTHER)
     assert ck.make_oracle(ck.TopK(3, 1), backend="pulp").argmin([2, 1, 3]).cost == 1
 
@@ -295,3 +298,58 @@ def test_pulp_solves_beside_the_programs_own_highs_and_in_a_forked_child():
     thread.start()
     thread.join()
     assert exit_codes == [0]
+
+
+def two_knapsacks():
+    rng = np.random.default_rng(4)
+    sizes = rng.integers(20, 100, (2, 30))
+    return ck.BinaryProgram(sizes, None, sizes.sum(axis=1) // 2), -(sizes.sum(axis=0) + 10 + rng.random(30))
+
+
+@pytest.mark.parametrize(
+    "options", [{"mip_rel_gap": 0.2}, {"mip_abs_gap": 1e5}, {"objective_bound": 0}, {"objective_target": -1.0}]
+)
+def test_pulp_refuses_a_gap_or_cutoff_in_the_solvers_own_spelling(options):
+    with pytest.raises(ck.InputError, match=f"With {next(iter(options))}"):
+        ck.make_oracle(ck.TopK(3, 1), solver=pulp.HiGHS(msg=False, **options))
+
+
+@pytest.mark.parametrize(
+    "options", [["ratio 0.2"], ["allowableGap 1e3"], ["--mipgap", ".1"], [("MIPGap", 0.1)], ["limits/gap=0.1"]]
+)
+def test_pulp_refuses_a_gap_on_a_command_line(options):
+    with pytest.raises(ck.InputError, match="above 0"):
+        ck.make_oracle(ck.TopK(3, 1), solver=pulp.COIN_CMD(path=sys.executable, options=options))
+
+
+@pytest.mark.parametrize("options", [{"mip_max_nodes": 1}, {"mip_max_improving_sols": 1}])
+def test_pulp_does_not_call_an_answer_at_the_solvers_own_limit_optimal(options):
+    problem, weights = market_split(slack=True)
+    answer = ck.make_oracle(problem, solver=pulp.HiGHS(msg=False, **options)).argmin(weights)
+    assert not answer.optimal
+    assert problem.contains(answer.action)
+
+
+def test_pulp_does_not_take_the_solvers_own_limit_for_infeasibility():
+    problem, weights = market_split(slack=False)
+    with pytest.raises(ck.BackendError, match="own limits"):
+        ck.make_oracle(problem, solver=pulp.HiGHS(msg=False, mip_max_nodes=1)).argmin(weights)
+
+
+def test_pulp_does_not_call_a_rounded_relaxation_optimal():
+    relaxed = pulp.HiGHS(msg=False, solve_relaxation=True)
+    answer = ck.make_oracle(ck.Knapsack([6, 5, 5], 8), solver=relaxed).argmin([-7, -5, -4])
+    assert (answer.action.tolist(), answer.optimal) == ([0], False)
+
+
+def test_pulp_keeps_harmless_options_and_stays_exact():
+    problem, weights = two_knapsacks()
+    answer = ck.make_oracle(problem, solver=pulp.HiGHS(msg=False, mip_rel_gap=0.0, random_seed=3)).argmin(weights)
+    assert answer.optimal
+    assert answer.cost == pytest.approx(ck.make_oracle(problem, backend="ortools").argmin(weights).cost)
+
+
+def test_pulp_writes_the_log_that_was_asked_for(tmp_path):
+    solver = pulp.getSolver(OTHER, msg=False, logPath=str(tmp_path / "log"))
+    ck.make_oracle(ck.TopK(3, 1), solver=solver).argmin([2, 1, 3])
+    assert "optimal" in (tmp_path / "log").read_text().lower()

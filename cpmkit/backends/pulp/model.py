@@ -15,6 +15,7 @@ from cpmkit.backends._milp import FormulationSolver
 from cpmkit.backends.pulp.solvers import configured
 from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import BackendError, UnsupportedError
+from cpmkit.core.milp import highs
 from cpmkit.core.milp.constraints import Columns, Constraints
 from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.milp.search import FLOAT_COST_BITS, FLOAT_LARGEST_COEFFICIENT, Answer, Engine, Program, scaled
@@ -22,6 +23,7 @@ from cpmkit.core.problem import Problem
 
 _PULP_4 = hasattr(pulp, "LpSolveStatus")
 _LARGEST_FOR_CBC_PREPROCESSING = 1000
+_MOST_OFF_A_WHOLE_NUMBER = 1e-3
 
 
 class PulpSolver(FormulationSolver):
@@ -47,7 +49,7 @@ def _expression(terms: Iterable[tuple[Any, float]]) -> Any:
 class _Model(Engine):
     def __init__(self, solver: Any, columns: Columns) -> None:
         self._solver = solver
-        self._largest = 0.0
+        self._largest, self._integer = 0.0, columns.integer
         self._model = pulp.LpProblem("cpmkit", pulp.LpMinimize)
         # PuLP 3 ignores the bounds of a "Binary" variable, and orders variables by name.
         kinds = np.where(columns.integer, pulp.LpInteger, pulp.LpContinuous).tolist()
@@ -78,16 +80,26 @@ class _Model(Engine):
         start = time.monotonic()
         try:
             found, proven = _verdict(self._model, self._run())
+        except KeyError as error:
+            # PuLP 3 reads a solver's values, and then finds no word for its status, such as a limit on nodes.
+            if not isinstance(self._solver, pulp.HiGHS):
+                raise BackendError(f"{self._solver.name} stopped at {error}. Leave out its own limits.") from error
+            found, proven = highs.has_values(self._model.solverModel), False
         except pulp.PulpError as error:
             raise BackendError(f"{self._solver.name} failed: {error}. Try another solver=.") from error
         if not found:
             if not proven and math.isinf(seconds):
-                raise BackendError(f"{self._solver.name} stopped without an answer. Try another solver=.")
+                raise BackendError(
+                    f"{self._solver.name} stopped without an answer. Raise its own limits, or try another solver=."
+                )
             # CBC calls a model infeasible when time runs out in its preprocessing.
             return Answer(None, proven and time.monotonic() - start < seconds)
         values = np.array([variable.varValue for variable in self._variables], dtype=np.float64)
         # Some solvers never see a column that is in no row and costs nothing.
-        return Answer(np.where(np.isnan(values), lower, values), proven)
+        values = np.where(np.isnan(values), lower, values)
+        # An option may have loosened integrality, and the rounded optimum of another problem proves nothing.
+        whole = np.abs(values - np.rint(values))[self._integer].max(initial=0) < _MOST_OFF_A_WHOLE_NUMBER
+        return Answer(values, proven and bool(whole))
 
     def _run(self) -> Any:
         if isinstance(self._solver, pulp.COIN_CMD) and self._largest > _LARGEST_FOR_CBC_PREPROCESSING:

@@ -2,23 +2,19 @@
 
 import copy
 import inspect
-import sys
+import re
 from typing import Any
 
 import pulp
 
+from cpmkit.backends.pulp.stoppable import stoppable
 from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
-from cpmkit.core.milp import highs
-from cpmkit.core.milp.interrupt import interruptibly
 
 _GAPS = ("gapRel", "gapAbs")
 _WITHOUT_INTEGERS = ("GLOP", "CLARABEL")
-
-
-class _Highs(pulp.HiGHS):  # type: ignore[misc]
-    def callSolver(self, lp: Any, **_: Any) -> None:  # noqa: N802
-        # A model has one callback, and the user's own comes first.
-        highs.run(lp.solverModel, stoppable=not self.callbackTuple)
+# With one of these, in any solver's spelling, it says "optimal" or "infeasible" before it has proved that.
+_SHORTCUT = re.compile(r"gap|(rel|abs|obj)stop|cutoff|objective_(bound|target)|^(ratio|allow|cuto)", re.IGNORECASE)
+_SETTING = re.compile(r"([a-z][\w/.]*)[\s=]+([-+]?\.?\d[\d.]*(?:e[-+]?\d+)?)", re.IGNORECASE)
 
 
 def configured(given: Any) -> Any:
@@ -33,15 +29,11 @@ def configured(given: Any) -> Any:
     if isinstance(solver, pulp.COIN_CMD) and not solver.keepFiles and len(f"-{solver.tmpDir}-".split()) > 1:
         raise UnsupportedError(
             f"CBC cannot work in the temporary folder {solver.tmpDir!r}, whose name has a space. "
-            'Set TMPDIR to another folder, or use solver="HiGHS".'
+            'Set TMPDIR, TMP and TEMP to another folder, or use solver="HiGHS".'
         )
+    _refuse_shortcuts(solver)
     accepted = inspect.signature(type(solver)).parameters
     for gap in _GAPS:
-        if getattr(solver, gap, None) or solver.optionsDict.get(gap):
-            raise InputError(
-                f"With {gap} above 0, {solver.name} would report an answer as optimal that is not. "
-                "Leave it out, and bound the work with time_limit=."
-            )
         if hasattr(solver, gap):
             setattr(solver, gap, 0)
         elif gap in accepted:
@@ -51,20 +43,24 @@ def configured(given: Any) -> Any:
         solver.optionsDict["warmStart"] = False
     if solver.name == "CPSAT":
         solver.optionsDict = {"threads": 1, "absolute_gap_limit": 0, "catch_sigint_signal": False} | solver.optionsDict
-        # Left to itself, CP-SAT swallows Ctrl-C.
-        call = solver.callSolver
-        solver.callSolver = lambda lp, **options: interruptibly(lambda: call(lp, **options), lambda: _stop_cp_sat(lp))
-    if type(solver) is pulp.HiGHS:
-        solver.__class__ = _Highs
-        solver.threads = solver.threads or 1
-    return solver
+    return stoppable(solver)
 
 
-def _stop_cp_sat(lp: Any) -> None:
-    """PuLP keeps its `CpSolver` in a local variable, so it can be reached only through the thread that runs it."""
-    for frame in sys._current_frames().values():
-        if frame.f_code.co_name == "solve" and frame.f_locals.get("model") is lp.solverModel:
-            frame.f_locals["self"].stop_search()
+def _refuse_shortcuts(solver: Any) -> None:
+    # PuLP keeps a solver's own options as keywords, or as the words of a command line.
+    words = " ".join(" ".join(map(str, each)) if isinstance(each, tuple) else str(each) for each in solver.options)
+    settings = [(gap, getattr(solver, gap, None)) for gap in _GAPS] + _SETTING.findall(words)
+    for options in (solver.optionsDict, getattr(solver, "solver_params", {}), getattr(solver, "solverParams", {})):
+        settings += options.items()
+    for name, value in settings:
+        if value is not None and _SHORTCUT.search(str(name)):
+            # A gap of zero is exact, but a cutoff at zero is a cutoff.
+            cutoff = re.search("cuto|obj", str(name), re.IGNORECASE)
+            if cutoff or not re.fullmatch(r"[0.]+", str(value)):
+                raise InputError(
+                    f"With {name}{'' if cutoff else ' above 0'}, {solver.name} would report an answer as optimal that "
+                    "is not. Leave it out, and bound the work with time_limit=."
+                )
 
 
 def _usable() -> list[str]:

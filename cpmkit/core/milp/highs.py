@@ -40,6 +40,11 @@ def run(highs: Any, *, stoppable: bool = True) -> None:
         highs.HandleUserInterrupt = False
 
 
+def has_values(highs: Any) -> bool:
+    """Return whether the solve found any feasible point."""
+    return bool(highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible)
+
+
 class Highs(Engine):
     """Rows that a new HiGHS reads for each solve, since an old one would start from its last answer."""
 
@@ -68,6 +73,6 @@ class Highs(Engine):
         status, statuses = highs.getModelStatus(), highspy.HighsModelStatus
         if status not in (statuses.kOptimal, statuses.kInfeasible, statuses.kTimeLimit):
             raise BackendError(f'HiGHS failed: {highs.modelStatusToString(status)}. Try backend="ortools".')
-        found = highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible or status == statuses.kOptimal
+        found = has_values(highs) or status == statuses.kOptimal
         values = np.array(highs.getSolution().col_value) if found else None
         return Answer(values, proven=status != statuses.kTimeLimit)
