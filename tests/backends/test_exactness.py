@@ -79,13 +79,16 @@ def check_argmin(oracle, actions, weights, include, exclude):
 
 
 def check_oracle(oracle, actions, data):
-    given_weights = acceptable(oracle, data.draw(weight_vectors(oracle.dim), "weights"))
+    given_weights = acceptable(oracle, data.draw(weight_vectors(oracle.dim), label="weights"))
     weights = given_weights.copy()
-    include, exclude = data.draw(few_elements(oracle.dim), "include"), data.draw(few_elements(oracle.dim), "exclude")
+    include, exclude = (
+        data.draw(few_elements(oracle.dim), label="include"),
+        data.draw(few_elements(oracle.dim), label="exclude"),
+    )
     check_argmin(oracle, actions, weights, [], [])
     check_argmin(oracle, actions, weights, include, exclude)
 
-    k, rows = data.draw(st.integers(3, 6), "k"), np.array([weights, weights[::-1]])
+    k, rows = data.draw(st.integers(3, 6), label="k"), np.array([weights, weights[::-1]])
     if expected := ranked_costs(actions, weights, exclude=exclude):
         check_answers(oracle.k_best(weights, k, exclude=exclude), actions, weights, expected[:k], exclude=exclude)
         second = oracle.second_best(weights, exclude=exclude)

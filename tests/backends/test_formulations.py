@@ -6,7 +6,7 @@ from brute import ranked_costs, subsets
 from hard_problems import Stated
 
 import cpmkit as ck
-from cpmkit.backends import _milp as milp
+from cpmkit.core.milp import questions
 
 pytestmark = pytest.mark.parametrize("backend", ["ortools", "pulp"])
 SIZES = np.array([0.31, 0.47, 0.22, 0.58, 0.13])
@@ -86,7 +86,7 @@ def test_ranks_exactly_the_actions_that_the_rule_allows(fill, backend):
     assert {tuple(each.action) for each in ranked} == {tuple(each) for each in actions}
     assert [each.cost for each in ranked] == ranked_costs(actions, weights)
     assert all(each.optimal for each in ranked)
-    assert weights[milp.solve(problem.formulation(), weights)].sum() == ranked[0].cost
+    assert weights[questions.solve(problem.formulation(), weights)].sum() == ranked[0].cost
 
 
 @pytest.mark.parametrize(
