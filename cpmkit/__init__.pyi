@@ -19,6 +19,7 @@ from .core.errors import UnobservableError as UnobservableError
 from .core.errors import UnsupportedError as UnsupportedError
 from .core.feedback import Aggregate as Aggregate
 from .core.feedback import Feedback as Feedback
+from .core.feedback import FeedbackTraits as FeedbackTraits
 from .core.feedback import FullBandit as FullBandit
 from .core.feedback import FullInformation as FullInformation
 from .core.feedback import LinearFeedback as LinearFeedback

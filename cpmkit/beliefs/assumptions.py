@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from cpmkit.beliefs.belief import Assumptions
 from cpmkit.core.arrays import Floats, as_floats, as_positive
 from cpmkit.core.errors import InputError
-from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback import traits_of
 from cpmkit.core.limits import check_size
 from cpmkit.core.oracle import OracleSpec
 
@@ -49,9 +49,6 @@ def assume(
             raise InputError(
                 f"noise is the standard deviation of one outcome, and must be above zero: at least {1 / _LARGEST:g}."
             )
-    feedback = oracle.feedback
-    any_probe = isinstance(feedback, Aggregate) and not feedback.observers_only
-    shows_own_payoff = any_probe or type(feedback) in (SemiBandit, FullBandit, FullInformation)
     return Assumptions(
         mean=mean,
         sd=sd,
@@ -62,7 +59,7 @@ def assume(
         features=matrix,
         # A game that can encode its signals draws one of its columns each round.
         one_hot=oracle.payoffs is not None and hasattr(oracle.problem, "encode"),
-        indirect=not shows_own_payoff or oracle.payoffs is not None,
+        indirect=not traits_of(oracle.feedback).shows_payoff or oracle.payoffs is not None,
         half_life=None if half_life is None else as_positive(half_life, "half_life"),
     )
 

@@ -7,13 +7,19 @@ import click
 
 from cpmkit.registry.catalogue import PluginInfo, list_plugins
 
-_HEADINGS = {"problem": "Problems", "backend": "Backends", "learner": "Learners", "plugin": "Broken plugins"}
+_HEADINGS = {
+    "problem": "Problems",
+    "backend": "Backends",
+    "learner": "Learners",
+    "feedback": "Feedback models",
+    "plugin": "Broken plugins",
+}
 
 
 @click.command("plugins")
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list, one object a line of the table.")
 def command(as_json: bool) -> None:
-    """List problems, backends and learners, and why any is unusable."""
+    """List problems, backends, learners and feedback models, and why any is unusable."""
     found = list_plugins()
     if as_json:
         click.echo(json.dumps([asdict(each) for each in found], indent=2))

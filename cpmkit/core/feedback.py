@@ -2,19 +2,53 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Indices, as_count, as_floats
+from cpmkit.core.arrays import Indices, as_count, as_floats, as_option
 from cpmkit.core.errors import InputError
 from cpmkit.core.state import Described
 from cpmkit.core.views import NOTHING, Rows, Singles, Total, View
 
 
+@dataclass(frozen=True, kw_only=True)
+class FeedbackTraits:
+    """What a learner may rely on about a feedback model. The defaults promise nothing, and are always safe.
+
+    Attributes:
+        shows: `"all"` outcomes, in index order; the `"chosen"` ones, in the action's order; their `"total"`; a
+            `"probe"` that the learner picks among them; or anything `"other"`.
+        singles: Whether each row shows one outcome by itself.
+        shows_payoff: Whether playing an action again and again reveals its own payoff.
+        probe_size: How many elements a probe has.
+        observers_only: Whether only the probes of the oracle's observer set are answered.
+    """
+
+    shows: str = "other"
+    singles: bool = False
+    shows_payoff: bool = False
+    probe_size: int = 0
+    observers_only: bool = False
+
+    def __post_init__(self) -> None:
+        as_option(self.shows, "shows", ("all", "chosen", "total", "probe", "other"))
+        if (self.shows == "probe") != bool(as_count(self.probe_size, "probe_size", least=0)):
+            raise InputError('shows="probe" and a probe_size above zero go together. Give both, or neither.')
+
+
 class Feedback(Described, ABC):
-    """A rule that gives, for each action, the linear functions of the outcomes that are observed."""
+    """A rule that gives, for each action, the linear functions of the outcomes that are observed.
+
+    A subclass writes `view`, and may state its `traits`. Once it is registered, it can be saved if it keeps each
+    constructor argument in an attribute of the same name.
+    """
+
+    @property
+    def traits(self) -> FeedbackTraits:
+        """What learners may rely on. A subclass inherits them, unless it overrides `view`."""
+        return FeedbackTraits()
 
     @abstractmethod
     def view(self, action: Indices, probe: Indices | None, dim: int) -> View:
@@ -25,6 +59,8 @@ class Feedback(Described, ABC):
 class FullInformation(Feedback):
     """All outcomes are seen, in index order."""
 
+    traits = FeedbackTraits(shows="all", singles=True, shows_payoff=True)
+
     def view(self, action: Indices, probe: Indices | None, dim: int) -> View:
         return Singles(np.arange(dim))
 
@@ -33,6 +69,8 @@ class FullInformation(Feedback):
 class SemiBandit(Feedback):
     """The outcome of each chosen element is seen, in the action's order."""
 
+    traits = FeedbackTraits(shows="chosen", singles=True, shows_payoff=True)
+
     def view(self, action: Indices, probe: Indices | None, dim: int) -> View:
         return Singles(action)
 
@@ -40,6 +78,8 @@ class SemiBandit(Feedback):
 @dataclass(frozen=True)
 class FullBandit(Feedback):
     """Only the action's total is seen."""
+
+    traits = FeedbackTraits(shows="total", shows_payoff=True)
 
     def view(self, action: Indices, probe: Indices | None, dim: int) -> View:
         return Total(action)
@@ -58,6 +98,16 @@ class Aggregate(Feedback):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", as_count(self.size, "Aggregate's size"))
+
+    @property
+    def traits(self) -> FeedbackTraits:
+        return FeedbackTraits(
+            shows="probe",
+            singles=self.size == 1,
+            shows_payoff=not self.observers_only,
+            probe_size=self.size,
+            observers_only=bool(self.observers_only),
+        )
 
     def view(self, action: Indices, probe: Indices | None, dim: int) -> View:
         if probe is None:
@@ -103,3 +153,9 @@ class LinearFeedback(Feedback):
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         return Rows(as_floats(matrix.data, name), matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64))
+
+
+def traits_of(feedback: Feedback) -> FeedbackTraits:
+    """Return the traits that can be trusted: those inherited from above a new `view` may not describe its rows."""
+    nearest = next(vars(kind) for kind in type(feedback).__mro__ if {"view", "traits"} & vars(kind).keys())
+    return feedback.traits if "traits" in nearest else replace(feedback.traits, singles=False, shows_payoff=False)

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_generator, as_indices
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
-from cpmkit.core.feedback import Feedback
+from cpmkit.core.feedback import Feedback, traits_of
 from cpmkit.core.labels import Labels
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
 from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.oracle import OracleSpec, other_backends
-from cpmkit.core.state import State, Stateful, constructor_arguments
+from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 from cpmkit.core.views import NOTHING, View
 
 _TIE_BREAK = 1e-9
@@ -44,7 +44,7 @@ class Learner(Stateful, ABC):
     """
 
     name: ClassVar[str]
-    saved: ClassVar[tuple[str, ...]] = ("rounds", "_tie_seed", "_last_expired")
+    _format = Format("learner", {"rounds": "rounds", "tie_seed": "_tie_seed", "last_expired": "_last_expired"})
     _keeps_shapes = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -60,6 +60,7 @@ class Learner(Stateful, ABC):
                 "Pass outcomes=Rewards(low, high) or Losses(low, high) to make_oracle."
             )
         self.oracle = oracle
+        self._traits = traits_of(oracle.feedback)
         self.horizon = None if horizon is None else as_count(horizon, "horizon")
         self.rng = as_generator(seed)
         self.rounds = 0
@@ -181,13 +182,15 @@ class Learner(Stateful, ABC):
     # What a subclass may call.
 
     def _require(self, *feedbacks: type[Feedback], instead: str = "Thompson or GCB") -> None:
-        """Refuse the oracle unless its payoff is a plain sum and its feedback one of these."""
+        """Refuse the oracle unless its payoff is a plain sum and its feedback like one of these."""
         if not self.oracle.linear or self.oracle.payoffs is not None:
             raise IncompatibleError(
                 f"{self.name} needs a payoff that is the sum of the chosen elements' outcomes, which "
                 f"{self.oracle.problem.name}'s is not. Use GCB."
             )
-        if not isinstance(self.oracle.feedback, feedbacks):
+        if not isinstance(self.oracle.feedback, feedbacks) and self._traits not in [
+            vars(each).get("traits") for each in feedbacks
+        ]:
             usable = " or ".join(kind.__name__ for kind in feedbacks)
             raise IncompatibleError(
                 f"{self.name} needs {usable} feedback, not {self.oracle.feedback!r}. Use {instead}."

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, as_count, as_floats, as_indices
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.errors import InputError, UnsupportedError
-from cpmkit.core.feedback import Aggregate, Feedback, SemiBandit
+from cpmkit.core.feedback import Feedback, SemiBandit, traits_of
 from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem, check_problem
@@ -44,6 +44,7 @@ class OracleSpec(ABC):
     def __init__(self, problem: Problem, *, feedback: Feedback | None = None, outcomes: Outcomes | None = None) -> None:
         self.problem = check_problem(problem)
         self.feedback = _feedback_for(problem, feedback)
+        self._traits = traits_of(self.feedback)
         self.outcomes = _outcomes_for(problem, outcomes)
         self.dim, self.outcome_dim, self.labels = problem.dim, problem.outcome_dim, problem.labels
         self.max_size, self.min_size, self.log_count = problem.max_size, problem.min_size, problem.log_count
@@ -148,15 +149,9 @@ class OracleSpec(ABC):
 
     def view(self, action: Indices, probe: Indices | None = None) -> View:
         """Return the rows of `feedback_matrix` in a cheaper form, without checking the input."""
-        feedback = self.feedback
-        if (
-            probe is not None
-            and isinstance(feedback, Aggregate)
-            and feedback.observers_only
-            and frozenset(probe.tolist()) not in self._observer_probes
-        ):
+        if probe is not None and self._traits.observers_only and frozenset(probe.tolist()) not in self._observer_probes:
             return NOTHING
-        return feedback.view(action, probe, self.outcome_dim)
+        return self.feedback.view(action, probe, self.outcome_dim)
 
     def observer_set(self) -> ObserverSet:
         """Return a few actions whose feedback, taken together, tells all actions apart.
@@ -189,13 +184,11 @@ class OracleSpec(ABC):
         return np.unique(checked) if len(checked) > 1 else checked
 
     def _as_probe(self, probe: Iterable[int], action: Indices) -> Indices:
-        if not isinstance(self.feedback, Aggregate):
+        if not (size := self._traits.probe_size):
             raise InputError(f"{self.feedback!r} takes no probe. Leave it out, or use Aggregate feedback.")
         summed = as_indices(probe, self.dim, "probe")
-        if len(summed) != self.feedback.size or len(np.intersect1d(summed, action)) != len(summed):
-            raise InputError(
-                f"A probe is {self.feedback.size} different elements of the action, not {summed.tolist()}."
-            )
+        if len(summed) != size or len(np.intersect1d(summed, action)) != len(summed):
+            raise InputError(f"A probe is {size} different elements of the action, not {summed.tolist()}.")
         return summed
 
     def _unsupported(self, request: str) -> UnsupportedError:

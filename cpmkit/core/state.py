@@ -6,6 +6,7 @@ lists, tuples and dicts of these.
 
 import copy
 import inspect
+from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -13,6 +14,9 @@ import numpy as np
 from cpmkit.core.errors import InputError
 
 State: TypeAlias = dict[str, Any]
+
+# No attribute can have this name.
+_VERSIONS = "format versions"
 
 
 def constructor_arguments(instance: object, *, skip: tuple[str, ...] = ()) -> State:
@@ -41,34 +45,75 @@ class Described:
         return cls(**state)
 
 
+class Format:
+    """The saved part of one class: its name in files, and the history of its layout.
+
+    Args:
+        name: Never changes, whatever becomes of the class.
+        keys: For each key in the file, the attribute that holds its value.
+        upgrades: Pure functions, of which the nth turns a state of version n into one of version n + 1.
+    """
+
+    def __init__(self, name: str, keys: dict[str, str], *upgrades: Callable[[State], State]) -> None:
+        self.name, self.keys, self.upgrades = name, keys, upgrades
+        self.version = len(upgrades) + 1
+
+    def upgraded(self, state: State) -> State:
+        """Return the state in the present layout. One that states no version has version 1."""
+        version = state.get(_VERSIONS, {}).get(self.name, 1)
+        if version > self.version:
+            raise InputError(
+                f"The saved {self.name} has version {version}, newer than this cpmkit's {self.version}. Upgrade cpmkit."
+            )
+        for upgrade in self.upgrades[version - 1 :]:
+            state = upgrade(state)
+        return state
+
+
 class Stateful:
-    """An object that changes, and names in `saved` the attributes that do.
+    """An object that changes, and names the attributes that do: in `saved`, or in a `_format` that can evolve.
 
     A subclass lists only its own. An attribute that is itself `Stateful` is restored in place, so a saved file names
-    no class to run. These names are part of the file format: renaming one needs a migration.
+    no class to run. The names in `saved`, without leading underscores, are the keys in the file.
     """
 
     saved: ClassVar[tuple[str, ...]] = ()
+    _format: ClassVar[Format]
     # Compiled kernels check no bounds, so an array that starts with a shape must be restored with it.
     _keeps_shapes: ClassVar[bool] = True
 
-    def _saved_names(self) -> list[str]:
-        return [name for kind in reversed(type(self).__mro__) for name in vars(kind).get("saved", ())]
-
     def _snapshot(self) -> State:
-        values = {name: getattr(self, name) for name in self._saved_names()}
-        return {
-            name.lstrip("_"): value._snapshot() if isinstance(value, Stateful) else copy.deepcopy(value)
-            for name, value in values.items()
+        formats, keys = _layout(type(self))
+        values = {key: getattr(self, name) for key, name in keys.items()}
+        state = {
+            key: each._snapshot() if isinstance(each, Stateful) else copy.deepcopy(each) for key, each in values.items()
         }
+        if versions := {each.name: each.version for each in formats if each.upgrades}:
+            state[_VERSIONS] = versions
+        return state
 
     def _restore(self, state: State) -> None:
-        for name in self._saved_names():
-            current, stored = getattr(self, name), state[name.lstrip("_")]
+        formats, keys = _layout(type(self))
+        for each in formats:
+            state = each.upgraded(state)
+        for key, name in keys.items():
+            current, stored = getattr(self, name), state[key]
             if isinstance(current, Stateful):
                 current._restore(stored)
                 continue
             shaped = self._keeps_shapes and isinstance(current, np.ndarray) and current.size > 1
             if shaped and np.shape(stored) != current.shape:
-                raise ValueError(f"{name.lstrip('_')} has shape {np.shape(stored)}, not {current.shape}")
+                raise ValueError(f"{key} has shape {np.shape(stored)}, not {current.shape}")
             setattr(self, name, copy.deepcopy(stored))
+
+
+def _layout(kind: type) -> tuple[list[Format], dict[str, str]]:
+    """Return the formats of a class and its bases, and the attribute behind each key."""
+    formats: list[Format] = []
+    keys: dict[str, str] = {}
+    for members in map(vars, reversed(kind.__mro__)):
+        if isinstance(own := members.get("_format"), Format):
+            formats.append(own)
+            keys |= own.keys
+        keys |= {name.lstrip("_"): name for name in members.get("saved", ())}
+    return formats, keys

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, as_count, as_floats, as_positive
 from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.feedback import FullInformation, SemiBandit
+from cpmkit.core.feedback import traits_of
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.learners.observing.paper_rule import PaperRule, first_round
 
@@ -84,11 +84,12 @@ def fpl_bound(oracle: OracleSpec, horizon: int) -> float:
     """
     rounds = as_count(horizon, "horizon")
     low, high = _ranges(_exact(oracle))
-    if not oracle.linear or not isinstance(oracle.feedback, FullInformation | SemiBandit):
+    shows = traits_of(oracle.feedback).shows
+    if not oracle.linear or shows not in ("all", "chosen"):
         raise IncompatibleError("FPL's theorems need a linear payoff, and FullInformation or SemiBandit feedback.")
     dim, size = oracle.dim, max(oracle.max_size, 1)
     entropy, unit = math.log(dim / size) + 1, float((high - low).max())
-    if isinstance(oracle.feedback, FullInformation):
+    if shows == "all":
         return unit * 2 * size * math.sqrt(size * rounds * entropy)
     return unit * 3 * size * math.sqrt(2 * dim * rounds * entropy)
 

@@ -4,6 +4,7 @@ Each hook imports its own classes, so that making an oracle loads no learner.
 """
 
 from cpmkit.core.backend import Backend
+from cpmkit.core.feedback import Aggregate, Feedback, FullBandit, FullInformation, SemiBandit
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.registry.hooks import hookimpl
@@ -48,3 +49,8 @@ def cpmkit_learners() -> list[type[Learner]]:
     from cpmkit.learners.stochastic.thompson import Thompson
 
     return [GCB, PEGE, FPL, Thompson, CombUCB, Exp2, MirrorDescent, CBP]
+
+
+@hookimpl
+def cpmkit_feedbacks() -> list[type[Feedback]]:
+    return [SemiBandit, FullBandit, FullInformation, Aggregate]

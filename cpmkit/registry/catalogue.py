@@ -1,4 +1,4 @@
-"""Problems, backends and learners by name.
+"""Problems, backends, learners and feedback models by name.
 
 The first to claim a name keeps it: cpmkit itself, then installed plugins by distribution, then those that the program
 registered. Installed plugins are imported only once something is wanted that cpmkit itself does not have.
@@ -13,11 +13,12 @@ from typing import Any, cast
 
 from cpmkit.core.backend import Backend
 from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
+from cpmkit.core.feedback import Feedback
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.registry import builtin
 from cpmkit.registry.hooks import hookimpl
-from cpmkit.registry.plugin import BASES, HOOKS, PLUGIN_ERRORS, Kind, Plugin, described
+from cpmkit.registry.plugin import BASES, HOOKS, PLUGIN_ERRORS, Kind, Plugin, described, name_of
 
 BUILT_IN = Plugin("cpmkit", "cpmkit").attach(builtin)
 
@@ -30,7 +31,7 @@ class PluginInfo:
     """One line of `list_plugins`.
 
     Attributes:
-        kind: `"problem"`, `"backend"` or `"learner"`; or `"plugin"` for a fault of the plugin itself.
+        kind: `"problem"`, `"backend"`, `"learner"` or `"feedback"`; or `"plugin"` for a fault of the plugin itself.
         name: The name to use it by.
         plugin: The entry point's name, or the one that `register_plugin` returned.
         distribution: The installed package that supplies it. None if the program registered it.
@@ -47,14 +48,14 @@ class PluginInfo:
 
 
 def list_plugins() -> list[PluginInfo]:
-    """List every problem, backend and learner, cpmkit's own included, and then every fault of a plugin.
+    """List every problem, backend, learner and feedback model, cpmkit's own included, then every fault of a plugin.
 
     Examples:
         >>> [each.name for each in list_plugins() if (each.kind, each.plugin) == ("backend", "cpmkit")]
         ['native', 'scipy', 'ortools', 'pulp', 'enumeration']
     """
     found = [
-        _info(kind, item.name, plugin, clash or (why_unusable(item) if kind == "backend" else None))
+        _info(kind, name_of(item), plugin, clash or (why_unusable(item) if kind == "backend" else None))
         for kind in HOOKS
         for plugin, item, clash in _claims(kind)
     ]
@@ -68,8 +69,8 @@ def register_plugin(plugin: object, *, name: str | None = None) -> str:
     """Register a plugin for this process without packaging it, and return the name that `unregister_plugin` takes.
 
     Args:
-        plugin: A module or an object with hooks. Or, without hooks: a problem class, a backend, a learner class, or a
-            list of these.
+        plugin: A module or an object with hooks. Or, without hooks: a backend, the class of a problem, a learner or a
+            feedback model, or a list of these.
         name: By default, that of the module, or of the first item.
 
     Raises:
@@ -132,6 +133,11 @@ def learner_class(name: str) -> type[Learner]:
     return cast("type[Learner]", _named("learner", name))
 
 
+def feedback_class(name: str) -> type[Feedback]:
+    """Return the feedback model registered under this name."""
+    return cast("type[Feedback]", _named("feedback", name))
+
+
 def supplied(kind: Kind) -> Iterator[tuple[Plugin, Any]]:
     """Yield everything of one kind that holds its name, with its plugin."""
     return ((plugin, item) for plugin, item, clash in _claims(kind) if not clash)
@@ -156,9 +162,9 @@ def broken_plugins(kind: Kind) -> str:
 def _named(kind: Kind, name: str) -> Any:
     known = []
     for _, item in supplied(kind):
-        if item.name == name:
+        if name_of(item) == name:
             return item
-        known.append(item.name)
+        known.append(name_of(item))
     raise (UnsupportedError if kind == "backend" else InputError)(
         f"There is no {kind} {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}; "
         f"or install or register the plugin that supplies it.{broken_plugins(kind)}"
@@ -170,13 +176,13 @@ def _claims(kind: Kind, *candidates: Plugin) -> Iterator[tuple[Plugin, Any, str 
     holders: dict[str, tuple[Plugin, Any]] = {}
     for plugin in _plugins(*candidates):
         for item in plugin.offer(kind).items:
-            if item.name not in holders:
-                holders[item.name] = plugin, item
+            if name_of(item) not in holders:
+                holders[name_of(item)] = plugin, item
                 yield plugin, item, None
-            elif holders[item.name][1] is not item:
-                holder = holders[item.name][0]
+            elif holders[name_of(item)][1] is not item:
+                holder = holders[name_of(item)][0]
                 owner = holder.distribution or f"the plugin {holder.name!r}"
-                yield plugin, item, f"The {kind} name {item.name!r} is taken by {owner}. Rename one of the two."
+                yield plugin, item, f"The {kind} name {name_of(item)!r} is taken by {owner}. Rename one of the two."
 
 
 def _plugins(*candidates: Plugin) -> Iterator[Plugin]:
@@ -213,18 +219,20 @@ def _kind_of(item: object) -> Kind | None:
 
 def _default_name(plugin: object) -> str:
     first = plugin[0] if isinstance(plugin, list | tuple) and plugin else plugin
-    return str(getattr(first, "name" if _kind_of(first) else "__name__", type(first).__name__))
+    return str((name_of(first) if _kind_of(first) else getattr(first, "__name__", None)) or type(first).__name__)
 
 
 def _with_hooks(plugin: object) -> object:
-    """Wrap bare problems, backends and learners in the hooks that list them."""
+    """Wrap bare items in the hooks that list them."""
     if isinstance(plugin, str):
         raise InputError(f"register_plugin takes the plugin itself, not a name. Import {plugin} and pass the module.")
     if not isinstance(plugin, list | tuple) and _kind_of(plugin) is None:
         return plugin
     items = list(plugin) if isinstance(plugin, list | tuple) else [plugin]
     if strays := [item for item in items if _kind_of(item) is None]:
-        raise InputError(f"{strays[0]!r} is no problem class, backend or learner class. Nothing was registered.")
+        raise InputError(
+            f"{strays[0]!r} is no problem class, backend, learner class or feedback class. Nothing was registered."
+        )
 
     def hook(kind: Kind) -> Any:
         return hookimpl(lambda: [item for item in items if _kind_of(item) == kind])

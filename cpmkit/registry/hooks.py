@@ -3,6 +3,7 @@
 import pluggy
 
 from cpmkit.core.backend import Backend
+from cpmkit.core.feedback import Feedback
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 
@@ -23,3 +24,8 @@ def cpmkit_backends() -> list[Backend]:  # type: ignore[empty-body]
 @hookspec
 def cpmkit_learners() -> list[type[Learner]]:  # type: ignore[empty-body]
     """Return learner classes."""
+
+
+@hookspec
+def cpmkit_feedbacks() -> list[type[Feedback]]:  # type: ignore[empty-body]
+    """Return feedback classes."""

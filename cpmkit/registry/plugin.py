@@ -9,14 +9,15 @@ import pluggy
 
 from cpmkit.core.backend import Backend
 from cpmkit.core.errors import did_you_mean
+from cpmkit.core.feedback import Feedback
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.registry import hooks
 
-Kind: TypeAlias = Literal["problem", "backend", "learner"]
+Kind: TypeAlias = Literal["problem", "backend", "learner", "feedback"]
 
-HOOKS: dict[Kind, str] = {"problem": "cpmkit_problems", "backend": "cpmkit_backends", "learner": "cpmkit_learners"}
-BASES: dict[Kind, type] = {"problem": Problem, "backend": Backend, "learner": Learner}
+BASES: dict[Kind, type] = {"problem": Problem, "backend": Backend, "learner": Learner, "feedback": Feedback}
+HOOKS: dict[Kind, str] = {kind: f"cpmkit_{kind}s" for kind in BASES}
 # A script that was packaged by mistake may call sys.exit. Ctrl-C must still get through.
 PLUGIN_ERRORS = (Exception, SystemExit)
 
@@ -104,7 +105,7 @@ class Plugin:
 
 
 def fault_of(kind: Kind, item: Any) -> str | None:
-    """Say why `item` is no problem class, backend or learner class, starting with what it is; or return None."""
+    """Say why `item` cannot be registered as this kind, starting with what it is; or return None."""
     base = BASES[kind]
     is_subclass = isinstance(item, type) and issubclass(item, base)
     if kind == "backend" and not isinstance(item, base):
@@ -114,12 +115,18 @@ def fault_of(kind: Kind, item: Any) -> str | None:
         return f"{_shown(item)}. Give a subclass of {base.__name__}: the class itself."
     if inspect.isabstract(item):
         return f"{_shown(item)}, which is abstract. Define {', '.join(sorted(item.__abstractmethods__))}."
-    name = getattr(item, "name", None)
+    name = name_of(item)
     if not isinstance(name, str) or not name.strip():
         return f"{_shown(item)}, which has no name. Set its class attribute `name` to a string."
     if kind == "backend" and name == "auto":
         return f"{_shown(item)}, named 'auto', which make_oracle reserves. Rename it."
     return None
+
+
+def name_of(item: Any) -> Any:
+    """Return the name under which something is registered. A feedback model's own `name` may mean anything."""
+    is_feedback = isinstance(item, type) and issubclass(item, Feedback)
+    return item.__name__ if is_feedback else getattr(item, "name", None)
 
 
 def described(error: BaseException) -> str:

@@ -6,19 +6,16 @@ from contextlib import contextmanager
 from typing import Any
 
 from cpmkit.core.errors import CpmkitError, InputError
-from cpmkit.core.feedback import Aggregate, Feedback, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback import Feedback, LinearFeedback
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import BackendOracle, OracleSpec
 from cpmkit.core.outcomes import Losses, Outcomes, Rewards
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
-from cpmkit.registry.catalogue import learner_class, problem_class
+from cpmkit.registry.catalogue import feedback_class, learner_class, problem_class, supplied
 from cpmkit.registry.oracles import make_oracle
 from cpmkit.saving.packing import UnstorableError, damaged, pack, unpack
 
-_FEEDBACKS: dict[str, type[Feedback]] = {
-    kind.__name__: kind for kind in (FullInformation, SemiBandit, FullBandit, Aggregate)
-}
 _OUTCOMES: dict[str, type[Outcomes]] = {kind.__name__: kind for kind in (Rewards, Losses)}
 _CODE: State = {"state": None, "reason": "it holds code"}
 
@@ -35,13 +32,10 @@ def oracle_recipe(oracle: OracleSpec) -> State:
     if _shadows(type(problem), problem_class):
         stored = {"state": None, "reason": "another class is registered under its name"}
     labels = _digest(problem) if stored["state"] is None else None
-    plain_feedback = type(feedback) in _FEEDBACKS.values()
     backend = _storable(lambda: oracle.options) if isinstance(oracle, BackendOracle) else _CODE
     return {
         "problem": {"name": problem.name, "labels": labels, **stored},
-        "feedback": None
-        if problem.feedback is not None and feedback == problem.feedback
-        else {"name": type(feedback).__name__, **({"state": feedback.to_state()} if plain_feedback else _CODE)},
+        "feedback": None if feedback == problem.feedback else _feedback_recipe(feedback),
         "outcomes": {"name": "Losses" if outcomes.sign > 0 else "Rewards", "state": outcomes.to_state()},
         "backend": {"name": oracle.backend, **backend},
     }
@@ -59,10 +53,9 @@ def can_build(recipe: State) -> bool:
 def build_oracle(recipe: State, source: object, problem: Problem | None = None) -> OracleSpec:
     """Build the oracle that `oracle_recipe` described, around its problem if that is built already."""
     problem = build_problem(recipe, source) if problem is None else problem
-    feedback = recipe["feedback"] and _state_of(recipe, "feedback", source)
     return make_oracle(
         problem,
-        feedback=None if feedback is None else _FEEDBACKS[recipe["feedback"]["name"]].from_state(feedback),
+        feedback=recipe["feedback"] and _build_feedback(recipe, source),
         outcomes=build_outcomes(recipe),
         backend=recipe["backend"]["name"],
         **_state_of(recipe, "backend", source),
@@ -89,7 +82,7 @@ def difference(recipe: State, oracle: OracleSpec) -> str | None:
     if oracle.outcomes != (outcomes := build_outcomes(recipe)):
         return f"its outcomes are {oracle.outcomes!r}, not the saved {outcomes!r}"
     given = oracle_recipe(oracle)
-    if given["feedback"] != recipe["feedback"]:
+    if not _same_feedback(given["feedback"], recipe["feedback"]):
         return f"its feedback, {oracle.feedback!r}, is not the saved one"
     ours, theirs = recipe["problem"], given["problem"]
     if ours["name"] != theirs["name"]:
@@ -166,6 +159,29 @@ def _needed_by(source: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{source} needs a class that is not registered. {error}") from None
+
+
+def _feedback_recipe(feedback: Feedback) -> State:
+    kind = type(feedback)
+    if not any(kind is each for _, each in supplied("feedback")):
+        reason = "it holds code" if isinstance(feedback, LinearFeedback) else "its class was not registered"
+        return {"name": kind.__name__, "state": None, "reason": reason}
+    return {"name": kind.__name__, **_storable(feedback.to_state)}
+
+
+def _build_feedback(recipe: State, source: object) -> Feedback:
+    state = _state_of(recipe, "feedback", source)
+    with _needed_by(source):
+        kind = feedback_class(recipe["feedback"]["name"])
+    return kind.from_state(state)
+
+
+def _same_feedback(ours: State | None, theirs: State | None) -> bool:
+    if ours is None or theirs is None:
+        return ours is theirs
+    # A class may have been registered since the file was written.
+    comparable = ours["state"] is not None and theirs["state"] is not None
+    return ours["name"] == theirs["name"] and (not comparable or pack(ours["state"]) == pack(theirs["state"]))
 
 
 def _state_of(recipe: State, part: str, source: object) -> State:

@@ -10,7 +10,7 @@ import pytest
 
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InfeasibleError, InputError
-from cpmkit.core.feedback import Aggregate
+from cpmkit.core.feedback import traits_of
 from cpmkit.core.learner import Learner
 from cpmkit.registry.catalogue import learner_class
 from cpmkit.testing import _brute as brute
@@ -187,11 +187,11 @@ class LearnerContract:
 
 def _check_decision(learner: Learner, decision: Decision) -> None:
     brute.check_action(learner.oracle.problem, decision.action, "ask")
-    feedback = learner.oracle.feedback
-    if isinstance(feedback, Aggregate) and decision.probe is not None:
+    size = traits_of(learner.oracle.feedback).probe_size
+    if size and decision.probe is not None:
         inside = len(np.intersect1d(decision.probe, decision.action))
-        assert inside == len(decision.probe) == feedback.size, (
-            f"The probe {decision.probe.tolist()} is not {feedback.size} elements of {decision.action.tolist()}."
+        assert inside == len(decision.probe) == size, (
+            f"The probe {decision.probe.tolist()} is not {size} elements of {decision.action.tolist()}."
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, as_indices
 from cpmkit.core.errors import InputError, UnobservableError
-from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, LinearFeedback, SemiBandit
+from cpmkit.core.feedback import traits_of
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.observers.covers import Play, cover, probes_of_size, whole_action
@@ -30,19 +30,20 @@ _SAMPLES_PER_ELEMENT = 4
 def find_observers(oracle: OracleSpec) -> ObserverSet:
     """Build the oracle's observer set, or raise `UnobservableError`."""
     feedback, dim = oracle.feedback, oracle.outcome_dim
-    if not isinstance(feedback, FullInformation):
+    traits = traits_of(feedback)
+    if traits.shows != "all":
         cure = "An exploration round would be too long to finish. Use Thompson, which needs none."
         check_size(oracle.dim, MAX_OBSERVED_ELEMENTS, "elements for an observer set", cure)
     search = ActionSearch(oracle)
     plays: list[Play]
-    if isinstance(feedback, FullInformation):
+    if traits.shows == "all":
         plays = [(search.first, None)]
-    elif isinstance(feedback, SemiBandit):
+    elif traits.shows == "chosen":
         plays = cover(search, whole_action)[0]
-    elif isinstance(feedback, FullBandit):
+    elif traits.shows == "total":
         plays = [(action, None) for action in _totals(search)]
-    elif isinstance(feedback, Aggregate):
-        plays = _aggregates(search, feedback.size)
+    elif traits.shows == "probe":
+        plays = _aggregates(search, traits.probe_size)
     else:
         plays = [(action, None) for action in _any_feedback(search)]
     observers = []
@@ -118,7 +119,7 @@ def _any_feedback(search: ActionSearch) -> list[Indices]:
 
 
 def _suggested(oracle: OracleSpec) -> Iterator[Indices]:
-    for listed in oracle.feedback.observers if isinstance(oracle.feedback, LinearFeedback) else ():
+    for listed in getattr(oracle.feedback, "observers", ()):
         elements = as_indices(listed, oracle.dim, "each of observers")
         if not oracle.problem.contains(elements):
             raise InputError(f"observers holds {elements.tolist()}, which is not an action of {oracle.problem!r}.")

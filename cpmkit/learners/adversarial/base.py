@@ -1,16 +1,16 @@
 """What the adversarial learners share: each element's estimated total loss, and the default tuning's statistics."""
 
 import math
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Seed, as_option
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import InputError
-from cpmkit.core.feedback import FullInformation
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.state import Format
 from cpmkit.core.views import View
 
 # The weight of the latest round in a baseline.
@@ -33,13 +33,23 @@ class AdversarialLearner(Learner):
     A subclass's memo is None under full information, and otherwise starts with the excluded elements.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("_excess", "_told", "_skipped", "_baseline", "_variance", "_played_shares")
+    _format = Format(
+        "adversarial learner",
+        {
+            "excess": "_excess",
+            "told": "_told",
+            "skipped": "_skipped",
+            "baseline": "_baseline",
+            "variance": "_variance",
+            "played_shares": "_played_shares",
+        },
+    )
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
         self.tuning = as_option(tuning, "tuning", ("default", "paper"))
         self._paper = self.tuning == "paper"
-        self._full_information = isinstance(oracle.feedback, FullInformation)
+        self._full_information = self._traits.shows == "all"
         self._size = max(oracle.max_size, 1)
         self._entropy = math.log(oracle.dim / self._size) + 1
         self._floor = self.low if self.sign > 0 else -self.high

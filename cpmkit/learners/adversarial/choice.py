@@ -2,7 +2,7 @@
 
 from cpmkit.core.abilities import HasHull
 from cpmkit.core.arrays import Seed
-from cpmkit.core.feedback import FullBandit, SemiBandit
+from cpmkit.core.feedback import traits_of
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.learners.adversarial.exp2 import Exp2
@@ -15,10 +15,11 @@ _FEW_ELEMENTS = 64
 
 def adversarial_learner(oracle: OracleSpec, seed: Seed) -> Learner:
     """Return the adversarial learner that measured best for this kind of oracle."""
-    if isinstance(oracle.feedback, FullBandit):
+    shows = traits_of(oracle.feedback).shows
+    if shows == "total":
         return Exp2(oracle, seed=seed)
     # Exact chances beat resampled ones. Under full information none are needed, and FPL is the quickest.
-    if isinstance(oracle.feedback, SemiBandit):
+    if shows == "chosen":
         holder = oracle.ability(HasHull)  # type: ignore[type-abstract]
         if oracle.dim <= _FEW_ELEMENTS or (holder is not None and holder.hull() is not None):
             return MirrorDescent(oracle, seed=seed)

@@ -59,7 +59,7 @@ class Exp2(AdversarialLearner):
         self.max_actions = as_count(max_actions, "max_actions")
         check_size(self.max_actions, MAX_RANKED_ACTIONS - 1, "actions", "Lower max_actions, or use FPL.")
         self._require(FullInformation, SemiBandit, FullBandit)
-        self._totals_only = isinstance(oracle.feedback, FullBandit)
+        self._totals_only = self._traits.shows == "total"
         if self._paper:
             self._known_horizon()
         # The oracle never sees this learner's weights.

@@ -11,6 +11,7 @@ from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.feedback import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.state import Format
 from cpmkit.learners.adversarial.base import AdversarialLearner
 from cpmkit.learners.adversarial.noise import NoiseTable
 
@@ -49,7 +50,9 @@ class FPL(AdversarialLearner):
         ['b', 'd']
     """
 
-    saved = ("_choice_noise", "_resampling_noise", "_position")
+    _format = Format(
+        "FPL", {"choice_noise": "_choice_noise", "resampling_noise": "_resampling_noise", "position": "_position"}
+    )
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Seed, as_option
 from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.feedback import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.state import Format
 from cpmkit.core.views import View
 from cpmkit.learners.adversarial.base import AdversarialLearner
 from cpmkit.learners.adversarial.oracle_hull import OracleHull
@@ -42,7 +43,7 @@ class MirrorDescent(AdversarialLearner):
         ['b', 'd']
     """
 
-    saved = ("_hint", "_offset")
+    _format = Format("MirrorDescent", {"hint": "_hint", "offset": "_offset"})
 
     def __init__(
         self,

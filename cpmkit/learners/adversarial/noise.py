@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpmkit.core.arrays import Floats
-from cpmkit.core.state import Stateful
+from cpmkit.core.state import Format, Stateful
 
 # Enough that resampling rarely spans two blocks, and little enough to stay in the processor's cache.
 _BLOCK_CELLS = 65_536
@@ -12,7 +12,7 @@ _BLOCK_CELLS = 65_536
 class NoiseTable(Stateful):
     """Rows of `dim` independent draws: standard exponential, or Fréchet of shape 2. The seed fixes every row."""
 
-    saved = ("seed",)
+    _format = Format("noise table", {"seed": "seed"})
 
     def __init__(self, seed: int, dim: int, *, frechet: bool) -> None:
         self.seed, self._frechet = seed, frechet

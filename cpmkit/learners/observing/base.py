@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_option
 from cpmkit.core.decision import Choice, Decision, Stretch
 from cpmkit.core.errors import InfeasibleError
-from cpmkit.core.feedback import Aggregate, FullInformation
 from cpmkit.core.observers import Observer
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.state import Format
 from cpmkit.core.views import View
 from cpmkit.learners.observing.paper_rule import NEVER
 from cpmkit.learners.observing.stand_ins import stand_in
@@ -36,7 +36,17 @@ class ObservingLearner(StochasticLearner):
         passes: How many passes over the observers have begun.
     """
 
-    saved = ("passes", "_cursor", "_pass_ended", "_pass_cost", "_plan", "_tally")
+    _format = Format(
+        "observing learner",
+        {
+            "passes": "passes",
+            "cursor": "_cursor",
+            "pass_ended": "_pass_ended",
+            "pass_cost": "_pass_cost",
+            "plan": "_plan",
+            "tally": "_tally",
+        },
+    )
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
@@ -44,7 +54,7 @@ class ObservingLearner(StochasticLearner):
         self._observers = oracle.observer_set()
         self._tally = Tally(self._observers.stacked)
         self._fills = self.tuning == "default" and oracle.linear and oracle.guarantee.include
-        self._fills &= isinstance(oracle.feedback, Aggregate) and not oracle.wants_nonnegative
+        self._fills &= self._traits.shows == "probe" and not oracle.wants_nonnegative
         self.passes = self._cursor = self._pass_ended = 0
         self._pass_cost = 0.0
         self._plan: _Plan | None = None
@@ -159,7 +169,7 @@ class ObservingLearner(StochasticLearner):
     def _as_planned(self, observer: Observer, means: Floats, exclude: Indices) -> Choice | None:
         """Return an available action that shows exactly what the observer does, if one is at hand."""
         oracle, probe = self.oracle, observer.probe
-        if isinstance(oracle.feedback, FullInformation) and self.tuning == "default":
+        if self._traits.shows == "all" and self.tuning == "default":
             return Choice(self._believed_best(exclude))
         if self._fills and probe is not None:
             try:

@@ -4,7 +4,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.observers import ObserverSet
-from cpmkit.core.state import Stateful
+from cpmkit.core.state import Format, Stateful
 from cpmkit.core.views import View
 
 _Key = frozenset[tuple[int, float]]
@@ -13,7 +13,7 @@ _Key = frozenset[tuple[int, float]]
 class Tally(Stateful):
     """Counts and sums the values seen for each row of `stacked`, whoever asked for them. Equal rows share them."""
 
-    saved = ("_counts", "_sums")
+    _format = Format("tally", {"counts": "_counts", "sums": "_sums"})
 
     def __init__(self, stacked: View) -> None:
         self._slots: dict[_Key, int] = {}

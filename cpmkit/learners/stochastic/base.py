@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from statistics import NormalDist
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,10 +17,9 @@ from cpmkit.beliefs.sparse import SparseBelief
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_floats, as_positive
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
-from cpmkit.core.feedback import Aggregate, FullBandit, FullInformation, SemiBandit
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.state import State
+from cpmkit.core.state import Format, State
 from cpmkit.core.views import Rows, View
 
 _MOST_DENSE = 1200
@@ -37,16 +36,12 @@ class StochasticLearner(Learner):
         belief: A Gaussian posterior over the mean outcomes, with `absorb`, `mean`, `sample` and `variance`.
     """
 
-    saved: ClassVar[tuple[str, ...]] = ("belief",)
+    _format = Format("stochastic learner", {"belief": "belief"})
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
-        assumed, feedback = self._assumptions(), oracle.feedback
-        singles = (
-            type(feedback) in (SemiBandit, FullInformation)
-            or (type(feedback) is Aggregate and feedback.size == 1)
-            or (type(feedback) is FullBandit and oracle.min_size == oracle.max_size == 1)
-        )
+        assumed = self._assumptions()
+        singles = self._traits.singles or (self._traits.shows == "total" and oracle.min_size == oracle.max_size == 1)
         plain = assumed.features is None and not assumed.one_hot
         self.belief: Belief = IndependentBelief(assumed) if singles and plain else _joint_belief(assumed)
         self._strict = oracle.outcomes is not None and oracle.outcomes.out_of_range == "raise"

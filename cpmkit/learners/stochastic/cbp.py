@@ -10,6 +10,7 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.games import Geometry
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.state import Format
 from cpmkit.core.views import View
 from cpmkit.learners.stochastic.base import StochasticLearner
 
@@ -42,7 +43,7 @@ class CBP(StochasticLearner):
         [0]
     """
 
-    saved = ("_symbols", "_waiting")
+    _format = Format("CBP", {"symbols": "_symbols", "waiting": "_waiting"})
 
     def __init__(
         self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, tuning: str = "default"

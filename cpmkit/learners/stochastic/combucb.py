@@ -10,6 +10,7 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError
 from cpmkit.core.feedback import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.state import Format
 from cpmkit.learners.stochastic.base import StochasticLearner
 
 
@@ -37,7 +38,7 @@ class CombUCB(StochasticLearner):
         ['b']
     """
 
-    saved = ("_waiting",)
+    _format = Format("CombUCB", {"waiting": "_waiting"})
     belief: IndependentBelief
 
     def __init__(

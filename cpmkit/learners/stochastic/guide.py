@@ -6,7 +6,7 @@ from cpmkit.beliefs.belief import Belief
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Choice
 from cpmkit.core.errors import InfeasibleError
-from cpmkit.core.feedback import Aggregate
+from cpmkit.core.feedback import traits_of
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.views import Rows, Total, View, stack
 
@@ -28,7 +28,7 @@ class Guide:
         self._probes = _sets([each.action if each.probe is None else each.probe for each in self._observers])
         # Any action that holds an observer's probe shows it, so the rest can be the best that is known.
         self._refills = (
-            isinstance(oracle.feedback, Aggregate) and oracle.guarantee.include and not oracle.wants_nonnegative
+            traits_of(oracle.feedback).shows == "probe" and oracle.guarantee.include and not oracle.wants_nonnegative
         )
 
     def probe_within(self, action: Indices, belief: Belief) -> Indices | None:

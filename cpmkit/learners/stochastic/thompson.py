@@ -17,8 +17,8 @@ from cpmkit.beliefs.dense import DenseBelief
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_option
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.feedback import Aggregate, FullBandit, SemiBandit
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.state import Format
 from cpmkit.core.views import View
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.learners.stochastic.guide import Guide
@@ -62,7 +62,7 @@ class Thompson(StochasticLearner):
         ['b', 'c']
     """
 
-    saved = ("_asked",)
+    _format = Format("Thompson", {"asked": "_asked"})
 
     def __init__(
         self,
@@ -83,18 +83,18 @@ class Thompson(StochasticLearner):
         super().__init__(oracle, seed=seed, horizon=horizon)
         if not oracle.linear:
             raise IncompatibleError(f"Thompson needs a linear payoff, which {oracle.problem.name}'s is not. Use GCB.")
-        assumed, feedback = self.belief.assumed, oracle.feedback
+        assumed, traits = self.belief.assumed, self._traits
         # Keep the checked copies, which can be saved and which the caller cannot change.
         self.prior = None if prior is None else (assumed.mean, assumed.sd)
         self.noise = None if noise is None else assumed.width
         self.features, self.half_life = assumed.features, assumed.half_life
         if assumed.features is not None:
-            seen = oracle.max_size if type(feedback) in (SemiBandit, FullBandit, Aggregate) else oracle.outcome_dim
+            seen = oracle.max_size if traits.shows in ("chosen", "total", "probe") else oracle.outcome_dim
             self._keep_memos(seen * (assumed.features.shape[1] + 1))
         self._asked = 0
         self._never_best = oracle.problem.never_best
-        self._probe_size = feedback.size if isinstance(feedback, Aggregate) else 0
-        self._any_probe = isinstance(feedback, Aggregate) and not feedback.observers_only
+        self._probe_size = traits.probe_size
+        self._any_probe = not traits.observers_only
         self._guided = assumed.indirect
         self._plain = not self._guided and not self._probe_size and self.feedback_budget == 1
         may_fall_short = oracle.min_size < self._probe_size and oracle.dim <= _MOST_CHECKED_AT_ONCE
