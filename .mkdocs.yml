@@ -30,9 +30,10 @@ validation:
   unrecognized_links: warn
   anchors: warn
 nav:
-  - index.md
-  - tutorial.md
-  - How-tos:
+  - Start:
+      - index.md
+      - tutorial.md
+  - How-to:
       - crowdsourcing.md
       - routing.md
       - ranking.md
@@ -51,11 +52,11 @@ nav:
       - files.md
       - limits.md
       - api.md
+      - architecture.md
+      - contributing.md
   - Measurements:
       - results.md
+      - options.md
       - published-figures.md
       - rates.md
       - benchmarks.md
-  - The project:
-      - architecture.md
-      - contributing.md
