@@ -41,8 +41,8 @@ def _shared(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 @_shared("crowdsourcing")
 def crowdsourcing(data: Path | None, rounds: int | None, seed: int, backend: str, plot: Path, **reading: Any) -> None:
     """Find the best worker for each category of task, from one combined score a day."""
-    from cpmkit.cli.demo_crowdsourcing import crowd_scenario
-    from cpmkit.cli.demo_race import check_plot_path, race
+    from cpmkit.cli.demos.crowdsourcing import crowd_scenario
+    from cpmkit.cli.demos.race import check_plot_path, race
 
     check_plot_path(plot)
     race(crowd_scenario(data, seed, backend, **reading), rounds, seed, plot)
@@ -66,8 +66,8 @@ def routing(
     encoding: str | None,
 ) -> None:
     """Find the fastest route in traffic, from the times of the links that were driven."""
-    from cpmkit.cli.demo_race import check_plot_path, race
-    from cpmkit.cli.demo_routing import city_scenario, network_scenario
+    from cpmkit.cli.demos.race import check_plot_path, race
+    from cpmkit.cli.demos.routing import city_scenario, network_scenario
 
     if network is None and (source or target or flow):
         raise click.UsageError("--source, --target and --flow need --network FILE.")

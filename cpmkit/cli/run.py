@@ -41,7 +41,7 @@ def command(
     on after an interruption, and runs only what is new after a change.
     """
     from cpmkit.cli import run_report
-    from cpmkit.cli.run_config import read_experiment
+    from cpmkit.config.experiment import read_experiment
     from cpmkit.experiments._store import FILE_NAME
     from cpmkit.experiments.comparison import compare, require_parquet
 

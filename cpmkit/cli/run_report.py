@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from cpmkit.cli.run_config import Experiment
-from cpmkit.cli.run_table import aligned
+from cpmkit.cli.output import aligned
+from cpmkit.config.experiment import Experiment
 from cpmkit.core.arrays import Label
 from cpmkit.core.decision import Estimate
 from cpmkit.core.oracle import OracleSpec

@@ -7,10 +7,14 @@ from typing import Any, TypeVar
 
 import click
 
-from cpmkit.cli import study_imports, study_logs, study_setup, study_sheets, study_status
-from cpmkit.cli.study_absences import Absences
-from cpmkit.cli.study_output import Report, counted, json_option, show
+from cpmkit.cli import study_reports as reports
+from cpmkit.cli import study_status
+from cpmkit.cli.output import Report, json_option, show
 from cpmkit.core.errors import InputError
+from cpmkit.sheets import answers, asking, imports, layout, logs
+from cpmkit.sheets.absences import Absences
+from cpmkit.sheets.history import export
+from cpmkit.sheets.wording import counted
 from cpmkit.study.study import Study
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -78,7 +82,11 @@ def new(path: Path, toml: Path, as_json: bool) -> None:
       low = 0
       high = 1
     """
-    show(study_setup.create(path, toml), as_json)
+    from cpmkit.config.study import read_study
+
+    file = read_study(toml, layout.check_headings)
+    file.create(path)
+    show(reports.created(path, file), as_json)
 
 
 @command.command()
@@ -112,7 +120,8 @@ def ask(
     if number is not None and (key is not None or absent or absent_file):
         raise click.UsageError("--decision repeats an earlier decision, so it takes no --key and no absences.")
     with Study.open(path) as study:
-        show(study_sheets.ask(study, target, key, Absences(absent, absent_file, reading), number), as_json)
+        done = asking.ask(study, target, key, Absences(absent, absent_file, reading), number)
+    show(reports.asked(done, target), as_json)
 
 
 @command.command()
@@ -128,10 +137,8 @@ def tell(path: Path, sheets: tuple[Path, ...], replace: bool, as_json: bool, **r
     An empty cell says nothing, and may be filled in and fed back later. NA says that there is no value. A value that
     differs from the one told before is refused without --replace.
     """
-    from cpmkit.cli import study_answers
-
     with Study.open(path) as study:
-        show(study_answers.tell(study, sheets, replace, reading), as_json)
+        show(reports.told(answers.tell(study, sheets, replace, reading)), as_json)
 
 
 @command.command("import")
@@ -164,9 +171,9 @@ def import_(
     if replace and again:
         raise click.UsageError("Give --replace or --again, not both.")
     with Study.open(path) as study, study.transaction():
-        entries = study_logs.read(study, log, value, group, reading)
-        report = study_imports.learn(study, log, entries, replace=replace, again=again, skip_unknown=skip_unknown)
-    show(report, as_json)
+        entries = logs.read(study, log, value, group, reading)
+        done = imports.learn(study, log, entries, replace=replace, again=again, skip_unknown=skip_unknown)
+    show(reports.imported(done, log, replace), as_json)
 
 
 @command.command()
@@ -180,8 +187,11 @@ def migrate(path: Path, toml: Path, dry_run: bool, as_json: bool) -> None:
     Edit the TOML file or the tables that it names, then run this. What is known carries over by name, also for someone
     who comes back, and sheets that are still out can be fed back as they are.
     """
+    from cpmkit.config.study import read_study
+
     with Study.open(path) as study:
-        show(study_setup.migrate(study, toml, dry_run), as_json)
+        file = read_study(toml, layout.check_headings)
+        show(reports.migrated(path, file, file.migrate(study, dry_run=dry_run), dry_run), as_json)
 
 
 @command.command()
@@ -225,4 +235,5 @@ def history(path: Path, table: Path, as_json: bool) -> None:
     if table.exists():
         raise InputError(f"{table} exists already, and is never overwritten. Choose another name.")
     with Study.open(path) as study:
-        show(study_status.export(study, table), as_json)
+        count = export(study, table)
+    show(Report({"table": str(table), "values": count}, [f"Wrote {counted(count, 'value')} to {table}."]), as_json)

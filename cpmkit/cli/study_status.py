@@ -1,4 +1,4 @@
-"""`study status` and `study history`: what a study knows."""
+"""`study status`: what a study knows."""
 
 import math
 from collections.abc import Callable
@@ -8,15 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from cpmkit.cli import study_layout as layout
-from cpmkit.cli.study_output import Report, aligned, counted, finite
+from cpmkit.cli.output import Report, aligned, finite
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Estimate
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.io.elements import ElementColumns
-from cpmkit.io.names import label_text
-from cpmkit.io.tables import write_table
+from cpmkit.sheets import layout
+from cpmkit.sheets.wording import counted
 from cpmkit.study.study import Study
 
 Answer = TypeVar("Answer")
@@ -42,7 +41,7 @@ def status(study: Study, picture: Path | None, everything: bool, confidence: flo
         f"{study.path}: {repr(oracle.problem).strip('<>')}, {data['learner']}, {counted(data['rounds'], 'decision')}.",
         "",
         "Best so far:",
-        *_elements(columns, chosen, bands if oracle.payoffs is None else None, level),
+        _elements(columns, chosen, bands if oracle.payoffs is None else None, level),
     ]
     if payoff is not None and not math.isnan(payoff.mean):
         lines.append(f"Expected in all: {payoff.mean:.4g} ({level} {payoff.low:.4g} to {payoff.high:.4g}).")
@@ -50,7 +49,7 @@ def status(study: Study, picture: Path | None, everything: bool, confidence: flo
     rows = [[each.decision.id, each.key, f"{each.asked_at:%Y-%m-%d %H:%M} UTC"] for each in waiting]
     shown = "" if len(rows) == len(pending) else ", of which the newest (--all lists them all)"
     lines.append(f"Pending: {counted(len(pending), 'decision')}{shown}" if pending else "Nothing is pending.")
-    lines += aligned([layout.DECISION, layout.ROUND, "asked"], rows) if rows else []
+    lines += [aligned([[layout.DECISION, layout.ROUND, "asked"], *rows], indent="  ")] if rows else []
     if picture is not None:
         from cpmkit.cli.study_picture import draw
 
@@ -64,17 +63,6 @@ def status(study: Study, picture: Path | None, everything: bool, confidence: flo
         for each in waiting
     ]
     return Report(data | {"picture": None if picture is None else str(picture)}, lines)
-
-
-def export(study: Study, path: Path) -> Report:
-    """Write one row per value."""
-    frame = study.observations()
-    rows = [
-        [number, key, f"{at:%Y-%m-%d %H:%M:%S}", " + ".join(map(label_text, probe)), value]
-        for number, key, at, probe, value in np.where(frame.notna(), frame.to_numpy(dtype=object), np.array(None))
-    ]
-    write_table(path, [layout.DECISION, "round or log", "recorded (UTC)", "probe", "value"], rows)
-    return Report({"table": str(path), "values": len(rows)}, [f"Wrote {counted(len(rows), 'value')} to {path}."])
 
 
 def _if_able(query: Callable[[], Answer]) -> Answer | None:
@@ -98,12 +86,12 @@ def _figures(band: Floats) -> list[str]:
     return ["not measured", ""] if math.isnan(band[0]) else [f"{band[0]:.4g}", f"{band[1]:.4g} to {band[2]:.4g}"]
 
 
-def _elements(columns: ElementColumns, elements: Indices, bands: Floats | None, level: str) -> list[str]:
+def _elements(columns: ElementColumns, elements: Indices, bands: Floats | None, level: str) -> str:
     named = columns.rows(elements.tolist())
     if bands is None:
-        return aligned(columns.names, named)
+        return aligned([columns.names, *named], indent="  ")
     rows = [[*cells, *_figures(bands[each])] for cells, each in zip(named, elements, strict=True)]
-    return aligned([*columns.names, "mean", level], rows)
+    return aligned([[*columns.names, "mean", level], *rows], indent="  ")
 
 
 def _other_estimates(
@@ -112,7 +100,8 @@ def _other_estimates(
     if bands is None:
         return ["This learner assumes no fixed means, so it has no estimates."]
     if oracle.payoffs is not None:
-        return ["Outcomes:", *aligned(["outcome", "mean", level], [[at, *_figures(x)] for at, x in enumerate(bands)])]
+        rows = [[at, *_figures(band)] for at, band in enumerate(bands)]
+        return ["Outcomes:", aligned([["outcome", "mean", level], *rows], indent="  ")]
     assert oracle.outcomes is not None
     others = np.setdiff1d(np.arange(oracle.dim), chosen)
     measured = others[~np.isnan(bands[others, 0])]
@@ -120,7 +109,7 @@ def _other_estimates(
     if not everything:
         others = measured[np.argsort(oracle.outcomes.sign * bands[measured, 0], kind="stable")[:_MOST_ESTIMATES]]
         title += ", of which the best (--all lists them all)" if len(others) < len(measured) else ""
-    return [title, *(_elements(columns, others, bands, level) if len(others) else [])]
+    return [title, _elements(columns, others, bands, level)] if len(others) else [title]
 
 
 def _as_data(oracle: OracleSpec, estimate: Estimate, bands: Floats) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from matplotlib.image import imread
 
 import cpmkit as ck
 from cpmkit.cli.main import main
-from cpmkit.cli.run_config import read_experiment
+from cpmkit.config.experiment import read_experiment
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "docs" / "examples"
 ANSWERS = "worker,task,correct\nana,text,1\nana,audio,0\nana,audio,1\nbo,text,0\nbo,text,1\nbo,audio,1\n"

@@ -8,7 +8,9 @@ import pytest
 
 import cpmkit as ck
 import cpmkit.testing
-from cpmkit.cli.config import Section, build_oracle, build_problem
+from cpmkit.config.problem import build_problem
+from cpmkit.config.schema import build_oracle
+from cpmkit.config.sections import Section
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = [*ROOT.glob("plugins/*/cpmkit_*/*.py"), *ROOT.glob("plugins/*/tests/*.py")]

@@ -1,4 +1,4 @@
-"""`study import`: reading a past log."""
+"""Reading a past log."""
 
 import math
 from collections import defaultdict
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpmkit.cli import study_layout as layout
 from cpmkit.core.arrays import NO_INDICES, Floats
 from cpmkit.core.errors import InputError
 from cpmkit.core.views import Rows
@@ -16,6 +15,7 @@ from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold
 from cpmkit.io.outcomes import VALUE_HEADINGS, value_column
 from cpmkit.io.tables import Table
+from cpmkit.sheets import layout
 from cpmkit.study.study import Study
 
 

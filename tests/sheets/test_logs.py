@@ -1,11 +1,14 @@
 import random
+import shutil
 from collections import Counter
 from pathlib import Path
 
 import pytest
-from study.command_line import ODD_NAMES, fill, hire, means, new, refused, rows, run, write
+from command_line import ODD_NAMES, fill, hire, means, new, refused, rows, run, write
 
 import cpmkit as ck
+
+RELEASED = Path(__file__).parents[1] / "saving" / "formats" / "version-1"
 
 
 @pytest.fixture(autouse=True)
@@ -112,3 +115,19 @@ def test_routes_with_trip_totals_parallel_links_and_a_closed_road():
     assert len(run("migrate", "s.toml")["removed"]) == 2
     fill("a.csv", "", 40)
     assert run("tell", "a.csv")["decisions"][0]["values"] == [40]
+
+
+def test_a_study_of_the_first_release_takes_its_sheet_and_knows_its_log():
+    for source, name in (
+        ("commands.study", "s.study"),
+        ("commands-log.csv", "log.csv"),
+        ("commands-sheet.csv", "a.csv"),
+    ):
+        shutil.copy(RELEASED / source, name)
+    before = recorded()
+    assert run("import", "log.csv") == {"imported": 0, "repeated": 30, "replaced": 0, "unknown": 0}
+    assert recorded() == before
+    fill("a.csv", *[f"0.{digit}" for digit in range(1, 10)])
+    run("tell", "a.csv")
+    assert recorded() == before + Counter(",".join(row[2:]) for row in rows("a.csv")[1:])
+    assert run("status")["pending"] == []

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import cpmkit as ck
-from cpmkit.cli.config import Section, build_oracle, build_problem, read_learner
+from cpmkit.config.problem import build_problem
+from cpmkit.config.schema import build_oracle, read_learner
+from cpmkit.config.sections import Section
 
 FILES = {
     "crew.csv": "Crew\nWorker;Shifts\nZoë;2\n007;1\n",
@@ -207,5 +209,5 @@ def test_a_mistake_is_reported_by_file_and_key(load, text, message):
 
 def test_importing_the_schema_loads_nothing_heavy():
     heavy = "{'bs4', 'highspy', 'matplotlib', 'numba', 'openpyxl', 'pandas', 'scipy'}"
-    code = f"import sys, cpmkit.cli.config; print(sorted({heavy} & set(sys.modules)))"
+    code = f"import sys, cpmkit.config.schema; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.cli.config_sections import Section
+from cpmkit.config.sections import Section
 from cpmkit.core.arrays import Floats, as_floats
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import is_summary, label_text, one_spelling

@@ -7,9 +7,10 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from cpmkit.cli import config
-from cpmkit.cli.config import LearnerRecipe, NamedProblem, Section
-from cpmkit.cli.config_sections import REQUIRED
+from cpmkit.config.problem import NamedProblem, build_problem, call, keywords
+from cpmkit.config.schema import LearnerRecipe, build_oracle, choose, read_learner
+from cpmkit.config.sections import REQUIRED, Section
+from cpmkit.config.values import per_element, table_options
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.experiments._optimum import Best, Optimum
@@ -76,7 +77,7 @@ def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds
     root.folder, root.inputs = data or file.parent, [file]
     root.finish(also=_TABLES + _SETTINGS)
     _refuse_misplaced(root)
-    named = config.build_problem(root)
+    named = build_problem(root)
     environment = base = _environment(root.section("environment"), named)
     layers = [(root.section("environment"), base)]
     for section in root.sections("conditions") if "conditions" in root else ():
@@ -128,8 +129,8 @@ def _add_learner(experiment: Experiment, root: Section, section: Section, named:
         raise section.error("name", f'An earlier learner is also called {name!r}. Give this one name = "...".')
     if "seed" in section:
         raise section.error("seed", "Each run has a seed of its own. Remove this, and set seeds at the top.")
-    oracle = config.build_oracle(root, named, section)
-    recipe = config.read_learner(section, named)
+    oracle = build_oracle(root, named, section)
+    recipe = read_learner(section, named)
     if recipe.options.get("tuning") == "paper":
         recipe = replace(recipe, options={"horizon": experiment.horizon} | recipe.options)
     learner = recipe.build(oracle, experiment.seeds[0])
@@ -152,13 +153,13 @@ def _best(root: Section, named: NamedProblem) -> Best:
     given = root.get("best", (float, str), None)
     if not isinstance(given, str):
         return given  # type: ignore[no-any-return]
-    return config.build_oracle(root, named, Section({"backend": given}, root.file, "best"))
+    return build_oracle(root, named, Section({"backend": given}, root.file, "best"))
 
 
 def _environment(section: Section, named: NamedProblem) -> Environment:
-    kind = config.choose(section, Empirical, Replay, Bernoulli, Beta, Gaussian, Categorical)
+    kind = choose(section, Empirical, Replay, Bernoulli, Beta, Gaussian, Categorical)
     if kind in (Empirical, Replay):
-        options = config.table_options(section)
+        options = table_options(section)
         if kind is Empirical:
             options |= {
                 "columns": section.texts("columns", named.columns.names),
@@ -172,18 +173,18 @@ def _environment(section: Section, named: NamedProblem) -> Environment:
     options = {
         key: section.get(key, float)
         if key == "concentration"
-        else config.per_element(section, key, named.columns, named.weights)
-        for key in config.keywords(section, kind)
+        else per_element(section, key, named.columns, named.weights)
+        for key in keywords(section, kind)
     }
-    return config.call(section, kind, **options)  # type: ignore[no-any-return]
+    return call(section, kind, **options)  # type: ignore[no-any-return]
 
 
 def _condition(section: Section, inner: Environment, named: NamedProblem) -> Environment:
-    kind = config.choose(section, Delayed, Lossy, Absences, Drift)
+    kind = choose(section, Delayed, Lossy, Absences, Drift)
     options = {
         key: _environment(section.section(key), named)
         if key == "to"
         else section.get(key, bool if key == "randomised" else object)
-        for key in config.keywords(section, kind, skip=("environment",))
+        for key in keywords(section, kind, skip=("environment",))
     }
-    return config.call(section, kind, inner, **options)  # type: ignore[no-any-return]
+    return call(section, kind, inner, **options)  # type: ignore[no-any-return]

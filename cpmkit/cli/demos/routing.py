@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cpmkit.cli.demo_race import Scenario
+from cpmkit.cli.demos.race import Scenario
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
 from cpmkit.core.outcomes import Losses

@@ -1,26 +1,42 @@
-"""`study ask`: absences in, a sheet out."""
+"""A round's decision: absences in, a sheet out."""
 
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from cpmkit.cli import study_layout as layout
-from cpmkit.cli.study_absences import Absences
-from cpmkit.cli.study_output import Report, aligned, counted, some_of
 from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import replacing
 from cpmkit.io.tables import read_table, write_table
+from cpmkit.sheets import layout
+from cpmkit.sheets.absences import Absences
+from cpmkit.sheets.wording import some_of
 from cpmkit.study._history import Record
 from cpmkit.study.study import Study
 
-_MOST_ROWS_SHOWN = 50
+
+@dataclass(frozen=True)
+class Asked:
+    """A decision and its sheet.
+
+    Attributes:
+        new: Whether it was made now, and not earlier.
+        written: Whether the sheet was written, and not there already.
+    """
+
+    record: Record
+    new: bool
+    header: list[str]
+    rows: list[list[Any]]
+    written: bool
 
 
 class _WrittenError(Exception):
     """The sheet is there already, so the draft is dropped."""
 
 
-def ask(study: Study, path: Path | None, key: str | None, absences: Absences, number: int | None) -> Report:
+def ask(study: Study, path: Path | None, key: str | None, absences: Absences, number: int | None) -> Asked:
     """Make or repeat a decision, and write its sheet."""
     if path is not None and path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"{path} must end in .csv or .xlsx.")
@@ -42,19 +58,7 @@ def ask(study: Study, path: Path | None, key: str | None, absences: Absences, nu
                 written = True
     except _WrittenError:
         pass
-    decision = record.decision
-    title = f"Decision {decision.id}" + (f" ({record.key})" if record.key else "") + ("" if new else ", made earlier")
-    lines = [f"{title}:", *aligned(header[1 + bool(record.key) : -1], [row[1 + bool(record.key) : -1] for row in rows])]
-    if path is not None and len(rows) > _MOST_ROWS_SHOWN:
-        lines = [f"{title}: {counted(len(decision.action), 'element')}."]
-    if path is not None:
-        lines.append(f"Wrote {path}." if written else f"{path} is its sheet, and was left as it is.")
-    if not decision.view.size:
-        lines.append("It wants no feedback, so nothing needs to be fed back.")
-    if record.status == "expired":
-        lines.append("It has expired, so its sheet is fed back only with --replace. To decide anew, give another key.")
-    data = {"id": decision.id, "key": record.key, "new": new, "items": decision.items, "probes": decision.probes}
-    return Report(data | {"sheet": None if path is None else str(path), "written": written}, lines)
+    return Asked(record, new, header, rows, written)
 
 
 def _decide(study: Study, key: str | None, absences: Absences) -> tuple[Record, bool]:

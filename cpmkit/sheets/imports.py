@@ -1,21 +1,43 @@
-"""`study import`: counting each row of a log once, however often it is imported, grown or corrected."""
+"""Counting each row of a log once, however often it is imported, grown or corrected."""
 
 import hashlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
 
-from cpmkit.cli import study_layout as layout
-from cpmkit.cli.study_logs import Entry, probe_name
-from cpmkit.cli.study_output import Report, counted, some_of
 from cpmkit.core.errors import InputError
+from cpmkit.sheets import layout
+from cpmkit.sheets.logs import Entry, probe_name
+from cpmkit.sheets.wording import counted
 from cpmkit.study.study import Study
 
 _MODULUS = 2**128
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What became of a log's values.
+
+    Attributes:
+        grew: Whether it had rows that no earlier log had.
+        imported: How many values are new to the study.
+        repeated: How many it had before.
+        earlier: The name of the log that they came from, or None.
+        namesake: Whether another log of this name had other rows.
+        unknown: How many are left out, by their unknown name.
+    """
+
+    grew: bool
+    imported: int
+    repeated: int
+    earlier: str | None
+    namesake: bool
+    unknown: Counter[str]
 
 
 class _Import(TypedDict):
@@ -40,7 +62,9 @@ class _Import(TypedDict):
     skipped: dict[str, int]
 
 
-def learn(study: Study, path: Path, entries: list[Entry], *, replace: bool, again: bool, skip_unknown: bool) -> Report:
+def learn(
+    study: Study, path: Path, entries: list[Entry], *, replace: bool, again: bool, skip_unknown: bool
+) -> Imported:
     """Give the study the entries that it has not had, and note the log so that it is recognised next time."""
     notes = study.notes
     logs: list[_Import] = notes.setdefault("logs", [])
@@ -60,14 +84,8 @@ def learn(study: Study, path: Path, entries: list[Entry], *, replace: bool, agai
     if replace:
         chain[-1]["content"] = content[start]
     imported, repeated = len(fresh) - len(unknown) + late, start - late - _waiting(chain)
-    lines = [f"Imported {counted(imported, 'value')} from {path}."] * bool(fresh or late)
-    if replace:
-        lines.append(f"Replaced the {counted(repeated, 'value')} imported before.")
-    elif chain:
-        before = counted(repeated, "value")
-        lines.append(f"Left out {before} imported before, from {chain[-1]['name']}. --again counts them anew.")
-    elif not again and any(log["name"] == path.name for log in logs):
-        lines.append(f"An earlier log named {path.name} had other rows, so all of these count as new.")
+    earlier = chain[-1]["name"] if chain else None
+    namesake = not chain and not again and any(log["name"] == path.name for log in logs)
     if fresh:
         key = f"{path.name} #{len(logs) + 1}"
         chain.append(
@@ -83,12 +101,9 @@ def learn(study: Study, path: Path, entries: list[Entry], *, replace: bool, agai
         )
         logs.append(chain[-1])
         _observe(study, fresh, key)
-    if waiting := _waiting(chain):
-        names = sorted({name for log in chain for name in log["skipped"]})
-        lines.append(f"Left out {counted(waiting, 'value')} of unknown names: {some_of(names)}.")
     study.notes = notes
-    data = {"imported": imported, "repeated": repeated * (not replace), "replaced": repeated * replace}
-    return Report(data | {"unknown": waiting}, lines)
+    waiting = sum((Counter(log["skipped"]) for log in chain), Counter[str]())
+    return Imported(bool(fresh), imported, repeated, earlier, namesake, waiting)
 
 
 def _recognise(logs: list[_Import], name: str, content: list[int], shape: list[int], replace: bool) -> int | None:

@@ -1,4 +1,4 @@
-"""What a study command prints: text for people, or JSON for programs."""
+"""What a command prints: text for people, or JSON for programs."""
 
 import io
 import json
@@ -10,12 +10,9 @@ from typing import Any
 
 import click
 
-from cpmkit.core.arrays import Label
 from cpmkit.io.names import label_text
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-
-_MOST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -39,19 +36,9 @@ def finite(number: float) -> float | None:
     return float(number) if math.isfinite(number) else None
 
 
-def counted(count: int, noun: str) -> str:
-    """Return `1 value` or `2 values`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some_of(labels: Sequence[Label]) -> str:
-    """Name the first few."""
-    more = f" and {len(labels) - _MOST_NAMED:,} more" if len(labels) > _MOST_NAMED else ""
-    return ", ".join(map(label_text, labels[:_MOST_NAMED])) + more
-
-
-def aligned(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
-    """Return an indented table with its columns lined up."""
-    cells = [["" if cell is None else label_text(cell) for cell in row] for row in [header, *rows]]
+def aligned(rows: Sequence[Sequence[Any]], sides: str = "", *, indent: str = "") -> str:
+    """Lay out rows in columns, each flush left (`<`) or right (`>`). Those past the end of `sides` are flush left."""
+    cells = [["" if cell is None else label_text(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    forms = [f"{side}{width}" for side, width in zip(sides.ljust(len(widths), "<"), widths, strict=True)]
+    return "\n".join(indent + "  ".join(map(format, row, forms)).rstrip() for row in cells)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from cpmkit.cli.run_table import aligned
+from cpmkit.cli.output import aligned
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.errors import InputError

@@ -1,4 +1,4 @@
-"""The TOML schema that `cpmkit study` and `cpmkit run` share. docs/files.md describes it. A command uses it so:
+"""The TOML schema that `cpmkit study` and `cpmkit run` share. A command uses it so:
 
 ```py
 root = Section.load("study.toml")
@@ -13,9 +13,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cpmkit.cli.config_problem import NamedProblem, build_problem, call, keywords, registered_name, type_key
-from cpmkit.cli.config_sections import ConfigError, Section
-from cpmkit.cli.config_values import element_table, per_element, table_options
+from cpmkit.config.problem import NamedProblem, call, keywords, registered_name, type_key
+from cpmkit.config.sections import Section
+from cpmkit.config.values import element_table, per_element
 from cpmkit.core.arrays import Seed
 from cpmkit.core.errors import did_you_mean
 from cpmkit.core.feedback import Aggregate, Feedback, FullBandit, FullInformation, SemiBandit
@@ -25,23 +25,6 @@ from cpmkit.core.outcomes import Losses, Outcomes, Rewards
 from cpmkit.registry.catalogue import learner_class
 from cpmkit.registry.oracles import make_oracle
 from cpmkit.registry.plugin import Kind
-
-__all__ = [
-    "ConfigError",
-    "LearnerRecipe",
-    "NamedProblem",
-    "Section",
-    "build_feedback",
-    "build_oracle",
-    "build_outcomes",
-    "build_problem",
-    "call",
-    "choose",
-    "keywords",
-    "per_element",
-    "read_learner",
-    "table_options",
-]
 
 _THOMPSON_OPTIONS = ("prior", "features", "half_life", "feedback_budget")
 

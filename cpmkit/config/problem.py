@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from cpmkit.cli.config_sections import Section
-from cpmkit.cli.config_values import from_columns, is_reference
+from cpmkit.config.sections import Section
+from cpmkit.config.values import from_columns, is_reference
 from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import CpmkitError
 from cpmkit.core.labels import as_label

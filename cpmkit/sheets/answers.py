@@ -1,4 +1,4 @@
-"""`study tell`: filled sheets in."""
+"""Filled sheets into a study."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,18 +8,36 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.cli import study_layout as layout
-from cpmkit.cli.study_output import Report, counted
 from cpmkit.core.errors import InputError
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold, label_text
 from cpmkit.io.outcomes import VALUE_HEADINGS
 from cpmkit.io.tables import Table
+from cpmkit.sheets import layout
 from cpmkit.study._history import Record
 from cpmkit.study.study import Study
 
 # A spreadsheet keeps 15 digits, so a sheet that was only saved again may differ by this share.
 _SAME = 1e-14
+
+
+@dataclass(frozen=True)
+class Told:
+    """What the sheets did to one decision.
+
+    Attributes:
+        record: The decision as it was before.
+        values: Its values now, with None for those that are missing.
+        changed: Whether the sheets held news.
+        recorded: How many values are new.
+        corrected: How many were changed or withdrawn.
+    """
+
+    record: Record
+    values: list[float | None]
+    changed: bool
+    recorded: int
+    corrected: int
 
 
 @dataclass(frozen=True)
@@ -105,7 +123,7 @@ class _Answers:
             raise cell.error(f"{first.table.where(first.row)} gives another value for the same thing. Keep one.")
 
 
-def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, Any]) -> Report:
+def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, Any]) -> list[Told]:
     """Record all that the sheets say, or nothing."""
     with study.transaction():
         answers: dict[int, _Answers] = {}
@@ -118,8 +136,7 @@ def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, 
                 "If none will come, write NA, or run `cpmkit study expire`."
             )
         news = study.tell_many(merged, replace=True)
-    results = [_result(each.record, merged.get(number), number in news) for number, each in answers.items()]
-    return Report({"decisions": [data for data, _ in results]}, [line for _, line in results])
+    return [_told(each.record, merged.get(number), number in news) for number, each in answers.items()]
 
 
 def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, _Answers]) -> None:
@@ -153,22 +170,9 @@ def _rows(table: Table, heading: str, *, symbols: bool) -> Iterator[tuple[int, i
     return zip(range(count), numbers, texts, values, reports, strict=True)
 
 
-def _result(record: Record, values: list[float | None] | None, news: bool) -> tuple[dict[str, Any], str]:
-    size = record.decision.view.size
-    before = record.values or [None] * size
+def _told(record: Record, values: list[float | None] | None, news: bool) -> Told:
+    before = record.values or [None] * record.decision.view.size
     after = before if values is None else values
     added = sum(old is None and new is not None for old, new in zip(before, after, strict=True))
     corrected = sum(old is not None and new != old for old, new in zip(before, after, strict=True))
-    missing = after.count(None)
-    if not size:
-        outcome = "wants no feedback"
-    elif news:
-        shown = 1 if added and layout.shows_symbols(record.problem) else added
-        parts = [f"recorded {counted(shown, 'value')}"] * (bool(added) or not corrected)
-        parts += [f"corrected {counted(corrected, 'value')}"] * bool(corrected)
-        outcome = ", ".join(parts + [f"{missing:,} missing"] * bool(missing))
-    else:
-        outcome = "nothing new" if record.status == "told" else f"nothing filled in, so it is still {record.status}"
-    data = {"id": record.decision.id, "key": record.key, "changed": news}
-    line = f"Decision {record.decision.id}{f' ({record.key})' if record.key else ''}: {outcome}."
-    return data | {"recorded": added, "corrected": corrected, "missing": missing, "values": after}, line
+    return Told(record, after, news, added, corrected)

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.cli import study_layout as layout
 from cpmkit.core.arrays import NO_INDICES, Indices, Label
 from cpmkit.core.errors import InputError
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.tables import Table, read_table
+from cpmkit.sheets import layout
 
 _ANY_COLUMN = "absent"
 

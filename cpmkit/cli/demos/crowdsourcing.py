@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.cli.demo_race import Scenario
-from cpmkit.cli.run_table import aligned
+from cpmkit.cli.demos.race import Scenario
+from cpmkit.cli.output import aligned
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.feedback import Aggregate

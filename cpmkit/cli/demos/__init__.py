@@ -1,0 +1,1 @@
+"""The scenarios of `cpmkit demo`, and the race that plays them."""

@@ -1,0 +1,121 @@
+"""What the commands that change a study say of it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cpmkit.cli.output import Report, aligned
+from cpmkit.sheets.answers import Told
+from cpmkit.sheets.asking import Asked
+from cpmkit.sheets.imports import Imported
+from cpmkit.sheets.layout import shows_symbols
+from cpmkit.sheets.wording import counted, some_of
+from cpmkit.study._history import Record
+from cpmkit.study._migration import Migration
+
+if TYPE_CHECKING:
+    from cpmkit.config.study import StudyFile
+
+_MOST_ROWS_SHOWN = 50
+
+
+def created(path: Path, file: StudyFile) -> Report:
+    """Describe a new study."""
+    learner, oracle = file.learner, file.learner.oracle
+    data = {
+        "study": str(path),
+        "problem": oracle.problem.name,
+        "elements": oracle.dim,
+        "columns": file.headings,
+        "learner": learner.name,
+        "backend": oracle.backend,
+    }
+    lines = [
+        f"Created {path}: {repr(oracle.problem).strip('<>')}, {oracle.feedback!r}, {oracle.outcomes!r}.",
+        f"The learner is {learner.name}, on the {oracle.backend} backend.",
+    ]
+    return Report(data, lines)
+
+
+def migrated(path: Path, file: StudyFile, done: Migration, dry_run: bool) -> Report:
+    """List who came and who left."""
+    changes = {"added": done.added, "returned": done.returned, "removed": done.removed}
+    lines = [f"{counted(len(each), 'element')} {how}: {some_of(each)}" for how, each in changes.items() if each]
+    if done.changed and not lines:
+        lines.append("The elements stay, but a constraint or a setting differs.")
+    if not done.changed:
+        lines.append(f"{path} already fits {file.toml}. Nothing was changed.")
+    elif dry_run:
+        lines.append("This was a dry run. Nothing was changed.")
+    else:
+        lines.append(f"Migrated {path} to {repr(file.learner.oracle.problem).strip('<>')}.")
+    return Report({"changed": done.changed, "dry_run": dry_run, **changes}, lines)
+
+
+def asked(done: Asked, path: Path | None) -> Report:
+    """Show a decision, and say where its sheet is."""
+    record, decision = done.record, done.record.decision
+    title = _title(record) + ("" if done.new else ", made earlier")
+    if path is not None and len(done.rows) > _MOST_ROWS_SHOWN:
+        lines = [f"{title}: {counted(len(decision.action), 'element')}."]
+    else:
+        rows = [row[1 + bool(record.key) : -1] for row in [done.header, *done.rows]]
+        lines = [f"{title}:", aligned(rows, indent="  ")]
+    if path is not None:
+        lines.append(f"Wrote {path}." if done.written else f"{path} is its sheet, and was left as it is.")
+    if not decision.view.size:
+        lines.append("It wants no feedback, so nothing needs to be fed back.")
+    if record.status == "expired":
+        lines.append("It has expired, so its sheet is fed back only with --replace. To decide anew, give another key.")
+    data = {"id": decision.id, "key": record.key, "new": done.new, "items": decision.items, "probes": decision.probes}
+    return Report(data | {"sheet": None if path is None else str(path), "written": done.written}, lines)
+
+
+def told(results: list[Told]) -> Report:
+    """Give a line to each decision on the sheets."""
+    data = [
+        {
+            "id": each.record.decision.id,
+            "key": each.record.key,
+            "changed": each.changed,
+            "recorded": each.recorded,
+            "corrected": each.corrected,
+            "missing": each.values.count(None),
+            "values": each.values,
+        }
+        for each in results
+    ]
+    return Report({"decisions": data}, [f"{_title(each.record)}: {_outcome(each)}." for each in results])
+
+
+def imported(done: Imported, path: Path, replace: bool) -> Report:
+    """Say how many of a log's values were new."""
+    lines = [f"Imported {counted(done.imported, 'value')} from {path}."] * bool(done.grew or done.imported)
+    before = counted(done.repeated, "value")
+    if replace:
+        lines.append(f"Replaced the {before} imported before.")
+    elif done.earlier:
+        lines.append(f"Left out {before} imported before, from {done.earlier}. --again counts them anew.")
+    elif done.namesake:
+        lines.append(f"An earlier log named {path.name} had other rows, so all of these count as new.")
+    if unknown := done.unknown.total():
+        lines.append(f"Left out {counted(unknown, 'value')} of unknown names: {some_of(sorted(done.unknown))}.")
+    data = {"imported": done.imported, "repeated": done.repeated * (not replace), "replaced": done.repeated * replace}
+    return Report(data | {"unknown": unknown}, lines)
+
+
+def _title(record: Record) -> str:
+    return f"Decision {record.decision.id}" + (f" ({record.key})" if record.key else "")
+
+
+def _outcome(done: Told) -> str:
+    record, missing = done.record, done.values.count(None)
+    if not done.values:
+        return "wants no feedback"
+    if not done.changed:
+        return "nothing new" if record.status == "told" else f"nothing filled in, so it is still {record.status}"
+    shown = 1 if done.recorded and shows_symbols(record.problem) else done.recorded
+    parts = [f"recorded {counted(shown, 'value')}"] * (bool(done.recorded) or not done.corrected)
+    parts += [f"corrected {counted(done.corrected, 'value')}"] * bool(done.corrected)
+    return ", ".join(parts + [f"{missing:,} missing"] * bool(missing))

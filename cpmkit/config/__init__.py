@@ -1,0 +1,1 @@
+"""TOML files into problems, oracles, learners, studies and experiments. Nothing here prints."""

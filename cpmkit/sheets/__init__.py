@@ -1,0 +1,1 @@
+"""Sheets, absences and logs, to and from a study. Nothing here prints."""

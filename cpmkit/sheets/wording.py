@@ -1,0 +1,19 @@
+"""Counts and lists of names, as messages give them."""
+
+from collections.abc import Sequence
+
+from cpmkit.core.arrays import Label
+from cpmkit.io.names import label_text
+
+_MOST_NAMED = 6
+
+
+def counted(count: int, noun: str) -> str:
+    """Return `1 value` or `2 values`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(labels: Sequence[Label]) -> str:
+    """Name the first few."""
+    more = f" and {len(labels) - _MOST_NAMED:,} more" if len(labels) > _MOST_NAMED else ""
+    return ", ".join(map(label_text, labels[:_MOST_NAMED])) + more
