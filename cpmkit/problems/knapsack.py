@@ -49,7 +49,9 @@ class Knapsack(BuiltIn):
             )
         if self.capacity < 0:
             raise InputError(f"capacity must be at least 0, not {self.capacity:g}.")
-        most = int(np.count_nonzero(self._fits(np.cumsum(np.sort(self.sizes)))))
+        # Added up in another order, the same sizes may come to a last digit less.
+        least = np.cumsum(np.sort(self.sizes)) * (1 - np.finfo(float).eps * np.arange(len(self.sizes)))
+        most = int(np.count_nonzero(self._fits(least)))
         usable = int(np.count_nonzero(self._fits(self.sizes)))
         super().__init__(names, max_size=most)
         self.log_count = min(self.log_count, usable * math.log(2))

@@ -201,3 +201,28 @@ def test_one_huge_weight_does_not_blur_the_others(name, backend):
     weights = rng.random(oracle.dim) - (0 if oracle.wants_nonnegative else 0.5)
     weights[rng.integers(oracle.dim)] = 1e18
     assert oracle.argmin(weights).cost == pytest.approx(ranked_costs(actions_of(name), weights)[0], rel=1e-12)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_sparse_square_matchings_take_weights_of_mixed_signs_in_silence(backend, capfd):
+    rng = np.random.default_rng(0)
+    for size in [2, 2, 3, 4] * 3:
+        allowed = np.eye(size, dtype=bool) | np.triu(rng.random((size, size)) < 0.8) | (rng.random((size, size)) < 0.1)
+        problem = ck.Matching(size, size, allowed=[tuple(each) for each in np.argwhere(allowed).tolist()])
+        oracle, actions = ck.make_oracle(problem, backend=backend), all_actions(problem)
+        for weights in rng.normal(size=(EXAMPLES[backend], problem.dim)):
+            check_argmin(oracle, actions, weights, [], [])
+            check_argmin(oracle, actions, np.sign(weights), [], rng.integers(problem.dim, size=1).tolist())
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_knapsack_filled_to_the_edge_of_its_tolerance_ranks_only_what_it_contains(backend):
+    rng = np.random.default_rng(0)
+    for _ in range(100 if backend == "native" else 6):
+        sizes = rng.choice([rng.random(5), rng.integers(1, 9, 5) / 10])
+        problem = ck.Knapsack(sizes, sizes[rng.permutation(5)[:3]].sum() * (1 - 1e-12))
+        ranked = ck.make_oracle(problem, backend=backend).k_best(-rng.random(5), 32)
+        found = {tuple(each.action.tolist()) for each in ranked}
+        assert all(problem.contains(each) for each in found)
+        assert found >= {tuple(each.tolist()) for each in all_actions(ck.Knapsack(sizes, problem.capacity - 1e-12))}

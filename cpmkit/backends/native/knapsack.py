@@ -4,11 +4,13 @@ After Pisinger, Operations Research 45, 1997. A state is a total size and gain. 
 smaller one beats, and that could still beat the best packing so far.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmkit.backends._priced import PricedSolver
-from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
 from cpmkit.core.compiled import compiled
 from cpmkit.core.errors import BackendError
 from cpmkit.core.milp.constraints import rounding_slack
@@ -84,15 +86,26 @@ class KnapsackSolver(PricedSolver):
         room = problem.capacity + float(rounding_slack(problem.capacity))
         self._sizes, self._room = _in_whole_units(np.where(problem._fits(problem.sizes), problem.sizes, np.inf), room)
 
-    def _solve(self, prices: Floats) -> Indices:
-        return self._pack(prices, self._room)
+    def _solve(self, prices: Floats) -> Indices | None:
+        return self._fitting(prices, NO_INDICES)
 
     def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
-        taken = float(self._sizes[include].sum())
-        if taken > self._room:
-            return None
+        include = np.sort(include)
         prices[include] = np.inf
-        return np.union1d(self._pack(prices, self._room - taken), include)
+        return self._fitting(prices, include) if self.problem.allows(include) else None
+
+    def _fitting(self, prices: Floats, include: Indices) -> Indices:
+        """Add the best packing to `include`, which must fit."""
+        room = self._room - float(self._sizes[include].sum()) if len(include) else self._room
+        margin = math.ulp(self._room)
+        while room >= 0:
+            packed = self._pack(prices, room)
+            action = np.union1d(packed, include) if len(include) else packed
+            # The search adds sizes in another order than the problem, which has the last word on the final digit.
+            if self.problem.allows(action):
+                return action
+            room, margin = room - margin, 2 * margin
+        return include
 
     def _pack(self, prices: Floats, room: float) -> Indices:
         sizes = self._sizes

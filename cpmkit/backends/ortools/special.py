@@ -98,7 +98,9 @@ class MatchingSolver(_SpecialSolver):
         if len(include) or not self._square:
             return self._ship(weights, include, self._free(include, exclude))
         size, (rows, columns, cells) = len(self.problem.demands), self._ends
+        # With a negative cost, the solver may take a sparse problem for infeasible. A shift changes all totals alike.
         costs = whole_costs(weights, size)
+        costs = (costs - costs.min()) >> 1
         if len(exclude):
             free = self._free(include, exclude)
             rows, columns, costs = rows[free], columns[free], costs[free]
@@ -106,7 +108,8 @@ class MatchingSolver(_SpecialSolver):
         solver.add_arcs_with_cost(rows, columns, costs)
         # It infers the size from the arcs, and would solve a smaller problem if the last members had none.
         if solver.num_nodes() < size or not _solved(solver):
-            return None
+            # Its "infeasible" rests on a bound on prices, so let the flow solver confirm it.
+            return self._ship(weights, include, self._free(include, exclude))
         mates = np.array([row * size + solver.right_mate(row) for row in range(size)])
         return mates if self.problem.complete else cells.searchsorted(mates)
 
