@@ -36,9 +36,16 @@ _PLAIN = (type(None), type(...), bool, int, float, complex, str, bytes, range, s
 @cache
 def versions() -> dict[str, str]:
     """Return the versions of all that a result depends on: Python, the numerical libraries, and the plugins."""
-    found = {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
+    found = {"python": platform.python_version()} | {name: _version(name) for name in _LIBRARIES}
     plugins = {each.dist.name: each.dist.version for each in metadata.entry_points(group="cpmkit") if each.dist}
     return found | dict(sorted(plugins.items()))
+
+
+def _version(library: str) -> str:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return "not installed"
 
 
 def fingerprint(*parts: object) -> str:
@@ -186,13 +193,19 @@ def _release(module: str | None) -> str | None:
         return "standard library"
     package = sys.modules.get(top)
     file = Path(getattr(package, "__file__", None) or ".")
-    installed = {"site-packages", "dist-packages"} & set(file.parts) or file.is_relative_to(
-        sysconfig.get_path("purelib")
-    )
-    if top == "__main__" or not (installed or top == "cpmkit"):
+    if top == "__main__" or not (top in _LIBRARIES or _is_installed(file, top)):
         return None
     if top != "cpmkit" and isinstance(version := getattr(package, "__version__", None), str):
         return version
     # An editable install keeps its version number while its code changes.
     sources = sorted(file.parent.rglob("*.py")) if file.name == "__init__.py" else [file]
     return hashlib.sha256(b"".join(each.read_bytes() for each in sources)).hexdigest()
+
+
+def _is_installed(file: Path, package: str) -> bool:
+    """Return whether a top-level module lies where packages are installed, or an installer's record lists it."""
+    if {"site-packages", "dist-packages"} & set(file.parts) or file.is_relative_to(sysconfig.get_path("purelib")):
+        return True
+    root = file.parent.parent if file.parent.name == package else file.parent
+    entry = f"\n{file.relative_to(root).as_posix()},"
+    return any(entry in f"\n{each.read_text('RECORD')}" for each in metadata.distributions(path=[str(root)]))

@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import pytest
 from numba.extending import is_jitted
 
 import cpmkit as ck
@@ -41,6 +42,24 @@ def cache_hits(folder, home):
 def test_a_second_process_loads_kernels_from_the_cache(tmp_path):
     install(tmp_path)
     assert [cache_hits(tmp_path, tmp_path) for _ in range(2)] == [0, 1]
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_replaced(tmp_path, pattern):
+    install(tmp_path)
+    cache_hits(tmp_path, tmp_path)
+    for file in tmp_path.rglob(pattern):
+        file.write_bytes(file.read_bytes()[:40])
+    assert [cache_hits(tmp_path, tmp_path) for _ in range(2)] == [0, 1]
+
+
+def test_it_solves_where_the_caches_files_cannot_be_read_or_replaced(tmp_path):
+    install(tmp_path)
+    cache_hits(tmp_path, tmp_path)
+    for file in list(tmp_path.rglob("*.nb[ic]")):
+        file.unlink()
+        file.mkdir()
+    assert cache_hits(tmp_path, tmp_path) == 0
 
 
 def test_it_solves_where_neither_the_package_nor_home_can_be_written_to(tmp_path):

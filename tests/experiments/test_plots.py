@@ -1,8 +1,11 @@
 """The pictures hold the numbers that they stand for."""
 
+import io
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
-from matplotlib import pyplot
+from matplotlib import pyplot, rc_context
 from matplotlib.figure import Figure
 from scipy import stats
 
@@ -140,3 +143,18 @@ def test_bad_arguments_are_refused_before_a_figure_opens(result):
         with pytest.raises(ck.InputError, match=message):
             draw()
         assert pyplot.get_fignums() == figures
+
+
+def test_control_characters_in_names_leave_an_svg_readable():
+    names = ["bell\x07", "tab\there\ufffe"]
+    oracle = ck.make_oracle(ck.Matching(names, ["a\x00", "b\x1b"]), outcomes=ck.Rewards())
+    learner = ck.CombUCB(oracle, seed=0)
+    run = ck.simulate(learner, ck.Bernoulli([0.1, 0.5, 0.6, 0.2]), 10, seed=0)
+    figure, picture = Figure(), io.BytesIO()
+    left, right = figure.subplots(1, 2)
+    ck.plot_regret(dict.fromkeys(names, run), ax=left)
+    ck.plot_matching(learner, ax=right)
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(picture, format="svg")
+    texts = [each.strip() for each in ElementTree.fromstring(picture.getvalue()).itertext()]
+    assert texts.count("bell\ufffd") == texts.count("tab here\ufffd") == 2

@@ -211,3 +211,36 @@ def test_an_unusable_store_is_reported_before_any_run(tmp_path, played):
     with pytest.raises(ck.StorageError, match="cannot be a folder"):
         ck.compare({"a": maker()}, WORLD, 5, seeds=1, store=tmp_path / "runs.sqlite3")
     assert played == []
+
+
+def test_a_library_that_is_absent_does_not_stop_a_comparison(tmp_path, played, monkeypatch):
+    monkeypatch.setattr(_fingerprint, "_LIBRARIES", (*_fingerprint._LIBRARIES, "never_installed"))
+    monkeypatch.setattr(_fingerprint, "versions", _fingerprint.versions.__wrapped__)
+    for _ in range(2):
+        ck.compare({"a": maker(ck.CombUCB)}, WORLD, 20, seeds=1, store=tmp_path)
+    assert len(played) == 1
+
+
+def test_a_package_installed_in_any_folder_counts_by_its_version(tmp_path, monkeypatch):
+    # As `pip install --target` leaves it. Its lock could not be fingerprinted as the user's own code.
+    source = (
+        "import threading\n__version__ = '1'\nLOCK = threading.Lock()\ndef rate():\n    with LOCK:\n        return 2\n"
+    )
+    for name, text in {
+        "vendored/__init__.py": source,
+        "vendored-1.dist-info/METADATA": "Name: vendored\nVersion: 1\n",
+        "vendored-1.dist-info/RECORD": "vendored/__init__.py,,\n",
+        "beside_it.py": source,
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    import beside_it
+    import vendored
+
+    first = _fingerprint.fingerprint(vendored.rate)
+    monkeypatch.setattr(vendored, "__version__", "2")
+    _fingerprint._release.cache_clear()
+    assert _fingerprint.fingerprint(vendored.rate) != first
+    with pytest.raises(ck.InputError, match="cannot be stored"):
+        _fingerprint.fingerprint(beside_it.rate)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1, 1.2)), (0, (2.5, 1.
 GREY, PALE = "#555555", "#DDDDDD"
 SIZE = (7.5, 4.6)
 _LONGEST_LABEL = 40
+# No font draws these, and most of them make an SVG file unreadable.
+_UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -45,7 +48,12 @@ def tidy(ax: Axes) -> None:
 def shown(label: object) -> str:
     """Return a user's label as short text. Draw it with `parse_math=False`, or dollar signs start a formula."""
     text = " – ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    text = _printable(text)
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+
+
+def _printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda found: " " if found[0].isspace() else "\ufffd", text)
 
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> None:
@@ -53,4 +61,4 @@ def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> N
     # A ground without an edge keeps grid lines out of the words.
     box = ax.legend([each[0] for each in entries], ["-"] * len(entries), edgecolor="none", framealpha=0.85, **options)
     for text, (_, words) in zip(box.get_texts(), entries, strict=True):
-        text.set(text=words, parse_math=False)
+        text.set(text=_printable(words), parse_math=False)
