@@ -14,7 +14,7 @@ from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack, unpack
-from cpmkit.study._database import Database
+from cpmkit.study.storage.base import EpochRow, Storage
 
 _MOST_CACHED = 8
 
@@ -72,8 +72,8 @@ class Epoch:
 class Epochs:
     """Reads and writes epochs. `given` holds the oracles that the user built, which stand in for stored ones."""
 
-    def __init__(self, database: Database, given: Iterable[OracleSpec]) -> None:
-        self._database = database
+    def __init__(self, storage: Storage, given: Iterable[OracleSpec]) -> None:
+        self._storage = storage
         self.given = list(given)
         # By token, because a migration that is rolled back frees its number for another.
         self._cached: OrderedDict[str, Epoch] = OrderedDict()
@@ -81,15 +81,14 @@ class Epochs:
     @property
     def last(self) -> int:
         """The present epoch's number."""
-        return int(self._database.one("SELECT max(epoch) FROM epochs")[0])
+        return self._storage.last_epoch()
 
     def __getitem__(self, number: int) -> Epoch:
-        database = self._database
-        (token,) = database.one("SELECT token FROM epochs WHERE epoch = ?", number)
+        token, source = self._storage.epoch_token(number), self._storage.location
         if token not in self._cached:
-            donor, *blobs = database.one("SELECT donor, oracle, options FROM epochs WHERE epoch = ?", number)
-            recipe, options = (unpack(blob, database.path) for blob in blobs)
-            self._cached[token] = Epoch(recipe, options, donor, self.given, database.path)
+            row = self._storage.epoch(number)
+            recipe, options = unpack(row.oracle, source), unpack(row.options, source)
+            self._cached[token] = Epoch(recipe, options, row.donor, self.given, source)
             if len(self._cached) > _MOST_CACHED:
                 self._cached.popitem(last=False)
         self._cached.move_to_end(token)
@@ -98,15 +97,7 @@ class Epochs:
     def add(self, number: int, oracle: OracleSpec, options: State, *, donor: int) -> None:
         """Begin an epoch."""
         recipe, token = recipes.oracle_recipe(oracle), uuid.uuid4().hex
-        self._database.run(
-            "INSERT INTO epochs VALUES (?, ?, ?, ?, ?, ?)",
-            number,
-            token,
-            time.time(),
-            donor,
-            pack(recipe),
-            pack(options),
-        )
+        self._storage.add_epoch(EpochRow(number, token, time.time(), donor, pack(recipe), pack(options)))
         if not recipes.can_build(recipe):
             self.given.append(oracle)
         epoch = self[number]

@@ -48,13 +48,12 @@ class Record:
 
 def record(ledger: Ledger, entry: Entry) -> Record:
     """Gather one decision's record."""
-    key, asked_at = ledger.database.one("SELECT key, at FROM decisions WHERE id = ?", entry.decision.id)
     end = None if entry.closed is None else ledger.event(entry.closed)
     return Record(
         decision=entry.decision,
-        key=key,
+        key=entry.key,
         status=_STATUS[end and end.kind],
-        asked_at=datetime.fromtimestamp(asked_at, UTC),
+        asked_at=datetime.fromtimestamp(entry.at, UTC),
         values=as_observation(end.payload) if end and end.kind == TELL else None,
         problem=ledger.epochs[entry.epoch].problem,
         outcomes=accepted_outcomes(ledger.epochs, entry.epoch),
@@ -63,21 +62,19 @@ def record(ledger: Ledger, entry: Entry) -> Record:
 
 def decisions(ledger: Ledger, after: int) -> pd.DataFrame:
     """Return one row for each decision with an id above `after`."""
-    database = ledger.database
+    storage = ledger.storage
     replaced = defaultdict(list)
-    for step, payload in database.run("SELECT step, payload FROM replaced ORDER BY rowid"):
-        if isinstance(values := unpack(payload, database.path), np.ndarray):
+    for step, payload in storage.replaced(skip=0):
+        if isinstance(values := unpack(payload, storage.location), np.ndarray):
             replaced[step].append(as_observation(values))
     rows = []
-    for number, key, asked_at, step, kind, told_at, payload in database.run(
-        "SELECT id, decisions.key, decisions.at, step, kind, events.at, payload"
-        " FROM decisions LEFT JOIN events ON step = closed WHERE id > ? ORDER BY id",
-        max(after, 0),
-    ):
-        decision, told = ledger.decision(number), kind == TELL
-        values = as_observation(unpack(payload, database.path)) if told else None
-        times = asked_at, told_at if told else None
-        rows.append((number, key, _STATUS[kind], *times, decision.items, decision.probes, values, replaced[step][:]))
+    while page := storage.decisions(after=after, limit=256):
+        for decision, _, closed, key, asked_at in map(ledger.as_entry, page):
+            end = None if closed is None else ledger.event(closed)
+            told_at, values = (end.at, as_observation(end.payload)) if end and end.kind == TELL else (None, None)
+            status, before = _STATUS[end and end.kind], replaced[closed or 0][:]
+            rows.append((decision.id, key, status, asked_at, told_at, decision.items, decision.probes, values, before))
+        after = page[-1].id
     columns = ["id", "key", "status", "asked_at", "told_at", "items", "probes", "values", "replaced"]
     return _frame(rows, columns, ["asked_at", "told_at"]).astype({"id": "int64"})
 
@@ -89,13 +86,11 @@ def observations(ledger: Ledger) -> pd.DataFrame:
 
 
 def _values(ledger: Ledger) -> Iterator[tuple[Any, ...]]:
-    for step, key, at in ledger.database.run(
-        "SELECT step, coalesce(events.key, decisions.key), events.at"
-        " FROM events LEFT JOIN decisions ON id = decision WHERE kind IN (?, ?) ORDER BY step",
-        TELL,
-        OBSERVE,
-    ):
-        event = ledger.event(step)
+    for step in range(1, ledger.storage.last_step() + 1):
+        if (row := ledger.storage.event(step)).kind not in (TELL, OBSERVE):
+            continue
+        event = ledger.as_event(row)
+        key, at = event.key if row.decision is None else ledger.known(row.decision).key, event.at
         labels = ledger.epochs[event.epoch].outcome_labels
         view, values = rows_of(event, ledger)
         for (elements, _), value in zip(view.rows(), as_observation(values), strict=True):

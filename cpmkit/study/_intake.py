@@ -51,7 +51,7 @@ class Intake:
 
     def tell(self, decision: object, observation: Any, *, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
-        own, epoch, closed = self.entry(decision)
+        own, epoch, closed, *_ = self.entry(decision)
         observation = list(observation) if isinstance(observation, Iterator) else observation
         self.checker(epoch).check(own.view, observation, own.id)
         values = _as_stored(observation, own.view.size)
@@ -87,7 +87,7 @@ class Intake:
 
     def expire(self, decision: object) -> int | None:
         """Give up on a decision, and return its id, or None if it was not open."""
-        own, epoch, closed = self.entry(decision)
+        own, epoch, closed, *_ = self.entry(decision)
         if closed is not None:
             return None
         if epoch == (moment := self._timeline.present).epoch:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, MutableMapping
-from sqlite3 import Cursor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +11,13 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.learner import decision_state
 from cpmkit.core.state import State
 from cpmkit.core.views import Rows, Singles, Total, View
-from cpmkit.saving.packing import pack, unpack
-from cpmkit.study._database import Database
+from cpmkit.saving.packing import damaged, pack, unpack
 from cpmkit.study._epochs import Epochs
+from cpmkit.study.storage.base import DecisionRow, EventRow, Storage
 
 ASK, TELL, EXPIRE, OBSERVE = "ask", "tell", "expire", "observe"
 
-_EVENT = "SELECT step, epoch, kind, decision, payload FROM events"
+_EVENTS_AT_ONCE = 64
 
 
 class Event(NamedTuple):
@@ -27,7 +26,9 @@ class Event(NamedTuple):
     step: int
     epoch: int
     kind: str
-    decision: int
+    decision: Any
+    key: str | None
+    at: float
     payload: Any
 
 
@@ -37,91 +38,82 @@ class Entry(NamedTuple):
     decision: Decision
     epoch: int
     closed: int | None
+    key: str | None
+    at: float
 
 
 class Ledger:
     """Reads and writes decisions and events. It must be used inside a transaction."""
 
-    def __init__(self, database: Database, epochs: Epochs) -> None:
-        self.database, self.epochs = database, epochs
-
-    @property
-    def last_step(self) -> int:
-        """The newest event's number."""
-        return int(self.database.one("SELECT coalesce(max(step), 0) FROM events")[0])
+    def __init__(self, storage: Storage, epochs: Epochs) -> None:
+        self.storage, self.epochs = storage, epochs
 
     def append(
         self, epoch: int, kind: str, payload: Any, *, decision: int | None = None, key: str | None = None
     ) -> int:
-        """Record an event, and return its step."""
-        step = self.database.run(
-            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", epoch, kind, decision, key, time.time(), pack(payload)
-        ).lastrowid
-        assert step is not None
-        if kind in (TELL, EXPIRE):
-            self.database.run("UPDATE decisions SET closed = ? WHERE id = ?", step, decision)
+        """Record an event, and return its step. A tell belongs to its decision's epoch however late it comes."""
+        step = self.storage.last_step() + 1
+        self.storage.add_event(EventRow(step, epoch, kind, decision, key, time.time(), pack(payload)))
+        if decision is not None and kind != ASK:
+            self.storage.close_decision(decision, step)
         return step
 
     def amend(self, step: int, kind: str, payload: Any) -> None:
         """Change an event where it stands, and keep what it said before."""
-        run = self.database.run
-        run("INSERT INTO replaced SELECT step, at, payload FROM events WHERE step = ? AND kind != ?", step, EXPIRE)
-        run("UPDATE events SET kind = ?, at = ?, payload = ? WHERE step = ?", kind, time.time(), pack(payload), step)
+        if (before := self.storage.event(step)).kind != EXPIRE:
+            self.storage.add_replaced(before)
+        self.storage.amend_event(step, kind, time.time(), pack(payload))
 
     def events(self, epoch: int, *, after: int = 0) -> Iterator[Event]:
         """Yield an epoch's events in order."""
-        while rows := self.database.run(
-            f"{_EVENT} WHERE epoch = ? AND step > ? ORDER BY step LIMIT 64", epoch, after
-        ).fetchall():
-            yield from map(self._event, rows)
-            after = rows[-1][0]
+        while rows := self.storage.events(epoch, after=after, limit=_EVENTS_AT_ONCE):
+            yield from map(self.as_event, rows)
+            after = rows[-1].step
 
     def event(self, step: int) -> Event:
         """Return the event of this step."""
-        return self._event(self.database.one(f"{_EVENT} WHERE step = ?", step))
+        return self.as_event(self.storage.event(step))
 
     def log(self, key: str) -> Event | None:
         """Return what was observed under this key."""
-        row = self.database.one(f"{_EVENT} WHERE key = ?", key)
-        return None if row is None else self._event(row)
+        row = self.storage.event_with_key(key)
+        return None if row is None else self.as_event(row)
 
-    def _event(self, row: tuple[int, int, str, int, bytes]) -> Event:
-        return Event(*row[:4], unpack(row[4], self.database.path))
+    def as_event(self, row: EventRow) -> Event:
+        """Unpack a stored event."""
+        if row.kind not in (ASK, TELL, EXPIRE, OBSERVE):
+            raise damaged(self.storage.location, f"event {row.step} is garbled")
+        return Event(*row[:-1], unpack(row.payload, self.storage.location))
 
     def add_decision(self, decision: Decision, epoch: int, step: int, key: str | None) -> None:
         """Record a decision that was opened at this step."""
         record = pack(decision_state(decision) | {"view": view_state(decision.view)})
-        self.database.run(
-            "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, NULL, ?)", decision.id, epoch, key, time.time(), step, record
-        )
+        self.storage.add_decision(DecisionRow(decision.id, epoch, key, time.time(), step, None, record))
 
     def entry(self, number: int) -> Entry | None:
-        """Return the decision with this id, in the terms of the problem that it was made for."""
-        row = self.database.one("SELECT epoch, closed, record FROM decisions WHERE id = ?", number)
-        if row is None:
-            return None
-        epoch, record = self.epochs[row[0]], unpack(row[2], self.database.path)
+        """Return the decision with this id."""
+        row = self.storage.decision(number)
+        return None if row is None else self.as_entry(row)
+
+    def as_entry(self, row: DecisionRow) -> Entry:
+        """Unpack a stored decision, in the terms of the problem that it was made for."""
+        epoch, record = self.epochs[row.epoch], unpack(row.record, self.storage.location)
         action = np.asarray(record["action"], dtype=np.int64)
         action.setflags(write=False)
         view = epoch.oracle.view(action, record["probe"]) if record["view"] is None else build_view(record["view"])
         labels = epoch.problem.labels
-        decision = Decision(number, action, record["probe"], view, record["memo"], labels, epoch.outcome_labels)
-        return Entry(decision, row[0], row[1])
+        decision = Decision(row.id, action, record["probe"], view, record["memo"], labels, epoch.outcome_labels)
+        return Entry(decision, row.epoch, row.closed, row.key, row.at)
+
+    def known(self, number: int) -> Entry:
+        """Return a decision that must exist."""
+        if (entry := self.entry(number)) is None:
+            raise damaged(self.storage.location, f"decision {number} is missing")
+        return entry
 
     def decision(self, number: int) -> Decision:
-        """Return a decision that is known to exist."""
-        entry = self.entry(number)
-        assert entry is not None
-        return entry.decision
-
-    def pending(self, *, before: float = np.inf) -> list[int]:
-        """Return the ids of the decisions that are still open, of those made before this time."""
-        rows = self.database.run("SELECT id FROM decisions WHERE closed IS NULL AND at < ? ORDER BY epoch, id", before)
-        return [number for (number,) in rows]
-
-    def oldest_pending(self, epoch: int) -> int:
-        """Return the id of this epoch's oldest open decision."""
-        return int(self.database.one("SELECT min(id) FROM decisions WHERE closed IS NULL AND epoch = ?", epoch)[0])
+        """Return only the `Decision` of `known`."""
+        return self.known(number).decision
 
 
 class OpenDecisions(MutableMapping[int, Decision]):
@@ -155,30 +147,15 @@ class OpenDecisions(MutableMapping[int, Decision]):
         self._count -= 1
 
     def __iter__(self) -> Iterator[int]:
-        numbers = sorted({*self._all_open(), *self._changes})
+        numbers = sorted({*self._ledger.storage.open_at(self.epoch, self.step), *self._changes})
         return iter([number for number in numbers if self._changes.get(number, True) is not None])
 
     def __len__(self) -> int:
         return self._count
 
     def _was_open(self, number: int) -> bool:
-        query = (
-            "SELECT 1 FROM decisions "
-            "WHERE id = :id AND epoch = :epoch AND opened <= :step AND (closed IS NULL OR closed > :step)"
-        )
-        return self._select(query, id=number).fetchone() is not None
-
-    def _all_open(self) -> list[int]:
-        # Those still open and those closed since, so that the cost does not grow with the study's age.
-        query = (
-            "SELECT id FROM decisions WHERE closed IS NULL AND epoch = :epoch AND opened <= :step UNION ALL "
-            "SELECT id FROM events JOIN decisions ON id = decision "
-            "WHERE events.epoch = :epoch AND step > :step AND closed = step AND opened <= :step"
-        )
-        return [number for (number,) in self._select(query)]
-
-    def _select(self, query: str, **values: int) -> Cursor:
-        return self._ledger.database.run(query, epoch=self.epoch, step=self.step, **values)
+        row = self._ledger.storage.decision(number)
+        return row is not None and row.epoch == self.epoch and row.opened <= self.step < (row.closed or np.inf)
 
 
 def rows_of(event: Event, ledger: Ledger) -> tuple[View, Floats]:

@@ -47,7 +47,7 @@ class Timeline:
     """Keeps the present learner and a thinning series of past ones. It must be used inside a transaction."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._database, self._epochs = ledger, ledger.database, ledger.epochs
+        self._ledger, self._storage, self._epochs = ledger, ledger.storage, ledger.epochs
         self._present: Moment | None = None
         self._revision = 0
         self._changed = False
@@ -59,15 +59,15 @@ class Timeline:
         for decision in learner.pending():
             self._ledger.add_decision(decision, 0, 0, None)
         snapshot = Moment(learner, self._ledger, 0, 0, len(learner.pending())).pack()
-        self._database.run("INSERT INTO head VALUES (1, ?)", snapshot)
-        self._database.run("INSERT INTO checkpoints VALUES (0, 0, NULL, ?)", snapshot)
+        self._storage.set_head(snapshot)
+        self._storage.set_checkpoint(0, 0, None, snapshot)
 
     @property
     def present(self) -> Moment:
         """The learner as the file has it now, whichever process wrote last. `replay_from` waits for `store`."""
-        (revision,) = self._database.one("SELECT revision FROM head")
+        revision = self._storage.revision()
         if self._present is None or revision != self._revision:
-            self._present = self._unpack(self._database.one("SELECT snapshot FROM head")[0])
+            self._present = self._unpack(self._storage.head())
             self._revision = revision
         return self._present
 
@@ -97,8 +97,8 @@ class Timeline:
         if not self._changed and self._replay_from is None:
             return
         moment = self.present if self._replay_from is None else self._replay(*self._replay_from)
-        self._database.run("UPDATE head SET revision = revision + 1, snapshot = ?", moment.pack())
-        (self._revision,) = self._database.one("SELECT revision FROM head")
+        self._storage.set_head(moment.pack())
+        self._revision = self._storage.revision()
         self._present, self._replay_from, self._changed = moment, None, False
 
     def cross(self) -> None:
@@ -106,8 +106,8 @@ class Timeline:
         self._present, self._changed = self._cross(self.present), True
 
     def _replay(self, epoch: int, step: int) -> Moment:
-        self._database.run("DELETE FROM checkpoints WHERE (epoch, step) >= (?, ?)", epoch, step)
-        moment, now = self._last_checkpoint(epoch), self._ledger.last_step
+        self._storage.drop_checkpoints_from(epoch, step)
+        moment, now = self._last_checkpoint(epoch), self._storage.last_step()
         while True:
             with _trusting(moment.learner):
                 for event in self._ledger.events(moment.epoch, after=moment.open.step):
@@ -136,20 +136,14 @@ class Timeline:
         # take little room, and a correction replays a few times as many events as have happened since.
         useful_until = step + 2 * (step & -step)
         if step % _STEPS_PER_CHECKPOINT == 0 and useful_until > now:
-            self._database.run("DELETE FROM checkpoints WHERE useful_until <= ?", now)
-            self._database.run(
-                "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)",
-                moment.epoch,
-                step,
-                useful_until,
-                moment.pack(),
-            )
+            self._storage.drop_stale_checkpoints(now)
+            self._storage.set_checkpoint(moment.epoch, step, useful_until, moment.pack())
 
     def _cross(self, moment: Moment) -> Moment:
         """Keep this moment as its epoch's last, and return the first of the next epoch."""
-        epoch, run = moment.epoch, self._database.run
-        run("DELETE FROM checkpoints WHERE epoch = ? AND step > 0 AND useful_until IS NULL", epoch)
-        run("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, NULL, ?)", epoch, moment.open.step, moment.pack())
+        epoch = moment.epoch
+        self._storage.drop_final_checkpoint(epoch)
+        self._storage.set_checkpoint(epoch, moment.open.step, None, moment.pack())
         following = self._epochs[epoch + 1]
         learner = heir(_without_open_decisions(moment), following)
         if following.donor < epoch and forgets_leavers(learner):
@@ -159,11 +153,10 @@ class Timeline:
         return Moment(learner, self._ledger, epoch + 1, 0, 0)
 
     def _last_checkpoint(self, epoch: int) -> Moment:
-        query = "SELECT snapshot FROM checkpoints WHERE epoch <= ? ORDER BY epoch DESC, step DESC LIMIT 1"
-        return self._unpack(self._database.one(query, epoch)[0])
+        return self._unpack(self._storage.last_checkpoint(epoch))
 
     def _unpack(self, snapshot: bytes) -> Moment:
-        path = self._database.path
+        path = self._storage.location
         state = unpack(snapshot, path)
         with recipes.rebuilding(path):
             learner = recipes.build_learner(state["learner"], self._epochs[state["epoch"]].oracle, path)

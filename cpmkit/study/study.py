@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from cpmkit.core.arrays import Label, as_count, as_positive
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import InputError
-from cpmkit.core.files import Location, as_path
+from cpmkit.core.files import Location
 from cpmkit.core.learner import Learner, decision_state
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.outcomes import Outcomes
@@ -21,13 +23,14 @@ from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack, unpack
 from cpmkit.study import _history as history
 from cpmkit.study import _migration as migration
-from cpmkit.study._database import Database
 from cpmkit.study._epochs import Epochs
 from cpmkit.study._history import Record
 from cpmkit.study._intake import Intake, as_key
 from cpmkit.study._ledger import ASK, Ledger
 from cpmkit.study._migration import Migration
 from cpmkit.study._timeline import Timeline
+from cpmkit.study.storage import connect
+from cpmkit.study.storage.base import Storage
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,12 +46,13 @@ class Study:
         path: The file.
     """
 
-    def __init__(self, database: Database, oracles: Iterable[OracleSpec] = ()) -> None:
-        if not isinstance(database, Database):
+    def __init__(self, storage: Storage, oracles: Iterable[OracleSpec] = ()) -> None:
+        if not isinstance(storage, Storage):
             raise InputError("Get a study from Study.create(path, learner) or Study.open(path).")
-        self.path, self._database = database.path, database
-        self._epochs = Epochs(database, oracles)
-        self._ledger = Ledger(database, self._epochs)
+        self.path, self._storage = storage.location, storage
+        self._lock = threading.RLock()
+        self._epochs = Epochs(storage, oracles)
+        self._ledger = Ledger(storage, self._epochs)
         self._timeline = Timeline(self._ledger)
         self._intake = Intake(self._ledger, self._timeline)
 
@@ -72,13 +76,12 @@ class Study:
             timeout: The seconds to wait for another process's turn to end.
         """
         most = as_count(recipes.check_learner(learner).max_open if max_open is None else max_open, "max_open")
-        path, timeout, packed_notes = as_path(path), as_positive(timeout, "timeout"), pack(dict(notes or {}))
+        timeout, packed_notes = as_positive(timeout, "timeout"), pack(dict(notes or {}))
         # Made first, so that a learner which cannot be stored leaves no file behind.
         copy = recipes.copy_learner(learner, path)
-        study = cls(Database(path, create=True, timeout=timeout))
+        study = cls(connect(path, create=True, timeout=timeout))
         with study._closed_on_error(), study._turn(write=True):
-            study._database.create_tables()
-            study._database.run("INSERT INTO settings VALUES (?, ?)", min(most, 2**62), packed_notes)
+            study._storage.initialise(min(most, 2**62), packed_notes)
             study._timeline.begin(copy)
         return study
 
@@ -99,8 +102,8 @@ class Study:
             earlier: Likewise, the oracles from before migrations. Only late or corrected feedback needs them.
             timeout: The seconds to wait for another process's turn to end.
         """
-        database = Database(as_path(path), create=False, timeout=as_positive(timeout, "timeout"))
-        study = cls(database, [*earlier] if oracle is None else [*earlier, oracle])
+        storage = connect(path, create=False, timeout=as_positive(timeout, "timeout"))
+        study = cls(storage, [*earlier] if oracle is None else [*earlier, oracle])
         with study._closed_on_error(), recipes.rebuilding(study.path), study._turn(write=False):
             if oracle is not None:
                 recipes.check_oracle(study._epochs[study._epochs.last].recipe, oracle, study.path)
@@ -121,10 +124,10 @@ class Study:
                 return earlier
             moment = self._timeline.present
             decision = moment.learner.ask(exclude=exclude, **options)
-            self._ledger.add_decision(decision, moment.epoch, self._ledger.last_step + 1, as_key(key))
+            self._ledger.add_decision(decision, moment.epoch, self._storage.last_step() + 1, as_key(key))
             self._timeline.record(ASK, dict(moment.learner.rng.bit_generator.state), decision=decision.id)
             while len(moment.open) > self.max_open:
-                self._intake.expire(self._ledger.oldest_pending(moment.epoch))
+                self._intake.expire(self._storage.oldest_pending(moment.epoch))
             return decision
 
     def tell(self, decision: Decision | int, observation: Any, *, replace: bool = False) -> bool:
@@ -167,7 +170,7 @@ class Study:
             raise InputError("expire takes either a list of decisions, or older_than=timedelta(days=...).")
         with self._turn(write=True):
             if older_than is not None:
-                decisions = self._ledger.pending(before=time.time() - older_than.total_seconds())
+                decisions = self._storage.pending(before=time.time() - older_than.total_seconds())
             listed = [decisions] if not isinstance(decisions, Iterable) else decisions
             return [number for each in listed if (number := self._intake.expire(each))]
 
@@ -204,7 +207,7 @@ class Study:
     def pending(self) -> list[Decision]:
         """Return the decisions that are neither told nor expired, oldest first."""
         with self._turn(write=False):
-            return [self._ledger.decision(number) for number in self._ledger.pending()]
+            return [self._ledger.decision(number) for number in self._storage.pending(before=math.inf)]
 
     def record(self, decision: Decision | int) -> Record:
         """Return all that the study holds of one decision, whether it is open or not."""
@@ -214,8 +217,8 @@ class Study:
     def find(self, key: str) -> Decision | None:
         """Return the decision that was made under this key, or None."""
         with self._turn(write=False):
-            row = self._database.one("SELECT id FROM decisions WHERE key = ?", as_key(key))
-            return None if row is None else self._ledger.decision(row[0])
+            row = None if (text := as_key(key)) is None else self._storage.decision_with_key(text)
+            return None if row is None else self._ledger.as_entry(row).decision
 
     def recommend(self, *, exclude: Iterable[Label] = (), **options: Any) -> list[Label]:
         """Return the labels of the best action so far."""
@@ -235,7 +238,7 @@ class Study:
     def history(self, *, last: int | None = None) -> pd.DataFrame:
         """Return a row for each decision, or each of the `last` few: its key, status, times, items and values."""
         with self._turn(write=False):
-            return history.decisions(self._ledger, 0 if last is None else self.rounds - as_count(last, "last"))
+            return history.decisions(self._ledger, 0 if last is None else max(self.rounds - as_count(last, "last"), 0))
 
     def observations(self) -> pd.DataFrame:
         """Return one row per value that was told or observed: its decision or key, its time, its probe and itself."""
@@ -272,27 +275,28 @@ class Study:
     def max_open(self) -> int:
         """How many decisions may wait for feedback before `ask` lets the oldest expire. It may be assigned."""
         with self._turn(write=False):
-            return int(self._database.one("SELECT max_open FROM settings")[0])
+            return self._storage.max_open()
 
     @max_open.setter
     def max_open(self, most: int) -> None:
         with self._turn(write=True):
-            self._database.run("UPDATE settings SET max_open = ?", min(as_count(most, "max_open"), 2**62))
+            self._storage.set_max_open(min(as_count(most, "max_open"), 2**62))
 
     @property
     def notes(self) -> State:
         """Plain data of your own. Assign a dict to change it."""
         with self._turn(write=False):
-            return dict(unpack(self._database.one("SELECT notes FROM settings")[0], self.path))
+            return dict(unpack(self._storage.notes(), self.path))
 
     @notes.setter
     def notes(self, notes: State) -> None:
         with self._turn(write=True):
-            self._database.run("UPDATE settings SET notes = ?", pack(dict(notes)))
+            self._storage.set_notes(pack(dict(notes)))
 
     def close(self) -> None:
         """Let go of the file. Nothing is lost without it."""
-        self._database.close()
+        with self._lock:
+            self._storage.close()
 
     def __enter__(self) -> Self:
         return self
@@ -302,16 +306,16 @@ class Study:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Another process gets its own connection to the same file.
-        return _reopen, (type(self), self.path.resolve(), self._epochs.given, self._database.timeout)
+        return _reopen, (type(self), self._storage.address, self._epochs.given, self._storage.timeout)
 
     def __repr__(self) -> str:
         return f"<Study {str(self.path)!r}>"
 
     @contextmanager
     def _turn(self, *, write: bool) -> Iterator[None]:
-        with self._database.lock:
+        with self._lock:
             try:
-                with self._database.transaction(write=write):
+                with self._storage.transaction(write=write):
                     yield
                     if write:
                         self._timeline.store()

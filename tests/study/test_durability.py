@@ -85,7 +85,7 @@ def test_every_acknowledged_tell_survives_kill_9(path):
 def die_in_a_transaction(send, path):
     study = ck.Study.open(path)
     # A tiny cache spills the unfinished transaction into the file itself.
-    study._database.run("PRAGMA cache_size = 1")
+    study._storage.file.run("PRAGMA cache_size = 1")
     with study.transaction():
         play(study, 100)
         os.kill(os.getpid(), signal.SIGKILL)
@@ -153,7 +153,7 @@ def test_a_failed_write_raises_and_the_study_stays_whole_and_goes_on(path):
 
 def test_a_full_database_spoils_the_whole_transaction_even_if_the_error_is_caught(path):
     study = ck.Study.open(path)
-    study._database.run("PRAGMA max_page_count = 1")
+    study._storage.file.run("PRAGMA max_page_count = 1")
 
     def ignore_the_error():
         with study.transaction():

@@ -1,7 +1,6 @@
-"""A study's SQLite file: its tables, its transactions, and what its errors mean."""
+"""A study's SQLite file: its format, its transactions, and what its errors mean."""
 
 import sqlite3
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,37 +13,13 @@ from cpmkit.saving.packing import damaged
 FORMAT_VERSION = 1
 
 _APPLICATION_ID = int.from_bytes(b"CPMK")
-# An epoch is the time between two migrations. Events are replayed in the order (epoch, step), and a tell belongs to
-# its decision's epoch however late it comes. Every BLOB is packed plain data.
-_SCHEMA = """
-CREATE TABLE settings (max_open INTEGER NOT NULL, notes BLOB NOT NULL);
-CREATE TABLE head (revision INTEGER NOT NULL, snapshot BLOB NOT NULL);
-CREATE TABLE epochs (
-    epoch INTEGER PRIMARY KEY, token TEXT NOT NULL, at REAL NOT NULL, donor INTEGER NOT NULL,
-    oracle BLOB NOT NULL, options BLOB NOT NULL);
-CREATE TABLE decisions (
-    id INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, key TEXT UNIQUE, at REAL NOT NULL,
-    opened INTEGER NOT NULL, closed INTEGER, record BLOB NOT NULL);
-CREATE INDEX pending ON decisions (epoch, id) WHERE closed IS NULL;
-CREATE TABLE events (
-    step INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, kind TEXT NOT NULL, decision INTEGER, key TEXT,
-    at REAL NOT NULL, payload BLOB NOT NULL);
-CREATE INDEX replay ON events (epoch, step);
-CREATE UNIQUE INDEX logs ON events (key) WHERE key IS NOT NULL;
-CREATE TABLE replaced (step INTEGER NOT NULL, at REAL NOT NULL, payload BLOB NOT NULL);
-CREATE TABLE checkpoints (
-    epoch INTEGER NOT NULL, step INTEGER NOT NULL, useful_until INTEGER, snapshot BLOB NOT NULL,
-    PRIMARY KEY (epoch, step));
-CREATE INDEX thinning ON checkpoints (useful_until)
-"""
 
 
-class Database:
-    """One connection, which threads take turns to use."""
+class SqliteFile:
+    """One connection."""
 
     def __init__(self, path: Path, *, create: bool, timeout: float) -> None:
         self.path, self.timeout = path, timeout
-        self.lock = threading.RLock()
         self._depth = 0
         self._closed = self._writing = False
         if create and path.exists() and path.stat().st_size:
@@ -77,19 +52,19 @@ class Database:
         """Return the first row, or None."""
         return self.run(statement, *values).fetchone()
 
-    def create_tables(self) -> None:
+    def create_tables(self, schema: str) -> None:
         """Lay out an empty file, inside a transaction."""
         if self.one("SELECT 1 FROM sqlite_master"):
             raise self._taken()
         self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
         self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
-        for statement in _SCHEMA.split(";"):
+        for statement in schema.split(";"):
             self.run(statement)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
         """Do all of the block or none of it. Inside another transaction, undo only this block if it fails."""
-        with self.lock, self._explained():
+        with self._explained():
             if self._closed:
                 raise InputError(f"The study {self.path} is closed. Open it again with Study.open.")
             outermost = self._depth == 0
@@ -117,11 +92,10 @@ class Database:
 
     def close(self) -> None:
         """Let go of the file."""
-        with self.lock:
-            if self._depth:
-                raise InputError("A study cannot be closed inside its own transaction. Leave the block first.")
-            self._closed = True
-            self._connection.close()
+        if self._depth:
+            raise InputError("A study cannot be closed inside its own transaction. Leave the block first.")
+        self._closed = True
+        self._connection.close()
 
     def _check_alive(self) -> None:
         # SQLite abandons the whole transaction on a full disk. Going on would commit its second half alone.
