@@ -1,84 +1,89 @@
-"""What users' programs rely on. After a deliberate addition, run this file to write the list anew."""
+"""What users' programs and subclasses rely on."""
 
-import dataclasses
-import inspect
 import json
 import re
 import subprocess
 import sys
-from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-import click
+import pytest
+from public_surface import RELEASED, breaks, class_lines, current_lines
 
 import cpmkit as ck
-import cpmkit.testing
-from cpmkit.cli.main import main
 
-PINNED = Path(__file__).with_name("public_api.txt")
 REFERENCE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 
 
-def signature(function):
-    """Names, kinds and defaults, without the annotations, whose text differs between versions of Python."""
-    parameters = inspect.signature(function).parameters.values()
-    plain = [each.replace(annotation=each.empty) for each in parameters if each.name not in ("self", "cls")]
-    return re.sub(r" at 0x\w+", "", str(inspect.Signature(plain)))
+def broken():
+    return breaks(RELEASED.read_text(encoding="utf-8").splitlines(), current_lines())
 
 
-def same_shape(kind, base, member):
-    ours, theirs = getattr(kind, member), getattr(base, member)
-    return not (inspect.isfunction(ours) and inspect.isfunction(theirs)) or signature(ours) == signature(theirs)
+def test_all_that_is_released_still_works():
+    assert broken() == []
 
 
-def class_lines(name, kind):
-    bases = [base.__name__ for base in kind.__mro__[1:] if base is ValueError or base.__name__ in ck.__all__]
-    yield f"class {name}({', '.join(bases)})"
-    fields = [each.name for each in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    yield from (f"{name}.{field}" for field in fields if not field.startswith("_"))
-    if inspect.isfunction(kind.__init__) and kind.__module__.startswith("cpmkit") and name not in RESULTS:
-        yield f"{name}{signature(kind)}"
-    public = [base for base in kind.__mro__[1:] if base.__name__ in bases]
-    for member in sorted(dir(kind)):
-        value = inspect.getattr_static(kind, member)
-        inherited = any(same_shape(kind, base, member) for base in public if hasattr(base, member))
-        if member.startswith(("_", "test_")) or member in fields or inherited:
-            continue
-        if isinstance(value, property | cached_property):
-            yield f"{name}.{member}"
-        elif inspect.isfunction(value) or isinstance(value, classmethod | staticmethod):
-            yield f"{name}.{member}{signature(getattr(kind, member))}"
+@pytest.mark.parametrize(
+    ("old", "new", "harmless"),
+    [
+        ("f(a, b=1, *, c=())", "f(a, b=1, *, c=())", True),
+        ("f(a, b=1, *, c=())", "f(a, b=1, d=2, *, e=(1, 2), c=(), **more)", True),
+        ("f(a, b=1, *, c=())", "f(a=None, b=1, c=())", True),
+        ("f(a, b=1, *, c=())", "g(a, b=1, *, c=())", False),
+        ("f(a, b=1, *, c=())", "f(a, b=1)", False),
+        ("f(a, b=1, *, c=())", "f(x, b=1, *, c=())", False),
+        ("f(a, b=1, *, c=())", "f(a, d=2, b=1, *, c=())", False),
+        ("f(a, b=1, *, c=())", "f(a, *, b=1, c=())", False),
+        ("f(a, b=1, *, c=())", "f(a, b=2, *, c=())", False),
+        ("f(a, b=1, *, c=())", "f(a, b, *, c=())", False),
+        ("f(a, b=1, *, c=())", "f(a, b=1, *, c=(), d)", False),
+        ("f(a, b)", "f(b, a)", False),
+        ("f(a, **more)", "f(a)", False),
+        ("f(a=(1, 2))", "f(a=(1, 3))", False),
+        ("A.b", "A.b()", False),
+        ("class A(B)", "class A(C, B)", True),
+        ("class A(B)", "class A(C)", False),
+        ("abstract A(f, g)", "abstract A(f)", True),
+        ("abstract A(f)", "abstract A(f, g)", False),
+        ("$ c run(file, *, --out=None)", "$ c run(file, *, --quiet=None, --out=None)", True),
+        ("$ c run(file, *, --out=None)", "$ c run(file, *, --output=None)", False),
+    ],
+)
+def test_only_additions_pass_the_comparison(old, new, harmless):
+    assert breaks([old], [new, "added(name)"]) == ([] if harmless else [old])
 
 
-def command_lines(command, path):
-    if isinstance(command, click.Group):
-        context = click.Context(command)
-        for name in command.list_commands(context):
-            yield from command_lines(command.get_command(context, name), f"{path} {name}")
-    else:
-        yield f"$ {path} {' '.join(option for each in command.params for option in each.opts)}".strip()
+@pytest.mark.parametrize(
+    ("plant", "line"),
+    [
+        (lambda patch: patch.delattr(ck.Learner, "_untied"), "Learner._untied(means, rng=None)"),
+        (lambda patch: patch.setattr(ck.Learner, "_choose", lambda self, situation: 0), "Learner._choose(exclude)"),
+        (lambda patch: patch.setattr(ck.Learner, "_keep_memos", lambda self, numbers: 0), "Learner.max_open"),
+        (lambda patch: patch.delattr(ck.Problem, "max_gap"), "Problem.max_gap"),
+    ],
+)
+def test_a_planted_change_to_a_base_class_is_noticed(plant, line, monkeypatch):
+    plant(monkeypatch)
+    assert line in broken()
 
 
-def current_lines():
-    for module, prefix in ((ck, ""), (cpmkit.testing, "testing.")):
-        for name in sorted(module.__all__):
-            value = getattr(module, name)
-            if inspect.isclass(value) and value.__module__.startswith("cpmkit"):
-                yield from class_lines(prefix + name, value)
-            else:
-                yield prefix + name + (signature(value) if inspect.isfunction(value) else "")
-    yield from command_lines(main, "cpmkit")
+def test_a_choice_may_gain_fields_only_at_its_end():
+    class Longer(NamedTuple):
+        action: object
+        probe: object = None
+        silent: object = False
+        memo: object = None
+        price: object = 0
 
+    class Shuffled(NamedTuple):
+        action: object
+        probe: object = None
+        memo: object = None
+        silent: object = False
 
-# cpmkit makes these, and users only read them, so their constructors may change.
-RESULTS = {
-    *("ComparedRun", "Comparison", "Decision", "Failure", "Identification", "Migration", "Observer", "ObserverSet"),
-    *("PluginInfo", "Prediction", "Record", "Run", "Study", "Table"),
-}
-
-
-def test_public_names_and_signatures_are_as_pinned():
-    assert list(current_lines()) == PINNED.read_text(encoding="utf-8").splitlines()
+    released = [line for line in RELEASED.read_text(encoding="utf-8").splitlines() if line.startswith("Choice")]
+    assert not breaks(released, class_lines("Choice", Longer))
+    assert breaks(released, class_lines("Choice", Shuffled)) == ["Choice(action, probe=None, silent=False, memo=None)"]
 
 
 def test_the_reference_lists_exactly_the_public_names():
@@ -92,7 +97,3 @@ def test_importing_and_stating_a_problem_load_nothing_heavy():
     )
     loaded = json.loads(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout)
     assert not {"highspy", "matplotlib", "numba", "ortools", "pandas", "pulp"} & set(loaded)
-
-
-if __name__ == "__main__":
-    PINNED.write_text("".join(f"{line}\n" for line in current_lines()), encoding="utf-8")
