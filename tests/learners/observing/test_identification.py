@@ -38,6 +38,19 @@ def test_the_radius_for_two_arms_is_hoeffdings():
     assert found.radius == pytest.approx(np.sqrt(2 * np.log(2 / 0.05) / 2))
 
 
+@pytest.mark.parametrize("arms", [3, 8])
+def test_the_chances_of_error_over_all_rivals_and_all_checks_add_up_to_at_most_delta(arms):
+    oracle, delta = ck.make_oracle(ck.TopK(arms, 1), outcomes=ck.Rewards()), 0.1
+    # A tie ends at the first check whose radius is within epsilon, so lowering epsilon visits the checks in turn.
+    epsilon, chances = 10.0, []
+    for _ in range(15):
+        found = ck.identify(oracle, lambda decision: [0.5], delta=delta, epsilon=epsilon, seed=0)
+        # Hoeffding: after n values of each, a rival gains r on the best arm by luck with chance at most exp(-n r²).
+        chances.append((arms - 1) * np.exp(-found.rounds / arms * found.radius**2))
+        epsilon = 0.999 * found.radius
+    assert delta / 4 < sum(chances) <= delta
+
+
 def test_a_finite_game():
     assert ck.identify(ck.make_oracle(LABEL_EFFICIENT), ck.Categorical([0.2, 0.8]), seed=0).items == [1]
 

@@ -1,5 +1,6 @@
 """CombUCB against literal transcriptions of UCB1 and CombUCB1."""
 
+from copy import deepcopy
 from itertools import combinations, permutations
 
 import numpy as np
@@ -68,6 +69,32 @@ def test_the_default_beats_the_paper_tuning():
         for tuning in ("default", "paper")
     )
     assert default < 0.5 * paper
+
+
+def test_the_default_recovers_from_the_best_arms_unlucky_start():
+    learner = ck.CombUCB(rewards(ck.TopK(2, 1)), seed=0)
+    learner.observe([[0]] * 10, [1, 0] * 2 + [0] * 6)
+    learner.observe([[1]] * 200, [1, 0] * 100)
+    run = ck.simulate(learner, ck.Bernoulli([0.8, 0.5]), 3000, seed=0)
+    # Never looking at the first arm again would lose 900.
+    assert run.final_regret < 300
+
+
+def test_the_defaults_benefit_of_the_doubt_grows_with_the_rounds():
+    def leads_forgiven(rounds):
+        """Count the leads of a well-known arm at which a little-known one is still tried."""
+        aged = ck.CombUCB(rewards(ck.TopK(2, 1)), seed=0)
+        for _ in range(rounds):
+            aged.tell(aged.ask(), [None])
+        tried = 0
+        for lead in np.linspace(0, 0.4, 41):
+            learner = deepcopy(aged)
+            learner.observe([[0]] * 20 + [[1]] * 400, [0.1, 0.5] * 10 + [0.1 + lead, 0.5 + lead] * 200)
+            tried += learner.ask().items == [0]
+        return tried
+
+    # The data are the same, and √(ln t) is 1.7 times as large.
+    assert leads_forgiven(2000) > 1.4 * leads_forgiven(10) > 0
 
 
 def test_a_log_counts_as_play():
