@@ -7,11 +7,14 @@ from slopes import worst_case_growth
 
 import cpmkit as ck
 
-tunings = pytest.mark.parametrize("tuning", ["paper", "default"])
+QUICK = {("FPL", "semi", "paper"), ("MirrorDescent", "semi", "paper")}
+SETTINGS = [(*cell, tuning) for cell in CELLS for tuning in ("paper", "default")]
 
 
-@tunings
-@pytest.mark.parametrize(("kind", "feedback"), CELLS)
+@pytest.mark.parametrize(
+    ("kind", "feedback", "tuning"),
+    [pytest.param(*each, marks=pytest.mark.quick if each in QUICK else ()) for each in SETTINGS],
+)
 def test_worst_case_regret_grows_as_the_root_of_the_horizon(kind, feedback, tuning):
     # On 4 of 8, totals teach the paper tuning so slowly that even the widest gap is too narrow for these horizons.
     size = 2 if feedback == "total" else 4
@@ -26,8 +29,7 @@ def test_worst_case_regret_grows_as_the_root_of_the_horizon(kind, feedback, tuni
     assert growth.slope == pytest.approx(1 / 2, abs=0.15 + growth.error)
 
 
-@tunings
-@pytest.mark.parametrize(("kind", "feedback"), CELLS)
+@pytest.mark.parametrize(("kind", "feedback", "tuning"), SETTINGS)
 def test_three_of_eight(kind, feedback, tuning):
     rounds, means = 20_000, np.repeat([0.7, 0.3], [5, 3])
     learner = build(kind, feedback, ck.TopK(8, 3), tuning=tuning, horizon=rounds)

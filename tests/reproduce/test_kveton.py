@@ -12,7 +12,9 @@ PUBLISHED = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(("m", "gap"), PUBLISHED)
+@pytest.mark.parametrize(
+    ("m", "gap"), [pytest.param(*each, marks=pytest.mark.quick if each == (2, 0.4) else ()) for each in PUBLISHED]
+)
 def test_regret_is_within_a_tenth_of_the_published(m, gap):
     nodes = [(row, column) for row in range(m + 1) for column in range(m + 1)]
     edges = [((r, c), head) for r, c in nodes for head in ((r, c + 1), (r + 1, c)) if max(head) <= m]

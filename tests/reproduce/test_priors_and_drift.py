@@ -25,7 +25,7 @@ def test_a_free_flow_prior_cuts_regret_tenfold_on_anaheim(data):
     assert informed < blind / 10
 
 
-@pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.Aggregate(2)], ids=str)
+@pytest.mark.parametrize("feedback", [pytest.param(ck.SemiBandit(), marks=pytest.mark.quick), ck.Aggregate(2)], ids=str)
 def test_a_half_life_recovers_from_a_sudden_change(feedback):
     oracle = ck.make_oracle(ck.Matching(5, 5), feedback=feedback, outcomes=ck.Rewards())
     before = 0.3 + 0.5 * np.eye(5)
@@ -41,6 +41,7 @@ def test_a_half_life_recovers_from_a_sudden_change(feedback):
     assert fading[1] < plain[1] / 2
 
 
+@pytest.mark.quick
 def test_a_tenth_of_the_feedback_costs_far_less_than_ten_times_the_regret():
     oracle = ck.make_oracle(ck.Matching(5, 5), outcomes=ck.Rewards())
 
