@@ -19,7 +19,7 @@ from cpmkit.io._grid import write_csv
 from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
 from cpmkit.io._numbers import Habits, is_missing, readings
 from cpmkit.io._text import existing, format_of
-from cpmkit.io._workbook import write_workbook
+from cpmkit.io._workbook import UNSAVED_FORMULA, write_workbook
 from cpmkit.io.names import label_text
 
 _ROWS_SEARCHED_FOR_A_MARK = 1000
@@ -76,6 +76,8 @@ class Table:
         cells = self._column(column)
         if not blank and not all(cells):
             raise self.error(cells.index(""), column, "The cell is empty. Fill it in, or delete the row.")
+        if not blank and UNSAVED_FORMULA in cells:
+            raise self.error(cells.index(UNSAVED_FORMULA), column, f"The cell holds {UNSAVED_FORMULA[1:-1]}.")
         return list(map(str, cells))
 
     def numbers(self, column: str, *, blank: bool = False) -> Floats:
@@ -141,6 +143,10 @@ class Table:
                 raise InputError(
                     f"{self._origin}: the columns {headings} could each be {column!r}. Rename all but one."
                 )
+
+    def _by_heading(self) -> Iterator[tuple[str, list[str]]]:
+        """Yield each heading with its cells, even if another column repeats it."""
+        return ((name, self._cells[positions[0]]) for name, positions in self._positions.items() if name)
 
     def _column(self, column: str) -> list[str]:
         self.require(column)
@@ -243,12 +249,23 @@ def write_table(path: Location, columns: Sequence[str], rows: Iterable[Sequence[
         raise InputError(f"{file} must end in .csv or .xlsx.")
     if not file.parent.is_dir():
         raise InputError(f"There is no folder {file.parent} to write {file.name} in. Create it first.")
-    cells = ([_plain(value) for value in row] for row in chain([columns], rows))
+    if not np.iterable(rows):
+        raise InputError(f"rows must be a list of rows, not {rows!r}.")
+    cells = ([_plain(value) for value in _cells(row)] for row in chain([columns], rows))
     with replacing(file) as draft, draft.open("wb") as stream:
         if kind in WORKBOOKS:
             write_workbook(stream, cells, file)
         else:
             write_csv(stream, cells, "\t" if kind == "tsv" else ",")
+
+
+def _cells(row: Any) -> Iterable[Any]:
+    if isinstance(row, str | bytes | Mapping) or not np.iterable(row):
+        raise InputError(
+            f"The headings and each row must be a list of cells, not {row!r:.80}. "
+            "For one column, pass [[value] for value in values]."
+        )
+    return row
 
 
 def _plain(value: Any) -> str | float | None:
