@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,12 @@ from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
-from cpmkit.io._text import existing, format_of, read_text, split_lines
+from cpmkit.io._models import invalid, plain_lp, plain_mps, undisguised
+from cpmkit.io._text import existing, format_of, read_text
 from cpmkit.io.instance import Instance
 from cpmkit.problems.binary_program import BinaryProgram
 
-# PuLP states the sense of an MPS file only in this comment, which HiGHS skips.
-_PULP_MAXIMISES = re.compile(r"\s*\*SENSE:Maximize", re.IGNORECASE)
-_STATES_SENSE = re.compile(r"^OBJSENSE", re.IGNORECASE | re.MULTILINE)
+_MPS_ROWS = re.compile(r"^[ \t]*ROWS[ \t\r]*$", re.IGNORECASE | re.MULTILINE)
 _OPTIONS = {"log_to_console": False, "small_matrix_value": 1e-12, "large_matrix_value": np.inf, "infinite_cost": np.inf}
 
 
@@ -32,16 +32,19 @@ def read_mps(path: Location, *, encoding: str | None = None) -> Instance[BinaryP
     from scipy.sparse import csc_array, eye_array, vstack
 
     file = existing(path)
-    if format_of(file) not in ("mps", "lp"):
+    kind = format_of(file)
+    if kind not in ("mps", "lp") and file.suffix.lower() != ".gz":
         raise InputError(f"{file} must end in .mps or .lp, with or without .gz, to say which format it has.")
     text = read_text(file, encoding)
-    model = _parse(file, text)
+    if kind not in ("mps", "lp"):
+        kind = "mps" if _MPS_ROWS.search(text) else "lp"
+    model = _parse(file, kind, plain_mps(text, file) if kind == "mps" else plain_lp(text))
     lp = model.lp_
     if not lp.num_col_:
         raise InputError(f"{file} defines no columns. Check that it is an MPS or LP model.")
     if model.hessian_.dim_:
         raise InputError(f"{file} has a quadratic objective. Only linear ones can be read.")
-    names = list(lp.col_names_)
+    names = list(map(undisguised, lp.col_names_))
     if len(names) != lp.num_col_:
         raise InputError(f"{file} uses one column name twice. List all the entries of a column together.")
     integer = np.array([each == highspy.HighsVarType.kInteger for each in lp.integrality_] or [False] * len(names))
@@ -60,13 +63,12 @@ def read_mps(path: Location, *, encoding: str | None = None) -> Instance[BinaryP
         raise InputError(
             f"{file}: the cost of {names[np.isfinite(costs).argmin()]!r} is infinite. Fix the column at 0."
         )
-    by_comment = bool(_PULP_MAXIMISES.match(text)) and not _STATES_SENSE.search(text)
-    maximise = lp.sense_ == highspy.ObjSense.kMaximize or by_comment
+    maximise = lp.sense_ == highspy.ObjSense.kMaximize
     sign = -1.0 if maximise else 1.0
     return Instance(problem, sign * costs + 0.0, maximise, sign * lp.offset_ + 0.0)
 
 
-def _parse(file: Path, text: str) -> Any:
+def _parse(file: Path, kind: str, lines: Iterable[str]) -> Any:
     import highspy
 
     highs, log = highspy.Highs(), []
@@ -75,18 +77,15 @@ def _parse(file: Path, text: str) -> Any:
     highs.cbLogging.subscribe(lambda event: log.append(event.message))
     with tempfile.TemporaryDirectory() as folder:
         # HiGHS reads only from a file, by its extension, and knows no byte-order marks.
-        copy = Path(folder, f"model.{format_of(file)}")
+        copy = Path(folder, f"model.{kind}")
         with copy.open("w", encoding="utf-8", newline="\n") as stream:
-            stream.writelines(line.rstrip().replace("\xa0", " ") + "\n" for line in split_lines(text))
+            stream.writelines(line + "\n" for line in lines)
         failed = highs.readModel(str(copy)) == highspy.HighsStatus.kError
     # HiGHS drops an entry with a misspelt row, and carries on with what is then another model.
     faults = [each for each in log if each.startswith("ERROR") or (each.startswith("WARNING") and "ignored" in each)]
     if failed or faults:
         reason = faults[0].partition(":")[2].strip().replace(str(copy), str(file)) if faults else "it gave no reason"
-        raise InputError(
-            f"{file} is not a whole, valid {format_of(file).upper()} model. Correct it, or export it again. "
-            f"HiGHS says: {reason[:600]}"
-        )
+        raise invalid(file, kind, f"HiGHS says: {undisguised(reason[:600])}")
     return highs.getModel()
 
 
