@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -12,34 +12,39 @@ from cpmkit.core.errors import InputError
 from cpmkit.io.names import NameFinder
 from cpmkit.problems.paths import Paths
 
-WEIGHT_NAMES = ("weight", "cost", "length", "distance", "time")
-
 
 @dataclass(frozen=True)
 class Graph:
-    """A file's edges in order, with their costs if it has any."""
+    """A file's edges in order.
 
-    edges: list[tuple[Label, ...]]
+    Attributes:
+        costs: One for each edge, if the file has any.
+        lone: Nodes that the file declares and no edge touches, or at least one of them.
+        names: Other names for nodes, such as `("Mill", "n0")`.
+    """
+
+    edges: Sequence[tuple[Label, ...]]
     costs: list[float] | Floats | None
     directed: bool
+    lone: list[Label] = field(default_factory=list)
+    names: list[tuple[str, Label]] = field(default_factory=list)
 
 
-def paths_between(
-    path: Path,
-    edges: Sequence[tuple[Label, ...]],
-    source: Label,
-    target: Label,
-    *,
-    directed: bool = True,
-    no_through: Iterable[Label] = (),
-) -> Paths:
-    """Build the problem, with nodes given as text or as numbers whatever the file holds."""
+def paths_between(path: Path, graph: Graph, source: Label, target: Label, no_through: Iterable[Label]) -> Paths:
+    """Build the problem, with nodes given as text or as numbers whatever the file holds, or by their other names."""
     if isinstance(no_through, str) or not np.iterable(no_through):
         raise InputError(f"no_through must be a list of nodes, not {no_through!r}.")
-    nodes = NameFinder(list(dict.fromkeys(end for edge in edges for end in edge[:2])), "node")
+    nodes = [*dict.fromkeys(end for edge in graph.edges for end in edge[:2]), *graph.lone]
+    by_id, by_name = NameFinder(nodes, "node"), NameFinder([name for name, _ in graph.names], "node")
+
+    def node(given: Label) -> Label:
+        if graph.names and by_id.find(given) is None:
+            return graph.names[by_name.position(given)][1]
+        return by_id.label(given)
+
     try:
-        closed = [nodes.label(each) for each in no_through]
-        return Paths(edges, nodes.label(source), nodes.label(target), directed=directed, no_through=closed)
+        closed = list(map(node, no_through))
+        return Paths(graph.edges, node(source), node(target), directed=graph.directed, no_through=closed)
     except InputError as error:
         raise type(error)(f"{path}: {error}") from None
 

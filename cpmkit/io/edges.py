@@ -1,19 +1,20 @@
 """Graphs from edge lists, GraphML and DIMACS files."""
 
 from collections.abc import Iterable, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 
 from cpmkit.core.arrays import Label
-from cpmkit.core.errors import InputError
+from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import Location
-from cpmkit.core.labels import abridged
 from cpmkit.core.limits import check_elements
+from cpmkit.io._costs import USUAL_NAMES, cost_name
 from cpmkit.io._graphml import read_graphml
-from cpmkit.io._graphs import WEIGHT_NAMES, Graph, check_count, paths_between, real, whole
-from cpmkit.io._numbers import readings
+from cpmkit.io._graphs import Graph, check_count, paths_between, real, whole
+from cpmkit.io._header import heading_key
 from cpmkit.io._text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.elements import EDGE_ALIASES
 from cpmkit.io.instance import Instance
@@ -21,6 +22,12 @@ from cpmkit.io.names import one_spelling
 from cpmkit.io.tables import Table, read_table
 from cpmkit.problems.paths import Paths
 from cpmkit.problems.spanning_trees import SpanningTrees
+
+# Whether an edge is one-way, by a word under any heading, or by a yes under one of these headings.
+_DIRECTIONS = {"directed": True, "one way": True, "oneway": True} | dict.fromkeys(
+    ("undirected", "mutual", "bidirectional", "two way", "twoway", "both ways"), False
+)
+_ANSWERS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
 
 @overload
@@ -48,11 +55,12 @@ def read_edges(  # type: ignore[misc]
     Args:
         path: GraphML (`.graphml`, `.xml`), DIMACS (`.gr`, `.dimacs`, `.col`), or else a CSV or xlsx table with the
             columns `source` and `target`, and `key` if it names parallel edges. Any may be gzipped.
-        source: The node where a route starts, as text or as a number.
+        source: The node where a route starts, as text or as a number. In GraphML, its id, `name` or `label`.
         target: The node where it ends.
-        weight: The column or GraphML attribute that holds the costs. By default `weight`, `cost`, `length`,
-            `distance` or `time`. If there are no costs, or this is False, every edge costs 1.
-        directed: By default, what the file says. A table is directed.
+        weight: The column or GraphML attribute that holds the costs. By default `weight`, else `cost`, `length`,
+            `distance` or `time`, else the one whose name has a word for a cost, such as `travel_time` or `Fare (€)`.
+            If there is none, or this is False, every edge costs 1.
+        directed: By default, what the file says. A table is directed, unless a column says otherwise.
         no_through: Nodes that a route may not pass through.
         columns: A table's headings for the two ends, if they are not `source` and `target`, or `from` and `to`.
         match_case: Whether names in a table that differ only in letter case are different nodes.
@@ -68,17 +76,20 @@ def read_edges(  # type: ignore[misc]
     kind = format_of(file)
     if kind == "tntp":
         raise InputError(f"{file} is a TNTP file. Read it with read_tntp.")
+    if source is None:
+        directed = False
     if kind in ("graphml", "xml"):
-        graph = read_graphml(file, weight)
+        graph = read_graphml(file, weight, directed)
     elif kind in ("gr", "dimacs", "col"):
-        graph = _read_dimacs(file, encoding)
+        graph = _read_dimacs(file, directed, encoding)
     else:
-        graph = _read_list(file, weight, columns, match_case, sheet=sheet, encoding=encoding, decimal=decimal)
+        graph = _read_list(file, weight, directed, columns, match_case, sheet=sheet, encoding=encoding, decimal=decimal)
     costs = np.ones(len(graph.edges)) if graph.costs is None or weight is False else np.array(graph.costs, dtype=float)
     if source is not None:
-        one_way = graph.directed if directed is None else directed
-        return Instance(
-            paths_between(file, graph.edges, source, target, directed=one_way, no_through=no_through), costs
+        return Instance(paths_between(file, graph, source, target, no_through), costs)
+    if graph.lone:
+        raise InfeasibleError(
+            f"{file}: no edge touches the node {graph.lone[0]!r}, so no tree spans the graph. Connect it, or remove it."
         )
     try:
         return Instance(SpanningTrees(graph.edges), costs)
@@ -87,13 +98,18 @@ def read_edges(  # type: ignore[misc]
 
 
 def _read_list(
-    file: Path, weight: str | bool, columns: Sequence[str] | None, match_case: bool, **options: Any
+    file: Path,
+    weight: str | bool,
+    directed: bool | None,
+    columns: Sequence[str] | None,
+    match_case: bool,
+    **options: Any,
 ) -> Graph:
     if columns is not None and (isinstance(columns, str) or len(columns) != 2):
         raise InputError(f"columns must list the headings of an edge's two ends, not {columns!r}.")
     ends = list(columns or EDGE_ALIASES)
     named = [weight] if isinstance(weight, str) else []
-    table = read_table(file, [*ends, *named], ["key", *WEIGHT_NAMES], aliases=EDGE_ALIASES, **options)
+    table = read_table(file, [*ends, *named], ["key", *USUAL_NAMES], aliases=EDGE_ALIASES, **options)
     check_count(len(table), None, "edges", file)
     check_elements(len(table))
     nodes = [node for pair in zip(*map(table.text, ends), strict=True) for node in pair]
@@ -106,26 +122,36 @@ def _read_list(
                 edges[row] = (*edges[row], key)
                 if first.setdefault(edges[row], row) != row:
                     raise table.error(row, "key", f"Row {table.rows[first[edges[row]]]} has the same ends and key.")
-    column = _cost_column(table, [*ends, "key"]) if weight is True else weight
-    return Graph(edges, table.numbers(column) if column else None, directed=True)
+    # A repeated heading is refused only if it turns out to be needed.
+    others = {name: cells for name, cells in table._by_heading() if name not in (*ends, "key")}
+    directions = {name: found for name, cells in others.items() if (found := _directions(name, cells))}
+    rest = [each for each in others if each not in directions]
+    column = cost_name(file, rest, others.__getitem__) if weight is True else weight
+    if directed is None:
+        directed = all(_is_directed(table, name, one_way, edges) for name, one_way in directions.items())
+    return Graph(edges, table.numbers(column) if column else None, directed)
 
 
-def _cost_column(table: Table, naming: list[str]) -> str | None:
-    others = [each for each in table.columns if each not in naming]
-    usual = [each for each in others if each in WEIGHT_NAMES]
-    if "weight" in usual or len(usual) == 1:
-        return "weight" if "weight" in usual else usual[0]
-    # Unit costs would be a silent guess where the table has numbers under a heading of its own.
-    candidates = usual or [each for each in others if any(map(readings, table.text(each, blank=True)[:50]))]
-    if candidates:
-        raise InputError(
-            f"{table.path} does not say which column holds the costs: {abridged(candidates)}. "
-            f"Set weight to {candidates[0]!r} or another heading, or to false for a cost of 1 each."
-        )
-    return None
+def _directions(heading: str, cells: list[str]) -> list[bool] | None:
+    """Return for each row whether it is one-way, or None if the column is about something else."""
+    meanings = _DIRECTIONS
+    if (yes := _DIRECTIONS.get(heading_key(heading).removeprefix("is ").rstrip("?"))) is not None:
+        meanings = _DIRECTIONS | {answer: truth == yes for answer, truth in _ANSWERS.items()}
+    found = {cell: meanings.get(heading_key(cell)) for cell in set(cells)}
+    return [found[cell] is not False for cell in cells] if any(each is not None for each in found.values()) else None
 
 
-def _read_dimacs(file: Path, encoding: str | None) -> Graph:
+def _is_directed(table: Table, column: str, one_way: list[bool], edges: list[tuple[Label, ...]]) -> bool:
+    listed = {edge[:2] for edge in edges}
+    # Street maps list a two-way street once in each direction.
+    unpaired = [row for row, edge in enumerate(edges) if not one_way[row] and (edge[1], edge[0]) not in listed]
+    if unpaired and any(one_way):
+        fault = "This edge is undirected, and others are not. List it once in each direction, or set directed."
+        raise table.error(unpaired[0], column, fault)
+    return not unpaired
+
+
+def _read_dimacs(file: Path, directed: bool | None, encoding: str | None) -> Graph:
     edges: list[tuple[Label, ...]] = []
     costs: list[float] = []
     kinds: set[str] = set()
@@ -143,7 +169,9 @@ def _read_dimacs(file: Path, encoding: str | None) -> Graph:
                 raise InputError(f"{file}, line {line}: there is no node {max(edge)}, as the p line counts {nodes:,}.")
             kinds.add(kind)
             edges.append(edge)
-            costs.append(real(fields[2], "the cost", file, line) if len(fields) == 3 else 1.0)
+            costs += [real(each, "the cost", file, line) for each in fields[2:]]
+            if 0 < len(costs) < len(edges):
+                raise InputError(f"{file}, line {line}: only some edges have a cost. Give one to all, or to none.")
             check_elements(len(edges))
         else:
             expected = "p sp NODES ARCS" if nodes is None else "a TAIL HEAD COST"
@@ -151,4 +179,7 @@ def _read_dimacs(file: Path, encoding: str | None) -> Graph:
     check_count(len(edges), stated, "edges", file)
     if len(kinds) > 1:
         raise InputError(f"{file} mixes arcs (a) and undirected edges (e). Write each edge as two arcs.")
-    return Graph(edges, costs, directed=kinds == {"a"})
+    touched = {end for edge in edges for end in edge}
+    # Some files count their nodes from 0.
+    lone: list[Label] = [next(each for each in count(1) if each not in touched)] if len(touched) < (nodes or 0) else []
+    return Graph(edges, costs or None, kinds == {"a"} if directed is None else directed, lone)

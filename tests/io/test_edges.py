@@ -1,9 +1,11 @@
 from collections import Counter
+from contextlib import nullcontext
 
 import networkx as nx
 import pytest
 
 import cpmkit as ck
+from cpmkit.io.tables import write_table
 
 GRAPHML = """<?xml version="1.0" encoding="UTF-8"?>
 <graphml xmlns="http://graphml.graphdrawing.org/xmlns">
@@ -53,6 +55,116 @@ def test_costs_are_one_only_where_the_table_has_none_or_on_request(tmp_path):
         ck.read_edges(path)
 
 
+def network(folder, kind, **columns):
+    """The edges a-b and b-c, with two values under each name."""
+    rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+    path = folder / f"a.{kind}"
+    if kind == "graphml":
+        nx.write_graphml(nx.DiGraph([("a", "b", rows[0]), ("b", "c", rows[1])]), path)
+    else:
+        write_table(
+            path, ["source", "target", *columns], [["a", "b", *rows[0].values()], ["b", "c", *rows[1].values()]]
+        )
+    return path
+
+
+every_kind = pytest.mark.parametrize("kind", ["csv", "xlsx", "graphml"])
+
+
+@every_kind
+@pytest.mark.parametrize("name", ["travel_time", "Fare (€)", "edgeWeight", "Length [km]", "traveltime", "Minutes"])
+def test_a_name_with_a_cost_word_holds_the_costs(tmp_path, kind, name):
+    others = {"lanes": [7, 8], "start_time": [9, 9], "speed_km_h": [50, 30], "price": ["", ""]}
+    assert ck.read_edges(network(tmp_path, kind, **others, **{name: [2, 0.5]})).weights.tolist() == [2, 0.5]
+
+
+@every_kind
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"duration": [1, 2], "fare": [3, 4]}, r"\['(duration|fare)', '(duration|fare)'\]. Set weight"),
+        ({"length_m": [1, 2], "free_flow_h": [3, 4]}, "Set weight"),
+        ({"travel time": ["5 min", "1 h"]}, "'5 min'"),
+        ({"duration": ["0:05:00", "1:00:00"]}, "'0:05:00'"),
+        ({"toll": ["yes", "no"]}, "'toll' holds no numbers"),
+    ],
+)
+def test_costs_that_are_in_doubt_or_no_numbers_are_refused(tmp_path, kind, columns, message):
+    path = network(tmp_path, kind, **columns)
+    with pytest.raises(ck.InputError, match=message):
+        ck.read_edges(path)
+    assert ck.read_edges(path, weight=False).weights.tolist() == [1, 1]
+
+
+@every_kind
+def test_unit_costs_come_with_a_warning_that_names_the_unused_numbers(tmp_path, kind):
+    path = network(tmp_path, kind, Id=[1, 2], effort=["3 pts", "4 pts"], street=["High", "Low"])
+    with pytest.warns(UserWarning, match=r"costs 1.*\['effort'\]") as caught:
+        assert ck.read_edges(path).weights.tolist() == [1, 1]
+    assert caught[0].filename == __file__
+
+
+@every_kind
+def test_names_that_differ_only_in_case_keep_their_own_costs(tmp_path, kind):
+    path = network(tmp_path, kind, weight=[1, 2], Weight=[3, 4])
+    assert [ck.read_edges(path, weight=each).weights.tolist() for each in (True, "Weight")] == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("heading", "word", "directed"),
+    [
+        ("Type", "Undirected", False),
+        ("Type", "Directed", True),
+        ("flow", "Two-way", False),
+        ("directed", "FALSE", False),
+        ("is_directed", "1", True),
+        ("oneway", "no", False),
+        ("Bidirectional?", "yes", False),
+    ],
+)
+def test_a_column_says_whether_edges_are_directed(tmp_path, heading, word, directed):
+    path = network(tmp_path, "csv", **{heading: [word, word]})
+    assert ck.read_edges(path, "a", "c").problem.directed == directed
+    assert ck.read_edges(path, "a", "c", directed=not directed).problem.directed != directed
+
+
+def test_two_way_edges_among_one_way_ones_must_be_listed_both_ways(tmp_path):
+    text = "source,target,oneway\na,b,True\nb,c,False\n"
+    with pytest.raises(ck.InputError, match="row 3, column 'oneway': This edge is undirected"):
+        ck.read_edges(saved(tmp_path, "a.csv", text), "a", "c")
+    assert ck.read_edges(saved(tmp_path, "a.csv", text + "c,b,False\n"), "a", "c").problem.directed
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "lone"),
+    [
+        ("a.col", "p edge 4 2\ne 1 3\ne 3 4\n", "2"),
+        ("a.graphml", GRAPHML.replace("</graph>", '<node id="far"/></graph>'), "'far'"),
+    ],
+)
+def test_a_lone_node_cannot_be_spanned(tmp_path, name, text, lone):
+    with pytest.raises(ck.InfeasibleError, match=f"no edge touches the node {lone}"):
+        ck.read_edges(saved(tmp_path, name, text))
+
+
+def test_a_group_of_nodes_and_a_count_from_zero_leave_no_lone_node(tmp_path):
+    grouped = GRAPHML.replace('<node id="b"/>', '<node id="group"><graph><node id="b"/></graph></node>')
+    assert ck.read_edges(saved(tmp_path, "a.graphml", grouped)).problem.max_size == 2
+    assert ck.read_edges(saved(tmp_path, "a.col", "p edge 3 2\ne 0 1\ne 1 2\n")).problem.max_size == 2
+
+
+@pytest.mark.parametrize("attribute", ["name", "Label"])
+def test_graphml_nodes_go_by_id_or_else_by_name(tmp_path, attribute):
+    graph = nx.cycle_graph(6)
+    nx.set_node_attributes(graph, dict(enumerate(["Mill", "Ford", "Dock", "2", "Inn", "Inn"])), attribute)
+    nx.write_graphml(graph, path := tmp_path / "a.graphml")
+    routes = ck.read_edges(path, "mill", 2, no_through=["Ford"]).problem
+    assert (routes.source, routes.target, list(routes.no_through)) == ("0", "2", ["1"])
+    for name, message in (("Inn", "could be any of"), ("Duck", "Did you mean 'Dock'")):
+        with pytest.raises(ck.InputError, match=message):
+            ck.read_edges(path, "Mill", name)
+
+
 def test_graphml_keeps_its_order_and_uses_defaults(tmp_path):
     path = saved(tmp_path, "a.graphml", GRAPHML)
     graph = ck.read_edges(path, "zoë", "c")
@@ -78,6 +190,7 @@ def test_dimacs_has_arcs_or_undirected_edges(tmp_path):
         ("a.gr", DIMACS[:-8], "has 3 edges, but lists 2"),
         ("a.gr", DIMACS.replace("2 3 7", "2 4 7"), "line 3: there is no node 4"),
         ("a.gr", DIMACS.replace("2 3 7", "2 3"), "line 3: expected a DIMACS line"),
+        ("a.col", "p edge 3 2\ne 1 2\ne 2 3 7\n", "line 3: only some edges have a cost"),
         ("a.gr", "p sp 3 99000000000\n", "more than the limit"),
         ("a.graphml", GRAPHML[:-20], "not well-formed"),
         ("a.graphml", "<html/>", "not GraphML"),
@@ -101,7 +214,8 @@ def test_rome_has_its_known_route(data, backend):
 @pytest.mark.parametrize("name", ["Cogentco", "Geant2012"])
 def test_real_topologies_agree_with_networkx(data, name):
     path = data / "topologies" / f"{name}.graphml"
-    theirs, ours, trees = nx.read_graphml(path), ck.read_edges(path, 0, 30), ck.read_edges(path)
+    with pytest.warns(UserWarning, match="LinkSpeedRaw") if name == "Geant2012" else nullcontext():
+        theirs, ours, trees = nx.read_graphml(path), ck.read_edges(path, 0, 30), ck.read_edges(path)
     assert Counter(frozenset(each[:2]) for each in ours.problem.labels) == Counter(map(frozenset, theirs.edges()))
     assert ck.make_oracle(ours.problem).argmin(ours.weights).cost == nx.shortest_path_length(theirs, "0", "30")
     assert ck.make_oracle(trees.problem).argmin(trees.weights).cost == len(theirs) - 1

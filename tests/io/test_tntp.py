@@ -47,12 +47,55 @@ def test_weights_may_be_lengths_or_the_costs_of_a_flow_file(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "header",
+    [
+        "~ init_node term_node free_flow_time toll length ;",
+        "~\tTail node\tHead node\tfftt(min)\tToll (cents)\tLength (miles)\t;",
+        "~ From To Free Flow Time Toll Length\n~ converted from feet to miles",
+    ],
+)
+def test_the_header_says_where_the_fields_are(tmp_path, header):
+    path = saved(tmp_path, f"<NUMBER OF LINKS> 1\n{header}\n1 2 30 40 50 ;\n")
+    found = [ck.read_tntp(path, 1, 2, weight=each).weights.item() for each in ("free_flow_time", "toll", "length")]
+    assert found == [30, 40, 50]
+
+
+def test_a_field_that_the_header_lacks_is_not_taken_from_its_usual_place(tmp_path):
+    text = "<NUMBER OF LINKS> 1\n~ tail head capacity length time b power speed lanes\n1 2 3 4 5 6 7 8 9\n"
+    with pytest.raises(ck.InputError, match=r"has no toll\. Its header lists"):
+        ck.read_tntp(saved(tmp_path, text), 1, 2, weight="toll")
+
+
+@pytest.mark.parametrize(
+    "flows", ["~ tail head cost volume\n1 2 7 99\n", "From To Volume Capacity Cost\n1 2 99 7\n", "1 2 : 99 7 ;\n"]
+)
+def test_a_flow_file_is_read_by_its_header_and_unknown_counts_are_no_error(tmp_path, flows):
+    unknown = "<NUMBER OF LINKS> -1\n<FIRST THRU NODE> -1\n"
+    network, flow = saved(tmp_path, unknown + "1 2 3 4 5\n"), saved(tmp_path, unknown + flows, name="f")
+    assert ck.read_tntp(network, 1, 2, flow=flow).weights.tolist() == [7]
+
+
+def test_a_link_of_infinite_time_is_closed_whatever_the_weights(tmp_path):
+    path = saved(tmp_path, NETWORK.replace("20\t1", "20\tInf"))
+    flow = saved(tmp_path, "1 2 0 1\n2 4 0 2\n1 3 0 3\n3 4 0 4\n3 4 0 5\n", name="f")
+    for options, weights in [
+        ({}, [1, 2.5, 3, 0]),
+        ({"weight": "length"}, [10, 30, 40, 50]),
+        ({"flow": flow}, [1, 3, 4, 5]),
+    ]:
+        roads = ck.read_tntp(path, 1, 4, **options)
+        assert (list(roads.problem.labels), roads.weights.tolist()) == ([(1, 2), (1, 3), (3, 4), (3, 4, 1)], weights)
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         (NETWORK[: NETWORK.rindex("\t3\t4")], "has 5 links, but lists 4"),
         (NETWORK.replace("2.5", "2,5"), "line 9: free_flow_time must be a number"),
         (NETWORK.replace("2.5", "nan"), "line 9: free_flow_time must be a number"),
         (NETWORK.replace("\t30\t2.5", ""), "line 9: a link needs 5 fields"),
+        (NETWORK.replace("2.5", "-inf"), "line 9: free_flow_time must be a number"),
+        (NETWORK.replace("time ;", "time b ;").replace("\t30\t2.5", "\t\t2.5\t0.15"), "line 9: a field is empty"),
         (NETWORK.replace("LINKS> 5", "LINKS> 99000000000"), "more than the limit"),
         (NETWORK.replace("\t4\t", "\t5\t"), "There is no node 4"),
         ("source,target\n1,4\n", "not a TNTP network"),

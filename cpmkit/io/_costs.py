@@ -1,0 +1,64 @@
+"""Tells which column or attribute of a graph's edges holds the costs."""
+
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+from cpmkit.core.errors import InputError
+from cpmkit.core.labels import abridged
+from cpmkit.io.names import fold
+
+USUAL_NAMES = ("weight", "cost", "length", "distance", "time")
+_COST = re.compile(
+    r"(?!date)\w*(weight|cost|length|distance|time|duration|price)s?"
+    r"|(fare|fee|toll|charge|delay|dist|len|minute|hour|mile|(milli)?second|(kilo)?met(re|er))s?|latency|rtt|mileage"
+)
+# A unit alone may be a cost's or not: `km` could be a length or a milestone.
+_UNIT = re.compile(r"k?m|mi|ft|h|hrs?|mins?|m?s|secs?|eur|euros?|usd|gbp|dollars?|[$€£]")
+_OTHER_QUANTITY = re.compile(r"per|speed|capacity|limit|rate|start|end|departure|arrival|stamp|zone|id|key|type|units")
+_IDENTIFIER = re.compile(r"id|key|index|unnamed")
+_WORD = re.compile(r"[^\W\d_]+|[$€£]")
+_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_STARTS_WITH_A_NUMBER = re.compile(r"\W{0,3}\d")
+
+
+def _has(pattern: re.Pattern[str], name: str) -> bool:
+    return any(map(pattern.fullmatch, _WORD.findall(fold(_CAMEL.sub(" ", name)))))
+
+
+def spelt(name: str, names: Collection[str]) -> list[str]:
+    """Return this name if it is among the names, else those that differ from it only in case and spacing."""
+    return [name] if name in names else [each for each in names if fold(each) == fold(name)]
+
+
+def cost_name(file: Path, names: Collection[str], values: Callable[[str], Iterable[str]]) -> str | None:
+    """Return the name under which the costs stand, or None if every edge costs 1. Refuse if there is doubt."""
+
+    def numeric(name: str) -> bool:
+        return any(map(_STARTS_WITH_A_NUMBER.match, values(name)))
+
+    found = spelt("weight", names) or [each for each in names if fold(each) in USUAL_NAMES]
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        quantities = [each for each in names if not _has(_OTHER_QUANTITY, each) and any(values(each))]
+        found = [each for each in quantities if _has(_COST, each) or (_has(_UNIT, each) and numeric(each))]
+        if len(found) == 1 and _has(_COST, found[0]):
+            if not numeric(found[0]):
+                raise InputError(
+                    f"{file}: {found[0]!r} holds no numbers. Write the costs there, or set weight to false."
+                )
+            return found[0]
+    if found:
+        raise InputError(
+            f"{file} does not say what holds the costs: {abridged(found)}. "
+            f"Set weight to {found[0]!r} or another name, or to false for a cost of 1 each."
+        )
+    if unused := [each for each in names if not _has(_IDENTIFIER, each) and numeric(each)]:
+        warnings.warn(
+            f"Every edge of {file} costs 1, and its numbers under {abridged(unused)} are not used. "
+            "Set weight to the name that holds the costs, or to false.",
+            stacklevel=4,
+        )
+    return None
