@@ -59,7 +59,9 @@ class GeneralizedAssignment(ck.Problem):
 
 def _instances(path: Path) -> list[tuple[ck.Floats, ck.Floats, ck.Floats]]:
     try:
-        rest = np.array(path.read_text(encoding="utf-8-sig").split(), dtype=np.float64)
+        rest = ck.as_floats(np.array(path.read_text(encoding="utf-8-sig").split(), dtype=np.float64), "numbers")
+        if len(rest) < 2:
+            raise ValueError("it is empty")
         # A file of several instances starts with their count.
         single = len(rest) == 2 + rest[0] * (2 * rest[1] + 1)
         count, rest = (1, rest) if single else (int(rest[0]), rest[1:])

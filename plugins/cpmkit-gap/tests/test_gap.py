@@ -56,7 +56,9 @@ def test_a_file_from_windows_reads_the_same(tmp_path):
     assert ck.make_oracle(instance.problem).argmin(instance.weights).cost == 3
 
 
-@pytest.mark.parametrize("text", ["", FILE[:-2], FILE + "9", "2\n" + FILE, FILE.replace("7", "x"), "1 1e9 1e9 1"])
+@pytest.mark.parametrize(
+    "text", ["", FILE[:-2], FILE + "9", "2\n" + FILE, FILE.replace("7", "x"), "1 1e9 1e9 1", "1 1 nan 1 1"]
+)
 def test_a_damaged_file_is_refused(tmp_path, text):
     (tmp_path / "gap").write_text(text)
     with pytest.raises(ck.InputError, match="no OR-Library assignment file"):

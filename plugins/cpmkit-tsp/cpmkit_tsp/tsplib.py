@@ -19,6 +19,8 @@ _TRIANGLES: dict[tuple[str, str], Callable[[int], tuple[ck.Indices, ck.Indices]]
     ("LOWER_DIAG_ROW", "UPPER_DIAG_COL"): np.tril_indices,
 }
 _CELLS = {name: cells for names, cells in _TRIANGLES.items() for name in names}
+# Any other section, such as a list of the edges that exist, would change the problem.
+_SECTIONS = ("NODE_COORD_SECTION", "EDGE_WEIGHT_SECTION", "DISPLAY_DATA_SECTION", "TOUR_SECTION")
 
 
 def check_cities(count: int) -> None:
@@ -61,6 +63,8 @@ def _parse(lines: Iterable[str]) -> tuple[dict[str, str], dict[str, ck.Floats]]:
         if key == "FIXED_EDGES_SECTION":
             raise ValueError("it fixes edges. Remove that section, and pass those legs to argmin as include=")
         if key.endswith("_SECTION"):
+            if key not in _SECTIONS or key in sections:
+                raise ValueError(f"its {key} on line {number} is repeated or not supported. Remove it")
             rows = sections[key] = [np.empty(0)]
         elif colon and value:
             header[key] = value.split()[0]

@@ -67,6 +67,8 @@ def test_files_as_they_are_saved_and_shipped(read, tmp_path):
         (POINTS.replace("EUC_2D", "XRAY1"), "XRAY1, not one of"),
         (POINTS.replace("DIMENSION: 3", "DIMENSION: 85900"), "limit of 2,000"),
         (POINTS.replace("EOF", "FIXED_EDGES_SECTION\n1 2\n-1"), "include="),
+        (POINTS.replace("EOF", "EDGE_DATA_SECTION\n1 2\n-1"), "EDGE_DATA_SECTION on line 8 .* not supported"),
+        (POINTS.replace("EOF", POINTS), "NODE_COORD_SECTION on line 11 is repeated"),
         (MATRIX.format("UPPER_ROW", "1 2 3"), "needs 6 distances, but it has 3"),
         (MATRIX.format("FULL_MATRIX", " ".join(map(str, range(16)))), "TYPE: ATSP"),
     ],
