@@ -1,6 +1,8 @@
 """The entry point: finds the command, and turns cpmkit's errors into a message and an exit code."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -20,6 +22,9 @@ class _Commands(click.Group):
         return importlib.import_module(f"cpmkit.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A name that a Windows job's log cannot spell must not fail the command.
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

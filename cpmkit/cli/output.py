@@ -1,9 +1,7 @@
 """What a command prints: text for people, or JSON for programs."""
 
-import io
 import json
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,9 +23,6 @@ class Report:
 
 def show(report: Report, as_json: bool) -> None:
     """Print one of the forms."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # The work is done by now, so a name that a Windows job's log cannot spell must not fail the command.
-        sys.stdout.reconfigure(errors="backslashreplace")
     click.echo(json.dumps(report.data, default=str, allow_nan=False) if as_json else "\n".join(report.lines))
 
 

@@ -147,7 +147,7 @@ def tell(path: Path, sheets: tuple[Path, ...], replace: bool, as_json: bool, **r
 @click.option("--value", metavar="COLUMN", help="The column of values, unless it is headed value, score or the like.")
 @click.option("--group", metavar="COLUMN", help="Rows that agree in this column share one value: their total.")
 @click.option("--skip-unknown", is_flag=True, help="Leave out rows that name someone or something not in the study.")
-@click.option("--replace", is_flag=True, help="Correct the values of a log that was imported under this name.")
+@click.option("--replace", is_flag=True, help="Take this in place of the whole log that was imported under its name.")
 @click.option("--again", is_flag=True, help="Count every row as new, even if the log looks like an earlier one.")
 @_reading_options
 @_decimal_option
@@ -166,12 +166,12 @@ def import_(
     """Learn from a past log, all or nothing.
 
     LOG is a table with a row per value, which names its element as the sheets do. A log that was imported before is
-    recognised by its content, and of one that has grown only the new rows count.
+    recognised by its content, and of one that has grown, at either end, only the new rows count.
     """
     if replace and again:
         raise click.UsageError("Give --replace or --again, not both.")
     with Study.open(path) as study, study.transaction():
-        entries = logs.read(study, log, value, group, reading)
+        entries = logs.read(study, log, value, group, reading, empty=replace)
         done = imports.learn(study, log, entries, replace=replace, again=again, skip_unknown=skip_unknown)
     show(reports.imported(done, log, replace), as_json)
 

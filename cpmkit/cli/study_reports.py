@@ -91,10 +91,11 @@ def told(results: list[Told]) -> Report:
 
 def imported(done: Imported, path: Path, replace: bool) -> Report:
     """Say how many of a log's values were new."""
-    lines = [f"Imported {counted(done.imported, 'value')} from {path}."] * bool(done.grew or done.imported)
+    lines = [f"Imported {counted(done.imported, 'value')} from {path}."] * bool(done.imported)
     before = counted(done.repeated, "value")
     if replace:
         lines.append(f"Replaced the {before} imported before.")
+        lines += [f"Withdrew {counted(done.withdrawn, 'value')} that it no longer has."] * bool(done.withdrawn)
     elif done.earlier:
         lines.append(f"Left out {before} imported before, from {done.earlier}. --again counts them anew.")
     elif done.namesake:
@@ -102,7 +103,7 @@ def imported(done: Imported, path: Path, replace: bool) -> Report:
     if unknown := done.unknown.total():
         lines.append(f"Left out {counted(unknown, 'value')} of unknown names: {some_of(sorted(done.unknown))}.")
     data = {"imported": done.imported, "repeated": done.repeated * (not replace), "replaced": done.repeated * replace}
-    return Report(data | {"unknown": unknown}, lines)
+    return Report(data | {"unknown": unknown} | ({"withdrawn": done.withdrawn} if replace else {}), lines)
 
 
 def _title(record: Record) -> str:

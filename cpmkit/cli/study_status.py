@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any, TypeVar
@@ -36,7 +37,7 @@ def status(study: Study, picture: Path | None, everything: bool, confidence: flo
         data: dict[str, Any] = {"study": str(study.path), "problem": oracle.problem.name, "learner": study.learner_name}
         data |= {"rounds": study.rounds, "best": best, "confidence": confidence}
     bands = None if estimate is None else _bands(estimate, oracle, confidence)
-    chosen, level = oracle.index(best), f"{100 * confidence:g}% interval"
+    chosen, level = oracle.index(best), f"{Decimal(repr(confidence)).scaleb(2):f}% interval"
     lines = [
         f"{study.path}: {repr(oracle.problem).strip('<>')}, {data['learner']}, {counted(data['rounds'], 'decision')}.",
         "",
@@ -74,7 +75,7 @@ def _if_able(query: Callable[[], Answer]) -> Answer | None:
 
 def _bands(estimate: Estimate, oracle: OracleSpec, confidence: float) -> Floats:
     """Return one row per outcome: its mean, and the two ends of its interval."""
-    radius = NormalDist().inv_cdf((1 + confidence) / 2) * estimate.sd
+    radius = -NormalDist().inv_cdf((1 - confidence) / 2) * estimate.sd
     bands = np.column_stack([estimate.mean, estimate.mean - radius, estimate.mean + radius])
     if oracle.outcomes is not None and oracle.outcomes.out_of_range == "raise":
         low, high = oracle.outcomes.bounds(len(bands))

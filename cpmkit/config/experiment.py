@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from cpmkit.config.problem import NamedProblem, build_problem, call, keywords
-from cpmkit.config.schema import LearnerRecipe, build_oracle, choose, read_learner
+from cpmkit.config.schema import LearnerRecipe, build_oracle, build_outcomes, choose, read_learner
 from cpmkit.config.sections import REQUIRED, Section
 from cpmkit.config.values import per_element, table_options
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.outcomes import Outcomes
 from cpmkit.experiments._optimum import Best, Optimum
 from cpmkit.experiments.comparison import as_seeds
 from cpmkit.experiments.conditions import Absences, Delayed, Drift, Lossy
@@ -78,10 +79,12 @@ def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds
     root.finish(also=_TABLES + _SETTINGS)
     _refuse_misplaced(root)
     named = build_problem(root)
-    environment = base = _environment(root.section("environment"), named)
+    stating = [each for each in (root, *root.sections("learners")) if "outcomes" in each]
+    scale = build_outcomes(stating[0].section("outcomes"), named) if stating else named.problem.outcomes
+    environment = base = _environment(root.section("environment"), named, scale)
     layers = [(root.section("environment"), base)]
     for section in root.sections("conditions") if "conditions" in root else ():
-        environment = _condition(section, environment, named)
+        environment = _condition(section, environment, named, scale)
         layers.append((section, environment))
     with root.blame("horizon"):
         length = len(base.table) if isinstance(base, Replay) else REQUIRED
@@ -130,7 +133,7 @@ def _add_learner(experiment: Experiment, root: Section, section: Section, named:
     if "seed" in section:
         raise section.error("seed", "Each run has a seed of its own. Remove this, and set seeds at the top.")
     oracle = build_oracle(root, named, section)
-    recipe = read_learner(section, named)
+    recipe = read_learner(section, named, oracle.outcomes)
     if recipe.options.get("tuning") == "paper":
         recipe = replace(recipe, options={"horizon": experiment.horizon} | recipe.options)
     learner = recipe.build(oracle, experiment.seeds[0])
@@ -156,7 +159,7 @@ def _best(root: Section, named: NamedProblem) -> Best:
     return build_oracle(root, named, Section({"backend": given}, root.file, "best"))
 
 
-def _environment(section: Section, named: NamedProblem) -> Environment:
+def _environment(section: Section, named: NamedProblem, scale: Outcomes | None) -> Environment:
     kind = choose(section, Empirical, Replay, Bernoulli, Beta, Gaussian, Categorical)
     if kind in (Empirical, Replay):
         options = table_options(section)
@@ -169,20 +172,20 @@ def _environment(section: Section, named: NamedProblem) -> Environment:
         section.finish()
         with section.blame("file"):
             reader: Any = read_samples if kind is Empirical else read_outcome_table
-            return kind(reader(path, named.problem, **options))  # type: ignore[no-any-return]
+            return kind(reader(path, named.problem, outcomes=scale, **options))  # type: ignore[no-any-return]
     options = {
         key: section.get(key, float)
         if key == "concentration"
-        else per_element(section, key, named.columns, named.weights)
+        else per_element(section, key, named.columns, named.weights, scale)
         for key in keywords(section, kind)
     }
     return call(section, kind, **options)  # type: ignore[no-any-return]
 
 
-def _condition(section: Section, inner: Environment, named: NamedProblem) -> Environment:
+def _condition(section: Section, inner: Environment, named: NamedProblem, scale: Outcomes | None) -> Environment:
     kind = choose(section, Delayed, Lossy, Absences, Drift)
     options = {
-        key: _environment(section.section(key), named)
+        key: _environment(section.section(key), named, scale)
         if key == "to"
         else section.get(key, bool if key == "randomised" else object)
         for key in keywords(section, kind, skip=("environment",))

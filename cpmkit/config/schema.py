@@ -4,7 +4,7 @@
 root = Section.load("study.toml")
 named = build_problem(root)                      # .problem, .columns, .weights
 oracle = build_oracle(root, named)               # reads feedback, outcomes and backend
-learner = read_learner(root.section("learner", required=False), named).build(oracle)
+learner = read_learner(root.section("learner", required=False), named, oracle.outcomes).build(oracle)
 root.finish()                                    # refuses keys that nothing asked for
 ```
 """
@@ -105,7 +105,7 @@ class LearnerRecipe:
         return learner
 
 
-def read_learner(section: Section, named: NamedProblem) -> LearnerRecipe:
+def read_learner(section: Section, named: NamedProblem, scale: Outcomes | None = None) -> LearnerRecipe:
     """Read a learner's table. Ask it first for any keys of your own, since all that are unread are options."""
     name, seed = _named(section, "learner"), section.get("seed", int, None)
     with section.blame("type"):
@@ -115,7 +115,7 @@ def read_learner(section: Section, named: NamedProblem) -> LearnerRecipe:
     options: dict[str, Any] = {}
     for key in keywords(section, maker, skip=("oracle", "seed")):
         if key == "prior" and isinstance(section.get(key), dict):
-            options[key] = _prior(section.section(key), named)
+            options[key] = _prior(section.section(key), named, scale)
         elif key == "features" and isinstance(section.get(key), dict):
             source = section.section(key)
             options[key] = element_table(source, source.texts("columns"), named.columns)
@@ -137,11 +137,11 @@ def _learner_maker(name: str) -> Callable[..., Learner]:
     return auto_learner
 
 
-def _prior(section: Section, named: NamedProblem) -> tuple[Any, Any]:
+def _prior(section: Section, named: NamedProblem, scale: Outcomes | None) -> tuple[Any, Any]:
     if "file" in section:
         headings = [section.get(key, str, key) for key in ("mean", "sd")]
-        mean, sd = element_table(section, headings, named.columns).T
+        mean, sd = element_table(section, headings, named.columns, scale).T
         return mean, sd
     section.finish(also=("mean", "sd"))
-    prior = [per_element(section, key, named.columns, named.weights) for key in ("mean", "sd")]
+    prior = [per_element(section, key, named.columns, named.weights, scale) for key in ("mean", "sd")]
     return prior[0], prior[1]

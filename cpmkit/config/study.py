@@ -77,8 +77,10 @@ def read_study(toml: Path, check_headings: Callable[[Sequence[str]], None]) -> S
     named = build_problem(root)
     with root.blame("problem.label_columns"):
         check_headings(named.columns.names)
+    with root.blame("problem"):
+        named.columns.check_distinct()
     oracle = build_oracle(root, named)
-    recipe = read_learner(root.section("learner", required=False), named)
+    recipe = read_learner(root.section("learner", required=False), named, oracle.outcomes)
     max_open = root.get("max_open", int, None)
     root.finish()
     return StudyFile(toml, recipe.build(oracle), recipe.type == "auto", list(named.columns.names), max_open)

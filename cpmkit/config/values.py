@@ -6,8 +6,11 @@ import numpy as np
 
 from cpmkit.config.sections import Section
 from cpmkit.core.arrays import Floats, as_floats
+from cpmkit.core.outcomes import Outcomes
+from cpmkit.io._percent import scaled_numbers
+from cpmkit.io._rosters import listed_names
 from cpmkit.io.elements import ElementColumns
-from cpmkit.io.names import is_summary, label_text, one_spelling
+from cpmkit.io.names import label_text, one_spelling
 from cpmkit.io.tables import Table, read_table
 
 
@@ -33,15 +36,12 @@ def from_columns(source: Section, *, numeric: bool, distinct: bool) -> Any:
         table = read_table(path, [*headings, *([by] if by else [])], **options)
         if not len(table):
             raise source.error("file", f"{path} has no rows below its header.")
-        for heading in [by] if by else [] if numeric else headings:
-            if is_summary(last := table.text(heading)[-1]) and len(table.columns) > 1:
-                fault = f"{last!r} looks like a row of totals. Delete it, or if it is a name, move the row up."
-                raise table.error(len(table) - 1, heading, fault)
         columns: list[list[Any]]
         if numeric:
-            columns = [[int(x) if x.is_integer() else x for x in table.numbers(each).tolist()] for each in headings]
+            numbers = [scaled_numbers(table, [each])[:, 0].tolist() for each in headings]
+            columns = [[int(x) if x.is_integer() else x for x in each] for each in numbers]
         else:
-            texts = [text for each in headings for text in table.text(each)]
+            texts = [text for each in headings for text in (table.text(each) if by else listed_names(table, each))]
             texts = texts if match_case else one_spelling(texts)
             columns = [texts[start : start + len(table)] for start in range(0, len(texts), len(table))]
         values = list(zip(*columns, strict=True)) if several else columns[0]
@@ -51,7 +51,8 @@ def from_columns(source: Section, *, numeric: bool, distinct: bool) -> Any:
 
 
 def _mapping(table: Table, by: str, values: list[Any], match_case: bool) -> dict[str, Any]:
-    names = table.text(by) if match_case else one_spelling(table.text(by))
+    names = listed_names(table, by)
+    names = names if match_case else one_spelling(names)
     mapping: dict[str, Any] = {}
     for row, (name, value) in enumerate(zip(names, values, strict=True)):
         if mapping.setdefault(name, value) != value:
@@ -59,8 +60,13 @@ def _mapping(table: Table, by: str, values: list[Any], match_case: bool) -> dict
     return mapping
 
 
-def per_element(section: Section, key: str, columns: ElementColumns, weights: Floats | None) -> float | Floats:
-    """Return one number, or one per element from a list, a column of a file, or a multiple of the problem's weights."""
+def per_element(
+    section: Section, key: str, columns: ElementColumns, weights: Floats | None, scale: Outcomes | None = None
+) -> float | Floats:
+    """Return one number, or one per element from a list, a column of a file, or a multiple of the problem's weights.
+
+    `scale` is given for values in the outcomes' units, and says what a percentage in a file means.
+    """
     value = section.get(key, (float, list, dict))
     if not isinstance(value, dict):
         with section.blame(key):
@@ -77,10 +83,12 @@ def per_element(section: Section, key: str, columns: ElementColumns, weights: Fl
             )
         scaled: Floats = factor * weights + constant
         return scaled
-    return element_table(source, [source.get("column", str)], columns)[:, 0]
+    return element_table(source, [source.get("column", str)], columns, scale)[:, 0]
 
 
-def element_table(source: Section, headings: list[str], columns: ElementColumns) -> Floats:
+def element_table(
+    source: Section, headings: list[str], columns: ElementColumns, scale: Outcomes | None = None
+) -> Floats:
     """Return these columns of `file` in element order. `default` stands in for elements that it does not list."""
     path, options, default = source.path("file"), table_options(source), source.get("default", (float, list), None)
     source.finish()
@@ -95,7 +103,7 @@ def element_table(source: Section, headings: list[str], columns: ElementColumns)
         for row, element in enumerate(elements.tolist()):
             if first.setdefault(element, row) != row:
                 raise table.error(row, None, f"Row {table.rows[first[element]]} names the same element. Keep one.")
-        values[elements] = np.column_stack([table.numbers(each) for each in headings])
+        values[elements] = np.hstack([scaled_numbers(table, [each], scale) for each in headings])
     if len(absent := np.flatnonzero(np.isnan(values[:, 0]))):
         label = label_text(columns.problem.labels[int(absent[0])])
         more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""

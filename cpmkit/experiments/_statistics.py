@@ -17,4 +17,4 @@ def mean_and_margin(samples: Floats, confidence: float) -> tuple[Floats, Floats]
     count, unknown = len(samples), np.full(samples.shape[1:], np.nan)
     if count < 2:
         return (samples[0] if count else unknown), unknown
-    return samples.mean(axis=0), stdtrit(count - 1, (1 + confidence) / 2) * samples.std(axis=0, ddof=1) / count**0.5
+    return samples.mean(axis=0), -stdtrit(count - 1, (1 - confidence) / 2) * samples.std(axis=0, ddof=1) / count**0.5

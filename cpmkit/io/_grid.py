@@ -12,7 +12,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.io._text import split_lines
 
 Row: TypeAlias = tuple[int, list[str]]
-"""A row's number, as a spreadsheet shows it, and its cells up to the last that is filled."""
+"""A row's number, as a spreadsheet shows it, and its cells. A CSV file's empty cells at the end are kept."""
 
 # A spreadsheet runs a CSV cell that starts like this, and in much of Europe it starts a new cell at each semicolon.
 # Apostrophes that are already there get one more, so that guarding can be undone.
@@ -20,6 +20,7 @@ _RUNS = re.compile(r"(^|;)(?='*+\s*+[=+\-@])")
 _GUARDED = re.compile(r"(^|;)'(?='*+\s*+[=+\-@])")
 # Ends up inside a cell only if a quotation is left open. The csv module's strict mode would also refuse `"a" ,b`.
 _END = "\uffff"
+_BLOCK = 1 << 20
 _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060"
 
 
@@ -45,10 +46,24 @@ def csv_rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
                 if raw != [_END]:
                     raise InputError(f"{path}, row {number}: a quotation mark is never closed. Close or delete it.")
                 return
-            if cells := trimmed([_unguarded(tidy(each)) for each in raw]):
+            if any(cells := [_unguarded(tidy(each)) for each in raw]):
                 yield number, cells
     except csv.Error as error:
         raise InputError(f"{path}, row {number + 1}: {error}. Check its quotation marks.") from None
+
+
+def count_rows(text: str, delimiter: str, most: int) -> int:
+    """Return a little less than the number of filled rows, without parsing them. Stop counting once past `most`."""
+    count, quoted, padding = 0, 0, dict.fromkeys(map(ord, delimiter + " \t"))
+    for start in range(0, len(text), _BLOCK):
+        parts = text[start : start + _BLOCK].split('"')
+        lines = "x".join(parts[quoted::2]).translate(padding).splitlines()
+        # One line may go on in the next block.
+        count += max(len(lines) - lines.count("") - 1, 0)
+        quoted = (quoted + len(parts) - 1) % 2
+        if count > most:
+            break
+    return count
 
 
 def _unguarded(text: str) -> str:

@@ -9,13 +9,15 @@ from itertools import islice
 from pathlib import Path
 
 from cpmkit.core.errors import InputError
-from cpmkit.io._grid import Row, csv_rows
+from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
+from cpmkit.io._grid import Row, count_rows, csv_rows, trimmed
 from cpmkit.io._text import format_of, read_text
 from cpmkit.io._workbook import workbook_rows
 from cpmkit.io.names import NameFinder, fold
 
 _DELIMITERS = ",;\t|"
 _ROWS_SEARCHED = 50
+_WIDEST_SPREADSHEET = 16_384
 _OTHER_WORKBOOKS = ("xls", "xlsb", "ods", "numbers")
 WORKBOOKS = ("xlsx", "xlsm")
 
@@ -34,12 +36,14 @@ class Layout:
         delimiter: The text file's delimiter, or None for a workbook.
         header: The header row.
         body: The rows below it.
+        known: Tells the headings that were asked for.
     """
 
     sheet: str | None
     delimiter: str | None
     header: Row
     body: Iterator[Row]
+    known: Callable[[str], bool]
 
 
 def find_layout(path: Path, known: Callable[[str], bool], *, sheet: str | None, encoding: str | None) -> Layout:
@@ -55,6 +59,11 @@ def find_layout(path: Path, known: Callable[[str], bool], *, sheet: str | None, 
             readers = {title: readers[title]}
     else:
         text = read_text(path, encoding)
+        # The search for the header parses whole rows, which must not be the whole of a huge file.
+        if len(text) > MAX_DENSE_CELLS:
+            delimiters = max(map(text.count, _DELIMITERS))
+            if delimiters > _WIDEST_SPREADSHEET * max(map(text.count, "\r\n")):
+                check_cells(delimiters, path)
         readers = {each: partial(csv_rows, text, each, path) for each in _DELIMITERS}
     fits = {name: fit for name, rows in readers.items() if (fit := _fit(rows(), known))}
     if not fits:
@@ -67,14 +76,24 @@ def find_layout(path: Path, known: Callable[[str], bool], *, sheet: str | None, 
             f"{path} has such a table on each of the sheets {alike}. Name the sheet, or delete the others."
         )
     body = islice(readers[name](), fits[name][3], None)
-    return Layout(name if workbook else None, None if workbook else name, next(body), body)
+    header = next(body)
+    if not workbook:
+        width = len(trimmed(header[1][:]))
+        above = fits[name][3] + 1
+        check_cells(width * (count_rows(text, name, MAX_DENSE_CELLS // width + above) - above), path)
+    return Layout(name if workbook else None, None if workbook else name, header, body, known)
+
+
+def check_cells(count: int, path: Path) -> None:
+    """Refuse a table that has at least this many cells, if that is too many."""
+    check_size(count, MAX_DENSE_CELLS, f"cells in {path}", "Split the file.")
 
 
 def _fit(rows: Iterator[Row], known: Callable[[str], bool]) -> tuple[int, bool, int, int] | None:
     """Return the best header's known headings, whether the rows below fit under it, its width and its position."""
     top: list[list[str]] = []
     with suppress(InputError):  # A fault is reported later, if this reading is the one chosen.
-        top.extend(cells for _, cells in islice(rows, _ROWS_SEARCHED))
+        top.extend(trimmed(cells) for _, cells in islice(rows, _ROWS_SEARCHED))
     if not top:
         return None
     scores = [sum(map(known, set(cells) - {""})) for cells in top]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_YES = frozenset({"yes", "y", "true", "1", "1.0", "x", "✓", "✔", "ja", "oui", "sí", "sim", "wahr", "vrai"})
+_NO = frozenset({"no", "n", "false", "0", "0.0", "nein", "non", "nee", "nej", "não", "falsch", "faux", "falso"})
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"})
 
 
@@ -23,6 +25,23 @@ class Exact(str):
     """A number that a workbook stored as a number, so that its point is surely a decimal point."""
 
     __slots__ = ()
+
+
+class Percentage(Exact):
+    """A workbook's number that is shown as a percentage: 0.85, for someone who typed 85%."""
+
+    __slots__ = ()
+
+
+def is_percentage(text: str) -> bool:
+    """Return whether a cell shows a percent sign."""
+    return text.endswith(("%", "％", "﹪")) or isinstance(text, Percentage)
+
+
+def yes_or_no(text: str) -> bool | None:
+    """Return what a cell answers, in the ways that people tick a box, or None if it is no answer."""
+    word = text.casefold()
+    return True if word in _YES else False if word in _NO else None
 
 
 def is_missing(text: str) -> bool:

@@ -13,7 +13,7 @@ from typing import IO, Any, TypeAlias, cast
 from cpmkit.core.errors import CpmkitError, InputError
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.io._grid import Row, tidy, trimmed
-from cpmkit.io._numbers import Exact
+from cpmkit.io._numbers import Exact, Percentage
 from cpmkit.io._text import check_bytes, read_bytes
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
@@ -137,6 +137,9 @@ def _cell_text(cell: Any, results: bool) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
+        # A percent sign in quotes or after a backslash is only text, and scales nothing.
+        if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format or ""):
+            return Percentage(repr(value))
         if value == int(value) and abs(value) < 1e15:
             padded = re.fullmatch("00+", cell.number_format or "")
             return Exact(str(int(value)).zfill(len(padded[0]) if padded else 0))

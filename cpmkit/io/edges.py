@@ -15,6 +15,8 @@ from cpmkit.io._costs import USUAL_NAMES, cost_name
 from cpmkit.io._graphml import read_graphml
 from cpmkit.io._graphs import Graph, check_count, paths_between, real, whole
 from cpmkit.io._header import heading_key
+from cpmkit.io._percent import scaled_numbers
+from cpmkit.io._rosters import listed_names
 from cpmkit.io._text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.elements import EDGE_ALIASES
 from cpmkit.io.instance import Instance
@@ -112,7 +114,7 @@ def _read_list(
     table = read_table(file, [*ends, *named], ["key", *USUAL_NAMES], aliases=EDGE_ALIASES, **options)
     check_count(len(table), None, "edges", file)
     check_elements(len(table))
-    nodes = [node for pair in zip(*map(table.text, ends), strict=True) for node in pair]
+    nodes = [node for pair in zip(*(listed_names(table, end) for end in ends), strict=True) for node in pair]
     nodes = nodes if match_case else one_spelling(nodes)
     edges: list[tuple[Label, ...]] = list(zip(nodes[::2], nodes[1::2], strict=True))
     if "key" in table:
@@ -129,7 +131,7 @@ def _read_list(
     column = cost_name(file, rest, others.__getitem__) if weight is True else weight
     if directed is None:
         directed = all(_is_directed(table, name, one_way, edges) for name, one_way in directions.items())
-    return Graph(edges, table.numbers(column) if column else None, directed)
+    return Graph(edges, scaled_numbers(table, [column])[:, 0] if column else None, directed)
 
 
 def _directions(heading: str, cells: list[str]) -> list[bool] | None:

@@ -1,6 +1,7 @@
 """How the elements of a problem are named in a table."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from cpmkit.core.arrays import Indices, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.core.problem import Problem
+from cpmkit.io._grid import tidy
 from cpmkit.io.names import NameFinder, label_text, loosest
 from cpmkit.io.tables import Table, read_table
 from cpmkit.problems.matching import Matching
@@ -86,10 +88,18 @@ class ElementColumns:
 
     def identity(self, label: Label) -> str:
         """Return one text for all spellings of a label, or of a tuple of cells, even if the problem lacks it."""
-        parts = [loosest(each) for each in _JOINTS.split(label_text(label)) if each]
+        texts = [each for each in _JOINTS.split(label_text(label)) if each]
+        parts = [tidy(each) if (loose := loosest(each)) in self._confusable else loose for each in texts]
         if self._graph and not self._directed:
             parts[:2] = sorted(parts[:2])
         return "->".join(parts)
+
+    def check_distinct(self) -> None:
+        """Refuse names that differ only by outer spaces, which no table can tell apart."""
+        for place, names in enumerate(self._parts):
+            for name in names:
+                if isinstance(name, str) and name != tidy(name):
+                    self._finders[place].find(name)
 
     def locate(self, table: Table) -> Indices:
         """Return the element that each row names."""
@@ -115,6 +125,15 @@ class ElementColumns:
             raise InputError(f"{list(texts)} does not name an element. Give its {' and '.join(self.required)}.")
         return self._element([finder.label(text) for finder, text in zip(self._finders, given, strict=False)])
 
+    def match(self, texts: Sequence[Label]) -> int | None:
+        """Return what `find` does, or None. It is quick for an unknown name, as it looks for no hint."""
+        given = [each for each in texts if each not in ("", None)]
+        try:
+            known = all(finder.find(text) is not None for finder, text in zip(self._finders, given, strict=False))
+            return self.find(given) if known else None
+        except InputError:
+            return None
+
     def parse(self, text: str) -> int:
         """Return the element that one piece of text names, such as `ana->audio`."""
         if len(self.names) == 1:
@@ -132,10 +151,7 @@ class ElementColumns:
         """Return what `parse` does, or None, quickly, for text that names no element."""
         parts = _JOINTS.split(text) if len(self.names) > 1 else [text]
         try:
-            if len(parts) > len(self.names):
-                return self._whole_labels.find(text)
-            known = all(finder.find(part) is not None for finder, part in zip(self._finders, parts, strict=False))
-            return self.find(parts) if known else None
+            return self._whole_labels.find(text) if len(parts) > len(self.names) else self.match(parts)
         except InputError:
             return None
 
@@ -160,10 +176,23 @@ class ElementColumns:
         if isinstance(self.problem, Matching):
             ((side, at),) = hits.items()
             return np.flatnonzero((self.problem.columns if side else self.problem.rows) == at)
-        wanted = [(each, self._parts[each][at]) for each, at in hits.items()]
-        return np.flatnonzero(
-            [any(self.cells(label)[each] == part for each, part in wanted) for label in self.problem.labels]
-        )
+        found = [self._holding[each][self._parts[each][at]] for each, at in hits.items()]
+        return np.unique(np.array([element for each in found for element in each], dtype=np.int64))
+
+    @cached_property
+    def _holding(self) -> list[dict[Label, list[int]]]:
+        """For each column, the elements that have each name in it."""
+        holding: list[dict[Label, list[int]]] = [defaultdict(list) for _ in self.names]
+        for element, label in enumerate(self.problem.labels):
+            for column, name in zip(holding, self.cells(label), strict=True):
+                column[name].append(element)
+        return holding
+
+    @cached_property
+    def _confusable(self) -> set[str]:
+        """The loose spellings that stand for several names of one column, such as that of `Ab` and `AB`."""
+        counts = [Counter(loosest(label_text(name)) for name in names) for names in self._parts]
+        return {loose for each in counts for loose, count in each.items() if count > 1}
 
     @cached_property
     def _parts(self) -> list[Sequence[Label]]:
@@ -191,14 +220,15 @@ class ElementColumns:
 
     def _element(self, parts: list[Label]) -> int:
         labels = self.problem.labels
-        spellings = [parts[0] if len(self.names) == 1 else tuple(parts)]
+        spellings: list[Any] = [parts[0] if len(self.names) == 1 else tuple(parts)]
         if self._graph and not self._directed:
             spellings.append((parts[1], parts[0], *parts[2:]))
         for spelling in spellings:
             if (element := labels.find(spelling)) is not None:
                 return element
         if self._graph and len(parts) == 2:
-            parallel = [at for at, each in enumerate(labels) if tuple(self.cells(each)[:2]) in spellings]
+            leaving = sorted({at for start, _ in spellings for at in self._holding[0][start]})
+            parallel = [at for at in leaving if tuple(self.cells(labels[at])[:2]) in spellings]
             if len(parallel) == 1:
                 return parallel[0]
             if parallel:

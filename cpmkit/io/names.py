@@ -6,6 +6,7 @@ from itertools import islice
 
 from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InputError, did_you_mean
+from cpmkit.io._grid import tidy
 
 _MOST_SEARCHED_FOR_A_HINT = 20_000
 _SEVERAL = -1
@@ -53,14 +54,14 @@ class NameFinder:
         self._tiers: list[dict[str, int]] = [{}, {}, {}]
         for position, label in enumerate(labels):
             text = label_text(label)
-            # A spreadsheet that opens a CSV file saves 007 as 7.
-            for tier, key in zip(self._tiers, (text, fold(text), _bare(text)), strict=True):
+            # A cell is read without its outer spaces, and a spreadsheet that opens a CSV file saves 007 as 7.
+            for tier, key in zip(self._tiers, (tidy(text), fold(text), _bare(text)), strict=True):
                 if key is not None:
                     tier[key] = _SEVERAL if key in tier else position
 
     def find(self, typed: Label) -> int | None:
         """Return the name's position, or None. A name that fits several labels is refused."""
-        text = label_text(typed)
+        text = tidy(label_text(typed))
         position = self._tiers[0].get(text)
         if position is None:
             position = self._tiers[1].get(folded := fold(text))
@@ -69,8 +70,11 @@ class NameFinder:
                 # A data frame with a gap in a column of whole numbers saves 7 as 7.0.
                 position = self._tiers[2].get(whole if point and zeros == "0" else folded)
         if position == _SEVERAL:
-            alike = [each for each in self._labels if loosest(label_text(each)) == loosest(text)]
-            raise InputError(f"The {self._what} {typed!r} could be any of {alike[:6]}. Spell it exactly.")
+            alike = [each for each in self._labels if loosest(tidy(label_text(each))) == loosest(text)]
+            cure = "Spell it exactly."
+            if text in self._tiers[0]:
+                cure = "They look the same in a table, whose cells are read without outer spaces. Rename all but one."
+            raise InputError(f"The {self._what} {typed!r} could be any of {alike[:6]}. {cure}")
         return position
 
     def position(self, typed: Label) -> int:

@@ -9,7 +9,9 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
+from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
+from cpmkit.io._percent import scaled_numbers
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import is_summary, label_text
 from cpmkit.io.tables import Table, read_table
@@ -28,7 +30,13 @@ def value_column(table: Table, naming: Sequence[str]) -> str:
 
 
 def read_samples(
-    path: Location, problem: Problem, *, columns: Sequence[str] | None = None, value: str | None = None, **options: Any
+    path: Location,
+    problem: Problem,
+    *,
+    columns: Sequence[str] | None = None,
+    value: str | None = None,
+    outcomes: Outcomes | None = None,
+    **options: Any,
 ) -> list[Floats]:
     """Read a table with one row per observation, and return each element's observations, as `Empirical` takes them.
 
@@ -37,24 +45,26 @@ def read_samples(
         problem: The problem whose elements the rows name. Each element needs at least one value.
         columns: The headings that name an element, such as `["category", "worker"]`. By default, the usual ones.
         value: The heading of the observations. By default, `value`, `score` or the like, or the only other column.
+        outcomes: The values' range, which says whether `85%` is 0.85 or 85.
         **options: `sheet`, `encoding` and `decimal`, as for `read_table`.
     """
     naming = ElementColumns(problem, columns)
     table = naming.read(path, [value] if value else [], [] if value else VALUE_HEADINGS, **options)
     column = value or value_column(table, naming.names)
-    elements, values = naming.locate(table), table.numbers(column, blank=True)
+    elements, values = naming.locate(table), scaled_numbers(table, [column], outcomes, blank=True)[:, 0]
     elements, values = elements[~np.isnan(values)], values[~np.isnan(values)]
     counts = np.bincount(elements, minlength=problem.dim)
     _check_all_present(path, problem, np.flatnonzero(counts == 0), "value")
     return np.split(values[np.argsort(elements, kind="stable")], np.cumsum(counts)[:-1])
 
 
-def read_outcome_table(path: Location, problem: Problem, **options: Any) -> Floats:
+def read_outcome_table(path: Location, problem: Problem, *, outcomes: Outcomes | None = None, **options: Any) -> Floats:
     """Read a table with one row per round, and return an array with the elements in index order, for `Replay`.
 
     Args:
         path: A CSV file or a workbook with a column per element, headed like `n0->n1`. Other columns are ignored.
         problem: The problem whose elements the headings name.
+        outcomes: The values' range, which says whether `85%` is 0.85 or 85.
         **options: `sheet`, `encoding` and `decimal`, as for `read_table`.
     """
     naming = ElementColumns(problem)
@@ -78,7 +88,7 @@ def read_outcome_table(path: Location, problem: Problem, **options: Any) -> Floa
     for heading in [each for each in others if table.columns.count(each) == 1]:
         if is_summary(last := table.text(heading, blank=True)[-1]):
             raise table.error(len(table) - 1, heading, f"A row headed {last!r} is not a round. Delete it.")
-    return np.column_stack([table.numbers(headings[index]) for index in range(problem.dim)])
+    return scaled_numbers(table, [headings[index] for index in range(problem.dim)], outcomes)
 
 
 def _check_all_present(path: Location, problem: Problem, absent: Indices, what: str, spare: Sequence[str] = ()) -> None:

@@ -15,9 +15,10 @@ from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.files import Location, as_path, replacing
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.io._grid import write_csv
+from cpmkit.io._grid import trimmed, write_csv
 from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
 from cpmkit.io._numbers import Habits, is_missing, readings
+from cpmkit.io._spills import Spills
 from cpmkit.io._text import existing, format_of
 from cpmkit.io._workbook import UNSAVED_FORMULA, write_workbook
 from cpmkit.io.names import label_text
@@ -40,14 +41,15 @@ class Table:
         self.rows: list[int] = []
         self._origin = str(path) if layout.sheet is None else f"{path}, sheet {layout.sheet!r}"
         self._decimal, self._delimiter = decimal, layout.delimiter
-        self._header = layout.header[1]
+        self._header = layout.header[1][: len(columns)]
         self._positions: dict[str, list[int]] = {}
         for position, name in enumerate(columns):
             self._positions.setdefault(name, []).append(position)
         self._cells: list[list[str]] = [[] for _ in columns]
-        width = len(columns)
+        width, excess = len(columns), []
         for number, cells in layout.body:
-            if cells == self._header and width > 1:  # Files that were joined repeat their header.
+            extra = len(cells) - len(layout.header[1])
+            if trimmed(cells) == self._header and width > 1:  # Files that were joined repeat their header.
                 continue
             if len(cells) > width and layout.delimiter:
                 raise InputError(
@@ -57,10 +59,14 @@ class Table:
             if not any(cells[:width]):
                 continue
             self.rows.append(number)
+            excess.append(extra)
             if len(self.rows) * width > MAX_DENSE_CELLS:
                 check_size(len(self.rows) * width, MAX_DENSE_CELLS, f"cells in {path}", "Split the file.")
             for column, cell in zip(self._cells, chain(cells, [""] * (width - len(cells))), strict=False):
                 column.append(cell)
+        self._spills = None
+        if layout.delimiter == "," and decimal != ".":
+            self._spills = Spills(self._header, [not layout.known(each) for each in self._header], self._cells, excess)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -82,6 +88,11 @@ class Table:
 
     def numbers(self, column: str, *, blank: bool = False) -> Floats:
         """Return a column of finite numbers. With `blank`, an empty cell, `NA` or a dash is NaN."""
+        self.require(column)
+        self._refuse_spill(column)
+        return self._numbers(column, blank)
+
+    def _numbers(self, column: str, blank: bool) -> Floats:
         cells = self._column(column)
         numbers = np.full(len(cells), np.nan)
         habits, ambiguous = Habits(), []
@@ -106,7 +117,7 @@ class Table:
 
     def integers(self, column: str) -> Indices:
         """Return a column of whole numbers."""
-        numbers = self.numbers(column)
+        numbers = self._numbers(column, blank=False)
         wrong = np.flatnonzero((numbers != np.round(numbers)) | (np.abs(numbers) > 2**53))
         if len(wrong):
             raise self.error(int(wrong[0]), column, f"{self._column(column)[wrong[0]]!r} is not a whole number.")
@@ -151,6 +162,18 @@ class Table:
     def _column(self, column: str) -> list[str]:
         self.require(column)
         return self._cells[self._positions[column][0]]
+
+    def _refuse_spill(self, column: str) -> None:
+        if self._spills and (found := self._spills.first(self._positions[column][0])):
+            row, place = found
+            whole, rest = (cells[row] for cells in self._cells[place : place + 2])
+            raise self.error(
+                row,
+                column,
+                f"{whole},{rest} looks like one number that its comma split in two, with {rest} under "
+                f"{self._header[place + 1]!r}. Write it with a decimal point and no comma. If they are two numbers, "
+                'set decimal to ".".',
+            )
 
     def _resolve(self, row: int, column: str, text: str, habits: Habits) -> float:
         """Read a number such as 1,234 as its column's other numbers are spelt, else as the table's."""
@@ -217,7 +240,7 @@ def read_table(
         return heading_key(text) in keys or (recognise is not None and recognise(text))
 
     layout = find_layout(file, known, sheet=sheet, encoding=encoding)
-    table = Table(file, layout, _renamed(layout.header[1], spellings), decimal)
+    table = Table(file, layout, _renamed(trimmed(layout.header[1][:]), spellings), decimal)
     table.require(*columns)
     return table
 

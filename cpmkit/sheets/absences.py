@@ -10,11 +10,15 @@ import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Indices, Label
 from cpmkit.core.errors import InputError
+from cpmkit.io._header import heading_key
+from cpmkit.io._numbers import is_missing, yes_or_no
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.tables import Table, read_table
 from cpmkit.sheets import layout
 
 _ANY_COLUMN = "absent"
+_AWAY = ("absent", "absence", "away", "off", "out", "sick", "leave", "on leave", "holiday", "unavailable", "closed")
+_HERE = ("present", "available", "here", "in", "working", "attending", "active", "open", "ok")
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,47 @@ class Absences:
             table = read_table(self.path, optional=headings, aliases=columns.aliases, **self.reading)
             if not (present := [each for each in headings if each in table]):
                 raise InputError(f"{self.path} needs a column headed {' or '.join(map(repr, headings))}.")
-            for row, cells in enumerate(layout.name_cells(table, present)):
-                if filled := {heading: cell for heading, cell in zip(present, cells, strict=True) if cell}:
-                    yield partial(_in_row, table, row, filled)
+            if len(present) > 1 and _ANY_COLUMN in present and _holds_answers(table, present[:-1]):
+                present.remove(_ANY_COLUMN)
+            named = layout.name_cells(table, present)
+            rows = [row for row, cells in enumerate(named) if any(cells)]
+            for row in _absent_rows(table, rows, present):
+                filled = {heading: cell for heading, cell in zip(present, named[row], strict=True) if cell}
+                yield partial(_in_row, table, row, filled)
+
+
+def _holds_answers(table: Table, naming: list[str]) -> bool:
+    """Return whether the column `absent` says yes or no of the names beside it, and holds no names itself."""
+    pairs = zip(table.text(_ANY_COLUMN, blank=True), layout.name_cells(table, naming), strict=True)
+    return any(yes_or_no(text) is not None and any(names) for text, names in pairs)
+
+
+def _absent_rows(table: Table, rows: list[int], naming: list[str]) -> list[int]:
+    """Return all rows, unless a column such as `away` or `present` says which. Refuse one that only may."""
+    verdicts, doubts = {}, []
+    for heading, cells in [each for each in table._by_heading() if each[0] not in naming]:
+        word = heading_key(heading).rstrip("?").removeprefix("is ").removesuffix(" today")
+        answers = {row: yes_or_no(cells[row]) for row in rows}
+        if word in _AWAY + _HERE and rows and None not in answers.values():
+            verdicts[heading] = [row for row in rows if answers[row] == (word in _AWAY)]
+            continue
+        # A column of ticks, or one headed `away`, says no by a gap.
+        gaps = word in _AWAY or {answers[row] for row in rows if not is_missing(cells[row])} == {True}
+        for row in rows:
+            here = heading_key(cells[row]) in _HERE or (word in _HERE and answers[row])
+            if answers[row] is False or here or (gaps and is_missing(cells[row])):
+                doubts.append((row, heading, cells[row]))
+    if len({tuple(each) for each in verdicts.values()}) > 1:
+        raise InputError(f"{table.path}: the columns {list(verdicts)} disagree on who is absent. Keep one of them.")
+    if doubts and not verdicts:
+        row, heading, text = doubts[0]
+        raise table.error(
+            row,
+            heading,
+            f"{repr(text) if text else 'The empty cell'} may mean that this one is not absent. List only the absent, "
+            "without this column, or give a column 'away' with yes or no in every row.",
+        )
+    return next(iter(verdicts.values()), rows)
 
 
 def _in_row(table: Table, row: int, filled: dict[str, str], columns: ElementColumns) -> Indices:

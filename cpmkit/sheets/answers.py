@@ -1,6 +1,7 @@
 """Filled sheets into a study."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from cpmkit.core.errors import InputError
+from cpmkit.core.outcomes import Outcomes
+from cpmkit.io._percent import scaled_numbers
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold, label_text
 from cpmkit.io.outcomes import VALUE_HEADINGS
@@ -19,6 +22,7 @@ from cpmkit.study.study import Study
 
 # A spreadsheet keeps 15 digits, so a sheet that was only saved again may differ by this share.
 _SAME = 1e-14
+_OUR_MARK = re.compile(r"in total|nothing$|this row$")
 
 
 @dataclass(frozen=True)
@@ -59,29 +63,30 @@ class _Answers:
     def __init__(self, record: Record, columns: ElementColumns) -> None:
         self.record, self.columns = record, columns
         self.cells: dict[int, _Cell] = {}
+        self._unfilled: list[tuple[Table, int, str, Sequence[str]]] = []
+        self._marks = layout.instructions(record)[0]
+        self._chosen = set(record.decision.action.tolist())
         self._places = {element: place for place, element in enumerate(record.decision.view.elements.tolist())}
 
     def add(
         self, table: Table, row: int, column: str, text: str, value: float, report: str, names: Sequence[str]
     ) -> None:
-        """Take in one filled row."""
+        """Take in one row."""
         cell, decision = _Cell(value, table, row, column), self.record.decision
-        if total := layout.TOTAL_ROW.match(fold(report)):
+        total = layout.TOTAL_ROW.match(fold(report))
+        if not text:
+            if any(names) and not total and not layout.has_own_rows(self.record):
+                self._unfilled.append((table, row, report, names))
+            return
+        if total:
             probe = int(total[1] or 1) - 1
             if layout.has_own_rows(self.record) or not 0 <= probe < decision.view.size:
                 raise cell.error(f"Decision {decision.id} asks for no such total. Delete the row.")
             self._put(probe, cell)
             return
-        element = layout.locate(self.columns, names, table, row)
+        element = self._element(table, row, report, names)
         name = label_text(self.record.problem.labels[element])
         watched = self.record.problem.payoffs is None and element in self._places
-        if not watched and element not in decision.action:
-            raise table.error(
-                row,
-                None,
-                f"Decision {decision.id} did not choose {name!r}. Nothing was recorded. Check that the sheet is this "
-                "study's. If this was done instead, move the row to a log for `cpmkit study import`.",
-            )
         if layout.shows_symbols(self.record.problem) and decision.view.size:
             for probe, share in enumerate(self._encoded(cell, text, element)):
                 self._put(probe, _Cell(share, table, row, column))
@@ -97,6 +102,11 @@ class _Answers:
     def merged(self, replace: bool) -> list[float | None]:
         """Return what was told before, with the filled cells laid over it."""
         record, number = self.record, self.record.decision.id
+        # The rows above a sum have no value, but say what it is the sum of.
+        filled = {cell.table for cell in self.cells.values()}
+        for table, row, report, names in self._unfilled:
+            if table in filled:
+                self._element(table, row, report, names)
         values = np.array(record.values or [None] * record.decision.view.size, dtype=np.float64)
         for probe, cell in self.cells.items():
             if record.status == "expired" and not replace:
@@ -110,6 +120,23 @@ class _Answers:
         if fault := layout.outside_range(record.decision.view, fresh, record.outcomes, record.problem.outcome_dim):
             raise self.cells[fault[0]].error(fault[1])
         return [None if math.isnan(each) else each for each in values.tolist()]
+
+    def _element(self, table: Table, row: int, report: str, names: Sequence[str]) -> int:
+        """Return the element that a row names, if the decision's own sheet has such a row."""
+        element = layout.locate(self.columns, names, table, row)
+        name, mark = label_text(self.record.problem.labels[element]), self._marks.get(element, "nothing")
+        if element not in self._chosen and element not in self._marks:
+            fault = f"did not choose {name!r}"
+        elif _OUR_MARK.match(fold(report)) and fold(report) != mark:
+            fault = f"marks {name!r} as {mark!r}, not {report!r}"
+        else:
+            return element
+        raise table.error(
+            row,
+            None,
+            f"Decision {self.record.decision.id} {fault}. Nothing was recorded. Check that the sheet is this study's. "
+            "If this was done instead, put it in a log for `cpmkit study import`, with --group for a total.",
+        )
 
     def _encoded(self, cell: _Cell, text: str, element: int) -> list[float]:
         game: Any = self.record.problem
@@ -144,26 +171,41 @@ def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, 
     heading = layout.value_heading(problem, study.oracle.outcomes)
     columns = layout.naming(study, problem)
     others = [each for each in VALUE_HEADINGS if each not in map(fold, columns.names)]
-    table = columns.read(path, [layout.DECISION, heading], [layout.REPORT], aliases={heading: others}, **reading)
+    table = columns.read(
+        path, [layout.DECISION, heading], [layout.REPORT, layout.ROUND], aliases={heading: others}, **reading
+    )
     if not len(table):
         raise InputError(f"{path} has no rows below its header. Feed back the sheet that `cpmkit study ask` wrote.")
     # An earlier problem may have had parallel edges, and so a column more.
     named = layout.name_cells(table, list(dict.fromkeys([*columns.names, "key"])))
+    keys = table.text(layout.ROUND, blank=True) if table.columns.count(layout.ROUND) == 1 else [""] * len(table)
     namings = {id(problem): columns}
-    for row, number, text, value, report in _rows(table, heading, symbols=layout.shows_symbols(problem)):
+    for row, number, text, value, report in _rows(table, heading, study.oracle.outcomes, layout.shows_symbols(problem)):
         if number not in answers:
             with table.blame(row, layout.DECISION):
                 record = study.record(number)
             if id(record.problem) not in namings:
                 namings[id(record.problem)] = layout.naming(study, record.problem)
             answers[number] = _Answers(record, namings[id(record.problem)])
-        if text:
-            answers[number].add(table, row, heading, text, value, report, named[row])
+        if text and keys[row] and _is_other_round(keys[row], key := answers[number].record.key):
+            fault = f"Decision {number} is of the round {key!r}, not {keys[row]!r}. Nothing was recorded."
+            raise table.error(row, layout.ROUND, f"{fault} Check the number, and that the sheet is this study's.")
+        answers[number].add(table, row, heading, text, value, report, named[row])
 
 
-def _rows(table: Table, heading: str, *, symbols: bool) -> Iterator[tuple[int, int, str, float, str]]:
+def _is_other_round(cell: str, key: str | None) -> bool:
+    """Return whether the two differ, and not just as when a spreadsheet writes a date or a number in its own way."""
+    if key is None or fold(cell) == fold(key):
+        return False
+    ours, theirs = (re.sub(r"\d", "0", fold(each)) for each in (key, cell))
+    return ours == theirs or "0" not in ours or "0" not in theirs
+
+
+def _rows(
+    table: Table, heading: str, scale: Outcomes | None, symbols: bool
+) -> Iterator[tuple[int, int, str, float, str]]:
     count = len(table)
-    values = [math.nan] * count if symbols else table.numbers(heading, blank=True).tolist()
+    values = [math.nan] * count if symbols else scaled_numbers(table, [heading], scale, blank=True)[:, 0].tolist()
     reports = table.text(layout.REPORT, blank=True) if layout.REPORT in table else [""] * count
     table.text(layout.DECISION)
     numbers, texts = table.integers(layout.DECISION).tolist(), table.text(heading, blank=True)

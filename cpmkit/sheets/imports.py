@@ -1,185 +1,168 @@
 """Counting each row of a log once, however often it is imported, grown or corrected."""
 
-import hashlib
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
-from typing import TypedDict
 
 import numpy as np
 
 from cpmkit.core.errors import InputError
-from cpmkit.sheets import layout
-from cpmkit.sheets.logs import Entry, probe_name
+from cpmkit.sheets.earlier_logs import EarlierLogs, Held, Note, Tally, signature
+from cpmkit.sheets.logs import Entry
 from cpmkit.sheets.wording import counted
 from cpmkit.study.study import Study
 
-_MODULUS = 2**128
 
-
-@dataclass(frozen=True)
+@dataclass
 class Imported:
     """What became of a log's values.
 
     Attributes:
-        grew: Whether it had rows that no earlier log had.
-        imported: How many values are new to the study.
-        repeated: How many it had before.
-        earlier: The name of the log that they came from, or None.
-        namesake: Whether another log of this name had other rows.
+        imported: How many are new to the study.
+        repeated: How many it had before, and keeps, corrected or not.
+        withdrawn: How many it had before, and has no more.
         unknown: How many are left out, by their unknown name.
+        earlier: The name of the largest earlier log that this one holds, or None.
+        namesake: Whether another log of this name had other rows.
     """
 
-    grew: bool
-    imported: int
-    repeated: int
-    earlier: str | None
-    namesake: bool
-    unknown: Counter[str]
-
-
-class _Import(TypedDict):
-    """What a study's notes keep of one import.
-
-    Attributes:
-        name: The file's name.
-        size: How many entries the file had.
-        content: The digest of their names and values.
-        shape: The digest of their names alone.
-        parent: The place in the notes of the import that the file began with, or None.
-        keys: Those under which the entries past the parent's were observed.
-        skipped: How many of those entries were left out as unknown, by name.
-    """
-
-    name: str
-    size: int
-    content: int
-    shape: int
-    parent: int | None
-    keys: list[str]
-    skipped: dict[str, int]
+    imported: int = 0
+    repeated: int = 0
+    withdrawn: int = 0
+    unknown: Counter[str] = field(default_factory=Counter)
+    earlier: str | None = None
+    namesake: bool = False
 
 
 def learn(
     study: Study, path: Path, entries: list[Entry], *, replace: bool, again: bool, skip_unknown: bool
 ) -> Imported:
     """Give the study the entries that it has not had, and note the log so that it is recognised next time."""
-    notes = study.notes
-    logs: list[_Import] = notes.setdefault("logs", [])
-    content = _running_digests([f"{each.name}={each.value + 0.0:.12g}" for each in entries])
-    shape = _running_digests([each.name for each in entries])
-    parent = None if again else _recognise(logs, path.name, content, shape, replace)
-    chain = _chain(logs, parent)
-    start = chain[-1]["size"] if chain else 0
-    old, fresh = entries[:start], entries[start:]
-    unknown = [each for each in fresh if each.fault]
-    if unknown and not skip_unknown:
-        raise InputError(f"{unknown[0].fault} Nothing was recorded. --skip-unknown leaves such rows out.")
-    skipped = {name for log in chain for name in log["skipped"]}
-    late = 0
-    if replace or any(each.elements and each.name in skipped for each in old):
-        late = _revisit(study, chain, old, replace)
-    if replace:
-        chain[-1]["content"] = content[start]
-    imported, repeated = len(fresh) - len(unknown) + late, start - late - _waiting(chain)
-    earlier = chain[-1]["name"] if chain else None
-    namesake = not chain and not again and any(log["name"] == path.name for log in logs)
-    if fresh:
-        key = f"{path.name} #{len(logs) + 1}"
-        chain.append(
-            _Import(
-                name=path.name,
-                size=len(entries),
-                content=content[-1],
-                shape=shape[-1],
-                parent=parent,
-                keys=[key],
-                skipped=dict(Counter(each.name for each in unknown)),
+    logs = EarlierLogs(study)
+    namesakes = [] if again else logs.named(path.name)
+    parents = [_meant(logs, namesakes, entries)] if replace and namesakes else []
+    replaced = logs.lineage(parents)
+    pairs, rest = _pair(logs, replaced, entries)
+    if not again:
+        parents += logs.within(rest, replaced)
+    held, fresh = _pair(logs, logs.lineage(parents, replaced), rest)
+    pairs |= held
+    if replace and not parents:
+        raise InputError(f"No log named {path.name} was imported, so there is nothing to replace.")
+    if not replace:
+        _refuse_a_correction(logs, [each for each in namesakes if each not in pairs], set(pairs), entries, fresh)
+    if not skip_unknown and (fault := next((each.fault for each in fresh if each.fault), None)):
+        raise InputError(f"{fault()} Nothing was recorded. --skip-unknown leaves such rows out.")
+
+    done = Imported(earlier=logs.notes[parents[0]]["name"] if parents else None)
+    done.namesake = bool(namesakes and not parents)
+    for place, partners in pairs.items():
+        _settle(study, logs, place, partners, done)
+    if (
+        fresh
+        or done.withdrawn
+        or all(logs.notes[each]["name"] != path.name or logs.notes[each]["cut"] for each in pairs)
+    ):
+        logs.notes.append(
+            Note(name=path.name, size=len(entries), own=len(fresh), parents=parents, keys=[], waiting=[], cut=False)
+        )
+        _take(study, logs.notes, len(logs.notes) - 1, fresh, done)
+    study.notes |= {"logs": logs.notes}
+    return done
+
+
+def _pair(
+    logs: EarlierLogs, places: set[int], entries: list[Entry]
+) -> tuple[dict[int, list[Entry | None]], list[Entry]]:
+    """Find each row of these imports among the entries: as it was, else with another value. Also return the rest."""
+    pairs: dict[int, list[Entry | None]] = {place: [None] * len(logs.rows([place])) for place in sorted(places)}
+    keys: list[Callable[[Held | Entry], Hashable]] = [signature, attrgetter("name")]
+    for key in keys if places else ():
+        queues: dict[Hashable, deque[Entry]] = defaultdict(deque)
+        for entry in entries:
+            queues[key(entry)].append(entry)
+        for place, partners in pairs.items():
+            for at, row in enumerate(logs.rows([place])):
+                if partners[at] is None and (queue := queues.get(key(row))):
+                    partners[at] = queue.popleft()
+        entries = sorted((entry for queue in queues.values() for entry in queue), key=attrgetter("row"))
+    return pairs, entries
+
+
+def _meant(logs: EarlierLogs, namesakes: list[int], entries: list[Entry]) -> int:
+    """Return the log that the entries correct. One name may have served for several, such as each day's export."""
+    ours = Tally.of(entries)
+
+    def likeness(place: int) -> tuple[int, ...]:
+        rows = logs.rows(logs.lineage([place]))
+        theirs = Tally.of(rows)
+        if _same_names(theirs, entries):
+            return 1, len(rows), ours.holds(theirs), place
+        return 0, (ours.rows & theirs.rows).total(), (ours.names & theirs.names).total(), place
+
+    return max(namesakes, key=likeness)
+
+
+def _same_names(log: Tally, entries: list[Entry]) -> bool:
+    """Return whether the entries begin or end with the log's rows, whatever their values."""
+    size = log.names.total()
+    return size > 0 and any(
+        Counter(each.name for each in end) == log.names for end in (entries[:size], entries[-size:])
+    )
+
+
+def _refuse_a_correction(
+    logs: EarlierLogs, namesakes: list[int], held: set[int], entries: list[Entry], fresh: list[Entry]
+) -> None:
+    """Refuse what looks like a changed version of a log of the same name, since its other rows would count twice."""
+    if not fresh or not namesakes:
+        return
+    ours, known = Tally.of(entries), len(entries) - len(fresh)
+    for place in namesakes:
+        name, lineage = logs.notes[place]["name"], logs.lineage([place])
+        rows = logs.rows(lineage)
+        theirs = Tally.of(rows)
+        mostly = ours.names >= theirs.names and 2 * (ours.rows & theirs.rows).total() > len(rows)
+        if len(rows) > known and (mostly or _same_names(theirs, entries)):
+            raise InputError(
+                f"A log named {name} was imported before, with the same rows but other values. Nothing was recorded. "
+                "Add --replace if this one corrects it. If it is new data, give the file another name."
             )
-        )
-        logs.append(chain[-1])
-        _observe(study, fresh, key)
-    study.notes = notes
-    waiting = sum((Counter(log["skipped"]) for log in chain), Counter[str]())
-    return Imported(bool(fresh), imported, repeated, earlier, namesake, waiting)
+        if shared := len(logs.rows(lineage & held)):
+            raise InputError(
+                f"{name} was imported before, but beyond {counted(shared, 'value')} it had other rows, so some may "
+                "count twice. Nothing was recorded. Add --replace if this one corrects it, or --again if it is all new."
+            )
 
 
-def _recognise(logs: list[_Import], name: str, content: list[int], shape: list[int], replace: bool) -> int | None:
-    """Return the place of the longest import that this log begins with, as it was or with corrected values."""
-    matches = []
-    for place, log in enumerate(logs):
-        if (size := log["size"]) < len(content):
-            same = content[size] == log["content"]
-            if same or (log["name"] == name and shape[size] == log["shape"]):
-                matches.append((size, same, place))
-    if not matches:
-        if replace:
-            raise InputError(f"No log named {name} with these rows was imported, so there is nothing to replace.")
-        return None
-    size, same, place = max(matches)
-    if not same and not replace:
-        raise InputError(
-            f"A log named {name} was imported before, with the same rows but other values. Nothing was recorded. "
-            "Add --replace if this one corrects it. If it is new data, give the file another name."
-        )
-    if size < len(content) - 1 and any(log["parent"] == place and log["name"] == name for log in logs):
-        raise InputError(
-            f"{name} was imported before, but after its first {counted(size, 'value')} it had other rows, so some may "
-            "count twice. Nothing was recorded. Restore those rows, or put the new ones in a file of their own."
-        )
-    return place
+def _settle(study: Study, logs: EarlierLogs, place: int, partners: list[Entry | None], done: Imported) -> None:
+    """Make an earlier import say what its partners do. Corrected values keep their place in the study's history."""
+    note = logs.notes[place]
+    by_key: dict[str | None, list[tuple[Held, Entry | None]]] = defaultdict(list)
+    for row, entry in zip(logs.rows([place]), partners, strict=True):
+        by_key[row.key].append((row, entry))
+    waiting = [entry for _, entry in by_key.pop(None, []) if entry]
+    for key, pairs in by_key.items():
+        kept = [(row.probe or [], entry.value) for row, entry in pairs if entry]
+        if any(entry is None or signature(entry) != signature(row) for row, entry in pairs):
+            study.observe([probe for probe, _ in kept], [value for _, value in kept], key=key, replace=True)
+        done.repeated += len(kept)
+        done.withdrawn += len(pairs) - len(kept)
+    note["own"] = len(partners) - partners.count(None)
+    note["cut"] |= None in partners
+    _take(study, logs.notes, place, waiting, done)
 
 
-def _chain(logs: list[_Import], place: int | None) -> list[_Import]:
-    """Return the imports through which a log has grown to this one, oldest first."""
-    chain = []
-    while place is not None:
-        chain.append(logs[place])
-        place = logs[place]["parent"]
-    return chain[::-1]
-
-
-def _waiting(chain: list[_Import]) -> int:
-    return sum(sum(log["skipped"].values()) for log in chain)
-
-
-def _revisit(study: Study, chain: list[_Import], entries: list[Entry], replace: bool) -> int:
-    """Correct what was imported if asked to. Import what was unknown and no longer is, and return how much that was.
-
-    Entries are paired with stored values by name, since rows may have been sorted, and workers may have left.
-    """
-    identity = layout.naming(study, study.oracle.problem).identity
-    queues: dict[str, deque[Entry]] = defaultdict(deque)
-    for entry in entries:
-        queues[entry.name].append(entry)
-    frame = study.observations()
-    stored = {key: list(rows["probe"]) for key, rows in frame[frame["decision"].isna()].groupby("key")}
-    before = _waiting(chain)
-    for log in chain:
-        for key in log["keys"]:
-            probes = stored.get(key, [])
-            values = [queues[probe_name(map(identity, each))].popleft().value for each in probes]
-            if replace and probes:
-                study.observe(probes, values, key=key, replace=True)
-        late = [queues[name].popleft() for name, count in log["skipped"].items() for _ in range(count)]
-        if any(each.elements for each in late):
-            log["keys"].append(f"{log['keys'][0]}.{len(log['keys'])}")
-            log["skipped"] = dict(Counter(each.name for each in late if each.fault))
-            _observe(study, late, log["keys"][-1])
-    return before - _waiting(chain)
-
-
-def _observe(study: Study, entries: list[Entry], key: str) -> None:
-    labels = study.oracle.labels
-    known = [each for each in entries if each.elements]
-    named = {each: labels.take(np.array(each)) for each in {entry.elements for entry in known}}
-    if known:
-        study.observe([named[each.elements] for each in known], [each.value for each in known], key=key)
-
-
-def _running_digests(texts: Sequence[str]) -> list[int]:
-    """Return a digest of each beginning of the list. It is a sum, so that sorting a log does not disguise it."""
-    hashes = {text: int.from_bytes(hashlib.sha256(text.encode()).digest()[:16]) for text in set(texts)}
-    return list(accumulate(map(hashes.__getitem__, texts), lambda total, each: (total + each) % _MODULUS, initial=0))
+def _take(study: Study, notes: list[Note], place: int, entries: list[Entry], done: Imported) -> None:
+    """Observe the entries whose names the study knows. The others wait for a later import of the log."""
+    note = notes[place]
+    note["waiting"] = [(each.name, each.value) for each in entries if each.fault]
+    done.unknown.update(name for name, _ in note["waiting"])
+    if known := [each for each in entries if each.elements]:
+        note["keys"].append(f"{note['name']} #{place + 1}" + (f".{len(note['keys'])}" if note["keys"] else ""))
+        labels = study.oracle.labels
+        named = {each: labels.take(np.array(each)) for each in {entry.elements for entry in known}}
+        study.observe([named[each.elements] for each in known], [each.value for each in known], key=note["keys"][-1])
+        done.imported += len(known)

@@ -76,7 +76,7 @@ def sheet(record: Record, columns: ElementColumns) -> tuple[list[str], list[list
     """Return the header and the rows: one for each element that is chosen or watched, and one for each sum."""
     decision = record.decision
     chosen = dict.fromkeys(decision.action.tolist())
-    reports, totals = _instructions(record)
+    reports, totals = instructions(record)
     elements = list(chosen | reports)
     cells: dict[str, list[Any]] = {DECISION: [decision.id] * (len(elements) + len(totals))}
     if record.key is not None:
@@ -92,7 +92,7 @@ def sheet(record: Record, columns: ElementColumns) -> tuple[list[str], list[list
     return list(cells), [list(row) for row in zip(*cells.values(), strict=True)]
 
 
-def _instructions(record: Record) -> tuple[dict[int, str], list[str]]:
+def instructions(record: Record) -> tuple[dict[int, str], list[str]]:
     """Return what to report for each element that has a part in the feedback, and the captions of the sums."""
     problem: Any = record.problem
     action, view = record.decision.action, record.decision.view

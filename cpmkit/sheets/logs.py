@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats
 from cpmkit.core.errors import InputError
 from cpmkit.core.views import Rows
+from cpmkit.io._percent import scaled_numbers
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold
 from cpmkit.io.outcomes import VALUE_HEADINGS, value_column
@@ -20,17 +22,19 @@ from cpmkit.study.study import Study
 
 
 class Entry(NamedTuple):
-    """One value of a log. If it names something unknown, it has a `fault` and no `elements`."""
+    """One value of a log. If it names something unknown, it has no `elements`, and `fault` words why."""
 
     name: str
     elements: tuple[int, ...]
-    fault: str | None
+    fault: Callable[[], str] | None
     value: float
     row: int
 
 
-def read(study: Study, path: Path, value: str | None, group: str | None, reading: dict[str, Any]) -> list[Entry]:
-    """Return the log's values, checked."""
+def read(
+    study: Study, path: Path, value: str | None, group: str | None, reading: dict[str, Any], *, empty: bool = False
+) -> list[Entry]:
+    """Return the log's values, checked. A log without any is refused unless `empty`."""
     oracle = study.oracle
     assert oracle.outcomes is not None
     if oracle.payoffs is not None:
@@ -44,15 +48,17 @@ def read(study: Study, path: Path, value: str | None, group: str | None, reading
             "it were both told and imported. If it is a log, delete or rename that column."
         )
     column = value or value_column(table, [*columns.names, *wanted])
-    entries = _by_row(table, columns, table.numbers(column, blank=True))
+    entries = _by_row(table, columns, scaled_numbers(table, [column], oracle.outcomes, blank=True)[:, 0])
     if group:
         entries = _by_group(table, entries, group, column)
     entries = [each for each in entries if not math.isnan(each.value)]
+    if not entries and empty:
+        return []
     if not entries:
         raise InputError(f"{path} holds no value in its column {column!r}.")
     known = [each for each in entries if each.elements]
-    if not known:
-        raise InputError(f"{entries[0].fault} No row with a value names any of the study's elements.")
+    if not known and entries[0].fault:
+        raise InputError(f"{entries[0].fault()} No row with a value names any of the study's elements.")
     rows = [each.elements for each in known]
     starts = np.cumsum([0, *map(len, rows)])
     view = Rows(np.ones(starts[-1]), np.concatenate([NO_INDICES, [each for row in rows for each in row]]), starts)
@@ -67,17 +73,25 @@ def probe_name(names: Iterable[str]) -> str:
 
 
 def _by_row(table: Table, columns: ElementColumns, values: Floats) -> list[Entry]:
-    found: dict[tuple[str, ...], tuple[str, tuple[int, ...], str | None]] = {}
+    found: dict[tuple[str, ...], tuple[str, tuple[int, ...], Callable[[], str] | None]] = {}
     entries = []
     for row, cells in enumerate(layout.name_cells(table, columns.names)):
         if cells not in found:
-            try:
-                element = layout.locate(columns, cells, table, row)
+            if (element := columns.match(cells)) is not None:
                 found[cells] = columns.identity(columns.problem.labels[element]), (element,), None
-            except InputError as error:
-                found[cells] = columns.identity(cells), (), str(error)
+            else:
+                # A hint searches all names, so it is worded only for the row that is reported.
+                found[cells] = columns.identity(cells), (), partial(_fault, columns, cells, table, row)
         entries.append(Entry(*found[cells], float(values[row]), row))
     return entries
+
+
+def _fault(columns: ElementColumns, cells: tuple[str, ...], table: Table, row: int) -> str:
+    try:
+        layout.locate(columns, cells, table, row)
+    except InputError as error:
+        return str(error)
+    raise AssertionError(cells)
 
 
 def _by_group(table: Table, entries: list[Entry], group: str, column: str) -> list[Entry]:

@@ -26,7 +26,7 @@ from cpmkit.study import _migration as migration
 from cpmkit.study._epochs import Epochs
 from cpmkit.study._history import Record
 from cpmkit.study._intake import Intake, as_key
-from cpmkit.study._ledger import ASK, Ledger
+from cpmkit.study._ledger import ASK, Ledger, rows_of
 from cpmkit.study._migration import Migration
 from cpmkit.study._timeline import Timeline
 from cpmkit.study.storage import connect
@@ -244,6 +244,14 @@ class Study:
         """Return one row per value that was told or observed: its decision or key, its time, its probe and itself."""
         with self._turn(write=False):
             return history.observations(self._ledger)
+
+    def _observed(self, key: str) -> list[tuple[list[Label], float]]:
+        """Return the probes and values that were observed under a key, without reading the rest of the history."""
+        with self._turn(write=False):
+            if (event := self._ledger.log(key)) is None:
+                return []
+            labels, (view, values) = self._epochs[event.epoch].outcome_labels, rows_of(event, self._ledger)
+            return [(labels.take(row), value) for (row, _), value in zip(view.rows(), values.tolist(), strict=True)]
 
     def to_learner(self) -> Learner:
         """Return a copy of the learner as it is now. Nothing done to it reaches the study."""

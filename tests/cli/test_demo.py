@@ -85,3 +85,9 @@ def test_a_mistake_stops_the_demo_before_it_plays(tmp_path, arguments, exit_code
     (tmp_path / "net.tntp").write_text("<NUMBER OF LINKS> 1\n1 2 900 1 5 ;\n")
     assert message in demo(*arguments.split(), exit_code=exit_code)
     assert [each.name for each in tmp_path.iterdir()] == ["net.tntp"]
+
+
+@pytest.mark.parametrize(("last", "message"), [("b,y,70%", "70% need not mean"), ("Total,all,130", "row of totals")])
+def test_answers_that_would_be_misread_are_refused(tmp_path, last, message):
+    (tmp_path / "a.csv").write_text(f"category,worker,score\na,x,60\nb,y,70\n{last}")
+    assert message in demo("crowdsourcing", "--data", "a.csv", exit_code=1)

@@ -203,3 +203,10 @@ def test_the_examples_have_the_known_optima(data):
     assert next(iter(crowd.oracles.values())).best(accuracies)[0].cost == pytest.approx(4.354461)
     assert next(iter(abilene.oracles.values())).best(loads)[0].cost == pytest.approx(135.43, abs=0.005)
     assert abilene.horizon == 7 * 24 * 12
+
+
+def test_percentages_are_read_on_the_scale_of_the_outcomes():
+    Path("answers.csv").write_text(ANSWERS.replace(",1\n", ",80%\n"))
+    Path("trial.toml").write_text(FILE.replace('"Rewards"', '{ type = "Rewards", high = 100 }'))
+    experiment = read_experiment(Path("trial.toml"), data=None, horizon=None, seeds=None)
+    assert experiment.environment.means.tolist() == [40, 80, 80, 40]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from command_line import ODD_NAMES, fill, hire, means, new, refused, run, scored, write
+from command_line import CREW, ODD_NAMES, fill, hire, means, new, refused, run, scored, write
 
 from cpmkit.cli.main import main
 
@@ -66,3 +66,18 @@ def test_the_real_command_exits_with_a_message_and_no_traceback():
     )
     assert done.returncode == 1
     assert done.stderr.startswith("Error: s.study is not a cpmkit study")
+
+
+def test_a_name_that_the_output_cannot_spell_does_not_stop_a_demo():
+    write("a.csv", "category,worker,score\na,田中,1\na,b,0")
+    command = ["demo", "crowdsourcing", "--data", "a.csv", "--rounds", "20"]
+    result = CliRunner(charset="cp1252").invoke(main, command, catch_exceptions=False)
+    assert "\\u7530\\u4e2d" in result.stdout
+
+
+def test_a_confidence_just_short_of_one_gives_wider_intervals():
+    new(body=CREW + 'out_of_range = "accept"')
+    write("a.csv", "task,worker,score\naudio,NA,1\nimages,007,1\ntext,Zoë,1")
+    run("import", "a.csv")
+    usual, widest = (run("status", "--confidence", each)["payoff"] for each in ("0.95", "0.9999999999999999"))
+    assert (widest["high"] - widest["mean"]) / (usual["high"] - usual["mean"]) == pytest.approx(8.292 / 1.96, 1e-3)

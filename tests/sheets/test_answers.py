@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import openpyxl
 import pytest
-from command_line import ODD_NAMES, fill, hire, means, new, refused, rows, run, save, scored
+from command_line import CREW, ODD_NAMES, fill, hire, means, new, refused, rows, run, save, scored, write
 
 import cpmkit as ck
 
@@ -142,3 +144,54 @@ def test_a_plugin_problem_works_by_name_with_its_own_feedback():
     finally:
         ck.unregister_plugin(name)
     assert "no problem 'Shelf'" in refused("status")
+
+
+@pytest.mark.parametrize("feedback", ['"FullBandit"', '{ type = "Aggregate", size = 2 }'])
+def test_the_rows_above_a_sum_must_be_the_decisions_own(feedback):
+    new(f"feedback = {feedback}")
+    (idle,) = set(ODD_NAMES) - {worker for _, worker in run("ask", "a.csv")["items"]}
+    fill("a.csv", "", "", "", 1.5)
+    right = rows("a.csv")
+    for row in (1, 2, 3):
+        other_mark = "nothing" if right[row][3] == "in total" else "in total"
+        for column, cell, message in ((2, idle, "did not choose"), (3, other_mark, "marks")):
+            table = rows("a.csv")
+            table[row][column] = cell
+            save("b.csv", table)
+            assert f"row {row + 1}: Decision 1 {message}" in refused("tell", "b.csv")
+    save("b.csv", [right[0], right[-1]])
+    assert run("tell", "b.csv")["decisions"][0]["values"] == [1.5]
+
+
+def test_a_sheet_of_another_round_is_refused_but_not_a_date_that_was_respelt():
+    new()
+    run("ask", "a.csv", "--key", "2027-03-01")
+    fill("a.csv", 0.1, 0.2, 0.3)
+    text = Path("a.csv").read_text(encoding="utf-8")
+    for other in ("2027-03-02", "monday"):
+        write("b.csv", text.replace("2027-03-01", other))
+        assert f"is of the round '2027-03-01', not '{other}'" in refused("tell", "b.csv")
+    write("b.csv", text.replace("2027-03-01", "01/03/2027"))
+    assert run("tell", "b.csv")["decisions"][0]["recorded"] == 3
+
+
+def test_percentages_on_a_scale_to_100_are_points_in_sheets_logs_and_priors():
+    write("prior.csv", "task,worker,mean,sd\naudio,NA,90%,1%")
+    new(body=CREW + "high = 100", learner='type = "Thompson"\nprior = { file = "prior.csv", default = [50, 10] }')
+    with ck.Study.open("s.study") as study:
+        assert study.predict([("audio", "NA")]).mean == pytest.approx(90)
+    run("ask", "a.csv")
+    fill("a.csv", "85%", 60, "7%")
+    run("tell", "a.csv")
+    write("log.csv", "task,worker,score\naudio,NA,40%")
+    run("import", "log.csv")
+    with ck.Study.open("s.study") as study:
+        assert study.observations()["value"].tolist() == [85, 60, 7, 40]
+
+
+def test_a_decimal_comma_does_not_spill_into_an_added_column():
+    new()
+    run("ask", "a.csv")
+    header, *body = Path("a.csv").read_text(encoding="utf-8").splitlines()
+    write("a.csv", "\n".join([f"{header},note", *(f"{line}0,85" for line in body)]))
+    assert "0,85 looks like one number" in refused("tell", "a.csv")

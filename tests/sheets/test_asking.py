@@ -56,3 +56,35 @@ def test_an_absence_table_is_read_like_any_other():
         assert {worker for _, worker in chosen} == {"a", "b", "c"}
     write("away.csv", "task,worker\naudio,d")
     assert "row 2, column 'worker': There is no worker 'd'" in refused("ask", "--absent-file", "away.csv")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "worker,away\nZoë,Yes\nNA,no\n007,N",
+        "worker,absent\nZoë,1\nNA,0\n007,0",
+        "Available?,worker,paid\nFALSE,Zoë,no\nTRUE,NA,yes\nTRUE,007,no",
+        "worker,away,reason,date,date\nZoë,2027-03-01,,1 May,2 May",
+        "worker,absent\n,Zoë",
+    ],
+)
+def test_an_absence_table_may_say_yes_or_no(table):
+    new()
+    write("away.csv", table)
+    assert {worker for _, worker in run("ask", "--absent-file", "away.csv")["items"]} == set(ODD_NAMES) - {"Zoë"}
+
+
+@pytest.mark.parametrize(
+    ("heading", "first", "second"),
+    [("krank", "ja", "nein"), ("monday", "x", ""), ("status", "sick", "present"), ("away", "3 May", ""), ("off", 2, 0)],
+)
+def test_an_absence_table_that_may_list_the_present_is_refused(heading, first, second):
+    new()
+    write("away.csv", f"worker,{heading}\nZoë,{first}\nNA,{second}")
+    assert f"row 3, column '{heading}'" in refused("ask", "--absent-file", "away.csv")
+
+
+def test_columns_that_disagree_on_who_is_absent_are_refused():
+    new()
+    write("away.csv", "worker,away,present\nZoë,yes,yes")
+    assert "disagree" in refused("ask", "--absent-file", "away.csv")

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from command_line import ODD_NAMES, fill, hire, means, new, refused, rows, run, write
+from command_line import CREW, ODD_NAMES, fill, hire, means, new, refused, rows, run, write
 
 import cpmkit as ck
 
@@ -131,3 +131,83 @@ def test_a_study_of_the_first_release_takes_its_sheet_and_knows_its_log():
     run("tell", "a.csv")
     assert recorded() == before + Counter(",".join(row[2:]) for row in rows("a.csv")[1:])
     assert run("status")["pending"] == []
+
+
+def test_logs_that_are_joined_in_any_order_add_only_the_surplus():
+    new()
+    may, june = ["audio,NA,1", "audio,NA,1", "text,007,0"], ["text,NA,0.5", "audio,NA,1"]
+    run("import", log(may, "may.csv"))
+    run("import", log(june, "june.csv"))
+    everything = ["text,007,0", *june, *may[::-1]]
+    assert run("import", log(everything, "all.csv")) == {"imported": 1, "repeated": 5, "replaced": 0, "unknown": 0}
+    assert recorded() == Counter(everything)
+    assert "--replace" in refused("import", log(["images,NA,1", *everything[:-1], "audio,NA,0"], "all.csv"))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_replaced_log_leaves_what_importing_only_its_last_version_would(seed):
+    dice = random.Random(seed)
+    new()
+    other = ["images,NA,0.25"]
+    run("import", log(other, "other.csv"))
+    lines, name = ["audio,NA,1"], "0.csv"
+    run("import", log(lines, name))
+    for day in range(1, 12):
+        replace = dice.random() < 0.5
+        lines = dice.sample(lines, max(len(lines) - 2 * replace, 0))
+        lines[:0] = [f"audio,{dice.choice(ODD_NAMES[:3])},{dice.randrange(3) / 2:g}" for _ in range(dice.randint(1, 3))]
+        name = name if replace else f"{day}.csv"
+        run("import", log(lines, name), *["--replace"] * replace)
+        assert recorded() == Counter(lines + other)
+    values = {worker: [float(each.split(",")[2]) for each in lines if worker in each] for worker in ODD_NAMES[:3]}
+    expected = {("audio", worker): sum(each) / len(each) for worker, each in values.items() if each}
+    assert means() == pytest.approx(expected | {("images", "NA"): 0.25})
+
+
+def test_a_row_can_go_to_a_later_hire_and_a_whole_log_can_be_withdrawn():
+    new()
+    run("import", log(["audio,NA,1", "text,007,0"]))
+    hire(*ODD_NAMES, "new")
+    run("migrate", "s.toml")
+    done = run("import", log(["audio,NA,1", "text,new,0"]), "--replace")
+    assert (done["imported"], done["replaced"], done["withdrawn"]) == (1, 1, 1)
+    assert means() == {("audio", "NA"): 1, ("text", "new"): 0}
+    assert run("import", log([]), "--replace")["withdrawn"] == 2
+    assert means() == {}
+    assert "nothing to replace" in refused("import", log(["audio,NA,1"], "b.csv"), "--replace")
+
+
+def test_replacing_one_of_several_logs_of_one_name_keeps_the_others():
+    new()
+    monday, tuesday = ["audio,NA,1", "text,007,0"], ["images,NA,0", "text,Zoë,1"]
+    run("import", log(monday))
+    run("import", log(tuesday))
+    run("import", log(monday[:1]), "--replace")
+    assert recorded() == Counter(monday[:1] + tuesday)
+
+
+def test_names_that_differ_only_in_case_keep_their_own_rows():
+    hire("ab", "AB", "c")
+    new(body=CREW.replace('"worker" }', '"worker", match_case = true }'))
+    run("import", log(["audio,ab,1", "audio,AB,0"]))
+    run("import", log(["audio,AB,1", "audio,ab,0"]), "--replace")
+    assert means() == {("audio", "ab"): 0, ("audio", "AB"): 1}
+
+
+def test_no_hint_is_sought_for_names_that_are_skipped(monkeypatch):
+    new()
+    monkeypatch.delattr("difflib.get_close_matches")
+    assert run("import", log(["audio,NA,1", "audio,x,1", "y,NA,1"]), "--skip-unknown")["unknown"] == 2
+
+
+def test_rows_that_the_first_release_skipped_are_imported_once_their_name_joins():
+    new()
+    with ck.Study.open("s.study") as study:
+        study.observe([[("audio", "NA")]], [1], key="a.csv #1")
+        note = {"name": "a.csv", "size": 2, "parent": None, "keys": ["a.csv #1"], "skipped": {"text->new": 1}}
+        study.notes |= {"logs": [note]}
+    hire(*ODD_NAMES, "new")
+    run("migrate", "s.toml")
+    lines = ["audio,NA,1", "text,new,0.5"]
+    assert [run("import", log(lines))["imported"] for _ in range(2)] == [1, 0]
+    assert recorded() == Counter(lines)

@@ -13,6 +13,8 @@ from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.feedback import Aggregate
 from cpmkit.core.outcomes import Rewards
 from cpmkit.experiments.environments import Bernoulli, Empirical, Environment
+from cpmkit.io._percent import scaled_numbers
+from cpmkit.io._rosters import listed_names
 from cpmkit.io.names import one_spelling
 from cpmkit.io.outcomes import VALUE_HEADINGS
 from cpmkit.io.tables import read_table
@@ -60,9 +62,9 @@ def crowd_scenario(data: Path | None, seed: int, backend: str, **reading: Any) -
 def _read_answers(data: Path, reading: dict[str, Any]) -> tuple[Matching, list[Floats]]:
     """Allow just the pairs that have answers, in an order that does not depend on the file's."""
     table = read_table(data, list(_ALIASES), aliases=_ALIASES, **reading)
-    pairs = zip(one_spelling(table.text("category")), one_spelling(table.text("worker")), strict=True)
+    pairs = zip(*(one_spelling(listed_names(table, side)) for side in ("category", "worker")), strict=True)
     answers: dict[tuple[str, str], list[float]] = {}
-    for pair, value in zip(pairs, table.numbers("correct", blank=True).tolist(), strict=True):
+    for pair, value in zip(pairs, scaled_numbers(table, ["correct"], blank=True)[:, 0].tolist(), strict=True):
         if not np.isnan(value):
             answers.setdefault(pair, []).append(value)
     if not answers:

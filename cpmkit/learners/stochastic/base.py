@@ -100,7 +100,7 @@ class StochasticLearner(Learner):
         else:
             measured, mean, sd = self._predict_nonlinear(elements)
         if measured or self.belief.assumed.informed:
-            radius = NormalDist().inv_cdf((1 + confidence) / 2) * sd
+            radius = -NormalDist().inv_cdf((1 - confidence) / 2) * sd
             mean = min(max(mean, least), most)
             least, most = max(mean - radius, least), min(mean + radius, most)
         else:

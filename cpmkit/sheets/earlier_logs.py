@@ -1,0 +1,144 @@
+"""The logs that a study has imported, and which of them a new log holds."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple, TypedDict
+
+from cpmkit.core.arrays import Label
+from cpmkit.sheets import layout
+from cpmkit.sheets.logs import Entry, probe_name
+from cpmkit.study.study import Study
+
+
+class Note(TypedDict):
+    """What a study's notes keep of one import. The log is its own rows, and those of all its ancestors.
+
+    Attributes:
+        name: The file's name.
+        size: How many values the file had.
+        own: How many of them no earlier log had.
+        parents: The places in the notes of the earlier logs that it held.
+        keys: Those under which its own rows were observed.
+        waiting: The names and values of those that were left out as unknown. The first release kept no values.
+        cut: Whether rows were withdrawn. What is left was never a file, so it counts only as part of a later log.
+    """
+
+    name: str
+    size: int
+    own: int
+    parents: list[int]
+    keys: list[str]
+    waiting: list[tuple[str, float | None]]
+    cut: bool
+
+
+class Held(NamedTuple):
+    """A row of an earlier log. One that waits for its name to join has no key and no probe."""
+
+    name: str
+    value: float | None
+    key: str | None
+    probe: list[Label] | None
+
+
+def signature(row: Held | Entry) -> tuple[str, float | None]:
+    """Return what makes two rows the same. A spreadsheet may change a value's last digits."""
+    return row.name, None if row.value is None else float(f"{row.value:.12g}")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Rows counted with repeats: by name, and by name and value."""
+
+    names: Counter[str]
+    rows: Counter[tuple[str, float | None]]
+
+    @staticmethod
+    def of(rows: Collection[Held] | Collection[Entry]) -> "Tally":
+        """Count these rows. One whose value was not kept counts by its name alone."""
+        valued = (signature(each) for each in rows if each.value is not None)
+        return Tally(Counter(each.name for each in rows), Counter(valued))
+
+    def holds(self, other: "Tally") -> bool:
+        """Return whether all of the other's rows are among these."""
+        pairs: Any = (self.names, other.names), (self.rows, other.rows)
+        return all(ours[key] >= count for ours, theirs in pairs for key, count in theirs.items())
+
+
+class EarlierLogs:
+    """The notes of a study's imports. Their rows are read from the study only when they are needed."""
+
+    def __init__(self, study: Study) -> None:
+        stored = study.notes.get("logs", [])
+        self.notes = [_upgraded(each, stored) for each in stored]
+        self._study, self._rows = study, dict[int, list[Held]]()
+        self._identity = cache(layout.naming(study, study.oracle.problem).identity)
+
+    def rows(self, places: Iterable[int]) -> list[Held]:
+        """Return the own rows of these imports, as the study has them now."""
+        return [row for place in sorted(places) for row in self._own_rows(place)]
+
+    def lineage(self, places: Iterable[int], without: Collection[int] = ()) -> set[int]:
+        """Return these imports and their ancestors, stopping at those in `without`."""
+        found, todo = set(), list(places)
+        while todo:
+            if (place := todo.pop()) not in found and place not in without:
+                found.add(place)
+                todo += self.notes[place]["parents"]
+        return found
+
+    def named(self, name: str) -> list[int]:
+        """Return the logs of this name, each in its last version."""
+        places = [place for place, note in enumerate(self.notes) if note["name"] == name]
+        outgrown = self.lineage(parent for place in places for parent in self.notes[place]["parents"])
+        return [place for place in places if place not in outgrown]
+
+    def within(self, entries: Sequence[Entry], taken: Collection[int] = ()) -> list[int]:
+        """Return logs that the entries hold side by side, largest first. The rows of `taken` are accounted for."""
+        left, taken = Tally.of(entries), set(taken)
+        possible = set(taken)
+        for place, note in enumerate(self.notes):
+            fits = possible.issuperset(note["parents"]) and note["own"] <= len(entries)
+            if fits and left.holds(Tally.of(self._own_rows(place))):
+                possible.add(place)
+        found = []
+        for place in sorted(possible, key=lambda each: (self.notes[each]["size"], each), reverse=True):
+            if place in taken or self.notes[place]["cut"]:
+                continue
+            places = self.lineage([place], taken)
+            needed = Tally.of(self.rows(places))
+            # Any file would hold a log that was withdrawn altogether.
+            if left.holds(needed) and (needed.names or taken.intersection(self.notes[place]["parents"])):
+                left.names.subtract(needed.names)
+                left.rows.subtract(needed.rows)
+                taken |= places
+                found.append(place)
+        return found
+
+    def _own_rows(self, place: int) -> list[Held]:
+        if place not in self._rows:
+            note = self.notes[place]
+            self._rows[place] = [
+                Held(probe_name(map(self._identity, probe)), value, key, probe)
+                for key in note["keys"]
+                for probe, value in self._study._observed(key)
+            ] + [Held(name, value, None, None) for name, value in note["waiting"]]
+        return self._rows[place]
+
+
+def _upgraded(note: Any, notes: list[Any]) -> Note:
+    """Read a note of the first release, in which a log could only begin with one other."""
+    if "parents" in note:
+        return note  # type: ignore[no-any-return]
+    parents = [] if note["parent"] is None else [note["parent"]]
+    return Note(
+        name=note["name"],
+        size=note["size"],
+        own=note["size"] - sum(notes[each]["size"] for each in parents),
+        parents=parents,
+        keys=note["keys"],
+        waiting=[(name, None) for name in Counter(note["skipped"]).elements()],
+        cut=False,
+    )
