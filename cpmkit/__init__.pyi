@@ -25,6 +25,7 @@ from .core.feedback import FullInformation as FullInformation
 from .core.feedback import LinearFeedback as LinearFeedback
 from .core.feedback import SemiBandit as SemiBandit
 from .core.files import StorageError as StorageError
+from .core.labelled import by_label as by_label
 from .core.labels import Labels as Labels
 from .core.learner import Learner as Learner
 from .core.limits import check_size as check_size

@@ -9,6 +9,8 @@ from cpmkit.beliefs.belief import Assumptions
 from cpmkit.core.arrays import Floats, as_floats, as_positive
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback import traits_of
+from cpmkit.core.labelled import by_label
+from cpmkit.core.labels import Labels
 from cpmkit.core.limits import check_size
 from cpmkit.core.oracle import OracleSpec
 
@@ -31,20 +33,20 @@ def assume(
 ) -> Assumptions:
     """Check the options, and fill in from the outcomes' ranges what they leave open."""
     assert oracle.outcomes is not None
-    dim = oracle.outcome_dim
+    dim, labels = oracle.outcome_dim, oracle.problem._outcome_labels
     low, high = oracle.outcomes.bounds(dim)
     width = high - low
     if oracle.outcomes.out_of_range == "accept":
         # An outcome whose range is a single point is then not certain to stay there.
         width[width == 0] = width[width > 0].min()
     mean, sd = (low + high) / 2, _UNIFORM * width
-    matrix = None if features is None else as_features(features, dim)
+    matrix = None if features is None else as_features(features, labels)
     if matrix is not None:
         mean, sd = _vague_weights(matrix, mean, width)
     if prior is not None:
-        mean, sd = _as_prior(prior, len(mean), "element" if matrix is None else "feature")
+        mean, sd = _as_prior(prior, *((labels, "element") if matrix is None else (_names(features, matrix), "feature")))
     if noise is not None:
-        width = _per(noise, dim, "noise", "element")
+        width = _per(noise, labels, "noise", "element")
         if width.min() < 1 / _LARGEST:
             raise InputError(
                 f"noise is the standard deviation of one outcome, and must be above zero: at least {1 / _LARGEST:g}."
@@ -64,13 +66,19 @@ def assume(
     )
 
 
-def as_features(features: ArrayLike, dim: int, count: int | None = None) -> Floats:
+def as_features(features: ArrayLike, labels: Labels, count: int | None = None) -> Floats:
     """Return a checked copy with one row per element, and `count` columns if that is given."""
-    matrix = as_floats(features, "features", shape=(dim, count))
+    matrix = as_floats(by_label(features, labels, "features", axis=0), "features", shape=(len(labels), count))
     if not matrix.shape[1]:
         raise InputError("features has no columns. Give at least one, or leave it out.")
     check_size(matrix.shape[1], MAX_FEATURES, "features", "Keep the most useful ones.")
     return matrix.copy()
+
+
+def _names(features: Any, matrix: Floats) -> Labels:
+    """Return a DataFrame's column names, by which a prior may go, or else the columns' numbers."""
+    named = hasattr(features, "columns") and len(set(features.columns)) == matrix.shape[1]
+    return Labels(features.columns if named else matrix.shape[1])
 
 
 def _vague_weights(features: Floats, middle: Floats, width: Floats) -> tuple[Floats, Floats]:
@@ -88,17 +96,17 @@ def _vague_weights(features: Floats, middle: Floats, width: Floats) -> tuple[Flo
     return np.linalg.solve(ridge, scaled.T @ middle) / size, reach
 
 
-def _as_prior(prior: Any, count: int, unit: str) -> tuple[Floats, Floats]:
+def _as_prior(prior: Any, labels: Labels, unit: str) -> tuple[Floats, Floats]:
     if not isinstance(prior, tuple | list) or len(prior) != 2:
         raise InputError(f"prior must be a pair (mean, sd), each one number or one per {unit}.")
-    mean, sd = _per(prior[0], count, "The prior's mean", unit), _per(prior[1], count, "The prior's sd", unit)
+    mean, sd = _per(prior[0], labels, "The prior's mean", unit), _per(prior[1], labels, "The prior's sd", unit)
     if sd.min() < 0 or sd.max() == 0:
         raise InputError("The prior's sd must not be negative, nor zero throughout: then nothing could be learnt.")
     return mean, sd
 
 
-def _per(value: ArrayLike, count: int, name: str, unit: str) -> Floats:
-    array = as_floats(value, name)
+def _per(value: ArrayLike, labels: Labels, name: str, unit: str) -> Floats:
+    array, count = as_floats(by_label(value, labels, name), name), len(labels)
     if array.shape not in ((), (count,)):
         raise InputError(f"{name} must be one number or one per {unit} ({count:,}), but has shape {array.shape}.")
     if np.abs(array).max() > _LARGEST:

@@ -80,13 +80,21 @@ class Labels(Sequence[Label]):
         except TypeError:
             position = None
         if position is None:
-            hint = did_you_mean(label, self[:_MOST_SEARCHED_FOR_A_HINT]) or f" Labels look like {self[0]!r}."
-            raise InputError(f"There is no {what} {label!r}.{hint}")
+            raise InputError(f"There is no {what} {label!r}.{self._hint(label)}")
+        if isinstance(label, bool) and not isinstance(self[position], bool):
+            raise InputError(f"Expected a list of labels, not of True and False. List the {what}s that are meant.")
         return position
+
+    def _hint(self, unknown: Label) -> str:
+        return did_you_mean(unknown, self[:_MOST_SEARCHED_FOR_A_HINT]) or f" Labels look like {self[0]!r}."
+
+    @property
+    def _counted(self) -> bool:
+        return isinstance(getattr(self, "_names", None), range)
 
     def to_state(self) -> int | list[Label]:
         """Return the count or the list of names that these labels were made from."""
-        return len(self) if isinstance(getattr(self, "_names", None), range) else list(self)
+        return len(self) if self._counted else list(self)
 
     def __len__(self) -> int:
         return len(self._names)

@@ -13,7 +13,6 @@ from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_coun
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback import Feedback, traits_of
-from cpmkit.core.labels import Labels
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
 from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.oracle import OracleSpec, other_backends
@@ -68,7 +67,7 @@ class Learner(Stateful, ABC):
         self.low, self.high = oracle.outcomes.bounds(oracle.outcome_dim)
         if oracle.linear and (self.low if self.sign > 0 else -self.high).min() < 0:
             self._require_negative_weights(f"{oracle.outcomes!r} gives")
-        self._outcome_labels = oracle.labels if oracle.payoffs is None else Labels(oracle.outcome_dim)
+        self._outcome_labels = oracle.problem._outcome_labels
         self._checker = ObservationChecker(oracle.outcomes, self._outcome_labels)
         self._open: OrderedDict[int, Decision] = OrderedDict()
         self._last_expired = 0
@@ -86,6 +85,7 @@ class Learner(Stateful, ABC):
     def tell(self, decision: Decision | int, observation: Any) -> None:
         """Report what was seen: one value per probe of the decision, and None for one that never came.
 
+        A mapping or a Series goes by label, and what it leaves out never came.
         Decisions may be told in any order, each once. A refused call changes nothing.
         """
         own = self._open.get(decision.id) if type(decision) is Decision else None

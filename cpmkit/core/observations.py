@@ -1,13 +1,14 @@
 """Checks on what users report, made before a learner sees any of it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats
-from cpmkit.core.errors import FeedbackError
+from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.labelled import by_probe
 from cpmkit.core.labels import Labels, abridged
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.views import Singles, View
@@ -43,14 +44,23 @@ class ObservationChecker:
         self._check_range(view, values, source)
         return view, values
 
+    def in_order(self, view: View, observation: Any, source: int | str) -> Any:
+        """Return an observation that comes by label in the order of the rows, with None for what it leaves out."""
+        try:
+            return by_probe(observation, view, self._labels, "the observation", missing=None)
+        except InputError as error:
+            raise FeedbackError(f"{_origin(source)}: {error} Nothing was recorded.") from None
+
     def _answered(self, view: View, observation: Any, source: int | str) -> tuple[View, Floats]:
+        if type(observation) is not list:
+            observation = self.in_order(view, observation, source)
         if isinstance(observation, np.ndarray | np.generic):
             observation = observation.tolist()
         if observation is None:
             observation = [None] * view.size
         elif isinstance(observation, Number):
             observation = [observation]
-        if isinstance(observation, str | bytes | Mapping | set) or not isinstance(observation, Iterable):
+        if isinstance(observation, str | bytes | set | frozenset) or not isinstance(observation, Iterable):
             raise _refusal(source, f": got a {type(observation).__name__}", "Give a list with one number per probe.")
         entries = list(observation)
         if len(entries) != view.size:
@@ -100,5 +110,8 @@ class ObservationChecker:
 
 
 def _refusal(source: int | str, fault: str, cure: str) -> FeedbackError:
-    origin = source if isinstance(source, str) else f"Decision {source}"
-    return FeedbackError(f"{origin}{fault}. Nothing was recorded. {cure}")
+    return FeedbackError(f"{_origin(source)}{fault}. Nothing was recorded. {cure}")
+
+
+def _origin(source: int | str) -> str:
+    return source if isinstance(source, str) else f"Decision {source}"

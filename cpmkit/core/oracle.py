@@ -15,6 +15,7 @@ from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, as_coun
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.errors import InputError, UnsupportedError
 from cpmkit.core.feedback import Feedback, SemiBandit, traits_of
+from cpmkit.core.labelled import by_label
 from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem, check_problem
@@ -108,12 +109,12 @@ class OracleSpec(ABC):
 
     def value(self, action: Iterable[int], means: ArrayLike) -> float:
         """Return the action's expected payoff in the user's units."""
-        checked = as_floats(means, "means", shape=(self.outcome_dim,))
+        checked = self._as_means(means)
         return self.problem.value(as_indices(action, self.dim, "action"), checked)
 
     def best(self, means: ArrayLike, *, k: int = 1, exclude: Iterable[int] = ()) -> list[Solution]:
         """Return the `k` actions of best expected payoff, best first. Each `cost` is that payoff, in user units."""
-        checked = as_floats(means, "means", shape=(self.outcome_dim,))
+        checked = self._as_means(means)
         if not self.linear:
             k = _as_k(k)
             self.calls += k
@@ -171,7 +172,14 @@ class OracleSpec(ABC):
     def _observer_probes(self) -> set[frozenset[int]]:
         return {frozenset(each.probe.tolist()) for each in self.observer_set().observers if each.probe is not None}
 
+    def _as_means(self, means: ArrayLike, name: str = "means") -> Floats:
+        if type(means) is not np.ndarray:
+            means = by_label(means, self.problem._outcome_labels, name)
+        return as_floats(means, name, shape=(self.outcome_dim,))
+
     def _as_weights(self, weights: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
+        if type(weights) is not np.ndarray:
+            weights = by_label(weights, self.labels, "weights", axis=1 if len(shape) == 2 else None)
         checked = as_floats(weights, "weights", shape=shape)
         if not self.solver.guarantee.negative_weights and checked.size and checked.min() < 0:
             raise self._unsupported("take negative weights")
@@ -249,10 +257,11 @@ def _feedback_for(problem: Problem, feedback: Feedback | None) -> Feedback:
 
 def _outcomes_for(problem: Problem, outcomes: Outcomes | None) -> Outcomes | None:
     if outcomes is None:
-        return problem.outcomes
+        return problem.outcomes and problem.outcomes._for(problem._outcome_labels)
     if not isinstance(outcomes, Outcomes) or type(outcomes) is Outcomes:
         raise InputError(f"outcomes must be Rewards(low, high) or Losses(low, high), not {outcomes!r}.")
     if problem.outcomes is not None and outcomes.sign != problem.outcomes.sign:
         raise InputError(f"{problem.name}'s outcomes are {problem.outcomes!r}, not {outcomes!r}. Leave outcomes= out.")
+    outcomes = outcomes._for(problem._outcome_labels)
     outcomes.bounds(problem.outcome_dim)
     return outcomes

@@ -1,12 +1,15 @@
 """Whether outcomes are rewards or losses, and their range."""
 
-from typing import ClassVar
+import copy
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, as_floats, as_option
 from cpmkit.core.errors import InputError
+from cpmkit.core.labelled import Keyed, as_given, by_label, keyed
+from cpmkit.core.labels import Labels
 from cpmkit.core.state import Described
 
 # Learners take powers of the range, which must not overflow.
@@ -17,7 +20,7 @@ class Outcomes(Described):
     """The sense and range of each element's outcome: `Rewards` or `Losses`.
 
     Args:
-        low: The smallest outcome: one number, or one per element.
+        low: The smallest outcome: one number, or one per element, in the problem's order or by label.
         high: The largest, likewise. Tight ranges per element learn much faster than one wide range.
         out_of_range: `"raise"` refuses an observation outside the range; `"accept"` takes it, for jams and
             Gaussian noise. NaN and infinity are always refused.
@@ -26,11 +29,34 @@ class Outcomes(Described):
     sign: ClassVar[float]
     """Multiplying an outcome by this gives a loss."""
 
+    _keyed: tuple[Any, Any] | None = None
+
     def __init__(self, low: ArrayLike = 0, high: ArrayLike = 1, *, out_of_range: str = "raise") -> None:
         self.low, self.high = _as_bound(low, "low"), _as_bound(high, "high")
         self.out_of_range = as_option(out_of_range, "out_of_range", ("raise", "accept"))
         if np.ndim(self.low) and np.ndim(self.high) and np.shape(self.low) != np.shape(self.high):
             raise InputError(f"low has {np.size(self.low)} values and high {np.size(self.high)}. Give one per element.")
+        if any(isinstance(keyed(each), Keyed) for each in (low, high)):
+            self._keyed = copy.deepcopy((keyed(low), keyed(high)))
+        # Which low goes with which high may not be known before the problem is.
+        if self._keyed is None or not (np.ndim(self.low) and np.ndim(self.high)):
+            self._check_widths()
+
+    def _for(self, labels: Labels) -> Self:
+        """Return these outcomes with their ranges in the order of `labels`."""
+        if self._keyed is None:
+            return self
+        ordered = copy.copy(self)
+        ordered.low, ordered.high = (
+            _as_bound(by_label(each, labels, name), name)
+            for each, name in zip(self._keyed, ("low", "high"), strict=True)
+        )
+        del ordered._keyed
+        ordered.bounds(len(labels))
+        ordered._check_widths()
+        return ordered
+
+    def _check_widths(self) -> None:
         widths = np.atleast_1d(self.high - self.low)
         if widths.min() < 0:
             where = f" for element {widths.argmin()}" if len(widths) > 1 else ""
@@ -55,6 +81,7 @@ class Outcomes(Described):
             and np.array_equal(self.low, other.low)
             and np.array_equal(self.high, other.high)
             and self.out_of_range == other.out_of_range
+            and _keys(self) == _keys(other)
         )
 
     def __hash__(self) -> int:
@@ -78,8 +105,16 @@ class Losses(Outcomes):
     sign = 1.0
 
 
+def _keys(outcomes: Outcomes) -> list[Any]:
+    return [
+        list(each.keys)
+        for each in outcomes._keyed or ()
+        if isinstance(each, Keyed) and each.keys != range(len(each.keys))
+    ]
+
+
 def _as_bound(value: ArrayLike, name: str) -> float | Floats:
-    bound = as_floats(value, name).copy()
+    bound = as_floats(as_given(value, name), name).copy()
     if bound.ndim > 1 or bound.size == 0:
         raise InputError(
             f"{name} must be one number, or a flat list with one per element, but has shape {bound.shape}."

@@ -73,6 +73,10 @@ class Problem(Described):
         """The length of an outcome vector."""
         return self.dim if self.payoffs is None else self.payoffs.shape[1]
 
+    @property
+    def _outcome_labels(self) -> Labels:
+        return self.labels if self.payoffs is None else Labels(self.outcome_dim)
+
     def index(self, labels: Iterable[Label]) -> Indices:
         """Return the indices of these labels, in the order given."""
         return self.labels.locate(labels)

@@ -1,14 +1,17 @@
 """Wrappers that make any environment harder. They nest in any order, and leave its own draws as they were."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, Indices, Label, as_count, as_floats, as_option
 from cpmkit.core.errors import InputError
-from cpmkit.core.labels import as_label
+from cpmkit.core.labelled import as_given, by_label
+from cpmkit.core.labels import Labels, as_label
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.experiments._blocks import Block, Dice
@@ -25,6 +28,12 @@ class Condition(Sequential):
     def __init__(self, environment: Environment) -> None:
         self.environment = check_environment(environment)
         self.means = environment.means
+
+    def _for(self, oracle: OracleSpec) -> Self:
+        ordered = copy.copy(self)
+        ordered.environment = self.environment._for(oracle)
+        ordered.means = None if self.means is None else ordered.environment.means
+        return ordered
 
     def _extent(self) -> tuple[Floats, Floats] | None:
         return self.environment._extent()
@@ -99,7 +108,8 @@ class Absences(Condition):
 
     Args:
         environment: The source of outcomes.
-        probability: The chance that an element, or a group, is absent. One number, or one for each.
+        probability: The chance that an element, or a group, is absent. One number, or one for each, in order or by
+            label or name.
         groups: What goes missing together: lists of labels or, for a matching, `"left"` or `"right"`, which takes
             away all the pairs of one name. By default, each element is alone.
     """
@@ -108,7 +118,8 @@ class Absences(Condition):
         self, environment: Environment, probability: ArrayLike, *, groups: str | Iterable[Iterable[Label]] | None = None
     ) -> None:
         super().__init__(environment)
-        self.probability = _as_chances(probability, single=False)
+        self.probability = _as_chances(as_given(probability, "probability"), single=False)
+        self._keep_keys(probability, "probability")
         self.groups: str | list[list[Label]] | None = None
         if isinstance(groups, str):
             self.groups = as_option(groups, "groups", ("left", "right"))
@@ -117,6 +128,16 @@ class Absences(Condition):
             if not listed or any(isinstance(each, str) or not isinstance(each, Iterable) for each in listed):
                 raise InputError('groups must be a list of lists of labels, or "left" or "right" for a matching.')
             self.groups = [list(map(as_label, each)) for each in listed]
+
+    def _for(self, oracle: OracleSpec) -> Self:
+        ordered = super()._for(oracle)
+        for name, found in self._keyed:
+            count = self._members(oracle)[0]
+            side = getattr(oracle.problem, self.groups) if isinstance(self.groups, str) else Labels(count)
+            labels = oracle.labels if self.groups is None else side
+            ordered.probability = by_label(replace(found, values=self.probability), labels, name)
+            ordered._keyed = ()
+        return ordered
 
     def _members(self, oracle: OracleSpec) -> tuple[int, Indices, Indices]:
         """Return the number of groups, and two arrays that pair each group with its elements."""
@@ -191,6 +212,11 @@ class Drift(Condition):
             raise InputError("Drift takes either to= with after= or over=, or every= alone.")
         if isinstance(to, Condition) and not all(isinstance(each, Drift) for each in to._layers()[:-1]):
             raise InputError(f"to={to!r} has conditions of its own. Put them around the whole Drift.")
+
+    def _for(self, oracle: OracleSpec) -> Self:
+        ordered = super()._for(oracle)
+        ordered.to = self.to and self.to._for(oracle)
+        return ordered
 
     def _extent(self) -> tuple[Floats, Floats] | None:
         known = [extent for each in (self.environment, self.to) if each and (extent := each._extent())]

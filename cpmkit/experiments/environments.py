@@ -1,14 +1,18 @@
 """Where a simulation's outcomes come from."""
 
+import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, Indices, as_floats, as_positive
 from cpmkit.core.errors import InputError
+from cpmkit.core.labelled import Keyed, as_given, by_label, keyed
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.experiments._blocks import Block, Dice
@@ -18,7 +22,9 @@ _LIKELY_DEVIATIONS = 4
 
 
 class Environment(ABC):
-    """An immutable source of outcome vectors, in the user's units and the problem's element order.
+    """An immutable source of outcome vectors, in the user's units.
+
+    Values for the elements come in the problem's order, or by label. `means` and `draw` keep the order given.
 
     To add a distribution, subclass this, pass its means to the constructor, and write `draw`.
 
@@ -27,18 +33,42 @@ class Environment(ABC):
     """
 
     means: Floats | None
+    # The attributes whose values came with keys, and those keys.
+    _keyed: tuple[tuple[str, Keyed], ...] = ()
 
     def __init__(self, means: ArrayLike) -> None:
         self.means = _as_vector(means, "means")
+        self._keep_keys(means, "means")
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, rounds: int) -> Floats:
         """Return independent outcome vectors, one row per round, using no randomness but `rng`."""
 
+    def _keep_keys(self, given: Any, *names: str) -> None:
+        """Note that these attributes have a value for each key of `given`, if it has keys."""
+        if isinstance(found := keyed(given), Keyed):
+            self._keyed += tuple((name, replace(found, values=None)) for name in names)
+
+    def _for(self, oracle: OracleSpec) -> "Environment":
+        """Return this environment with its outcomes in the problem's order."""
+        if not self._keyed:
+            return self
+        labels = oracle.problem._outcome_labels
+        if type(self).draw.__module__ != __name__:
+            name, found = self._keyed[0]
+            return _Reordered(self, by_label(replace(found, values=np.arange(len(found.keys))), labels, name))
+        ordered = copy.copy(self)
+        for name, found in self._keyed:
+            setattr(ordered, name, by_label(replace(found, values=getattr(self, name)), labels, name))
+        ordered._keyed = ()
+        return ordered
+
     def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
         outcomes = self.draw(dice.rng("outcomes"), dice.size)
         if type(self).__module__ != __name__:
-            outcomes = as_floats(outcomes, f"{type(self).__name__}.draw()", shape=(dice.size, oracle.outcome_dim))
+            name = f"{type(self).__name__}.draw()"
+            outcomes = by_label(outcomes, oracle.problem._outcome_labels, name, axis=1)
+            outcomes = as_floats(outcomes, name, shape=(dice.size, oracle.outcome_dim))
         return Block(outcomes, self.means)
 
     def _extent(self) -> tuple[Floats, Floats] | None:
@@ -72,6 +102,22 @@ class Environment(ABC):
         return f"<{type(self).__name__}{'' if self.means is None else f': {len(self.means):,} outcomes'}>"
 
 
+class _Reordered(Environment):
+    """A user's environment that came by label. Only its draws can be reordered, since its arrays are its own."""
+
+    def __init__(self, environment: Environment, order: Indices) -> None:
+        self._environment, self._order = environment, order
+        self.means = None if environment.means is None else environment.means[order]
+
+    def draw(self, rng: np.random.Generator, rounds: int) -> Floats:
+        drawn = self._environment.draw(rng, rounds)
+        name = f"{type(self._environment).__name__}.draw()"
+        return as_floats(drawn, name, shape=(rounds, len(self._order)))[:, self._order]
+
+    def __repr__(self) -> str:
+        return repr(self._environment)
+
+
 class Bernoulli(Environment):
     """Each outcome is 1 with its element's probability, else 0.
 
@@ -84,6 +130,7 @@ class Bernoulli(Environment):
 
     def __init__(self, means: ArrayLike) -> None:
         self.means = _as_probabilities(means, "means")
+        self._keep_keys(means, "means")
 
     def draw(self, rng: np.random.Generator, rounds: int) -> Floats:
         return (rng.random((rounds, len(self.means))) < self.means).astype(np.float64)
@@ -99,6 +146,7 @@ class Beta(Environment):
 
     def __init__(self, means: ArrayLike, *, concentration: float = 4) -> None:
         self.means = _as_probabilities(means, "means")
+        self._keep_keys(means, "means")
         self.concentration = as_positive(concentration, "concentration")
 
     def draw(self, rng: np.random.Generator, rounds: int) -> Floats:
@@ -118,7 +166,8 @@ class Gaussian(Environment):
 
     def __init__(self, means: ArrayLike, sd: ArrayLike) -> None:
         super().__init__(means)
-        self.sd = as_floats(sd, "sd").copy()
+        self.sd = as_floats(as_given(sd, "sd"), "sd").copy()
+        self._keep_keys(sd, "sd")
         if self.sd.shape not in ((), self.means.shape) or self.sd.min() < 0:
             raise InputError(f"sd must be one number or {len(self.means):,}, one per element, and none below zero.")
 
@@ -139,6 +188,7 @@ class Categorical(Environment):
         if abs(given.sum() - 1) > 1e-6:
             raise InputError(f"p must sum to 1, but sums to {given.sum():g}. Divide it by its sum.")
         super().__init__(given / given.sum())
+        self._keep_keys(p, "means")
 
     def draw(self, rng: np.random.Generator, rounds: int) -> Floats:
         edges = np.cumsum(self.means)
@@ -161,16 +211,18 @@ class Empirical(Environment):
     means: Floats
 
     def __init__(self, samples: Iterable[ArrayLike]) -> None:
-        if isinstance(samples, Mapping | str) or not isinstance(samples, Iterable):
-            raise InputError(
-                "samples must be a list with one list of observations per element. "
-                "For a dict, pass [samples[label] for label in problem.labels]."
-            )
+        # A DataFrame has a column for each element.
+        found = keyed(samples, 1 if hasattr(samples, "columns") else 0)
+        samples = found.values if isinstance(found, Keyed) else samples
+        if isinstance(samples, str) or not isinstance(samples, Iterable):
+            raise InputError("samples must be a list or a dict with one list of observations per element.")
         lists = [_as_vector(each, f"samples[{index}]") for index, each in enumerate(samples)]
         super().__init__([each.mean() for each in lists] or _as_vector([], "samples"))
         self._values = np.concatenate(lists)
         self._counts = np.array([len(each) for each in lists])
         self._starts = np.cumsum(self._counts) - self._counts
+        self._low, self._high = (each.reduceat(self._values, self._starts) for each in (np.minimum, np.maximum))
+        self._keep_keys(found, "means", "_counts", "_starts", "_low", "_high")
 
     def draw(self, rng: np.random.Generator, rounds: int) -> Floats:
         # Several times as fast as integers() with a bound per column.
@@ -179,7 +231,7 @@ class Empirical(Environment):
         return drawn
 
     def _extent(self) -> tuple[Floats, Floats]:
-        return np.minimum.reduceat(self._values, self._starts), np.maximum.reduceat(self._values, self._starts)
+        return self._low, self._high
 
 
 class Sequential(Environment):
@@ -196,11 +248,21 @@ class Replay(Sequential):
     """A recorded sequence, one row per round. Regret is against the best fixed action in hindsight."""
 
     def __init__(self, table: ArrayLike) -> None:
-        self.table = as_floats(table, "table", shape=(None, None)).copy()
+        self.table = as_floats(as_given(table, "table", 1), "table", shape=(None, None)).copy()
         if not self.table.size:
             raise InputError("table is empty. Give one row per round and one column per element.")
         self.table.flags.writeable = False
+        found = keyed(table, 1)
+        rows_have_keys = isinstance(found, list) and any(isinstance(row, Keyed) for row in found)
+        self._given: Any = replace(found, values=self.table.T) if isinstance(found, Keyed) else None
+        if rows_have_keys:
+            self._given = found
         super().__init__()
+
+    def _for(self, oracle: OracleSpec) -> Environment:
+        if self._given is None:
+            return self
+        return Replay(np.asarray(by_label(self._given, oracle.problem._outcome_labels, "table", axis=1)))
 
     def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
         # The last block wraps round. Those rows lie past the horizon, and are never played.
@@ -244,7 +306,7 @@ class Adversary(Sequential):
         def react(row: int, past: Sequence[Indices]) -> Floats:
             chosen = self.function(past, rng_of(dice.start + row)) if self.randomised else self.function(past)
             name = f"The adversary's answer in round {dice.start + row + 1}"
-            return as_floats(chosen, name, shape=(oracle.outcome_dim,))
+            return oracle._as_means(chosen, name)
 
         return Block(np.zeros((dice.size, oracle.outcome_dim)), react=react)
 
@@ -264,7 +326,7 @@ def check_environment(environment: object, name: str = "environment") -> Environ
 
 
 def _as_vector(values: ArrayLike, name: str) -> Floats:
-    vector = as_floats(values, name).copy()
+    vector = as_floats(as_given(values, name), name).copy()
     if vector.ndim != 1 or not vector.size:
         hint = " For a table with one cell per element, pass table.ravel()." if vector.ndim > 1 else ""
         raise InputError(f"{name} must be a flat list of at least one number, but has shape {vector.shape}.{hint}")

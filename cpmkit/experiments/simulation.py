@@ -101,7 +101,8 @@ class Simulation:
         if not isinstance(learner, Learner):
             raise InputError(f"Expected a learner, such as Thompson(oracle), not {learner!r}.")
         self._horizon = as_horizon(horizon)
-        check_environment(environment)._check(learner, self._horizon)
+        environment = check_environment(environment)._for(learner.oracle)
+        environment._check(learner, self._horizon)
         self._learner, self._environment, self._oracle = learner, environment, learner.oracle
         self._is_game = self._oracle.payoffs is not None and hasattr(self._oracle.problem, "encode")
         self._dice = Dice(seed, self._oracle.outcome_dim)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmkit.core.arrays import Floats, as_count, as_floats, as_positive
+from cpmkit.core.arrays import Floats, as_count, as_positive
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.feedback import traits_of
 from cpmkit.core.oracle import OracleSpec
@@ -108,7 +108,7 @@ def _ranges(oracle: OracleSpec) -> tuple[Floats, Floats]:
 
 
 def _as_means(means: ArrayLike, oracle: OracleSpec) -> Floats:
-    checked = as_floats(means, "means", shape=(oracle.outcome_dim,))
+    checked = oracle._as_means(means)
     low, high = _ranges(oracle)
     outside = np.maximum(low - checked, checked - high) > 1e-9 * (np.abs(low) + np.abs(high))
     if outside.any():

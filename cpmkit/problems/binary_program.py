@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Indices
 from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.limits import check_elements, check_size
 from cpmkit.core.milp.constraints import Constraints, rounding_slack
@@ -44,7 +45,12 @@ class BinaryProgram(BuiltIn):
         if len(names) != width:
             raise InputError(f"matrix has {width:,} columns but there are {len(names):,} labels. Give one per column.")
         model = Formulation(width)
-        model.add_rows(matrix, lower=lower, upper=upper)
+        if hasattr(matrix, "iloc") and matrix.index.is_unique and height:
+            rows = Labels(matrix.index)
+            lower, upper = by_label(lower, rows, "lower"), by_label(upper, rows, "upper")
+        model.add_rows(
+            matrix if labels is None else by_label(matrix, names, "matrix", axis=1), lower=lower, upper=upper
+        )
         self._rows = Constraints.of(model)
         self.matrix, self.lower, self.upper = self._rows.matrix, self._rows.lower, self._rows.upper
         self.matrix.eliminate_zeros()

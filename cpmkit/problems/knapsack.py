@@ -1,7 +1,7 @@
 """Choose items that fit within a capacity."""
 
 import math
-from collections.abc import Sized
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Indices, as_floats
 from cpmkit.core.errors import InputError
+from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.limits import check_elements
 from cpmkit.core.milp.constraints import rounding_slack
@@ -35,11 +36,16 @@ class Knapsack(BuiltIn):
     def __init__(self, sizes: ArrayLike, capacity: float, *, labels: Names | None = None) -> None:
         if isinstance(sizes, Sized) and np.iterable(sizes):
             check_elements(len(sizes))
+        if labels is None and isinstance(sizes, Mapping) and sizes:
+            labels = list(sizes)
+        if labels is not None:
+            labels = Labels(labels)
+            sizes = by_label(sizes, labels, "sizes")
         self.sizes = as_floats(sizes, "sizes", shape=(None,)).copy()
         self.capacity = float(as_floats(capacity, "capacity", shape=()))
         if not len(self.sizes):
             raise InputError("sizes is empty. Give at least one item.")
-        names = Labels(len(self.sizes) if labels is None else labels)
+        names = Labels(len(self.sizes)) if labels is None else labels
         if len(names) != len(self.sizes):
             raise InputError(f"There are {len(self.sizes):,} sizes but {len(names):,} labels. Give one label per item.")
         if self.sizes.min() < 0:

@@ -1,6 +1,7 @@
 """Pair the members of two groups."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, TypeAlias
@@ -9,6 +10,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices, Label, as_count
 from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.labelled import Keyed, by_label, keyed
 from cpmkit.core.labels import Labels, Names, as_label
 from cpmkit.core.limits import MAX_ELEMENTS
 from cpmkit.core.milp.formulation import Formulation
@@ -175,17 +177,20 @@ def _as_quotas(given: Any, members: Labels, name: str, what: str) -> Indices:
         # Nobody has more partners than there are elements, so larger numbers all mean the same.
         return min(as_count(as_label(value), place, least=0), MAX_ELEMENTS + 1)
 
-    if hasattr(given, "items"):
-        quotas = np.ones(len(members), dtype=np.int64)
-        for member, value in given.items():
-            quotas[members.locate([member], what)] = checked(value, f"{name}[{member!r}]")
-        return quotas
+    if isinstance(found := keyed(given), Keyed):
+        # An index that holds only members goes by name, even if they are integers.
+        named = found.binding or all(key in members for key in found.keys)
+        if named:
+            members.locate(found.keys, what)
+        given = by_label(replace(found, binding=named), members, name, missing=1)
     if isinstance(given, str | set | frozenset) or not np.iterable(given):
         return np.full(len(members), checked(given, name), dtype=np.int64)
     values = list(islice(given, len(members) + 1))
     if len(values) != len(members):
         raise InputError(f"{name} must list {len(members):,} numbers, one for each {what}, or be one number or a dict.")
-    return np.array([checked(value, f"{name}[{place}]") for place, value in enumerate(values)], dtype=np.int64)
+    return np.array(
+        [checked(value, f"{name}[{each!r}]") for each, value in zip(members, values, strict=True)], dtype=np.int64
+    )
 
 
 def _condensed(quotas: Indices) -> int | list[int]:

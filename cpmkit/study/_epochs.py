@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from cpmkit.core.errors import InputError
-from cpmkit.core.labels import Labels
 from cpmkit.core.oracle import BackendOracle, OracleSpec
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
@@ -42,11 +41,6 @@ class Epoch:
     def outcomes(self) -> Outcomes:
         """The outcomes."""
         return recipes.build_outcomes(self.recipe)
-
-    @cached_property
-    def outcome_labels(self) -> Labels:
-        """The labels of what probes sum."""
-        return self.problem.labels if self.problem.payoffs is None else Labels(self.problem.outcome_dim)
 
     @cached_property
     def oracle(self) -> OracleSpec:

@@ -91,7 +91,7 @@ def _values(ledger: Ledger) -> Iterator[tuple[Any, ...]]:
             continue
         event = ledger.as_event(row)
         key, at = event.key if row.decision is None else ledger.known(row.decision).key, event.at
-        labels = ledger.epochs[event.epoch].outcome_labels
+        labels = ledger.epochs[event.epoch].problem._outcome_labels
         view, values = rows_of(event, ledger)
         for (elements, _), value in zip(view.rows(), as_observation(values), strict=True):
             if value is not None:

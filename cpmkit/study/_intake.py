@@ -10,10 +10,12 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats, Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.labelled import Keyed, by_label, by_probe, keyed
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.state import State
+from cpmkit.core.views import Rows
 from cpmkit.saving.packing import pack
 from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger, as_observation
 from cpmkit.study._migration import accepted_outcomes
@@ -47,13 +49,15 @@ class Intake:
         moment, epochs = self._timeline.present, self._ledger.epochs
         if epoch == moment.epoch:
             return moment.learner._checker
-        return ObservationChecker(accepted_outcomes(epochs, epoch), epochs[epoch].outcome_labels)
+        return ObservationChecker(accepted_outcomes(epochs, epoch), epochs[epoch].problem._outcome_labels)
 
     def tell(self, decision: object, observation: Any, *, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
         own, epoch, closed, *_ = self.entry(decision)
         observation = list(observation) if isinstance(observation, Iterator) else observation
-        self.checker(epoch).check(own.view, observation, own.id)
+        checker = self.checker(epoch)
+        observation = checker.in_order(own.view, observation, own.id)
+        checker.check(own.view, observation, own.id)
         values = _as_stored(observation, own.view.size)
         if closed is None:
             if epoch == (moment := self._timeline.present).epoch:
@@ -76,6 +80,8 @@ class Intake:
 
     def tell_many(self, reports: Any, *, replace: bool) -> list[int]:
         """Record several decisions' values, and return the ids of those that were news."""
+        if not isinstance(reports, Mapping) and isinstance(keyed(reports), Keyed):
+            raise InputError("tell_many takes no pandas object. For a Series by decision id, pass its .to_dict().")
         try:
             pairs = [(one, other) for one, other in (reports.items() if isinstance(reports, Mapping) else reports)]
         except (TypeError, ValueError) as error:
@@ -145,12 +151,20 @@ def _as_stored(observation: Any, size: int) -> Floats:
 
 
 def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, options: State) -> State:
-    rows = [learner._outcome_labels.locate(each) for each in probes]
+    labels = learner._outcome_labels
+    rows = [labels.locate(each) for each in probes]
+    elements, starts = np.concatenate([NO_INDICES, *rows]), np.cumsum([0, *map(len, rows)], dtype=np.int64)
+    view = Rows(np.ones(len(elements)), elements, starts)
+    # Stored by position, as the learner has just read them.
+    ordered = {
+        "ages": by_probe(options.get("ages"), view, labels, "ages"),
+        "features": by_label(options.get("features"), labels, "features", axis=0),
+    }
     return {
-        "elements": np.concatenate([NO_INDICES, *rows]),
-        "starts": np.cumsum([0, *map(len, rows)], dtype=np.int64),
-        "values": _as_stored(values, len(rows)),
-        "options": {name: _plain(value) for name, value in options.items()},
+        "elements": elements,
+        "starts": starts,
+        "values": _as_stored(by_probe(values, view, labels, "values", missing=None), len(rows)),
+        "options": {name: _plain(ordered.get(name, value)) for name, value in options.items()},
         "round": learner.rounds,
     }
 

@@ -101,8 +101,8 @@ class Ledger:
         action = np.asarray(record["action"], dtype=np.int64)
         action.setflags(write=False)
         view = epoch.oracle.view(action, record["probe"]) if record["view"] is None else build_view(record["view"])
-        labels = epoch.problem.labels
-        decision = Decision(row.id, action, record["probe"], view, record["memo"], labels, epoch.outcome_labels)
+        labels, outcome_labels = epoch.problem.labels, epoch.problem._outcome_labels
+        decision = Decision(row.id, action, record["probe"], view, record["memo"], labels, outcome_labels)
         return Entry(decision, row.epoch, row.closed, row.key, row.at)
 
     def known(self, number: int) -> Entry:

@@ -250,7 +250,7 @@ class Study:
         with self._turn(write=False):
             if (event := self._ledger.log(key)) is None:
                 return []
-            labels, (view, values) = self._epochs[event.epoch].outcome_labels, rows_of(event, self._ledger)
+            labels, (view, values) = self._epochs[event.epoch].problem._outcome_labels, rows_of(event, self._ledger)
             return [(labels.take(row), value) for (row, _), value in zip(view.rows(), values.tolist(), strict=True)]
 
     def to_learner(self) -> Learner:

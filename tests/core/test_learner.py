@@ -51,7 +51,7 @@ def fingerprint(learner):
         ([1, 900], r"element '\w+': 900 is outside 0 to 60.*Losses\(0, 60\).*out_of_range"),
         (np.array([-0.1, 1]), "outside"),
         (["1", "2"], "not a number"),
-        ({"soup": 1, "pie": 2}, "got a dict"),
+        ({"soup": 1, "pie": 2}, "has a value for 'soup', but"),
     ],
 )
 def test_a_bad_observation_is_refused_and_changes_nothing(observation, message):

@@ -67,7 +67,7 @@ def test_a_randomised_adversary_gets_the_same_dice_whatever_it_drew_before():
         (lambda: ck.Gaussian([0, 0], -1), "sd must"),
         (lambda: ck.Gaussian([0, 0], [1, 1, 1]), "sd must"),
         (lambda: ck.Categorical([0.5, 0.6]), "sums to 1.1"),
-        (lambda: ck.Empirical({"a": [1]}), "For a dict"),
+        (lambda: ck.Empirical("ab"), "a list or a dict"),
         (lambda: ck.Empirical([[1], []]), r"samples\[1\]"),
         (lambda: ck.Replay([1, 2]), "table"),
         (lambda: ck.Replay([[1]]).draw(np.random.default_rng(0), 1), "Pass it to simulate"),

@@ -17,6 +17,7 @@ from cpmkit.beliefs.sparse import SparseBelief
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_floats, as_positive
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
+from cpmkit.core.labelled import by_probe
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format, State
@@ -57,8 +58,9 @@ class StochasticLearner(Learner):
             ages: How many rounds ago each was seen, or all were. It matters only with a `half_life`.
         """
         logged = self._as_rows(probes)
-        weights = self._weights_at(ages, logged.size)
-        if isinstance(values, Iterable) and not isinstance(values, str | bytes | np.ndarray | dict | set):
+        weights = self._weights_at(by_probe(ages, logged, self._outcome_labels, "ages"), logged.size)
+        values = self._checker.in_order(logged, values, "The log")
+        if isinstance(values, Iterable) and not isinstance(values, str | bytes | np.ndarray | set | frozenset):
             values = list(values)
         seen, numbers = self._checker.check(logged, values, "The log")
         if not seen.size:

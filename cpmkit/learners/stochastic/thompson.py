@@ -260,7 +260,7 @@ class Thompson(StochasticLearner):
             raise InputError(
                 "This learner was built without features. Pass a typical round's as Thompson(oracle, features=...)."
             )
-        belief.features = self._round_features = as_features(features, *usual.shape)
+        belief.features = self._round_features = as_features(features, self._outcome_labels, usual.shape[1])
         try:
             yield
         finally:

@@ -27,13 +27,18 @@ class GeneralizedAssignment(ck.Problem):
         # Each argument is kept under its own name, which is all that ck.save needs.
         self.sizes = ck.as_floats(sizes, "sizes", shape=(None, None)).copy()
         rows, columns = self.sizes.shape
-        self.capacities = ck.as_floats(capacities, "capacities", shape=(rows,)).copy()
         self.agents = ck.Labels(rows if agents is None else agents, "agents")
         self.jobs = ck.Labels(columns if jobs is None else jobs, "jobs")
         if (named := (len(self.agents), len(self.jobs))) != self.sizes.shape:
             raise ck.InputError(
                 f"sizes has shape {self.sizes.shape}, not {named}. Give a row per agent, a column per job."
             )
+        if hasattr(sizes, "iloc"):
+            # A DataFrame goes by name along both sides.
+            sizes = sizes.apply(ck.by_label, args=(self.agents, "sizes"), result_type="expand")  # type: ignore[union-attr]
+        self.sizes = ck.as_floats(ck.by_label(sizes, self.jobs, "sizes", axis=1), "sizes").copy()
+        ordered = ck.by_label(capacities, self.agents, "capacities")
+        self.capacities = ck.as_floats(ordered, "capacities", shape=(rows,)).copy()
         pairs = product(self.agents, self.jobs)
         super().__init__(pairs, min_size=columns, max_size=columns, log_count=columns * np.log(rows))
 

@@ -1,6 +1,7 @@
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from cpmkit_gap import GeneralizedAssignment
 
@@ -73,3 +74,9 @@ def test_wrong_arguments_are_named(tmp_path):
         GeneralizedAssignment(SIZES, [1, 2])
     with pytest.raises(ck.InputError, match="a column per job"):
         GeneralizedAssignment(SIZES, CAPACITIES, jobs=["only one"])
+
+
+def test_sizes_and_capacities_go_by_name():
+    sizes = pd.DataFrame([[6, 4, 5], [3, 1, 2]], index=["bo", "ana"], columns=["z", "x", "y"])
+    problem = GeneralizedAssignment(sizes, pd.Series({"bo": 9, "ana": 7}), agents=["ana", "bo"], jobs=["x", "y", "z"])
+    assert (problem.sizes.tolist(), problem.capacities.tolist()) == ([[1, 2, 3], [4, 5, 6]], [7, 9])
