@@ -7,7 +7,7 @@ from cpmkit.io._numbers import readings, yes_or_no
 from cpmkit.io.names import fold, is_summary
 from cpmkit.io.tables import Table
 
-_MARKS_OF_A_NOTE = re.compile(r"^(?:[#*†]+\s*\D|\(.*\)$|//|[-=_]{3})|:(?:\s|$)|\b\d{1,4}([./-])\d\d?\1\d{2,4}\b")
+_MARKS_OF_A_NOTE = re.compile(r"^(?:[#*†]+\s*\D|\(.*\)$|//|[-=_`]{3})|:(?:\s|$)|\b\d{1,4}([./-])\d\d?\1\d{2,4}\b")
 _OPENING_OF_A_NOTE = re.compile(
     r"(?:notes?|nb|sources?|(?:last )?updated|as of|draft|confidential|exported|generated|printed|end|totals?)\b"
 )

@@ -52,8 +52,7 @@ class Absences:
             if len(present) > 1 and _ANY_COLUMN in present and _holds_answers(table, present[:-1]):
                 present.remove(_ANY_COLUMN)
             named = layout.name_cells(table, present)
-            rows = [row for row, cells in enumerate(named) if any(cells)]
-            for row in _absent_rows(table, rows, present):
+            for row in _absent_rows(table, named, present):
                 filled = {heading: cell for heading, cell in zip(present, named[row], strict=True) if cell}
                 yield partial(_in_row, table, row, filled)
 
@@ -64,11 +63,15 @@ def _holds_answers(table: Table, naming: list[str]) -> bool:
     return any(yes_or_no(text) is not None and any(names) for text, names in pairs)
 
 
-def _absent_rows(table: Table, rows: list[int], naming: list[str]) -> list[int]:
-    """Return all rows, unless a column such as `away` or `present` says which. Refuse one that only may."""
+def _absent_rows(table: Table, named: list[tuple[str, ...]], naming: list[str]) -> list[int]:
+    """Return all rows with a name, unless a column such as `away` or `present` says which. Refuse one that only may."""
+    rows = [row for row, names in enumerate(named) if any(names)]
     verdicts, doubts = {}, []
     for heading, cells in [each for each in table._by_heading() if each[0] not in naming]:
         word = heading_key(heading).rstrip("?").removeprefix("is ").removesuffix(" today")
+        for row, names in enumerate(named if word in _AWAY + _HERE else ()):
+            if not any(names) and yes_or_no(cells[row]) is (word in _AWAY):
+                raise table.error(row, naming[0], "The cell is empty. Say who is absent, or delete the row.")
         answers = {row: yes_or_no(cells[row]) for row in rows}
         if word in _AWAY + _HERE and rows and None not in answers.values():
             verdicts[heading] = [row for row in rows if answers[row] == (word in _AWAY)]

@@ -89,6 +89,7 @@ def test_two_whole_numbers_side_by_side_are_read(saved, text):
         ("name\nana\nbo\n* part-time\nSource: payroll", 4),
         ("name\nana\nbo\nplease keep this list sorted", 4),
         ("name\nana\nbo\n\n2 people", 5),
+        ("```\nname\nana\nbo\n```", 5),
         ("name\nana\n\nNight shift\nbo\ncy", 4),
         ("name,shifts\nana,1\nbo,2\nKeep sorted", 4),
     ],

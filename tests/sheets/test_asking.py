@@ -88,3 +88,9 @@ def test_columns_that_disagree_on_who_is_absent_are_refused():
     new()
     write("away.csv", "worker,away,present\nZoë,yes,yes")
     assert "disagree" in refused("ask", "--absent-file", "away.csv")
+
+
+def test_an_absence_without_a_name_is_refused():
+    new()
+    write("away.csv", "worker,away\nZoë,no\n,yes")
+    assert "row 3, column 'worker': The cell is empty" in refused("ask", "--absent-file", "away.csv")

@@ -211,3 +211,14 @@ def test_rows_that_the_first_release_skipped_are_imported_once_their_name_joins(
     lines = ["audio,NA,1", "text,new,0.5"]
     assert [run("import", log(lines))["imported"] for _ in range(2)] == [1, 0]
     assert recorded() == Counter(lines)
+
+
+def test_a_log_of_the_first_release_can_grow_at_the_top_and_lose_a_row():
+    shutil.copy(RELEASED / "commands.study", "s.study")
+    before = recorded()
+    header, first, *rest = (RELEASED / "commands-log.csv").read_text().splitlines()
+    write("log.csv", "\n".join([header, "text,w03,0.1", first, *rest]))
+    assert run("import", "log.csv")["imported"] == 1
+    write("log.csv", "\n".join([header, "text,w03,0.1", *rest]))
+    run("import", "log.csv", "--replace")
+    assert recorded() == before + Counter(["text,w03,0.1"]) - Counter([first])
