@@ -237,3 +237,25 @@ def history(path: Path, table: Path, as_json: bool) -> None:
     with Study.open(path) as study:
         count = export(study, table)
     show(Report({"table": str(table), "values": count}, [f"Wrote {counted(count, 'value')} to {table}."]), as_json)
+
+
+@command.command()
+@_study_argument
+@json_option
+def check(path: Path, as_json: bool) -> None:
+    """Read the whole study, and fail if any of it is damaged."""
+    with Study.open(path) as study:
+        study.check()
+        rounds = study.rounds
+    show(Report({"sound": True, "decisions": rounds}, [f"{path} is sound: {counted(rounds, 'decision')}."]), as_json)
+
+
+@command.command()
+@_study_argument
+@click.argument("copy", type=_FILE)
+@json_option
+def backup(path: Path, copy: Path, as_json: bool) -> None:
+    """Check the study and copy it to a new file, even while it is in use."""
+    with Study.open(path) as study:
+        study.backup(copy)
+    show(Report({"copy": str(copy)}, [f"Copied {path} to {copy}."]), as_json)

@@ -21,7 +21,13 @@ def as_path(path: object) -> Path:
     """Refuse what is not the name of a file."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be a file name, not a {type(path).__name__}. Check the order of the arguments.")
-    return Path(path)
+    try:
+        named = b"\0" not in os.fsencode(path) and Path(path)
+    except (TypeError, UnicodeError):
+        named = False
+    if not named:
+        raise InputError(f"{path!r} cannot be the name of a file. Choose another.")
+    return named
 
 
 @contextmanager

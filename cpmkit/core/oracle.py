@@ -41,6 +41,8 @@ class OracleSpec(ABC):
     """
 
     backend: str
+    # Whether "auto" picked the backend, which may then change with the problem.
+    _automatic = False
 
     def __init__(self, problem: Problem, *, feedback: Feedback | None = None, outcomes: Outcomes | None = None) -> None:
         self.problem = check_problem(problem)

@@ -51,7 +51,9 @@ def make_oracle(
         return oracle
 
     if isinstance(backend, str) and backend == "auto":
-        return _fastest_exact(problem, options, join)
+        picked = _fastest_exact(problem, options, join)
+        picked._automatic = True
+        return picked
     chosen = _as_backend(backend)
     if reason := why_unusable(chosen):
         raise UnsupportedError(f"The {chosen.name} backend cannot run here: {reason} {_who_can(problem)}")
@@ -110,7 +112,7 @@ def _fastest_exact(
                 f"{backend.name}: It is approximate, with ratio {oracle.guarantee.ratio:.3g}. "
                 f'To accept that, pass backend="{backend.name}".'
             )
-        elif oracle.guarantee.negative_weights or not _implies_negative_weights(oracle):
+        elif oracle.guarantee.negative_weights or not implies_negative_weights(oracle):
             return oracle
         else:
             nonnegative_only = nonnegative_only or oracle
@@ -176,7 +178,8 @@ def _check_solver(oracle: OracleSpec) -> None:
         )
 
 
-def _implies_negative_weights(oracle: OracleSpec) -> bool:
+def implies_negative_weights(oracle: OracleSpec) -> bool:
+    """Return whether the range of the outcomes lets a loss fall below zero."""
     if oracle.outcomes is None or not oracle.linear:
         return False
     low, high = oracle.outcomes.bounds(oracle.outcome_dim)

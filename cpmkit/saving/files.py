@@ -1,6 +1,7 @@
 """`save` and `load`: a learner, with its oracle, in one file."""
 
 import re
+from pathlib import Path
 
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location, StorageError, as_path, replacing
@@ -24,13 +25,9 @@ def save(learner: Learner, path: Location) -> None:
     """
     recipes.check_learner(learner)
     path = as_path(path)
-    if path.is_file():
-        with path.open("rb") as previous:
-            if previous.read(6) == b"SQLite":
-                raise InputError(
-                    f"{path} is a study or another database, which saving would destroy. Choose another name."
-                )
-    document = {"oracle": recipes.oracle_recipe(learner.oracle), "learner": recipes.learner_recipe(learner)}
+    if _is_a_database(path):
+        raise InputError(f"{path} is a study or another database, which saving would destroy. Choose another name.")
+    document = {"oracle": recipes.proven_recipe(learner.oracle), "learner": recipes.learner_recipe(learner)}
     content = recipes.pack_learner(document, learner)
     check_size(len(content), MAX_SAVED_BYTES, "bytes of saved state", "Tell the open decisions, or split the problem.")
     with replacing(path) as draft, draft.open("wb") as file:
@@ -53,12 +50,24 @@ def load(path: Location, *, oracle: OracleSpec | None = None) -> Learner:
             size = path.stat().st_size - file.tell()
             check_size(size, MAX_SAVED_BYTES, f"bytes in {path}", "save() writes no such file.")
             document = unpack(file.read(), path)
+    except StorageError:
+        raise
     except OSError as error:
         raise StorageError(f"{path} could not be read ({error.strerror}).") from error
     with recipes.rebuilding(path):
         stored = document["oracle"]
         oracle = recipes.build_oracle(stored, path) if oracle is None else recipes.check_oracle(stored, oracle, path)
         return recipes.build_learner(document["learner"], oracle, path)
+
+
+def _is_a_database(path: Path) -> bool:
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(6) == b"SQLite"
+    except OSError as error:
+        raise StorageError(f"{path} could not be written ({error.strerror}), and is unchanged.") from error
 
 
 def _check_first_line(line: bytes, path: object) -> None:
@@ -68,6 +77,8 @@ def _check_first_line(line: bytes, path: object) -> None:
     if found is None:
         if _SIGNATURE.startswith(line[: len(_SIGNATURE)]):
             raise damaged(path, "its first line is incomplete")
+        if not any(line):
+            raise damaged(path, "it starts with zeros")
         raise InputError(f"{path} is not a saved cpmkit learner. load reads only files that save wrote.")
     if (version := int(found[1])) > FORMAT_VERSION:
         raise InputError(

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from cpmkit.core.errors import InputError
+from cpmkit.core.files import StorageError
 from cpmkit.core.labels import Labels
 
 _CHECKSUM, _LENGTH = struct.Struct("<I"), struct.Struct("<Q")
@@ -25,6 +26,10 @@ _NUMERIC_KINDS = "biuf"
 
 class UnstorableError(InputError):
     """A value is not plain data."""
+
+
+class DamagedError(StorageError, InputError):
+    """A file was ours once, but no longer holds what was written."""
 
 
 def pack(value: Any) -> bytes:
@@ -46,9 +51,9 @@ def unpack(data: bytes, source: object) -> Any:
         raise damaged(source, error) from None
 
 
-def damaged(source: object, cause: object) -> InputError:
+def damaged(source: object, cause: object) -> DamagedError:
     """Return the error for a file that was ours once."""
-    return InputError(f"{source} is damaged or cut short ({cause}). Restore it from a backup.")
+    return DamagedError(f"{source} is damaged or cut short ({cause}). Restore it from a backup.")
 
 
 def _plain(value: Any, contents: list[bytes]) -> Any:

@@ -37,8 +37,23 @@ def oracle_recipe(oracle: OracleSpec) -> State:
         "problem": {"name": problem.name, "labels": labels, **stored},
         "feedback": None if feedback == problem.feedback else _feedback_recipe(feedback),
         "outcomes": {"name": "Losses" if outcomes.sign > 0 else "Rewards", "state": outcomes.to_state()},
-        "backend": {"name": oracle.backend, **backend},
+        "backend": {"name": oracle.backend, "auto": oracle._automatic, **backend},
     }
+
+
+def proven_recipe(oracle: OracleSpec) -> State:
+    """Describe an oracle for a file, without the state of a user's problem that would not come back the same."""
+    recipe, problem = oracle_recipe(oracle), oracle.problem
+    if (state := recipe["problem"]["state"]) is None or type(problem).__module__.startswith("cpmkit."):
+        return recipe
+    try:
+        twin = type(problem).from_state(unpack(pack(state), problem.name))
+        if twin.labels == problem.labels and pack(twin.to_state()) == pack(state):
+            return recipe
+        reason = "from_state builds another problem than to_state described"
+    except Exception as error:
+        reason = f"from_state fails on what to_state returns ({type(error).__name__}: {error})"
+    return recipe | {"problem": {"name": problem.name, "labels": _digest(problem), "state": None, "reason": reason}}
 
 
 def can_build(recipe: State) -> bool:
@@ -53,13 +68,16 @@ def can_build(recipe: State) -> bool:
 def build_oracle(recipe: State, source: object, problem: Problem | None = None) -> OracleSpec:
     """Build the oracle that `oracle_recipe` described, around its problem if that is built already."""
     problem = build_problem(recipe, source) if problem is None else problem
-    return make_oracle(
+    oracle = make_oracle(
         problem,
         feedback=recipe["feedback"] and _build_feedback(recipe, source),
         outcomes=build_outcomes(recipe),
         backend=recipe["backend"]["name"],
         **_state_of(recipe, "backend", source),
     )
+    # Older files do not say, and most backends were left to "auto".
+    oracle._automatic = recipe["backend"].get("auto", True)
+    return oracle
 
 
 def build_problem(recipe: State, source: object) -> Problem:
@@ -88,7 +106,8 @@ def difference(recipe: State, oracle: OracleSpec) -> str | None:
     if ours["name"] != theirs["name"]:
         return f"its problem is a {theirs['name']}, not the saved {ours['name']}"
     if ours["state"] is None or theirs["state"] is None:
-        return None if ours["labels"] == theirs["labels"] else "its problem has other elements, or another order"
+        same = ours["labels"] == (theirs["labels"] or _digest(oracle.problem))
+        return None if same else "its problem has other elements, or another order"
     names = dict.fromkeys([*ours["state"], *theirs["state"]])
     changed = [name for name in names if pack(ours["state"].get(name)) != pack(theirs["state"].get(name))]
     return f"its problem differs in {', '.join(changed)}" if changed else None

@@ -1,21 +1,27 @@
 """A study's recorded values as a table."""
 
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from cpmkit.io.names import label_text
 from cpmkit.io.tables import write_table
 from cpmkit.sheets import layout
+from cpmkit.study._history import values
 from cpmkit.study.study import Study
 
 
 def export(study: Study, path: Path) -> int:
-    """Write one row per value, and return how many there are."""
-    frame = study.observations()
-    rows = [
-        [number, key, f"{at:%Y-%m-%d %H:%M:%S}", " + ".join(map(label_text, probe)), value]
-        for number, key, at, probe, value in np.where(frame.notna(), frame.to_numpy(dtype=object), np.array(None))
-    ]
-    write_table(path, [layout.DECISION, "round or log", "recorded (UTC)", "probe", "value"], rows)
-    return len(rows)
+    """Write one row per value as it is read, and return how many there are."""
+    count = 0
+
+    def rows() -> Iterator[list[Any]]:
+        nonlocal count
+        for number, key, at, probe, value in values(study._ledger, study.snapshot):
+            count += 1
+            time = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S}"
+            yield [number, key, time, " + ".join(map(label_text, probe)), value]
+
+    write_table(path, [layout.DECISION, "round or log", "recorded (UTC)", "probe", "value"], rows())
+    return count

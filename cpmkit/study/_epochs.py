@@ -2,6 +2,7 @@
 
 import time
 import uuid
+import warnings
 from collections import OrderedDict
 from collections.abc import Iterable
 from functools import cached_property
@@ -11,6 +12,7 @@ from cpmkit.core.oracle import BackendOracle, OracleSpec
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
+from cpmkit.registry.catalogue import problem_class
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack, unpack
 from cpmkit.study.storage.base import EpochRow, Storage
@@ -63,6 +65,21 @@ class Epoch:
             ) from None
 
 
+def describe(oracle: OracleSpec) -> State:
+    """Return an oracle's recipe, and warn the user's caller if `Study.open` could not build its problem again."""
+    recipe = recipes.proven_recipe(oracle)
+    name, reason = recipe["problem"]["name"], recipe["problem"].get("reason")
+    cure = "Build the same oracle, and pass it to Study.open as oracle="
+    try:
+        problem_class(name)
+    except InputError:
+        if reason is None:
+            reason, cure = "it is not registered", f"Call register_plugin([{name}]) in each process, or pass oracle="
+    if reason:
+        warnings.warn(f"Study.open cannot rebuild the problem {name}: {reason}. {cure}.", stacklevel=3)
+    return recipe
+
+
 class Epochs:
     """Reads and writes epochs. `given` holds the oracles that the user built, which stand in for stored ones."""
 
@@ -88,9 +105,9 @@ class Epochs:
         self._cached.move_to_end(token)
         return self._cached[token]
 
-    def add(self, number: int, oracle: OracleSpec, options: State, *, donor: int) -> None:
-        """Begin an epoch."""
-        recipe, token = recipes.oracle_recipe(oracle), uuid.uuid4().hex
+    def add(self, number: int, oracle: OracleSpec, recipe: State, options: State, *, donor: int) -> None:
+        """Begin an epoch. `recipe` comes from `describe`."""
+        token = uuid.uuid4().hex
         self._storage.add_epoch(EpochRow(number, token, time.time(), donor, pack(recipe), pack(options)))
         if not recipes.can_build(recipe):
             self.given.append(oracle)

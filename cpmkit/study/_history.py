@@ -10,17 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cpmkit.core.arrays import Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.saving.packing import unpack
-from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger, as_observation, rows_of
+from cpmkit.study._ledger import ASK, EXPIRE, TELL, Entry, Ledger, Turn, as_observation, rows_of
 from cpmkit.study._migration import accepted_outcomes
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _STATUS: dict[Any, str] = {None: "pending", TELL: "told", EXPIRE: "expired"}
+# Writers wait for one turn at most.
+_ROWS_A_TURN = 256
+_VALUES_A_TURN = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,48 +64,70 @@ def record(ledger: Ledger, entry: Entry) -> Record:
     )
 
 
-def decisions(ledger: Ledger, after: int) -> pd.DataFrame:
-    """Return one row for each decision with an id above `after`."""
-    storage = ledger.storage
-    replaced = defaultdict(list)
-    for step, payload in storage.replaced(skip=0):
-        if isinstance(values := unpack(payload, storage.location), np.ndarray):
-            replaced[step].append(as_observation(values))
-    rows = []
-    while page := storage.decisions(after=after, limit=256):
-        for decision, _, closed, key, asked_at in map(ledger.as_entry, page):
-            end = None if closed is None else ledger.event(closed)
-            told_at, values = (end.at, as_observation(end.payload)) if end and end.kind == TELL else (None, None)
-            status, before = _STATUS[end and end.kind], replaced[closed or 0][:]
-            rows.append((decision.id, key, status, asked_at, told_at, decision.items, decision.probes, values, before))
-        after = page[-1].id
+def decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> pd.DataFrame:
+    """Return one row for each decision with an id above `after`, up to `last`."""
     columns = ["id", "key", "status", "asked_at", "told_at", "items", "probes", "values", "replaced"]
-    return _frame(rows, columns, ["asked_at", "told_at"]).astype({"id": "int64"})
+    return _frame(_decisions(ledger, turn, after, last), columns, ["asked_at", "told_at"]).astype({"id": "int64"})
 
 
-def observations(ledger: Ledger) -> pd.DataFrame:
+def observations(ledger: Ledger, turn: Turn) -> pd.DataFrame:
     """Return one row per value."""
-    frame = _frame(list(_values(ledger)), ["decision", "key", "at", "probe", "value"], ["at"])
+    frame = _frame(values(ledger, turn), ["decision", "key", "at", "probe", "value"], ["at"])
     return frame.astype({"decision": "Int64", "value": "float64"})
 
 
-def _values(ledger: Ledger) -> Iterator[tuple[Any, ...]]:
-    for step in range(1, ledger.storage.last_step() + 1):
-        if (row := ledger.storage.event(step)).kind not in (TELL, OBSERVE):
-            continue
-        event = ledger.as_event(row)
-        key, at = event.key if row.decision is None else ledger.known(row.decision).key, event.at
-        labels = ledger.epochs[event.epoch].problem._outcome_labels
-        view, values = rows_of(event, ledger)
-        for (elements, _), value in zip(view.rows(), as_observation(values), strict=True):
-            if value is not None:
-                yield event.decision, key, at, labels.take(elements), value
+def values(ledger: Ledger, turn: Turn) -> Iterator[tuple[int | None, str | None, float, list[Label], float]]:
+    """Yield each value that had come by the start, with its decision, key, time and probe. No turn spans a yield."""
+    with turn():
+        step, last = 0, ledger.storage.last_step()
+    while step < last:
+        page, count, end = [], 0, min(step + _ROWS_A_TURN, last)
+        with turn():
+            while step < end and count < _VALUES_A_TURN:
+                step += 1
+                if (row := ledger.storage.event(step)).kind in (ASK, EXPIRE):
+                    continue
+                event = ledger.as_event(row)
+                if event.kind == TELL:
+                    entry = ledger.known(event.decision)
+                    key, view, numbers = entry.key, entry.decision.view, event.payload
+                else:
+                    key, (view, numbers) = event.key, rows_of(event, ledger)
+                page.append((event, key, ledger.epochs[event.epoch].problem._outcome_labels, view, numbers))
+                count += view.size
+        for event, key, labels, view, numbers in page:
+            for (elements, _), value in zip(view.rows(), as_observation(numbers), strict=True):
+                if value is not None:
+                    yield event.decision, key, event.at, labels.take(elements), value
 
 
-def _frame(rows: list[Any], columns: list[str], times: list[str]) -> pd.DataFrame:
+def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tuple[Any, ...]]:
+    storage, corrections = ledger.storage, 0
+    replaced = defaultdict(list)
+    while after < last:
+        with turn():
+            for step, payload in storage.replaced(skip=corrections):
+                corrections += 1
+                if isinstance(before := unpack(payload, storage.location), np.ndarray):
+                    replaced[step].append(as_observation(before))
+            rows = [row for row in storage.decisions(after=after, limit=_ROWS_A_TURN) if row.id <= last]
+            page = [(ledger.as_entry(row), None if row.closed is None else ledger.event(row.closed)) for row in rows]
+            reached = rows[-1].id if rows else last
+            present = {row.id for row in rows}
+            if absent := next((each for each in range(reached, after, -1) if each not in present), None):
+                # Raises unless it is from before the study.
+                ledger.entry(absent)
+        for (decision, _, closed, key, asked_at), end in page:
+            told_at, told = (end.at, as_observation(end.payload)) if end and end.kind == TELL else (None, None)
+            status, old = _STATUS[end and end.kind], replaced.pop(closed or 0, [])
+            yield decision.id, key, status, asked_at, told_at, decision.items, decision.probes, told, old
+        after = reached
+
+
+def _frame(rows: Iterator[tuple[Any, ...]], columns: list[str], times: list[str]) -> pd.DataFrame:
     import pandas as pd
 
-    frame = pd.DataFrame(rows, columns=columns)
+    frame = pd.DataFrame(list(rows), columns=columns)
     for column in times:
         frame[column] = pd.to_datetime(frame[column].astype("float64"), unit="s", utc=True).dt.round("ms")
     return frame

@@ -1,8 +1,9 @@
 """What happened in a study: its decisions, and the events that taught its learner."""
 
 import time
-from collections.abc import Iterator, MutableMapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from cpmkit.study._epochs import Epochs
 from cpmkit.study.storage.base import DecisionRow, EventRow, Storage
 
 ASK, TELL, EXPIRE, OBSERVE = "ask", "tell", "expire", "observe"
+
+# Begins a transaction that reads.
+Turn: TypeAlias = Callable[[], AbstractContextManager[object]]
 
 _EVENTS_AT_ONCE = 64
 
@@ -91,9 +95,18 @@ class Ledger:
         self.storage.add_decision(DecisionRow(decision.id, epoch, key, time.time(), step, None, record))
 
     def entry(self, number: int) -> Entry | None:
-        """Return the decision with this id."""
-        row = self.storage.decision(number)
-        return None if row is None else self.as_entry(row)
+        """Return a decision that the learner has made, or None if it was closed before the study began."""
+        if (row := self.storage.decision(number)) is not None:
+            return self.as_entry(row)
+        if number > self.inherited_rounds():
+            raise damaged(self.storage.location, f"decision {number} is missing")
+        return None
+
+    def inherited_rounds(self) -> float:
+        """Return how many decisions the learner had made before the study began, or infinity if it made none since."""
+        steps = range(1, self.storage.last_step() + 1)
+        asked = (row.decision for row in map(self.storage.event, steps) if row.kind == ASK)
+        return (next(asked, None) or np.inf) - 1
 
     def as_entry(self, row: DecisionRow) -> Entry:
         """Unpack a stored decision, in the terms of the problem that it was made for."""

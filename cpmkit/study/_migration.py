@@ -1,13 +1,15 @@
 """Planning a move to another problem: which elements stay, and what their ranges and options become."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label
-from cpmkit.core.errors import IncompatibleError, InputError, did_you_mean
+from cpmkit.core.errors import IncompatibleError, InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback import LinearFeedback
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
@@ -15,7 +17,7 @@ from cpmkit.core.oracle import BackendOracle, OracleSpec
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.core.state import State
-from cpmkit.registry.oracles import make_oracle
+from cpmkit.registry.oracles import implies_negative_weights, make_oracle
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
 from cpmkit.study._epochs import Epochs
@@ -108,7 +110,8 @@ def plan(epochs: Epochs, learner: Learner, target: Any, outcomes: Outcomes | Non
     # The constructor checks the options, and turns them into plain data.
     options = type(learner)(oracle, seed=0, **options)._options()
     same = recipes.difference(then.recipe, oracle) is None and pack(options) == pack(then.options)
-    same = same and pack(then.recipe["backend"]) == pack(recipes.oracle_recipe(oracle)["backend"])
+    before, after = then.recipe["backend"], recipes.oracle_recipe(oracle)["backend"]
+    same = same and all(pack(before[part]) == pack(after[part]) for part in ("name", "state"))
     report = Migration(
         added=problem.labels.take(np.flatnonzero(ancestry.epoch < 0)),
         returned=problem.labels.take(np.flatnonzero((ancestry.epoch >= 0) & (ancestry.source < 0))),
@@ -157,7 +160,15 @@ def _oracle_like(old: OracleSpec, ancestry: _Ancestry, outcomes: Outcomes | None
             high = ancestry.carry(high, lambda then: then.outcomes.bounds(then.problem.dim)[1], high.max())
         outcomes = type(old.outcomes)(low, high, out_of_range=old.outcomes.out_of_range)
     feedback = None if own_feedback else old.feedback
-    return make_oracle(problem, feedback=feedback, outcomes=outcomes, backend=old.backend, **old.options)
+    build = partial(make_oracle, problem, feedback=feedback, outcomes=outcomes, **old.options)
+    if not old._automatic:
+        return build(backend=old.backend)
+    with suppress(UnsupportedError):
+        kept = build(backend=old.backend)
+        if kept.guarantee.exact and (kept.guarantee.negative_weights or not implies_negative_weights(kept)):
+            kept._automatic = True
+            return kept
+    return build(backend="auto")
 
 
 def _check_same_kind(old: OracleSpec, new: OracleSpec) -> None:

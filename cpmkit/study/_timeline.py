@@ -53,9 +53,9 @@ class Timeline:
         self._changed = False
         self._replay_from: tuple[int, int] | None = None
 
-    def begin(self, learner: Learner) -> None:
-        """Start the study from this learner, which it takes over."""
-        self._epochs.add(0, learner.oracle, learner._options(), donor=0)
+    def begin(self, learner: Learner, recipe: State) -> None:
+        """Start the study from this learner, which it takes over, and its oracle's recipe."""
+        self._epochs.add(0, learner.oracle, recipe, learner._options(), donor=0)
         for decision in learner.pending():
             self._ledger.add_decision(decision, 0, 0, None)
         snapshot = Moment(learner, self._ledger, 0, 0, len(learner.pending())).pack()
@@ -77,7 +77,7 @@ class Timeline:
         return type(self.present.learner)(then.oracle, seed=0, **then.options)
 
     def forget(self) -> None:
-        """Drop what is in memory, because its transaction was rolled back."""
+        """Drop what is in memory, so that the present learner comes from the file again."""
         self._present, self._replay_from, self._changed = None, None, False
 
     def record(self, kind: str, payload: Any, *, decision: int | None = None, key: str | None = None) -> int:

@@ -13,17 +13,18 @@ from typing import TYPE_CHECKING, Any, Self
 from cpmkit.core.arrays import Label, as_count, as_positive
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import InputError
-from cpmkit.core.files import Location
+from cpmkit.core.files import Location, as_path
 from cpmkit.core.learner import Learner, decision_state
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
-from cpmkit.saving.packing import pack, unpack
+from cpmkit.saving.packing import UnstorableError, pack, unpack
+from cpmkit.study import _health as health
 from cpmkit.study import _history as history
 from cpmkit.study import _migration as migration
-from cpmkit.study._epochs import Epochs
+from cpmkit.study._epochs import Epochs, describe
 from cpmkit.study._history import Record
 from cpmkit.study._intake import Intake, as_key
 from cpmkit.study._ledger import ASK, Ledger, rows_of
@@ -76,13 +77,13 @@ class Study:
             timeout: The seconds to wait for another process's turn to end.
         """
         most = as_count(recipes.check_learner(learner).max_open if max_open is None else max_open, "max_open")
-        timeout, packed_notes = as_positive(timeout, "timeout"), pack(dict(notes or {}))
+        timeout, packed_notes = as_positive(timeout, "timeout"), _packed({} if notes is None else notes)
         # Made first, so that a learner which cannot be stored leaves no file behind.
-        copy = recipes.copy_learner(learner, path)
+        copy, recipe = recipes.copy_learner(learner, path), describe(learner.oracle)
         study = cls(connect(path, create=True, timeout=timeout))
         with study._closed_on_error(), study._turn(write=True):
             study._storage.initialise(min(most, 2**62), packed_notes)
-            study._timeline.begin(copy)
+            study._timeline.begin(copy, recipe)
         return study
 
     @classmethod
@@ -94,7 +95,7 @@ class Study:
         earlier: Iterable[OracleSpec] = (),
         timeout: float = 60,
     ) -> Self:
-        """Open a study. No code from the file is run.
+        """Open a study, and check its newest part for damage. No code from the file is run.
 
         Args:
             path: A file that `Study.create` made.
@@ -102,12 +103,15 @@ class Study:
             earlier: Likewise, the oracles from before migrations. Only late or corrected feedback needs them.
             timeout: The seconds to wait for another process's turn to end.
         """
+        given = [*earlier] if isinstance(earlier, Iterable) else [earlier]
+        if strays := [each for each in given if not isinstance(each, OracleSpec)]:
+            raise InputError(f"earlier= must list oracles from make_oracle, not a {type(strays[0]).__name__}.")
         storage = connect(path, create=False, timeout=as_positive(timeout, "timeout"))
-        study = cls(storage, [*earlier] if oracle is None else [*earlier, oracle])
+        study = cls(storage, given if oracle is None else [*given, oracle])
         with study._closed_on_error(), recipes.rebuilding(study.path), study._turn(write=False):
             if oracle is not None:
                 recipes.check_oracle(study._epochs[study._epochs.last].recipe, oracle, study.path)
-            _ = study._timeline.present
+            health.check_end(study._ledger, study._timeline)
         return study
 
     def ask(self, *, exclude: Iterable[Label] = (), key: str | None = None, **options: Any) -> Decision:
@@ -188,7 +192,7 @@ class Study:
             learner = self._timeline.present.learner
             oracle, chosen, donor, report = migration.plan(self._epochs, learner, problem, outcomes, options)
             if report.changed:
-                self._epochs.add(self._epochs.last + 1, oracle, chosen, donor=donor)
+                self._epochs.add(self._epochs.last + 1, oracle, describe(oracle), chosen, donor=donor)
                 self._timeline.cross()
             return report
 
@@ -236,14 +240,17 @@ class Study:
             return self._timeline.present.learner.predict(items, **options)
 
     def history(self, *, last: int | None = None) -> pd.DataFrame:
-        """Return a row for each decision, or each of the `last` few: its key, status, times, items and values."""
-        with self._turn(write=False):
-            return history.decisions(self._ledger, 0 if last is None else max(self.rounds - as_count(last, "last"), 0))
+        """Return a row for each decision, or each of the `last` few: its key, status, times, items and values.
+
+        Others may write meanwhile. To see one moment, call it inside `snapshot`.
+        """
+        rounds = self.rounds
+        after = 0 if last is None else max(rounds - as_count(last, "last"), 0)
+        return history.decisions(self._ledger, self.snapshot, after, rounds)
 
     def observations(self) -> pd.DataFrame:
         """Return one row per value that was told or observed: its decision or key, its time, its probe and itself."""
-        with self._turn(write=False):
-            return history.observations(self._ledger)
+        return history.observations(self._ledger, self.snapshot)
 
     def _observed(self, key: str) -> list[tuple[list[Label], float]]:
         """Return the probes and values that were observed under a key, without reading the rest of the history."""
@@ -299,7 +306,18 @@ class Study:
     @notes.setter
     def notes(self, notes: State) -> None:
         with self._turn(write=True):
-            self._storage.set_notes(pack(dict(notes)))
+            self._storage.set_notes(_packed(notes))
+
+    def check(self) -> None:
+        """Read the whole study, and raise a `StorageError` if any of it is damaged. Others may write meanwhile."""
+        health.check_all(self._ledger, self._timeline, self.snapshot)
+
+    def backup(self, path: Location) -> None:
+        """Check the study, and copy it to a new file as it is at one moment. Others may be using it."""
+        target = as_path(path)
+        self.check()
+        with self._turn(write=False):
+            self._storage.backup(target)
 
     def close(self) -> None:
         """Let go of the file. Nothing is lost without it."""
@@ -339,6 +357,17 @@ class Study:
         except BaseException:
             self.close()
             raise
+
+
+def _packed(notes: Any) -> bytes:
+    try:
+        entries = dict(notes)
+    except (TypeError, ValueError):
+        raise InputError(f'notes must be a dict, such as {{"text": "..."}}, not a {type(notes).__name__}.') from None
+    try:
+        return pack(entries)
+    except (UnstorableError, RecursionError) as error:
+        raise InputError(f"notes must hold numbers, strings, arrays, lists and dicts: {error}.") from None
 
 
 def _reopen(kind: type[Study], path: Location, oracles: list[OracleSpec], timeout: float) -> Study:

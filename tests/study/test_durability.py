@@ -53,6 +53,7 @@ def assert_whole(path):
     """The file is sound, and the learner knows exactly what the history holds."""
     with ck.Study.open(path) as study, closing(sqlite3.connect(path)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        study.check()
         history, seen = study.history(), study.observations()
         assert history["id"].tolist() == list(range(1, study.rounds + 1))
         fresh = LEARNERS["Thompson"]()

@@ -221,6 +221,7 @@ def test_estimates_are_the_averages_of_the_last_values_told(tmp_path_factory, mo
         counts[decision.action] += 1
     np.testing.assert_allclose(study.estimate().mean, sums / np.where(counts, counts, np.nan), atol=1e-12)
     assert study.to_learner().pending() == study.pending()
+    study.check()
 
 
 @pytest.mark.parametrize("told", [True, False], ids=["told", "never-told"])

@@ -1,6 +1,7 @@
 """What a study needs of a database. Every `bytes` is packed plain data, which a storage never looks into."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
@@ -67,6 +68,14 @@ class Storage(ABC):
     @abstractmethod
     def close(self) -> None:
         """Let go of the study, outside any transaction."""
+
+    @abstractmethod
+    def check(self, *, whole: bool) -> None:
+        """Look for damage in the database's own structures: in all of them, or at a fixed cost in the newest."""
+
+    @abstractmethod
+    def backup(self, path: Path) -> None:
+        """Write the study as of this transaction, which only reads, to a new file."""
 
     # Settings.
 
@@ -193,6 +202,10 @@ class Storage(ABC):
     @abstractmethod
     def last_checkpoint(self, epoch: int) -> bytes:
         """Return the latest checkpoint of this epoch or an earlier one."""
+
+    @abstractmethod
+    def checkpoints(self) -> Iterator[bytes]:
+        """Yield every checkpoint."""
 
     @abstractmethod
     def drop_checkpoints_from(self, epoch: int, step: int) -> None:

@@ -1,5 +1,6 @@
 """A study in one SQLite file: its tables and its queries."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,6 +34,16 @@ CREATE TABLE checkpoints (
     PRIMARY KEY (epoch, step));
 CREATE INDEX thinning ON checkpoints (useful_until)
 """
+# These read the newest page of each index. Asking for `at` makes SQLite follow each entry to its row.
+_INDEX_ENDS = (
+    "SELECT at FROM events INDEXED BY replay ORDER BY epoch DESC, step DESC LIMIT 512",
+    "SELECT at FROM events INDEXED BY logs WHERE key IS NOT NULL ORDER BY key DESC LIMIT 512",
+    "SELECT at FROM decisions INDEXED BY pending WHERE closed IS NULL ORDER BY epoch DESC, id DESC LIMIT 512",
+    "SELECT at FROM decisions WHERE key IS NULL ORDER BY key DESC, id DESC LIMIT 512",
+    "SELECT at FROM decisions WHERE key IS NOT NULL ORDER BY key DESC LIMIT 512",
+    "SELECT step FROM checkpoints INDEXED BY thinning ORDER BY useful_until DESC LIMIT 512",
+    "SELECT at FROM replaced ORDER BY rowid DESC LIMIT 512",
+)
 _TABLES = {EpochRow: "epochs", DecisionRow: "decisions", EventRow: "events"}
 
 
@@ -40,8 +51,8 @@ class SqliteStorage(Storage):
     """The default storage, which needs no server."""
 
     def __init__(self, path: Path, *, create: bool, timeout: float) -> None:
-        self.location, self.address, self.timeout = path, path.resolve(), timeout
         self.file = SqliteFile(path, create=create, timeout=timeout)
+        self.location, self.address, self.timeout = path, self.file.address, timeout
 
     def transaction(self, *, write: bool) -> AbstractContextManager[None]:
         return self.file.transaction(write=write)
@@ -53,6 +64,20 @@ class SqliteStorage(Storage):
 
     def close(self) -> None:
         self.file.close()
+
+    def check(self, *, whole: bool) -> None:
+        self.file.check_length()
+        if whole:
+            # Pages in the cache would hide what has happened to the file since.
+            self.file.run("PRAGMA shrink_memory")
+            if (fault := self._value(str, "PRAGMA integrity_check(1)")) != "ok":
+                raise damaged(self.location, fault.splitlines()[-1])
+        for query in _INDEX_ENDS:
+            if (None,) in self.file.run(query).fetchall():
+                raise damaged(self.location, "its end is garbled")
+
+    def backup(self, path: Path) -> None:
+        self.file.backup(path)
 
     def max_open(self) -> int:
         return self._value(int, "SELECT max_open FROM settings")
@@ -147,6 +172,10 @@ class SqliteStorage(Storage):
     def last_checkpoint(self, epoch: int) -> bytes:
         query = "SELECT snapshot FROM checkpoints WHERE epoch <= ? ORDER BY epoch DESC, step DESC LIMIT 1"
         return self._value(bytes, query, epoch)
+
+    def checkpoints(self) -> Iterator[bytes]:
+        for number in self._ids("SELECT rowid FROM checkpoints"):
+            yield self._value(bytes, "SELECT snapshot FROM checkpoints WHERE rowid = ?", number)
 
     def drop_checkpoints_from(self, epoch: int, step: int) -> None:
         self.file.run("DELETE FROM checkpoints WHERE (epoch, step) >= (?, ?)", epoch, step)

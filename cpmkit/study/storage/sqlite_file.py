@@ -1,18 +1,26 @@
 """A study's SQLite file: its format, its transactions, and what its errors mean."""
 
+import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import closing, contextmanager
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 from cpmkit.core.errors import CpmkitError, InputError
-from cpmkit.core.files import StorageError
+from cpmkit.core.files import StorageError, replacing
 from cpmkit.saving.packing import damaged
 
 FORMAT_VERSION = 1
 
 _APPLICATION_ID = int.from_bytes(b"CPMK")
+_MAGIC = b"SQLite format 3\0"
+# Our statements break no constraint of a sound file. An error without a code is text that is not UTF-8.
+_SIGNS_OF_DAMAGE = (0, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
+# SQLite counts a wait in milliseconds, in 32 bits.
+_LONGEST_WAIT = 2_000_000
 
 
 class SqliteFile:
@@ -21,21 +29,28 @@ class SqliteFile:
     def __init__(self, path: Path, *, create: bool, timeout: float) -> None:
         self.path, self.timeout = path, timeout
         self._depth = 0
-        self._closed = self._writing = False
-        if create and path.exists() and path.stat().st_size:
+        self._closed = self._writing = self._is_study = False
+        try:
+            self.address = Path(os.path.realpath(path))
+            taken, found = path.exists() and path.stat().st_size, path.is_file()
+        except OSError as error:
+            raise StorageError(f"{path} could not be used ({error.strerror}). Check the name.") from error
+        if create and taken:
             raise self._taken()
-        if not create and not path.is_file():
+        if not create and not found:
             raise StorageError(f"There is no study at {path}. Check the name, or create the study first.")
         with self._explained():
             self._connection = sqlite3.connect(
-                f"{path.resolve().as_uri()}?mode={'rwc' if create else 'rw'}",
+                f"{as_uri(self.address)}?mode={'rwc' if create else 'rw'}",
                 uri=True,
-                timeout=timeout,
+                timeout=min(timeout, _LONGEST_WAIT),
                 isolation_level=None,
                 check_same_thread=False,
             )
             try:
+                self._identity = self.address.stat()
                 self.run("PRAGMA trusted_schema = OFF")
+                self.run("PRAGMA cell_size_check = ON")
                 # The rollback journal keeps a study in one file that can be copied; EXTRA also syncs its removal.
                 self.run("PRAGMA synchronous = EXTRA")
                 if not create:
@@ -60,6 +75,7 @@ class SqliteFile:
         self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
         for statement in schema.split(";"):
             self.run(statement)
+        self._is_study = True
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
@@ -78,6 +94,8 @@ class SqliteFile:
                 self.run("SAVEPOINT part")
             self._depth += 1
             try:
+                if outermost and write and self._is_study:
+                    self.check_length()
                 yield
                 self._check_alive()
                 self.run("COMMIT" if outermost else "RELEASE part")
@@ -90,12 +108,45 @@ class SqliteFile:
             finally:
                 self._depth -= 1
 
+    def check_length(self) -> None:
+        """Compare the file's length with its header's, inside a transaction."""
+        # Opening the file here to read it would drop the locks that this process holds on it.
+        size, found = self.one("PRAGMA page_count")[0] * self.one("PRAGMA page_size")[0], self._stat()
+        # A user's own tool may have switched the file to a write-ahead log, which holds some of its pages.
+        if found is not None and found.st_size != size and self.one("PRAGMA journal_mode")[0] != "wal":
+            raise damaged(self.path, f"it has {found.st_size:,} bytes, but its header says {size:,}")
+
+    def backup(self, path: Path) -> None:
+        """Copy the study to a new file, inside a transaction that only reads."""
+        if self._writing:
+            raise InputError("A study cannot be backed up inside its own transaction. Leave the block first.")
+        # Takes the lock with our timeout. The copying itself would wait for ever.
+        self.check_length()
+        with replacing(path) as draft:
+            if path.exists():
+                raise InputError(f"{path} exists already, and is never overwritten. Choose another name.")
+            if self._stat():
+                shutil.copymode(self.address, draft)
+            try:
+                with closing(sqlite3.connect(draft)) as copy:
+                    self._connection.backup(copy)
+            except sqlite3.Error as error:
+                raise StorageError(f"{path} could not be written ({error}). Check that the disk has room.") from error
+
     def close(self) -> None:
         """Let go of the file."""
         if self._depth:
             raise InputError("A study cannot be closed inside its own transaction. Leave the block first.")
         self._closed = True
         self._connection.close()
+
+    def _stat(self) -> os.stat_result | None:
+        """Return the status of the file, or None if it is no longer where it was opened."""
+        try:
+            found = self.address.stat()
+        except OSError:
+            return None
+        return found if os.path.samestat(found, self._identity) else None
 
     def _check_alive(self) -> None:
         # SQLite abandons the whole transaction on a full disk. Going on would commit its second half alone.
@@ -106,19 +157,27 @@ class SqliteFile:
 
     def _check_format(self) -> None:
         if self.one("PRAGMA application_id")[0] != _APPLICATION_ID:
-            if self.one("PRAGMA page_count")[0] == 0 and self.path.stat().st_size == 0:
-                raise InputError(f"{self.path} is empty, not a study. Create the study first.")
-            raise self._foreign()
+            raise self._foreign() if self.one("PRAGMA page_count")[0] else self._no_database()
         if (version := self.one("PRAGMA user_version")[0]) > FORMAT_VERSION:
             raise InputError(
                 f"{self.path} has format version {version}, newer than this cpmkit's {FORMAT_VERSION}. Upgrade cpmkit."
             )
+        self._is_study = True
 
     def _taken(self) -> InputError:
         return InputError(f"{self.path} exists already, and is never overwritten. Open it, or choose another name.")
 
     def _foreign(self) -> InputError:
         return InputError(f"{self.path} is not a cpmkit study. If save wrote it, read it with load.")
+
+    def _no_database(self) -> InputError:
+        if not self.address.stat().st_size:
+            return InputError(f"{self.path} is empty, not a study. Create the study first.")
+        with self.address.open("rb") as file:
+            start = file.read(len(_MAGIC))
+        if self._is_study or _MAGIC.startswith(start.rstrip(b"\0")):
+            return damaged(self.path, "its header is spoilt")
+        return self._foreign()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -128,10 +187,15 @@ class SqliteFile:
             raise self._explain(error) from error
 
     def _explain(self, error: sqlite3.Error) -> CpmkitError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        exact = getattr(error, "sqlite_errorcode", 0)
+        code = exact & 0xFF
+        if exact == sqlite3.SQLITE_READONLY_DBMOVED or (self._is_study and self._stat() is None):
+            return StorageError(
+                f"{self.path} was moved, replaced or deleted while it was open. Nothing was recorded. Open it again."
+            )
         if code == sqlite3.SQLITE_NOTADB:
-            return self._foreign()
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
+            return self._no_database()
+        if code in _SIGNS_OF_DAMAGE:
             return damaged(self.path, error)
         if code == sqlite3.SQLITE_BUSY:
             return StorageError(
@@ -144,3 +208,9 @@ class SqliteFile:
             sqlite3.SQLITE_TOOBIG: "A learner's state may take 1 GB at most. Split the problem.",
         }.get(code, "Check that the disk has room, then try again.")
         return StorageError(f"{self.path} could not be used ({error}). Nothing was recorded. {cure}")
+
+
+def as_uri(path: PurePath) -> str:
+    """Return an absolute path's URI. SQLite takes no host in one, so a network share's goes into the path."""
+    text = path.as_posix()
+    return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text))}"
