@@ -7,8 +7,8 @@ from cpmkit.study._ledger import ASK, OBSERVE, Ledger, Turn
 from cpmkit.study._timeline import Timeline
 from cpmkit.study.storage.base import DecisionRow
 
-# A few of a database's pages: a crash or a broken copy spoils what was written last.
-_NEWEST_BYTES = 16_384
+# Two of a database's pages: a crash or a broken copy spoils what was written last.
+_NEWEST_BYTES = 8192
 _ROWS_A_TURN = 512
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 import cpmkit as ck
 from cpmkit.saving.packing import pack
@@ -248,6 +249,16 @@ def test_a_study_stores_and_replays_what_its_learner_read(form, tmp_path):
 
     frame = pd.DataFrame(TABLE.T, index=NAMES).iloc[SHUFFLE]
     assert outcome("labelled", FORMS[form](VALUES), frame) == outcome("plain", VALUES, TABLE.T)
+
+
+def test_a_plots_true_means_go_by_label():
+    learner = ck.Thompson(ck.make_oracle(ck.Matching(["x"], NAMES), outcomes=ck.Rewards()), seed=0)
+    learner.observe([[pair] for pair in learner.oracle.labels], VALUES)
+
+    def points(truth):
+        return [each.get_xydata().tolist() for each in ck.plot_matching(learner, truth, ax=Figure().gca()).lines]
+
+    assert points(series(VALUES, list(learner.oracle.labels))) == points(VALUES) != points(VALUES[SHUFFLE])
 
 
 def test_a_dict_needs_no_pandas():

@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
 from click.testing import CliRunner
@@ -16,6 +16,7 @@ from cpmkit.study import _history
 from cpmkit.study.storage.sqlite_file import SqliteFile, as_uri
 
 PAGE = 4096
+FORMATS = Path(__file__).parents[1] / "saving" / "formats"
 
 
 @pytest.fixture(scope="module")
@@ -234,3 +235,11 @@ def test_a_history_may_begin_after_the_learners_first_rounds(tmp_path):
         play(study, 2)
         study.check()
         assert study.history()["id"].tolist() == [1, 602, 603]
+
+
+@pytest.mark.parametrize("stored", sorted(FORMATS.glob("*/*.study")), ids=lambda path: path.stem)
+def test_released_files_are_sound(stored, tmp_path):
+    with ck.Study.open(shutil.copy(stored, tmp_path)) as study:
+        study.backup(tmp_path / "copy")
+        with ck.Study.open(tmp_path / "copy") as copy:
+            assert copy.history().equals(study.history())
