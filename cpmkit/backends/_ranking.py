@@ -47,9 +47,12 @@ class RankingSolver(Solver):
         self, base: Floats, scale: Floats, noise: Floats, elements: Indices, exclude: Indices
     ) -> tuple[Indices, int]:
         ours = self._ours
-        return self._inner.first_hits(
-            base[ours], scale[ours], noise.take(ours, axis=1), self._theirs[elements], self._renumbered(exclude)
-        )
+        try:
+            return self._inner.first_hits(
+                base[ours], scale[ours], noise.take(ours, axis=1), self._theirs[elements], self._renumbered(exclude)
+            )
+        except InfeasibleError:
+            raise self.infeasible(NO_INDICES, exclude) from None
 
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         try:

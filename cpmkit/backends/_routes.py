@@ -1,6 +1,7 @@
 """What the special solvers of paths share."""
 
 from abc import abstractmethod
+from typing import TypeGuard
 
 import numpy as np
 
@@ -8,9 +9,16 @@ from cpmkit.backends._priced import PricedSolver
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import UnsupportedError
 from cpmkit.core.oracle import other_backends
+from cpmkit.core.problem import Problem
 from cpmkit.core.ranking import by_lawler, rank_actions
 from cpmkit.core.solution import Guarantee, Solution
+from cpmkit.problems._built_in import is_unaltered
 from cpmkit.problems.paths import Paths
+
+
+def is_trip(problem: Problem) -> TypeGuard[Paths]:
+    """Return whether a search of the problem's whole network solves it."""
+    return problem.linear and is_unaltered(problem, Paths)
 
 
 class AcyclicSolver(PricedSolver):

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -87,11 +88,10 @@ class Solver(ABC):
         limits = [
             f"{word} {abridged(take(each))}" for word, each in (("with", include), ("without", exclude)) if len(each)
         ]
-        if not limits:
-            return InfeasibleError(f"{self.problem!r} has no feasible action. Relax its constraints.")
-        return InfeasibleError(
-            f"{self.problem!r} has no feasible action {' and '.join(limits)}. Force or exclude fewer elements."
-        )
+        cure = f" {' and '.join(limits)}. Force or exclude fewer elements." if limits else ". Relax its constraints."
+        error = InfeasibleError(f"{self.problem!r} has no feasible action{cure}")
+        error._diagnose = partial(self.problem._why_infeasible, include.copy(), exclude.copy())
+        return error
 
 
 class Backend(ABC):
@@ -106,6 +106,10 @@ class Backend(ABC):
     @abstractmethod
     def build(self, problem: Problem, **options: Any) -> Solver:
         """Return a solver. Name each option as a keyword argument, and `make_oracle` refuses all others."""
+
+    def _build_on_shared(self, problem: Problem) -> Solver | None:
+        """Return an exact solver made in no time from what the problem shares with its replacements, or None."""
+        return None
 
     def unusable(self) -> str | None:
         """Return why this backend cannot run here, such as a missing package, or None if it can."""

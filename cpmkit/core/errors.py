@@ -1,7 +1,8 @@
 """Every error that cpmkit raises on purpose."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 
 class CpmkitError(Exception):
@@ -14,6 +15,15 @@ class InputError(CpmkitError, ValueError):
 
 class InfeasibleError(InputError):
     """No action meets the constraints."""
+
+    # Searches catch this error by the thousand, so a diagnosis is made only when someone reads it.
+    _diagnose: Callable[[], str] | None = None
+
+    def __str__(self) -> str:
+        return super().__str__() + (self._diagnose() if self._diagnose else "")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (type(self), (str(self),)) if self._diagnose else tuple(super().__reduce__())
 
 
 class FeedbackError(InputError):

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cpmkit.core._arguments import plain_copy, same
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, as_count, as_floats, as_indices
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.errors import InputError, UnsupportedError
 from cpmkit.core.feedback import Feedback, SemiBandit, traits_of
 from cpmkit.core.labelled import by_label
+from cpmkit.core.labels import Labels
 from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.outcomes import Outcomes
-from cpmkit.core.problem import Problem, check_problem
+from cpmkit.core.problem import Problem, check_problem, same_labels
 from cpmkit.core.solution import Guarantee, Solution
 from cpmkit.core.views import NOTHING, View
 
@@ -28,6 +32,8 @@ if TYPE_CHECKING:
     from cpmkit.core.observers import ObserverSet
 
 Ability = TypeVar("Ability")
+
+_MOST_RECENT_ORACLES = 8
 
 
 class OracleSpec(ABC):
@@ -43,6 +49,8 @@ class OracleSpec(ABC):
     backend: str
     # Whether "auto" picked the backend, which may then change with the problem.
     _automatic = False
+    # The oracle that `_under` made this one from.
+    _parent_oracle: OracleSpec | None = None
 
     def __init__(self, problem: Problem, *, feedback: Feedback | None = None, outcomes: Outcomes | None = None) -> None:
         self.problem = check_problem(problem)
@@ -50,8 +58,7 @@ class OracleSpec(ABC):
         self._traits = traits_of(self.feedback)
         self.outcomes = _outcomes_for(problem, outcomes)
         self.dim, self.outcome_dim, self.labels = problem.dim, problem.outcome_dim, problem.labels
-        self.max_size, self.min_size, self.log_count = problem.max_size, problem.min_size, problem.log_count
-        self.linear, self.lipschitz, self.payoffs = problem.linear, problem.lipschitz, problem.payoffs
+        self.linear, self.payoffs = problem.linear, problem.payoffs
         self.calls = 0
 
     @abstractmethod
@@ -61,6 +68,26 @@ class OracleSpec(ABC):
     def solver(self) -> Solver:
         """The backend's solver, which trusts its input. It is rebuilt after unpickling."""
         return self._build_solver()
+
+    @cached_property
+    def max_size(self) -> int:
+        """The most elements in an action, or an upper bound."""
+        return self.problem.max_size
+
+    @cached_property
+    def min_size(self) -> int:
+        """The fewest, or a lower bound."""
+        return self.problem.min_size
+
+    @cached_property
+    def log_count(self) -> float:
+        """The natural log of the number of actions, or an upper bound."""
+        return self.problem.log_count
+
+    @cached_property
+    def lipschitz(self) -> float:
+        """The most that a payoff moves for each unit of distance between two vectors of means."""
+        return self.problem.lipschitz
 
     @property
     def guarantee(self) -> Guarantee:
@@ -89,13 +116,13 @@ class OracleSpec(ABC):
                 raise self.solver.infeasible(forced, banned)
             if not self.guarantee.include:
                 raise self._unsupported("force elements into an action")
-        self.calls += 1
+        self._count_solves(1)
         return self.solver.argmin(checked, forced, banned)
 
     def argmin_batch(self, weights: ArrayLike, *, exclude: Iterable[int] = ()) -> Mask:
         """Solve each row of weights. Returns a boolean array of the same shape that marks the chosen elements."""
         checked = self._as_weights(weights, (None, self.dim))
-        self.calls += len(checked)
+        self._count_solves(len(checked))
         return self.solver.argmin_batch(checked, self._as_set(exclude, "exclude"))
 
     def second_best(self, weights: ArrayLike, *, exclude: Iterable[int] = ()) -> Solution | None:
@@ -106,7 +133,7 @@ class OracleSpec(ABC):
     def k_best(self, weights: ArrayLike, k: int, *, exclude: Iterable[int] = ()) -> list[Solution]:
         """Return the `k` actions of least weight in order, or all if there are fewer."""
         checked, k, banned = self._as_weights(weights, (self.dim,)), _as_k(k), self._as_set(exclude, "exclude")
-        self.calls += k
+        self._count_solves(k)
         return [self.solver.argmin(checked, NO_INDICES, banned)] if k == 1 else self.solver.k_best(checked, k, banned)
 
     def value(self, action: Iterable[int], means: ArrayLike) -> float:
@@ -119,7 +146,7 @@ class OracleSpec(ABC):
         checked = self._as_means(means)
         if not self.linear:
             k = _as_k(k)
-            self.calls += k
+            self._count_solves(k)
             return self.solver.best(checked, k, self._as_set(exclude, "exclude"))
         if self.outcomes is None:
             raise InputError(
@@ -133,7 +160,7 @@ class OracleSpec(ABC):
 
     def minimiser(self, weights: Floats, exclude: Indices = NO_INDICES) -> Indices:
         """Return the action of `argmin` without checking the input: for weights that a learner computed itself."""
-        self.calls += 1
+        self._count_solves(1)
         return self.solver.minimiser(weights, exclude)
 
     def first_hits(
@@ -141,7 +168,7 @@ class OracleSpec(ABC):
     ) -> tuple[Indices, int]:
         """Resample without checking the input: see `Solver.first_hits`."""
         hits, used = self.solver.first_hits(base, scale, noise, elements, exclude)
-        self.calls += used
+        self._count_solves(used)
         return hits, used
 
     def feedback_matrix(self, action: Iterable[int], probe: Iterable[int] | None = None) -> csr_array[np.float64]:
@@ -173,6 +200,81 @@ class OracleSpec(ABC):
     @cached_property
     def _observer_probes(self) -> set[frozenset[int]]:
         return {frozenset(each.probe.tolist()) for each in self.observer_set().observers if each.probe is not None}
+
+    def _under(self, problem: Problem) -> OracleSpec:
+        """Return the oracle for the same elements under other constraints. Its solves count in this one's `calls`.
+
+        Its bounds, `guarantee` and `wants_nonnegative` are its own, and the bounds may be dear to read.
+        """
+        if self._parent_oracle is not None:
+            return self._parent_oracle._under(problem)
+        self._check_same_elements(problem)
+        if (quick := self._on_shared(problem)) is not None:
+            return quick
+        # Each round brings a new object, so recent problems are known by their arguments.
+        key: object = problem
+        with suppress(InputError):
+            key = type(problem), plain_copy(check_problem(problem)._arguments_beside(self.problem), "arguments")
+        for earlier, oracle in tuple(self._recent_oracles):
+            if same(earlier, key):
+                return oracle
+        oracle = self._built_for(check_problem(problem))
+        oracle._parent_oracle = self
+        self._recent_oracles.appendleft((key, oracle))
+        return oracle
+
+    @cached_property
+    def _recent_oracles(self) -> deque[tuple[object, OracleSpec]]:
+        return deque(maxlen=_MOST_RECENT_ORACLES)
+
+    @cached_property
+    def _equal_labels(self) -> Labels:
+        """The labels last found equal to ours. A loaded oracle has its own copy of those that a program replaces."""
+        return self.labels
+
+    def _check_same_elements(self, problem: Problem) -> None:
+        if not isinstance(problem, Problem) or not hasattr(problem, "dim"):
+            check_problem(problem)
+        if problem.labels is not self.labels and problem.labels is not self._equal_labels:
+            if not same_labels(problem.labels, self.labels):
+                raise self._needs_migration(problem, "other elements, or another order of them,")
+            self._equal_labels = problem.labels
+        ours = self.problem
+        if (
+            problem.linear != ours.linear
+            or type(problem).value is not type(ours).value
+            or not same(problem.payoffs, ours.payoffs)
+            or (problem.outcomes and self.outcomes and problem.outcomes.sign != self.outcomes.sign)
+            or (problem.payoffs is not None and problem.feedback != ours.feedback)
+        ):
+            raise self._needs_migration(problem, "another kind of payoff or feedback")
+
+    def _needs_migration(self, problem: Problem, fault: str) -> InputError:
+        return InputError(
+            f"{problem!r} has {fault} than {self.problem!r}. One round may change only the constraints, with "
+            "problem.replace(). To change more, use Study.migrate."
+        )
+
+    def _on_shared(self, problem: Problem) -> OracleSpec | None:
+        """Return the oracle for this problem if it can be had without building a solver anew."""
+        return None
+
+    def _built_for(self, problem: Problem) -> OracleSpec:
+        oracle = self._copied_for(problem)
+        if oracle.solver.problem is self.problem and problem is not self.problem:
+            raise UnsupportedError(f"{type(self).__name__}._build_solver must build a solver of self.problem.")
+        return oracle
+
+    def _copied_for(self, problem: Problem) -> Self:
+        oracle, cached = object.__new__(type(self)), _cached_attributes(type(self))
+        oracle.__dict__ = {name: value for name, value in vars(self).items() if name not in cached}
+        oracle.problem, oracle.calls, oracle._parent_oracle = problem, 0, self
+        return oracle
+
+    def _count_solves(self, solves: int) -> None:
+        self.calls += solves
+        if self._parent_oracle is not None:
+            self._parent_oracle.calls += solves
 
     def _as_means(self, means: ArrayLike, name: str = "means") -> Floats:
         if type(means) is not np.ndarray:
@@ -207,7 +309,7 @@ class OracleSpec(ABC):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "solver"}
+        return {name: value for name, value in vars(self).items() if name not in ("solver", "_recent_oracles")}
 
     def __repr__(self) -> str:
         return f"<oracle for {self.problem!r}, {self.feedback!r}, {self.outcomes!r}, backend={self.backend!r}>"
@@ -239,6 +341,11 @@ def other_backends(problem: Problem) -> str:
     if type(problem).formulation is Problem.formulation:
         return "Choose another backend, or give the problem a formulation()."
     return 'Use backend="ortools" or backend="pulp", which solve it exactly as an integer program.'
+
+
+@lru_cache(maxsize=64)
+def _cached_attributes(kind: type) -> frozenset[str]:
+    return frozenset(name for name in dir(kind) if isinstance(getattr(kind, name, None), cached_property))
 
 
 def _as_k(k: int) -> int:

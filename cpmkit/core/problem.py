@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from contextlib import suppress
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from cpmkit.core._arguments import keywords_of, plain_copy, same
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, as_indices
-from cpmkit.core.errors import InputError, UnsupportedError
+from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback import Feedback
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.milp.formulation import Formulation
@@ -19,8 +21,8 @@ from cpmkit.core.state import Described, State
 class Problem(Described):
     """Immutable data that says which subsets of `dim` elements are allowed.
 
-    A subclass calls this constructor and gives either `formulation()` or a backend of its own. It can be saved without
-    more code if it keeps each constructor argument in an attribute of the same name.
+    A subclass calls this constructor and gives either `formulation()` or a backend of its own. It can be saved and
+    replaced without more code if it keeps each constructor argument in an attribute of the same name.
 
     Args:
         labels: The number of elements, or their unique names.
@@ -121,6 +123,78 @@ class Problem(Described):
         """For a nonlinear payoff: return the best `k` actions, best first, each with its payoff as `cost`."""
         raise UnsupportedError(f"{self.name} has a nonlinear payoff, so it or its solver must define best().")
 
+    def replace(self, /, **keywords: Any) -> Self:
+        """Return a problem like this one, built with these of the constructor's arguments changed.
+
+        Examples:
+            >>> import cpmkit as ck
+            >>> ck.TopK(["soup", "salad", "pie"], 2).replace(k=1)
+            <TopK: 1 of 3 items>
+        """
+        kind, known, arguments = type(self), keywords_of(type(self), Problem), self._constructor_arguments()
+        for name in keywords:
+            if name not in known and name not in arguments:
+                hint = did_you_mean(name, known)
+                raise InputError(f"{self.name} takes no {name!r}.{hint} Its keywords are {', '.join(known)}.")
+        lost = self._lost_arguments(arguments | keywords)
+        if lost and not (_has_own_state(kind) and keywords.keys() <= arguments.keys()):
+            raise self._keeps_no(lost[0])
+        through_state = bool(lost) or (_has_own_state(kind) and not keywords.keys() <= set(known))
+        if _has_own_state(kind):
+            arguments = {name: each for name, each in arguments.items() if name in known}
+        try:
+            twin = kind.from_state(self.to_state() | keywords) if through_state else kind(**(arguments | keywords))
+        except TypeError as error:
+            raise InputError(f"{self.name} cannot be built again with these keywords: {error}.") from error
+        # The same object tells an oracle at a glance that the elements are the same.
+        if type(twin.labels) is type(self.labels) and same_labels(twin.labels, self.labels):
+            twin.labels = self.labels
+        return twin
+
+    def _constructor_arguments(self) -> State:
+        """Return the arguments as far as they can be told, or else the state that `from_state` takes."""
+        known, state = keywords_of(type(self), Problem), {}
+        with suppress(InputError):
+            state = self.to_state()
+        kept = {name: getattr(self, name) for name in known if hasattr(self, name)}
+        kept = {name: each.to_state() if isinstance(each, Labels) else each for name, each in kept.items()}
+        if _has_own_state(type(self)):
+            return kept if len(kept) == len(known) else state
+        # An inherited to_state may describe a base class's arguments, which this constructor does not take.
+        takes_any = any(name[0] == "*" for name in known)
+        return kept | {name: each for name, each in state.items() if name in known or takes_any}
+
+    def _changes_from(self, base: "Problem") -> State:
+        """Return the plain data with which `base.replace(**changes)` builds this problem."""
+        if type(self) is not type(base):
+            raise InputError(
+                f"{self!r} cannot be stored as a change to {base!r}, which is of another class. Make it with replace()."
+            )
+        ours, theirs = self._arguments_beside(base), base._arguments_beside(self)
+        changed = [name for name, each in ours.items() if name not in theirs or not same(each, theirs[name])]
+        return {name: plain_copy(ours[name], f"{self.name}'s {name}") for name in changed}
+
+    def _arguments_beside(self, beside: "Problem") -> State:
+        """Return all arguments in which this problem may differ from that one, or refuse if one is not known."""
+        arguments = self._constructor_arguments()
+        lost = self._lost_arguments(arguments)
+        if lost and not (arguments and _has_own_state(type(self))):
+            raise self._keeps_no(lost[0])
+        return arguments
+
+    def _lost_arguments(self, arguments: State) -> list[str]:
+        lost = [name for name in keywords_of(type(self), Problem) if name not in arguments]
+        # Only the author's own to_state can say what went into a **keywords.
+        return lost if type(self).to_state is Problem.to_state else [name for name in lost if name[0] != "*"]
+
+    def _keeps_no(self, name: str) -> InputError:
+        cure = "Name each keyword" if name[0] == "*" else f"Store it as self.{name}"
+        return InputError(f"{self.name} keeps no attribute for its argument {name!r}. {cure}, or define to_state.")
+
+    def _why_infeasible(self, include: Indices, exclude: Indices) -> str:
+        """Return sentences, with a leading space, on why no action is left, or an empty string."""
+        return ""
+
     def to_state(self) -> State:
         """Return the constructor's arguments as plain data."""
         state = super().to_state()
@@ -128,6 +202,16 @@ class Problem(Described):
 
     def __repr__(self) -> str:
         return f"<{self.name}: up to {self.max_size:,} of {self.dim:,} elements>"
+
+
+def same_labels(ours: Labels, theirs: Labels) -> bool:
+    """Return whether these are the same elements in the same order."""
+    return ours is theirs or (len(ours) == len(theirs) and ((ours._counted and theirs._counted) or ours == theirs))
+
+
+def _has_own_state(kind: type[Problem]) -> bool:
+    """Return whether the class's state need not be its constructor's arguments."""
+    return next(each for each in kind.__mro__ if "from_state" in vars(each)) is not Described
 
 
 def _log_subsets(dim: int, most: int) -> float:

@@ -1,15 +1,21 @@
 """The base of cpmkit's own problems, which users may subclass to add a rule."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from cpmkit.core.problem import Problem
+from cpmkit.core.state import State
 
 
 class BuiltIn(Problem):
-    """A subclass that overrides `formulation` or `allows` loses the shortcuts that held for the original actions."""
+    """A subclass that overrides `formulation` or `allows` loses the shortcuts that held for the original actions.
+
+    A constructor may come in two steps, so that `replace` can skip the first: it sets the attributes named in
+    `_shared_parts`, and then calls `_set_constraints` with the keywords that `_get_constraints` returns.
+    """
 
     log_count_is_exact: bool = False
     _altered: ClassVar[bool] = False
+    _shared_parts: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -19,11 +25,39 @@ class BuiltIn(Problem):
             # The inherited check knows nothing of the new constraints, so the formulation must judge.
             cls.allows = Problem.allows  # type: ignore[method-assign]
         cls._altered = bool(changed)
+        if next(kind for kind in cls.__mro__ if "__init__" in vars(kind)) is not original:
+            cls._shared_parts = ()
 
     def __init__(self, *arguments: Any, **bounds: Any) -> None:
         super().__init__(*arguments, **bounds)
         if self._altered:
             self.log_count_is_exact, self.max_gap = False, None
+
+    def replace(self, /, **keywords: Any) -> Self:
+        """Return a problem like this one, built with these of the constructor's arguments changed."""
+        if not self._shared_parts or not keywords.keys() <= (constraints := self._get_constraints()).keys():
+            return super().replace(**keywords)
+        twin = self._with_shared_parts()
+        twin._set_constraints(**(constraints | keywords))
+        return twin
+
+    def _with_shared_parts(self) -> Self:
+        twin = object.__new__(type(self))
+        for name in self._shared_parts:
+            setattr(twin, name, getattr(self, name))
+        return twin
+
+    def _get_constraints(self) -> State:
+        raise NotImplementedError
+
+    def _set_constraints(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError
+
+    def _arguments_beside(self, beside: Problem) -> State:
+        parts = self._shared_parts
+        if parts and type(beside) is type(self) and all(getattr(self, each) is getattr(beside, each) for each in parts):
+            return self._get_constraints()
+        return super()._arguments_beside(beside)
 
 
 def is_unaltered(problem: Problem, *kinds: type[BuiltIn]) -> bool:

@@ -128,7 +128,7 @@ class _Symbols(Rows):
 
 class _Signals(Feedback):
     def __init__(self, indicators: list[Floats]) -> None:
-        self._views = []
+        self._views, self._pattern = [], tuple(matrix.tobytes() for matrix in indicators)
         for matrix in indicators:
             symbols, outcomes = np.nonzero(matrix)
             starts = np.searchsorted(symbols, np.arange(len(matrix) + 1))
@@ -136,6 +136,12 @@ class _Signals(Feedback):
 
     def view(self, action: Indices, probe: Indices | None, dim: int) -> View:
         return self._views[int(action[0])]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Signals) and self._pattern == other._pattern
+
+    def __hash__(self) -> int:
+        return hash(self._pattern)
 
     def __repr__(self) -> str:
         return "The game's signals"

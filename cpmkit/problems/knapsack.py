@@ -14,6 +14,7 @@ from cpmkit.core.labels import Labels, Names
 from cpmkit.core.limits import check_elements
 from cpmkit.core.milp.constraints import rounding_slack
 from cpmkit.core.milp.formulation import Formulation
+from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 
 
@@ -33,6 +34,8 @@ class Knapsack(BuiltIn):
         (True, False)
     """
 
+    _shared_parts = ("sizes", "labels")
+
     def __init__(self, sizes: ArrayLike, capacity: float, *, labels: Names | None = None) -> None:
         if isinstance(sizes, Sized) and np.iterable(sizes):
             check_elements(len(sizes))
@@ -42,7 +45,6 @@ class Knapsack(BuiltIn):
             labels = Labels(labels)
             sizes = by_label(sizes, labels, "sizes")
         self.sizes = as_floats(sizes, "sizes", shape=(None,)).copy()
-        self.capacity = float(as_floats(capacity, "capacity", shape=()))
         if not len(self.sizes):
             raise InputError("sizes is empty. Give at least one item.")
         names = Labels(len(self.sizes)) if labels is None else labels
@@ -53,13 +55,21 @@ class Knapsack(BuiltIn):
             raise InputError(
                 f"Item {names[worst]!r} has size {self.sizes[worst]:g}. For sizes below zero, use BinaryProgram."
             )
+        self.labels = names
+        self._set_constraints(capacity)
+
+    def _get_constraints(self) -> State:
+        return {"capacity": self.capacity}
+
+    def _set_constraints(self, capacity: float) -> None:
+        self.capacity = float(as_floats(capacity, "capacity", shape=()))
         if self.capacity < 0:
             raise InputError(f"capacity must be at least 0, not {self.capacity:g}.")
         # Added up in another order, the same sizes may come to a last digit less.
         least = np.cumsum(np.sort(self.sizes)) * (1 - np.finfo(float).eps * np.arange(len(self.sizes)))
         most = int(np.count_nonzero(self._fits(least)))
         usable = int(np.count_nonzero(self._fits(self.sizes)))
-        super().__init__(names, max_size=most)
+        super().__init__(self.labels, max_size=most)
         self.log_count = min(self.log_count, usable * math.log(2))
 
     def _fits(self, total: Any) -> Any:

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from cpmkit.core.arrays import Indices, Label, as_count
-from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.errors import InfeasibleError, InputError, UnsupportedError
 from cpmkit.core.labelled import Keyed, by_label, keyed
-from cpmkit.core.labels import Labels, Names, as_label
+from cpmkit.core.labels import Labels, Names, abridged, as_label
 from cpmkit.core.limits import MAX_ELEMENTS
 from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.state import State
@@ -19,8 +19,11 @@ from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_assignments, log_independent_choices
 from cpmkit.problems._edges import as_flag, as_tuples
 from cpmkit.problems._pairs import PairLabels
+from cpmkit.problems._shortage import Supply
 
 Quota: TypeAlias = int | Iterable[int] | Mapping[Any, int]
+
+_MOST_SHORTAGES_SHOWN = 8
 
 
 class Matching(BuiltIn):
@@ -50,6 +53,8 @@ class Matching(BuiltIn):
         True
     """
 
+    _shared_parts = ("left", "right", "_pairs", "complete", "_ends")
+
     def __init__(
         self,
         left: Names,
@@ -63,6 +68,12 @@ class Matching(BuiltIn):
         self.left, self.right = Labels(left, "left"), Labels(right, "right")
         self._pairs = PairLabels(self.left, self.right, None if allowed is None else self._cells(allowed))
         self.complete = len(self._pairs) == len(self.left) * len(self.right)
+        self._set_constraints(partial, demand, capacity)
+
+    def _get_constraints(self) -> State:
+        return {"partial": self.partial, "demand": _condensed(self.demands), "capacity": _condensed(self.capacities)}
+
+    def _set_constraints(self, partial: bool, demand: Quota, capacity: Quota) -> None:
         self.partial = as_flag(partial, "partial")
         self.demands = _as_quotas(demand, self.left, "demand", "left member")
         self.capacities = _as_quotas(capacity, self.right, "capacity", "right member")
@@ -136,6 +147,67 @@ class Matching(BuiltIn):
             kept &= self.columns == self.right.locate([right], "right member")[0]
         return self.labels.take(np.flatnonzero(kept))
 
+    def spread_shortage(
+        self, exclude: Iterable[Label] = (), *, include: Iterable[Label] = (), demand: Quota | None = None
+    ) -> Self:
+        """Return the problem with its demands lowered, as evenly as can be, until they can be met without `exclude`.
+
+        As many pairs as possible are still chosen. The least share of a demand that is met is as large as it can be,
+        then the next least, and so on. In a tie, the earlier left member is served.
+
+        Args:
+            exclude: The labels of the pairs that are ruled out.
+            include: The labels of the pairs that must be chosen.
+            demand: The demands to start from, as in the constructor. By default, the problem's own.
+
+        Examples:
+            >>> crew = Matching(["audio", "text"], 6, demand=[2, 4])
+            >>> away = [pair for worker in (0, 1, 2) for pair in crew.pairs(right=worker)]
+            >>> crew.spread_shortage(away).demands.tolist()
+            [1, 2]
+        """
+        if self._altered:
+            raise UnsupportedError(
+                f"{self.name} has a rule of its own, which spread_shortage cannot keep. Use replace(demand=...)."
+            )
+        demands = self.demands if demand is None else _as_quotas(demand, self.left, "demand", "left member")
+        supply, pinned = self._supply(demands, np.unique(self.index(include)), self.index(exclude))
+        if not (lowered := pinned + supply.fair_shares(demands, pinned)).any():
+            raise InfeasibleError("No left member can get any partner. Exclude fewer pairs.")
+        return self.replace(demand=lowered.tolist())
+
+    def _supply(self, demands: Indices, include: Indices, exclude: Indices) -> tuple[Supply, Indices]:
+        """Return what is left to choose from, and how many partners each left member has in `include`."""
+        if len(both := np.intersect1d(include, exclude)):
+            raise InfeasibleError(f"{self.labels[both[0]]!r} is both included and excluded.")
+        pinned = np.bincount(self.rows[include], minlength=len(self.left))
+        taken = np.bincount(self.columns[include], minlength=len(self.right))
+        for members, count, most in ((self.left, pinned, demands), (self.right, taken, self.capacities)):
+            for over in np.flatnonzero(count > most)[:1]:
+                raise InfeasibleError(
+                    f"{members[over]!r} is in {count[over]:,} of the included pairs, but may have {most[over]:,}."
+                )
+        free = np.ones(self.dim, dtype=bool)
+        free[include] = free[exclude] = False
+        return Supply(self.rows[free], self.columns[free], self.capacities - taken), pinned
+
+    def _why_infeasible(self, include: Indices, exclude: Indices) -> str:
+        try:
+            supply, pinned = self._supply(self.demands, include, exclude)
+        except InfeasibleError as error:
+            return f" {error}"
+        if self.partial or not (shortages := supply.shortages(self.demands - pinned)):
+            return ""
+        places = [
+            f"{missing:,} of {self.demands[members].sum():,} for "
+            + (repr(self.left[members[0]]) if len(members) == 1 else f"{abridged(self.left.take(members))} together")
+            for members, missing in shortages[:_MOST_SHORTAGES_SHOWN]
+        ]
+        if rest := sum(missing for _, missing in shortages[_MOST_SHORTAGES_SHOWN:]):
+            places.append(f"{rest:,} for others")
+        cure = "" if self._altered else " To lower the demands evenly, use spread_shortage(exclude)."
+        return f" Partners missing: {'; '.join(places)}.{cure}"
+
     def formulation(self) -> Formulation:
         """Return one constraint for each left and each right member."""
         from scipy.sparse import coo_array
@@ -162,9 +234,7 @@ class Matching(BuiltIn):
             "left": self.left.to_state(),
             "right": self.right.to_state(),
             "allowed": None if self.complete else list(self.labels),
-            "partial": self.partial,
-            "demand": _condensed(self.demands),
-            "capacity": _condensed(self.capacities),
+            **self._get_constraints(),
         }
 
     def __repr__(self) -> str:

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label, as_indices
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.labels import abridged
+from cpmkit.core.labels import abridged, as_label
 from cpmkit.core.milp.formulation import Cut, Formulation
 from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._detours import Detours
 from cpmkit.problems._digraph import hops_from, longest_and_log_count, successors, topological_order
 from cpmkit.problems._edges import as_flag, networkx_edges, parse_edges
+from cpmkit.problems._network import Network
+
+# What takes a pass over the edges to find.
+_SURVEYED = {"arc_tails", "arc_heads", "arc_elements", "node_order", "max_size", "min_size", "log_count", "lipschitz"}
 
 
 class Paths(BuiltIn):
@@ -44,6 +48,8 @@ class Paths(BuiltIn):
     """
 
     nested = False
+    _shared_parts = ("labels", "node_labels", "tails", "heads", "directed")
+    _survey_put_off = False
 
     def __init__(
         self,
@@ -57,15 +63,28 @@ class Paths(BuiltIn):
         self.directed = as_flag(directed, "directed")
         graph = parse_edges(edges, directed=self.directed)
         self.node_labels, self.tails, self.heads = graph.node_labels, graph.tails, graph.heads
-        ends = self.node_labels.locate([source, target], "node")
-        self.source_index, self.target_index = int(ends[0]), int(ends[1])
-        self.source, self.target = self.node_labels.take(ends)
+        self.labels = graph.labels
+        self._set_constraints(source, target, no_through)
+
+    def _get_constraints(self) -> State:
+        return {"source": self.source, "target": self.target, "no_through": list(self.no_through)}
+
+    def _set_ends(self, source: Label, target: Label) -> None:
+        nodes = self.node_labels
+        self.source_index = nodes._locate_one(as_label(source), "node")
+        self.target_index = nodes._locate_one(as_label(target), "node")
+        self.source, self.target = nodes._names[self.source_index], nodes._names[self.target_index]
         if self.source_index == self.target_index:
             raise InputError(f"source and target are both {self.source!r}. Choose two different nodes.")
-        closed = np.unique(self.node_labels.locate(no_through, "node"))
-        self.no_through = tuple(self.node_labels.take(closed))
-        self.arc_tails, self.arc_heads, self.arc_elements = self._usable_arcs(np.setdiff1d(closed, ends))
 
+    def _set_constraints(self, source: Label, target: Label, no_through: Iterable[Label]) -> None:
+        self._set_ends(source, target)
+        self._closed_nodes = np.unique(self.node_labels.locate(no_through, "node"))
+        self.no_through = tuple(self.node_labels.take(self._closed_nodes))
+        self._survey()
+
+    def _survey(self) -> None:
+        self.arc_tails, self.arc_heads, self.arc_elements = self._usable_arcs()
         following = successors(len(self.node_labels), self.arc_tails, self.arc_heads)
         order = topological_order(self.source_index, following, self.arc_heads)
         self.node_order = None if order is None else np.array(order, dtype=np.int64)
@@ -78,20 +97,63 @@ class Paths(BuiltIn):
         else:
             longest, log_count = longest_and_log_count(order, following)
         shortest = int(hops_from(self.source_index, following)[self.target_index])
-        super().__init__(graph.labels, max_size=longest, min_size=shortest, log_count=log_count)
+        super().__init__(self.labels, max_size=longest, min_size=shortest, log_count=log_count)
+
+    def replace(self, /, **keywords: Any) -> Self:
+        """Return a problem like this one, with these arguments changed. New ends alone cost next to nothing."""
+        if not self._shared_parts or not keywords.keys() <= {"source", "target"}:
+            return super().replace(**keywords)
+        trip = self._with_ends(keywords.get("source", self.source), keywords.get("target", self.target))
+        cyclic = self._network.meets_a_cycle(trip.source_index, trip.target_index) if type(self) is Paths else None
+        if cyclic is None:
+            trip._survey()
+        else:
+            trip.dim, trip._survey_put_off = self.dim, True
+            trip.hard_when_negative, trip.log_count_is_exact = cyclic, not cyclic
+        return trip
+
+    def _with_ends(self, source: Label, target: Label) -> Self:
+        trip = self._with_shared_parts()
+        trip.no_through, trip._closed_nodes, trip._network = self.no_through, self._closed_nodes, self._network
+        trip._set_ends(source, target)
+        return trip
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _SURVEYED and self._survey_put_off:
+                surveyed = self._with_ends(self.source, self.target)
+                surveyed._survey()
+                vars(self).update(vars(surveyed))
+            return object.__getattribute__(self, name)
+
+    @cached_property
+    def _network(self) -> Network:
+        return Network(*self._all_arcs(), len(self.node_labels), self._closed_nodes)
 
     @classmethod
     def from_networkx(cls, graph: Any, source: Label, target: Label, *, no_through: Iterable[Label] = ()) -> Self:
         """Build the problem from any networkx graph. The elements follow the order of `graph.edges`."""
         return cls(networkx_edges(graph), source, target, directed=graph.is_directed(), no_through=no_through)
 
-    def _usable_arcs(self, closed: Indices) -> tuple[Indices, Indices, Indices]:
+    def edges_at(self, node: Label) -> list[Label]:
+        """Return the labels of the edges into and out of this node. To close it, pass them as `exclude`."""
+        index = self.node_labels.locate([node], "node")[0]
+        return self.labels.take(np.flatnonzero((self.tails == index) | (self.heads == index)))
+
+    def _all_arcs(self) -> tuple[Indices, Indices, Indices]:
+        elements = np.flatnonzero(self.tails != self.heads)
+        tails, heads = self.tails[elements], self.heads[elements]
+        if self.directed:
+            return tails, heads, elements
+        both = np.column_stack([tails, heads])
+        return both.ravel(), both[:, ::-1].ravel(), elements.repeat(2)
+
+    def _usable_arcs(self) -> tuple[Indices, Indices, Indices]:
         """Leave out only arcs that no route can use, whatever the weights."""
-        tails, heads, elements = self.tails, self.heads, np.arange(len(self.tails))
-        if not self.directed:
-            both = np.column_stack([tails, heads])
-            tails, heads, elements = both.ravel(), both[:, ::-1].ravel(), elements.repeat(2)
-        kept = (tails != heads) & (heads != self.source_index) & (tails != self.target_index) & ~np.isin(heads, closed)
+        tails, heads, elements = self._all_arcs()
+        closed = self._closed_nodes[self._closed_nodes != self.target_index]
+        kept = (heads != self.source_index) & (tails != self.target_index) & ~np.isin(heads, closed)
         nodes = len(self.node_labels)
         reached = hops_from(self.source_index, successors(nodes, tails[kept], heads[kept])) >= 0
         if not reached[self.target_index]:
@@ -112,30 +174,31 @@ class Paths(BuiltIn):
         )
 
     def _travel(self, elements: Indices) -> Indices | None:
-        """Return the arcs of the route that these edges form, in travel order, or None if they form none."""
-        starts, stops = (np.searchsorted(self.arc_elements, elements, side).tolist() for side in ("left", "right"))
-        exits: dict[int, list[int]] = {}
-        for start, stop in zip(starts, stops, strict=True):
-            for arc in range(start, stop):
-                exits.setdefault(self.arc_tails.item(arc), []).append(arc)
-        node, visited, route = self.source_index, {self.source_index}, []
+        """Return the route that these edges form, as a row of edges and one of the nodes they reach, or None."""
+        exits: dict[int, list[tuple[int, int]]] = {}
+        ends = self.tails[elements].tolist(), self.heads[elements].tolist()
+        for edge, tail, head in zip(np.asarray(elements).tolist(), *ends, strict=True):
+            exits.setdefault(tail, []).append((edge, head))
+            if not self.directed:
+                exits.setdefault(head, []).append((edge, tail))
+        barred = {*self._closed_nodes.tolist(), self.source_index} - {self.target_index}
+        node, route = self.source_index, []
         while node != self.target_index:
-            onward = [arc for arc in exits.get(node, ()) if self.arc_heads.item(arc) not in visited]
+            onward = [step for step in exits.get(node, ()) if step[1] not in barred]
             if len(onward) != 1:
                 return None
             route.append(onward[0])
-            node = self.arc_heads.item(onward[0])
-            visited.add(node)
-        return np.array(route, dtype=np.int64) if len(route) == len(elements) else None
+            barred.add(node := onward[0][1])
+        return np.array(route, dtype=np.int64).T if len(route) == len(elements) else None
 
     def _route(self, elements: Indices) -> Indices:
-        arcs = self._travel(elements)
-        if arcs is None:
+        route = self._travel(elements)
+        if route is None:
             raise InputError(
                 f"{abridged(self.labels.take(elements))} is not a route from {self.source!r} to {self.target!r}. "
                 "Give the edges of one path that visits no node twice."
             )
-        return arcs
+        return route
 
     def allows(self, elements: Indices) -> bool:
         """Return whether these edges form a route, with none to spare."""
@@ -143,12 +206,12 @@ class Paths(BuiltIn):
 
     def arrange(self, elements: Indices) -> Indices:
         """Put a route's edges in travel order."""
-        return self.arc_elements[self._route(elements)]
+        return np.array(self._route(elements)[0])
 
     def nodes(self, action: Iterable[int]) -> list[Label]:
         """Return the nodes of a route, from source to target."""
-        arcs = self._route(as_indices(action, self.dim, "action"))
-        return [self.source, *self.node_labels.take(self.arc_heads[arcs])]
+        reached = self._route(as_indices(action, self.dim, "action"))[1]
+        return [self.source, *self.node_labels.take(reached)]
 
     def action_through(self, element: int) -> Indices | None:
         """Return a route that uses this edge, or None."""

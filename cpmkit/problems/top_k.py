@@ -6,6 +6,7 @@ from cpmkit.core.arrays import Indices, as_count
 from cpmkit.core.errors import InfeasibleError
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.milp.formulation import Formulation
+from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_choose
 
@@ -25,9 +26,16 @@ class TopK(BuiltIn):
 
     max_gap = 1.0
     log_count_is_exact = True
+    _shared_parts = ("n",)
 
     def __init__(self, n: Names, k: int) -> None:
         self.n = Labels(n, "n")
+        self._set_constraints(k)
+
+    def _get_constraints(self) -> State:
+        return {"k": self.k}
+
+    def _set_constraints(self, k: int) -> None:
         self.k = as_count(k, "k")
         if self.k > len(self.n):
             raise InfeasibleError(f"TopK cannot choose {self.k:,} of {len(self.n):,} items. Lower k, or add items.")

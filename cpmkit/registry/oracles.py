@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from cpmkit.core.backend import Backend, Solver
@@ -46,7 +48,7 @@ def make_oracle(
     _check_payoff(check_problem(problem))
 
     def join(chosen: Backend) -> BackendOracle:
-        oracle = BackendOracle(problem, chosen, feedback=feedback, outcomes=outcomes, options=options)
+        oracle = _MadeOracle(problem, chosen, feedback=feedback, outcomes=outcomes, options=options)
         _check_solver(oracle)
         return oracle
 
@@ -62,6 +64,34 @@ def make_oracle(
     if (unknown := _unknown_options(chosen, options)) and not _checks_its_own_options(chosen):
         raise _option_error(problem, unknown[0], chosen)
     return join(chosen)
+
+
+class _MadeOracle(BackendOracle):
+    """Keeps its backend under other constraints, unless that cannot take them and "auto" may pick another."""
+
+    def _on_shared(self, problem: Problem) -> OracleSpec | None:
+        solver = self._builder._build_on_shared(problem)
+        if solver is None or (self._needs_negative_weights and not solver.guarantee.negative_weights):
+            return None
+        oracle = self._copied_for(problem)
+        oracle.solver = solver
+        return oracle
+
+    @cached_property
+    def _needs_negative_weights(self) -> bool:
+        return self.guarantee.negative_weights and implies_negative_weights(self)
+
+    def _built_for(self, problem: Problem) -> OracleSpec:
+        def made(backend: str | Backend) -> OracleSpec:
+            return make_oracle(problem, feedback=self.feedback, outcomes=self.outcomes, backend=backend, **self.options)
+
+        with suppress(*[UnsupportedError] if self._automatic else []):
+            oracle = made(self._builder)
+            if self._needs_negative_weights and not oracle.guarantee.negative_weights:
+                raise oracle._unsupported(f"take the negative weights of {self.outcomes!r}")
+            if oracle.guarantee.exact or not self._automatic:
+                return oracle
+        return made("auto")
 
 
 def able_backends(problem: Problem) -> list[Backend]:

@@ -1,6 +1,7 @@
 """The truth that the contracts compare with: every action, found by trying every subset."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from weakref import WeakKeyDictionary
 
@@ -63,6 +64,19 @@ def sample_exclusions(problem: Problem, action: Indices) -> list[Indices]:
         return []
     spared = others[len(others) // 2]
     return [np.setdiff1d(action, others[0])[:1], np.setdiff1d(np.arange(problem.dim), np.union1d(spared, action[1:]))]
+
+
+def sample_replacements(problem: Problem) -> list[Problem]:
+    """Return problems over the same elements that have an action: the same again, and with a number moved by 1."""
+    numbers = {name: each for name, each in problem._constructor_arguments().items() if type(each) in (int, float)}
+    found = []
+    for keywords in [{}, *({name: each + step} for name, each in numbers.items() for step in (-1, 1))]:
+        # A constructor may refuse a guess in any way.
+        with suppress(Exception):
+            twin = problem.replace(**keywords)
+            if twin.labels == problem.labels and all_actions(twin):
+                found.append(twin)
+    return found
 
 
 def check_action(problem: Problem, action: Indices, what: str, exclude: Indices = NO_INDICES) -> None:

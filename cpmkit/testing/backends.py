@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cpmkit.core.arrays import NO_INDICES, Indices
-from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.errors import InfeasibleError, InputError, UnsupportedError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.solution import Solution
 from cpmkit.registry.catalogue import backend_named
@@ -144,6 +144,20 @@ class BackendContract:
                     oracle.argmin(weights, exclude=exclude)
                 again = oracle.argmin(tied).action
                 assert np.array_equal(first, again), f"Tied weights gave {first} at first, and later {again}."
+
+    def test_serves_a_replaced_problem(self, oracle: OracleSpec) -> None:
+        """A solver is built for each problem that `replace` makes, and leaves the earlier ones as they were."""
+        samples = list(brute.sample_weights(oracle))[::4]
+        before = [oracle.argmin(weights) for weights in samples]
+        for problem in brute.sample_replacements(oracle.problem):
+            try:
+                other = oracle._under(problem)
+            except UnsupportedError:
+                continue
+            for weights in list(brute.sample_weights(other))[::4]:
+                brute.check_least_weights(other, [other.argmin(weights)], weights)
+            after = [oracle.argmin(weights) for weights in samples]
+            assert after == before, f"Building a solver of {problem!r} changed the answers of an earlier solver."
 
     def test_prints_nothing(self, oracle: OracleSpec, capfd: pytest.CaptureFixture[str]) -> None:
         """Neither while it is built nor while it solves, from Python or from C."""

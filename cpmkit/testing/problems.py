@@ -143,6 +143,16 @@ class ProblemContract:
         brute.check_plain(state, "to_state()")
         _check_same(problem, type(problem).from_state(copy.deepcopy(state)), "from_state(to_state())")
 
+    def test_replace_keeps_what_it_is_not_given(self, problem: Problem) -> None:
+        """`replace` builds the same problem from no keyword, and from any one of the problem's own arguments."""
+        for keywords in [{}, *({name: each} for name, each in problem._constructor_arguments().items())]:
+            how = f"replace({', '.join(f'{name}=...' for name in keywords)})"
+            try:
+                twin = problem.replace(**keywords)
+            except InputError as error:
+                raise AssertionError(f"{how} fails: {error}") from None
+            _check_same(problem, twin, how)
+
     def test_pickles(self, problem: Problem) -> None:
         """Parallel experiments send it to other processes."""
         _check_same(problem, pickle.loads(pickle.dumps(problem)), "Pickling")

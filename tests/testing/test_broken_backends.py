@@ -109,6 +109,12 @@ def resampling_from_zero(self, *arguments):
 
 
 LEAST, HALF = "argmin_finds_the_least_weight", ck.Guarantee(ratio=0.5)
+
+
+def sharing_its_problem(self, problem):
+    type(self).problem = problem
+
+
 BROKEN = [
     (LEAST, broken(argmin=seeing(np.trunc)), "brute force finds"),
     (LEAST, broken(argmin=seeing(lambda weights: weights.round(8))), "e-10"),
@@ -132,6 +138,7 @@ BROKEN = [
     ("leaves_its_input_alone", broken(argmin=overwriting), "changed the weights"),
     ("answers_are_new_arrays", broken(minimiser=reusing), "share one array"),
     ("answers_do_not_depend_on_earlier_solves", broken(argmin=warm_starting), "Tied weights gave"),
+    ("serves_a_replaced_problem", broken(__init__=sharing_its_problem), "not an action|changed the answers"),
     ("prints_nothing", broken(argmin=chatty), "Welcome"),
     ("is_registered", broken(), "no backend 'given'"),
     ("pickles", ck.make_oracle(ck.TopK(6, 2), backend=ForgetsInPickle(Sorting)), "changed the answer"),

@@ -101,6 +101,8 @@ BROKEN = [
     ("is_registered", broken(name="TopK"), "belongs to"),
     ("state_rebuilds_it", broken(to_state=lambda self: {"labels": 4, "most": 3}), "changed the actions"),
     ("state_rebuilds_it", broken(to_state=lambda self: {"labels": range(4)}), "is a range, which cannot be saved"),
+    ("replace_keeps_what_it_is_not_given", broken(to_state=lambda self: {"labels": 4, "most": 3}), "changed the act"),
+    ("replace_keeps_what_it_is_not_given", broken(__init__=lambda self, n: UpToTwo.__init__(self, n, 2)), "self.n"),
     ("pickles", ForgetsInPickle(4), "changed the actions"),
 ]
 

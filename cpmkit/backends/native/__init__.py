@@ -1,5 +1,6 @@
 """The native backend: a compiled algorithm of its own for each problem that has a fast one."""
 
+from cpmkit.backends._routes import is_trip
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.problem import Problem
 from cpmkit.problems._built_in import is_unaltered
@@ -24,3 +25,10 @@ class NativeBackend(Backend):
         from cpmkit.backends.native.solvers import solver_for
 
         return solver_for(problem)
+
+    def _build_on_shared(self, problem: Problem) -> Solver | None:
+        if not is_trip(problem):
+            return None
+        from cpmkit.backends.native.solvers import trip_solver_for
+
+        return trip_solver_for(problem)

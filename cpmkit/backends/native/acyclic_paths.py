@@ -1,10 +1,14 @@
 """The cheapest path in a graph without cycles, for weights of any sign: one sweep in topological order."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
+from cpmkit.backends._priced import PricedSolver
 from cpmkit.backends._routes import AcyclicSolver
 from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
+from cpmkit.backends.native.cyclic_paths import network_by_tail
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.compiled import compiled
 from cpmkit.problems.paths import Paths
@@ -85,6 +89,30 @@ def _count_rows(base: Floats, scale: Floats, noise: Floats, elements: Indices, h
     return len(noise)
 
 
+@compiled
+def _cheapest_trip(
+    prices: Floats, path: Indices, graph: Indices, starts: Indices, order: Indices, source: int, target: int
+) -> int:
+    """Do as `_cheapest`, between any two nodes of a graph as `network_by_tail` gives it."""
+    distances, via = np.full(len(order), np.inf), np.empty(len(order), np.int64)
+    distances[source] = 0.0
+    for node in order:
+        if node == target:
+            break
+        if distances[node] < np.inf:
+            for arc in range(starts[node], starts[node + 1]):
+                distance, head = distances[node] + prices[graph[2, arc]], graph[1, arc]
+                if distance < distances[head]:
+                    distances[head], via[head] = distance, arc
+    if distances[target] == np.inf:
+        return FAILED
+    start, node = len(path), target
+    while node != source:
+        start -= 1
+        path[start], node = graph[2, via[node]], graph[0, via[node]]
+    return start
+
+
 class AcyclicPathSolver(AcyclicSolver, KernelSolver):
     """Dynamic programming in time linear in the edges."""
 
@@ -102,3 +130,26 @@ class AcyclicPathSolver(AcyclicSolver, KernelSolver):
         if start == FAILED:
             return None
         return path[start:].copy() if start else path
+
+
+class AcyclicTripSolver(PricedSolver):
+    """The same over a whole network without cycles, which is laid out once for all trips."""
+
+    problem: Paths
+
+    def _solve(self, prices: Floats) -> Indices | None:
+        problem, network = self.problem, self.problem._network
+        assert network.order is not None
+        path, ends = (
+            np.empty(network.size, np.int64),
+            (problem.source_index, network.entries.item(problem.target_index)),
+        )
+        start = _cheapest_trip(prices, path, *network.laid_out(network_by_tail), network.order, *ends)
+        return None if start == FAILED else path[start:].copy()
+
+    def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
+        return self._on_usable_arcs._solve_with(prices, include)
+
+    @cached_property
+    def _on_usable_arcs(self) -> AcyclicPathSolver:
+        return AcyclicPathSolver(self.problem)

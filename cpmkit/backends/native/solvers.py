@@ -3,7 +3,7 @@
 from cpmkit.backends._matchings import fits_a_table
 from cpmkit.backends._ranking import RankingSolver
 from cpmkit.backends.native._with_hull import WithHull
-from cpmkit.backends.native.acyclic_paths import AcyclicPathSolver
+from cpmkit.backends.native.acyclic_paths import AcyclicPathSolver, AcyclicTripSolver
 from cpmkit.backends.native.assignment import AssignmentSolver
 from cpmkit.backends.native.cyclic_paths import CyclicPathSolver
 from cpmkit.backends.native.explicit import ExplicitSolver
@@ -25,6 +25,13 @@ from cpmkit.problems.top_k import TopK
 
 class _RankingSolver(RankingSolver, WithHull):
     """Solves the ranking as a matching, and offers the hull of the ranking itself."""
+
+
+def trip_solver_for(problem: Paths) -> Solver | None:
+    """Return a solver that searches the problem's whole network, or None if that cannot take all that it should."""
+    if problem.hard_when_negative:
+        return CyclicPathSolver(problem, problem._network)
+    return None if problem._network.order is None else AcyclicTripSolver(problem)
 
 
 def solver_for(problem: Problem) -> Solver:

@@ -1,5 +1,6 @@
 """The SciPy backend, whose solvers need no compiling."""
 
+from cpmkit.backends._routes import is_trip
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.problem import Problem
 from cpmkit.problems._built_in import is_unaltered
@@ -24,3 +25,10 @@ class ScipyBackend(Backend):
         from cpmkit.backends.scipy.solvers import solver_for
 
         return solver_for(problem)
+
+    def _build_on_shared(self, problem: Problem) -> Solver | None:
+        if not is_trip(problem) or not problem.hard_when_negative:
+            return None
+        from cpmkit.backends.scipy.graphs import CyclicPathSolver
+
+        return CyclicPathSolver(problem, problem._network)

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 from cpmkit.backends._priced import PricedSolver, cheapest_first
 from cpmkit.backends._routes import AcyclicSolver, DijkstraSolver
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.problems._network import Network
 from cpmkit.problems.paths import Paths
 from cpmkit.problems.spanning_trees import SpanningTrees
 
@@ -55,20 +56,29 @@ class _Links:
         return arcs[self._cells.searchsorted(np.array(cells[::-1], dtype=np.int64))]
 
 
-class CyclicPathSolver(DijkstraSolver):
-    """Dijkstra's algorithm."""
+def _links_of(network: Network) -> _Links:
+    return _Links(network.tails, network.heads, network.size)
 
-    def __init__(self, problem: Paths) -> None:
+
+class CyclicPathSolver(DijkstraSolver):
+    """Dijkstra's algorithm. It searches the usable arcs, or else all of `network`."""
+
+    def __init__(self, problem: Paths, network: Network | None = None) -> None:
         super().__init__(problem)
-        self._links = _Links(problem.arc_tails, problem.arc_heads, len(problem.node_labels))
+        if network is None:
+            self._links = _Links(problem.arc_tails, problem.arc_heads, len(problem.node_labels))
+            self._elements, self._end = problem.arc_elements, problem.target_index
+        else:
+            self._links = network.laid_out(_links_of)
+            self._elements, self._end = network.elements, network.entries.item(problem.target_index)
 
     def _route_from(self, start: int, prices: Floats) -> Indices | None:
-        costs = prices[self.problem.arc_elements]
+        costs = prices[self._elements]
         # SciPy only warns, and then never returns from a negative cycle.
         if costs.item(costs.argmin()) < 0:
             raise self._negative()
-        arcs = self._links.route(costs, start, self.problem.target_index)
-        return None if arcs is None else self.problem.arc_elements[arcs]
+        arcs = self._links.route(costs, start, self._end)
+        return None if arcs is None else self._elements[arcs]
 
 
 class AcyclicPathSolver(AcyclicSolver):
