@@ -18,6 +18,7 @@ from .core.errors import InputError as InputError
 from .core.errors import UnobservableError as UnobservableError
 from .core.errors import UnsupportedError as UnsupportedError
 from .core.feedback import Aggregate as Aggregate
+from .core.feedback import Audit as Audit
 from .core.feedback import Feedback as Feedback
 from .core.feedback import FeedbackTraits as FeedbackTraits
 from .core.feedback import FullBandit as FullBandit

@@ -1,178 +1,296 @@
 """What stochastic learners believe about the mean outcomes: a Gaussian, in the user's units."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from cpmkit.beliefs import rows as row_algebra
+from cpmkit.beliefs.assumptions import Assumptions, Matrix
+from cpmkit.beliefs.data import Data
+from cpmkit.beliefs.fitting import fit
+from cpmkit.beliefs.identified import Identified
+from cpmkit.beliefs.inheritance import inherit
+from cpmkit.beliefs.model import build_model
+from cpmkit.beliefs.posterior import Posterior, in_context
+from cpmkit.beliefs.running import Evidence, Independent, Joint, Running, Solved, on_coordinates
+from cpmkit.beliefs.sums import Sums
+from cpmkit.beliefs.tables import AVERAGE, COUNT, REPORTS, SQUARES, TALLY_ROWS
+from cpmkit.beliefs.upgrades import from_three_kinds
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Estimate
-from cpmkit.core.state import Stateful
-from cpmkit.core.views import View
+from cpmkit.core.state import Format, State, Stateful
+from cpmkit.core.views import Rows, Singles, View
+
+MOST_DENSE = 1200
+# More shared effects than this are quicker to solve for than to factor, unless sums need the factor anyway.
+_MOST_FACTORED_EFFECTS = 300
+# Residuals that may be this many times as varied as the data are all but free.
+_UNPOOLED = 10
+_REFIT_GROWTH = 1.4
+# A fit costs several rounds of so large a problem, which must therefore wait as many.
+_ELEMENTS_PER_WAIT = 250_000
+_REFITS_PER_HALF_LIFE = 8
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Assumptions:
-    """What is taken as given before any data.
+class Doubt(NamedTuple):
+    """How much less than the fit the running posterior is to presume.
 
     Attributes:
-        mean: The prior mean of each outcome or, with features, of each feature's weight.
-        sd: The prior standard deviation, likewise.
-        informed: Whether the user gave the prior. If not, it widens when the data contradict it.
-        width: Each outcome's noise is proportional to this: the width of its range, or its known standard deviation.
-        noise_known: Whether `width` is the standard deviation itself.
-        limits: The least and the greatest value that each mean can have, if the ranges are binding.
-        features: If given, the means are `features @ weights`.
-        one_hot: Whether each outcome vector has a single 1, so that the means sum to 1.
-        indirect: Whether an action may fail to show its own payoff, so that playing it does not correct a mistake.
-        half_life: The age in rounds at which an observation counts half.
+        widening: Multiplies the variance between elements, so that each is pulled less towards the others.
+        rows: Until about this many values have come, their noise may be as large as all their variation.
     """
 
-    mean: Floats
-    sd: Floats
-    informed: bool
-    width: Floats
-    noise_known: bool = False
-    limits: tuple[Floats, Floats] | None = None
-    features: Floats | None = None
-    one_hot: bool = False
-    indirect: bool = False
-    half_life: float | None = None
+    widening: float = 1.0
+    rows: float = 0.0
 
 
-class Boldness(NamedTuple):
-    """How far a draw strays from the mean, in posterior standard deviations.
+class Belief(Stateful):
+    """The evidence so far, and what follows from it under the hierarchical model.
 
-    Attributes:
-        spread: Multiplies an ordinary posterior deviation.
-        hope: 1 if higher outcomes are better, -1 if lower ones are, and 0 for a draw that favours neither.
-        shift: Moves all outcomes towards better.
-        least: The least by which an outcome is moved towards better. For correlated beliefs this and `shift` shape a
-            second, independent deviation. Independent beliefs also keep a hopeful draw within the ranges.
-        wary: Whether to distrust the learnt noise and prior, and assume the worst that the ranges allow.
-    """
+    The evidence is a weighted sum over observations, so their order does not matter. Queries fit the model afresh,
+    and change nothing. For a round's decision call `prepare` and consult `running`, which is fitted again only when
+    the data have grown or aged. Everywhere, `shift` is how far a round's features are from the usual ones.
 
-    spread: float
-    hope: float = 0.0
-    shift: float = 0.0
-    least: float = 0.0
-    wary: bool = False
-
-
-class Belief(Stateful, ABC):
-    """A Gaussian posterior over the mean outcomes, with a noise level learnt from the data.
-
-    The evidence is a weighted sum over observations, so their order does not matter. No query changes the state.
-    `draw` and `best_probe` are for every round: call `prepare` first.
+    Args:
+        assumed: What is taken as given.
+        singles: Whether rounds mostly show single outcomes.
 
     Attributes:
-        kind: The name under which it is saved.
         clock: The current round, from which ages are counted.
-        exposure: For each outcome, the weighted number of observations that involved it.
+        tally: Each element's single values.
+        sums: All other evidence.
+        fits: How often `running` has been fitted.
+        fitted_at: The clock at the last fit of `running`.
+        information: At the last fit, how many times over the data would pin down the differences between elements.
     """
 
-    kind: ClassVar[str]
-    exposure: Floats
-    saved: ClassVar[tuple[str, ...]] = ("clock",)
+    _format = Format(
+        "belief",
+        {
+            "clock": "clock",
+            "tally": "tally",
+            "sums": "sums",
+            "running": "running",
+            "information": "information",
+            "rows_to_refit": "_rows_to_refit",
+            "fits": "fits",
+            "fitted_at": "fitted_at",
+        },
+        from_three_kinds,
+    )
 
-    def __init__(self, assumed: Assumptions) -> None:
-        self.assumed = assumed
-        self.dim = len(assumed.width)
-        self.clock = 0
+    def __init__(self, assumed: Assumptions, *, singles: bool) -> None:
+        self.assumed, self.model, self.dim = assumed, build_model(assumed), len(assumed.width)
+        self.tally, self.sums = (
+            np.zeros((TALLY_ROWS, self.dim)),
+            Sums(assumed.width**2, len(self.model.offset) - self.dim),
+        )
+        self.clock = self.fitted_at = self.fits = 0
+        self.information = self._rows_to_refit = 0.0
+        # Without residuals, a single value is evidence on the weights, like any other row.
+        self._tallies = bool(self.model.spread.any())
+        weights = 0 if assumed.features is None else assumed.features.shape[1]
+        self._groups = self.model.design.shape[1] - weights if self._tallies else 0
+        fits = np.count_nonzero(self.model.spread) <= MOST_DENSE and self._groups <= 2 * MOST_DENSE
+        kind = Independent if singles and self._tallies else Joint if fits else Solved
+        self.running: Running = kind(self._evidence)
 
-    @abstractmethod
-    def absorb(self, view: View, values: Floats, when: int | None = None) -> None:
-        """Learn from one outcome vector, of round `when` (by default, now), seen through `view`."""
+    @property
+    def exposure(self) -> Floats:
+        """For each outcome, the weighted number of observations that involved it."""
+        return np.asarray(self.tally[COUNT] + self.sums.exposure)
 
-    @abstractmethod
-    def absorb_log(self, view: View, values: Floats, weights: Floats) -> None:
-        """Learn from rows that each saw an outcome vector of their own, and count as `weights` observations."""
+    # Learning.
 
-    @abstractmethod
-    def mean(self) -> Floats:
-        """Return the posterior mean."""
+    def absorb(
+        self, view: View, values: Floats, when: int | None = None, counts: Floats | None = None, shift: Matrix = None
+    ) -> None:
+        """Learn from round `when` (by default, now), seen through `view`. Each value averages `counts` outcomes."""
+        weight = fresher = 1.0
+        if self.assumed.half_life is not None:
+            # The running posterior is as of its last fit, when these values would have counted for more.
+            weight, fresher = self._weight_of(when), 1 / max(self._weight_of(self.fitted_at), 0.5)
+        self._rows_to_refit -= view.size
+        if type(view) is Singles and shift is None and self._tallies:
+            if counts is None:
+                self._kernels.add(self.tally, view.elements, values, weight)
+            else:
+                self._kernels.add_weighted(self.tally, view.elements, values, np.full(view.size, weight), counts)
+            if self.fits:
+                self.running.follow_tally(view.elements, values, fresher * weight * (1 if counts is None else counts))
+        else:
+            rows, values, precision = row_algebra.independent_rows(view, values, counts, self.assumed)
+            self._add_rows(rows := row_algebra.with_weights(rows, shift, self.dim), values, weight * precision, weight)
+            if self.fits and rows.size:
+                self.running.follow(rows, values, fresher * weight * precision)
+        self._derived = None
 
-    @abstractmethod
-    def sample(self, rng: np.random.Generator, count: int) -> Floats:
-        """Return `count` plain posterior draws, one a row."""
+    def absorb_log(self, view: View, values: Floats, weights: Floats, counts: Floats, shift: Matrix = None) -> None:
+        """Learn from rows that each saw a round of their own, and have these weights for their ages."""
+        coefficients, elements, starts = view.compressed()
+        single = (np.diff(starts) == 1) & (shift is None and self._tallies)
+        single[single] = coefficients[starts[:-1][single]] == 1
+        self._kernels.add_weighted(
+            self.tally, elements[starts[:-1][single]], values[single], weights[single], counts[single]
+        )
+        if not single.all():
+            rows, rest = Rows(coefficients, elements, starts).select(~single), ~single
+            precision = (weights * counts)[rest] * row_algebra.precisions(rows, self.assumed)
+            self._add_rows(row_algebra.with_weights(rows, shift, self.dim), values[rest], precision, weights[rest])
+        # A log is not followed row by row, so the next fit cannot wait.
+        self._rows_to_refit, self.information, self._derived = 0.0, 0.0, None
 
-    @abstractmethod
-    def covariance(self, function: Floats) -> Floats:
-        """Return each mean's posterior covariance with `function @ means`."""
-
-    def variance(self, function: Floats) -> float:
-        """Return the posterior variance of `function @ means`."""
-        return max(float(function @ self.covariance(function)), 0.0)
-
-    @abstractmethod
-    def noise(self) -> Floats:
-        """Return the variance of each outcome about its mean."""
-
-    @abstractmethod
-    def measured(self, function: Floats) -> bool:
-        """Return whether the data alone identify `function @ means`."""
-
-    @abstractmethod
-    def estimate(self) -> Estimate:
-        """Return each mean and its standard error: NaN and infinity where the data alone do not identify it."""
-
-    def estimate_of(self, function: Floats) -> tuple[float, float]:
-        """Return the estimate of `function @ means` that agrees with `estimate`, and its standard error."""
-        return float(function @ self.mean()), self.variance(function) ** 0.5
-
-    @abstractmethod
-    def inherit(self, previous: Any, source: Indices) -> None:
-        """Take over the evidence of a belief of the same kind. `source` has each outcome's old index, or -1."""
-
-    def prepare(self) -> None:
-        """Bring up to date whatever makes `draw` quick. A second call does nothing."""
-
-    @abstractmethod
-    def draw(self, rng: np.random.Generator, boldness: Boldness) -> Floats:
-        """Return plausible means in a new array."""
-
-    @abstractmethod
-    def centre(self) -> Floats:
-        """Return, quickly, the mean about which `draw` scatters."""
-
-    def quick_covariance(self, function: Floats) -> Floats:
-        """Return, quickly, the `covariance` that `draw` works with."""
-        return self.covariance(function)
-
-    def quick_noise(self) -> Floats:
-        """Return, quickly, the `noise` that `draw` works with."""
-        return self.noise()
-
-    @abstractmethod
-    def best_probe(self, action: Indices, size: int, drawn: Floats) -> Indices:
-        """Return `size` elements of the action, chosen for the draw `drawn`, whose sum is least known."""
-
-    def lifted(self, means: Floats, sign: float, *, quick: bool = False) -> Floats:
-        """Return means close to these, at which no loss is negative."""
-        return sign * np.maximum(sign * means, 0.0)
+    def inherit(self, previous: Self, source: Indices) -> None:
+        """Take over the evidence about another problem. `source` has each outcome's old index, or -1."""
+        inherit(self._evidence, previous._evidence, lambda: previous.posterior, source)
+        self.clock, self._rows_to_refit, self._derived = previous.clock, 0.0, None
 
     def advance(self, now: int) -> None:
         """Let the evidence age until round `now`."""
         if now > self.clock:
             if self.assumed.half_life is not None:
-                self._fade(0.5 ** ((now - self.clock) / self.assumed.half_life))
+                factor = 0.5 ** ((now - self.clock) / self.assumed.half_life)
+                self.tally[[COUNT, REPORTS, SQUARES]] *= factor
+                self.sums.fade(factor)
+                self.running.aged()
+                self._derived = None
             self.clock = now
 
-    def weight_of(self, when: int | None) -> float:
-        """Return how much an observation of round `when` counts now."""
+    def prepare(self, doubt: Callable[["Belief"], Doubt] = lambda _: Doubt()) -> bool:
+        """Fit `running` again if that is due, and return whether it was. `doubt` may consult `information`."""
         half_life = self.assumed.half_life
-        return 1.0 if half_life is None or when is None else float(0.5 ** (max(self.clock - when, 0) / half_life))
+        if self._rows_to_refit > 0 and (
+            half_life is None or (self.clock - self.fitted_at) * _REFITS_PER_HALF_LIFE < half_life
+        ):
+            return False
+        if self.information and self.clock - self.fitted_at < self.dim // _ELEMENTS_PER_WAIT:
+            return False
+        posterior = self.posterior
+        fitted, rows = posterior.fit, float(self.tally[REPORTS].sum() + self.sums.count)
+        self.information, self.fitted_at, self.fits = posterior.information(), self.clock, self.fits + 1
+        widening, doubted = doubt(self)
+        least = fitted.data.variance * doubted / (doubted + rows + 1e-300)
+        if least > fitted.levels.noise and not self.assumed.noise_known:
+            posterior = posterior.with_levels(noise=least)
+        self.running.restart(posterior, widening)
+        self._rows_to_refit, self._derived = max((_REFIT_GROWTH - 1) * rows, 1.0), None
+        return True
 
-    @abstractmethod
-    def _fade(self, factor: float) -> None: ...
+    # Queries.
+
+    @property
+    def posterior(self) -> Posterior:
+        """The posterior at the levels that best explain all the evidence."""
+        if self._derived is None:
+            data = Data(*self._evidence)
+            few = len(data.tied) <= MOST_DENSE and self._groups <= _MOST_FACTORED_EFFECTS + len(data.tied)
+            self._derived = {"posterior": Posterior(fit(data, few or isinstance(self.running, Joint)))}
+        found: Posterior = self._derived["posterior"]
+        return found
+
+    def mean(self, shift: Matrix = None) -> Floats:
+        """Return the posterior mean."""
+        return in_context(self.posterior.mean, self.dim, shift).copy()
+
+    def sample(self, rng: np.random.Generator, count: int, shift: Matrix = None) -> Floats:
+        """Return `count` posterior draws, one a row."""
+        posterior = self.posterior
+        return np.array([in_context(posterior.mean + posterior.deviation(rng), self.dim, shift) for _ in range(count)])
+
+    def covariance(self, function: Floats, shift: Matrix = None) -> Floats:
+        """Return each mean's posterior covariance with `function @ means`."""
+        whole = on_coordinates(function, len(self.model.offset), shift)
+        return in_context(self.posterior.covariance(whole), self.dim, shift)
+
+    def variance(self, function: Floats, shift: Matrix = None) -> float:
+        """Return the posterior variance of `function @ means`."""
+        return max(float(function @ self.covariance(function, shift)), 0.0)
+
+    def doubtful_variance(self, function: Floats, shift: Matrix = None) -> float:
+        """Return the variance to report for a function that the data alone do not identify.
+
+        Totals may hide a group's effect altogether, and then say nothing of its size. It may be as large as the level.
+        """
+        assumed, posterior = self.assumed, self.posterior
+        if assumed.literal or assumed.prior is not None or self.tally[COUNT].any() or not self._groups > 1:
+            return self.variance(function, shift)
+        level, span = float(posterior.expected[: self.dim].mean()), float(assumed.span.mean())
+        room = min(abs(level), abs(level - assumed.low.mean()), abs(assumed.high.mean() - level)) / span
+        whole = on_coordinates(function, len(self.model.offset), shift)
+        return max(float(whole @ posterior.with_levels(least=room**2 / 3).covariance(whole)), 0.0)
+
+    def noise(self) -> Floats:
+        """Return the variance of each outcome about its mean."""
+        return self.posterior.noise
+
+    def measured(self, function: Floats, shift: Matrix = None) -> bool:
+        """Return whether the data alone identify `function @ means`."""
+        return self._identified().function(on_coordinates(function, len(self.model.offset), shift))
+
+    def expected(self, shift: Matrix = None) -> Estimate:
+        """Return each mean and its standard deviation under the model, whether or not it was measured."""
+        return Estimate(self.mean(shift), self.posterior.sd(shift))
+
+    def estimate(self, shift: Matrix = None) -> Estimate:
+        """Return each mean and its standard error: NaN and infinity where the data alone do not identify it."""
+        known = self._identified().outcomes(shift)
+        mean, sd = np.full(self.dim, np.nan), np.full(self.dim, np.inf)
+        # What an element shares with others has no place in its own measurement.
+        plain = self.assumed.prior is None and self.assumed.features is None
+        if plain and not len(self.sums):
+            seen = self.tally[COUNT] > 1e-9
+            mean[known], sd[known] = self.assumed.low[known], 0.0
+            mean[seen], sd[seen] = self.tally[AVERAGE, seen], np.sqrt(self.noise()[seen] / self.tally[COUNT, seen])
+        elif known.any():
+            posterior = self.posterior
+            if plain and not self.assumed.literal:
+                largest = max(posterior.levels.variances[0], posterior.fit.data.variance)
+                posterior = posterior.with_levels(residuals=_UNPOOLED * largest)
+            mean[known], sd[known] = in_context(posterior.mean, self.dim, shift)[known], posterior.sd(shift)[known]
+        return Estimate(mean, sd)
+
+    # Bookkeeping.
+
+    _derived: dict[str, Any] | None = None
+
+    @property
+    def _evidence(self) -> Evidence:
+        return Evidence(self.assumed, self.model, self.tally, self.sums)
+
+    def _identified(self) -> Identified:
+        _ = self.posterior
+        assert self._derived is not None
+        if "identified" not in self._derived:
+            self._derived["identified"] = Identified(self.assumed, self.model, self.tally[COUNT] > 1e-9, self.sums)
+        found: Identified = self._derived["identified"]
+        return found
+
+    def _add_rows(self, rows: Rows, values: Floats, precision: Floats, weights: Floats | float) -> None:
+        coefficients, columns, starts = rows.compressed()
+        lengths, outcomes = starts[1:] - starts[:-1], columns < self.dim
+        each = weights if isinstance(weights, float) else np.repeat(weights, lengths)[outcomes]
+        np.add.at(self.sums.exposure, columns[outcomes], each)
+        self.sums.count += float(((precision > 0) * weights).sum())
+        self.sums.add(coefficients, columns, lengths, values, precision)
+
+    def _weight_of(self, when: int | None) -> float:
+        assert self.assumed.half_life is not None
+        return 1.0 if when is None else float(0.5 ** (max(self.clock - when, 0) / self.assumed.half_life))
 
     @cached_property
     def _kernels(self) -> Any:
-        from cpmkit.beliefs import kernels as _belief_kernels
+        from cpmkit.beliefs import kernels
 
-        return _belief_kernels
+        return kernels
+
+    def _restore(self, state: State) -> None:
+        tally = self.tally
+        # The first format kept its evidence relative to the assumptions.
+        super()._restore(state | {"assumed": self.assumed})
+        tally[:], self.tally, self._derived = self.tally, tally, None
+        self.running.aged()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_kernels"}
+        return {name: value for name, value in vars(self).items() if name not in ("_kernels", "_derived")}

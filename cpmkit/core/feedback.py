@@ -116,6 +116,26 @@ class Aggregate(Feedback):
 
 
 @dataclass(frozen=True)
+class Audit(Feedback):
+    """The outcomes of `size` chosen elements are seen, each by itself. The learner picks which.
+
+    An action with fewer elements shows all of them.
+    """
+
+    size: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", as_count(self.size, "Audit's size"))
+
+    @property
+    def traits(self) -> FeedbackTraits:
+        return FeedbackTraits(shows="probe", singles=True, shows_payoff=True, probe_size=self.size)
+
+    def view(self, action: Indices, probe: Indices | None, dim: int) -> View:
+        return NOTHING if probe is None else Singles(probe)
+
+
+@dataclass(frozen=True)
 class LinearFeedback(Feedback):
     """Any linear feedback: `matrix_of(action)` gives a dense or sparse matrix with one column per outcome.
 

@@ -5,13 +5,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from numbers import Integral
-from typing import Any, TypeAlias, overload
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 
 from cpmkit.core.arrays import Indices, Label, as_count
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.limits import MAX_ELEMENTS, check_elements
+
+
+class Grouping(NamedTuple):
+    """Element `elements[i]` is in the group named `names[groups[i]]`. An element may be in several, or in none."""
+
+    names: Sequence[Label]
+    elements: Indices
+    groups: Indices
+
 
 Names: TypeAlias = int | Iterable[Label]
 
@@ -91,6 +100,10 @@ class Labels(Sequence[Label]):
     @property
     def _counted(self) -> bool:
         return isinstance(getattr(self, "_names", None), range)
+
+    def _sides(self) -> dict[str, Grouping]:
+        """Return the ways in which the labels fall into groups by themselves, by name."""
+        return {}
 
     def to_state(self) -> int | list[Label]:
         """Return the count or the list of names that these labels were made from."""

@@ -17,7 +17,7 @@ from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
 from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.oracle import OracleSpec, other_backends
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
-from cpmkit.core.views import NOTHING, View
+from cpmkit.core.views import NOTHING, Singles, Total, View
 
 _TIE_BREAK = 1e-9
 
@@ -45,6 +45,8 @@ class Learner(Stateful, ABC):
     name: ClassVar[str]
     _format = Format("learner", {"rounds": "rounds", "tie_seed": "_tie_seed", "last_expired": "_last_expired"})
     _keeps_shapes = False
+    # Whether `_learn` takes a total in place of the values that were asked for.
+    _takes_sums = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -82,18 +84,25 @@ class Learner(Stateful, ABC):
             return self._issue(self.rounds + 1, *choice)
         return self._issue(self.rounds + 1, choice)
 
-    def tell(self, decision: Decision | int, observation: Any) -> None:
-        """Report what was seen: one value per probe of the decision, and None for one that never came.
+    def tell(self, decision: Decision | int, observation: Any = ..., *, counts: Any = None, total: Any = None) -> None:
+        """Report what was seen. Decisions may be told in any order, each once. A refused call changes nothing.
 
-        A mapping or a Series goes by label, and what it leaves out never came.
-        Decisions may be told in any order, each once. A refused call changes nothing.
+        Args:
+            decision: The decision, or its id.
+            observation: One value per probe of the decision, and None for one that never came. A mapping or a Series
+                goes by label, and what it leaves out never came.
+            counts: How many outcomes each value is the average of: one number, or one per probe.
+            total: In place of the observation, if only the total over the chosen elements came this time.
         """
         own = self._open.get(decision.id) if type(decision) is Decision else None
         if own is not decision or own is None:
             own = self._find(decision)
-        seen, values = self._checker.check(own.view, observation, own.id)
-        if seen.size:
-            self._learn(own, seen, values)
+        if counts is None and total is None:
+            seen, values = self._checker.check(own.view, observation, own.id)
+            if seen.size:
+                self._learn(own, seen, values)
+        else:
+            self._learn_unusual(own, observation, counts, total)
         del self._open[own.id]
         self._closed(own)
 
@@ -105,7 +114,9 @@ class Learner(Stateful, ABC):
         """Return the labels of the best action so far. This changes nothing."""
         return self.oracle.labels.take(self._believed_best(self._available(exclude)))
 
-    def observe(self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None) -> None:
+    def observe(
+        self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None, counts: Any = None
+    ) -> None:
         """Learn from data that was not asked for. Only stochastic learners can."""
         raise IncompatibleError(
             f"{self.name} learns only from its own decisions. To use past logs, choose a stochastic learner: Thompson."
@@ -157,6 +168,10 @@ class Learner(Stateful, ABC):
     @abstractmethod
     def _believed_best(self, exclude: Indices) -> Indices:
         """Return the best action so far, changing nothing."""
+
+    def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
+        """Like `_learn`, for values that each average `counts` outcomes."""
+        raise IncompatibleError(f"{self.name} weighs all values alike. Leave counts= out, or use Thompson.")
 
     def _opened(self, decision: Decision) -> None:
         """Note that a decision is waiting. Count it here, not in `_choose`, so that history can be replayed."""
@@ -214,9 +229,39 @@ class Learner(Stateful, ABC):
         Without `rng` the amounts are fixed by the learner's seed, and no state changes.
         """
         noise = (rng or np.random.default_rng(self._tie_seed)).random(len(means))
-        return means + self.sign * _TIE_BREAK * float((self.high - self.low).max()) * noise
+        least, greatest = float(means.min()), float(means.max())
+        # The range may be far wider than the outcomes. The second term outweighs rounding errors.
+        size = greatest - least + 1e-4 * max(greatest, -least) or float((self.high - self.low).max())
+        return means + self.sign * _TIE_BREAK * size * noise
 
     # Bookkeeping.
+
+    def _learn_unusual(self, decision: Decision, observation: Any, counts: Any, total: Any) -> None:
+        view = decision.view
+        if total is not None:
+            view, observation = self._total_of(decision, observation), [total]
+        seen, values, counted = self._checker.check_counted(view, observation, counts, decision.id)
+        if seen.size and (counted != 1).any():
+            self._learn_counted(decision, seen, values, counted)
+        elif seen.size:
+            self._learn(decision, seen, values)
+
+    def _total_of(self, decision: Decision, observation: Any) -> View:
+        """Return the view of a decision's total, if this learner can use it."""
+        view = decision.view
+        if observation is not ... and observation is not None:
+            fault, cure = "has both an observation and a total", "Give one of the two."
+        elif not len(decision.action):
+            fault, cure = "chose nothing, so it has no total", "Tell it an empty list."
+        elif view.size == 1 and isinstance(view, Singles | Total) and set(view.elements) == set(decision.action):
+            return view
+        elif isinstance(view, Total):
+            fault, cure = "wants the sum of its probe, and a total is that of all its items", "Tell that sum by itself."
+        elif not (self._takes_sums and self.oracle.linear and self.oracle.payoffs is None):
+            fault, cure = f"was made by {self.name}, which cannot learn from its total", "Use Thompson."
+        else:
+            return Total(decision.action)
+        raise FeedbackError(f"Decision {decision.id} {fault}. Nothing was recorded. {cure}")
 
     def _no_means(self) -> IncompatibleError:
         return IncompatibleError(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, as_positive
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.labelled import by_probe
 from cpmkit.core.labels import Labels, abridged
@@ -17,6 +17,7 @@ _FLOAT = np.dtype(np.float64)
 _ROUNDING = 1e-9
 # Up to this many values, plain Python beats NumPy's overhead per call.
 _FEW = 48
+_MOST_COUNTED = 1e12
 
 
 class ObservationChecker:
@@ -44,6 +45,32 @@ class ObservationChecker:
         self._check_range(view, values, source)
         return view, values
 
+    def check_counted(
+        self, view: View, observation: Any, counts: Any, source: int | str
+    ) -> tuple[View, Floats, Floats]:
+        """Like `check`, and return also how many outcomes each of those values averages. None means one."""
+        observation = self.in_order(view, observation, source)
+        if isinstance(observation, Iterable) and not isinstance(
+            observation, str | bytes | np.ndarray | set | frozenset
+        ):
+            observation = list(observation)
+        seen, values = self.check(view, observation, source)
+        if counts is None or not seen.size:
+            return seen, values, np.ones(seen.size)
+        try:
+            given = np.array(by_probe(counts, view, self._labels, "counts", missing=None), dtype=object)
+            if given.shape not in ((), (view.size,)):
+                raise InputError(f"counts must be one number or one per value ({view.size:,}), not {given.size:,}.")
+            given = np.broadcast_to(given, view.size)
+            if seen.size < view.size:
+                given = given[[each is not None for each in observation]]
+            counted = [1.0 if each is None else as_positive(each, "Each count") for each in given]
+            if max(counted) > _MOST_COUNTED:
+                raise InputError(f"A count of {max(counted):g} is above the limit of {_MOST_COUNTED:g}.")
+        except InputError as error:
+            raise FeedbackError(f"{_origin(source)}: {error} Nothing was recorded.") from None
+        return seen, values, np.array(counted)
+
     def in_order(self, view: View, observation: Any, source: int | str) -> Any:
         """Return an observation that comes by label in the order of the rows, with None for what it leaves out."""
         try:
@@ -52,6 +79,8 @@ class ObservationChecker:
             raise FeedbackError(f"{_origin(source)}: {error} Nothing was recorded.") from None
 
     def _answered(self, view: View, observation: Any, source: int | str) -> tuple[View, Floats]:
+        if observation is ...:
+            raise _refusal(source, ": no observation was given", "Give one number per probe, or total=.")
         if type(observation) is not list:
             observation = self.in_order(view, observation, source)
         if isinstance(observation, np.ndarray | np.generic):

@@ -297,8 +297,9 @@ class OracleSpec(ABC):
 
     def _as_probe(self, probe: Iterable[int], action: Indices) -> Indices:
         if not (size := self._traits.probe_size):
-            raise InputError(f"{self.feedback!r} takes no probe. Leave it out, or use Aggregate feedback.")
+            raise InputError(f"{self.feedback!r} takes no probe. Leave it out, or use Aggregate or Audit feedback.")
         summed = as_indices(probe, self.dim, "probe")
+        size = len(summed) if self._traits.singles and size > 1 else size
         if len(summed) != size or len(np.intersect1d(summed, action)) != len(summed):
             raise InputError(f"A probe is {size} different elements of the action, not {summed.tolist()}.")
         return summed

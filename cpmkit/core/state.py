@@ -24,12 +24,16 @@ def constructor_arguments(instance: object, *, skip: tuple[str, ...] = ()) -> St
     kind = type(instance)
     parameters = inspect.signature(kind).parameters.values()
     names = [each.name for each in parameters if each.kind is not each.VAR_KEYWORD and each.name not in skip]
-    if missing := [name for name in names if not hasattr(instance, name)]:
+    # Our classes keep a newer option in a private attribute, since a subclass may already own the plain name.
+    ours = kind.__init__.__module__.startswith("cpmkit.")
+    private = [name for name in names if hasattr(instance, f"_{name}_option") and (ours or not hasattr(instance, name))]
+    kept = {name: f"_{name}_option" if name in private else name for name in names}
+    if missing := [name for name in names if not hasattr(instance, kept[name])]:
         raise InputError(
             f"{kind.__name__} cannot be saved: it keeps no attribute for its argument {missing[0]!r}. "
             f"Store it as self.{missing[0]}, or define to_state and from_state."
         )
-    return {name: getattr(instance, name) for name in names}
+    return {name: getattr(instance, kept[name]) for name in names}
 
 
 class Described:
@@ -99,7 +103,9 @@ class Stateful:
         for key, name in keys.items():
             current, stored = getattr(self, name), state[key]
             if isinstance(current, Stateful):
-                current._restore(stored)
+                # An upgrade puts None for a part that did not exist, which then stays as it was built.
+                if stored is not None:
+                    current._restore(stored)
                 continue
             shaped = self._keeps_shapes and isinstance(current, np.ndarray) and current.size > 1
             if shaped and np.shape(stored) != current.shape:

@@ -109,7 +109,7 @@ class Rows(View):
     def __init__(self, coefficients: Floats, elements: Indices, starts: Indices) -> None:
         self._coefficients, self.elements, self._starts = coefficients, elements, starts
         self.size = len(starts) - 1
-        self._row_of_entry = np.repeat(np.arange(self.size), np.diff(starts))
+        self._row_of_entry = np.arange(self.size).repeat(starts[1:] - starts[:-1])
 
     def compressed(self) -> tuple[Floats, Indices, Indices]:
         return self._coefficients, self.elements, self._starts

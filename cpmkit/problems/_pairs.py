@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpmkit.core.arrays import Indices, Label
-from cpmkit.core.labels import Labels
+from cpmkit.core.labels import Grouping, Labels
 from cpmkit.core.limits import check_elements
 
 
@@ -18,6 +18,12 @@ class PairLabels(Labels):
     def ends(self, indices: Indices) -> tuple[Indices, Indices]:
         """Return the left and the right index of each of these pairs."""
         return np.divmod(indices if self._cells is None else self._cells[indices], len(self._right))
+
+    def _sides(self) -> dict[str, Grouping]:
+        """Return the pairs grouped by their left member, and by their right one."""
+        elements = np.arange(self._count)
+        rows, columns = self.ends(elements)
+        return {"left": Grouping(self._left, elements, rows), "right": Grouping(self._right, elements, columns)}
 
     def take(self, indices: Indices) -> list[Label]:
         """Return the labels at these positions."""

@@ -4,7 +4,7 @@ Each hook imports its own classes, so that making an oracle loads no learner.
 """
 
 from cpmkit.core.backend import Backend
-from cpmkit.core.feedback import Aggregate, Feedback, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback import Aggregate, Audit, Feedback, FullBandit, FullInformation, SemiBandit
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.registry.hooks import hookimpl
@@ -53,4 +53,4 @@ def cpmkit_learners() -> list[type[Learner]]:
 
 @hookimpl
 def cpmkit_feedbacks() -> list[type[Feedback]]:
-    return [SemiBandit, FullBandit, FullInformation, Aggregate]
+    return [SemiBandit, FullBandit, FullInformation, Aggregate, Audit]

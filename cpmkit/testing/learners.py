@@ -189,6 +189,8 @@ def _check_decision(learner: Learner, decision: Decision) -> None:
     brute.check_action(learner.oracle.problem, decision.action, "ask")
     size = traits_of(learner.oracle.feedback).probe_size
     if size and decision.probe is not None:
+        # An audit may show fewer.
+        size = min(size, len(decision.probe)) if decision.view.size == len(decision.probe) else size
         inside = len(np.intersect1d(decision.probe, decision.action))
         assert inside == len(decision.probe) == size, (
             f"The probe {decision.probe.tolist()} is not {size} elements of {decision.action.tolist()}."

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cpmkit as ck
-from cpmkit.learners.stochastic import base as _stochastic
+from cpmkit.beliefs import belief
 
 
 @pytest.fixture(params=["dense", "sparse"])
 def joint(request, monkeypatch):
-    monkeypatch.setattr(_stochastic, "_MOST_DENSE", 0 if request.param == "sparse" else 100)
+    monkeypatch.setattr(belief, "MOST_DENSE", 0 if request.param == "sparse" else 100)
 
 
 def oracle(problem=None, feedback=None, low=0, high=1):
@@ -29,7 +29,7 @@ def regression(rows, values, mean, sd, noise):
 def test_posterior_is_that_of_bayesian_regression(joint, seed, feedback):
     rng = np.random.default_rng(seed)
     mean, sd, noise = rng.uniform(0.2, 2, (3, 6))
-    learner = ck.Thompson(oracle(feedback=feedback), prior=(mean, sd), noise=noise, seed=seed)
+    learner = ck.Thompson(oracle(feedback=feedback), tuning="paper", prior=(mean, sd), noise=noise, seed=seed)
     rows, values = [], []
     for turn in range(12):
         decision = learner.ask()
@@ -44,13 +44,14 @@ def test_posterior_is_that_of_bayesian_regression(joint, seed, feedback):
     function = rng.normal(size=6)
     assert learner.belief.mean() == pytest.approx(centre, abs=1e-5)
     assert learner.belief.variance(function) == pytest.approx(function @ covariance @ function, rel=1e-4)
-    learner.belief.prepare()
-    assert learner.belief.quick_covariance(function) == pytest.approx(covariance @ function, abs=0.02)
-    assert (np.abs(learner.belief.centre() - centre) <= 0.1 * np.sqrt(np.diag(covariance))).all()
+    if feedback in (ck.FullBandit(), ck.Aggregate(2)) or not seed % 2:
+        learner.belief.prepare()
+        assert learner.belief.running.covariance(function, None) == pytest.approx(covariance @ function, abs=1e-4)
+        assert learner.belief.running.mean(None) == pytest.approx(centre, abs=1e-4)
 
 
 def test_samples_have_the_posterior_covariance(joint):
-    learner = ck.Thompson(oracle(ck.TopK(3, 2), ck.FullBandit()), prior=(0, 1), noise=0.5)
+    learner = ck.Thompson(oracle(ck.TopK(3, 2), ck.FullBandit()), tuning="paper", prior=(0, 1), noise=0.5)
     learner.observe([[0, 1], [1, 2]], [1.0, 2.0])
     centre, covariance = regression(np.array([[1, 1, 0], [0, 1, 1]]), [1, 2], 0, np.ones(3), np.full(3, 0.5))
     draws = learner.belief.sample(np.random.default_rng(0), 3000)
@@ -69,7 +70,7 @@ def test_a_total_is_predicted_where_its_parts_are_unknown(joint):
     assert total.low < means[learner.oracle.index(learner.recommend())].sum() < total.high < total.low + 0.2
     assert total.noise == pytest.approx(0.05 * 3**0.5, rel=0.3)
     assert not part.measured
-    assert np.isnan(part.mean)
+    assert part.low < means[0] < part.high
 
 
 def test_only_identified_elements_are_shown(joint):

@@ -10,12 +10,19 @@ from format_cases import CASES
 from study_cases import answer, crew, play
 
 import cpmkit as ck
+from cpmkit.beliefs.model import prior_from_ranges
+from cpmkit.beliefs.tables import REPORTS
+from cpmkit.saving.packing import unpack
 
+VERSION_1 = Path(__file__).parent / "formats" / "version-1"
 RECORDED = {
     path.with_name(name): known
     for path in sorted(Path(__file__).parent.glob("formats/version-*/knowledge.json"))
     for name, known in json.loads(path.read_text()).items()
 }
+# Version 1 ranked untried elements at random, ignored what the features leave out, trusted a few labels, and took the
+# best-looking averages at face value. The tests of their evidence cover these files instead.
+REWEIGHED = {"Thompson-sparse", "Thompson-features", "Thompson-game", "commands"}
 
 
 def opened(path, tmp_path):
@@ -31,10 +38,12 @@ def test_version_1_has_every_case_and_every_kind_of_study():
 def test_a_stored_file_holds_its_knowledge_and_goes_on(path, tmp_path):
     player, known = opened(path, tmp_path), RECORDED[path]
     assert (player.rounds, [each.id for each in player.pending()]) == (known["rounds"], known["pending"])
-    assert json.loads(json.dumps(player.recommend())) == known["best"]
-    if "payoff" in known:
+    best = [tuple(each) if isinstance(each, list) else each for each in known["best"]]
+    if path.stem not in REWEIGHED:
+        assert player.recommend() == best
+    if "payoff" in known and path.stem not in REWEIGHED:
         # How evidence is weighed may improve between releases.
-        assert player.predict(player.recommend()).mean == pytest.approx(known["payoff"], abs=0.05, nan_ok=True)
+        assert player.predict(best).mean == pytest.approx(known["payoff"], abs=0.05)
     if "measured" in known:
         assert np.flatnonzero(np.isfinite(player.estimate().mean)).tolist() == known["measured"]
     if "next" in known:
@@ -46,8 +55,45 @@ def test_a_stored_file_holds_its_knowledge_and_goes_on(path, tmp_path):
     assert player.pending() == []
 
 
+def stored_belief(path):
+    return unpack(path.read_bytes().partition(b"\n")[2], path)["learner"]["state"]["learnt"].get("belief", {})
+
+
+@pytest.mark.parametrize(
+    "path", [each for each in VERSION_1.glob("*.learner") if stored_belief(each)], ids=lambda path: path.stem
+)
+def test_a_version_1_belief_keeps_all_its_evidence(path):
+    """Least squares sees no difference: any means have the same squared error under the old and the new evidence."""
+    old, belief = stored_belief(path), ck.load(path).belief
+    if "evidence" in old:
+        assert np.array_equal(np.delete(belief.tally, REPORTS, axis=0), old["evidence"])
+        return
+    assumed, sums, rng = belief.assumed, belief.sums, np.random.default_rng(0)
+    origin = (assumed.prior or prior_from_ranges(assumed))[0]
+    for parameters in rng.random((3, len(origin))):
+        means = parameters - parameters.mean() + 1 / belief.dim if assumed.one_hot else parameters
+        if assumed.features is not None:
+            means = np.append(assumed.features @ parameters, parameters)
+        if "gram" in old:
+            errors = np.append(parameters - origin, -1)
+            before = errors @ old["gram"] @ errors
+        else:
+            predicted = np.add.reduceat(old["coefficients"] * means[old["elements"]], old["starts"][:-1])
+            before = old["scatter"] + old["precision"] @ (predicted - old["value"]) ** 2
+        assert sums.scatter + sums.precision @ (sums.matrix() @ means - sums.values) ** 2 == pytest.approx(before)
+    assert sums.count == old["count"]
+
+
+def test_a_version_1_study_made_by_commands_keeps_every_value(tmp_path):
+    study = opened(VERSION_1 / "commands.study", tmp_path)
+    seen = study.observations()
+    averages = seen.groupby(seen["probe"].str[0])["value"].mean()
+    assert len(seen) == 30 + 2 * 9
+    assert study.estimate().mean[study.oracle.index(averages.index)] == pytest.approx(averages.to_numpy())
+
+
 def test_the_past_of_a_version_1_study_can_still_be_replayed(tmp_path):
-    study = opened(Path(__file__).parent / "formats" / "version-1" / "crew.study", tmp_path)
+    study = opened(VERSION_1 / "crew.study", tmp_path)
     history = study.history()
     assert history["status"].value_counts().to_dict() == {"told": 26, "expired": 1, "pending": 1}
     assert history.loc[0, "replaced"] == [[1, 1]]
@@ -56,4 +102,4 @@ def test_the_past_of_a_version_1_study_can_still_be_replayed(tmp_path):
     seen = study.observations()
     for label, values in seen.groupby(seen["probe"].str[0])["value"]:
         if label in study.oracle.labels:
-            assert study.predict([label]).mean == pytest.approx(values.mean())
+            assert study.estimate().mean[study.oracle.index([label])[0]] == pytest.approx(values.mean())

@@ -13,7 +13,7 @@ from cpmkit.core.errors import InputError, UnobservableError
 from cpmkit.core.feedback import traits_of
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.core.observers.covers import Play, cover, probes_of_size, whole_action
+from cpmkit.core.observers.covers import Play, audits_of_size, cover, probes_of_size, whole_action
 from cpmkit.core.observers.observer_set import Observer, ObserverSet, assemble
 from cpmkit.core.observers.search import ActionSearch
 from cpmkit.core.observers.spans import Span, grow, spanner
@@ -42,6 +42,8 @@ def find_observers(oracle: OracleSpec) -> ObserverSet:
         plays = cover(search, whole_action)[0]
     elif traits.shows == "total":
         plays = [(action, None) for action in _totals(search)]
+    elif traits.singles and traits.probe_size > 1:
+        plays = cover(search, audits_of_size(traits.probe_size))[0]
     elif traits.shows == "probe":
         plays = _aggregates(search, traits.probe_size)
     else:

@@ -76,6 +76,17 @@ def whole_action(action: Indices, unknown: Mask) -> list[Play]:
     return [(action, None)]
 
 
+def audits_of_size(size: int) -> Plays:
+    """Reveal elements `size` at a time, each by itself."""
+
+    def plays_in(action: Indices, unknown: Mask) -> list[Play]:
+        new = action[unknown[action]]
+        unknown[new] = False
+        return [(action, new[start : start + size]) for start in range(0, len(new), size)]
+
+    return plays_in
+
+
 def probes_of_size(size: int) -> Plays:
     """Reveal elements by sums of `size`. Unless that is 1, the action needs one element more."""
 

@@ -1,7 +1,6 @@
 """Which learner to use when outcomes may be chosen against it."""
 
 from cpmkit.core.abilities import HasHull
-from cpmkit.core.arrays import Seed
 from cpmkit.core.feedback import traits_of
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
@@ -13,14 +12,14 @@ from cpmkit.learners.adversarial.mirror_descent import MirrorDescent
 _FEW_ELEMENTS = 64
 
 
-def adversarial_learner(oracle: OracleSpec, seed: Seed) -> Learner:
+def adversarial_kind(oracle: OracleSpec) -> type[Learner]:
     """Return the adversarial learner that measured best for this kind of oracle."""
     shows = traits_of(oracle.feedback).shows
     if shows == "total":
-        return Exp2(oracle, seed=seed)
+        return Exp2
     # Exact chances beat resampled ones. Under full information none are needed, and FPL is the quickest.
     if shows == "chosen":
         holder = oracle.ability(HasHull)  # type: ignore[type-abstract]
         if oracle.dim <= _FEW_ELEMENTS or (holder is not None and holder.hull() is not None):
-            return MirrorDescent(oracle, seed=seed)
-    return FPL(oracle, seed=seed)
+            return MirrorDescent
+    return FPL

@@ -28,7 +28,7 @@ class NoiseTable(Stateful):
         return self._block[offset : offset + most]
 
     def _draw(self, number: int) -> None:
-        from cpmkit.learners.ziggurat import fill_exponentials
+        from cpmkit.learners.adversarial.ziggurat import fill_exponentials
 
         self._drawn = None
         if not len(self._block):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_option
 from cpmkit.core.decision import Choice, Decision, Stretch
 from cpmkit.core.errors import InfeasibleError
+from cpmkit.core.learner import Learner
 from cpmkit.core.observers import Observer
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
@@ -73,9 +74,11 @@ class ObservingLearner(StochasticLearner):
         """Return which observers the coming pass plays."""
         return np.ones(len(self._observers.observers), dtype=bool)
 
-    def observe(self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None) -> None:
+    def observe(
+        self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None, counts: Any = None
+    ) -> None:
         """Learn from past logs, as `StochasticLearner.observe`. A paper tuning keeps them for `estimate` only."""
-        super().observe(probes, values, ages=ages)
+        super().observe(probes, values, ages=ages, counts=counts)
         self._derived.clear()
 
     def _choose(self, exclude: Indices) -> Choice:
@@ -105,6 +108,12 @@ class ObservingLearner(StochasticLearner):
         super()._learn(decision, seen, values)
         if self.tuning == "paper":
             self._tally.add(seen, values)
+        self._derived.clear()
+
+    def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
+        if self.tuning == "paper":
+            Learner._learn_counted(self, decision, seen, values, counts)
+        super()._learn_counted(decision, seen, values, counts)
         self._derived.clear()
 
     def _believed_best(self, exclude: Indices) -> Indices:

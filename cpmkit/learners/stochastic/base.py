@@ -1,31 +1,28 @@
 """The base of the learners that assume fixed mean outcomes: past logs, estimates and predictions."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmkit.beliefs.assumptions import assume
-from cpmkit.beliefs.belief import Assumptions, Belief
-from cpmkit.beliefs.dense import DenseBelief
-from cpmkit.beliefs.independent import IndependentBelief
-from cpmkit.beliefs.joint import JointBelief
-from cpmkit.beliefs.sparse import SparseBelief
+from cpmkit.beliefs.assumptions import Assumptions, assume
+from cpmkit.beliefs.belief import Belief
+from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_floats, as_positive
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.labelled import by_probe
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.state import Format, State
+from cpmkit.core.situation import USUAL, Situation
+from cpmkit.core.state import Format
 from cpmkit.core.views import Rows, View
 
-_MOST_DENSE = 1200
 _DRAWS_FOR_NONLINEAR = 400
-_KINDS: dict[str, type[Belief]] = {each.kind: each for each in (IndependentBelief, DenseBelief, SparseBelief)}
+_LIFTS = 12
 
 
 class StochasticLearner(Learner):
@@ -38,76 +35,41 @@ class StochasticLearner(Learner):
     """
 
     _format = Format("stochastic learner", {"belief": "belief"})
+    _takes_sums = True
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
         assumed = self._assumptions()
         singles = self._traits.singles or (self._traits.shows == "total" and oracle.min_size == oracle.max_size == 1)
-        plain = assumed.features is None and not assumed.one_hot
-        self.belief: Belief = IndependentBelief(assumed) if singles and plain else _joint_belief(assumed)
+        self.belief = Belief(assumed, singles=singles)
         self._strict = oracle.outcomes is not None and oracle.outcomes.out_of_range == "raise"
         never_gains = (self.low if self.sign > 0 else -self.high).min() >= 0
         self._nonnegative = bool(oracle.wants_nonnegative and never_gains and oracle.payoffs is None)
 
-    def observe(self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None) -> None:
+    def observe(
+        self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None, counts: Any = None
+    ) -> None:
         """Learn from data that was not asked for: past logs, or what really happened. A refusal changes nothing.
 
         Args:
             probes: For each value, the labels of the outcomes that it sums. Any sums will do, whatever the feedback.
             values: One number per probe, or None for one that is missing.
             ages: How many rounds ago each was seen, or all were. It matters only with a `half_life`.
+            counts: How many outcomes each value is the average of, or all are.
         """
-        logged = self._as_rows(probes)
-        weights = self._weights_at(by_probe(ages, logged, self._outcome_labels, "ages"), logged.size)
-        values = self._checker.in_order(logged, values, "The log")
-        if isinstance(values, Iterable) and not isinstance(values, str | bytes | np.ndarray | set | frozenset):
-            values = list(values)
-        seen, numbers = self._checker.check(logged, values, "The log")
-        if not seen.size:
-            return
-        if seen.size < logged.size:
-            weights = weights[[value is not None for value in values]]
-        if isinstance(self.belief, IndependentBelief) and len(seen.elements) > seen.size:
-            self._observe_sums()
-        self.belief.absorb_log(seen, numbers, weights)
+        self._observe(probes, values, ages, counts, USUAL)
 
     def estimate(self) -> Estimate:
         """Return each element's estimated mean outcome and its standard error. This changes nothing."""
-        estimate = self.belief.estimate()
-        return Estimate(np.clip(estimate.mean, self.low, self.high), estimate.sd) if self._strict else estimate
+        return self._in_range(self.belief.estimate())
 
     def predict(self, items: Iterable[Label], *, confidence: float = 0.95) -> Prediction:
         """Return the expected payoff of these elements, which need not form an action, with an interval.
 
-        A total may be known well even where its parts are not. This changes nothing.
+        The interval allows for elements having been picked because they looked good. A total may be known well even
+        where its parts are not. This changes nothing.
         """
-        if as_positive(confidence, "confidence") >= 1:
-            raise InputError(f"confidence must be below 1, such as 0.95, not {confidence!r}.")
-        elements = self.oracle.index(items)
-        if len(np.unique(elements)) < len(elements):
-            raise InputError("items holds an element twice. List each once.")
-        least, most, noise = -math.inf, math.inf, math.nan
-        if self.oracle.linear:
-            function = self._function_of(elements)
-            measured = self.belief.measured(function)
-            mean, sd = self.belief.estimate_of(function)
-            noise = math.sqrt(function**2 @ self.belief.noise())
-            if self.belief.assumed.one_hot:
-                least, most = float(function.min()), float(function.max())
-                chances = np.clip(self.belief.mean(), 1e-12, None)
-                noise = math.sqrt(np.cov(function, aweights=chances, ddof=0))
-            elif self._strict:
-                ends = function * self.low, function * self.high
-                least, most = float(np.minimum(*ends).sum()), float(np.maximum(*ends).sum())
-        else:
-            measured, mean, sd = self._predict_nonlinear(elements)
-        if measured or self.belief.assumed.informed:
-            radius = -NormalDist().inv_cdf((1 - confidence) / 2) * sd
-            mean = min(max(mean, least), most)
-            least, most = max(mean - radius, least), min(mean + radius, most)
-        else:
-            mean, sd = math.nan, math.inf
-        return Prediction(mean=mean, sd=sd, low=least, high=most, noise=noise, confidence=confidence, measured=measured)
+        return self._predict(items, confidence, USUAL)
 
     # What a subclass may change.
 
@@ -115,41 +77,112 @@ class StochasticLearner(Learner):
         """Return what the belief starts from. It is called during construction, once `oracle` is set."""
         return assume(self.oracle)
 
-    def _observe_sums(self) -> None:
-        """Make room for logged sums in a belief that has so far seen single outcomes."""
-        assert isinstance(self.belief, IndependentBelief)
-        joint = _joint_belief(self.belief.assumed)
-        joint.take_over(self.belief)
-        self.belief = joint
-
     def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
         self.belief.absorb(seen, values, decision.id)
 
+    def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
+        self.belief.absorb(seen, values, decision.id, counts)
+
     def _believed_best(self, exclude: Indices) -> Indices:
-        return self.oracle.best(self._solvable(self._untied(self.belief.mean())), exclude=exclude)[0].action
+        return self._best_in(Situation(exclude))
 
     def _inherit(self, previous: Self, source: Indices) -> None:
         if self.oracle.payoffs is not None:
             if previous.oracle.outcome_dim != self.oracle.outcome_dim:
                 raise IncompatibleError("The new game has other outcomes, so nothing carries over. Start a new study.")
             source = np.arange(self.oracle.outcome_dim)
-        assumed, earlier = self.belief.assumed, previous.belief
-        if len(assumed.mean) != len(earlier.assumed.mean) and assumed.features is not None:
+        ours, theirs = (len(each.model.offset) - each.dim for each in (self.belief, previous.belief))
+        if theirs not in (0, ours):
             raise IncompatibleError("The features must keep their columns for what was learnt to carry over.")
-        inherited = type(earlier)(assumed)
-        inherited.inherit(earlier, source)
-        if isinstance(inherited, IndependentBelief) and isinstance(self.belief, JointBelief):
-            self.belief.take_over(inherited)
-        else:
-            self.belief = inherited
+        self.belief.inherit(previous.belief, source)
 
     # What a subclass may call.
 
-    def _solvable(self, means: Floats, *, quick: bool = False) -> Floats:
-        """Return means that the oracle takes: in range for a nonlinear payoff, and no negative loss on a cycle."""
+    def _observe(self, probes: Any, values: Any, ages: Any, counts: Any, situation: Situation) -> None:
+        logged = self._as_rows(probes)
+        weights = self._weights_at(by_probe(ages, logged, self._outcome_labels, "ages"), logged.size)
+        values = self._checker.in_order(logged, values, "The log")
+        if isinstance(values, Iterable) and not isinstance(values, str | bytes | np.ndarray | set | frozenset):
+            values = list(values)
+        seen, numbers, counted = self._checker.check_counted(logged, values, counts, "The log")
+        if not seen.size:
+            return
+        if seen.size < logged.size:
+            weights = weights[[value is not None for value in values]]
+        if len(seen.elements) > seen.size and not self._takes_sums:
+            raise FeedbackError(
+                f"{self.name} learns from single outcomes, but a probe has several elements. Nothing was recorded. "
+                "Use Thompson."
+            )
+        self.belief.absorb_log(seen, numbers, weights, counted, situation.shift)
+
+    def _best_in(self, situation: Situation) -> Indices:
+        means = self._solvable(self._untied(self.belief.mean(situation.shift)))
+        return self.oracle.best(means, exclude=situation.exclude)[0].action
+
+    def _expected(self) -> Estimate:
+        """Return the model's figure for each element, measured or not: NaN only if there is nothing to go by."""
+        if not self._has_basis():
+            return self.estimate()
+        return self._in_range(self.belief.expected())
+
+    def _has_basis(self) -> bool:
+        """Return whether the model's figures rest on data or a user's prior, and not on the ranges alone."""
+        return self.belief.assumed.prior is not None or bool(self.belief.exposure.any())
+
+    def _in_range(self, estimate: Estimate) -> Estimate:
+        return Estimate(np.clip(estimate.mean, self.low, self.high), estimate.sd) if self._strict else estimate
+
+    def _predict(self, items: Iterable[Label], confidence: float, situation: Situation) -> Prediction:
+        if as_positive(confidence, "confidence") >= 1:
+            raise InputError(f"confidence must be below 1, such as 0.95, not {confidence!r}.")
+        elements, belief, shift = self.oracle.index(items), self.belief, situation.shift
+        if len(np.unique(elements)) < len(elements):
+            raise InputError("items holds an element twice. List each once.")
+        least, most, noise = -math.inf, math.inf, math.nan
+        if self.oracle.linear:
+            function = self._function_of(elements)
+            measured = belief.measured(function, shift)
+            mean, sd = (
+                float(function @ belief.mean(shift)),
+                math.sqrt((belief.variance if measured else belief.doubtful_variance)(function, shift)),
+            )
+            noise = math.sqrt(function**2 @ belief.noise())
+            if belief.assumed.one_hot:
+                least, most = float(function.min()), float(function.max())
+                chances = np.clip(belief.mean(), 1e-12, None)
+                noise = math.sqrt(np.cov(function, aweights=chances, ddof=0))
+            elif self._strict:
+                ends = function * self.low, function * self.high
+                least, most = float(np.minimum(*ends).sum()), float(np.maximum(*ends).sum())
+        else:
+            measured, mean, sd = self._predict_nonlinear(elements)
+        if measured or self._has_basis():
+            radius = -NormalDist().inv_cdf((1 - confidence) / 2) * sd
+            mean = min(max(mean, least), most)
+            least, most = max(mean - radius, least), min(mean + radius, most)
+        else:
+            mean, sd = math.nan, math.inf
+        return Prediction(mean=mean, sd=sd, low=least, high=most, noise=noise, confidence=confidence, measured=measured)
+
+    def _solvable(self, means: Floats, covariance: Callable[[Floats], Floats] | None = None) -> Floats:
+        """Return means that the oracle takes: in range for a nonlinear payoff, and no negative loss on a cycle.
+
+        Under sums, clipping alone would add to the cost of routes whose totals are well known, and for ever. So the
+        means first move towards zero in the directions that the data leave free.
+        """
         if not self.oracle.linear:
             return np.clip(means, self.low, self.high)
-        return self.belief.lifted(means, self.sign, quick=quick) if self._nonnegative else means
+        if not self._nonnegative:
+            return means
+        losses = self.sign * means
+        for _ in range(0 if isinstance(self.belief.running, Independent) else _LIFTS):
+            lacking = np.maximum(-losses, 0) * (self.belief.sums.exposure > 0)
+            if not lacking.any():
+                break
+            direction = (covariance or self.belief.covariance)(lacking)
+            losses = losses + direction * (lacking @ lacking) / (lacking @ direction + 1e-300)
+        return self.sign * np.maximum(losses, 0.0)
 
     def _function_of(self, elements: Indices) -> Floats:
         """Return the coefficients that turn mean outcomes into these elements' linear payoff."""
@@ -190,16 +223,3 @@ class StochasticLearner(Learner):
         if checked.shape not in ((), (count,)) or (checked < 0).any():
             raise InputError(f"ages must be one number of rounds, or one per probe ({count:,}), and not negative.")
         return np.full(count, 0.5 ** (checked / (self.belief.assumed.half_life or math.inf)))
-
-    def _snapshot(self) -> State:
-        return {**super()._snapshot(), "belief_kind": self.belief.kind}
-
-    def _restore(self, state: State) -> None:
-        if state["belief_kind"] != self.belief.kind:
-            self.belief = _KINDS[state["belief_kind"]](self.belief.assumed)
-        super()._restore(state)
-
-
-def _joint_belief(assumed: Assumptions) -> JointBelief:
-    dense = assumed.features is not None or assumed.one_hot or len(assumed.width) <= _MOST_DENSE
-    return DenseBelief(assumed) if dense else SparseBelief(assumed)

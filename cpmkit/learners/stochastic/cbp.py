@@ -9,6 +9,7 @@ from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_option
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.games import Geometry
+from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
 from cpmkit.core.views import View
@@ -138,6 +139,8 @@ class CBP(StochasticLearner):
         # An observation with a missing value may not show which symbol came.
         if seen.size == end - start:
             self._symbols[start:end] += values
+
+    _learn_counted = Learner._learn_counted
 
     def _opened(self, decision: Decision) -> None:
         self._waiting[decision.action] += 1

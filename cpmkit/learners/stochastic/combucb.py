@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from cpmkit.beliefs.independent import IndependentBelief
+from cpmkit.beliefs.tables import AVERAGE, COUNT, MEAN, NOISE, SD
 from cpmkit.core.arrays import Floats, Indices, Seed, as_option
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import FeedbackError
 from cpmkit.core.feedback import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
@@ -39,7 +38,7 @@ class CombUCB(StochasticLearner):
     """
 
     _format = Format("CombUCB", {"waiting": "_waiting"})
-    belief: IndependentBelief
+    _takes_sums = False
 
     def __init__(
         self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, tuning: str = "default"
@@ -57,7 +56,7 @@ class CombUCB(StochasticLearner):
         return self.oracle.minimiser(self.sign * self._untied(self.sign * losses, self.rng), exclude)
 
     def _published_index(self) -> Floats:
-        count, average = self.belief.evidence[:2]
+        count, average = self.belief.tally[COUNT], self.belief.tally[AVERAGE]
         expected = np.maximum(count + self._waiting, 1.0)
         radius = self.belief.assumed.width * np.sqrt(1.5 * math.log(max(self.rounds, 1)) / expected)
         losses: Floats = self.sign * average - radius
@@ -68,10 +67,11 @@ class CombUCB(StochasticLearner):
         return losses
 
     def _adaptive_index(self) -> Floats:
-        mean, sd, noise = self.belief.posterior()
+        self.belief.prepare()
+        mean, sd, noise = self.belief.running.marginals(None)[[MEAN, SD, NOISE]]
         sd /= np.sqrt(1.0 + self._waiting * sd**2 / (noise + 1e-300))
         losses: Floats = self.sign * mean - math.sqrt(math.log(self.rounds + 3)) * sd
-        untried = self.belief.exposure + self._waiting == 0
+        untried = self.belief.tally[COUNT] + self._waiting == 0
         np.minimum(losses, self._least_loss, out=losses, where=untried)
         if self._strict:
             return np.maximum(losses, self._least_loss)
@@ -79,13 +79,11 @@ class CombUCB(StochasticLearner):
 
     def _opened(self, decision: Decision) -> None:
         self._waiting[decision.view.elements] += 1
+        if self.tuning == "default":
+            # `_choose` has done this already, unless history is being replayed.
+            self.belief.prepare()
 
     def _closed(self, decision: Decision) -> None:
         self._waiting[decision.view.elements] -= 1
         # Decisions that are never told must not stop an element from being tried for good.
-        np.minimum(np.maximum(self._waiting, 0.0), self.belief.exposure + 1, out=self._waiting)
-
-    def _observe_sums(self) -> None:
-        raise FeedbackError(
-            "CombUCB learns from single outcomes, but a probe has several elements. Nothing was recorded. Use Thompson."
-        )
+        np.minimum(np.maximum(self._waiting, 0.0), self.belief.tally[COUNT] + 1, out=self._waiting)

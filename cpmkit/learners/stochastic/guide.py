@@ -1,17 +1,32 @@
 """Exploration for feedback under which playing a promising action may teach nothing about it."""
 
+from functools import cached_property
+
 import numpy as np
 
 from cpmkit.beliefs.belief import Belief
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.decision import Choice
 from cpmkit.core.errors import InfeasibleError
 from cpmkit.core.feedback import traits_of
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.situation import Situation
 from cpmkit.core.views import Rows, Total, View, stack
+from cpmkit.learners.stochastic.probing import FreeProbe, Prober, Round
 
 
-class Guide:
+class _Observers:
+    """The oracle's observers, as rows to compute with."""
+
+    def __init__(self, oracle: OracleSpec) -> None:
+        self.each = list(oracle.observer_set().observers)
+        self.rows, self.owners = _stacked([each.view for each in self.each])
+        self.squares = _squared(self.rows)
+        self.actions = _sets([each.action for each in self.each])
+        self.probes = _sets([each.action if each.probe is None else each.probe for each in self.each])
+
+
+class Guide(Prober):
     """Weighs what the oracle's observers would teach against what they cost.
 
     A draw has shown that the favourite may lose `stake` a round to a rival. An observation that removes a share of the
@@ -20,27 +35,55 @@ class Guide:
     """
 
     def __init__(self, oracle: OracleSpec) -> None:
-        self._oracle = oracle
-        self._observers = list(oracle.observer_set().observers)
-        self._rows, self._owners = _stacked([each.view for each in self._observers])
-        self._squares = _squared(self._rows)
-        self._actions = _sets([each.action for each in self._observers])
-        self._probes = _sets([each.action if each.probe is None else each.probe for each in self._observers])
+        self._oracle, self._traits = oracle, traits_of(oracle.feedback)
+        self._free = FreeProbe(oracle, sparing=False)
         # Any action that holds an observer's probe shows it, so the rest can be the best that is known.
-        self._refills = (
-            traits_of(oracle.feedback).shows == "probe" and oracle.guarantee.include and not oracle.wants_nonnegative
-        )
+        self._refills = self._traits.shows == "probe" and oracle.guarantee.include and not oracle.wants_nonnegative
 
-    def probe_within(self, action: Indices, belief: Belief) -> Indices | None:
+    @cached_property
+    def _observers(self) -> "_Observers":
+        return _Observers(self._oracle)
+
+    def choose(self, action: Indices, guess: Floats, now: Round) -> Choice:
+        belief, rng, _, situation, plan = now
+
+        def probed(action: Indices) -> Choice:
+            if self._traits.observers_only:
+                return Choice(action, self._probe_within(action, belief))
+            if self._traits.probe_size:
+                return self._free.choose(action, guess, now)
+            return Choice(action)
+
+        oracle, mean = self._oracle, belief.running.mean(situation.shift)
+        assert oracle.outcomes is not None
+        if self._traits.shows_payoff and oracle.payoffs is None:
+            if len(action) >= self._traits.probe_size:
+                return probed(action)
+            # The guess counted on an action that shows nothing, so a plain draw must say what is in doubt.
+            guess = mean + belief.running.deviation(rng, situation.shift)
+            action = plan(guess, situation, NO_INDICES)
+        # Ties go against the guess, so that they count as doubts.
+        favourite = plan(mean - 1e-9 * (guess - mean), situation, NO_INDICES)
+        difference = np.bincount(favourite, minlength=oracle.dim) - np.bincount(action, minlength=oracle.dim)
+        if not difference.any():
+            return probed(action)
+        gap = 1.0 * difference if oracle.payoffs is None else difference @ oracle.payoffs
+        costs = oracle.outcomes.sign * (mean if oracle.payoffs is None else oracle.payoffs @ mean)
+        stake = min(belief.clock + 1.0, 2 * (belief.assumed.half_life or np.inf)) * abs(float(gap @ guess))
+        return self._best_buy([probed(favourite), probed(action)], gap, stake, costs, belief, situation)
+
+    def _probe_within(self, action: Indices, belief: Belief) -> Indices | None:
         """Return the observers' probe that lies in the action and has been seen least, if there is one."""
         inside = np.flatnonzero(self._missing(action) == 0)
         if not len(inside):
             return None
-        probe: Indices | None = self._observers[inside[np.argmin(self._probes.apply(belief.exposure)[inside])]].probe
+        probe: Indices | None = self._observers.each[
+            inside[np.argmin(self._observers.probes.apply(belief.exposure)[inside])]
+        ].probe
         return probe
 
-    def choose(
-        self, own: list[Choice], difference: Floats, stake: float, costs: Floats, belief: Belief, exclude: Indices
+    def _best_buy(
+        self, own: list[Choice], difference: Floats, stake: float, costs: Floats, belief: Belief, situation: Situation
     ) -> Choice:
         """Return the best buy among `own` (the favourite, then its rival) and the playable observers.
 
@@ -50,9 +93,10 @@ class Guide:
             stake: What knowing that gap is worth.
             costs: Each element's expected loss.
             belief: The posterior.
-            exclude: The unavailable elements.
+            situation: The round's.
         """
-        covariance, noise = belief.quick_covariance(difference), belief.quick_noise()
+        exclude, noise = situation.exclude, belief.running.noise()
+        covariance = belief.running.covariance(difference, situation.shift)
         variance = max(float(difference @ covariance), 1e-300)
 
         def worth(rows: View, squares: View, owners: Indices, count: int) -> Floats:
@@ -61,10 +105,10 @@ class Guide:
 
         rows, owners = _stacked([self._oracle.view(each.action, each.probe) for each in own])
         options = list(zip(own, worth(rows, _squared(rows), owners, len(own)), strict=True))
-        values = worth(self._rows, self._squares, self._owners, len(self._observers))
+        values = worth(self._observers.rows, self._observers.squares, self._observers.owners, len(self._observers.each))
         banned = np.zeros(self._oracle.dim)
         banned[exclude] = 1.0
-        needs = self._probes if self._refills else self._actions
+        needs = self._observers.probes if self._refills else self._observers.actions
         merits = np.where(needs.apply(banned) > 0, -np.inf, values - needs.apply(costs) * (not self._refills))
         if len(merits) and np.isfinite(merits.max()):
             best = int(merits.argmax())
@@ -73,7 +117,7 @@ class Guide:
         return max(options, key=lambda option: option[1] - costs[option[0].action].sum())[0]
 
     def _playable(self, number: int, costs: Floats, exclude: Indices) -> Choice | None:
-        observer = self._observers[number]
+        observer = self._observers.each[number]
         if not self._refills or observer.probe is None:
             return Choice(np.array(observer.action), observer.probe)
         try:
@@ -84,7 +128,7 @@ class Guide:
     def _missing(self, action: Indices) -> Floats:
         outside = np.ones(self._oracle.dim)
         outside[action] = 0.0
-        return self._probes.apply(outside)
+        return self._observers.probes.apply(outside)
 
 
 def _stacked(views: list[View]) -> tuple[Rows, Indices]:

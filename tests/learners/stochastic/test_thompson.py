@@ -240,7 +240,7 @@ def test_a_few_misleading_labels_do_not_end_the_buying():
     game = ck.FiniteGame([[1, 1], [1, 0], [0, 1]], [["a", "b"], ["c", "c"], ["c", "c"]])
     for seed in range(3):
         learner = ck.Thompson(ck.make_oracle(game), seed=seed)
-        while learner.belief.count < 3:
+        while learner.belief.sums.count < 3:
             play(learner, [[0, 1]])
         assert regret(learner, ck.Categorical([0.8, 0.2]), 600, seed) < 0.5 * 600 * 0.6
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from cpmkit.learners.ziggurat import _mixed, fill_exponentials, fill_normals
+from cpmkit.learners.adversarial.ziggurat import _mixed, fill_exponentials
 
 
 def drawn(count, seed=0, stream=0):
@@ -22,16 +22,6 @@ def test_the_draws_are_exponential_in_the_body_and_in_the_tail():
     tail = values[values > 7] - 7
     assert stats.binomtest(len(tail), len(values), np.exp(-7)).pvalue > 1e-3
     assert stats.kstest(tail, "expon").pvalue > 1e-3
-
-
-def test_the_draws_are_normal_in_the_body_and_in_the_tails():
-    values = np.empty(4_000_000)
-    fill_normals(values, 12345)
-    counts = np.bincount((stats.norm.cdf(values) * 2000).astype(int), minlength=2000)
-    assert stats.chisquare(counts).pvalue > 1e-3
-    tails = np.abs(values[np.abs(values) > 3.4])
-    assert stats.binomtest(len(tails), len(values), 2 * stats.norm.sf(3.4)).pvalue > 1e-3
-    assert stats.kstest(tails, stats.truncnorm(3.4, np.inf).cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(("seed", "stream"), [(1, 0), (0, 1), (2**63 - 1, 2**31)])

@@ -1,5 +1,6 @@
-"""Exponential and normal draws, faster than NumPy's: a round spends more time on them than on solving.
+"""Exponential draws, faster than NumPy's: FPL's resampling would spend more time on those than on solving.
 
+A saved FPL holds only a seed, so this stream is also part of the file format.
 The ziggurat method (Marsaglia and Tsang, 2000) on the SplitMix64 generator (Steele, Lea and Flood, 2014).
 """
 
@@ -14,23 +15,24 @@ _LAYERS = 256
 _STEP = 0x9E3779B97F4A7C15
 
 
-def _layers(power: int, tail: float, beyond: float) -> Floats:
-    """Cover exp(-x^power / power) with layers of equal area. The lowest also stands for the area `beyond` `tail`.
+_TAIL = 7.69711747013105
+
+
+def _layers() -> Floats:
+    """Cover exp(-x) with layers of equal area. The lowest also stands for the area beyond the tail's start.
 
     Returns:
         Two rows: each layer's width, and the height at which it starts.
     """
-    widths, heights = [tail], [math.exp(-(tail**power) / power)]
-    area = tail * heights[0] + beyond
+    widths, heights = [_TAIL], [math.exp(-_TAIL)]
+    area = _TAIL * heights[0] + math.exp(-_TAIL)
     while len(widths) < _LAYERS - 1:
         heights.append(heights[-1] + area / widths[-1])
-        widths.append((-power * math.log(heights[-1])) ** (1 / power))
+        widths.append(-math.log(heights[-1]))
     return np.array([[area / heights[0], *widths, 0.0], [0.0, *heights, 1.0]])
 
 
-_EXPONENTIAL_TAIL, _NORMAL_TAIL = 7.69711747013105, 3.654152885361009
-_EXPONENTIAL = _layers(1, _EXPONENTIAL_TAIL, math.exp(-_EXPONENTIAL_TAIL))
-_NORMAL = _layers(2, _NORMAL_TAIL, math.sqrt(math.pi / 2) * math.erfc(_NORMAL_TAIL / math.sqrt(2)))
+_EXPONENTIAL = _layers()
 
 
 def fill_exponentials(out: Floats, seed: int, stream: int) -> None:
@@ -51,9 +53,9 @@ def _uniform(bits: np.uint64) -> float:
 
 
 @compiled
-def _carefully(bits: np.uint64, normal: bool) -> float:
+def _carefully(bits: np.uint64) -> float:
     """Finish a draw that fell outside its layer's inner rectangle, as about one in fifty does."""
-    layers = _NORMAL if normal else _EXPONENTIAL
+    layers = _EXPONENTIAL
     while True:
         layer = np.int64(bits & np.uint64(_LAYERS - 1))
         value: float = _uniform(bits) * layers[0, layer]
@@ -63,17 +65,10 @@ def _carefully(bits: np.uint64, normal: bool) -> float:
         if not layer:
             break
         height = layers[1, layer] + _uniform(bits) * (layers[1, layer + 1] - layers[1, layer])
-        if height < math.exp(-(value**2) / 2 if normal else -value):
+        if height < math.exp(-value):
             return value
         bits = _mixed(bits + np.uint64(_STEP))
-    while True:
-        excess = -math.log1p(-_uniform(bits))
-        if not normal:
-            return _EXPONENTIAL_TAIL + excess
-        bits = _mixed(bits + np.uint64(_STEP))
-        if _uniform(bits) < math.exp(-((excess / _NORMAL_TAIL) ** 2) / 2):
-            return _NORMAL_TAIL + excess / _NORMAL_TAIL
-        bits = _mixed(bits + np.uint64(_STEP))
+    return _TAIL - math.log1p(-_uniform(bits))
 
 
 @compiled
@@ -83,18 +78,4 @@ def _fill_exponentials(out: Floats, state: np.uint64) -> None:
         bits = _mixed(state)
         layer = bits & np.uint64(_LAYERS - 1)
         value = _uniform(bits) * _EXPONENTIAL[0, layer]
-        out[place] = value if value < _EXPONENTIAL[0, layer + np.uint64(1)] else _carefully(bits, False)
-
-
-@compiled
-def fill_normals(out: Floats, seed: int) -> None:
-    """Fill a vector with standard normals. The seed is a random number below 2⁶³."""
-    state = np.uint64(seed)
-    for place in range(len(out)):
-        state += np.uint64(_STEP)
-        bits = _mixed(state)
-        layer = bits & np.uint64(_LAYERS - 1)
-        value = _uniform(bits) * _NORMAL[0, layer]
-        size = value if value < _NORMAL[0, layer + np.uint64(1)] else _carefully(bits, True)
-        # The bit above the layer's is used for nothing else.
-        out[place] = size * (np.int64(bits & np.uint64(_LAYERS)) * (2.0 / _LAYERS) - 1.0)
+        out[place] = value if value < _EXPONENTIAL[0, layer + np.uint64(1)] else _carefully(bits)

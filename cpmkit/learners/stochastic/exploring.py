@@ -1,0 +1,180 @@
+"""How a learner turns its belief into a guess at the means, for the oracle to act on."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cpmkit.beliefs.assumptions import Matrix
+from cpmkit.beliefs.belief import Belief, Doubt
+from cpmkit.beliefs.running import Independent
+from cpmkit.core.arrays import Floats
+
+# The steady share of its Gittins index that an element gets, early and in a long run. It is less than all, since an
+# action adds up the hopes of its elements, and many untried ones wait behind each.
+_EARLY, _LATE = 0.68, 0.26
+# Luck adds to that share in about a third of the rounds.
+_LUCK_ABOVE = 0.45
+# The rounds to come are taken to be this many, plus this share of those so far.
+_FIRST_ROUNDS, _AS_MANY_AGAIN = 85, 0.55
+# A long run is taken to go on this many times as long as it took to count as one. It can also afford to doubt that the
+# means are normal, and so allows them this many times their fitted variance.
+_LONGER, _WIDER = 3.5, 5.0
+# In standard deviations. It breaks ties, and near ties.
+_JITTER = 0.03
+# A few elements that happen to be alike say little of the rest. The next is the best so far with a chance of about
+# one over their number, and this share of that chance is spent on finding out.
+_CURIOSITY = 0.1
+# What each element's own hope cannot express, such as that two are always seen together, comes from a joint draw.
+_JOINT = 0.3
+
+
+class Pace(NamedTuple):
+    """How the feedback affects exploring.
+
+    Attributes:
+        long: The information at which a run counts as a long one.
+        luck: The further share of its index that an element gets in a long run, for each standard deviation of luck.
+    """
+
+    long: float
+    luck: float
+
+
+# Where a round shows only a probe or a sum, information comes slowly, and only the luckiest few hopes can be tested.
+PLENTIFUL, SCARCE = Pace(17, 0.25), Pace(4, 0.18)
+
+
+class Outlook(NamedTuple):
+    """What a hopeful guess depends on, beside the belief.
+
+    Attributes:
+        sign: 1 if lower outcomes are better, else -1.
+        strict: Whether no mean can lie outside its range.
+        to_come: The rounds that what is learnt now will serve.
+        steady: The share of its index that each element gets.
+        lucky: The further share for each standard deviation by which its luck passes `threshold`.
+        threshold: See `lucky`.
+        newcomer: The steady share of the last few untried elements.
+        jitter: The standard deviations by which luck also moves each guess, either way.
+        curiosity: Over the number of elements tried, the chance that the others are hoped to be as good as can be.
+    """
+
+    sign: float
+    strict: bool
+    to_come: float
+    steady: float
+    lucky: float
+    threshold: float
+    newcomer: float
+    jitter: float
+    curiosity: float
+
+
+class Explorer(ABC):
+    """Makes each round's guess. It holds nothing that needs saving."""
+
+    def doubt(self, belief: Belief) -> Doubt:
+        """Return how much less than the fit to presume while exploring."""
+        return Doubt()
+
+    @abstractmethod
+    def guess(self, belief: Belief, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix) -> Floats:
+        """Return means for round `now`, in a new array. `awaited` counts each element's observations to come."""
+
+
+class PosteriorDraw(Explorer):
+    """Thompson sampling as published, with each deviation times `scale`."""
+
+    def __init__(self, scale: float, doubt: Doubt) -> None:
+        self._scale, self._doubt = scale, doubt
+
+    def doubt(self, belief: Belief) -> Doubt:
+        return self._doubt
+
+    def guess(self, belief: Belief, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix) -> Floats:
+        return belief.running.mean(shift) + self._scale * belief.running.deviation(rng, shift)
+
+
+class Hope(Explorer):
+    """Gives each element a bonus for what playing it would teach, over the rounds that are likely to come.
+
+    The bonus is a share of its Gittins index. A short run gets it steadily, which wastes no round on an element that
+    cannot pay off in time. But such an index can stop learning, so as information gathers, luck takes over: every
+    element then gets a large share now and then, and only few of them at once.
+    """
+
+    def __init__(
+        self, belief: Belief, sign: float, strict: bool, scale: float, horizon: int | None, pace: Pace
+    ) -> None:
+        self._sign, self._strict, self._scale, self._horizon = sign, strict, scale, horizon or 0
+        self._best = belief.assumed.low if sign > 0 else belief.assumed.high
+        self._pace, self._summed = pace, not isinstance(belief.running, Independent)
+        # What follows from the belief and the round, kept for as long as it holds.
+        self._cache, self._outlook, self._joint = np.empty((4, belief.dim)), np.empty(0), 0.0
+        self._valid = (-1.0, range(0))
+
+    def doubt(self, belief: Belief) -> Doubt:
+        return Doubt(1 + (_WIDER - 1) * self._maturity(belief))
+
+    def guess(self, belief: Belief, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix) -> Floats:
+        if belief.fits != self._valid[0] or now not in self._valid[1]:
+            self._look_ahead(belief, now)
+        running, seed = belief.running, rng.bit_generator.random_raw() >> 1
+        guess: Floats = self._kernel(
+            running.marginals(shift),
+            belief.tally,
+            belief.sums.exposure,
+            awaited,
+            self._best,
+            self._cache,
+            self._outlook,
+            seed,
+        )
+        if self._summed and self._joint > 1e-3:
+            guess += self._joint * running.deviation(rng, shift)
+        return guess
+
+    def _maturity(self, belief: Belief) -> float:
+        """Return how sure it is that the run is a long one, from 0 to 1."""
+        information = belief.information * max(self._horizon / (belief.fitted_at + 1), 1)
+        return 1 - 1 / (1 + min(information / self._pace.long, 1e6) ** 4)
+
+    def _look_ahead(self, belief: Belief, now: int) -> None:
+        maturity, left = self._maturity(belief), self._horizon - now
+        # The outlook moves in steps of a few per cent, so that most rounds reuse the last one's bonuses.
+        if left >= 0:
+            step = 1 << max(left.bit_length() - 4, 0)
+            to_come, rounds = float(left - left % step), range(now, now + left % step + 1)
+        else:
+            step = 1 << max(now.bit_length() - 4, 3)
+            rounds = range(now, now - now % step + step)
+            took = belief.fitted_at * self._pace.long / (belief.information + 1e-9)
+            to_come = _FIRST_ROUNDS + _AS_MANY_AGAIN * rounds[-1] + maturity * _LONGER * took
+        if belief.assumed.half_life is not None:
+            to_come = min(to_come, 2 * belief.assumed.half_life)
+        scale = self._scale
+        outlook = Outlook(
+            sign=self._sign,
+            strict=self._strict,
+            to_come=to_come,
+            steady=scale * (_EARLY + maturity * (_LATE - _EARLY)),
+            lucky=scale * maturity * self._pace.luck,
+            threshold=_LUCK_ABOVE,
+            newcomer=scale * _EARLY,
+            jitter=max(scale * _JITTER, 1e-6),
+            curiosity=scale * _CURIOSITY * bool(to_come and belief.assumed.prior is None),
+        )
+        self._outlook, self._valid = np.array(outlook, dtype=np.float64), (belief.fits, rounds)
+        self._joint = scale * _JOINT * maturity * bool(to_come)
+        self._cache[0] = -1
+
+    @cached_property
+    def _kernel(self) -> Any:
+        from cpmkit.learners.stochastic.hope_kernel import hopeful
+
+        return hopeful
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kernel"}

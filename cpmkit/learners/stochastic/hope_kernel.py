@@ -1,0 +1,93 @@
+"""The per-round arithmetic of hopeful exploring. Import late."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from cpmkit.beliefs.tables import COUNT, GREATEST, LEAST, MEAN, NOISE, SD, USUAL_NOISE
+from cpmkit.core.arrays import Floats
+from cpmkit.core.compiled import compiled
+
+# Noise beyond this many times the usual is taken to come from rare jumps, which may all go one way.
+_ORDINARY = 4.0
+# A guess that is cut off keeps this share of its excess, so that ties at the cut are broken fairly.
+_KEPT_EXCESS = 1e-6
+# The rows of the cache: what a bonus was computed from, and the results.
+_FOR_SD, _FOR_AWAITED, _SD, _BONUS = range(4)
+# NumPy's normals would take a quarter of a round, so luck is looked up among evenly spaced quantiles.
+_QUANTILE_BITS = 12
+_NORMALS = np.array([NormalDist().inv_cdf((each + 0.5) / 2**_QUANTILE_BITS) for each in range(2**_QUANTILE_BITS)])
+
+
+@compiled
+def gittins(worth: float) -> float:
+    """Return a smooth stand-in for the Gittins index of a normal belief, in standard deviations above its mean.
+
+    `worth` is the rounds to come, times the share of the belief's variance that one observation would remove.
+    """
+    log = math.log1p(worth / 8)
+    return math.sqrt(2 * log - math.log1p(log) + 0.16 * worth / (worth + 0.5))
+
+
+@compiled
+def _reckon(table: Floats, tally: Floats, i: int, awaited: float, sign: float, to_come: float) -> tuple[float, float]:
+    """Return how uncertain an element is, and how far above its mean that makes it worth playing."""
+    usual = table[USUAL_NOISE, i] + 1e-300
+    # An element that began unluckily may look steadier than it is.
+    noise = max(table[NOISE, i], usual)
+    sd = table[SD, i] * math.sqrt(noise / (table[NOISE, i] + 1e-300))
+    sd /= math.sqrt(1 + awaited * sd**2 / noise)
+    bonus = sd * gittins(to_come * sd**2 / (sd**2 + noise))
+    if noise <= _ORDINARY * usual or not tally[COUNT, i]:
+        return sd, bonus
+    # Jams leave the mean uncertain, but give no hope of one that is better than any value seen.
+    share = math.sqrt(_ORDINARY * usual / noise)
+    room = max(sign * (table[MEAN, i] - tally[LEAST if sign > 0 else GREATEST, i]), 1e-300)
+    return share * sd, share * bonus - room * math.expm1((share - 1) * bonus / room)
+
+
+@compiled
+def _mixed(state: np.uint64) -> np.uint64:
+    """Return the random bits of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+
+
+@compiled
+def hopeful(
+    table: Floats,
+    tally: Floats,
+    summed: Floats,
+    awaited: Floats,
+    best: Floats,
+    cache: Floats,
+    outlook: Floats,
+    seed: int,
+) -> Floats:
+    """Return each mean, moved towards better by a share of its bonus. `outlook` holds the fields of an `Outlook`."""
+    sign, strict, to_come, steady, lucky, threshold, newcomer, jitter, curiosity = outlook
+    guess, beyond, tried = np.empty(len(best)), 0, 0
+    for i in range(len(guess)):
+        beyond += sign * (table[MEAN, i] - best[i]) < 0
+        tried += tally[COUNT, i] + summed[i] > 0
+    for i in range(len(guess)):
+        if table[SD, i] != cache[_FOR_SD, i] or awaited[i] != cache[_FOR_AWAITED, i]:
+            cache[_FOR_SD, i], cache[_FOR_AWAITED, i] = table[SD, i], awaited[i]
+            cache[_SD, i], cache[_BONUS, i] = _reckon(table, tally, i, awaited[i], sign, to_come)
+    # A range that some mean has passed is no limit to hope.
+    cut = (1 - _KEPT_EXCESS) * (strict > 0 or not beyond)
+    untried = max(steady, newcomer * (tried / len(guess)) ** 8)
+    state = np.uint64(seed)
+    curious = tried > 0 and np.int64(_mixed(state) >> np.uint64(11)) * 2.0**-53 * tried < curiosity
+    for i in range(len(guess)):
+        state += np.uint64(0x9E3779B97F4A7C15)
+        bits, new = _mixed(state), tally[COUNT, i] + summed[i] <= 0
+        # The lower bits part elements that drew the same quantile.
+        luck = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFFFF)) * 2.0**-35
+        share = (untried if new else steady) + lucky * max(luck - threshold, 0.0)
+        hoped = table[MEAN, i] - sign * (cache[_BONUS, i] * share + jitter * cache[_SD, i] * luck)
+        if curious and new:
+            hoped -= sign * max(sign * (table[MEAN, i] - best[i]), 0.0)
+        guess[i] = hoped + cut * sign * max(sign * (best[i] - hoped), 0.0)
+    return guess

@@ -1,0 +1,114 @@
+"""What to measure, once a guess has suggested an action."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cpmkit.beliefs.belief import Belief
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.decision import Choice
+from cpmkit.core.feedback import traits_of
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.situation import Situation
+from cpmkit.core.state import Format, Stateful
+
+
+class Round(NamedTuple):
+    """What a prober may consult.
+
+    Attributes:
+        belief: The posterior.
+        rng: The learner's random stream.
+        awaited: Each element's observations to come.
+        situation: The round's.
+        plan: Returns the best action for some means in a situation, with some elements in it if it can.
+    """
+
+    belief: Belief
+    rng: np.random.Generator
+    awaited: Floats
+    situation: Situation
+    plan: Callable[[Floats, Situation, Indices], Indices]
+
+
+class Awaited(Stateful):
+    """Counts each element's observations that open decisions will bring, so that a burst of asks spreads.
+
+    The latest decision is counted only if it is still open at the next ask. Prompt feedback then costs nothing.
+    """
+
+    _format = Format("awaited", {"counts": "counts", "latest": "_latest"})
+
+    def __init__(self, dim: int) -> None:
+        self.counts = np.zeros(dim)
+        self._latest: tuple[int, Indices] | None = None
+
+    def opened(self, number: int, elements: Indices) -> None:
+        """Note a new decision, and the elements that it will show."""
+        self._latest = number, elements
+
+    def closed(self, number: int, elements: Indices) -> None:
+        """Note that a decision was told or has expired."""
+        if self._latest is not None and self._latest[0] == number:
+            self._latest = None
+        else:
+            self.counts[elements] = np.maximum(self.counts[elements] - 1, 0)
+
+    def update(self, outrun: bool) -> None:
+        """Bring the counts up to date. A decision that much other data have `outrun` may never be told."""
+        if self._latest is not None:
+            self.counts[self._latest[1]] += 1
+            self._latest = None
+        if outrun:
+            self.counts = np.floor(self.counts / 2)
+
+
+class Prober(ABC):
+    """Turns the action that a guess suggests into a choice. It holds nothing that needs saving."""
+
+    @abstractmethod
+    def choose(self, action: Indices, guess: Floats, now: Round) -> Choice:
+        """Return the action to play, which may be another, and its probe."""
+
+
+class FreeProbe(Prober):
+    """For feedback that answers any probe of the action.
+
+    With `sparing`, it explores only where it looks: the probed elements stay, and the rest are the best known.
+    """
+
+    def __init__(self, oracle: OracleSpec, *, sparing: bool) -> None:
+        traits = traits_of(oracle.feedback)
+        self._size, self._summed = traits.probe_size, not traits.singles
+        self._sparing = sparing and oracle.guarantee.exact and not oracle.wants_nonnegative
+
+    def choose(self, action: Indices, guess: Floats, now: Round) -> Choice:
+        belief, _, awaited, situation, plan = now
+        size = self._size if situation.audits is None else situation.audits
+        if size >= len(action):
+            return Choice(
+                action, np.sort(action) if len(action) == size or (len(action) and not self._summed) else None
+            )
+        mean = belief.running.mean(situation.shift)
+        # Among equally unknown elements, the guess decides.
+        candidates = action[np.abs(guess[action] - mean[action]).argsort()[::-1]]
+        if (waits := awaited[candidates]).any():
+            candidates = candidates[waits <= np.partition(waits, size - 1)[size - 1]]
+        probe = np.sort(candidates[_widest(belief.running.among(candidates, situation.shift), size)])
+        if self._sparing:
+            spare = plan(mean + 1e-6 * (guess - mean), situation, probe)
+            # A solver that ran out of time may have left some out.
+            action = spare if set(probe.tolist()) <= set(spare.tolist()) else action
+        return Choice(action, probe)
+
+
+def _widest(covariance: Floats, size: int) -> Indices:
+    """Return elements whose sum has a large variance, found greedily."""
+    gains, chosen = covariance.diagonal().copy(), np.empty(size, dtype=np.int64)
+    for turn in range(size):
+        chosen[turn] = best = gains.argmax()
+        gains += 2 * covariance[best]
+        gains[best] = -np.inf
+    return chosen
