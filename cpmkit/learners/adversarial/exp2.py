@@ -34,7 +34,7 @@ class Exp2(AdversarialLearner):
         seed: Makes the run repeatable.
         horizon: The number of rounds. Only `tuning="paper"` needs it.
         tuning: `"paper"` has the published rates and regret bounds. The default centres the losses and fits its rate
-            to their variance. It learns far faster, and is backed by measurement only.
+            to their variance. It learns far faster.
         max_actions: A problem with more actions is refused. It must be under 100,000.
 
     Examples:
@@ -120,17 +120,25 @@ class Exp2(AdversarialLearner):
             super()._learn(decision, seen, values)
             return
         (exclude, direction), action = decision.memo, decision.action
-        # What the remaining actions cannot show stays at its baseline, so that must be the average so far.
-        baseline = np.clip(self._mean_excess(), 0, self._widths) if len(exclude) else self._baseline
-        excess = self.sign * float(values[0]) - float(self._floor[action].sum())
+        excess = self.sign * float(values[0]) - float(self._origin[action].sum())
+        baseline = self._baseline if self._paper else self._baseline_for(action, excess)
+        if len(exclude):
+            # What the remaining actions cannot show stays at its baseline, so that must be the average so far.
+            baseline = self._average(baseline)
         residual = excess - float(baseline[action].sum())
         self._excess += baseline + residual * direction
         self._told += 1
         if not self._paper:
             self._variance += residual**2 * float(direction[action].sum())
             self._played_shares += len(action)
-            if width := float(self._widths[action].sum()):
-                self._baseline += max(RECENCY, 1 / self._told) * (excess / width * self._widths - self._baseline)
+            if len(action):
+                ranges = self._ranges[action].sum(keepdims=True)
+                step = max(RECENCY, 1 / self._told) if self._seen.weight else 1
+                self._baseline += step * (self._possible(excess / ranges[0]) - self._baseline)
+                self._note(np.array([excess]), ranges, self.sign * values)
+                # One element alone may account for a total's distance from the level.
+                alone = excess - self._seen.level * (float(ranges[0]) - 1)
+                self._seen.cover(alone, alone)
 
     def _believed_best(self, exclude: Indices) -> Indices:
         # Under totals, only sums over actions mean anything, so single estimates may be far outside their range.
@@ -145,6 +153,7 @@ class Exp2(AdversarialLearner):
             # All estimates must span the same rounds here. A newcomer starts level with what was being played.
             played = float(previous._excess[leader].mean()) if len(leader := previous._believed_best(source[:0])) else 0
             self._excess[source < 0], self._skipped = played, None
+            self._baseline[source < 0] = self._possible(self._seen.level)[source < 0] * (not self._paper)
 
 
 def _span(table: Floats) -> Floats:

@@ -17,8 +17,6 @@ from cpmkit.learners.adversarial.noise import NoiseTable
 
 # The default's perturbations, in deviations of the estimates.
 _SPREAD = {"standard": 0.5, "high_probability": 0.5, "trix": 0.5, "frechet": 0.35}
-# The default perturbs each element in proportion to its range, down to this share of the widest.
-_NARROWEST = 1e-3
 # Rows that must be altered before use are prepared this many at a time.
 _CHUNK = 16
 
@@ -35,7 +33,7 @@ class FPL(AdversarialLearner):
         seed: Makes the run repeatable.
         horizon: The number of rounds. Only `tuning="paper"` needs it, and not for `"trix"` or `"frechet"`.
         tuning: `"paper"` has the published rates and regret bounds. The default centres the losses and fits its rate
-            to their variance. It learns far faster, and is backed by measurement only.
+            to their variance. It learns far faster.
         variant: `"standard"`; `"high_probability"`, which damps large estimates; `"trix"`, with truncated
             perturbations and implicit exploration (Neu, COLT 2015); or `"frechet"`, with heavy-tailed perturbations
             and, on `TopK`, conditional resampling.
@@ -78,7 +76,7 @@ class FPL(AdversarialLearner):
         # Subtracting noise makes weights negative. Where that is costly, the default adds it.
         subtracts = not self._nonnegative
         if not self._paper:
-            self._shares = np.maximum(self._widths / self._width, _NARROWEST)
+            self._shares = self._ranges
         self._shape = -self._shares if subtracts else self._shares
         subsets = oracle.ability(TakesAnySubset)  # type: ignore[type-abstract]
         self._conditional = bool(
@@ -133,9 +131,11 @@ class FPL(AdversarialLearner):
             # Discounting draw k by (1 + γ)^-k turns the expectation 1/q into 1/(q + γ).
             gamma = self._exploration(decision.memo[2], decision.id)
             return np.asarray(residuals * -np.expm1(-math.log1p(gamma) * counts) / gamma)
-        if self.variant == "high_probability":
+        if self.variant == "high_probability" and len(residuals):
             rounds = self._known_horizon() if self._paper else decision.id
-            beta = math.sqrt(self._size / (self.oracle.dim * rounds)) / self._width
+            # These values are not yet among those seen.
+            width = self._width if self._paper else max(self._seen.most - self._seen.least, abs(residuals).max())
+            beta = math.sqrt(self._size / (self.oracle.dim * rounds)) / width
             return np.asarray(np.sign(residuals) * np.log1p(beta * counts * np.abs(residuals)) / beta)
         return residuals * counts
 

@@ -16,6 +16,8 @@ from cpmkit.learners.adversarial.oracle_hull import OracleHull
 
 # The default's 1/η, in deviations of the estimates.
 _SPREAD = {"negentropy": 0.5, "hybrid": 0.3}
+# Costs to this many decimals give chances to a millionth of their size.
+_DECIMALS = 6
 
 
 class MirrorDescent(AdversarialLearner):
@@ -30,7 +32,7 @@ class MirrorDescent(AdversarialLearner):
         seed: Makes the run repeatable.
         horizon: The number of rounds. Only `tuning="paper"` with negentropy needs it.
         tuning: `"paper"` has the published rates and regret bounds. The default centres the losses and fits its rate
-            to their variance. It learns far faster, and is backed by measurement only.
+            to their variance. It learns far faster.
         potential: `"negentropy"`, or `"hybrid"`, whose paper tuning has √T regret against any sequence and log T
             regret where outcomes are independent from round to round.
 
@@ -90,8 +92,13 @@ class MirrorDescent(AdversarialLearner):
         return math.sqrt(2 * self._size * max(self._entropy - 1, 1) / (seen * self._known_horizon())) / self._width
 
     def _costs(self) -> Floats:
-        costs: Floats = self._rate() * self._totals() + self._offset
-        return costs
+        costs: Floats = self._rate() * self._totals()
+        if not self._paper:
+            if not (self._level_matters or self._nonnegative):
+                costs -= costs.min()
+            # Sampling branches on ties, which rounding error would break differently in other units.
+            costs = costs.round(_DECIMALS)
+        return costs + self._offset
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
         point = self._hull.project(self._costs(), self.potential, exclude, self._hint)

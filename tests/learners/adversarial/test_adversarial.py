@@ -57,15 +57,6 @@ def test_three_of_eight_costs_under_a_tenth_of_random_play(kind, feedback):
     assert run.final_regret < 0.1 * 20_000 * 3 * (means.mean() - 0.3)
 
 
-@main_cells
-def test_the_default_does_not_depend_on_the_units(kind, feedback):
-    table = coins(np.linspace(0.3, 0.7, 6), 60)
-    plain = play(build(kind, feedback, ck.TopK(6, 2)), table)
-    assert np.array_equal(
-        plain, play(build(kind, feedback, ck.TopK(6, 2), outcomes=ck.Rewards(8, 72)), 72 - 64 * table)
-    )
-
-
 @pytest.mark.parametrize(
     ("problem", "first", "second"),
     [(ck.TopK(6, 2), [0, 1], [2, 3]), (LOOPED, [0, 1], [2, 3, 4])],

@@ -23,7 +23,7 @@ def branches(learner, outcome, exclude):
         twin.rng = Coin(chances[:row].sum() + chances[row] / 2)
         marks = play(twin, [outcome], [learner.oracle.labels[each] for each in exclude])[0]
         assert np.array_equal(marks, learner._table[row])
-        yield chances[row], twin._excess - learner._excess + learner._floor
+        yield chances[row], twin._excess - learner._excess + learner._origin
 
 
 @pytest.mark.parametrize("exclude", [[], [4]])

@@ -189,9 +189,9 @@ def test_a_solver_that_fails_while_resampling_changes_nothing(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(learner.oracle, "first_hits", fail)
         with pytest.raises(ck.BackendError):
-            learner.tell(decision, [1, 1])
-    learner.tell(decision, [1, 1])
-    twin.tell(twin.ask(), [1, 1])
+            learner.tell(decision, [1, 0])
+    learner.tell(decision, [1, 0])
+    twin.tell(twin.ask(), [1, 0])
     table = coins(np.full(9, 0.5), 50)
     assert np.array_equal(play(learner, table), play(twin, table))
 
