@@ -212,7 +212,7 @@ class AdversarialLearner(Learner):
         return means if self._paper or np.all(rounds) else np.where(rounds, means, self._possible(self._seen.least))
 
     def _average(self, baseline: Floats) -> Floats:
-        """Return a stand-in for each element's value: its average, less the excesses that weighting gives it."""
+        """Return a stand-in for each element's value: its average, which weighting may have pushed too far."""
         if self._paper:
             return np.clip(self._mean_excess(), self._least, self._most)
         if not self._seen.weight:

@@ -153,7 +153,8 @@ class Exp2(AdversarialLearner):
             # All estimates must span the same rounds here. A newcomer starts level with what was being played.
             played = float(previous._excess[leader].mean()) if len(leader := previous._believed_best(source[:0])) else 0
             self._excess[source < 0], self._skipped = played, None
-            self._baseline[source < 0] = self._possible(self._seen.level)[source < 0] * (not self._paper)
+            if not self._paper:
+                self._baseline = self._possible(self._seen.level)
 
 
 def _span(table: Floats) -> Floats:
