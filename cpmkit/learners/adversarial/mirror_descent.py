@@ -98,7 +98,8 @@ class MirrorDescent(AdversarialLearner):
                 costs -= costs.min()
             # Sampling branches on ties, which rounding error would break differently in other units.
             costs = costs.round(_DECIMALS)
-        return costs + self._offset
+        costs += self._offset
+        return costs
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
         point = self._hull.project(self._costs(), self.potential, exclude, self._hint)
