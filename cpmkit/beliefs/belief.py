@@ -208,18 +208,23 @@ class Belief(Stateful):
         """Return the posterior variance of `function @ means`."""
         return max(float(function @ self.covariance(function, shift)), 0.0)
 
-    def doubtful_variance(self, function: Floats, shift: Matrix = None) -> float:
-        """Return the variance to report for a function that the data alone do not identify.
-
-        Totals may hide a group's effect altogether, and then say nothing of its size. It may be as large as the level.
-        """
-        assumed, posterior = self.assumed, self.posterior
-        if assumed.literal or assumed.prior is not None or self.tally[COUNT].any() or not self._groups > 1:
-            return self.variance(function, shift)
-        level, span = float(posterior.expected[: self.dim].mean()), float(assumed.span.mean())
-        room = min(abs(level), abs(level - assumed.low.mean()), abs(assumed.high.mean() - level)) / span
-        whole = on_coordinates(function, len(self.model.offset), shift)
-        return max(float(whole @ posterior.with_levels(least=room**2 / 3).covariance(whole)), 0.0)
+    def forecast(self, function: Floats, shift: Matrix = None) -> tuple[float, float]:
+        """Return `function @ means` as it is to be reported, with a variance that allows for the fit's own errors."""
+        posterior, whole = self.posterior, on_coordinates(function, len(self.model.offset), shift)
+        mean, variance = float(whole @ posterior.mean), self.variance(function, shift)
+        if self.assumed.literal or not self.exposure.any():
+            return mean, variance
+        # How far the best-looking elements are pulled back depends on variances that few data leave uncertain.
+        means = np.array([whole @ each.mean for each in posterior.rivals])
+        totals_only = self.assumed.prior is None and self._groups > 1 and not self.tally[COUNT].any()
+        if totals_only and not self.measured(function, shift):
+            # Totals may hide a group's effect altogether, which may be as large as the level.
+            assumed, level = self.assumed, float(posterior.expected[: self.dim].mean())
+            room = (
+                min(abs(level), abs(level - assumed.low.mean()), abs(assumed.high.mean() - level)) / assumed.span.mean()
+            )
+            variance = max(float(whole @ posterior.with_levels(least=room**2 / 3).covariance(whole)), variance)
+        return (mean + float(means[0])) / 2, variance + float(((means - mean) ** 2).mean())
 
     def noise(self) -> Floats:
         """Return the variance of each outcome about its mean."""

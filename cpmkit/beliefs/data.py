@@ -55,9 +55,10 @@ class Data:
             self._padded(model.offset[self.active]),
             self._padded(model.spread[self.active] ** 2),
         )
+        self.level = self.span if model.free_level is None else self._padded(model.free_level[self.active])
         self.design: Matrix = self._padded_rows(model.design[self.active])
-        self.departed = np.arange(self.size) >= len(self.active)
-        self.tied = self.tied[(self.spread2[self.tied] > 0) | self.departed[self.tied]]
+        self.spread2[len(self.active) :] = 1.0
+        self.tied = self.tied[self.spread2[self.tied] > 0]
 
         seen, self.centre, self.variance, self.within, self.freedom, self.jump = kernels.summarise(
             self.tally, self.offset, self.span
@@ -89,9 +90,9 @@ class Data:
 
     def _summarise_rows(self, seen: float) -> None:
         """Blend in the centre and the variance that the sums show, by their number against the elements seen singly."""
-        assumed, surprises, lever = self.assumed, self.values - self.rows @ self.offset, self.rows @ self.span
+        assumed, surprises, lever = self.assumed, self.values - self.rows @ self.offset, self.rows @ self.level
         # Rows such as differences say nothing of the level.
-        shows_level = float(lever @ lever) > 1e-12 * float((self.rows**2 @ self.span**2).sum())
+        shows_level = float(lever @ lever) > 1e-12 * float((self.rows**2 @ self.level**2).sum())
         centre = float(lever @ surprises / (lever @ lever)) if shows_level else self.centre
         squares = self.scatter + float(((surprises - centre * lever) ** 2).sum())
         variance = squares / max(self.row_count - shows_level, 1) * (assumed.width**2).sum() / (assumed.span**2).sum()

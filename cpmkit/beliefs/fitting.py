@@ -58,9 +58,8 @@ class Fit:
         self.data, self.levels = data, levels
         assumed, model, tied = data.assumed, data.model, data.tied
         count, usual = data.tally[COUNT], levels.noise * data.width2 + 1e-300
-        self.centre = data.centre if model.free_level else 0.0
-        self.offset = data.offset + self.centre * data.span
-        self.residual = levels.variances[0] * data.spread2 + data.departed
+        self.offset = data.offset if model.free_level is None else data.offset + data.centre * data.level
+        self.residual = levels.variances[0] * data.spread2
         self.lumpiness = 0.0 if assumed.noise_known else data.jump / levels.noise
 
         table = np.empty((TABLE_ROWS, data.size))
@@ -148,8 +147,11 @@ class Fit:
         return data.scatter + float(misfit @ misfit), max(data.row_count - float(used), 0.0)
 
 
-def fit(data: Data, is_dense: bool) -> Fit:
-    """Return the posterior at the levels that best explain the data. It does not depend on their order."""
+def fit(data: Data, is_dense: bool, conviction: float = 1.0) -> Fit:
+    """Return the posterior at the levels that best explain the data. It does not depend on their order.
+
+    `conviction` scales the weight of what the model expects of each variance.
+    """
     model = data.model
     stated = np.array([each.stated for each in model.variances])
     weight = np.array([each.weight for each in model.variances])
@@ -161,12 +163,12 @@ def fit(data: Data, is_dense: bool) -> Fit:
         return Fit(data, Levels(_noise(data, 0, 0), alone * 1.0 if alone.any() else _from_ranges(expected)), is_dense)
     expected = np.where(stated, expected, expected * data.variance)
     start = expected.copy()
-    if not model.free_level:
+    if model.free_level is None:
         # Coming from below, the data would look like so many outliers.
         off = data.centre**2 + data.varied * data.variance
-        in_prior = (data.span**2).sum() / (data.spread2.sum() + 1e-300)
+        in_prior = (data.span**2).sum() / (data.spread2[: len(data.active)].sum() + 1e-300)
         start[:2] = np.where(learnt, np.maximum(expected, off * np.where(stated, in_prior, 1)), expected)[:2]
-    weight = np.where(learnt, weight, 1.0)
+    weight = np.where(learnt, conviction * weight, 1.0)
     current = Fit(data, Levels(_noise(data, 0, 0), start), is_dense)
     for step in range(_MOST_STEPS):
         squares, freedom = current.evidence_on_variances()

@@ -30,8 +30,10 @@ class Identified:
 
         basis: Any
         if assumed.features is not None:
-            uncertain = np.ones(size - self._dim) if assumed.prior is None else 1.0 * (assumed.prior[1] > 0)
-            basis = vstack([csr_array(assumed.features), eye_array(len(uncertain))]) @ diags_array(uncertain)
+            uncertain = np.ones(size - self._dim - 1) if assumed.prior is None else 1.0 * (assumed.prior[1] > 0)
+            basis = vstack([csr_array(assumed.features), eye_array(len(uncertain) + 1, len(uncertain))]) @ diags_array(
+                uncertain
+            )
         else:
             basis = csr_array(model.design) if assumed.one_hot else diags_array(1.0 * (~seen & (model.spread > 0)))
         basis = block_diag([basis, (assumed.features is None) * eye_array(sums.departed)], format="csr")

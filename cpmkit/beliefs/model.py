@@ -1,6 +1,6 @@
 """The hierarchical model: a mean is an offset, plus effects that elements share, plus a residual of its own.
 
-Its coordinates are the mean outcomes, followed by the weights of any features.
+Its coordinates are the mean outcomes, followed by the weights of any features and their intercept.
 """
 
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ class Model:
         blocks: For each column, its place in `variances`. The effects of one block share a variance.
         variances: That of the residuals, then those of the blocks.
         spread: The scale of each coordinate's residual. Zero where it has none.
-        free_level: Whether the first effect is a level of which nothing is assumed.
+        free_level: If the first effect is a level of which nothing is assumed, its column; else None.
     """
 
     offset: Floats
@@ -57,13 +57,13 @@ class Model:
     blocks: Indices
     variances: list[Variance]
     spread: Floats
-    free_level: bool
+    free_level: Floats | None
 
 
 def build_model(assumed: Assumptions) -> Model:
     """Lay out the model that the assumptions describe."""
     features, span = assumed.features, assumed.span
-    dim, extra = len(span), 0 if features is None else features.shape[1]
+    dim, extra = len(span), 0 if features is None else features.shape[1] + 1
     parts: list[tuple[Matrix, Variance]] = []
     stated = _LITERAL if assumed.literal else _AS_STATED
     # Ranges that differ say how elements compare. One range for all says nothing that the data will not.
@@ -73,9 +73,9 @@ def build_model(assumed: Assumptions) -> Model:
     if assumed.prior is not None or assumed.literal:
         mean, sd = assumed.prior or prior_from_ranges(assumed)
         if features is not None:
-            offset, level = np.concatenate([features @ mean, mean]), _RESIDUAL
+            offset, level = np.concatenate([features @ mean, mean, [0]]), _RESIDUAL
             spread = np.zeros(dim) if assumed.literal else span
-            parts.append((_with_weights(features, sd), stated))
+            parts.append((_with_weights(features, sd, np.zeros(len(sd))), stated))
         elif assumed.one_hot:
             offset, spread = mean - mean.mean() + 1 / dim, np.zeros(dim)
             parts.append(((np.eye(dim) - 1 / dim) * sd, stated))
@@ -83,11 +83,14 @@ def build_model(assumed: Assumptions) -> Model:
             offset, spread, residual, level, groups = mean, sd, stated, _STATED_LEVEL, _STATED_GROUPS
     elif features is not None:
         offset = np.concatenate([offset, np.zeros(extra)])
-        parts.append((_standardised(features, span), _FEATURES._replace(expected=_FEATURES.expected / extra)))
+        parts.append((_standardised(features, span), _FEATURES._replace(expected=_FEATURES.expected / (extra - 1))))
 
+    with_level = np.concatenate([spread, np.zeros(extra)])
+    if extra:
+        with_level[-1] = spread.mean()
     spread = np.concatenate([spread, np.zeros(extra)])
     if not assumed.literal:
-        parts.insert(0, (spread[:, None], level))
+        parts.insert(0, (with_level[:, None], level))
         for grouping in assumed.groupings:
             # One group for all is the level, and a group for each is the residual.
             if len(grouping.names) < len(grouping.elements) and (
@@ -100,7 +103,7 @@ def build_model(assumed: Assumptions) -> Model:
         blocks=np.repeat(np.arange(1, len(parts) + 1), [matrix.shape[1] for matrix, _ in parts]),
         variances=[residual, *(variance for _, variance in parts)],
         spread=spread,
-        free_level=level is _LEVEL and not assumed.literal,
+        free_level=with_level if level is _LEVEL and not assumed.literal else None,
     )
 
 
@@ -130,19 +133,21 @@ def _sizes(features: Matrix) -> tuple[Floats, Floats]:
 def _standardised(features: Matrix, span: Floats) -> Matrix:
     """Return effects that do not depend on the features' units. Centring would fill a sparse matrix."""
     size, variation = _sizes(features)
+    centre = np.zeros(len(size))
     if isinstance(features, np.ndarray):
-        features, size = features - features.mean(axis=0), np.where(variation > 0, variation, size)
+        centre, size = features.mean(axis=0), np.where(variation > 0, variation, size)
+        features = features - centre
     # An outcome whose range is a single point stays there.
-    return _with_weights(features * (span > 0)[:, None], span.mean() / size)
+    return _with_weights(features * (span > 0)[:, None], span.mean() / size, -centre)
 
 
-def _with_weights(features: Matrix, scale: Floats) -> Matrix:
-    """Return the effect of each feature on the means and on its own weight."""
+def _with_weights(features: Matrix, scale: Floats, intercept: Floats) -> Matrix:
+    """Return the effect of each feature on the means, on its own weight and on the intercept."""
     if isinstance(features, np.ndarray):
-        return np.vstack([features * scale, np.diag(scale)])
-    from scipy.sparse import diags_array, vstack
+        return np.vstack([features * scale, np.diag(scale), intercept * scale])
+    from scipy.sparse import csr_array, diags_array, vstack
 
-    return vstack([features * scale, diags_array(scale)])
+    return vstack([features * scale, diags_array(scale), csr_array([intercept * scale])])
 
 
 def _members(elements: Indices, groups: Indices, count: int, spread: Floats) -> Matrix:

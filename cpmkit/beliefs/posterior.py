@@ -5,19 +5,20 @@ from functools import cached_property
 import numpy as np
 
 from cpmkit.beliefs.assumptions import Matrix
-from cpmkit.beliefs.fitting import Fit, Levels
+from cpmkit.beliefs.fitting import Fit, Levels, fit
 from cpmkit.beliefs.systems import DenseSystem
 from cpmkit.beliefs.tables import COUNT
 from cpmkit.core.arrays import Floats, Indices
 
 _DRAWS_FOR_SD = 200
+_SCEPTICAL, _GENEROUS = 0.05, 2.0
 
 
 class Posterior:
     """A Gaussian. Each coordinate is its mean, plus `kept` times its effects' errors, plus its residual's error.
 
     Attributes:
-        mean: The mean outcomes, then the weights of any features.
+        mean: The mean outcomes, then the weights of any features and their intercept.
         expected: What the shared effects alone make of each coordinate.
         residual: The prior variance of each coordinate about that.
         own: The standard deviation of each residual, given the effects and the element's single values.
@@ -30,7 +31,9 @@ class Posterior:
         self._design, self._active = model.design, data.active
         self._present = data.tied < len(data.active)
         self._tied = data.active[data.tied[self._present]]
-        self.expected = model.offset + fitted.centre * model.spread + model.design @ fitted.effects
+        self.expected = model.offset + model.design @ fitted.effects
+        if model.free_level is not None:
+            self.expected += data.centre * model.free_level
         self.residual = self.levels.variances[0] * model.spread**2
         self.mean = self._spliced(self.expected, fitted.mean())
         self.kept = self._spliced(np.ones(len(self.mean)), fitted.kept)
@@ -68,14 +71,14 @@ class Posterior:
             return np.asarray(np.sqrt(squares / _DRAWS_FOR_SD))
         design = self._design[:dim] * self.kept[:dim, None]
         if shift is not None:
-            design = design + shift @ self._design[dim:]
+            design = design + shift @ self._design[dim:-1]
         variance = self.own[:dim] ** 2 + system.shared_variance(
             design if isinstance(design, np.ndarray) else design.tocsr()
         )
         if len(self._tied):
             rows = self._on_parameters(self._tied)
             if shift is not None:
-                rows += shift[self._tied] @ self._on_parameters(np.arange(dim, len(self.mean)))
+                rows += shift[self._tied] @ self._on_parameters(np.arange(dim, len(self.mean) - 1))
             variance[self._tied] = (rows**2).sum(axis=1)
         return np.asarray(np.sqrt(np.maximum(variance, 0)))
 
@@ -87,6 +90,13 @@ class Posterior:
         variances[0] = residuals or self.levels.variances[0]
         return Posterior(self.fit.at(Levels(noise or self.levels.noise, variances)))
 
+    @cached_property
+    def rivals(self) -> list["Posterior"]:
+        """The posteriors at other variances that the data would also bear: smaller ones, and a larger residual."""
+        fitted = self.fit
+        sceptical = fit(fitted.data, isinstance(self._system, DenseSystem), conviction=_SCEPTICAL)
+        return [Posterior(sceptical), self.with_levels(residuals=_GENEROUS * self.levels.variances[0])]
+
     def information(self) -> float:
         """Return how many times over the data so far, evenly spread, would pin down how the elements differ."""
         data, dim = self.fit.data, len(self.noise)
@@ -96,7 +106,7 @@ class Posterior:
         between = self.levels.variances[0] * data.spread2 + data.design**2 @ (
             self._system.scale**2 * (data.model.blocks > 1)
         )
-        ratio = between.sum() / (self.levels.noise * data.width2.sum() + 1e-300)
+        ratio = between[data.width2 > 0].sum() / (self.levels.noise * data.width2.sum() + 1e-300)
         return float((data.tally[COUNT].sum() + data.row_count) / dim * ratio)
 
     @cached_property
@@ -142,4 +152,4 @@ class Posterior:
 
 def in_context(coordinates: Floats, dim: int, shift: Matrix | None) -> Floats:
     """Return the mean outcomes under features that differ from the usual ones by `shift`."""
-    return coordinates[:dim] if shift is None else coordinates[:dim] + shift @ coordinates[dim:]
+    return coordinates[:dim] if shift is None else coordinates[:dim] + shift @ coordinates[dim:-1]

@@ -154,7 +154,7 @@ class Independent(Running):
     def marginals(self, shift: Matrix | None) -> Floats:
         if shift is None:
             return self._table
-        table, moved = self._table.copy(), shift @ self._weights
+        table, moved = self._table.copy(), shift @ self._weights[:-1]
         table[MEAN] += moved[:, 0]
         table[SD] = np.sqrt(table[SD] ** 2 + (moved[:, 1:] ** 2).sum(axis=1))
         return table
@@ -259,7 +259,9 @@ class Joint(Correlated):
 
     def among(self, elements: Indices, shift: Matrix | None) -> Floats:
         rows = (
-            self._root[elements] if shift is None else self._root[elements] + shift[elements] @ self._root[self._dim :]
+            self._root[elements]
+            if shift is None
+            else self._root[elements] + shift[elements] @ self._root[self._dim : -1]
         )
         return np.asarray(rows @ rows.T)
 
@@ -303,4 +305,4 @@ def on_coordinates(function: Floats, size: int, shift: Matrix | None) -> Floats:
     """Turn a function of the mean outcomes, under features that differ by `shift`, into one of the coordinates."""
     if size == len(function):
         return function
-    return np.concatenate([function, np.zeros(size - len(function)) if shift is None else function @ shift])
+    return np.concatenate([function, np.zeros(size - len(function) - 1) if shift is None else function @ shift, [0]])

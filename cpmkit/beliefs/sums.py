@@ -15,7 +15,7 @@ _MOST_COMPRESSED = 3000
 class Sums(Stateful):
     """Sparse rows, so that memory grows with what was seen: to at most about the square of the elements involved.
 
-    The columns are the model's coordinates, then one for each element that has left, with a standard normal prior.
+    The columns are the model's coordinates, then the residuals of the elements that have left.
 
     Attributes:
         precision: For each row, the inverse of its noise at level 1, times its weight.

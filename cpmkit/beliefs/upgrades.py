@@ -16,7 +16,7 @@ def from_three_kinds(state: State) -> State:
     """Version 1 held a tally, a Gram matrix or sparse rows. Version 2 holds a tally and rows together."""
     assumed: Assumptions = state["assumed"]
     dim, features = len(assumed.width), assumed.features
-    tally, sums = np.zeros((TALLY_ROWS, dim)), Sums(assumed.width**2, 0 if features is None else features.shape[1])
+    tally, sums = np.zeros((TALLY_ROWS, dim)), Sums(assumed.width**2, 0 if features is None else features.shape[1] + 1)
     if "evidence" in state:
         # Each value was one outcome, so the first row counts both.
         tally = np.vstack([state["evidence"][:1], state["evidence"]])
@@ -54,11 +54,16 @@ def _from_gram(state: State, assumed: Assumptions) -> tuple[Any, Floats, Floats,
         # These rows are about the weights. They now say the same of the means' projection on the features.
         features = dense(assumed.features)
         inverse = np.linalg.pinv(features)
-        rows = np.hstack([rows @ inverse, rows @ (np.eye(len(origin)) - inverse @ features)])
+        rows = np.hstack(
+            [rows @ inverse, rows @ (np.eye(len(origin)) - inverse @ features), np.zeros((len(values), 1))]
+        )
         # The features were all that there was, which is worth one observation that the rest of the level is zero.
         rest = 1 - features @ inverse.sum(axis=1)
         if (length := np.linalg.norm(rest * assumed.width)) > 1e-6 * np.linalg.norm(assumed.width):
-            rows, values = np.vstack([rows, np.append(rest / length, np.zeros(len(origin)))]), np.append(values, 0.0)
+            rows, values = (
+                np.vstack([rows, np.append(rest / length, np.zeros(len(origin) + 1))]),
+                np.append(values, 0.0),
+            )
     elif assumed.one_hot:
         # Those rows summed to zero, and their values were measured from equal chances, which such rows do not see.
         rows = rows.toarray() @ (np.eye(dim) - 1 / dim)

@@ -73,7 +73,7 @@ def test_a_version_1_belief_keeps_all_its_evidence(path):
     for parameters in rng.random((3, len(origin))):
         means = parameters - parameters.mean() + 1 / belief.dim if assumed.one_hot else parameters
         if assumed.features is not None:
-            means = np.append(assumed.features @ parameters, parameters)
+            means = np.concatenate([assumed.features @ parameters, parameters, [0]])
         if "gram" in old:
             errors = np.append(parameters - origin, -1)
             before = errors @ old["gram"] @ errors

@@ -143,10 +143,11 @@ class StochasticLearner(Learner):
         if self.oracle.linear:
             function = self._function_of(elements)
             measured = belief.measured(function, shift)
-            mean, sd = (
-                float(function @ belief.mean(shift)),
-                math.sqrt((belief.variance if measured else belief.doubtful_variance)(function, shift)),
-            )
+            mean, variance = belief.forecast(function, shift)
+            sd = math.sqrt(variance)
+            if self._strict and not len(belief.sums):
+                # Effects that add up may carry the best elements past the end of their range.
+                mean += float(function @ (np.clip(means := belief.mean(shift), self.low, self.high) - means))
             noise = math.sqrt(function**2 @ belief.noise())
             if belief.assumed.one_hot:
                 least, most = float(function.min()), float(function.max())

@@ -106,7 +106,8 @@ class FreeProbe(Prober):
 
 def _widest(covariance: Floats, size: int) -> Indices:
     """Return elements whose sum has a large variance, found greedily."""
-    gains, chosen = covariance.diagonal().copy(), np.empty(size, dtype=np.int64)
+    # The earlier of two wins unless the other leads by more than a rounding error.
+    gains, chosen = covariance.diagonal() * (1 - 1e-8 * np.arange(len(covariance))), np.empty(size, dtype=np.int64)
     for turn in range(size):
         chosen[turn] = best = gains.argmax()
         gains += 2 * covariance[best]

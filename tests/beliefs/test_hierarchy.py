@@ -1,0 +1,238 @@
+"""The hierarchical model against the textbook Gaussian that it stands for, and what it promises on rough data."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csr_array
+
+import cpmkit as ck
+from cpmkit.beliefs import belief as belief_module
+from cpmkit.beliefs import model as model_module
+from cpmkit.beliefs.assumptions import dense
+from cpmkit.beliefs.tables import MEAN, SD
+
+
+@pytest.fixture(params=["dense", "sparse"])
+def solver(request, monkeypatch):
+    if request.param == "sparse":
+        monkeypatch.setattr(belief_module, "MOST_DENSE", -1)
+        monkeypatch.setattr(model_module, "_FEW_CELLS", 0)
+    return request.param
+
+
+def loose(problem, feedback=None, kind=ck.Rewards):
+    return ck.make_oracle(problem, feedback=feedback, outcomes=kind(0, 1, out_of_range="accept"))
+
+
+def log(learner, elements, values, **options):
+    learner.observe([learner.oracle.labels.take(np.atleast_1d(each)) for each in elements], values, **options)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    sums=st.booleans(),
+    features=st.sampled_from([None, np.asarray, csr_array]),
+    prior=st.booleans(),
+    feedback=st.sampled_from([ck.SemiBandit(), ck.FullBandit()]),
+)
+def test_at_its_learnt_variances_it_is_one_gaussian(solver, seed, sums, features, prior, feedback):
+    rng, noise = np.random.default_rng(seed), np.linspace(0.8, 1.2, 12)
+    usual = rng.normal(size=(12, 2))
+    stated = (0.5, rng.uniform(0.5, 1, 12 if features is None else 2)) if prior else None
+    options = {"features": features and features(usual), "prior": stated, "groups": [{"odd": [(0, 1), (1, 3), (2, 1)]}]}
+    learner = ck.Thompson(loose(ck.Matching(3, 4), feedback), noise=noise, **options)
+    rows, values, variances = [], [], []
+    for turn in range(30):
+        elements = rng.choice(10, 1 + (sums and turn % 2) * 2, replace=False)
+        shift = rng.normal(size=(12, 2)) * (features is not None and turn % 3 == 0)
+        count = 1 + turn % 4
+        rows.append(
+            np.concatenate([np.isin(range(12), elements), [*shift[elements].sum(axis=0), 0] if features else []])
+        )
+        values.append(0.5 * len(elements) + rng.uniform(-0.5, 0.5))
+        variances.append((noise[elements] ** 2).sum() / count)
+        log(learner, [elements], values[-1:], counts=count, **({"features": usual + shift} if shift.any() else {}))
+
+    belief, rows = learner.belief, np.array(rows)
+    model, levels = belief.model, belief.posterior.levels.variances
+    design = dense(model.design)
+    before = design * levels[model.blocks] @ design.T + np.diag(levels[0] * model.spread**2)
+    centre = model.offset + (0 if model.free_level is None else belief.posterior.fit.data.centre * model.free_level)
+    gain = before @ rows.T @ np.linalg.inv(rows @ before @ rows.T + np.diag(variances))
+    mean, covariance = centre + gain @ (values - rows @ centre), before - gain @ rows @ before
+    function = rng.normal(size=12)
+    assert belief.mean() == pytest.approx(mean[:12], abs=1e-4)
+    assert belief.covariance(function) == pytest.approx(covariance[:12, :12] @ function, abs=1e-4)
+    if solver == "dense":
+        assert belief.expected().sd == pytest.approx(np.sqrt(np.diag(covariance))[:12], rel=1e-5)
+    if features is not None:
+        shifted = np.hstack([np.eye(12), shift := rng.normal(size=(12, 2)), np.zeros((12, 1))])
+        assert belief.mean(shift) == pytest.approx(shifted @ mean, abs=1e-4)
+        assert belief.variance(function, shift) == pytest.approx(
+            function @ shifted @ covariance @ shifted.T @ function, rel=1e-3
+        )
+
+
+def test_draws_have_the_posterior_covariance(solver):
+    learner, rng = ck.Thompson(loose(ck.Matching(2, 3))), np.random.default_rng(0)
+    log(learner, [[0], [1], [0, 4], [1, 3]] * 3, rng.random(12))
+    belief = learner.belief
+    covariance = np.array([belief.covariance(each) for each in np.eye(6)])
+    scale = np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+    assert np.cov(belief.sample(rng, 1500).T) / scale == pytest.approx(covariance / scale, abs=0.12)
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_the_variances_are_learnt(solver, size):
+    rng, problem = np.random.default_rng(0), ck.Matching(20, 20)
+    rows, residuals = rng.normal(0, 2, (20, 1)), rng.normal(0, 1, (20, 20))
+    means = (100 + rows + residuals).ravel()
+    elements = np.array([rng.choice(400, size, replace=False) for _ in range(3000)])
+    learner = ck.Thompson(ck.make_oracle(problem, outcomes=ck.Losses(0, 1000)))
+    log(learner, elements, rng.normal(means[elements], 1.5).sum(axis=1))
+    levels = learner.belief.posterior.levels
+    residual, _, left, right = 1000**2 * levels.variances
+    assert 1000**2 * levels.noise == pytest.approx(1.5**2, rel=0.15)
+    assert residual == pytest.approx(residuals.var(), rel=0.25)
+    assert left == pytest.approx(rows.var(), rel=0.3)
+    assert right < 0.2
+
+
+def test_the_running_posterior_follows_values_between_fits():
+    for feedback in (ck.SemiBandit(), ck.Aggregate(2)):
+        learner = ck.Thompson(loose(ck.TopK(6, 2), feedback), prior=(0, 1), noise=1, tuning="paper", seed=0)
+        ck.simulate(learner, ck.Gaussian(np.arange(6) / 6, 1), 100, seed=0)
+        belief = learner.belief
+        assert belief.fitted_at < 95
+        assert belief.running.mean(None) == pytest.approx(belief.mean())
+        assert np.diag(belief.running.among(np.arange(6), None)) == pytest.approx(belief.expected().sd ** 2)
+
+
+def test_a_total_among_single_outcomes_counts_before_the_next_fit():
+    learner = ck.Thompson(loose(ck.TopK(3, 3)), prior=(0, [1, 2, 3]), noise=10, tuning="paper")
+    log(learner, [0, 1, 2] * 20, np.ones(60))
+    learner.tell(learner.ask(), total=40)
+    table = learner.belief.running.marginals(None)
+    assert table[MEAN] == pytest.approx(learner.belief.mean())
+    assert table[SD] == pytest.approx(learner.belief.expected().sd)
+
+
+def test_an_untried_pair_is_judged_by_its_two_sides():
+    rng, problem = np.random.default_rng(0), ck.Matching(6, 6)
+    means = (np.linspace(0, 0.5, 6)[:, None] + np.linspace(0, 0.4, 6)).ravel()
+    learner, seen = ck.Thompson(loose(problem)), np.repeat(np.arange(1, 35), 10)
+    log(learner, seen, rng.normal(means[seen], 0.05))
+    for label, truth in (((0, 0), 0.0), ((5, 5), 0.9)):
+        prediction = learner.predict([label])
+        assert not prediction.measured
+        assert prediction.low < truth < prediction.high < prediction.low + 0.2
+    assert np.isnan(learner.estimate().mean[[0, 35]]).all()
+
+
+def test_a_users_groups_count_as_far_as_the_data_agree():
+    rng, halves = np.random.default_rng(0), {"low": range(20), "high": range(20, 40)}
+
+    def gap(means):
+        learner = ck.Thompson(loose(ck.TopK(40, 1)), groups=[halves])
+        log(learner, seen := np.repeat(np.arange(1, 39), 5), rng.normal(means[seen], 0.1))
+        return learner.predict([39]).mean - learner.predict([0]).mean
+
+    assert gap(np.repeat([0.2, 0.7], 20)) == pytest.approx(0.5, abs=0.05)
+    assert abs(gap(np.tile([0.2, 0.7], 20))) < 0.02
+
+
+def test_what_the_features_leave_out_is_still_learnt():
+    means, learner = np.array([0.2, 0.9, 0.3, 0.4]), ck.Thompson(loose(ck.TopK(4, 1)), features=np.arange(4.0)[:, None])
+    log(learner, seen := np.repeat(range(4), 50), np.random.default_rng(0).normal(means[seen], 0.1))
+    assert learner.estimate().mean == pytest.approx(means, abs=0.05)
+
+
+def test_many_sparse_features_are_never_made_dense():
+    dim, rng = 20_000, np.random.default_rng(0)
+    kinds = np.arange(dim) % 500
+    learner = ck.Thompson(loose(ck.TopK(dim, 5)), features=csr_array((np.ones(dim), (range(dim), kinds))), seed=0)
+    log(learner, seen := np.arange(5000), rng.normal(kinds[seen] == 7, 0.1))
+    assert kinds[learner.recommend()].tolist() == [7] * 5
+    assert learner.belief.model.design.nnz < 3 * dim
+
+
+@pytest.mark.parametrize("wild", [30.0, 1e4, -1e9])
+@pytest.mark.parametrize("earlier", [0, 1, 200])
+def test_a_wild_value_affects_its_own_element_only(wild, earlier):
+    rng = np.random.default_rng(0)
+    means, seen = rng.normal(0.5, 0.1, 20), np.append(np.repeat(np.arange(1, 19), 6), np.zeros(earlier, int))
+    learner = ck.Thompson(loose(ck.Matching(4, 5)))
+    log(learner, seen, rng.normal(means[seen], 0.1))
+    before = learner._expected()
+    log(learner, [0], [wild])
+    after = learner._expected()
+    assert (np.abs(after.mean - before.mean) < 0.4 * before.sd)[1:].all()
+    assert after.sd[1:] == pytest.approx(before.sd[1:], rel=0.2)
+    assert after.mean[0] == pytest.approx((earlier * means[0] + wild) / (earlier + 1), rel=0.5)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_narrow_prior_that_is_wrong_gives_way_but_not_under_the_papers_tuning(size):
+    rng, means = np.random.default_rng(0), np.array([0.9, 0.3, 0.3, 0.3, 0.3])
+    elements = np.array([rng.choice(5, size, replace=False) for _ in range(200)])
+    values = rng.normal(means[elements], 0.1).sum(axis=1)
+    found = {}
+    for tuning in ("default", "paper"):
+        log(
+            learner := ck.Thompson(loose(ck.TopK(5, 1)), prior=(0.3, 0.002), noise=0.1, tuning=tuning), elements, values
+        )
+        found[tuning] = learner.estimate().mean
+    assert found["default"] == pytest.approx(means, abs=0.04)
+    assert found["paper"][0] < 0.35
+
+
+def test_a_prior_that_is_off_by_a_factor_is_corrected_for_untried_elements_too():
+    rng, planned = np.random.default_rng(0), np.linspace(1, 10, 30)
+    learner = ck.Thompson(
+        ck.make_oracle(ck.TopK(30, 1), outcomes=ck.Losses(0, 10 * planned)), prior=(planned, planned / 10)
+    )
+    log(learner, seen := np.repeat(np.arange(20), 5), 2 * planned[seen] * rng.normal(1, 0.05, 100))
+    assert learner.predict([29]).mean == pytest.approx(20, rel=0.05)
+
+
+@pytest.mark.parametrize("world", ["skewed", "ties", "sides", "unrelated"])
+def test_the_interval_holds_for_the_action_that_looked_best(world):
+    problem, held, errors = ck.Matching(4, 10, demand=2), [], []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        means = {
+            "skewed": rng.beta(0.7, 3, 40),
+            "ties": rng.normal(0.5, 0.02, 40),
+            "sides": 1 / (1 + np.exp(rng.normal(size=(4, 1)) + rng.normal(size=10))).ravel(),
+            "unrelated": rng.uniform(0.1, 0.9, 40),
+        }[world]
+        learner, seen = (
+            ck.Thompson(ck.make_oracle(problem, outcomes=ck.Rewards()), seed=seed),
+            rng.integers(40, size=300),
+        )
+        log(learner, seen, 1.0 * (rng.random(300) < means[seen]))
+        prediction, truth = learner.predict(team := learner.recommend()), means[problem.index(team)].sum()
+        held.append(prediction.low <= truth <= prediction.high)
+        errors.append((prediction.mean - truth) / prediction.sd)
+    assert np.mean(held) >= 0.85
+    assert np.mean(np.square(errors)) > 0.5
+
+
+def test_ten_answers_count_as_ten():
+    rng = np.random.default_rng(0)
+    one, other = (ck.Thompson(loose(ck.TopK(3, 3)), noise=0.5, prior=(0.5, 0.2), tuning="paper") for _ in range(2))
+    answers = rng.random((10, 3))
+    for each in answers:
+        one.tell(one.ask(), each)
+    other.tell(other.ask(), dict(enumerate(answers.mean(axis=0))), counts=10)
+    assert other.estimate().mean == pytest.approx(one.estimate().mean)
+    assert other.estimate().sd == pytest.approx(one.estimate().sd)
+
+
+def test_the_noise_of_one_answer_is_learnt_from_averages_of_many():
+    rng, learner = np.random.default_rng(0), ck.Thompson(loose(ck.TopK(4, 1)))
+    counts = rng.integers(1, 30, 800)
+    log(learner, np.arange(800) % 4, rng.normal(0.5, 0.2 / np.sqrt(counts)), counts=counts)
+    assert learner.predict([0]).noise == pytest.approx(0.2, rel=0.15)
+    assert learner.estimate().sd[0] == pytest.approx(0.2 / np.sqrt(counts[::4].sum()), rel=0.15)
