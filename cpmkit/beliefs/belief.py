@@ -28,7 +28,8 @@ MOST_DENSE = 1200
 _MOST_FACTORED_EFFECTS = 300
 # Residuals that may be this many times as varied as the data are all but free.
 _UNPOOLED = 10
-_REFIT_GROWTH = 1.4
+# The data grow by these factors between fits: at first, and once elements have this many values each.
+_REFIT_GROWTH, _LATE_GROWTH, _SETTLED = 1.4, 2.0, 40
 # A fit costs several rounds of so large a problem, which must therefore wait as many.
 _ELEMENTS_PER_WAIT = 250_000
 _REFITS_PER_HALF_LIFE = 8
@@ -175,7 +176,8 @@ class Belief(Stateful):
         if least > fitted.levels.noise and not self.assumed.noise_known:
             posterior = posterior.with_levels(noise=least)
         self.running.restart(posterior, widening)
-        self._rows_to_refit, self._derived = max((_REFIT_GROWTH - 1) * rows, 1.0), None
+        growth = _REFIT_GROWTH if rows < _SETTLED * self.dim or self.information < _SETTLED else _LATE_GROWTH
+        self._rows_to_refit, self._derived = max((growth - 1) * rows, 1.0), None
         return True
 
     # Queries.

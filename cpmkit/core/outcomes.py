@@ -21,7 +21,7 @@ class Outcomes(Described):
 
     Args:
         low: The smallest outcome: one number, or one per element, in the problem's order or by label.
-        high: The largest, likewise. Tight ranges per element learn much faster than one wide range.
+        high: The largest, likewise. Ranges that differ between elements tell learners how their scales compare.
         out_of_range: `"raise"` refuses an observation outside the range; `"accept"` takes it, for jams and
             Gaussian noise. NaN and infinity are always refused.
     """

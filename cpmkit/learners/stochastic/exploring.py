@@ -13,14 +13,14 @@ from cpmkit.core.arrays import Floats
 
 # The steady share of its Gittins index that an element gets, early and in a long run. It is less than all, since an
 # action adds up the hopes of its elements, and many untried ones wait behind each.
-_EARLY, _LATE = 0.68, 0.26
+_EARLY, _LATE = 0.68, 0.2
 # Luck adds to that share in about a third of the rounds.
 _LUCK_ABOVE = 0.45
 # The rounds to come are taken to be this many, plus this share of those so far.
 _FIRST_ROUNDS, _AS_MANY_AGAIN = 85, 0.55
 # A long run is taken to go on this many times as long as it took to count as one. It can also afford to doubt that the
-# means are normal, and so allows them this many times their fitted variance.
-_LONGER, _WIDER = 3.5, 5.0
+# means are normal, and that all are as steady as the leaders, and multiplies their variance and noise by these.
+_LONGER, _WIDER, _NOISIER = 3.2, 5.0, 1.45
 # In standard deviations. It breaks ties, and near ties.
 _JITTER = 0.03
 # A few elements that happen to be alike say little of the rest. The next is the best so far with a chance of about
@@ -43,7 +43,7 @@ class Pace(NamedTuple):
 
 
 # Where a round shows only a probe or a sum, information comes slowly, and only the luckiest few hopes can be tested.
-PLENTIFUL, SCARCE = Pace(17, 0.25), Pace(4, 0.18)
+PLENTIFUL, SCARCE = Pace(15.5, 0.205), Pace(4, 0.155)
 
 
 class Outlook(NamedTuple):
@@ -59,6 +59,7 @@ class Outlook(NamedTuple):
         newcomer: The steady share of the last few untried elements.
         jitter: The standard deviations by which luck also moves each guess, either way.
         curiosity: Over the number of elements tried, the chance that the others are hoped to be as good as can be.
+        least_noise: No element is taken to have less than this many times the usual noise.
     """
 
     sign: float
@@ -70,6 +71,7 @@ class Outlook(NamedTuple):
     newcomer: float
     jitter: float
     curiosity: float
+    least_noise: float
 
 
 class Explorer(ABC):
@@ -164,6 +166,7 @@ class Hope(Explorer):
             threshold=_LUCK_ABOVE,
             newcomer=scale * _EARLY,
             jitter=max(scale * _JITTER, 1e-6),
+            least_noise=1 + maturity * (_NOISIER - 1),
             curiosity=scale * _CURIOSITY * bool(to_come and belief.assumed.prior is None),
         )
         self._outlook, self._valid = np.array(outlook, dtype=np.float64), (belief.fits, rounds)

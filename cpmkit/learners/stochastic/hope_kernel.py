@@ -31,11 +31,13 @@ def gittins(worth: float) -> float:
 
 
 @compiled
-def _reckon(table: Floats, tally: Floats, i: int, awaited: float, sign: float, to_come: float) -> tuple[float, float]:
+def _reckon(
+    table: Floats, tally: Floats, i: int, awaited: float, sign: float, to_come: float, least_noise: float
+) -> tuple[float, float]:
     """Return how uncertain an element is, and how far above its mean that makes it worth playing."""
     usual = table[USUAL_NOISE, i] + 1e-300
     # An element that began unluckily may look steadier than it is.
-    noise = max(table[NOISE, i], usual)
+    noise = max(table[NOISE, i], least_noise * usual)
     sd = table[SD, i] * math.sqrt(noise / (table[NOISE, i] + 1e-300))
     sd /= math.sqrt(1 + awaited * sd**2 / noise)
     bonus = sd * gittins(to_come * sd**2 / (sd**2 + noise))
@@ -66,7 +68,7 @@ def hopeful(
     seed: int,
 ) -> Floats:
     """Return each mean, moved towards better by a share of its bonus. `outlook` holds the fields of an `Outlook`."""
-    sign, strict, to_come, steady, lucky, threshold, newcomer, jitter, curiosity = outlook
+    sign, strict, to_come, steady, lucky, threshold, newcomer, jitter, curiosity, least_noise = outlook
     guess, beyond, tried = np.empty(len(best)), 0, 0
     for i in range(len(guess)):
         beyond += sign * (table[MEAN, i] - best[i]) < 0
@@ -74,7 +76,7 @@ def hopeful(
     for i in range(len(guess)):
         if table[SD, i] != cache[_FOR_SD, i] or awaited[i] != cache[_FOR_AWAITED, i]:
             cache[_FOR_SD, i], cache[_FOR_AWAITED, i] = table[SD, i], awaited[i]
-            cache[_SD, i], cache[_BONUS, i] = _reckon(table, tally, i, awaited[i], sign, to_come)
+            cache[_SD, i], cache[_BONUS, i] = _reckon(table, tally, i, awaited[i], sign, to_come, least_noise)
     # A range that some mean has passed is no limit to hope.
     cut = (1 - _KEPT_EXCESS) * (strict > 0 or not beyond)
     untried = max(steady, newcomer * (tried / len(guess)) ** 8)
