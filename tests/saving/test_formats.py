@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -103,3 +104,20 @@ def test_the_past_of_a_version_1_study_can_still_be_replayed(tmp_path):
     for label, values in seen.groupby(seen["probe"].str[0])["value"]:
         if label in study.oracle.labels:
             assert study.estimate().mean[study.oracle.index([label])[0]] == pytest.approx(values.mean())
+
+
+@pytest.mark.parametrize("path", sorted(VERSION_1.glob("*.study")), ids=lambda path: path.stem)
+def test_a_version_1_study_becomes_version_2_with_its_first_change_and_no_sooner(path, tmp_path):
+    study = opened(path, tmp_path)
+    study.check()
+    study.recommend()
+    told = study.record(int(study.history().query("status == 'told'")["id"].iloc[-1]))
+    assert not study.tell(told.decision, told.values)
+    assert not study.migrate(study.oracle).changed
+    with suppress(KeyError), study.transaction():
+        study.ask()
+        raise KeyError
+    assert study.path.read_bytes() == path.read_bytes()
+    study.ask()
+    assert [int.from_bytes(each.read_bytes()[60:64]) for each in (path, study.path)] == [1, 2]
+    ck.Study.open(study.path).check()

@@ -13,7 +13,7 @@ from cpmkit.core.errors import CpmkitError, InputError
 from cpmkit.core.files import StorageError, replacing
 from cpmkit.saving.packing import damaged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _APPLICATION_ID = int.from_bytes(b"CPMK")
 _MAGIC = b"SQLite format 3\0"
@@ -93,11 +93,15 @@ class SqliteFile:
                 self._check_alive()
                 self.run("SAVEPOINT part")
             self._depth += 1
+            changes = self._connection.total_changes
             try:
                 if outermost and write and self._is_study:
                     self.check_length()
                 yield
                 self._check_alive()
+                # Older rows stay readable as they are, but an older cpmkit must not try to read the new ones.
+                if outermost and self._connection.total_changes > changes and self._version() < FORMAT_VERSION:
+                    self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
                 self.run("COMMIT" if outermost else "RELEASE part")
             except BaseException:
                 if self._connection.in_transaction:
@@ -158,11 +162,16 @@ class SqliteFile:
     def _check_format(self) -> None:
         if self.one("PRAGMA application_id")[0] != _APPLICATION_ID:
             raise self._foreign() if self.one("PRAGMA page_count")[0] else self._no_database()
+        self._version()
+        self._is_study = True
+
+    def _version(self) -> int:
+        """Return the file's format, unless it is too new."""
         if (version := self.one("PRAGMA user_version")[0]) > FORMAT_VERSION:
             raise InputError(
                 f"{self.path} has format version {version}, newer than this cpmkit's {FORMAT_VERSION}. Upgrade cpmkit."
             )
-        self._is_study = True
+        return int(version)
 
     def _taken(self) -> InputError:
         return InputError(f"{self.path} exists already, and is never overwritten. Open it, or choose another name.")
