@@ -123,7 +123,7 @@ class EarlierLogs:
             self._rows[place] = [
                 Held(probe_name(map(self._identity, probe)), value, key, probe)
                 for key in note["keys"]
-                for probe, value in self._study._observed(key)
+                for probe, value, _ in self._study._observed(key)
             ] + [Held(name, value, None, None) for name, value in note["waiting"]]
         return self._rows[place]
 

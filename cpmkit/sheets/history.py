@@ -18,10 +18,10 @@ def export(study: Study, path: Path) -> int:
 
     def rows() -> Iterator[list[Any]]:
         nonlocal count
-        for number, key, at, probe, value in values(study._ledger, study.snapshot):
+        for number, key, at, probe, value, times in values(study._ledger, study.snapshot):
             count += 1
             time = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S}"
-            yield [number, key, time, " + ".join(map(label_text, probe)), value]
+            yield [number, key, time, " + ".join(map(label_text, probe)), value, times]
 
-    write_table(path, [layout.DECISION, "round or log", "recorded (UTC)", "probe", "value"], rows())
+    write_table(path, [layout.DECISION, "round or log", "recorded (UTC)", "probe", "value", "count"], rows())
     return count

@@ -1,14 +1,20 @@
 """Handing what one epoch's learner knows to the next one's."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from cpmkit.core.arrays import Label
+from cpmkit.beliefs.assumptions import Assumptions, Matrix
+from cpmkit.beliefs.belief import Belief
+from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.learner import Learner
-from cpmkit.core.views import Rows
+from cpmkit.core.problem import Problem
+from cpmkit.core.views import Rows, Singles, Total, View
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.study._epochs import Epoch
-from cpmkit.study._ledger import OBSERVE, TELL, Ledger, rows_of
-from cpmkit.study._migration import positions
+from cpmkit.study._ledger import OBSERVE, TELL, Event, Ledger, rows_of
+from cpmkit.study._migration import positions, stacked
 
 
 def heir(previous: Learner, epoch: Epoch) -> Learner:
@@ -24,46 +30,109 @@ def heir(previous: Learner, epoch: Epoch) -> Learner:
 def forgets_leavers(learner: Learner) -> bool:
     """Return whether the learner drops knowledge of a removed element that would still hold on its return.
 
-    Features' weights belong to no element, and a learner for adversaries has no fixed means to remember.
+    A learner for adversaries has no fixed means to remember.
     """
-    fixed_means = isinstance(learner, StochasticLearner) and learner.belief.assumed.features is None
-    return fixed_means and learner.oracle.payoffs is None
+    return isinstance(learner, StochasticLearner) and learner.oracle.payoffs is None
 
 
-def recall(learner: Learner, spare: Learner, ledger: Ledger, missed: range) -> None:
+def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> None:
     """Give `learner` back what was known of the elements that have returned.
 
-    `spare` is an heir for the same epoch, from before they left, and `missed` the epochs since. Adding their old
-    values to `learner` itself would count twice each sum that they shared with others.
+    `donor` is from before they left, and `missed` the epochs since. Adding their old values to `learner` itself would
+    count twice each sum that they shared with others. So the missed epochs are learnt again, by a belief that also has
+    the elements that are gone now: what involved those still tells of the rest.
     """
     assert isinstance(learner, StochasticLearner)
-    assert isinstance(spare, StochasticLearner)
-    now = learner.belief.clock
-    spare.belief.advance(now)
-    for epoch in missed:
-        target = positions(ledger.epochs[epoch].problem, spare.oracle.problem)
-        probes: list[list[Label]] = []
-        numbers: list[float] = []
-        ages: list[float] = []
-        for event in ledger.events(epoch):
-            if event.kind not in (TELL, OBSERVE):
-                continue
-            view, values = rows_of(event, ledger)
-            usable = ~np.isnan(values) & np.array([(target[each] >= 0).all() for each, _ in view.rows()], dtype=bool)
-            if not usable.any():
-                continue
-            seen = view.select(usable)
-            if event.kind == TELL and isinstance(seen, Rows):
-                coefficients, elements, starts = seen.compressed()
-                spare.belief.absorb(Rows(coefficients, target[elements], starts), values[usable], event.decision)
-                continue
-            if event.kind == TELL:
-                age = np.full(view.size, max(now - event.decision, 0))
-            else:
-                given = event.payload["options"].get("ages")
-                age = np.full(view.size, 0.0 if given is None else given) + max(now - event.payload["round"], 0)
-            probes += [spare.oracle.labels.take(target[each]) for each, _ in seen.rows()]
-            numbers += values[usable].tolist()
-            ages += age[usable].tolist()
-        spare.observe(probes, numbers, ages=ages)
-    learner.belief = spare.belief
+    assert isinstance(donor, StochasticLearner)
+    everyone = _Everyone(learner.oracle.problem, learner.belief.assumed)
+    targets = {number: everyone.admit(ledger.epochs[number]) for number in reversed(missed)}
+    belief = Belief(everyone.assumed, singles=True)
+    source, old = np.full(belief.dim, -1), everyone.find(donor.oracle.problem)
+    source[old[old >= 0]] = np.flatnonzero(old >= 0)
+    belief.inherit(donor.belief, source)
+    belief.advance(learner.belief.clock)
+    for number in missed:
+        for event in ledger.events(number):
+            if event.kind in (TELL, OBSERVE):
+                _learn_again(belief, event, ledger, targets[number])
+    learner.belief.inherit(belief, np.arange(learner.belief.dim))
+
+
+class _Everyone:
+    """A problem's elements, followed by those of earlier epochs that it lacks, and what is assumed of them all."""
+
+    def __init__(self, problem: Problem, assumed: Assumptions) -> None:
+        self._problem, self.assumed = problem, assumed
+        self._gone: dict[Label, int] = {}
+
+    def find(self, problem: Problem) -> Indices:
+        """Return the place of each of a problem's elements, or -1."""
+        places = positions(problem, self._problem)
+        absent = np.flatnonzero(places < 0)
+        places[absent] = [self._gone.get(label, -1) for label in problem.labels.take(absent)]
+        return places
+
+    def admit(self, epoch: Epoch) -> Indices:
+        """Like `find`, but give a place to each element that has none."""
+        places = self.find(epoch.problem)
+        if len(new := np.flatnonzero(places < 0)):
+            places[new] = len(self.assumed.low) + np.arange(len(new))
+            self._gone.update(zip(epoch.problem.labels.take(new), places[new].tolist(), strict=True))
+            self.assumed = _extended(self.assumed, epoch, new)
+        return places
+
+
+def _extended(assumed: Assumptions, epoch: Epoch, new: Indices) -> Assumptions:
+    """Add these elements of an epoch, with the values that they had then, or else with average ones."""
+
+    def joined(ours: Floats, theirs: Any) -> Floats:
+        return np.append(ours, np.full(epoch.problem.dim, ours.mean() if theirs is None else theirs)[new])
+
+    (low, high), options = epoch.outcomes.bounds(epoch.problem.dim), epoch.options
+    span = joined(assumed.span, np.where(high > low, high - low, assumed.span.min()))
+    prior, features = assumed.prior, assumed.features
+    if features is not None:
+        own = options.get("features")
+        features = stacked([features, np.tile(features.mean(axis=0), (len(new), 1)) if own is None else own[new]])
+    elif prior is not None:
+        mean, sd = options.get("prior") or (None, None)
+        prior = joined(prior[0], mean), joined(prior[1], sd)
+    width = joined(assumed.width, options.get("noise")) if assumed.noise_known else span
+    low, high = joined(assumed.low, low), joined(assumed.high, high)
+    return replace(assumed, low=low, high=high, span=span, width=width, prior=prior, features=features)
+
+
+def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices) -> None:
+    view, values, counts = rows_of(event, ledger)
+    if not (came := ~np.isnan(values)).any():
+        return
+    seen, shift = _moved(view if came.all() else view.select(came), target), _shift(event, ledger, target, belief.dim)
+    if event.kind == TELL:
+        belief.absorb(seen, values[came], event.decision, counts[came], shift)
+        return
+    given = event.payload["options"].get("ages")
+    ages = np.full(view.size, 0.0 if given is None else given) + max(belief.clock - event.payload["round"], 0)
+    belief.absorb_log(
+        seen, values[came], 0.5 ** (ages[came] / (belief.assumed.half_life or np.inf)), counts[came], shift
+    )
+
+
+def _moved(view: View, target: Indices) -> View:
+    if type(view) is Singles or type(view) is Total:
+        return type(view)(target[view.elements])
+    coefficients, elements, starts = view.compressed()
+    return Rows(coefficients, target[elements], starts)
+
+
+def _shift(event: Event, ledger: Ledger, target: Indices, dim: int) -> Matrix:
+    """Return how far the event's own features were from the usual ones of its time, or None if it had none."""
+    if (usual := ledger.epochs[event.epoch].options.get("features")) is None:
+        return None
+    own = (ledger.decision(event.decision).memo or {}) if event.kind == TELL else event.payload["options"]
+    if own.get("features") is None:
+        return None
+    from scipy.sparse import csr_array
+
+    elements = own.get("elements", np.arange(len(target)))
+    change = (csr_array(own["features"]) - csr_array(usual[elements])).tocoo()
+    return csr_array((change.data, (target[elements][change.row], change.col)), shape=(dim, usual.shape[1]))

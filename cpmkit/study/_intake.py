@@ -11,14 +11,14 @@ from cpmkit.core.arrays import NO_INDICES, Floats, Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.labelled import Keyed, by_label, by_probe, keyed
-from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.state import State
 from cpmkit.core.views import Rows
 from cpmkit.saving.packing import pack
-from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger, as_observation
+from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger
 from cpmkit.study._migration import accepted_outcomes
+from cpmkit.study._reports import Report, as_observation
 from cpmkit.study._timeline import Timeline
 
 
@@ -51,30 +51,25 @@ class Intake:
             return moment.learner._checker
         return ObservationChecker(accepted_outcomes(epochs, epoch), epochs[epoch].problem._outcome_labels)
 
-    def tell(self, decision: object, observation: Any, *, replace: bool) -> bool:
+    def tell(self, decision: object, observation: Any, counts: Any, total: Any, *, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
         own, epoch, closed, *_ = self.entry(decision)
-        observation = list(observation) if isinstance(observation, Iterator) else observation
-        checker = self.checker(epoch)
-        observation = checker.in_order(own.view, observation, own.id)
-        checker.check(own.view, observation, own.id)
-        values = _as_stored(observation, own.view.size)
+        report = self._report(own, epoch, observation, counts, total)
         if closed is None:
             if epoch == (moment := self._timeline.present).epoch:
-                moment.learner.tell(own.id, as_observation(values))
-                self._timeline.record(TELL, values, decision=own.id)
+                report.teach(moment.learner, own.id)
+                self._timeline.record(TELL, report.payload, decision=own.id)
                 return True
-            closed = self._ledger.append(epoch, TELL, values, decision=own.id)
+            closed = self._ledger.append(epoch, TELL, report.payload, decision=own.id)
         else:
             before = self._ledger.event(closed)
-            if before.kind == TELL and np.array_equal(before.payload, values, equal_nan=True):
+            if before.kind == TELL and report.same_as(Report.of(before.payload)):
                 return False
             if not replace and before.kind == EXPIRE:
                 raise _conflict(f"Decision {own.id} has expired.", "tell it all the same")
             if not replace:
-                old, new = (abridged(as_observation(each)) for each in (before.payload, values))
-                raise _conflict(f"Decision {own.id} was told {old}, not {new}.")
-            self._ledger.amend(closed, TELL, values)
+                raise _conflict(f"Decision {own.id} was told {Report.of(before.payload)}, not {report}.")
+            self._ledger.amend(closed, TELL, report.payload)
         self._timeline.replay_from(epoch, closed)
         return True
 
@@ -83,13 +78,28 @@ class Intake:
         if not isinstance(reports, Mapping) and isinstance(keyed(reports), Keyed):
             raise InputError("tell_many takes no pandas object. For a Series by decision id, pass its .to_dict().")
         try:
-            pairs = [(one, other) for one, other in (reports.items() if isinstance(reports, Mapping) else reports)]
-        except (TypeError, ValueError) as error:
+            told = [_with_counts(*each) for each in (reports.items() if isinstance(reports, Mapping) else reports)]
+        except TypeError as error:
             raise InputError(
-                f"tell_many takes a dict, or a list of (decision, observation) pairs ({error})."
+                "tell_many takes a dict, or a list of (decision, observation) pairs, each of which may have its "
+                "counts as a third part."
             ) from error
-        news = [decision for decision, observation in pairs if self.tell(decision, observation, replace=replace)]
+        news = [each[0] for each in told if self.tell(*each, None, replace=replace)]
         return [each.id if isinstance(each, Decision) else int(each) for each in news]
+
+    def _report(self, own: Decision, epoch: int, observation: Any, counts: Any, total: Any) -> Report:
+        """Check what a decision is told, and give it the one form in which it is stored and compared."""
+        view, checker, learner = own.view, self.checker(epoch), self._timeline.present.learner
+        if total is not None:
+            view, observation = learner._total_of(own, observation), [total]
+        observation = list(observation) if isinstance(observation, Iterator) else observation
+        observation = checker.in_order(view, observation, own.id)
+        counted = checker.check_counted(view, observation, counts, own.id)[2]
+        values = _as_stored(observation, view.size)
+        if (counted != 1).any() and type(learner)._learn_counted is Learner._learn_counted:
+            # It only refuses. A late tell would otherwise fail in the replay, having been recorded.
+            learner._learn_counted(own, view, values, counted)
+        return Report(values, _stored_counts(values, counted), view is not own.view)
 
     def expire(self, decision: object) -> int | None:
         """Give up on a decision, and return its id, or None if it was not open."""
@@ -150,6 +160,19 @@ def _as_stored(observation: Any, size: int) -> Floats:
     return np.array([np.nan if each is None else float(each) for each in entries], dtype=np.float64)
 
 
+def _stored_counts(values: Floats, counted: Floats) -> Floats | None:
+    """Spread the counts of the values that came over all the values, or return None if each counts once."""
+    if (counted == 1).all():
+        return None
+    counts = np.ones(len(values))
+    counts[~np.isnan(values)] = counted
+    return counts
+
+
+def _with_counts(decision: Any, observation: Any, counts: Any = None) -> tuple[Any, Any, Any]:
+    return decision, observation, counts
+
+
 def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, options: State) -> State:
     labels = learner._outcome_labels
     rows = [labels.locate(each) for each in probes]
@@ -160,11 +183,17 @@ def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, option
         "ages": by_probe(options.get("ages"), view, labels, "ages"),
         "features": by_label(options.get("features"), labels, "features", axis=0),
     }
+    stored = _as_stored(by_probe(values, view, labels, "values", missing=None), len(rows))
+    plain = {name: _plain(ordered.get(name, value)) for name, value in options.items() if name != "counts"}
+    if options.get("counts") is not None:
+        counted = learner._checker.check_counted(view, as_observation(stored), options["counts"], "The log")[2]
+        if (counts := _stored_counts(stored, counted)) is not None:
+            plain["counts"] = counts
     return {
         "elements": elements,
         "starts": starts,
-        "values": _as_stored(by_probe(values, view, labels, "values", missing=None), len(rows)),
-        "options": {name: _plain(ordered.get(name, value)) for name, value in options.items()},
+        "values": stored,
+        "options": plain,
         "round": learner.rounds,
     }
 

@@ -14,6 +14,7 @@ from cpmkit.core.state import State
 from cpmkit.core.views import Rows, Singles, Total, View
 from cpmkit.saving.packing import damaged, pack, unpack
 from cpmkit.study._epochs import Epochs
+from cpmkit.study._reports import Report
 from cpmkit.study.storage.base import DecisionRow, EventRow, Storage
 
 ASK, TELL, EXPIRE, OBSERVE = "ask", "tell", "expire", "observe"
@@ -25,7 +26,7 @@ _EVENTS_AT_ONCE = 64
 
 
 class Event(NamedTuple):
-    """One thing that happened. The payload is the random state after an ask, the values of a tell, or a log."""
+    """One thing that happened. The payload is the random state after an ask, a `Report`'s, or a log."""
 
     step: int
     epoch: int
@@ -171,12 +172,17 @@ class OpenDecisions(MutableMapping[int, Decision]):
         return row is not None and row.epoch == self.epoch and row.opened <= self.step < (row.closed or np.inf)
 
 
-def rows_of(event: Event, ledger: Ledger) -> tuple[View, Floats]:
-    """Return what a tell or a log showed, and its values, with NaN for one that never came."""
+def rows_of(event: Event, ledger: Ledger) -> tuple[View, Floats, Floats]:
+    """Return what a tell or a log showed, its values, with NaN for one that never came, and their counts."""
+    view: View
     if event.kind == TELL:
-        return ledger.decision(event.decision).view, event.payload
-    log = event.payload
-    return Rows(np.ones(len(log["elements"])), log["elements"], log["starts"]), log["values"]
+        report = Report.of(event.payload)
+        view, values, counts = report.view(ledger.decision(event.decision)), report.values, report.counts
+    else:
+        log = event.payload
+        view = Rows(np.ones(len(log["elements"])), log["elements"], log["starts"])
+        values, counts = log["values"], log["options"].get("counts")
+    return view, values, np.ones(len(values)) if counts is None else counts
 
 
 def view_state(view: View) -> State | None:
@@ -194,8 +200,3 @@ def build_view(state: State) -> View:
     if "summed" in state:
         return Total(state["elements"]) if state["summed"] else Singles(state["elements"])
     return Rows(state["coefficients"], state["elements"], state["starts"])
-
-
-def as_observation(values: Floats) -> list[float | None]:
-    """Turn stored values, in which NaN marks one that never came, into what `tell` takes."""
-    return [None if missing else value for value, missing in zip(values.tolist(), np.isnan(values), strict=True)]

@@ -1,6 +1,7 @@
 """Planning a move to another problem: which elements stay, and what their ranges and options become."""
 
 import inspect
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.beliefs.assumptions import Matrix
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label
 from cpmkit.core.errors import IncompatibleError, InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback import LinearFeedback
 from cpmkit.core.labels import abridged
@@ -20,7 +22,7 @@ from cpmkit.core.state import State
 from cpmkit.registry.oracles import implies_negative_weights, make_oracle
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
-from cpmkit.study._epochs import Epochs
+from cpmkit.study._epochs import Epoch, Epochs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +65,15 @@ def positions(wanted: Problem, among: Problem) -> Indices:
     return np.fromiter(map(position, wanted.labels), dtype=np.int64, count=wanted.dim)
 
 
+def stacked(blocks: list[Matrix]) -> Matrix:
+    """Return the rows of all blocks, as a sparse matrix if any block is one."""
+    if not any(hasattr(each, "tocsr") for each in blocks):
+        return np.vstack(blocks)
+    from scipy.sparse import csr_array, vstack
+
+    return vstack([csr_array(each) for each in blocks], format="csr")
+
+
 class _Ancestry:
     """Where each element of a new problem was last seen."""
 
@@ -80,14 +91,19 @@ class _Ancestry:
                 if np.array_equal(present, self.epoch >= 0):
                     self.donor = number
 
-    def carry(self, present: Floats, read: Any, default: Any) -> Floats:
-        """Give each element its last value. `read` returns an epoch's values, or None; the rest get `default`."""
-        values = np.full((self.problem.dim, *present.shape[1:]), default, dtype=np.float64)
+    def origins(self) -> Iterator[tuple[Epoch, Indices, Indices]]:
+        """Yield each epoch in which some elements were last seen, with their indices then and now."""
         for number in np.unique(self.epoch[self.epoch >= 0]).tolist():
-            then, members = self._epochs[number], self.epoch == number
+            members = np.flatnonzero(self.epoch == number)
+            yield self._epochs[number], self._index[members], members
+
+    def carry(self, read: Any, default: Any) -> Floats:
+        """Give each element its last value. `read` returns an epoch's values, or None; the rest get `default`."""
+        values = np.full(self.problem.dim, default, dtype=np.float64)
+        for then, old, new in self.origins():
             stored = read(then)
-            if np.shape(stored) == (then.problem.dim, *present.shape[1:]):
-                values[members] = np.asarray(stored)[self._index[members]]
+            if np.shape(stored) == (then.problem.dim,):
+                values[new] = np.asarray(stored)[old]
         return values
 
 
@@ -106,10 +122,14 @@ def plan(epochs: Epochs, learner: Learner, target: Any, outcomes: Outcomes | Non
     oracle = target if isinstance(target, OracleSpec) else _oracle_like(old, ancestry, outcomes)
     _check_same_kind(old, oracle)
     _check_option_names(learner, changes)
-    options = _carried_options(then.options, ancestry, oracle, changes) | changes
+    unmoved = np.array_equal(ancestry.source, np.arange(old.dim))
+    options = (
+        then.options if unmoved else _carried_options(learner, then.options, ancestry, oracle, changes)
+    ) | changes
     # The constructor checks the options, and turns them into plain data.
     options = type(learner)(oracle, seed=0, **options)._options()
-    same = recipes.difference(then.recipe, oracle) is None and pack(options) == pack(then.options)
+    # An epoch of an earlier release lacks the options that have been added since.
+    same = recipes.difference(then.recipe, oracle) is None and pack(options) == pack(learner._options() | then.options)
     before, after = then.recipe["backend"], recipes.oracle_recipe(oracle)["backend"]
     same = same and all(pack(before[part]) == pack(after[part]) for part in ("name", "state"))
     report = Migration(
@@ -155,9 +175,9 @@ def _oracle_like(old: OracleSpec, ancestry: _Ancestry, outcomes: Outcomes | None
     if outcomes is None and old.outcomes is not old.problem.outcomes:
         low, high = old.outcomes.low, old.outcomes.high
         if isinstance(low, np.ndarray) and problem.payoffs is None:
-            low = ancestry.carry(low, lambda then: then.outcomes.bounds(then.problem.dim)[0], low.min())
+            low = ancestry.carry(lambda then: then.outcomes.bounds(then.problem.dim)[0], low.min())
         if isinstance(high, np.ndarray) and problem.payoffs is None:
-            high = ancestry.carry(high, lambda then: then.outcomes.bounds(then.problem.dim)[1], high.max())
+            high = ancestry.carry(lambda then: then.outcomes.bounds(then.problem.dim)[1], high.max())
         outcomes = type(old.outcomes)(low, high, out_of_range=old.outcomes.out_of_range)
     feedback = None if own_feedback else old.feedback
     build = partial(make_oracle, problem, feedback=feedback, outcomes=outcomes, **old.options)
@@ -188,7 +208,9 @@ def _check_option_names(learner: Learner, changes: State) -> None:
         raise InputError(f"{learner.name} has no option {name!r} that can be changed.{did_you_mean(name, known)}")
 
 
-def _carried_options(options: State, ancestry: _Ancestry, oracle: OracleSpec, changes: State) -> State:
+def _carried_options(
+    learner: Learner, options: State, ancestry: _Ancestry, oracle: OracleSpec, changes: State
+) -> State:
     """Move the options that have a value for each element to the elements' new places."""
     carried = dict(options)
     if oracle.payoffs is not None:
@@ -198,18 +220,43 @@ def _carried_options(options: State, ancestry: _Ancestry, oracle: OracleSpec, ch
         return name not in changes and options.get(name) is not None
 
     if given("noise") and np.ndim(noise := np.asarray(options["noise"])):
-        carried["noise"] = ancestry.carry(noise, lambda then: then.options.get("noise"), noise.max())
+        carried["noise"] = ancestry.carry(lambda then: then.options.get("noise"), noise.max())
     if given("features"):
-        features = ancestry.carry(np.asarray(options["features"]), lambda then: then.options.get("features"), np.nan)
-        if len(lacking := np.flatnonzero(np.isnan(features[:, 0]))):
-            raise InputError(
-                f"The learner has no features for {abridged(oracle.labels.take(lacking))}. "
-                "Pass features= to migrate, with a row for every element of the new problem."
-            )
-        carried["features"] = features
+        carried["features"] = _carried_features(options["features"], ancestry)
+    # A plugin's learner may mean something else by that name.
+    if given("groups") and getattr(learner, "_groups_option", None) is not None:
+        carried["groups"] = _carried_groups(options["groups"], ancestry)
     # With features, the prior is about their weights and stays as it is.
     if given("prior") and options.get("features") is None:
         carried["prior"] = _carried_prior(options["prior"], ancestry, oracle)
+    return carried
+
+
+def _carried_features(present: Matrix, ancestry: _Ancestry) -> Matrix:
+    blocks, elements = [], NO_INDICES
+    for then, old, new in ancestry.origins():
+        stored: Any = then.options.get("features")
+        if np.shape(stored)[1:] == np.shape(present)[1:]:
+            blocks.append(stacked([stored])[old])
+            elements = np.append(elements, new)
+    if len(lacking := np.setdiff1d(np.arange(ancestry.problem.dim), elements)):
+        raise InputError(
+            f"The learner has no features for {abridged(ancestry.problem.labels.take(lacking))}. "
+            "Pass features= to migrate, with a row for every element of the new problem."
+        )
+    return stacked(blocks)[np.argsort(elements)]
+
+
+def _carried_groups(present: list[Any], ancestry: _Ancestry) -> list[Any]:
+    """Put each element in the groups that it was last in. A group that empties stays, for those who come back."""
+    carried: list[Any] = [{name: [] for name in each} if isinstance(each, dict) else each for each in present]
+    for then, old, new in ancestry.origins():
+        moved = np.full(then.problem.dim, -1)
+        moved[old] = new
+        for ours, theirs in zip(carried, then.options.get("groups") or (), strict=False):
+            for name in ours.keys() & theirs.keys() if isinstance(ours, dict) and isinstance(theirs, dict) else ():
+                members = moved[then.problem.labels.locate(theirs[name])]
+                ours[name] += ancestry.problem.labels.take(members[members >= 0])
     return carried
 
 
@@ -221,6 +268,6 @@ def _carried_prior(prior: Any, ancestry: _Ancestry, oracle: OracleSpec) -> tuple
     fresh = ((low + high) / 2, (high - low) / 12**0.5) if np.ptp(mean) or np.ptp(sd) else (mean[0], sd[0])
 
     def part(index: int) -> Floats:
-        return ancestry.carry(mean, lambda then: (then.options.get("prior") or (None, None))[index], fresh[index])
+        return ancestry.carry(lambda then: (then.options.get("prior") or (None, None))[index], fresh[index])
 
     return part(0), part(1)

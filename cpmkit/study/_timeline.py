@@ -14,7 +14,8 @@ from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import unpack
 from cpmkit.study._inheritance import forgets_leavers, heir, recall
-from cpmkit.study._ledger import ASK, EXPIRE, TELL, Event, Ledger, OpenDecisions, as_observation
+from cpmkit.study._ledger import ASK, EXPIRE, TELL, Event, Ledger, OpenDecisions
+from cpmkit.study._reports import Report, as_observation
 
 _STEPS_PER_CHECKPOINT = 32
 
@@ -122,7 +123,7 @@ class Timeline:
             learner._reissue(decision_state(self._ledger.decision(event.decision)))
             learner.rng.bit_generator.state = event.payload
         elif event.kind == TELL:
-            learner.tell(event.decision, as_observation(event.payload))
+            Report.of(event.payload).teach(learner, event.decision)
         elif event.kind == EXPIRE:
             learner._expire(event.decision)
         else:
@@ -147,9 +148,8 @@ class Timeline:
         following = self._epochs[epoch + 1]
         learner = heir(_without_open_decisions(moment), following)
         if following.donor < epoch and forgets_leavers(learner):
-            spare = heir(_without_open_decisions(self._last_checkpoint(following.donor)), following)
-            with _trusting(spare):
-                recall(learner, spare, self._ledger, range(following.donor + 1, epoch + 1))
+            donor = self._last_checkpoint(following.donor).learner
+            recall(learner, donor, self._ledger, range(following.donor + 1, epoch + 1))
         return Moment(learner, self._ledger, epoch + 1, 0, 0)
 
     def _last_checkpoint(self, epoch: int) -> Moment:

@@ -19,6 +19,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
+from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import UnstorableError, pack, unpack
 from cpmkit.study import _health as health
@@ -134,19 +135,29 @@ class Study:
                 self._intake.expire(self._storage.oldest_pending(moment.epoch))
             return decision
 
-    def tell(self, decision: Decision | int, observation: Any, *, replace: bool = False) -> bool:
+    def tell(
+        self,
+        decision: Decision | int,
+        observation: Any = ...,
+        *,
+        counts: Any = None,
+        total: Any = None,
+        replace: bool = False,
+    ) -> bool:
         """Report one value per probe of the decision, and None for one that never came. Returns whether it was news.
 
-        Repeating what was told does nothing. Other values, or any for an expired decision, are refused unless
-        `replace` is set: then the learner forgets the old ones, and learns as if it had been told these at the time.
+        `counts` and `total` are as for a learner. Repeating what was told does nothing. Other values or counts, or any
+        for an expired decision, are refused unless `replace` is set: then the learner forgets the old ones, and learns
+        as if it had been told these at the time.
         """
         with self._turn(write=True):
-            return self._intake.tell(decision, observation, replace=replace)
+            return self._intake.tell(decision, observation, counts, total, replace=replace)
 
-    def tell_many(
-        self, reports: Mapping[Any, Any] | Iterable[tuple[Decision | int, Any]], *, replace: bool = False
-    ) -> list[int]:
-        """Tell all of these `(decision, observation)` pairs or none. Returns the ids of those that were news."""
+    def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]], *, replace: bool = False) -> list[int]:
+        """Tell all of these `(decision, observation)` pairs or none. Returns the ids of those that were news.
+
+        A pair may have its `counts` as a third part.
+        """
         with self._turn(write=True):
             return self._intake.tell_many(reports, replace=replace)
 
@@ -162,6 +173,7 @@ class Study:
         """Learn from data that was not asked for, as a stochastic learner does. Returns whether it was news.
 
         With a `key`, repeating the same data does nothing, and other data is refused unless `replace` is set.
+        `options` are the learner's, such as `ages` and `counts`.
         """
         with self._turn(write=True):
             return self._intake.observe(probes, values, as_key(key), replace, options)
@@ -234,6 +246,12 @@ class Study:
         with self._turn(write=False):
             return self._timeline.present.learner.estimate(**options)
 
+    def _expected(self) -> Estimate:
+        """Return the model's figure for each element, measured or not."""
+        with self._turn(write=False):
+            learner = self._timeline.present.learner
+            return learner._expected() if isinstance(learner, StochasticLearner) else learner.estimate()
+
     def predict(self, items: Iterable[Label], **options: Any) -> Prediction:
         """Return the learner's `Prediction` for these items. Only stochastic learners can."""
         with self._turn(write=False):
@@ -249,16 +267,19 @@ class Study:
         return history.decisions(self._ledger, self.snapshot, after, rounds)
 
     def observations(self) -> pd.DataFrame:
-        """Return one row per value that was told or observed: its decision or key, its time, its probe and itself."""
+        """Return one row per value that was told or observed: its decision or key, time, probe, value and count."""
         return history.observations(self._ledger, self.snapshot)
 
-    def _observed(self, key: str) -> list[tuple[list[Label], float]]:
-        """Return the probes and values that were observed under a key, without reading the rest of the history."""
+    def _observed(self, key: str) -> list[tuple[list[Label], float, float]]:
+        """Return the probes, values and counts that were observed under a key, without reading other history."""
         with self._turn(write=False):
             if (event := self._ledger.log(key)) is None:
                 return []
-            labels, (view, values) = self._epochs[event.epoch].problem._outcome_labels, rows_of(event, self._ledger)
-            return [(labels.take(row), value) for (row, _), value in zip(view.rows(), values.tolist(), strict=True)]
+            labels = self._epochs[event.epoch].problem._outcome_labels
+            view, values, counts = rows_of(event, self._ledger)
+            return list(
+                zip((labels.take(row) for row, _ in view.rows()), values.tolist(), counts.tolist(), strict=True)
+            )
 
     def to_learner(self) -> Learner:
         """Return a copy of the learner as it is now. Nothing done to it reaches the study."""
