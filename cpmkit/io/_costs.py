@@ -11,12 +11,16 @@ from cpmkit.io.names import fold
 
 USUAL_NAMES = ("weight", "cost", "length", "distance", "time")
 _COST = re.compile(
-    r"(?!date)\w*(weight|cost|length|distance|time|duration|price)s?"
+    r"(?!date)\w*(weight|cost|length|distance|time|duration|price)s?(k?m|ms|min|sec|eur|usd)?"
     r"|(fare|fee|toll|charge|delay|dist|len|minute|hour|mile|(milli)?second|(kilo)?met(re|er))s?|latency|rtt|mileage"
 )
 # A unit alone may be a cost's or not: `km` could be a length or a milestone.
 _UNIT = re.compile(r"k?m|mi|ft|h|hrs?|mins?|m?s|secs?|eur|euros?|usd|gbp|dollars?|[$€£]")
-_OTHER_QUANTITY = re.compile(r"per|speed|capacity|limit|rate|start|end|departure|arrival|stamp|zone|id|key|type|units")
+_OTHER_QUANTITY = re.compile(
+    r"is|has|per|speed|capacity|limit|rate|start|end|departure|arrival|stamp|zone|id|key|type|units"
+)
+# These phrases have such a word, but leave a cost what it is.
+_OF_THE_WHOLE_EDGE = re.compile(r"end to end|per (trip|ride|journey|ticket|person|passenger|unit|item|edge|link|leg)")
 _IDENTIFIER = re.compile(r"id|key|index|unnamed")
 _WORD = re.compile(r"[^\W\d_]+|[$€£]")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -24,7 +28,8 @@ _STARTS_WITH_A_NUMBER = re.compile(r"\W{0,3}\d")
 
 
 def _has(pattern: re.Pattern[str], name: str) -> bool:
-    return any(map(pattern.fullmatch, _WORD.findall(fold(_CAMEL.sub(" ", name)))))
+    words = " ".join(_WORD.findall(fold(_CAMEL.sub(" ", name))))
+    return any(map(pattern.fullmatch, _OF_THE_WHOLE_EDGE.sub("", words).split()))
 
 
 def spelt(name: str, names: Collection[str]) -> list[str]:
@@ -50,7 +55,8 @@ def cost_name(file: Path, names: Collection[str], values: Callable[[str], Iterab
                     f"{file}: {found[0]!r} holds no numbers. Write the costs there, or set weight to false."
                 )
             return found[0]
-    if found:
+    # A name such as `cost per km` or `zone fare` may or may not mean the edge's cost.
+    if found := found or [each for each in names if _has(_COST, each) and numeric(each)]:
         raise InputError(
             f"{file} does not say what holds the costs: {abridged(found)}. "
             f"Set weight to {found[0]!r} or another name, or to false for a cost of 1 each."

@@ -72,7 +72,13 @@ every_kind = pytest.mark.parametrize("kind", ["csv", "xlsx", "graphml"])
 
 
 @every_kind
-@pytest.mark.parametrize("name", ["travel_time", "Fare (€)", "edgeWeight", "Length [km]", "traveltime", "Minutes"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("travel_time", "Fare (€)", "edgeWeight", "Length [km]", "traveltime", "Minutes"),
+        *("cost_per_trip", "End-to-end delay", "distancekm"),
+    ],
+)
 def test_a_name_with_a_cost_word_holds_the_costs(tmp_path, kind, name):
     others = {"lanes": [7, 8], "start_time": [9, 9], "speed_km_h": [50, 30], "price": ["", ""]}
     assert ck.read_edges(network(tmp_path, kind, **others, **{name: [2, 0.5]})).weights.tolist() == [2, 0.5]
@@ -86,6 +92,8 @@ def test_a_name_with_a_cost_word_holds_the_costs(tmp_path, kind, name):
         ({"length_m": [1, 2], "free_flow_h": [3, 4]}, "Set weight"),
         ({"travel time": ["5 min", "1 h"]}, "'5 min'"),
         ({"duration": ["0:05:00", "1:00:00"]}, "'0:05:00'"),
+        ({"cost per km": [1, 2]}, "Set weight to 'cost per km'"),
+        ({"is_toll": [1, 0]}, "Set weight to 'is_toll'"),
         ({"toll": ["yes", "no"]}, "'toll' holds no numbers"),
     ],
 )
