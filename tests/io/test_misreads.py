@@ -92,6 +92,14 @@ def test_two_whole_numbers_side_by_side_are_read(saved, text):
         ("```\nname\nana\nbo\n```", 5),
         ("name\nana\n\nNight shift\nbo\ncy", 4),
         ("name,shifts\nana,1\nbo,2\nKeep sorted", 4),
+        ("name\nana\nbo\nDraft", 4),
+        ("name\nAna\nBo\nConfidential", 4),
+        ("name\nAna\nBo\nTotal", 4),
+        ("name\nAna\nBo\n2 people", 4),
+        ("name\nAna\nBo\nCy is on leave", 4),
+        ("name\nAna\nBo\nLast updated in March\nPage 1 of 1", 4),
+        ("name,team\nAna,A\nBo,B\nChecked by,Kim", 4),
+        ("name,team\nAna,A\nBo,B\n\nMary Ann,B\n\nAsk Kim first", 7),
     ],
 )
 def test_a_note_is_not_taken_for_a_name(saved, text, row):
@@ -107,11 +115,27 @@ def test_a_note_is_not_taken_for_a_name(saved, text, row):
         ["ana", "", "bo", "", "Mary Ann"],
         ["Ana", "Bo Chen", "Juan Carlos de Vega"],
         ["Shift: early", "Shift: late"],
+        ["Ana Silva", "Bo Chen", "", "Piet van der Meer", "Sam Roe Jr."],
+        ["Ana", "Bo", "Maria de los Angeles Ruiz"],
+        ["Plan", "Review", "Draft"],
+        ["Shell", "Total Energies"],
+        ["gateway", "10.1.12.5"],
     ],
 )
 def test_gaps_and_unusual_names_are_no_notes(saved, names):
     table = ck.read_table(saved("\n".join(["name", *names])), ["name"])
     assert listed_names(table, "name") == list(filter(None, names))
+
+
+@pytest.mark.parametrize("last", ["Mary Ann,", "\nMary Ann,blue"])
+def test_a_newcomer_at_the_foot_of_a_roster_is_no_note(saved, last):
+    table = ck.read_table(saved(f"name,team\nAna,red\nBo,blue\n{last}"), ["name"])
+    assert listed_names(table, "name") == ["Ana", "Bo", "Mary Ann"]
+
+
+@pytest.mark.parametrize("node", ["Gate: North", "(depot)", "St John the Baptist Church Hall", "End"])
+def test_an_edge_to_a_known_node_is_no_note(saved, node):
+    assert ck.read_edges(saved(f"source,target\na,b\nb,c\n\nc,{node}"), "a", node).problem.dim == 3
 
 
 def test_a_note_is_not_taken_for_an_edge(saved):
