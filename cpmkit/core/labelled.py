@@ -134,6 +134,7 @@ def _find(key: Label, labels: Labels) -> Hashable:
 def _arranged(given: Keyed, labels: Labels, wanted: Sequence[Hashable], name: str, missing: Any) -> Any:
     """Return a value for each of `wanted`, which holds what `_find` returns."""
     if not given.binding and _is_positional(given.keys, labels, wanted, name):
+        _refuse_misspelt(given.keys, labels, wanted, name)
         if len(given.across) == 1 and not _numbers(given.across):
             return _arranged(Keyed(given.across, given.values, False), labels, wanted, name, missing)
         if not _numbers(given.across) and all(key in labels for key in given.across):
@@ -174,6 +175,23 @@ def _is_positional(keys: Sequence[Label], labels: Labels, wanted: Sequence[Hasha
     if any((each := labels.find(key)) in expected and each != own for key, own in zip(keys, wanted, strict=True)):
         raise InputError(f"{name} has an integer index that holds some of the labels, but not all. {_EITHER_WAY}")
     return True
+
+
+def _refuse_misspelt(keys: Sequence[Label], labels: Labels, wanted: Sequence[Hashable], name: str) -> None:
+    """Refuse an index that lists the labels in another order, but for case, spaces, type or the order of its levels."""
+    if isinstance(keys, range) or len(keys) != len(wanted):
+        return
+    given, expected = list(map(_loosely, keys)), [_loosely(_key(each, labels)) for each in wanted]
+    if given != expected and Counter(given) == Counter(expected):
+        key, label = keys[0], _key(wanted[expected.index(given[0])], labels)
+        raise InputError(
+            f"{name} has an index like the labels in another order, but with {key!r} for {label!r}. "
+            "To go by label, spell it as they are. To go by position, pass an array (.to_numpy())."
+        )
+
+
+def _loosely(label: Label) -> Hashable:
+    return frozenset(map(_loosely, label)) if isinstance(label, tuple) else str(label).strip().casefold()
 
 
 def _key(identity: Any, labels: Labels) -> Label:

@@ -135,6 +135,23 @@ def test_features_go_by_label_and_their_prior_by_column():
         ck.Thompson(oracle(), features=pd.DataFrame(np.eye(4), columns=NAMES))
 
 
+@pytest.mark.parametrize(
+    ("labels", "index"),
+    [
+        (["oak", "elm"], ["Elm", "Oak"]),
+        (["oak", "elm"], ["elm ", "oak "]),
+        (["11", "12"], [12, 11]),
+        ([11, 12], ["12", "11"]),
+        ([("a", "x"), ("a", "y")], [("y", "a"), ("x", "a")]),
+    ],
+)
+def test_an_index_that_is_nearly_the_labels_in_another_order_is_refused(labels, index):
+    solver = ck.make_oracle(ck.TopK(labels, 1))
+    with pytest.raises(ck.InputError, match="like the labels in another order"):
+        solver.argmin(pd.Series([1, 2], index=index))
+    assert solver.argmin(pd.Series([1, 2], index=index[::-1])).action.tolist() == [0]
+
+
 def test_problems_take_their_numbers_by_label():
     frame = TABLES["frame"](TABLE).set_axis(list("xyz"))
     program = ck.BinaryProgram(frame, None, pd.Series({"z": 3, "x": 1, "y": 2}), labels=NAMES)
