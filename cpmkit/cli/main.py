@@ -3,6 +3,7 @@
 import importlib
 import io
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -10,6 +11,10 @@ import click
 from cpmkit.core.errors import CpmkitError
 
 _COMMANDS = ("demo", "plugins", "run", "study")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {message}", err=True)
 
 
 class _Commands(click.Group):
@@ -26,7 +31,9 @@ class _Commands(click.Group):
             # A name that a Windows job's log cannot spell must not fail the command.
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (CpmkitError, OSError) as error:
