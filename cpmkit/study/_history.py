@@ -74,13 +74,16 @@ def decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> pd.DataFrame
     """Return one row for each decision with an id above `after`, up to `last`."""
     columns = ["id", "key", "status", "asked_at", "told_at", "items", "probes", "values", "replaced", "counts", "total"]
     frame = _frame(_decisions(ledger, turn, after, last), columns, ["asked_at", "told_at"])
-    return frame.astype({"id": "int64", "total": "float64"})
+    unused = [each for each in ("counts", "total") if frame[each].isna().all()]
+    return frame.astype({"id": "int64", "total": "float64"}).drop(columns=unused)
 
 
 def observations(ledger: Ledger, turn: Turn) -> pd.DataFrame:
     """Return one row per value."""
     frame = _frame(values(ledger, turn), ["decision", "key", "at", "probe", "value", "count"], ["at"])
-    return frame.astype({"decision": "Int64", "value": "float64", "count": "float64"})
+    # Programs that take the columns by position go on working with a study that has no counts.
+    unused = ["count"] if (frame["count"] == 1).all() else []
+    return frame.astype({"decision": "Int64", "value": "float64", "count": "float64"}).drop(columns=unused)
 
 
 def values(ledger: Ledger, turn: Turn) -> Iterator[tuple[int | None, str | None, float, list[Label], float, float]]:

@@ -260,14 +260,15 @@ class Study:
     def history(self, *, last: int | None = None) -> pd.DataFrame:
         """Return a row for each decision, or each of the `last` few: its key, status, times, items and values.
 
-        Others may write meanwhile. To see one moment, call it inside `snapshot`.
+        Columns for `counts` and `total` follow if those were told. Others may write meanwhile. To see one moment, call
+        it inside `snapshot`.
         """
         rounds = self.rounds
         after = 0 if last is None else max(rounds - as_count(last, "last"), 0)
         return history.decisions(self._ledger, self.snapshot, after, rounds)
 
     def observations(self) -> pd.DataFrame:
-        """Return one row per value that was told or observed: its decision or key, time, probe, value and count."""
+        """Return one row per value that was told or observed: its decision or key, time, probe, value and any count."""
         return history.observations(self._ledger, self.snapshot)
 
     def _observed(self, key: str) -> list[tuple[list[Label], float, float]]:

@@ -88,7 +88,8 @@ def test_retiring_a_task_of_a_large_matching_keeps_what_totals_taught(start):
 @pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.FullBandit()], ids=repr)
 def test_a_study_that_grows_stays_small(feedback, start):
     study = start(ck.Matching(10, 100), feedback)
-    # Under totals, the 1,000 elements start with a dense matrix, which stays in their own checkpoints.
+    play(study, 3)
+    # Under totals, 1,000 elements have a dense matrix, which stays in their own checkpoint.
     first = study.path.stat().st_size
     for workers in (400, 3000):
         play(study, 2)
