@@ -19,7 +19,7 @@ from cpmkit.problems.binary_program import BinaryProgram
 from cpmkit.problems.paths import Paths
 from cpmkit.problems.spanning_trees import SpanningTrees
 from cpmkit.registry.catalogue import problem_class, supplied
-from cpmkit.registry.plugin import Kind
+from cpmkit.registry.plugin import Kind, name_of
 
 # Lists of names in which a repeated name means nothing, so that they can be taken from a log.
 _SETS = ("left", "right", "items", "slots", "n", "allowed", "no_through")
@@ -71,7 +71,7 @@ def type_key(name: str) -> str:
 
 def registered_name(kind: Kind, typed: str) -> str:
     """Return the name as the registry spells it, or as it was typed if there is no single match."""
-    alike = [item.name for _, item in supplied(kind) if type_key(item.name) == type_key(typed)]
+    alike = [name_of(item) for _, item in supplied(kind) if type_key(name_of(item)) == type_key(typed)]
     return alike[0] if len(alike) == 1 else typed
 
 

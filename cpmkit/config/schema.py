@@ -13,20 +13,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from cpmkit.config.groups import read_groups
 from cpmkit.config.problem import NamedProblem, call, keywords, registered_name, type_key
-from cpmkit.config.sections import Section
+from cpmkit.config.sections import TOP_LEVEL, Section
 from cpmkit.config.values import element_table, per_element
 from cpmkit.core.arrays import Seed
 from cpmkit.core.errors import did_you_mean
-from cpmkit.core.feedback import Aggregate, Feedback, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback import Feedback
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.outcomes import Losses, Outcomes, Rewards
-from cpmkit.registry.catalogue import learner_class
+from cpmkit.registry.catalogue import feedback_class, learner_class
 from cpmkit.registry.oracles import make_oracle
 from cpmkit.registry.plugin import Kind
 
-_THOMPSON_OPTIONS = ("prior", "features", "half_life", "feedback_budget")
+_PLAIN_KINDS = {kind.__name__: kind for kind in (int, float, bool, str)}
 
 
 def choose(section: Section, *kinds: Any) -> Any:
@@ -41,8 +42,12 @@ def choose(section: Section, *kinds: Any) -> Any:
 
 def build_feedback(section: Section) -> Feedback:
     """Build the feedback model of a `[feedback]` table."""
-    kind = choose(section, SemiBandit, FullBandit, FullInformation, Aggregate)
-    options = {key: section.get(key, int if key == "size" else bool) for key in keywords(section, kind)}
+    with section.blame("type"):
+        kind = feedback_class(registered_name("feedback", section.get("type", str)))
+    options = {
+        key: section.get(key, _PLAIN_KINDS.get(str(getattr(hint, "__name__", hint)), object))
+        for key, hint in keywords(section, kind).items()
+    }
     feedback: Feedback = call(section, kind, **options)
     return feedback
 
@@ -110,8 +115,9 @@ def read_learner(section: Section, named: NamedProblem, scale: Outcomes | None =
     name, seed = _named(section, "learner"), section.get("seed", int, None)
     with section.blame("type"):
         maker = _learner_maker(name)
-    if name == "auto" and (own := [key for key in section.unread() if key in _THOMPSON_OPTIONS]):
-        raise section.error(own[0], 'The automatic learner has no such option. Add type = "Thompson", which has.')
+    if name == "auto":
+        # The learner that is picked checks its own options.
+        section.finish(also=set(section.unread()) - set(TOP_LEVEL))
     options: dict[str, Any] = {}
     for key in keywords(section, maker, skip=("oracle", "seed")):
         if key == "prior" and isinstance(section.get(key), dict):
@@ -119,6 +125,8 @@ def read_learner(section: Section, named: NamedProblem, scale: Outcomes | None =
         elif key == "features" and isinstance(section.get(key), dict):
             source = section.section(key)
             options[key] = element_table(source, source.texts("columns"), named.columns)
+        elif key == "groups" and name in ("auto", "Thompson"):
+            options[key] = read_groups(section, key, named.columns)
         else:
             options[key] = section.get(key)
     return LearnerRecipe(name, options, seed, section)

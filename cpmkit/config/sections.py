@@ -12,7 +12,7 @@ from cpmkit.core.files import Location
 from cpmkit.io._text import read_text, split_lines
 
 REQUIRED: Any = object()
-_TOP_LEVEL = ("problem", "feedback", "outcomes", "learner", "backend")
+TOP_LEVEL = ("problem", "feedback", "outcomes", "learner", "backend")
 _KINDS = {
     str: "text in quotes",
     int: "a whole number",
@@ -111,7 +111,7 @@ class Section:
         for key in self.values:
             if key not in valid:
                 hint = did_you_mean(key, valid) or f" The keys here are {', '.join(valid)}."
-                if self.name and key in _TOP_LEVEL:
+                if self.name and key in TOP_LEVEL:
                     hint = " Move it above the first [table], since TOML puts each key in the table that it follows."
                 raise self.error(key, f"There is no such key.{hint}")
 
