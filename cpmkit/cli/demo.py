@@ -18,7 +18,9 @@ def command() -> None:
 def _shared(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     options = [
         click.option(
-            "--rounds", type=click.IntRange(1, _MOST_ROUNDS), help="Rounds to play. By default, what fits in seconds."
+            "--rounds",
+            type=click.IntRange(1, _MOST_ROUNDS),
+            help="Rounds to play. By default 250 days, or the trips that fit in seconds.",
         ),
         click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes all chance."),
         click.option("--backend", default="auto", show_default=True, help="The solver: see `cpmkit plugins`."),

@@ -30,7 +30,8 @@ def test_a_demo_learns_shows_progress_and_saves_its_plot(tmp_path, name, learner
     table = regrets(output)
     assert table["auto_learner (Thompson)"] < 0.2 * table["random play"]
     assert table[f"{learner}, default tuning"] < 0.7 * min(table[f"{learner}, paper's tuning"], table["random play"])
-    assert "[4/4] random play" in output
+    assert "[5/5] random play" in output
+    assert table["hand-written greedy"] < 0.7 * table["random play"]
     assert (tmp_path / f"{name}-regret.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -42,7 +43,7 @@ def test_answers_give_the_same_result_however_they_were_saved(tmp_path):
     for text, encoding in ((clean, "utf-8"), (messy, "cp1252")):
         (tmp_path / "answers.csv").write_text(text, encoding=encoding)
         outputs.append(demo("crowdsourcing", "--data", "answers.csv", "--rounds", 200))
-    assert len(regrets(outputs[0])) == 4
+    assert len(regrets(outputs[0])) == 5
     assert regrets(outputs[0]) == regrets(outputs[1])
     assert re.search(r"b +007 +0\.500 +007 +0\.500\ntotal +1\.500 +1\.500", outputs[1])
 
@@ -66,7 +67,12 @@ def test_a_real_network_runs_without_the_paper_s_tuning(data, city, target, free
     files = ["--network", data / "roads" / f"{city}_net.tntp"] + flow * ["--flow", data / "roads" / f"{city}_flow.tntp"]
     output = demo("routing", *files, "--source", 1, "--target", target, "--rounds", 50, "--plot", "a.svg")
     assert re.search(rf"empty roads +[\d.]+ +{free_flow}  1 ", output)
-    assert list(regrets(output)) == ["auto_learner (Thompson)", "FPL, default tuning", "random play"]
+    assert list(regrets(output)) == [
+        "auto_learner (Thompson)",
+        "FPL, default tuning",
+        "hand-written greedy",
+        "random play",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -91,3 +97,7 @@ def test_a_mistake_stops_the_demo_before_it_plays(tmp_path, arguments, exit_code
 def test_answers_that_would_be_misread_are_refused(tmp_path, last, message):
     (tmp_path / "a.csv").write_text(f"category,worker,score\na,x,60\nb,y,70\n{last}")
     assert message in demo("crowdsourcing", "--data", "a.csv", exit_code=1)
+
+
+def test_the_crowd_plays_a_working_year_unless_told_otherwise():
+    assert "Playing 250 days" in demo("crowdsourcing")

@@ -24,6 +24,7 @@ from cpmkit.registry.oracles import make_oracle
 
 _CATEGORIES = ["audio", "images", "maps", "text", "video"]
 _WORKERS = ["ana", "bo", "cy", "dev", "eli", "fay", "gus", "hal"]
+_WORKING_YEAR = 250
 _ALIASES = {"category": ("task",), "worker": ("annotator", "name"), "correct": VALUE_HEADINGS}
 
 
@@ -53,7 +54,7 @@ def crowd_scenario(data: Path | None, seed: int, backend: str, **reading: Any) -
         oracle=make_oracle(problem, feedback=Aggregate(size), outcomes=outcomes, backend=backend),
         environment=environment,
         means=environment.means,
-        rounds=int(np.clip(round(6_000_000 // problem.dim, -2), 200, 10_000)),
+        rounds=_WORKING_YEAR,
         learner=GCB,
         describe=partial(_describe, problem, environment.means),
     )

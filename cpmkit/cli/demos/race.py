@@ -7,13 +7,12 @@ from pathlib import Path
 
 import click
 
+from cpmkit.cli.demos.by_hand import OptimisticMeans, RandomPlay
 from cpmkit.cli.output import aligned
 from cpmkit.core.arrays import Floats, Indices
-from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.errors import InputError
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.views import View
 from cpmkit.experiments.environments import Environment
 from cpmkit.experiments.plotting.plots import plot_regret
 from cpmkit.experiments.simulation import Run, simulate
@@ -53,20 +52,6 @@ class Scenario:
     describe: Callable[[Indices, Indices], str]
 
 
-class RandomPlay(Learner):
-    """The naive baseline: each round, the action that would be best if outcomes were uniform on their range."""
-
-    def _choose(self, exclude: Indices) -> Choice:
-        guess = self.low + (self.high - self.low) * self.rng.random(self.oracle.dim)
-        return Choice(self.oracle.minimiser(self.sign * guess, exclude), silent=True)
-
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        """Learn nothing."""
-
-    def _believed_best(self, exclude: Indices) -> Indices:
-        return self.oracle.minimiser(self.sign * self._untied((self.low + self.high) / 2), exclude)
-
-
 def check_plot_path(plot: Path) -> None:
     """Refuse a place where the plot cannot go, before any time is spent."""
     if plot.suffix.lower() not in _PICTURES or plot.is_dir():
@@ -85,6 +70,7 @@ def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
         learners[f"{default.name}, paper's tuning"] = scenario.learner(
             oracle, seed=seed, tuning="paper", horizon=rounds
         )
+    learners["hand-written greedy"] = OptimisticMeans(oracle, seed=seed)
     learners["random play"] = RandomPlay(oracle, seed=seed)
     runs = {
         name: _play(f"[{place}/{len(learners)}] {name}", learner, scenario, rounds, seed)
@@ -105,6 +91,7 @@ def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
     click.echo(
         f"\nRegret: {scenario.regret_unit} lost over all {scenario.unit}s, against knowing the best from the start."
     )
+    click.echo("Greedy plays the best running means, which start at the best value. It shares a sum out equally.")
     click.echo("Random play guesses every value at random within its range, and acts on the guess.")
     if scenario.without_paper:
         click.echo(scenario.without_paper)
