@@ -101,6 +101,9 @@ def new(path: Path, toml: Path, as_json: bool) -> None:
 )
 @click.option("--absent-file", type=_FILE, help="A table of the absent, headed like a column of the sheet.")
 @_reading_options
+@click.option(
+    "--audits", type=click.IntRange(0), metavar="N", help="Under Audit feedback, how many to check this round."
+)
 @click.option("--decision", "number", type=int, metavar="ID", help="Decide nothing, and write this one's sheet again.")
 @json_option
 def ask(
@@ -109,6 +112,7 @@ def ask(
     key: str | None,
     absent: tuple[str, ...],
     absent_file: Path | None,
+    audits: int | None,
     number: int | None,
     as_json: bool,
     **reading: str | None,
@@ -117,10 +121,10 @@ def ask(
 
     SHEET is a .csv or .xlsx file with an empty last column to fill in. An existing one is never overwritten.
     """
-    if number is not None and (key is not None or absent or absent_file):
-        raise click.UsageError("--decision repeats an earlier decision, so it takes no --key and no absences.")
+    if number is not None and (key is not None or absent or absent_file or audits is not None):
+        raise click.UsageError("--decision repeats an earlier decision, so it takes no --key, --audits or absences.")
     with Study.open(path) as study:
-        done = asking.ask(study, target, key, Absences(absent, absent_file, reading), number)
+        done = asking.ask(study, target, key, Absences(absent, absent_file, reading), number, audits)
     show(reports.asked(done, target), as_json)
 
 
@@ -135,7 +139,8 @@ def tell(path: Path, sheets: tuple[Path, ...], replace: bool, as_json: bool, **r
     """Feed filled sheets back, all or nothing.
 
     An empty cell says nothing, and may be filled in and fed back later. NA says that there is no value. A value that
-    differs from the one told before is refused without --replace.
+    differs from the one told before is refused without --replace. A column headed count says how many outcomes each
+    value averages.
     """
     with Study.open(path) as study:
         show(reports.told(answers.tell(study, sheets, replace, reading)), as_json)
@@ -166,7 +171,8 @@ def import_(
     """Learn from a past log, all or nothing.
 
     LOG is a table with a row per value, which names its element as the sheets do. A log that was imported before is
-    recognised by its content, and of one that has grown, at either end, only the new rows count.
+    recognised by its content, and of one that has grown, at either end, only the new rows count. A column
+    headed count says how many outcomes each value averages.
     """
     if replace and again:
         raise click.UsageError("Give --replace or --again, not both.")

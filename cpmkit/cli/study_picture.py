@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,7 +13,8 @@ from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import replacing
 from cpmkit.experiments.plotting import drawing as look
-from cpmkit.experiments.plotting.plots import plot_matching, plot_route
+from cpmkit.experiments.plotting.matching import draw_grid
+from cpmkit.experiments.plotting.plots import plot_route
 from cpmkit.io.names import label_text
 from cpmkit.study.study import Study
 
@@ -22,7 +24,7 @@ _LONGEST_NAME = 40
 
 
 def draw(study: Study, path: Path, chosen: Indices, bands: Floats | None, level: str) -> None:
-    """Write the picture. `bands` has each outcome's mean and interval, if the learner estimates any."""
+    """Write the picture. `bands` has each outcome's expected mean, interval and measurement, if there are any."""
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{path} must end in .png, .svg or .pdf.")
     problem = study.oracle.problem
@@ -35,7 +37,7 @@ def draw(study: Study, path: Path, chosen: Indices, bands: Floats | None, level:
         elif bands is None:
             _draw_shares(ax, study, chosen)
         elif hasattr(problem, "left") and hasattr(problem, "right"):
-            plot_matching(study, ax=ax)
+            draw_grid(ax, problem, bands[:, 0], chosen, np.isfinite(bands[:, 3]), "Expected mean")
         else:
             _draw_intervals(ax, study, chosen, bands, level)
         with replacing(path) as draft:
@@ -52,12 +54,21 @@ def _draw_intervals(ax: Axes, study: Study, chosen: Indices, bands: Floats, leve
     shown = shown[np.argsort(merit[shown], kind="stable")]
     for marked, colour, name in ((True, look.COLOURS[0], "in the best decision"), (False, look.GREY, "not in it")):
         if len(rows := np.flatnonzero(best[shown] == marked)):
-            mean, low, high = bands[shown[rows]].T
+            mean, low, high = bands[shown[rows], :3].T
             ax.errorbar(mean, rows, xerr=[mean - low, high - mean], fmt="o", color=colour, label=name)
-    for row in np.flatnonzero(np.isnan(bands[shown, 0])).tolist():
-        ax.text(0.02, row, "not measured", color=look.GREY, va="center", transform=ax.get_yaxis_transform())
+    unmeasured, guessed = np.isnan(bands[shown, 3]), np.isfinite(bands[shown, 0])
+    if len(rows := np.flatnonzero(unmeasured & guessed)):
+        hollow: dict[str, Any] = {
+            "markerfacecolor": "white",
+            "markeredgecolor": look.GREY,
+            "markersize": 5,
+            "zorder": 3,
+        }
+        ax.plot(bands[shown[rows], 0], rows, "o", label="unmeasured", **hollow)
+    for row in np.flatnonzero(~guessed).tolist():
+        ax.text(0.02, row, "unmeasured", color=look.GREY, va="center", transform=ax.get_yaxis_transform())
     _name_rows(ax, oracle.labels.take(shown) if own else [f"outcome {each}" for each in shown], len(bands))
-    ax.set_xlabel(f"Mean {('loss' if oracle.outcomes.sign > 0 else 'score') if own else 'outcome'}, with {level}")
+    ax.set_xlabel(f"Expected {('loss' if oracle.outcomes.sign > 0 else 'score') if own else 'outcome'}, with {level}")
     if own:
         ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 from cpmkit.cli.output import Report, aligned
 from cpmkit.sheets.answers import Told
 from cpmkit.sheets.asking import Asked
+from cpmkit.sheets.counts import COUNT
 from cpmkit.sheets.imports import Imported
-from cpmkit.sheets.layout import shows_symbols
+from cpmkit.sheets.layout import AUDIT, shows_symbols
 from cpmkit.sheets.wording import counted, some_of
 from cpmkit.study._history import Record
 from cpmkit.study._migration import Migration
@@ -60,7 +61,8 @@ def asked(done: Asked, path: Path | None) -> Report:
     if path is not None and len(done.rows) > _MOST_ROWS_SHOWN:
         lines = [f"{title}: {counted(len(decision.action), 'element')}."]
     else:
-        rows = [row[1 + bool(record.key) : -1] for row in [done.header, *done.rows]]
+        to_fill = 2 if done.header[-3:-1] == [AUDIT, COUNT] else 1
+        rows = [row[1 + bool(record.key) : -to_fill] for row in [done.header, *done.rows]]
         lines = [f"{title}:", aligned(rows, indent="  ")]
     if path is not None:
         lines.append(f"Wrote {path}." if done.written else f"{path} is its sheet, and was left as it is.")

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from cpmkit.io.names import NameFinder, fold, label_text
 from cpmkit.io.outcomes import VALUE_HEADINGS
 from cpmkit.io.tables import Table
 from cpmkit.sheets import layout
+from cpmkit.sheets.counts import count_column, read_counts
 from cpmkit.study._history import Record
 from cpmkit.study.study import Study
 
@@ -46,9 +47,10 @@ class Told:
 
 @dataclass(frozen=True)
 class _Cell:
-    """A filled cell. Its value is NaN if it says that there is none."""
+    """A filled cell. Its value is NaN if it says that there is none, and its count if none is given."""
 
     value: float
+    count: float
     table: Table
     row: int
     column: str
@@ -68,13 +70,13 @@ class _Answers:
         self._chosen = set(record.decision.action.tolist())
         self._places = {element: place for place, element in enumerate(record.decision.view.elements.tolist())}
 
-    def add(
-        self, table: Table, row: int, column: str, text: str, value: float, report: str, names: Sequence[str]
-    ) -> None:
+    def add(self, cell: _Cell, text: str, report: str, names: Sequence[str]) -> None:
         """Take in one row."""
-        cell, decision = _Cell(value, table, row, column), self.record.decision
+        table, row, decision = cell.table, cell.row, self.record.decision
         total = layout.TOTAL_ROW.match(fold(report))
         if not text:
+            if not math.isnan(cell.count):
+                raise cell.error("The row has a count but no value. Fill in the value or NA, or empty the count.")
             if any(names) and not total and not layout.has_own_rows(self.record):
                 self._unfilled.append((table, row, report, names))
             return
@@ -89,18 +91,18 @@ class _Answers:
         watched = self.record.problem.payoffs is None and element in self._places
         if layout.shows_symbols(self.record.problem) and decision.view.size:
             for probe, share in enumerate(self._encoded(cell, text, element)):
-                self._put(probe, _Cell(share, table, row, column))
+                self._put(probe, replace(cell, value=share))
         elif watched and layout.has_own_rows(self.record):
             self._put(self._places[element], cell)
-        elif not math.isnan(value):
-            cure = "Give only the total, in its own row" if watched else "Empty the cell"
+        elif not math.isnan(cell.value):
+            cure = "Give only the total, in its own row" if watched else "Fill in only the rows that it marked"
             raise cell.error(
                 f"Decision {decision.id} asks for no value of {name!r} alone. {cure}; "
                 "single values can go in a log for `cpmkit study import`."
             )
 
-    def merged(self, replace: bool) -> list[float | None]:
-        """Return what was told before, with the filled cells laid over it."""
+    def merged(self, correct: bool) -> tuple[list[float | None], list[float]]:
+        """Return the values and counts that were told before, with the filled cells laid over it."""
         record, number = self.record, self.record.decision.id
         # The rows above a sum have no value, but say what it is the sum of.
         filled = {cell.table for cell in self.cells.values()}
@@ -108,18 +110,28 @@ class _Answers:
             if table in filled:
                 self._element(table, row, report, names)
         values = np.array(record.values or [None] * record.decision.view.size, dtype=np.float64)
+        counts = np.array(_counts(record))
         for probe, cell in self.cells.items():
-            if record.status == "expired" and not replace:
+            if record.total is not None and not correct:
+                raise cell.error(
+                    f"Decision {number} was told the total {record.total:.12g}. To correct it, add --replace."
+                )
+            if record.status == "expired" and not correct:
                 raise cell.error(f"Decision {number} has expired. To tell it all the same, add --replace.")
+            if not math.isnan(cell.count) and not math.isclose(counts[probe], cell.count, rel_tol=_SAME):
+                if not math.isnan(values[probe]) and not correct:
+                    told = f"Decision {number} was told the count {counts[probe]:.12g} here"
+                    raise cell.error(f"{told}, not {cell.count:.12g}. To correct it, add --replace.")
+                counts[probe] = cell.count
             if math.isclose(values[probe], cell.value, rel_tol=_SAME):
                 continue
-            if not math.isnan(values[probe]) and not replace:
+            if not math.isnan(values[probe]) and not correct:
                 raise cell.error(f"Decision {number} was told {values[probe]:.12g} here. To correct it, add --replace.")
             values[probe] = cell.value
         fresh = np.where(np.isin(np.arange(len(values)), list(self.cells)), values, np.nan)
         if fault := layout.outside_range(record.decision.view, fresh, record.outcomes, record.problem.outcome_dim):
             raise self.cells[fault[0]].error(fault[1])
-        return [None if math.isnan(each) else each for each in values.tolist()]
+        return [None if math.isnan(each) else each for each in values.tolist()], counts.tolist()
 
     def _element(self, table: Table, row: int, report: str, names: Sequence[str]) -> int:
         """Return the element that a row names, if the decision's own sheet has such a row."""
@@ -146,8 +158,10 @@ class _Answers:
 
     def _put(self, probe: int, cell: _Cell) -> None:
         first = self.cells.setdefault(probe, cell)
-        if not np.array_equal(first.value, cell.value, equal_nan=True):
-            raise cell.error(f"{first.table.where(first.row)} gives another value for the same thing. Keep one.")
+        if not np.array_equal([first.value, first.count], [cell.value, cell.count], equal_nan=True):
+            raise cell.error(
+                f"{first.table.where(first.row)} gives another value or count for the same thing. Keep one."
+            )
 
 
 def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, Any]) -> list[Told]:
@@ -162,7 +176,7 @@ def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, 
                 f"There is no value in {', '.join(map(str, paths))}. Fill in the last column and save the file. "
                 "If none will come, write NA, or run `cpmkit study expire`."
             )
-        news = study.tell_many(merged, replace=True)
+        news = study.tell_many([(number, *each) for number, each in merged.items()], replace=True)
     return [_told(each.record, merged.get(number), number in news) for number, each in answers.items()]
 
 
@@ -180,7 +194,11 @@ def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, 
     named = layout.name_cells(table, list(dict.fromkeys([*columns.names, "key"])))
     keys = table.text(layout.ROUND, blank=True) if table.columns.count(layout.ROUND) == 1 else [""] * len(table)
     namings = {id(problem): columns}
-    for row, number, text, value, report in _rows(table, heading, study.oracle.outcomes, layout.shows_symbols(problem)):
+    counted = count_column(table, [*columns.names, heading])
+    for cell, number, text, report in _rows(
+        table, heading, counted, study.oracle.outcomes, layout.shows_symbols(problem)
+    ):
+        row = cell.row
         if number not in answers:
             with table.blame(row, layout.DECISION):
                 record = study.record(number)
@@ -190,7 +208,7 @@ def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, 
         if text and keys[row] and _is_other_round(keys[row], key := answers[number].record.key):
             fault = f"Decision {number} is of the round {key!r}, not {keys[row]!r}. Nothing was recorded."
             raise table.error(row, layout.ROUND, f"{fault} Check the number, and that the sheet is this study's.")
-        answers[number].add(table, row, heading, text, value, report, named[row])
+        answers[number].add(cell, text, report, named[row])
 
 
 def _is_other_round(cell: str, key: str | None) -> bool:
@@ -202,19 +220,28 @@ def _is_other_round(cell: str, key: str | None) -> bool:
 
 
 def _rows(
-    table: Table, heading: str, scale: Outcomes | None, symbols: bool
-) -> Iterator[tuple[int, int, str, float, str]]:
+    table: Table, heading: str, counted: str | None, scale: Outcomes | None, symbols: bool
+) -> Iterator[tuple[_Cell, int, str, str]]:
     count = len(table)
     values = [math.nan] * count if symbols else scaled_numbers(table, [heading], scale, blank=True)[:, 0].tolist()
     reports = table.text(layout.REPORT, blank=True) if layout.REPORT in table else [""] * count
     table.text(layout.DECISION)
     numbers, texts = table.integers(layout.DECISION).tolist(), table.text(heading, blank=True)
-    return zip(range(count), numbers, texts, values, reports, strict=True)
+    valued = [bool(each) for each in texts] if symbols else [not math.isnan(each) for each in values]
+    counts = read_counts(table, counted, valued).tolist()
+    cells = (_Cell(values[row], counts[row], table, row, heading) for row in range(count))
+    return zip(cells, numbers, texts, reports, strict=True)
 
 
-def _told(record: Record, values: list[float | None] | None, news: bool) -> Told:
-    before = record.values or [None] * record.decision.view.size
-    after = before if values is None else values
-    added = sum(old is None and new is not None for old, new in zip(before, after, strict=True))
-    corrected = sum(old is not None and new != old for old, new in zip(before, after, strict=True))
-    return Told(record, after, news, added, corrected)
+def _counts(record: Record) -> list[float]:
+    """Return the count of each of the decision's values."""
+    return record.counts if record.counts and record.total is None else [1.0] * record.decision.view.size
+
+
+def _told(record: Record, merged: tuple[list[float | None], list[float]] | None, news: bool) -> Told:
+    before = record.values or [None] * record.decision.view.size, _counts(record)
+    after = merged or before
+    pairs = list(zip(zip(*before, strict=True), zip(*after, strict=True), strict=True))
+    added = sum(old[0] is None and new[0] is not None for old, new in pairs)
+    corrected = sum(old[0] is not None and new != old for old, new in pairs)
+    return Told(record, after[0], news, added, corrected + (news and record.total is not None))

@@ -1,5 +1,6 @@
 """A round's decision: absences in, a sheet out."""
 
+import inspect
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import replacing
 from cpmkit.io.tables import read_table, write_table
+from cpmkit.registry.catalogue import learner_class
 from cpmkit.sheets import layout
 from cpmkit.sheets.absences import Absences
 from cpmkit.sheets.wording import some_of
@@ -36,7 +38,9 @@ class _WrittenError(Exception):
     """The sheet is there already, so the draft is dropped."""
 
 
-def ask(study: Study, path: Path | None, key: str | None, absences: Absences, number: int | None) -> Asked:
+def ask(
+    study: Study, path: Path | None, key: str | None, absences: Absences, number: int | None, audits: int | None
+) -> Asked:
     """Make or repeat a decision, and write its sheet."""
     if path is not None and path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"{path} must end in .csv or .xlsx.")
@@ -48,8 +52,10 @@ def ask(study: Study, path: Path | None, key: str | None, absences: Absences, nu
         # written, and no sheet is seen whose decision was lost.
         with nullcontext() if path is None else replacing(path) as draft:
             with study.transaction():
-                record, new = (study.record(number), False) if number is not None else _decide(study, key, absences)
-                header, rows = layout.sheet(record, layout.naming(study, record.problem))
+                record, new = (
+                    (study.record(number), False) if number is not None else _decide(study, key, absences, audits)
+                )
+                header, rows = layout.sheet(record, layout.naming(study, record.problem), study.oracle.feedback)
                 if path is not None and draft is not None:
                     _check_free(path, None if new else record)
                     write_table(draft, header, rows)
@@ -61,7 +67,12 @@ def ask(study: Study, path: Path | None, key: str | None, absences: Absences, nu
     return Asked(record, new, header, rows, written)
 
 
-def _decide(study: Study, key: str | None, absences: Absences) -> tuple[Record, bool]:
+def _decide(study: Study, key: str | None, absences: Absences, audits: int | None) -> tuple[Record, bool]:
+    options: dict[str, Any] = {} if audits is None else {"audits": audits}
+    if options and not layout.is_audit(study.oracle.feedback):
+        raise InputError(f"--audits needs Audit feedback, not {study.oracle.feedback!r}. Leave it out.")
+    if options and "audits" not in inspect.signature(learner_class(study.learner_name).ask).parameters:
+        raise InputError(f"{study.learner_name} audits as many each round. Leave --audits out, or use Thompson.")
     present = layout.naming(study, study.oracle.problem)
     earlier = None if key is None else study.find(key)
     if earlier is not None:
@@ -70,7 +81,7 @@ def _decide(study: Study, key: str | None, absences: Absences) -> tuple[Record, 
         return record, False
     exclude = absences.labels(present)
     try:
-        decision = study.ask(key=key, exclude=exclude)
+        decision = study.ask(key=key, exclude=exclude, **options)
     except InfeasibleError:
         if not exclude:
             raise

@@ -41,11 +41,17 @@ class Held(NamedTuple):
     value: float | None
     key: str | None
     probe: list[Label] | None
+    weight: float = 1.0
 
 
 def signature(row: Held | Entry) -> tuple[str, float | None]:
     """Return what makes two rows the same. A spreadsheet may change a value's last digits."""
     return row.name, None if row.value is None else float(f"{row.value:.12g}")
+
+
+def weighted_signature(row: Held | Entry) -> tuple[Any, ...]:
+    """Add the count. A row is recognised without it, so that a log which has gained counts is not learnt twice."""
+    return *signature(row), float(f"{row.weight:.12g}")
 
 
 @dataclass(frozen=True)
@@ -121,9 +127,9 @@ class EarlierLogs:
         if place not in self._rows:
             note = self.notes[place]
             self._rows[place] = [
-                Held(probe_name(map(self._identity, probe)), value, key, probe)
+                Held(probe_name(map(self._identity, probe)), value, key, probe, weight)
                 for key in note["keys"]
-                for probe, value, _ in self._study._observed(key)
+                for probe, value, weight in self._study._observed(key)
             ] + [Held(name, value, None, None) for name, value in note["waiting"]]
         return self._rows[place]
 

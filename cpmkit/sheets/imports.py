@@ -5,11 +5,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cpmkit.core.errors import InputError
-from cpmkit.sheets.earlier_logs import EarlierLogs, Held, Note, Tally, signature
+from cpmkit.sheets.earlier_logs import EarlierLogs, Held, Note, Tally, signature, weighted_signature
 from cpmkit.sheets.logs import Entry
 from cpmkit.sheets.wording import counted
 from cpmkit.study.study import Study
@@ -53,6 +54,7 @@ def learn(
         raise InputError(f"No log named {path.name} was imported, so there is nothing to replace.")
     if not replace:
         _refuse_a_correction(logs, [each for each in namesakes if each not in pairs], set(pairs), entries, fresh)
+        _refuse_other_counts(logs, pairs, path)
     if not skip_unknown and (fault := next((each.fault for each in fresh if each.fault), None)):
         raise InputError(f"{fault()} Nothing was recorded. --skip-unknown leaves such rows out.")
 
@@ -78,7 +80,7 @@ def _pair(
 ) -> tuple[dict[int, list[Entry | None]], list[Entry]]:
     """Find each row of these imports among the entries: as it was, else with another value. Also return the rest."""
     pairs: dict[int, list[Entry | None]] = {place: [None] * len(logs.rows([place])) for place in sorted(places)}
-    keys: list[Callable[[Held | Entry], Hashable]] = [signature, attrgetter("name")]
+    keys: list[Callable[[Held | Entry], Hashable]] = [weighted_signature, signature, attrgetter("name")]
     for key in keys if places else ():
         queues: dict[Hashable, deque[Entry]] = defaultdict(deque)
         for entry in entries:
@@ -137,6 +139,17 @@ def _refuse_a_correction(
             )
 
 
+def _refuse_other_counts(logs: EarlierLogs, pairs: dict[int, list[Entry | None]], path: Path) -> None:
+    for place, partners in pairs.items():
+        for row, entry in zip(logs.rows([place]), partners, strict=True):
+            if row.key and entry and weighted_signature(entry) != weighted_signature(row):
+                raise InputError(
+                    f"{path.name} holds the values of {logs.notes[place]['name']}, which was imported before, but with "
+                    "other counts. Nothing was recorded. Add --replace if this one corrects it, or --again if it is "
+                    "all new."
+                )
+
+
 def _settle(study: Study, logs: EarlierLogs, place: int, partners: list[Entry | None], done: Imported) -> None:
     """Make an earlier import say what its partners do. Corrected values keep their place in the study's history."""
     note = logs.notes[place]
@@ -145,14 +158,20 @@ def _settle(study: Study, logs: EarlierLogs, place: int, partners: list[Entry | 
         by_key[row.key].append((row, entry))
     waiting = [entry for _, entry in by_key.pop(None, []) if entry]
     for key, pairs in by_key.items():
-        kept = [(row.probe or [], entry.value) for row, entry in pairs if entry]
-        if any(entry is None or signature(entry) != signature(row) for row, entry in pairs):
-            study.observe([probe for probe, _ in kept], [value for _, value in kept], key=key, replace=True)
+        kept = [(row.probe or [], entry) for row, entry in pairs if entry]
+        if any(entry is None or weighted_signature(entry) != weighted_signature(row) for row, entry in pairs):
+            study.observe([probe for probe, _ in kept], **_values([each for _, each in kept]), key=key, replace=True)
         done.repeated += len(kept)
         done.withdrawn += len(pairs) - len(kept)
     note["own"] = len(partners) - partners.count(None)
     note["cut"] |= None in partners
     _take(study, logs.notes, place, waiting, done)
+
+
+def _values(entries: list[Entry]) -> dict[str, Any]:
+    """Return the arguments of `observe`. A plugin's learner may take no counts."""
+    values, counts = [each.value for each in entries], [each.weight for each in entries]
+    return {"values": values} if set(counts) <= {1} else {"values": values, "counts": counts}
 
 
 def _take(study: Study, notes: list[Note], place: int, entries: list[Entry], done: Imported) -> None:
@@ -164,5 +183,5 @@ def _take(study: Study, notes: list[Note], place: int, entries: list[Entry], don
         note["keys"].append(f"{note['name']} #{place + 1}" + (f".{len(note['keys'])}" if note["keys"] else ""))
         labels = study.oracle.labels
         named = {each: labels.take(np.array(each)) for each in {entry.elements for entry in known}}
-        study.observe([named[each.elements] for each in known], [each.value for each in known], key=note["keys"][-1])
+        study.observe([named[each.elements] for each in known], **_values(known), key=note["keys"][-1])
         done.imported += len(known)

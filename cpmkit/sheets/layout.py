@@ -9,16 +9,18 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback import Aggregate, Feedback, traits_of
 from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.core.views import Singles, View
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold, label_text
 from cpmkit.io.tables import Table
+from cpmkit.sheets.counts import COUNT
 from cpmkit.study._history import Record
 from cpmkit.study.study import Study
 
-DECISION, ROUND, CHOSEN, REPORT = "decision", "round", "chosen", "report"
+DECISION, ROUND, CHOSEN, REPORT, AUDIT = "decision", "round", "chosen", "report", "audit"
 TOTAL_ROW = re.compile(r"total(?: (\d{1,9}))?\b")
 """How the `report` cell of a row that takes a sum begins."""
 
@@ -72,7 +74,13 @@ def has_own_rows(record: Record) -> bool:
     return isinstance(record.decision.view, Singles) and record.problem.payoffs is None
 
 
-def sheet(record: Record, columns: ElementColumns) -> tuple[list[str], list[list[Any]]]:
+def is_audit(feedback: Feedback) -> bool:
+    """Return whether the learner picks which of its chosen elements are checked. `Aggregate(1)` keeps its own sheet."""
+    traits = traits_of(feedback)
+    return traits.shows == "probe" and traits.singles and not isinstance(feedback, Aggregate)
+
+
+def sheet(record: Record, columns: ElementColumns, feedback: Feedback) -> tuple[list[str], list[list[Any]]]:
     """Return the header and the rows: one for each element that is chosen or watched, and one for each sum."""
     decision = record.decision
     chosen = dict.fromkeys(decision.action.tolist())
@@ -86,7 +94,10 @@ def sheet(record: Record, columns: ElementColumns) -> tuple[list[str], list[list
         cells[name] = [row[place] for row in named] + [None] * len(totals)
     if len(elements) > len(chosen):
         cells[CHOSEN] = ["yes" if each in chosen else "no" for each in elements] + [None] * len(totals)
-    if not has_own_rows(record) or len(reports) < len(elements):
+    if is_audit(feedback) and not {AUDIT, COUNT} & set(map(fold, columns.names)):
+        cells[AUDIT] = ["yes" if each in reports else "no" for each in elements]
+        cells[COUNT] = [None] * len(elements)
+    elif not has_own_rows(record) or len(reports) < len(elements):
         cells[REPORT] = [reports.get(each, "nothing") for each in elements] + totals
     cells[value_heading(record.problem, record.outcomes)] = [None] * len(cells[DECISION])
     return list(cells), [list(row) for row in zip(*cells.values(), strict=True)]

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 from command_line import CREW, ODD_NAMES, fill, hire, means, new, refused, run, scored, write
 
+import cpmkit as ck
 from cpmkit.cli.main import main
 
 
@@ -81,3 +83,23 @@ def test_a_confidence_just_short_of_one_gives_wider_intervals():
     run("import", "a.csv")
     usual, widest = (run("status", "--confidence", each)["payoff"] for each in ("0.95", "0.9999999999999999"))
     assert (widest["high"] - widest["mean"]) / (usual["high"] - usual["mean"]) == pytest.approx(8.292 / 1.96, 1e-3)
+
+
+def test_status_promises_the_model_s_figures_and_marks_what_is_unmeasured():
+    new()
+    lucky = ["audio,NA", "images,007", "text,Zoë"]
+    steady = [f"{pair},{score}" for pair in ("audio,007", "images,Zoë", "text,NA") for score in (0, 1, 0)]
+    write("a.csv", "\n".join(["task,worker,score", *(f"{pair},1" for pair in lucky), *steady]))
+    run("import", "a.csv")
+    status = run("status", "--picture", "a.svg")
+    best = [each for each in status["estimates"] if each["label"] in status["best"]]
+    assert [each["mean"] for each in best] == [1, 1, 1]
+    with ck.Study.open("s.study") as study:
+        assert status["payoff"]["mean"] == study.predict(study.recommend()).mean < 2.7
+    assert sum(each["expected"]["mean"] for each in best) < 2.7
+    assert status["payoff"]["measured"]
+    unmeasured = [each for each in status["estimates"] if not each["measured"]]
+    assert [each["mean"] for each in unmeasured] == [None] * 6
+    assert all(0 < each["expected"]["mean"] < each["expected"]["high"] for each in unmeasured)
+    text = CliRunner().invoke(main, ["study", "status", "s.study"]).output
+    assert len(re.findall(r"0\.\d+ +[\d.]+ to [\d.]+ +unmeasured", text)) == 6

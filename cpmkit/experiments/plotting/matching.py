@@ -87,8 +87,10 @@ def draw_scatter(
             )
 
 
-def draw_grid(ax: Axes, problem: Any, means: Floats, chosen: Indices) -> None:
-    """Draw one cell per pair, coloured by its learned mean."""
+def draw_grid(
+    ax: Axes, problem: Any, means: Floats, chosen: Indices, measured: Any = None, title: str = "Learned mean"
+) -> None:
+    """Draw one cell per pair, coloured by its mean. One that has a mean but is not `measured` is hatched over it."""
     from matplotlib.collections import PatchCollection
     from matplotlib.patches import Patch, Rectangle
     from matplotlib.patheffects import withStroke
@@ -99,17 +101,27 @@ def draw_grid(ax: Axes, problem: Any, means: Floats, chosen: Indices) -> None:
     grid[problem.rows, problem.columns], barred[problem.rows, problem.columns] = means, False
     # Cells without a number are transparent. Hatching shows through them, unless white covers a pair not allowed.
     hatching: dict[str, Any] = {"facecolor": "white", "edgecolor": "#999999", "hatch": "////", "linewidth": 0}
-    ax.add_patch(Rectangle((-0.5, -0.5), shape[1], shape[0], zorder=-1, **hatching))
+    backdrop = ax.add_patch(Rectangle((-0.5, -0.5), shape[1], shape[0], zorder=-1, **hatching))
     ax.imshow(np.where(barred, 1.0, np.nan), cmap="gray", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     image = ax.imshow(grid, cmap="cividis", aspect="auto", interpolation="nearest")
-    measured = np.isfinite(means)
-    if measured.any():
-        ax.figure.colorbar(image, ax=ax, label="Learned mean")
+    known = np.isfinite(means)
+    measured = known if measured is None else measured
+    if (known & ~measured).any():
+        # The colours of these go under the hatching.
+        guessed = np.zeros(shape, dtype=bool)
+        guessed[problem.rows, problem.columns] = ~measured
+        under = np.where(guessed, grid, np.nan)
+        ax.imshow(under, cmap="cividis", aspect="auto", interpolation="nearest", zorder=-2).set_norm(image.norm)
+        image.set_data(np.where(guessed, np.nan, grid))
+        backdrop.set_facecolor("none")
+    if known.any():
+        ax.figure.colorbar(image, ax=ax, label=title)
     if max(shape) <= _MOST_NUMBERED_SIDE:
         for row, column in np.argwhere(np.isfinite(grid)).tolist():
             ink = "black" if np.asarray(image.norm(grid[row, column])) > 0.55 else "white"
-            number = f"{grid[row, column]:,.{2 if np.abs(means[measured]).max() < 100 else 0}f}"
-            ax.text(column, row, number, ha="center", va="center", color=ink, fontsize="small")
+            number = f"{grid[row, column]:,.{2 if np.abs(means[known]).max() < 100 else 0}f}"
+            plate = {"facecolor": image.cmap(image.norm(grid[row, column])), "linewidth": 0, "pad": 1.5}
+            ax.text(column, row, number, ha="center", va="center", color=ink, fontsize="small", bbox=plate)
     frame: dict[str, Any] = {"facecolor": "none", "edgecolor": "black", "linewidth": 2 if max(shape) < 60 else 1}
     cells = [Rectangle((problem.columns[each] - 0.46, problem.rows[each] - 0.46), 0.92, 0.92) for each in chosen]
     halo = withStroke(linewidth=2 * frame["linewidth"], foreground="white")
