@@ -84,10 +84,8 @@ class Belief(Stateful):
 
     def __init__(self, assumed: Assumptions, *, singles: bool) -> None:
         self.assumed, self.model, self.dim = assumed, build_model(assumed), len(assumed.width)
-        self.tally, self.sums = (
-            np.zeros((TALLY_ROWS, self.dim)),
-            Sums(assumed.width**2, len(self.model.offset) - self.dim),
-        )
+        self.tally = np.zeros((TALLY_ROWS, self.dim))
+        self.sums = Sums(assumed.width**2, len(self.model.offset) - self.dim)
         self.clock = self.fitted_at = self.fits = 0
         self.information = self._rows_to_refit = 0.0
         # Without residuals, a single value is evidence on the weights, like any other row.

@@ -114,7 +114,7 @@ class Hope(Explorer):
         self._best = belief.assumed.low if sign > 0 else belief.assumed.high
         self._pace, self._summed = pace, not isinstance(belief.running, Independent)
         # What follows from the belief and the round, kept for as long as it holds.
-        self._cache, self._outlook, self._joint = np.empty((4, belief.dim)), np.empty(0), 0.0
+        self._cache, self._outlook, self._joint = np.empty((5, belief.dim)), np.empty(0), 0.0
         self._valid = (-1.0, range(0))
 
     def doubt(self, belief: Belief) -> Doubt:

@@ -14,7 +14,7 @@ _ORDINARY = 4.0
 # A guess that is cut off keeps this share of its excess, so that ties at the cut are broken fairly.
 _KEPT_EXCESS = 1e-6
 # The rows of the cache: what a bonus was computed from, and the results.
-_FOR_SD, _FOR_AWAITED, _SD, _BONUS = range(4)
+_FOR_SD, _FOR_NOISE, _FOR_AWAITED, _SD, _BONUS = range(5)
 # NumPy's normals would take a quarter of a round, so luck is looked up among evenly spaced quantiles.
 _QUANTILE_BITS = 12
 _NORMALS = np.array([NormalDist().inv_cdf((each + 0.5) / 2**_QUANTILE_BITS) for each in range(2**_QUANTILE_BITS)])
@@ -74,8 +74,9 @@ def hopeful(
         beyond += sign * (table[MEAN, i] - best[i]) < 0
         tried += tally[COUNT, i] + summed[i] > 0
     for i in range(len(guess)):
-        if table[SD, i] != cache[_FOR_SD, i] or awaited[i] != cache[_FOR_AWAITED, i]:
-            cache[_FOR_SD, i], cache[_FOR_AWAITED, i] = table[SD, i], awaited[i]
+        basis = table[SD, i], table[NOISE, i], awaited[i]
+        if basis != (cache[_FOR_SD, i], cache[_FOR_NOISE, i], cache[_FOR_AWAITED, i]):
+            cache[_FOR_SD, i], cache[_FOR_NOISE, i], cache[_FOR_AWAITED, i] = basis
             cache[_SD, i], cache[_BONUS, i] = _reckon(table, tally, i, awaited[i], sign, to_come, least_noise)
     # A range that some mean has passed is no limit to hope.
     cut = (1 - _KEPT_EXCESS) * (strict > 0 or not beyond)

@@ -163,28 +163,23 @@ class Thompson(StochasticLearner):
         self._prepare()
         if self._asked + 1 > self.feedback_budget * now + 1e-9 or situation.audits == 0:
             # Exploring is of no use in a round that will not be seen.
-            return Choice(
-                self._best_for(self._untied(belief.running.mean(situation.shift), self.rng), situation), silent=True
-            )
+            means = self._untied(belief.running.mean(situation.shift), self.rng)
+            return Choice(self._best_for(means, situation), silent=True)
         guess = self._explorer.guess(belief, self.rng, now, self._awaited.counts, situation.shift)
         action = self._best_for(guess, situation)
         if self._prober is None:
             return action
-        return self._prober.choose(
-            action, guess, Round(belief, self.rng, self._awaited.counts, situation, self._best_for)
-        )
+        consulted = Round(belief, self.rng, self._awaited.counts, situation, self._best_for)
+        return self._prober.choose(action, guess, consulted)
 
     def _best_for(self, means: Floats, situation: Situation, wanted: Indices = NO_INDICES) -> Indices:
         if self._nonnegative:
-            means = self._untied(
-                self._solvable(means, partial(self.belief.running.covariance, shift=situation.shift)), self.rng
-            )
+            covariance = partial(self.belief.running.covariance, shift=situation.shift)
+            means = self._untied(self._solvable(means, covariance), self.rng)
         if self.oracle.payoffs is not None:
             means = self.oracle.payoffs @ means
-        losses, exclude = (
-            means if self.sign > 0 else -means,
-            situation.exclude if len(situation.exclude) else self._never_best,
-        )
+        losses = means if self.sign > 0 else -means
+        exclude = situation.exclude if len(situation.exclude) else self._never_best
         if len(wanted):
             # A prize that outweighs any action is quicker than forcing them in.
             losses = losses.copy()
