@@ -1,4 +1,4 @@
-"""The default against a few lines of greedy code, over the horizons that people have, and the honesty of its forecast."""
+"""The default against a few lines of greedy code, over horizons that people have, and how honest its forecast is."""
 
 import numpy as np
 import pandas as pd

@@ -29,7 +29,7 @@ class GCB(ObservingLearner):
         seed: Makes the run repeatable.
         horizon: Not needed.
         tuning: `"paper"` is Algorithm 1, which keeps its theorems but may explore for millions of rounds. The default
-            explores while that is expected to save more than it costs, and is backed by measurement only.
+            explores while that is expected to save more than it costs.
         alpha: Replaces the paper tuning's α = 24L²β².
 
     Examples:

@@ -34,7 +34,7 @@ class CBP(StochasticLearner):
         seed: Makes the run repeatable.
         horizon: Not needed.
         tuning: `"paper"` is the published rule with α = 1.01. The default has tighter widths, pays for
-            information less often, and breaks ties towards the leader. It is backed by measurement only.
+            information less often, and breaks ties towards the leader.
 
     Examples:
         >>> import cpmkit as ck

@@ -26,8 +26,7 @@ class CombUCB(StochasticLearner):
         seed: Makes the run repeatable. It only breaks ties.
         horizon: Not needed.
         tuning: `"paper"` is CombUCB1: see every element once, then allow √(1.5 ln t / n) of its range. Its regret is
-            O(d m ln T / gap). The default allows √(ln t) standard errors at the noise that the data show. It is backed
-            by measurement only.
+            O(d m ln T / gap). The default allows √(ln t) standard errors at the noise that the data show.
 
     Examples:
         >>> import cpmkit as ck
