@@ -94,7 +94,8 @@ class Data:
         # Rows such as differences say nothing of the level.
         shows_level = float(lever @ lever) > 1e-12 * float((self.rows**2 @ self.level**2).sum())
         centre = float(lever @ surprises / (lever @ lever)) if shows_level else self.centre
-        squares = self.scatter + float(((surprises - centre * lever) ** 2).sum())
+        # Values that have all but faded would pass for ones that hardly vary.
+        squares = (self.scatter + float(((surprises - centre * lever) ** 2).sum())) * (self.row_count >= 1)
         variance = squares / max(self.row_count - shows_level, 1) * (assumed.width**2).sum() / (assumed.span**2).sum()
         share = self.row_count / (self.row_count + seen + self.freedom + 1e-300)
         apart = (centre - self.centre) ** 2 if seen else 0.0

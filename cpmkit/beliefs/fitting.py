@@ -163,10 +163,10 @@ def fit(data: Data, is_dense: bool, conviction: float = 1.0) -> Fit:
         return Fit(data, Levels(_noise(data, 0, 0), alone * 1.0 if alone.any() else _from_ranges(expected)), is_dense)
     expected = np.where(stated, expected, expected * data.variance)
     start = expected.copy()
-    if model.free_level is None:
+    if model.free_level is None and (spread2 := data.spread2[: len(data.active)].sum()):
         # Coming from below, the data would look like so many outliers.
         off = data.centre**2 + data.varied * data.variance
-        in_prior = (data.span**2).sum() / (data.spread2[: len(data.active)].sum() + 1e-300)
+        in_prior = (data.span**2).sum() / spread2
         start[:2] = np.where(learnt, np.maximum(expected, off * np.where(stated, in_prior, 1)), expected)[:2]
     weight = np.where(learnt, conviction * weight, 1.0)
     current = Fit(data, Levels(_noise(data, 0, 0), start), is_dense)

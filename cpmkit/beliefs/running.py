@@ -220,6 +220,8 @@ class Joint(Correlated):
     """For sums: a Kalman filter on a square root of the covariance. A round costs the square of the elements."""
 
     _format = Format("joint posterior", {"mean": "_mean", "root": "_root"})
+    # The root has a column for each parameter, and their number changes with the evidence.
+    _keeps_shapes = False
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)

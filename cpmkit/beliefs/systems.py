@@ -124,9 +124,8 @@ class SparseSystem(System):
         operator = LinearOperator(shape, times, dtype=np.float64)
         inverse = LinearOperator(shape, lambda residual: residual / diagonal, dtype=np.float64)
         # No eigenvalue is below 1, so the residual bounds the error in posterior standard deviations.
-        return np.asarray(
-            cg(operator, right, rtol=1e-12, atol=1e-5 * min(1.0, float(np.linalg.norm(right))), M=inverse)[0]
-        )
+        size = max(float(np.abs(right).max(initial=0)), 1e-300)
+        return np.asarray(size * cg(operator, right / size, rtol=1e-12, atol=1e-5 / max(size, 1), M=inverse)[0])
 
     def deviation(self, rng: np.random.Generator) -> Floats:
         """The posterior mean, for a prior and data that were each perturbed by their own noise, is a draw."""

@@ -71,3 +71,16 @@ def test_rounds_with_features_of_their_own_take_bounded_room():
         learner.tell(decision, features[decision.action, 0] + rng.normal(0, 0.1, 2))
     assert len(learner.belief.sums) < 100
     assert learner.predict([0], features=np.full((6, 3), 2.0)).mean == pytest.approx(2, abs=0.1)
+
+
+def test_totals_that_have_faded_leave_no_false_certainty():
+    learner = totals(ck.TopK(4, 2), half_life=1)
+    learner.observe([[0, 1], [2, 3], [0, 2]], [0.4, 1.6, 1.0], ages=60)
+    assert learner.predict([0, 1]).sd > 0.1
+
+
+def test_a_prior_on_features_under_sums_is_saved_with_an_open_decision():
+    learner = totals(ck.Matching(2, 3), features=np.tri(6, 2), prior=(0, 1))
+    ck.simulate(learner, ck.Bernoulli(np.linspace(0.1, 0.9, 6)), 10, seed=0)
+    learner.ask()
+    assert ck.Thompson.from_state(learner.to_state(), learner.oracle).ask() == learner.ask()

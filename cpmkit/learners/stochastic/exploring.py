@@ -20,7 +20,7 @@ _LUCK_ABOVE = 0.45
 _FIRST_ROUNDS, _AS_MANY_AGAIN = 85, 0.55
 # A long run is taken to go on this many times as long as it took to count as one. It can also afford to doubt that the
 # means are normal, and that all are as steady as the leaders, and multiplies their variance and noise by these.
-_LONGER, _WIDER, _NOISIER = 3.2, 5.0, 1.45
+_LONGER, _WIDER, _NOISIER = 3.6, 6.0, 1.45
 # In standard deviations. It breaks ties, and near ties.
 _JITTER = 0.03
 # A few elements that happen to be alike say little of the rest. The next is the best so far with a chance of about
@@ -43,7 +43,7 @@ class Pace(NamedTuple):
 
 
 # Where a round shows only a probe or a sum, information comes slowly, and only the luckiest few hopes can be tested.
-PLENTIFUL, SCARCE = Pace(15.5, 0.205), Pace(4, 0.155)
+PLENTIFUL, SCARCE = Pace(13, 0.205), Pace(4, 0.155)
 
 
 class Outlook(NamedTuple):
