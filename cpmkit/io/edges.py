@@ -27,7 +27,7 @@ from cpmkit.problems.spanning_trees import SpanningTrees
 
 # Whether an edge is one-way, by a word under any heading, or by a yes under one of these headings.
 _DIRECTIONS = {"directed": True, "one way": True, "oneway": True} | dict.fromkeys(
-    ("undirected", "mutual", "bidirectional", "two way", "twoway", "both ways"), False
+    ("undirected", "un directed", "mutual", "bidirectional", "bi directional", "two way", "twoway", "both ways"), False
 )
 _ANSWERS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
@@ -139,6 +139,8 @@ def _directions(heading: str, cells: list[str]) -> list[bool] | None:
     meanings = _DIRECTIONS
     if (yes := _DIRECTIONS.get(heading_key(heading).removeprefix("is ").rstrip("?"))) is not None:
         meanings = _DIRECTIONS | {answer: truth == yes for answer, truth in _ANSWERS.items()}
+    elif heading_key(heading) in ("direction", "directions", "dir"):
+        meanings = _DIRECTIONS | {heading_key(each): False for each in ("both", "<->", "↔")}
     found = {cell: meanings.get(heading_key(cell)) for cell in set(cells)}
     return [found[cell] is not False for cell in cells] if any(each is not None for each in found.values()) else None
 
