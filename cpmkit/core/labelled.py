@@ -67,6 +67,26 @@ def by_probe(values: Any, view: View, labels: Labels, name: str, *, missing: Any
     return _arranged(found, labels, wanted, name, missing)
 
 
+def column_names(table: Any) -> list[Label]:
+    """Return the names of a DataFrame's columns, or nothing if they are only numbers or it is no DataFrame."""
+    pandas = sys.modules.get("pandas")
+    keys = _keys_of(table.columns) if pandas and isinstance(table, pandas.DataFrame) else ()
+    return [] if _numbers(keys) else list(keys)
+
+
+def by_column(table: Any, names: list[Label], name: str) -> Any:
+    """Return a DataFrame with its columns in the order of `names`. With none of them, it goes by position."""
+    given = column_names(table)
+    if given == names or set(given).isdisjoint(names):
+        return table
+    if set(given) != set(names) or not len(given) == len(set(given)) == len(names):
+        raise InputError(
+            f"{name} has the columns {abridged(given)}, but had {abridged(names)} at first. "
+            "Give each of those once, or pass an array (.to_numpy())."
+        )
+    return table.iloc[:, list(map(given.index, names))]
+
+
 def keyed(values: Any, axis: int | None = None) -> Any:
     """Return a `Keyed` for what has keys, and a list for rows that may. A table out of place becomes an array."""
     if axis == 1 and isinstance(values, list | tuple):

@@ -10,7 +10,7 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats, Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
-from cpmkit.core.labelled import Keyed, by_label, by_probe, keyed
+from cpmkit.core.labelled import Keyed, by_column, by_label, by_probe, keyed
 from cpmkit.core.learner import Learner
 from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.state import State
@@ -178,10 +178,11 @@ def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, option
     rows = [labels.locate(each) for each in probes]
     elements, starts = np.concatenate([NO_INDICES, *rows]), np.cumsum([0, *map(len, rows)], dtype=np.int64)
     view = Rows(np.ones(len(elements)), elements, starts)
+    features = by_column(options.get("features"), getattr(learner, "_feature_names", []), "features")
     # Stored by position, as the learner has just read them.
     ordered = {
         "ages": by_probe(options.get("ages"), view, labels, "ages"),
-        "features": by_label(options.get("features"), labels, "features", axis=0),
+        "features": by_label(features, labels, "features", axis=0),
     }
     stored = _as_stored(by_probe(values, view, labels, "values", missing=None), len(rows))
     plain = {name: _plain(ordered.get(name, value)) for name, value in options.items() if name != "counts"}

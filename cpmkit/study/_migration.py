@@ -13,6 +13,7 @@ from cpmkit.beliefs.assumptions import Matrix
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label
 from cpmkit.core.errors import IncompatibleError, InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback import LinearFeedback
+from cpmkit.core.labelled import by_column
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import BackendOracle, OracleSpec
@@ -122,6 +123,10 @@ def plan(epochs: Epochs, learner: Learner, target: Any, outcomes: Outcomes | Non
     oracle = target if isinstance(target, OracleSpec) else _oracle_like(old, ancestry, outcomes)
     _check_same_kind(old, oracle)
     _check_option_names(learner, changes)
+    if "features" in changes:
+        changes = changes | {
+            "features": by_column(changes["features"], getattr(learner, "_feature_names", []), "features")
+        }
     unmoved = np.array_equal(ancestry.source, np.arange(old.dim))
     options = (
         then.options if unmoved else _carried_options(learner, then.options, ancestry, oracle, changes)

@@ -127,12 +127,34 @@ def test_features_go_by_label_and_their_prior_by_column():
     def state(features, mean):
         learner = ck.Thompson(oracle(), seed=0, features=features, prior=(mean, 1))
         learner.tell(learner.ask(features=features * 2), [0.2, 0.7])
-        return learner.to_state()
+        found = learner.to_state()
+        assert found["learnt"].pop("feature_names") == list(getattr(features, "columns", ()))
+        return found
 
     frame = pd.DataFrame(TABLE.T, index=NAMES, columns=list("xyz")).iloc[SHUFFLE]
     np.testing.assert_equal(state(frame, {"z": 3, "x": 1, "y": 2}), state(TABLE.T, [1, 2, 3]))
     with pytest.raises(ck.InputError, match="Transpose"):
         ck.Thompson(oracle(), features=pd.DataFrame(np.eye(4), columns=NAMES))
+
+
+def test_a_rounds_features_go_by_the_names_of_their_columns(tmp_path):
+    frame = pd.DataFrame({"age": VALUES, "shade": VALUES[SHUFFLE] * 3}, index=NAMES)
+
+    def learnt(columns):
+        path = tmp_path / columns[0]
+        ck.Study.create(path, ck.Thompson(oracle(), seed=0, features=frame)).close()
+        with ck.Study.open(path) as study:
+            study.tell(study.ask(features=frame[columns] * 2), [0.2, 0.7])
+            study.observe([["oak"]], [0.9], features=frame[columns] / 2)
+            study.migrate(ck.TopK(NAMES, 1), features=frame[columns])
+        with ck.Study.open(path) as study:
+            study.observe([["elm"]], [0.1], features=frame[columns] * 3)
+        with ck.Study.open(path) as study:
+            return study.to_learner().estimate(features=frame[columns] + 1).mean
+
+    np.testing.assert_allclose(learnt(["shade", "age"]), learnt(["age", "shade"]))
+    with pytest.raises(ck.InputError, match=r"columns \['height', 'age'\], but had \['age', 'shade'\]"):
+        ck.Thompson(oracle(), features=frame).ask(features=frame.set_axis(["height", "age"], axis=1))
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_option
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.labelled import by_column, column_names
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format, State
@@ -30,6 +31,10 @@ _MOST_CHECKED_AT_ONCE = 200
 
 def _with_nothing_awaited(state: State) -> State:
     return state | {"awaited": None}
+
+
+def _with_unnamed_features(state: State) -> State:
+    return state | {"feature_names": []}
 
 
 class Thompson(StochasticLearner):
@@ -66,7 +71,12 @@ class Thompson(StochasticLearner):
         ['b', 'c']
     """
 
-    _format = Format("Thompson", {"asked": "_asked", "awaited": "_awaited"}, _with_nothing_awaited)
+    _format = Format(
+        "Thompson",
+        {"asked": "_asked", "awaited": "_awaited", "feature_names": "_feature_names"},
+        _with_nothing_awaited,
+        _with_unnamed_features,
+    )
 
     def __init__(
         self,
@@ -92,6 +102,7 @@ class Thompson(StochasticLearner):
             raise InputError('tuning="paper" adds nothing to the prior. Leave groups= out, or use the default tuning.')
         self.prior, self.features, self.noise, self.half_life = prior, features, noise, half_life
         self._groups_option: Any = groups
+        self._feature_names = column_names(features)
         super().__init__(oracle, seed=seed, horizon=horizon)
         if not oracle.linear:
             raise IncompatibleError(f"Thompson needs a linear payoff, which {oracle.problem.name}'s is not. Use GCB.")
@@ -245,6 +256,7 @@ class Thompson(StochasticLearner):
                 raise InputError(
                     "This learner was built without features. Pass a typical round's as Thompson(oracle, features=...)."
                 )
+            features = by_column(features, self._feature_names, "features")
             shift = as_features(features, self._outcome_labels, usual.shape[1]) - usual
         if audits is not None:
             if not (self._traits.probe_size and self._traits.singles) or self._traits.observers_only:
@@ -267,6 +279,7 @@ class Thompson(StochasticLearner):
     def _inherit(self, previous: Self, source: Indices) -> None:
         super()._inherit(previous, source)
         self._asked = previous._asked
+        self._feature_names = previous._feature_names or self._feature_names
 
 
 def _as_number(value: object, most: float, meaning: str) -> float:
