@@ -18,7 +18,7 @@ from cpmkit.sheets import layout
 
 _ANY_COLUMN = "absent"
 _AWAY = ("absent", "absence", "away", "off", "out", "sick", "leave", "on leave", "holiday", "unavailable", "closed")
-_HERE = ("present", "available", "here", "in", "working", "attending", "active", "open", "ok")
+_HERE = ("present", "available", "here", "in", "working", "attending", "active", "open", "ok", "at work", "on duty")
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ def _absent_rows(table: Table, named: list[tuple[str, ...]], naming: list[str]) 
         gaps = word in _AWAY or {answers[row] for row in rows if not is_missing(cells[row])} == {True}
         for row in rows:
             here = heading_key(cells[row]) in _HERE or (word in _HERE and answers[row])
-            if answers[row] is False or here or (gaps and is_missing(cells[row])):
+            denied = word in _AWAY and heading_key(cells[row]).startswith(("no ", "no,", "not "))
+            if answers[row] is False or here or denied or (gaps and is_missing(cells[row])):
                 doubts.append((row, heading, cells[row]))
     if len({tuple(each) for each in verdicts.values()}) > 1:
         raise InputError(f"{table.path}: the columns {list(verdicts)} disagree on who is absent. Keep one of them.")

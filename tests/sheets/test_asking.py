@@ -76,7 +76,15 @@ def test_an_absence_table_may_say_yes_or_no(table):
 
 @pytest.mark.parametrize(
     ("heading", "first", "second"),
-    [("krank", "ja", "nein"), ("monday", "x", ""), ("status", "sick", "present"), ("away", "3 May", ""), ("off", 2, 0)],
+    [
+        ("krank", "ja", "nein"),
+        ("monday", "x", ""),
+        ("status", "sick", "present"),
+        ("away", "3 May", ""),
+        ("off", 2, 0),
+        ("away", "yes", "not today"),
+        ("status", "sick", "At work"),
+    ],
 )
 def test_an_absence_table_that_may_list_the_present_is_refused(heading, first, second):
     new()
