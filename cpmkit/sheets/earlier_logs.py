@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypedDict
 
 from cpmkit.core.arrays import Label
@@ -44,14 +44,19 @@ class Held(NamedTuple):
     weight: float = 1.0
 
 
+@lru_cache(maxsize=2**14)
+def _rounded(number: float) -> float:
+    return float(f"{number:.12g}")
+
+
 def signature(row: Held | Entry) -> tuple[str, float | None]:
     """Return what makes two rows the same. A spreadsheet may change a value's last digits."""
-    return row.name, None if row.value is None else float(f"{row.value:.12g}")
+    return row.name, None if row.value is None else _rounded(row.value)
 
 
 def weighted_signature(row: Held | Entry) -> tuple[Any, ...]:
     """Add the count. A row is recognised without it, so that a log which has gained counts is not learnt twice."""
-    return *signature(row), float(f"{row.weight:.12g}")
+    return *signature(row), _rounded(row.weight)
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,8 @@ def _pair(
     pairs: dict[int, list[Entry | None]] = {place: [None] * len(logs.rows([place])) for place in sorted(places)}
     keys: list[Callable[[Held | Entry], Hashable]] = [weighted_signature, signature, attrgetter("name")]
     for key in keys if places else ():
+        if not entries:
+            break
         queues: dict[Hashable, deque[Entry]] = defaultdict(deque)
         for entry in entries:
             queues[key(entry)].append(entry)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 from cpmkit.core.arrays import Label, as_count, as_positive
@@ -278,9 +279,10 @@ class Study:
                 return []
             labels = self._epochs[event.epoch].problem._outcome_labels
             view, values, counts = rows_of(event, self._ledger)
-            return list(
-                zip((labels.take(row) for row, _ in view.rows()), values.tolist(), counts.tolist(), strict=True)
-            )
+            _, elements, starts = view.compressed()
+            named = labels.take(elements)
+            probes = (named[start:end] for start, end in pairwise(starts.tolist()))
+            return list(zip(probes, values.tolist(), counts.tolist(), strict=True))
 
     def to_learner(self) -> Learner:
         """Return a copy of the learner as it is now. Nothing done to it reaches the study."""
