@@ -125,7 +125,7 @@ def _headings(text: str) -> list[str] | None:
     names = [cell.strip() for cell in cells if cell.strip()]
     if "time" in names and "free_flow_time" not in names:
         names[names.index("time")] = "free_flow_time"
-    return names if {"tail", "head"} <= set(names[:3]) and names.count("tail") == 1 else None
+    return names if {"tail", "head"} <= set(names[:3]) and names.count("tail") == names.count("head") == 1 else None
 
 
 def _link(record: dict[str, str], file: Path, line: int) -> tuple[int, int]:

@@ -137,3 +137,8 @@ def test_all_trips_on_their_cheapest_routes_sum_to_the_published_total(data, cit
                 problem = ck.Paths(links, origin, int(destination), no_through=roads.problem.no_through)
                 found += float(trips) * ck.make_oracle(problem, backend="native").argmin(roads.weights).cost
     assert found == pytest.approx(total, abs=1e-5)
+
+
+def test_a_comment_with_words_for_ends_is_no_header(tmp_path):
+    (tmp_path / "a.tntp").write_text("<NUMBER OF LINKS> 1\n~ start to end times of 2019\n1 2 9 1 4 ;\n")
+    assert ck.read_tntp(tmp_path / "a.tntp", 1, 2).weights.tolist() == [4]
