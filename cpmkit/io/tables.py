@@ -47,10 +47,13 @@ class Table:
             self._positions.setdefault(name, []).append(position)
         self._cells: list[list[str]] = [[] for _ in columns]
         width, excess = len(columns), []
+        wanted = {place: each for place, each in enumerate(self._header) if layout.known(each)}
         for number, cells in layout.body:
             extra = len(cells) - len(layout.header[1])
             if trimmed(cells) == self._header and width > 1:  # Files that were joined repeat their header.
                 continue
+            if not (self.rows or layout.delimiter) and len(wanted) > 1 and wanted.items() <= set(enumerate(cells)):
+                continue  # Headings that are merged downwards, beside a group's subheadings.
             if len(cells) > width and layout.delimiter:
                 raise InputError(
                     f"{path}, row {number}: {len(cells)} cells stand under {width} headings. Give every column a "
@@ -66,7 +69,7 @@ class Table:
                 column.append(cell)
         self._spills = None
         if layout.delimiter == "," and decimal != ".":
-            self._spills = Spills(self._header, [not layout.known(each) for each in self._header], self._cells, excess)
+            self._spills = Spills(self._header, [place not in wanted for place in range(width)], self._cells, excess)
 
     def __len__(self) -> int:
         return len(self.rows)

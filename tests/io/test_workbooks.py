@@ -81,3 +81,14 @@ def test_rows_that_are_no_lists_of_cells_are_refused(tmp_path, name, rows):
     with pytest.raises(InputError, match="must be a list of"):
         write_table(tmp_path / name, ["name"], rows)
     assert not list(tmp_path.iterdir())
+
+
+def test_headings_that_are_merged_over_two_rows_are_no_data(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["name", "score", "shift"], [None, None, "from", "to"], ["ana", 0.5, 9, 17]):
+        book.active.append(row)
+    for area in ("A1:A2", "B1:B2", "C1:D1"):
+        book.active.merge_cells(area)
+    book.save(tmp_path / "a.xlsx")
+    table = ck.read_table(tmp_path / "a.xlsx", ["name", "score"])
+    assert (table.text("name"), table.numbers("score").tolist()) == (["ana"], [0.5])
