@@ -90,5 +90,5 @@ def test_headings_that_are_merged_over_two_rows_are_no_data(tmp_path):
     for area in ("A1:A2", "B1:B2", "C1:D1"):
         book.active.merge_cells(area)
     book.save(tmp_path / "a.xlsx")
-    table = ck.read_table(tmp_path / "a.xlsx", ["name", "score"])
+    table = read_table(tmp_path / "a.xlsx", ["name", "score"])
     assert (table.text("name"), table.numbers("score").tolist()) == (["ana"], [0.5])
