@@ -123,8 +123,8 @@ class Independent(Running):
     def restart(self, posterior: Posterior, factor: float) -> None:
         self._restart(posterior)
         tried = self._evidence.tally[COUNT] + self._evidence.sums.exposure > 0
-        # The fewer elements are still untried, the less it costs to try them all: a newcomer soon gets its turn.
-        self._table[PRIOR_VARIANCE] *= np.where(tried, factor, 1 + (factor - 1) * tried.mean() ** 8)
+        # That leaves more say to an element's own values. One without any is still like the rest.
+        self._table[PRIOR_VARIANCE, tried] *= factor
         self.aged()
 
     def follow_tally(self, elements: Indices, values: Floats, weights: Floats | float) -> None:

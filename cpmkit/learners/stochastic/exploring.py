@@ -164,7 +164,7 @@ class Hope(Explorer):
             steady=scale * (_EARLY + maturity * (_LATE - _EARLY)),
             lucky=scale * maturity * self._pace.luck,
             threshold=_LUCK_ABOVE,
-            newcomer=scale * _EARLY,
+            newcomer=scale * (_EARLY + maturity * (1 - _EARLY) * (not self._summed)),
             jitter=max(scale * _JITTER, 1e-6),
             least_noise=1 + maturity * (_NOISIER - 1),
             curiosity=scale * _CURIOSITY * bool(to_come and belief.assumed.prior is None),

@@ -80,6 +80,7 @@ def hopeful(
             cache[_SD, i], cache[_BONUS, i] = _reckon(table, tally, i, awaited[i], sign, to_come, least_noise)
     # A range that some mean has passed is no limit to hope.
     cut = (1 - _KEPT_EXCESS) * (strict > 0 or not beyond)
+    # The fewer elements are still untried, the less it costs to try them all: a newcomer soon gets its turn.
     untried = max(steady, newcomer * (tried / len(guess)) ** 8)
     state = np.uint64(seed)
     curious = tried > 0 and np.int64(_mixed(state) >> np.uint64(11)) * 2.0**-53 * tried < curiosity
