@@ -20,8 +20,8 @@ from cpmkit.beliefs.tables import AVERAGE, COUNT, REPORTS, SQUARES, TALLY_ROWS
 from cpmkit.beliefs.upgrades import from_three_kinds
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Estimate
+from cpmkit.core.feedback.views import Rows, Singles, View
 from cpmkit.core.state import Format, State, Stateful
-from cpmkit.core.views import Rows, Singles, View
 
 MOST_DENSE = 1200
 # More shared effects than this are quicker to solve for than to factor, unless sums need the factor anyway.

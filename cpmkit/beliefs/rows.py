@@ -4,7 +4,7 @@ import numpy as np
 
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
 from cpmkit.core.arrays import Floats
-from cpmkit.core.views import Rows, View
+from cpmkit.core.feedback.views import Rows, View
 
 
 def precisions(rows: View, assumed: Assumptions) -> Floats:

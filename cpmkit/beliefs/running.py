@@ -14,8 +14,8 @@ from cpmkit.beliefs.posterior import Posterior, in_context
 from cpmkit.beliefs.sums import Sums
 from cpmkit.beliefs.tables import COUNT, MEAN, NOISE, PRIOR_MEAN, PRIOR_VARIANCE, SD, TABLE_ROWS, USUAL_NOISE
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.feedback.views import Rows
 from cpmkit.core.state import Format, State, Stateful
-from cpmkit.core.views import Rows
 
 _WEIGHT_DRAWS = 16
 # An element's hope counts the noise of at most this many terms of a sum, since a long action adds up many hopes.

@@ -11,9 +11,9 @@ from cpmkit.config.problem import NamedProblem, build_problem, call, keywords
 from cpmkit.config.schema import LearnerRecipe, build_oracle, build_outcomes, choose, read_learner
 from cpmkit.config.sections import REQUIRED, Section
 from cpmkit.config.values import per_element, table_options
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.outcomes import Outcomes
 from cpmkit.experiments._optimum import Best, Optimum
 from cpmkit.experiments.comparison import as_seeds
 from cpmkit.experiments.conditions import Absences, Delayed, Drift, Lossy

@@ -19,10 +19,10 @@ from cpmkit.config.sections import TOP_LEVEL, Section
 from cpmkit.config.values import element_table, per_element
 from cpmkit.core.arrays import Seed
 from cpmkit.core.errors import did_you_mean
-from cpmkit.core.feedback import Feedback
+from cpmkit.core.feedback.models import Feedback
+from cpmkit.core.feedback.outcomes import Losses, Outcomes, Rewards
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.outcomes import Losses, Outcomes, Rewards
 from cpmkit.registry.catalogue import feedback_class, learner_class
 from cpmkit.registry.oracles import make_oracle
 from cpmkit.registry.plugin import Kind

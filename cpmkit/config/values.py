@@ -6,7 +6,7 @@ import numpy as np
 
 from cpmkit.config.sections import Section
 from cpmkit.core.arrays import Floats, as_floats
-from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._percent import scaled_numbers
 from cpmkit.io._rosters import listed_names
 from cpmkit.io.elements import ElementColumns

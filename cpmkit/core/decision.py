@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.feedback.views import View
 from cpmkit.core.labels import Labels, abridged
-from cpmkit.core.views import View
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -4,14 +4,16 @@ import sys
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cpmkit.core.arrays import Label, as_floats
 from cpmkit.core.errors import InputError
 from cpmkit.core.labels import Labels, abridged, as_label
-from cpmkit.core.views import View
+
+if TYPE_CHECKING:
+    from cpmkit.core.feedback.views import View
 
 _PLAIN = (np.ndarray, list, tuple, float, int, type(None))
 _EITHER_WAY = "To go by label, pass a dict (.to_dict()). To go by position, pass an array (.to_numpy())."
@@ -59,7 +61,7 @@ def by_label(values: Any, labels: Labels, name: str, *, axis: int | None = None,
     return _turned(_arranged(found, labels, range(len(labels)), name, missing), name, axis)
 
 
-def by_probe(values: Any, view: View, labels: Labels, name: str, *, missing: Any = ...) -> Any:
+def by_probe(values: Any, view: "View", labels: Labels, name: str, *, missing: Any = ...) -> Any:
     """Do as `by_label` for one value per row of `view`. The key of a sum is a tuple of its labels, in any order."""
     if not isinstance(found := keyed(values), Keyed):
         return found

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_generator, as_indices
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
-from cpmkit.core.feedback import Feedback, traits_of
+from cpmkit.core.feedback.models import Feedback, traits_of
+from cpmkit.core.feedback.observations import ObservationChecker
+from cpmkit.core.feedback.views import NOTHING, Singles, Total, View
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
-from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.oracle import OracleSpec, other_backends
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
-from cpmkit.core.views import NOTHING, Singles, Total, View
 
 _TIE_BREAK = 1e-9
 

@@ -17,14 +17,14 @@ from cpmkit.core._arguments import plain_copy, same
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, as_count, as_floats, as_indices
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.errors import InputError, UnsupportedError
-from cpmkit.core.feedback import Feedback, SemiBandit, traits_of
+from cpmkit.core.feedback.models import Feedback, SemiBandit, traits_of
+from cpmkit.core.feedback.outcomes import Outcomes
+from cpmkit.core.feedback.views import NOTHING, View
 from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels
 from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
-from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem, check_problem, same_labels
 from cpmkit.core.solution import Guarantee, Solution
-from cpmkit.core.views import NOTHING, View
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -10,10 +10,10 @@ import numpy as np
 from cpmkit.core._arguments import keywords_of, plain_copy, same
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, as_indices
 from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
-from cpmkit.core.feedback import Feedback
+from cpmkit.core.feedback.models import Feedback
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.milp.formulation import Formulation
-from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.solution import Solution
 from cpmkit.core.state import Described, State
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cpmkit.core.arrays import Floats
-from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._numbers import is_percentage
 from cpmkit.io.tables import Table
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
-from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.io._percent import scaled_numbers
 from cpmkit.io.elements import ElementColumns

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, as_count, as_positive
 from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.feedback import traits_of
+from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.learners.observing.paper_rule import PaperRule, first_round
 

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, as_floats, as_indices
 from cpmkit.core.errors import FeedbackError, InputError
-from cpmkit.core.feedback import Feedback
+from cpmkit.core.feedback.models import Feedback
+from cpmkit.core.feedback.outcomes import Losses
+from cpmkit.core.feedback.views import Rows, View
 from cpmkit.core.games import Geometry
 from cpmkit.core.labels import as_label
 from cpmkit.core.limits import check_size
-from cpmkit.core.outcomes import Losses
 from cpmkit.core.state import State
-from cpmkit.core.views import Rows, View
 from cpmkit.problems.top_k import TopK
 
 MAX_ACTIONS = 100

@@ -4,7 +4,7 @@ Each hook imports its own classes, so that making an oracle loads no learner.
 """
 
 from cpmkit.core.backend import Backend
-from cpmkit.core.feedback import Aggregate, Audit, Feedback, FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback.models import Aggregate, Audit, Feedback, FullBandit, FullInformation, SemiBandit
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.registry.hooks import hookimpl

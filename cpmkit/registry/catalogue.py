@@ -13,7 +13,7 @@ from typing import Any, cast
 
 from cpmkit.core.backend import Backend
 from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
-from cpmkit.core.feedback import Feedback
+from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.registry import builtin

@@ -3,7 +3,7 @@
 import pluggy
 
 from cpmkit.core.backend import Backend
-from cpmkit.core.feedback import Feedback
+from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.errors import BackendError, InputError, UnsupportedError, did_you_mean
-from cpmkit.core.feedback import Feedback
+from cpmkit.core.feedback.models import Feedback
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.oracle import BackendOracle, OracleSpec
-from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.registry.catalogue import BUILT_IN, backend_named, backends, broken_plugins, supplied, why_unusable
 from cpmkit.registry.enumeration import EnumerationBackend, outgrew_its_formulation

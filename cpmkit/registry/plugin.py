@@ -9,7 +9,7 @@ import pluggy
 
 from cpmkit.core.backend import Backend
 from cpmkit.core.errors import did_you_mean
-from cpmkit.core.feedback import Feedback
+from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.registry import hooks

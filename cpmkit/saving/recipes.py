@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from cpmkit.core.errors import CpmkitError, InputError
-from cpmkit.core.feedback import Feedback, LinearFeedback
+from cpmkit.core.feedback.models import Feedback, LinearFeedback
+from cpmkit.core.feedback.outcomes import Losses, Outcomes, Rewards
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import BackendOracle, OracleSpec
-from cpmkit.core.outcomes import Losses, Outcomes, Rewards
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.registry.catalogue import feedback_class, learner_class, problem_class, supplied

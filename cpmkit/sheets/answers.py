@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cpmkit.core.errors import InputError
-from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._percent import scaled_numbers
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold, label_text

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from cpmkit.core.arrays import Floats
-from cpmkit.core.observations import _MOST_COUNTED
+from cpmkit.core.feedback.observations import _MOST_COUNTED
 from cpmkit.io.names import fold
 from cpmkit.io.tables import Table
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import InputError
-from cpmkit.core.feedback import Aggregate, Feedback, traits_of
-from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.feedback.models import Aggregate, Feedback, traits_of
+from cpmkit.core.feedback.outcomes import Outcomes
+from cpmkit.core.feedback.views import Singles, View
 from cpmkit.core.problem import Problem
-from cpmkit.core.views import Singles, View
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold, label_text
 from cpmkit.io.tables import Table

@@ -11,7 +11,7 @@ import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats
 from cpmkit.core.errors import InputError
-from cpmkit.core.views import Rows
+from cpmkit.core.feedback.views import Rows
 from cpmkit.io._percent import scaled_numbers
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold

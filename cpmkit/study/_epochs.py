@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.oracle import BackendOracle, OracleSpec
-from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.registry.catalogue import problem_class

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cpmkit.core.arrays import Label
 from cpmkit.core.decision import Decision
-from cpmkit.core.outcomes import Outcomes
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.saving.packing import unpack
 from cpmkit.study._ledger import ASK, EXPIRE, TELL, Entry, Event, Ledger, Turn, rows_of

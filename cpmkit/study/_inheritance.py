@@ -8,9 +8,9 @@ import numpy as np
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
 from cpmkit.beliefs.belief import Belief
 from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.feedback.views import Rows, Singles, Total, View
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
-from cpmkit.core.views import Rows, Singles, Total, View
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.study._epochs import Epoch
 from cpmkit.study._ledger import OBSERVE, TELL, Event, Ledger, rows_of

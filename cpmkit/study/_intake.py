@@ -10,11 +10,11 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats, Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.feedback.observations import ObservationChecker
+from cpmkit.core.feedback.views import Rows
 from cpmkit.core.labelled import Keyed, by_column, by_label, by_probe, keyed
 from cpmkit.core.learner import Learner
-from cpmkit.core.observations import ObservationChecker
 from cpmkit.core.state import State
-from cpmkit.core.views import Rows
 from cpmkit.saving.packing import pack
 from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger
 from cpmkit.study._migration import accepted_outcomes

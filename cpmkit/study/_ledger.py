@@ -9,9 +9,9 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats
 from cpmkit.core.decision import Decision
+from cpmkit.core.feedback.views import Rows, Singles, Total, View
 from cpmkit.core.learner import decision_state
 from cpmkit.core.state import State
-from cpmkit.core.views import Rows, Singles, Total, View
 from cpmkit.saving.packing import damaged, pack, unpack
 from cpmkit.study._epochs import Epochs
 from cpmkit.study._reports import Report

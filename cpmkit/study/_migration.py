@@ -12,12 +12,12 @@ import numpy as np
 from cpmkit.beliefs.assumptions import Matrix
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label
 from cpmkit.core.errors import IncompatibleError, InputError, UnsupportedError, did_you_mean
-from cpmkit.core.feedback import LinearFeedback
+from cpmkit.core.feedback.models import LinearFeedback
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.labelled import by_column
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import BackendOracle, OracleSpec
-from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.core.state import State
 from cpmkit.registry.oracles import implies_negative_weights, make_oracle

@@ -6,10 +6,10 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats
 from cpmkit.core.decision import Decision
+from cpmkit.core.feedback.views import Total, View
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
-from cpmkit.core.views import Total, View
 
 
 class Report(NamedTuple):

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
+from cpmkit.core.feedback.observations import ObservationChecker
+from cpmkit.core.feedback.outcomes import Rewards
 from cpmkit.core.learner import Learner, decision_state
-from cpmkit.core.observations import ObservationChecker
-from cpmkit.core.outcomes import Rewards
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import unpack

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, Self
 from cpmkit.core.arrays import Label, as_count, as_positive
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location, as_path
 from cpmkit.core.learner import Learner, decision_state
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.learners.stochastic.base import StochasticLearner

@@ -10,7 +10,7 @@ import pytest
 
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InfeasibleError, InputError
-from cpmkit.core.feedback import traits_of
+from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.learner import Learner
 from cpmkit.registry.catalogue import learner_class
 from cpmkit.testing import _brute as brute

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from cpmkit.core.errors import InputError, UnsupportedError
+from cpmkit.core.feedback.outcomes import Losses
 from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.outcomes import Losses
 from cpmkit.core.problem import Problem
 from cpmkit.registry.catalogue import problem_class
 from cpmkit.registry.oracles import able_backends, make_oracle

@@ -4,9 +4,9 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Seed
 from cpmkit.core.decision import Choice, Decision
+from cpmkit.core.feedback.views import View
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.views import View
 
 
 class RandomPlay(Learner):

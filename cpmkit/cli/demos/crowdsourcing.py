@@ -10,8 +10,8 @@ from cpmkit.cli.demos.race import Scenario
 from cpmkit.cli.output import aligned
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.feedback import Aggregate
-from cpmkit.core.outcomes import Rewards
+from cpmkit.core.feedback.models import Aggregate
+from cpmkit.core.feedback.outcomes import Rewards
 from cpmkit.experiments.environments import Bernoulli, Empirical, Environment
 from cpmkit.io._percent import scaled_numbers
 from cpmkit.io._rosters import listed_names

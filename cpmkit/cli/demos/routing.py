@@ -10,7 +10,7 @@ import numpy as np
 from cpmkit.cli.demos.race import Scenario
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
-from cpmkit.core.outcomes import Losses
+from cpmkit.core.feedback.outcomes import Losses
 from cpmkit.experiments.environments import Environment
 from cpmkit.io.tntp import read_tntp
 from cpmkit.learners.adversarial.fpl import FPL

@@ -10,7 +10,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, as_indices
 from cpmkit.core.errors import InputError, UnobservableError
-from cpmkit.core.feedback import traits_of
+from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.observers.covers import Play, audits_of_size, cover, probes_of_size, whole_action

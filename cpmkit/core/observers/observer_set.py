@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Mask
-from cpmkit.core.views import Singles, View, stack
+from cpmkit.core.feedback.views import Singles, View, stack
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

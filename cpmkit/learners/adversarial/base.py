@@ -8,10 +8,10 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Seed, as_option
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.views import View
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format, State
-from cpmkit.core.views import View
 from cpmkit.learners.adversarial.scale import Scale
 
 # The weight of the latest round in a baseline.

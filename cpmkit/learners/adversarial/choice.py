@@ -1,7 +1,7 @@
 """Which learner to use when outcomes may be chosen against it."""
 
 from cpmkit.core.abilities import HasHull
-from cpmkit.core.feedback import traits_of
+from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.learners.adversarial.exp2 import Exp2

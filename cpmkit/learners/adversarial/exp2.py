@@ -7,10 +7,10 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Seed, as_count
 from cpmkit.core.decision import Choice, Decision
-from cpmkit.core.feedback import FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback.models import FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback.views import View
 from cpmkit.core.limits import MAX_DENSE_CELLS, MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.views import View
 from cpmkit.learners.adversarial.base import RECENCY, AdversarialLearner
 from cpmkit.learners.adversarial.listing import list_actions
 

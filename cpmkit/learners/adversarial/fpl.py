@@ -9,7 +9,7 @@ from cpmkit.core.abilities import TakesAnySubset
 from cpmkit.core.arrays import Floats, Indices, Seed, as_count, as_option
 from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.errors import IncompatibleError
-from cpmkit.core.feedback import FullInformation, SemiBandit
+from cpmkit.core.feedback.models import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
 from cpmkit.learners.adversarial.base import AdversarialLearner

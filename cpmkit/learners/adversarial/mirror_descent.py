@@ -7,10 +7,10 @@ import numpy as np
 from cpmkit.core.abilities import HasHull, Hull
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Seed, as_option
 from cpmkit.core.decision import Choice, Decision
-from cpmkit.core.feedback import FullInformation, SemiBandit
+from cpmkit.core.feedback.models import FullInformation, SemiBandit
+from cpmkit.core.feedback.views import View
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
-from cpmkit.core.views import View
 from cpmkit.learners.adversarial.base import AdversarialLearner
 from cpmkit.learners.adversarial.oracle_hull import OracleHull
 

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_option
 from cpmkit.core.decision import Choice, Decision, Stretch
 from cpmkit.core.errors import InfeasibleError
+from cpmkit.core.feedback.views import View
 from cpmkit.core.learner import Learner
 from cpmkit.core.observers import Observer
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
-from cpmkit.core.views import View
 from cpmkit.learners.observing.paper_rule import NEVER
 from cpmkit.learners.observing.stand_ins import stand_in
 from cpmkit.learners.observing.tally import Tally

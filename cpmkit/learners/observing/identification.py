@@ -10,8 +10,8 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_count, as_floats, as_generator, as_positive
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.feedback.views import View
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.views import View
 from cpmkit.learners.observing.base import ObservingLearner
 
 _CHECK_GROWTH = 1.1

@@ -4,7 +4,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices
 from cpmkit.core.decision import Choice
-from cpmkit.core.feedback import traits_of
+from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.observers import Observer
 from cpmkit.core.oracle import OracleSpec
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.feedback.views import View
 from cpmkit.core.observers import ObserverSet
 from cpmkit.core.state import Format, Stateful
-from cpmkit.core.views import View
 
 _Key = frozenset[tuple[int, float]]
 

@@ -14,12 +14,12 @@ from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_floats, as_positive
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
+from cpmkit.core.feedback.views import Rows, View
 from cpmkit.core.labelled import by_probe
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format
-from cpmkit.core.views import Rows, View
 
 _DRAWS_FOR_NONLINEAR = 400
 _LIFTS = 12

@@ -8,11 +8,11 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_option
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
+from cpmkit.core.feedback.views import View
 from cpmkit.core.games import Geometry
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
-from cpmkit.core.views import View
 from cpmkit.learners.stochastic.base import StochasticLearner
 
 # Below 1, an early wrong sign is so likely, and stands so long, that regret on an easy game outgrows √T.

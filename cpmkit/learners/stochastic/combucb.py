@@ -7,7 +7,7 @@ import numpy as np
 from cpmkit.beliefs.tables import AVERAGE, COUNT, MEAN, NOISE, SD
 from cpmkit.core.arrays import Floats, Indices, Seed, as_option
 from cpmkit.core.decision import Decision
-from cpmkit.core.feedback import FullInformation, SemiBandit
+from cpmkit.core.feedback.models import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
 from cpmkit.learners.stochastic.base import StochasticLearner

@@ -8,10 +8,10 @@ from cpmkit.beliefs.belief import Belief
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.decision import Choice
 from cpmkit.core.errors import InfeasibleError
-from cpmkit.core.feedback import traits_of
+from cpmkit.core.feedback.models import traits_of
+from cpmkit.core.feedback.views import Rows, Total, View, stack
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
-from cpmkit.core.views import Rows, Total, View, stack
 from cpmkit.learners.stochastic.probing import FreeProbe, Prober, Round
 
 

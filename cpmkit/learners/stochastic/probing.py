@@ -9,7 +9,7 @@ import numpy as np
 from cpmkit.beliefs.belief import Belief
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Choice
-from cpmkit.core.feedback import traits_of
+from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format, Stateful

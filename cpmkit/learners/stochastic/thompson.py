@@ -14,11 +14,11 @@ from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_option
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.feedback.views import View
 from cpmkit.core.labelled import by_column, column_names
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format, State
-from cpmkit.core.views import View
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.learners.stochastic.exploring import PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw
 from cpmkit.learners.stochastic.guide import Guide
@@ -29,12 +29,8 @@ _INDIRECT = Doubt(rows=20)
 _MOST_CHECKED_AT_ONCE = 200
 
 
-def _with_nothing_awaited(state: State) -> State:
-    return state | {"awaited": None}
-
-
-def _with_unnamed_features(state: State) -> State:
-    return state | {"feature_names": []}
+def _from_version_1(state: State) -> State:
+    return state | {"awaited": None, "feature_names": []}
 
 
 class Thompson(StochasticLearner):
@@ -74,8 +70,7 @@ class Thompson(StochasticLearner):
     _format = Format(
         "Thompson",
         {"asked": "_asked", "awaited": "_awaited", "feature_names": "_feature_names"},
-        _with_nothing_awaited,
-        _with_unnamed_features,
+        _from_version_1,
     )
 
     def __init__(

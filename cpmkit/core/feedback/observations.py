@@ -8,10 +8,10 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, as_positive
 from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.feedback.outcomes import Outcomes
+from cpmkit.core.feedback.views import Singles, View
 from cpmkit.core.labelled import by_probe
 from cpmkit.core.labels import Labels, abridged
-from cpmkit.core.outcomes import Outcomes
-from cpmkit.core.views import Singles, View
 
 _FLOAT = np.dtype(np.float64)
 _ROUNDING = 1e-9

@@ -9,8 +9,8 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices, as_count, as_floats, as_option
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.views import NOTHING, Rows, Singles, Total, View
 from cpmkit.core.state import Described
-from cpmkit.core.views import NOTHING, Rows, Singles, Total, View
 
 
 @dataclass(frozen=True, kw_only=True)
