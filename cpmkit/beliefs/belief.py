@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from cpmkit.beliefs import rows as row_algebra
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
 from cpmkit.beliefs.data import Data
 from cpmkit.beliefs.fitting import fit
+from cpmkit.beliefs.forecasts import Forecasts
 from cpmkit.beliefs.identified import Identified
 from cpmkit.beliefs.inheritance import inherit
 from cpmkit.beliefs.model import build_model
@@ -22,6 +23,8 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Estimate
 from cpmkit.core.feedback.views import Rows, Singles, View
 from cpmkit.core.state import Format, State, Stateful
+
+Derived = TypeVar("Derived")
 
 MOST_DENSE = 1200
 # More shared effects than this are quicker to solve for than to factor, unless sums need the factor anyway.
@@ -183,12 +186,12 @@ class Belief(Stateful):
     @property
     def posterior(self) -> Posterior:
         """The posterior at the levels that best explain all the evidence."""
-        if self._derived is None:
-            data = Data(*self._evidence)
-            few = len(data.tied) <= MOST_DENSE and self._groups <= _MOST_FACTORED_EFFECTS + len(data.tied)
-            self._derived = {"posterior": Posterior(fit(data, few or isinstance(self.running, Joint)))}
-        found: Posterior = self._derived["posterior"]
-        return found
+        return self._remembered(self._fitted)
+
+    @property
+    def forecasts(self) -> Forecasts:
+        """The figures to report."""
+        return self._remembered(self._compared)
 
     def mean(self, shift: Matrix = None) -> Floats:
         """Return the posterior mean."""
@@ -208,23 +211,9 @@ class Belief(Stateful):
         """Return the posterior variance of `function @ means`."""
         return max(float(function @ self.covariance(function, shift)), 0.0)
 
-    def forecast(self, function: Floats, shift: Matrix = None) -> tuple[float, float]:
-        """Return `function @ means` as it is to be reported, with a variance that allows for the fit's own errors."""
-        posterior, whole = self.posterior, on_coordinates(function, len(self.model.offset), shift)
-        mean, variance = float(whole @ posterior.mean), self.variance(function, shift)
-        if self.assumed.literal or not self.exposure.any():
-            return mean, variance
-        # How far the best-looking elements are pulled back depends on variances that few data leave uncertain.
-        means = np.array([whole @ each.mean for each in posterior.rivals])
-        totals_only = self.assumed.prior is None and self._groups > 1 and not self.tally[COUNT].any()
-        if totals_only and not self.measured(function, shift):
-            # Totals may hide a group's effect altogether, which may be as large as the level.
-            assumed, level = self.assumed, float(posterior.expected[: self.dim].mean())
-            room = (
-                min(abs(level), abs(level - assumed.low.mean()), abs(assumed.high.mean() - level)) / assumed.span.mean()
-            )
-            variance = max(float(whole @ posterior.with_levels(least=room**2 / 3).covariance(whole)), variance)
-        return (mean + float(means[0])) / 2, variance + float(((means - mean) ** 2).mean())
+    def forecast(self, function: Floats, measured: bool, shift: Matrix = None) -> tuple[float, float]:
+        """Return `function @ means` as it is to be reported, and a variance that allows for the fit's own errors."""
+        return self.forecasts.of(on_coordinates(function, len(self.model.offset), shift), measured)
 
     def noise(self) -> Floats:
         """Return the variance of each outcome about its mean."""
@@ -232,15 +221,15 @@ class Belief(Stateful):
 
     def measured(self, function: Floats, shift: Matrix = None) -> bool:
         """Return whether the data alone identify `function @ means`."""
-        return self._identified().function(on_coordinates(function, len(self.model.offset), shift))
+        return self._identified.function(on_coordinates(function, len(self.model.offset), shift))
 
     def expected(self, shift: Matrix = None) -> Estimate:
         """Return each mean and its standard deviation under the model, whether or not it was measured."""
-        return Estimate(self.mean(shift), self.posterior.sd(shift))
+        return self.forecasts.of_each(self._identified.outcomes(shift), shift)
 
     def estimate(self, shift: Matrix = None) -> Estimate:
         """Return each mean and its standard error: NaN and infinity where the data alone do not identify it."""
-        known = self._identified().outcomes(shift)
+        known = self._identified.outcomes(shift)
         mean, sd = np.full(self.dim, np.nan), np.full(self.dim, np.inf)
         # What an element shares with others has no place in its own measurement.
         plain = self.assumed.prior is None and self.assumed.features is None
@@ -264,13 +253,28 @@ class Belief(Stateful):
     def _evidence(self) -> Evidence:
         return Evidence(self.assumed, self.model, self.tally, self.sums)
 
+    @property
     def _identified(self) -> Identified:
-        _ = self.posterior
-        assert self._derived is not None
-        if "identified" not in self._derived:
-            self._derived["identified"] = Identified(self.assumed, self.model, self.tally[COUNT] > 1e-9, self.sums)
-        found: Identified = self._derived["identified"]
-        return found
+        return self._remembered(self._searched)
+
+    def _remembered(self, compute: Callable[[], Derived]) -> Derived:
+        """Compute something once for each state of the evidence."""
+        if self._derived is None:
+            self._derived = {}
+        if compute.__name__ not in self._derived:
+            self._derived[compute.__name__] = compute()
+        return cast("Derived", self._derived[compute.__name__])
+
+    def _fitted(self) -> Posterior:
+        data = Data(*self._evidence)
+        few = len(data.tied) <= MOST_DENSE and self._groups <= _MOST_FACTORED_EFFECTS + len(data.tied)
+        return Posterior(fit(data, few or isinstance(self.running, Joint)))
+
+    def _compared(self) -> Forecasts:
+        return Forecasts(self.posterior)
+
+    def _searched(self) -> Identified:
+        return Identified(self.assumed, self.model, self.tally[COUNT] > 1e-9, self.sums)
 
     def _add_rows(self, rows: Rows, values: Floats, precision: Floats, weights: Floats | float) -> None:
         coefficients, columns, starts = rows.compressed()

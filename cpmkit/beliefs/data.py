@@ -13,6 +13,7 @@ from cpmkit.core.arrays import Floats, Indices
 
 # The variance, in spans, that the ranges allow at most. It stands in until the data have varied at all.
 _LARGEST_VARIANCE = 0.25
+_PLENTY = 8
 
 
 class Data:
@@ -64,7 +65,9 @@ class Data:
             self.tally, self.offset, self.span
         )
         self.level_seen = seen > 0
-        if self.rows is not None:
+        # One wild total would swamp the scale, so plenty of single values set it alone.
+        self.rows_set_scale = self.rows is not None and self.freedom < max(self.row_count, _PLENTY)
+        if self.rows_set_scale:
             self._summarise_rows(seen)
         self.varied = self.variance > 1e-24 * self.centre**2
         if not self.varied:

@@ -138,7 +138,7 @@ class Fit:
     def evidence_on_noise(self) -> tuple[float, float]:
         """Return the squared residuals of the rows, and their degrees of freedom."""
         data, system = self.data, self.system
-        if data.rows is None:
+        if not data.rows_set_scale:
             return 0.0, 0.0
         determined = np.maximum(1 - system.variances, 0)
         by_rows = data.row_count / (data.row_count + np.count_nonzero(self.weight) + 1e-300)

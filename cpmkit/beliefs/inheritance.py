@@ -1,13 +1,14 @@
-"""Carries evidence over to a problem with other elements."""
+"""Carries evidence over to a problem with other elements, other features or another model."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from cpmkit.beliefs.assumptions import dense
 from cpmkit.beliefs.posterior import Posterior
 from cpmkit.beliefs.running import Evidence
-from cpmkit.beliefs.tables import AVERAGE, COUNT
+from cpmkit.beliefs.tables import AVERAGE, COUNT, REPORTS, SQUARES
 from cpmkit.core.arrays import Floats, Indices
 
 
@@ -15,46 +16,64 @@ def inherit(ours: Evidence, theirs: Evidence, posterior: Callable[[], Posterior]
     """Fill empty evidence. `source` has each outcome's old index, or -1; `posterior` gives the old one, if needed.
 
     What involved a departed element still tells of the others, and of the features' weights. That element stays in
-    the rows as an unknown, with what it shared fixed, and a residual like the others'.
+    the rows as an unknown. A value keeps the features under which it was seen.
     """
-    stays, old, features = source >= 0, theirs.sums, theirs.assumed.features
+    stays, old, features = np.flatnonzero(source >= 0), theirs.sums, theirs.assumed.features
     ours.tally[:, stays] = theirs.tally[:, source[stays]]
-    if not len(old) and features is None:
+    if not len(old) and features is None and ours.model.spread.any():
         return
     from scipy.sparse import csr_array, eye_array, hstack, vstack
 
     matrix, dim, size = old.matrix(), len(theirs.assumed.width), len(theirs.model.offset)
-    seen = np.flatnonzero(theirs.tally[COUNT] * theirs.assumed.width > 0)
-    gone = np.setdiff1d(
-        np.append(matrix.indices[matrix.indices < dim], seen[: 0 if features is None else None]), source
-    )
-    tallied = np.intersect1d(gone, seen)
+    moves = csr_array((np.ones(len(stays)), (source[stays], stays)), shape=(dim, len(source)))
+    # A tally holds values under the usual features, for an element that has a residual. The others become rows.
+    unfit = np.full(dim, not ours.model.spread.any())
+    change = csr_array((dim, len(ours.model.offset) - len(source)))
+    if features is not None:
+        change = csr_array(moves @ moves.T @ csr_array(features) - moves @ csr_array(ours.assumed.features))
+        change.resize((dim, size - dim))
+        unfit |= (abs(change).sum(axis=1) > 0) | (moves.sum(axis=1) == 0)
+    tallied = np.flatnonzero(unfit & (theirs.tally[COUNT] * theirs.assumed.width > 0))
+    ours.tally[:, stays[unfit[source[stays]]]] = 0
+    tally, width2 = theirs.tally[:, tallied], theirs.assumed.width[tallied] ** 2
     matrix = vstack([matrix, eye_array(matrix.shape[1], format="csr")[tallied]], format="csr")
-    values = np.append(old.values, theirs.tally[AVERAGE, tallied])
-    precision = np.append(old.precision, theirs.tally[COUNT, tallied] / theirs.assumed.width[tallied] ** 2)
-    weights, departed = matrix[:, dim:size], [matrix[:, size:]]
-    if features is None:
-        weights = csr_array((len(values), len(ours.model.offset) - len(source)))
-    if len(gone):
+    values, precision = np.append(old.values, tally[AVERAGE]), np.append(old.precision, tally[COUNT] / width2)
+
+    weights, departed = matrix[:, :dim] @ change, [matrix[:, size:]]
+    if features is not None:
+        weights = weights + matrix[:, dim:size]
+    if len(gone := np.setdiff1d(matrix.indices[matrix.indices < dim], source)):
         known, involved = posterior(), matrix[:, gone]
-        mean, spread = known.expected[gone], theirs.model.spread[gone]
+        mean = known.expected[gone]
         if features is not None:
             with_intercept = np.column_stack([dense(features[gone]), np.ones(len(gone))])
             weights = weights + csr_array(involved @ with_intercept)
             mean = mean - with_intercept @ known.mean[dim:]
         values = values - involved @ mean
-        departed.append(csr_array(involved * spread)[:, spread > 0])
+        departed.append(involved @ _unknowns(known, gone, source[stays]))
     departed = [each * _ratio(ours.model.spread, theirs.model.spread, source) for each in departed]
-    moves = csr_array((np.ones(stays.sum()), (source[stays], np.flatnonzero(stays))), shape=(dim, len(source)))
+
     # Precisions are relative to the widths of the ranges, which may have changed.
     factor, sums = _ratio(ours.assumed.width, theirs.assumed.width, source) ** -2, ours.sums
     sums.replace(hstack([matrix[:, :dim] @ moves, weights, *departed], format="csr"), values, factor * precision)
-    sums.departed, sums.scatter, sums.count = (
-        sum(each.shape[1] for each in departed),
-        factor * old.scatter,
-        old.count + len(tallied),
-    )
-    sums.exposure[stays] = old.exposure[source[stays]]
+    sums.departed = sum(each.shape[1] for each in departed)
+    sums.scatter = factor * (old.scatter + float((tally[SQUARES] / width2).sum()))
+    sums.count = old.count + float(tally[REPORTS].sum())
+    sums.exposure[stays] = (old.exposure + unfit * theirs.tally[COUNT])[source[stays]]
+    sums.limit_departed()
+
+
+def _unknowns(known: Posterior, gone: Indices, staying: Indices) -> Any:
+    """Return a column for each departed element's residual, and for each group that has left with all its members."""
+    from scipy.sparse import csr_array, diags_array, hstack
+
+    model, variances = known.fit.data.model, known.with_hidden_effects().levels.variances
+    design, spread = csr_array(model.design), model.spread[gone]
+    present = np.append(staying, np.arange(len(known.noise), len(model.offset)))
+    left = np.setdiff1d(design[gone].indices, design[present].indices)
+    # These columns share the residuals' variance, so their scale must make up for that.
+    groups = design[gone][:, left] * np.sqrt(variances[model.blocks[left]] / (variances[0] + 1e-300))
+    return hstack([diags_array(spread, format="csr")[:, spread > 0], groups], format="csr")
 
 
 def _ratio(ours: Floats, theirs: Floats, source: Indices) -> float:

@@ -5,13 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from cpmkit.beliefs.assumptions import Matrix
-from cpmkit.beliefs.fitting import Fit, Levels, fit
+from cpmkit.beliefs.fitting import Fit, Levels
 from cpmkit.beliefs.systems import DenseSystem
 from cpmkit.beliefs.tables import COUNT
 from cpmkit.core.arrays import Floats, Indices
 
 _DRAWS_FOR_SD = 200
-_SCEPTICAL, _GENEROUS = 0.05, 2.0
 
 
 class Posterior:
@@ -82,20 +81,22 @@ class Posterior:
             variance[self._tied] = (rows**2).sum(axis=1)
         return np.asarray(np.sqrt(np.maximum(variance, 0)))
 
-    def with_levels(
-        self, *, noise: float | None = None, residuals: float | None = None, least: float = 0.0
-    ) -> "Posterior":
-        """Return the posterior for another noise level, another variance of the residuals, or effects of `least`."""
-        variances = np.maximum(self.levels.variances, least)
-        variances[0] = residuals or self.levels.variances[0]
+    def with_levels(self, *, noise: float | None = None, residuals: float | None = None) -> "Posterior":
+        """Return the posterior for another noise level, or another variance of the residuals."""
+        variances = self.levels.variances.copy()
+        variances[0] = residuals or variances[0]
         return Posterior(self.fit.at(Levels(noise or self.levels.noise, variances)))
 
-    @cached_property
-    def rivals(self) -> list["Posterior"]:
-        """The posteriors at other variances that the data would also bear: smaller ones, and a larger residual."""
-        fitted = self.fit
-        sceptical = fit(fitted.data, isinstance(self._system, DenseSystem), conviction=_SCEPTICAL)
-        return [Posterior(sceptical), self.with_levels(residuals=_GENEROUS * self.levels.variances[0])]
+    def with_hidden_effects(self) -> "Posterior":
+        """Return the posterior if groups' effects may be as large as the level. Totals can hide them altogether."""
+        data, variances = self.fit.data, self.levels.variances.copy()
+        if data.rows is None or data.model.free_level is None or len(variances) <= 2:
+            return self
+        assumed, level = data.assumed, float(self.expected[: len(self.noise)].mean())
+        room = min(abs(level), abs(level - assumed.low.mean()), abs(assumed.high.mean() - level)) / assumed.span.mean()
+        groups = slice(2 + (assumed.features is not None), None)
+        variances[groups] = np.maximum(variances[groups], room**2 / 3)
+        return Posterior(self.fit.at(Levels(self.levels.noise, variances)))
 
     def information(self) -> float:
         """Return how many times over the data so far, evenly spread, would pin down how the elements differ."""

@@ -9,7 +9,7 @@ from cpmkit.core.state import Format, State, Stateful
 
 # A row that is worth less than this share of an observation is dropped.
 _FORGOTTEN = 1e-6
-_MOST_COMPRESSED = 3000
+_MOST_COMPRESSED, _FEW_DEPARTED = 4000, 200
 
 
 class Sums(Stateful):
@@ -101,6 +101,28 @@ class Sums(Stateful):
             self.scatter += float(precision @ (values - matrix @ solution) ** 2)
             matrix, values, precision = rows, rows @ solution, np.ones(rows.shape[0])
         self.replace(matrix, values, precision)
+
+    def limit_departed(self) -> None:
+        """Once more elements have left than there are, keep only what the rows say whatever those were worth."""
+        from scipy.sparse import csr_array
+
+        kept = self._dim + self._weights
+        if self.departed <= max(kept, _FEW_DEPARTED) or kept + self.departed > _MOST_COMPRESSED:
+            return
+        matrix = self.matrix()
+        rows = csr_array(matrix * np.sqrt(self.precision)[:, None])
+        values = np.sqrt(self.precision) * self.values
+        gram, pulls = (rows.T @ rows).toarray(), values @ rows
+        inverse = np.linalg.pinv(gram[kept:, kept:], rtol=1e-10, hermitian=True)
+        link = gram[:kept, kept:] @ inverse
+        rest = gram[:kept, :kept] - link @ gram[kept:, :kept]
+        spent = rest.diagonal() < 1e-9 * gram.diagonal()[:kept]
+        rest[spent] = rest[:, spent] = 0
+        new, solution = rows_of_gram(rest, pulls[:kept] - link @ pulls[kept:])
+        fitted = np.append(solution, inverse @ (pulls[kept:] - gram[kept:, :kept] @ solution))
+        self.scatter += float(((values - rows @ fitted) ** 2).sum())
+        self.count, self.departed = max(self.count - float(np.trace(inverse @ gram[kept:, kept:])), 0.0), 0
+        self.replace(new, new @ solution, np.ones(new.shape[0]))
 
     def _merged(self, matrix: Any, values: Floats, precision: Floats) -> tuple[Any, Floats, Floats]:
         """Average the rows that differ only in their features. How those varied goes into rows on the weights alone."""

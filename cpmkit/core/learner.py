@@ -31,7 +31,7 @@ class Learner(Stateful, ABC):
     Args:
         oracle: From `make_oracle`, with outcomes.
         seed: Makes the run repeatable.
-        horizon: The number of rounds, if it is known. Only some `"paper"` tunings need it.
+        horizon: The number of rounds, if it is known. Thompson explores to suit it. Some `"paper"` tunings need it.
 
     Attributes:
         name: The name under which it is registered and saved. By default, the class's.
@@ -76,8 +76,12 @@ class Learner(Stateful, ABC):
         self._tie_seed = int(self.rng.integers(2**63))
         self._keep_memos(0)
 
-    def ask(self, *, exclude: Iterable[Label] = ()) -> Decision:
+    def ask(self, *, exclude: Iterable[Label] = (), audits: int | None = None) -> Decision:
         """Return the next decision. `exclude` lists the labels of the elements that are unavailable this round."""
+        if audits is not None:
+            raise IncompatibleError(
+                f"{self.name} cannot change its number of audits. Leave audits= out, or use Thompson."
+            )
         banned = NO_INDICES if type(exclude) is tuple and not exclude else self._available(exclude)
         choice = self._choose(banned)
         if isinstance(choice, Choice):
@@ -242,6 +246,10 @@ class Learner(Stateful, ABC):
             view, observation = self._total_of(decision, observation), [total]
         seen, values, counted = self._checker.check_counted(view, observation, counts, decision.id)
         if seen.size and (counted != 1).any():
+            # A subclass's own `_learn` must not be passed over.
+            hooks = next(each for each in map(vars, type(self).__mro__) if {"_learn", "_learn_counted"} & each.keys())
+            if "_learn_counted" not in hooks:
+                Learner._learn_counted(self, decision, seen, values, counted)
             self._learn_counted(decision, seen, values, counted)
         elif seen.size:
             self._learn(decision, seen, values)

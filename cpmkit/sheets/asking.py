@@ -1,6 +1,5 @@
 """A round's decision: absences in, a sheet out."""
 
-import inspect
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import replacing
 from cpmkit.io.tables import read_table, write_table
+from cpmkit.learners.stochastic.thompson import Thompson
 from cpmkit.registry.catalogue import learner_class
 from cpmkit.sheets import layout
 from cpmkit.sheets.absences import Absences
@@ -71,7 +71,8 @@ def _decide(study: Study, key: str | None, absences: Absences, audits: int | Non
     options: dict[str, Any] = {} if audits is None else {"audits": audits}
     if options and not layout.is_audit(study.oracle.feedback):
         raise InputError(f"--audits needs Audit feedback, not {study.oracle.feedback!r}. Leave it out.")
-    if options and "audits" not in inspect.signature(learner_class(study.learner_name).ask).parameters:
+
+    if options and not issubclass(learner_class(study.learner_name), Thompson):
         raise InputError(f"{study.learner_name} audits as many each round. Leave --audits out, or use Thompson.")
     present = layout.naming(study, study.oracle.problem)
     earlier = None if key is None else study.find(key)

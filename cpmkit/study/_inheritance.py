@@ -106,7 +106,7 @@ def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices) 
     view, values, counts = rows_of(event, ledger)
     if not (came := ~np.isnan(values)).any():
         return
-    seen, shift = _moved(view if came.all() else view.select(came), target), _shift(event, ledger, target, belief.dim)
+    seen, shift = _moved(view if came.all() else view.select(came), target), _shift(event, ledger, target, belief, view)
     if event.kind == TELL:
         belief.absorb(seen, values[came], event.decision, counts[came], shift)
         return
@@ -124,15 +124,20 @@ def _moved(view: View, target: Indices) -> View:
     return Rows(coefficients, target[elements], starts)
 
 
-def _shift(event: Event, ledger: Ledger, target: Indices, dim: int) -> Matrix:
-    """Return how far the event's own features were from the usual ones of its time, or None if it had none."""
+def _shift(event: Event, ledger: Ledger, target: Indices, belief: Belief, view: View) -> Matrix:
+    """Return how far the features that the event was seen under are from the belief's usual ones, or None."""
     if (usual := ledger.epochs[event.epoch].options.get("features")) is None:
-        return None
-    own = (ledger.decision(event.decision).memo or {}) if event.kind == TELL else event.payload["options"]
-    if own.get("features") is None:
         return None
     from scipy.sparse import csr_array
 
-    elements = own.get("elements", np.arange(len(target)))
-    change = (csr_array(own["features"]) - csr_array(usual[elements])).tocoo()
-    return csr_array((change.data, (target[elements][change.row], change.col)), shape=(dim, usual.shape[1]))
+    own = (ledger.decision(event.decision).memo or {}) if event.kind == TELL else event.payload["options"]
+    elements = own.get("elements", np.unique(view.elements))
+    then = (
+        own["features"]
+        if "elements" in own
+        else csr_array(usual if own.get("features") is None else own["features"])[elements]
+    )
+    change = (csr_array(then) - csr_array(belief.assumed.features[target[elements]])).tocoo()
+    if not change.count_nonzero():
+        return None
+    return csr_array((change.data, (target[elements][change.row], change.col)), shape=(belief.dim, usual.shape[1]))

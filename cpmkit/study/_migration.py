@@ -231,6 +231,8 @@ def _carried_options(
     # A plugin's learner may mean something else by that name.
     if given("groups") and getattr(learner, "_groups_option", None) is not None:
         carried["groups"] = _carried_groups(options["groups"], ancestry)
+    if given("prior") and "features" in changes and (changes["features"] is None) != (options.get("features") is None):
+        raise InputError("With features, a prior is about their weights. Pass a new prior= too, or prior=None.")
     # With features, the prior is about their weights and stays as it is.
     if given("prior") and options.get("features") is None:
         carried["prior"] = _carried_prior(options["prior"], ancestry, oracle)

@@ -65,7 +65,7 @@ def test_at_its_learnt_variances_it_is_one_gaussian(solver, seed, sums, features
     assert belief.mean() == pytest.approx(mean[:12], abs=1e-4)
     assert belief.covariance(function) == pytest.approx(covariance[:12, :12] @ function, abs=1e-4)
     if solver == "dense":
-        assert belief.expected().sd == pytest.approx(np.sqrt(np.diag(covariance))[:12], rel=1e-5)
+        assert belief.posterior.sd() == pytest.approx(np.sqrt(np.diag(covariance))[:12], rel=1e-5)
     if features is not None:
         shifted = np.hstack([np.eye(12), shift := rng.normal(size=(12, 2)), np.zeros((12, 1))])
         assert belief.mean(shift) == pytest.approx(shifted @ mean, abs=1e-4)
@@ -106,7 +106,7 @@ def test_the_running_posterior_follows_values_between_fits():
         belief = learner.belief
         assert belief.fitted_at < 95
         assert belief.running.mean(None) == pytest.approx(belief.mean())
-        assert np.diag(belief.running.among(np.arange(6), None)) == pytest.approx(belief.expected().sd ** 2)
+        assert np.diag(belief.running.among(np.arange(6), None)) == pytest.approx(belief.posterior.sd() ** 2)
 
 
 def test_a_total_among_single_outcomes_counts_before_the_next_fit():
@@ -115,7 +115,7 @@ def test_a_total_among_single_outcomes_counts_before_the_next_fit():
     learner.tell(learner.ask(), total=40)
     table = learner.belief.running.marginals(None)
     assert table[MEAN] == pytest.approx(learner.belief.mean())
-    assert table[SD] == pytest.approx(learner.belief.expected().sd)
+    assert table[SD] == pytest.approx(learner.belief.posterior.sd())
 
 
 def test_an_untried_pair_is_judged_by_its_two_sides():
@@ -236,3 +236,17 @@ def test_the_noise_of_one_answer_is_learnt_from_averages_of_many():
     log(learner, np.arange(800) % 4, rng.normal(0.5, 0.2 / np.sqrt(counts)), counts=counts)
     assert learner.predict([0]).noise == pytest.approx(0.2, rel=0.15)
     assert learner.estimate().sd[0] == pytest.approx(0.2 / np.sqrt(counts[::4].sum()), rel=0.15)
+
+
+@pytest.mark.parametrize("seen", [2, 5, 20])
+def test_intervals_hold_while_each_element_has_been_seen_only_once(seen):
+    held = []
+    for seed in range(100):
+        rng, learner = (
+            np.random.default_rng(seed),
+            ck.Thompson(ck.make_oracle(ck.TopK(30, 1), outcomes=ck.Losses(0, 100))),
+        )
+        means = rng.uniform(30, 70, 30)
+        log(learner, np.arange(seen), rng.normal(means[:seen], 5))
+        held.append([(found := learner.predict([each])).low < means[each] < found.high for each in (0, 29)])
+    assert np.mean(held, axis=0).min() >= 0.9

@@ -84,3 +84,64 @@ def test_a_prior_on_features_under_sums_is_saved_with_an_open_decision():
     ck.simulate(learner, ck.Bernoulli(np.linspace(0.1, 0.9, 6)), 10, seed=0)
     learner.ask()
     assert ck.Thompson.from_state(learner.to_state(), learner.oracle).ask() == learner.ask()
+
+
+def sided_totals(seed):
+    """Totals of perfect matchings, which hide how the tasks differ."""
+    means = (np.array([0.1, 0.3, 0.5, 0.8])[:, None] + np.linspace(0, 0.1, 4)).ravel()
+    ck.simulate(learner := totals(ck.Matching(4, 4)), ck.Gaussian(means, 0.02), 120, seed=seed)
+    return learner, means
+
+
+def test_what_totals_hide_stays_uncertain_after_a_single_value_and_in_every_report():
+    learner, means = sided_totals(0)
+    learner.observe([[(1, 1)]], [means[5]])
+    for element in (0, 15):
+        prediction = learner.predict([learner.oracle.labels[element]])
+        assert prediction.low < means[element] < prediction.high
+        assert learner._expected().sd[element] == pytest.approx(prediction.sd)
+
+
+def test_a_retired_task_takes_its_unknown_share_of_the_totals_with_it():
+    old, means = sided_totals(0)
+    new = totals(ck.Matching(3, 4))
+    new._inherit(old, np.arange(12))
+    prediction = new.predict([(0, 0), (1, 1), (2, 2)])
+    assert prediction.low < means[[0, 5, 10]].sum() < prediction.high
+
+
+def test_unknowns_for_departed_elements_do_not_pile_up():
+    rng, means, learner = np.random.default_rng(0), np.linspace(0.1, 0.9, 5), totals(ck.TopK(155, 2))
+    for _ in range(4):
+        pairs = np.column_stack([np.arange(600) % 5, np.arange(600) // 4 + 5])
+        learner.observe(pairs.tolist(), means[pairs[:, 0]] + 0.5 + rng.normal(0, 0.02, 600))
+        old, learner = learner, totals(ck.TopK(155, 2))
+        learner._inherit(old, np.where(np.arange(155) < 5, np.arange(155), -1))
+        assert learner.belief.sums.departed <= 200
+    assert np.diff(learner.belief.mean()[:5]) == pytest.approx(0.2, abs=0.01)
+    assert learner.predict([0]).noise == pytest.approx(0.02 / 2**0.5, rel=0.15)
+
+
+@pytest.mark.parametrize("tuning", ["default", "paper"])
+@pytest.mark.parametrize("own", [False, True])
+def test_values_keep_the_features_that_they_were_seen_under(tuning, own):
+    rng, weights = np.random.default_rng(0), np.array([0.5, -0.3, 0.2])
+    oracle = ck.make_oracle(ck.TopK(12, 2), outcomes=ck.Rewards(-2, 2, out_of_range="accept"))
+    before, after = rng.normal(size=(2, 12, 3))
+    old, new = ck.Thompson(oracle, features=before), ck.Thompson(oracle, features=after, tuning=tuning)
+    for features in rng.normal(size=(20, 12, 3)) if own else [before] * 20:
+        values = features @ weights + rng.normal(0, 0.02, 12)
+        old.observe([[each] for each in range(12)], values, **({"features": features} if own else {}))
+    new._inherit(old, np.arange(12))
+    errors = np.abs((estimate := new.estimate()).mean - after @ weights)
+    assert (errors < np.minimum(0.15, 4 * estimate.sd)).all()
+
+
+def test_one_wild_total_leaves_the_noise_of_single_values_alone():
+    rng = np.random.default_rng(0)
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(6, 2), outcomes=ck.Losses(0, 10, out_of_range="accept")))
+    learner.observe([[each] for each in range(6)] * 20, rng.normal(np.tile(np.arange(6), 20), 1))
+    before = learner.estimate()
+    learner.observe([[4, 5]], [2000])
+    assert learner.estimate().sd[:4] == pytest.approx(before.sd[:4], rel=0.2)
+    assert learner.estimate().mean[:4] == pytest.approx(before.mean[:4], abs=0.1)

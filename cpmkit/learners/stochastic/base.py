@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
@@ -134,6 +133,8 @@ class StochasticLearner(Learner):
         return Estimate(np.clip(estimate.mean, self.low, self.high), estimate.sd) if self._strict else estimate
 
     def _predict(self, items: Iterable[Label], confidence: float, situation: Situation) -> Prediction:
+        from scipy.special import stdtrit
+
         if as_positive(confidence, "confidence") >= 1:
             raise InputError(f"confidence must be below 1, such as 0.95, not {confidence!r}.")
         elements, belief, shift = self.oracle.index(items), self.belief, situation.shift
@@ -143,7 +144,7 @@ class StochasticLearner(Learner):
         if self.oracle.linear:
             function = self._function_of(elements)
             measured = belief.measured(function, shift)
-            mean, variance = belief.forecast(function, shift)
+            mean, variance = belief.forecast(function, measured, shift)
             sd = math.sqrt(variance)
             if self._strict and not len(belief.sums):
                 # Effects that add up may carry the best elements past the end of their range.
@@ -159,7 +160,7 @@ class StochasticLearner(Learner):
         else:
             measured, mean, sd = self._predict_nonlinear(elements)
         if measured or self._has_basis():
-            radius = -NormalDist().inv_cdf((1 - confidence) / 2) * sd
+            radius = -float(stdtrit(belief.forecasts.freedom(measured), (1 - confidence) / 2)) * sd
             mean = min(max(mean, least), most)
             least, most = max(mean - radius, least), min(mean + radius, most)
         else:

@@ -10,7 +10,6 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.feedback.views import View
 from cpmkit.core.games import Geometry
-from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
 from cpmkit.learners.stochastic.base import StochasticLearner
@@ -139,8 +138,6 @@ class CBP(StochasticLearner):
         # An observation with a missing value may not show which symbol came.
         if seen.size == end - start:
             self._symbols[start:end] += values
-
-    _learn_counted = Learner._learn_counted
 
     def _opened(self, decision: Decision) -> None:
         self._waiting[decision.action] += 1

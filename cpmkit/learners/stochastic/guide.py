@@ -31,10 +31,11 @@ class Guide(Prober):
 
     A draw has shown that the favourite may lose `stake` a round to a rival. An observation that removes a share of the
     variance of their difference is worth that share of the stake in each round to come, and there are taken to be as
-    many of those as have passed. Where the two nearly tie, this buys about t^(2/3) observations in t rounds.
+    many of those as have passed, unless the horizon is known. Where the two nearly tie, this buys about t^(2/3) observations in t rounds.
     """
 
-    def __init__(self, oracle: OracleSpec) -> None:
+    def __init__(self, oracle: OracleSpec, scale: float, horizon: int | None) -> None:
+        self._scale, self._horizon = scale, horizon or 0
         self._oracle, self._traits = oracle, traits_of(oracle.feedback)
         self._free = FreeProbe(oracle, sparing=False)
         # Any action that holds an observer's probe shows it, so the rest can be the best that is known.
@@ -60,7 +61,7 @@ class Guide(Prober):
             if len(action) >= self._traits.probe_size:
                 return probed(action)
             # The guess counted on an action that shows nothing, so a plain draw must say what is in doubt.
-            guess = mean + belief.running.deviation(rng, situation.shift)
+            guess = mean + self._scale * belief.running.deviation(rng, situation.shift)
             action = plan(guess, situation, NO_INDICES)
         # Ties go against the guess, so that they count as doubts.
         favourite = plan(mean - 1e-9 * (guess - mean), situation, NO_INDICES)
@@ -69,7 +70,8 @@ class Guide(Prober):
             return probed(action)
         gap = 1.0 * difference if oracle.payoffs is None else difference @ oracle.payoffs
         costs = oracle.outcomes.sign * (mean if oracle.payoffs is None else oracle.payoffs @ mean)
-        stake = min(belief.clock + 1.0, 2 * (belief.assumed.half_life or np.inf)) * abs(float(gap @ guess))
+        to_come = self._horizon - belief.clock - 1 if belief.clock < self._horizon else belief.clock + 1
+        stake = min(to_come, 2 * (belief.assumed.half_life or np.inf)) * abs(float(gap @ guess))
         return self._best_buy([probed(favourite), probed(action)], gap, stake, costs, belief, situation)
 
     def _probe_within(self, action: Indices, belief: Belief) -> Indices | None:

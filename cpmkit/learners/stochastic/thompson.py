@@ -1,9 +1,10 @@
 """Thompson sampling for any linear feedback."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from functools import partial
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +28,9 @@ from cpmkit.learners.stochastic.probing import Awaited, FreeProbe, Prober, Round
 # A few equal values look like no noise at all. Where no more may come unless they are bought, that would end it.
 _INDIRECT = Doubt(rows=20)
 _MOST_CHECKED_AT_ONCE = 200
+_PASSING: ContextVar[tuple[object, Situation]] = ContextVar("situation", default=(None, USUAL))
+
+Answer = TypeVar("Answer")
 
 
 def _from_version_1(state: State) -> State:
@@ -120,11 +124,12 @@ class Thompson(StochasticLearner):
         Args:
             exclude: The labels of the elements that are unavailable this round.
             features: Replaces the constructor's for this round.
-            audits: Under `Audit` feedback, how many elements to check this round. It may be 0.
+            audits: Under `Audit` feedback, how many elements to check this round. It may be 0, and is in a round that
+                `feedback_budget` leaves unseen.
         """
         if features is None and audits is None:
             return StochasticLearner.ask(self, exclude=exclude)
-        choice = self._choose_in(situation := self._situation(exclude, features, audits))
+        choice = self._through(self._choose, situation := self._situation(exclude, features, audits))
         choice = choice if isinstance(choice, Choice) else Choice(choice)
         if situation.shift is not None:
             seen = np.union1d(self.oracle.view(choice.action, choice.probe).elements, choice.action)
@@ -137,7 +142,7 @@ class Thompson(StochasticLearner):
         """Return the labels of the best action so far, under `features` if they are given."""
         if features is None:
             return super().recommend(exclude=exclude)
-        return self.oracle.labels.take(self._best_in(self._situation(exclude, features)))
+        return self.oracle.labels.take(self._through(self._believed_best, self._situation(exclude, features)))
 
     def observe(
         self,
@@ -162,10 +167,7 @@ class Thompson(StochasticLearner):
         return self._predict(items, confidence, self._situation((), features))
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
-        return self._choose_in(USUAL if exclude is NO_INDICES else Situation(exclude))
-
-    def _choose_in(self, situation: Situation) -> Indices | Choice:
-        belief, now = self.belief, self.rounds + 1
+        belief, now, situation = self.belief, self.rounds + 1, self._situation_of(exclude)
         self._prepare()
         if self._asked + 1 > self.feedback_budget * now + 1e-9 or situation.audits == 0:
             # Exploring is of no use in a round that will not be seen.
@@ -177,6 +179,22 @@ class Thompson(StochasticLearner):
             return action
         consulted = Round(belief, self.rng, self._awaited.counts, situation, self._best_for)
         return self._prober.choose(action, guess, consulted)
+
+    def _believed_best(self, exclude: Indices) -> Indices:
+        return self._best_in(self._situation_of(exclude))
+
+    def _through(self, hook: Callable[[Indices], Answer], situation: Situation) -> Answer:
+        """Call a hook that subclasses may override. It takes only the exclusions, so the rest goes round it."""
+        token = _PASSING.set((self, situation))
+        try:
+            return hook(situation.exclude)
+        finally:
+            _PASSING.reset(token)
+
+    def _situation_of(self, exclude: Indices) -> Situation:
+        owner, situation = _PASSING.get()
+        situation = situation if owner is self else USUAL
+        return situation if exclude is situation.exclude else situation._replace(exclude=exclude)
 
     def _best_for(self, means: Floats, situation: Situation, wanted: Indices = NO_INDICES) -> Indices:
         if self._nonnegative:
@@ -198,7 +216,9 @@ class Thompson(StochasticLearner):
         if not traits.shows_payoff or oracle.payoffs is not None:
             oracle.observer_set()  # Refuses what cannot be learnt.
             # The guide weighs what each doubt is worth, so the draw need not hold back.
-            return PosteriorDraw(self._explore_option, Doubt() if paper else _INDIRECT), Guide(oracle)
+            return PosteriorDraw(self._explore_option, Doubt() if paper else _INDIRECT), Guide(
+                oracle, self._explore_option, self.horizon
+            )
         pace = PLENTIFUL if isinstance(self.belief.running, Independent) and not traits.probe_size else SCARCE
         explorer = (
             PosteriorDraw(self._explore_option, Doubt())
@@ -207,12 +227,12 @@ class Thompson(StochasticLearner):
         )
         if not traits.probe_size:
             return explorer, None
-        if (traits.singles and traits.probe_size > 1) or oracle.min_size >= traits.probe_size:
+        if traits.singles or oracle.min_size >= traits.probe_size:
             return explorer, FreeProbe(oracle, sparing=not paper)
         # An action that is too small for a probe shows nothing.
         if oracle.dim <= _MOST_CHECKED_AT_ONCE or oracle.max_size < traits.probe_size:
             oracle.observer_set()
-        return explorer, Guide(oracle)
+        return explorer, Guide(oracle, self._explore_option, self.horizon)
 
     def _prepare(self) -> None:
         self._awaited.update(self.belief.prepare(self._explorer.doubt))

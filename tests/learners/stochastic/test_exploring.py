@@ -233,3 +233,37 @@ def test_a_subclass_that_owns_the_name_of_a_newer_option_keeps_it():
 
     learner = Teams(rewards(ck.TopK(3, 1)), explore=0.5)
     assert (learner.groups, learner.to_state()["options"]["explore"]) == ("its own", 0.5)
+
+
+def test_a_subclass_keeps_its_hooks_under_a_rounds_own_features():
+    class Without(ck.Thompson):
+        def _choose(self, exclude):
+            return super()._choose(np.union1d(exclude, [0]))
+
+        def _believed_best(self, exclude):
+            return super()._believed_best(np.union1d(exclude, [0]))
+
+        def _learn(self, decision, seen, values):
+            super()._learn(decision, seen, values)
+
+    learner = Without(rewards(ck.TopK(4, 1)), features=np.zeros((4, 1)), prior=(1, 0.01), tuning="paper", seed=0)
+    for second in (1, 2, 3):
+        features = np.array([[0.9], [0.1], [0.1], [0.1]])
+        features[second] = 0.5
+        assert learner.ask(features=features).items == learner.recommend(features=features) == [second]
+    with pytest.raises(ck.IncompatibleError, match="counts"):
+        learner.tell(1, [1], counts=5)
+
+
+def test_labels_are_not_bought_when_the_known_end_is_near():
+    game = ck.make_oracle(ck.FiniteGame([[1, 1], [1, 0], [0, 1]], [["a", "b"], ["c", "c"], ["c", "c"]]))
+
+    def bought(horizon):
+        return sum(ck.Thompson(game, horizon=horizon, seed=seed).ask().items == [0] for seed in range(20))
+
+    assert bought(2) == 0 < 10 < bought(10_000)
+
+
+def test_a_learner_with_a_fixed_number_of_audits_says_so():
+    with pytest.raises(ck.IncompatibleError, match="use Thompson"):
+        ck.GCB(rewards(ck.TopK(4, 2), ck.Audit(1))).ask(audits=2)
