@@ -62,7 +62,7 @@ class Forecasts:
         ):
             return np.inf
         values = float(data.tally[REPORTS].sum() + data.row_count)
-        return max((values if measured else min(values, np.count_nonzero(data.span))) - 1, 1.0)
+        return max((values if measured else min(values, float(np.count_nonzero(data.span)))) - 1, 1.0)
 
     @cached_property
     def _sceptical(self) -> Posterior:

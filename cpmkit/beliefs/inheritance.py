@@ -30,8 +30,8 @@ def inherit(ours: Evidence, theirs: Evidence, posterior: Callable[[], Posterior]
     unfit = np.full(dim, not ours.model.spread.any())
     change = csr_array((dim, len(ours.model.offset) - len(source)))
     if features is not None:
-        change = csr_array(moves @ moves.T @ csr_array(features) - moves @ csr_array(ours.assumed.features))
-        change.resize((dim, size - dim))
+        difference = moves @ moves.T @ csr_array(features) - moves @ csr_array(ours.assumed.features)
+        change = csr_array(hstack([difference, csr_array((dim, 1))]))
         unfit |= (abs(change).sum(axis=1) > 0) | (moves.sum(axis=1) == 0)
     tallied = np.flatnonzero(unfit & (theirs.tally[COUNT] * theirs.assumed.width > 0))
     ours.tally[:, stays[unfit[source[stays]]]] = 0

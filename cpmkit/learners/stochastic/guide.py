@@ -31,7 +31,8 @@ class Guide(Prober):
 
     A draw has shown that the favourite may lose `stake` a round to a rival. An observation that removes a share of the
     variance of their difference is worth that share of the stake in each round to come, and there are taken to be as
-    many of those as have passed, unless the horizon is known. Where the two nearly tie, this buys about t^(2/3) observations in t rounds.
+    many of those as have passed, unless the horizon is known.
+    Where the two nearly tie, this buys about t^(2/3) observations in t rounds.
     """
 
     def __init__(self, oracle: OracleSpec, scale: float, horizon: int | None) -> None:
