@@ -302,3 +302,22 @@ def test_one_value_each_is_summarised_by_the_sample_mean_and_variance():
     learner.observe([[each] for each in range(5)], values)
     data = learner.belief.posterior.fit.data
     assert (10 * data.centre, 100 * data.variance) == pytest.approx((np.mean(values), np.var(values, ddof=1)))
+
+
+@pytest.mark.parametrize("feedback", FEEDBACKS, ids=repr)
+def test_elements_that_leave_one_after_another_are_integrated_out(feedback):
+    def among(labels):
+        return thompson(labels, feedback, prior=(1, SD_BEFORE[labels]), noise=NOISES[labels], tuning="paper")
+
+    (probes, values), first, second, third = (
+        rough_log([2, 3]),
+        among([*range(6)]),
+        among([1, 2, 3, 4]),
+        among([4, 2, 1]),
+    )
+    first.observe(probes[:-1], values[:-1])
+    second._inherit(first, np.array([1, 2, 3, 4]))
+    third._inherit(second, np.array([3, 1, 0]))
+    mean, covariance = textbook(indicators(probes[:-1]), values[:-1])
+    assert third.belief.expected().mean == pytest.approx(mean[[4, 2, 1]])
+    assert third.belief.expected().sd ** 2 == pytest.approx(np.diag(covariance)[[4, 2, 1]])
