@@ -58,5 +58,10 @@ CASES = {
     "MirrorDescent-paper": lambda: ck.MirrorDescent(on_crew(), seed=1, tuning="paper", horizon=200),
     **{name: lambda build=build: ck.Thompson(on(build()), seed=1) for name, build in PROBLEMS.items()},
 }
+ADDED_IN_VERSION_2 = {
+    "Thompson-audits": lambda: ck.Thompson(on_crew(ck.Audit(1)), seed=1, explore=0.5, horizon=200),
+    "Thompson-groups": lambda: ck.Thompson(on_crew(), seed=1, groups=[{"odd": [("audio", "007"), ("text", "007")]}]),
+}
+CASES |= ADDED_IN_VERSION_2
 # What is done to a learner after its rounds, just before it is saved.
 LAST_STEPS = {"Thompson-contexts": with_open_contexts}

@@ -76,7 +76,7 @@ def shrink(tally: Floats, table: Floats, elements: Indices, lumpiness: float, fl
     # The usual noise counts as this many values of the element's own: fewer show little of a lumpy distribution.
     pooled = max(2.0, lumpiness / 4)
     for i in elements:
-        count, reports, usual = tally[COUNT, i], tally[REPORTS, i], table[USUAL_NOISE, i] + 1e-300
+        count, reports, usual = tally[COUNT, i], tally[REPORTS, i], max(table[USUAL_NOISE, i], 1e-300)
         mean, variance, noise = table[PRIOR_MEAN, i], table[PRIOR_VARIANCE, i], usual
         kept = 1.0
         if count > 1e-12:

@@ -6,8 +6,7 @@ import numpy as np
 
 from cpmkit.beliefs.assumptions import Assumptions, dense
 from cpmkit.beliefs.model import prior_from_ranges
-from cpmkit.beliefs.sums import Sums, rows_of_gram
-from cpmkit.beliefs.tables import TALLY_ROWS
+from cpmkit.beliefs.sums import rows_of_gram
 from cpmkit.core.arrays import Floats
 from cpmkit.core.state import State
 
@@ -15,19 +14,29 @@ from cpmkit.core.state import State
 def from_three_kinds(state: State) -> State:
     """Version 1 held a tally, a Gram matrix or sparse rows. Version 2 holds a tally and rows together."""
     assumed: Assumptions = state["assumed"]
-    dim, features = len(assumed.width), assumed.features
-    tally, sums = np.zeros((TALLY_ROWS, dim)), Sums(assumed.width**2, 0 if features is None else features.shape[1] + 1)
+    dim = len(assumed.width)
+    tally, sums = np.zeros((6, dim)), None
     if "evidence" in state:
         # Each value was one outcome, so the first row counts both.
         tally = np.vstack([state["evidence"][:1], state["evidence"]])
     else:
         matrix, values, precision, scatter = _from_gram(state, assumed) if "gram" in state else _from_rows(state, dim)
-        sums.replace(matrix, values, precision)
-        sums.scatter, sums.count, sums.exposure = scatter, state["count"], state["exposure"]
+        sums = {
+            "coefficients": matrix.data,
+            "columns": matrix.indices.astype(np.int64),
+            "lengths": np.diff(matrix.indptr).astype(np.int64),
+            "precision": precision,
+            "values": values,
+            "scatter": scatter,
+            "count": state["count"],
+            "exposure": state["exposure"],
+            "departed": 0,
+            "tidy_at": 2 * len(values) + 64,
+        }
     return {
         "clock": state["clock"],
         "tally": tally,
-        "sums": sums._snapshot(),
+        "sums": sums,
         "running": None,
         "information": 0.0,
         "rows_to_refit": 0.0,

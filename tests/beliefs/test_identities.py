@@ -9,7 +9,7 @@ from cpmkit.beliefs import belief as belief_module
 from cpmkit.beliefs import identified
 from cpmkit.beliefs import model as model_module
 from cpmkit.beliefs.tables import MEAN, NOISE, SD
-from cpmkit.core.views import Rows
+from cpmkit.core.feedback.views import Rows
 
 FEATURES = np.random.default_rng(7).normal(size=(6, 2))
 SD_BEFORE, NOISES = np.linspace(0.5, 1.5, 6), np.linspace(1.4, 0.6, 6)

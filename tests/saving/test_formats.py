@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from format_cases import CASES
+from format_cases import ADDED_IN_VERSION_2, CASES
 from study_cases import answer, crew, play
 
 import cpmkit as ck
 from cpmkit.beliefs.model import prior_from_ranges
 from cpmkit.beliefs.tables import REPORTS
+from cpmkit.saving.files import FORMAT_VERSION
 from cpmkit.saving.packing import unpack
 
 VERSION_1 = Path(__file__).parent / "formats" / "version-1"
@@ -32,7 +33,12 @@ def opened(path, tmp_path):
 
 def test_version_1_has_every_case_and_every_kind_of_study():
     stems = {path.stem for path in RECORDED if path.parent.name == "version-1"}
-    assert stems == {*CASES, "crew", "sums", "contexts", "commands"}
+    assert stems == {*CASES, "crew", "sums", "contexts", "commands"} - {*ADDED_IN_VERSION_2}
+
+
+def test_the_present_version_has_them_too():
+    stems = {path.stem for path in RECORDED if path.parent.name == f"version-{FORMAT_VERSION}"}
+    assert stems == {*CASES, "crew", "sums", "contexts", "commands", "reports"}
 
 
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -40,9 +46,10 @@ def test_a_stored_file_holds_its_knowledge_and_goes_on(path, tmp_path):
     player, known = opened(path, tmp_path), RECORDED[path]
     assert (player.rounds, [each.id for each in player.pending()]) == (known["rounds"], known["pending"])
     best = [tuple(each) if isinstance(each, list) else each for each in known["best"]]
-    if path.stem not in REWEIGHED:
+    comparable = path.parent != VERSION_1 or path.stem not in REWEIGHED
+    if comparable:
         assert player.recommend() == best
-    if "payoff" in known and path.stem not in REWEIGHED:
+    if "payoff" in known and comparable:
         # How evidence is weighed may improve between releases.
         assert player.predict(best).mean == pytest.approx(known["payoff"], abs=0.05)
     if "measured" in known:

@@ -85,10 +85,24 @@ def write_by_command(path):
         return knowledge(study)
 
 
+def write_reports(path):
+    """Counts, a total in place of single values, and a sum that holds an element which has left."""
+    with ck.Study.create(path, CASES["Thompson"]()) as study:
+        play(study, 10)
+        counted, summed = study.ask(), study.ask()
+        study.tell(counted, answer(counted), counts=[10, 3])
+        study.tell(summed, total=sum(answer(summed)))
+        study.observe([[("audio", "ana"), ("text", "bo")]], [0.9], counts=4)
+        study.migrate(crew(WORKERS[1:]))
+        study.ask()
+        return knowledge(study)
+
+
 WRITERS = {f"{name}.learner": write_learner for name in CASES} | {
     "crew.study": write_crew,
     "sums.study": lambda path: write_crew(path, "Thompson-totals"),
     "contexts.study": write_contexts,
+    "reports.study": write_reports,
     "commands.study": write_by_command,
 }
 
