@@ -20,6 +20,7 @@ from cpmkit.beliefs.sums import Sums
 from cpmkit.beliefs.tables import AVERAGE, COUNT, REPORTS, SQUARES, TALLY_ROWS
 from cpmkit.beliefs.upgrades import from_three_kinds
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.context import Context
 from cpmkit.core.decision import Estimate
 from cpmkit.core.feedback.views import Rows, Singles, View
 from cpmkit.core.state import Format, State, Stateful
@@ -107,7 +108,13 @@ class Belief(Stateful):
     # Learning.
 
     def absorb(
-        self, view: View, values: Floats, when: int | None = None, counts: Floats | None = None, shift: Matrix = None
+        self,
+        view: View,
+        values: Floats,
+        when: int | None = None,
+        counts: Floats | None = None,
+        shift: Matrix = None,
+        context: Context | None = None,
     ) -> None:
         """Learn from round `when` (by default, now), seen through `view`. Each value averages `counts` outcomes."""
         weight = fresher = 1.0
@@ -129,7 +136,15 @@ class Belief(Stateful):
                 self.running.follow(rows, values, fresher * weight * precision)
         self._derived = None
 
-    def absorb_log(self, view: View, values: Floats, weights: Floats, counts: Floats, shift: Matrix = None) -> None:
+    def absorb_log(
+        self,
+        view: View,
+        values: Floats,
+        weights: Floats,
+        counts: Floats,
+        shift: Matrix = None,
+        context: Context | None = None,
+    ) -> None:
         """Learn from rows that each saw a round of their own, and have these weights for their ages."""
         coefficients, elements, starts = view.compressed()
         single = (np.diff(starts) == 1) & (shift is None and self._tallies)
@@ -160,7 +175,7 @@ class Belief(Stateful):
                 self._derived = None
             self.clock = now
 
-    def prepare(self, doubt: Callable[["Belief"], Doubt] = lambda _: Doubt()) -> bool:
+    def prepare(self, doubt: Callable[["Belief"], Doubt] = lambda _: Doubt(), context: Context | None = None) -> bool:
         """Fit `running` again if that is due, and return whether it was. `doubt` may consult `information`."""
         half_life = self.assumed.half_life
         if self._rows_to_refit > 0 and (
@@ -181,7 +196,15 @@ class Belief(Stateful):
         self._rows_to_refit, self._derived = max((growth - 1) * rows, 1.0), None
         return True
 
+    def running_in(self, context: Context) -> Running:
+        """Return the running posterior for a round with this context."""
+        return self.running
+
     # Queries.
+
+    def given(self, context: Context | None) -> "Belief":
+        """Return what answers queries about a round with this context."""
+        return self
 
     @property
     def posterior(self) -> Posterior:

@@ -76,6 +76,11 @@ class Solver(ABC):
         """For a nonlinear payoff: return the best `k` actions, best first. By default, the problem finds them."""
         return self.problem.best(means, k=k, exclude=exclude)
 
+    @property
+    def _unlimited(self) -> "Solver":
+        """The solver that may pass over the limits of `Problem.subject_to`."""
+        return self
+
     def solution(self, elements: Iterable[int], weights: Floats, *, optimal: bool = True) -> Solution:
         """Wrap the chosen elements, given in any order, as an answer."""
         indices = np.array(elements if isinstance(elements, np.ndarray) else list(elements), dtype=np.int64)

@@ -11,6 +11,7 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.feedback.views import View
 from cpmkit.core.labels import Labels, abridged
+from cpmkit.core.situation import USUAL, Situation
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -51,6 +52,7 @@ class Decision:
     memo: Any
     _labels: Labels
     _outcome_labels: Labels
+    _situation: Situation
 
     def __init__(
         self,
@@ -61,6 +63,7 @@ class Decision:
         memo: Any,
         labels: Labels,
         outcome_labels: Labels,
+        situation: Situation = USUAL,
     ) -> None:
         # A frozen dataclass's own constructor costs several times as much, every round.
         fields = {
@@ -71,6 +74,7 @@ class Decision:
             "memo": memo,
             "_labels": labels,
             "_outcome_labels": outcome_labels,
+            "_situation": situation,
         }
         object.__setattr__(self, "__dict__", fields)
 
@@ -78,6 +82,11 @@ class Decision:
     def items(self) -> list[Label]:
         """The chosen elements' labels, in the action's order."""
         return self._labels.take(self.action)
+
+    @property
+    def situation(self) -> dict[str, Any]:
+        """The keywords that `ask` was given, `features` aside. `costs` has a number for each element."""
+        return self._situation.keywords(self._labels)
 
     @cached_property
     def matrix(self) -> csr_array[np.float64]:

@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_generator, as_indices
+from cpmkit.core.batches import batch_situations, checked_reports, undone_on_error
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback.models import Feedback, traits_of
@@ -17,9 +19,16 @@ from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.views import NOTHING, Singles, Total, View
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
 from cpmkit.core.oracle import OracleSpec, other_backends
+from cpmkit.core.problem import Problem
+from cpmkit.core.rules.rule import Bounds, Standing
+from cpmkit.core.rules.rulebook import Rulebook
+from cpmkit.core.situation import USUAL, Situation, check_situation, situation_from_state
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 
 _TIE_BREAK = 1e-9
+_PASSING: ContextVar[tuple[object, Situation]] = ContextVar("situation", default=(None, USUAL))
+
+Answer = TypeVar("Answer")
 
 
 class Learner(Stateful, ABC):
@@ -43,14 +52,25 @@ class Learner(Stateful, ABC):
     """
 
     name: ClassVar[str]
-    _format = Format("learner", {"rounds": "rounds", "tie_seed": "_tie_seed", "last_expired": "_last_expired"})
+    _format = Format(
+        "learner",
+        {"rounds": "rounds", "tie_seed": "_tie_seed", "last_expired": "_last_expired", "the rules": "_rulebook"},
+        lambda state: state | {"the rules": None},
+    )
     _keeps_shapes = False
     # Whether `_learn` takes a total in place of the values that were asked for.
     _takes_sums = False
+    # The keywords of `ask`, beside `exclude`, that `_choose` and `_believed_best` respect.
+    _honours: frozenset[str] = frozenset()
+    _rulebook: Rulebook | None = None
+    _rules_option: list[State] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.name = vars(cls).get("name", cls.__name__)
+        if "_choose" in vars(cls) and not cls.__module__.startswith("cpmkit.") and "_honours" not in vars(cls):
+            # Its own choice may pass over the pins, the problem and the costs, and nothing would show that.
+            cls._honours = cls._honours & {"audits"}
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None) -> None:
         if not isinstance(oracle, OracleSpec):
@@ -76,17 +96,39 @@ class Learner(Stateful, ABC):
         self._tie_seed = int(self.rng.integers(2**63))
         self._keep_memos(0)
 
-    def ask(self, *, exclude: Iterable[Label] = (), audits: int | None = None) -> Decision:
-        """Return the next decision. `exclude` lists the labels of the elements that are unavailable this round."""
-        if audits is not None:
-            raise IncompatibleError(
-                f"{self.name} cannot change its number of audits. Leave audits= out, or use Thompson."
-            )
-        banned = NO_INDICES if type(exclude) is tuple and not exclude else self._available(exclude)
-        choice = self._choose(banned)
-        if isinstance(choice, Choice):
-            return self._issue(self.rounds + 1, *choice)
-        return self._issue(self.rounds + 1, choice)
+    def ask(
+        self,
+        *,
+        exclude: Iterable[Label] = (),
+        include: Iterable[Label] = (),
+        problem: Problem | None = None,
+        costs: Any = None,
+        context: Any = None,
+        audits: int | None = None,
+    ) -> Decision:
+        """Return the next decision. A refused call changes nothing.
+
+        Args:
+            exclude: The labels of the elements that are unavailable this round.
+            include: The labels of those that must be chosen.
+            problem: The same elements under other constraints, from `replace` or `subject_to`.
+            costs: Known costs in the outcomes' units, one per element or some by label. They only steer the choice.
+            context: What is known of the round: a vector, or a mapping of numbers and strings.
+            audits: Under `Audit` feedback, how many elements to check this round. It may be 0.
+        """
+        return self._decide(self._checked_situation(exclude, include, problem, costs, context, audits))
+
+    def ask_many(self, count: int, *, contexts: Iterable[Any] | None = None, **situation: Any) -> list[Decision]:
+        """Return `count` decisions from what is known now, spread as a burst of asks would be.
+
+        Args:
+            count: How many.
+            contexts: One context for each, or a table with a row for each.
+            **situation: The keywords of `ask`, which hold for all of them.
+        """
+        each = batch_situations(self, count, contexts, situation)
+        with undone_on_error(self, needed=self._rulebook is not None or contexts is not None or not self._is_ours()):
+            return [self.ask(**keywords) for keywords in each]
 
     def tell(self, decision: Decision | int, observation: Any = ..., *, counts: Any = None, total: Any = None) -> None:
         """Report what was seen. Decisions may be told in any order, each once. A refused call changes nothing.
@@ -110,27 +152,50 @@ class Learner(Stateful, ABC):
         del self._open[own.id]
         self._closed(own)
 
+    def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]]) -> None:
+        """Tell all of these `(decision, observation)` pairs, or none. A pair may have its `counts` as a third part."""
+        for decision, observation, counts in checked_reports(self, reports):
+            self.tell(decision, observation, **({} if counts is None else {"counts": counts}))
+
     def pending(self) -> list[Decision]:
         """Return the decisions that have not been told, oldest first."""
         return list(self._open.values())
 
-    def recommend(self, *, exclude: Iterable[Label] = ()) -> list[Label]:
-        """Return the labels of the best action so far. This changes nothing."""
-        return self.oracle.labels.take(self._believed_best(self._available(exclude)))
+    def recommend(
+        self,
+        *,
+        exclude: Iterable[Label] = (),
+        include: Iterable[Label] = (),
+        problem: Problem | None = None,
+        costs: Any = None,
+        context: Any = None,
+    ) -> list[Label]:
+        """Return the labels of the best action so far in this situation, within any rules. This changes nothing."""
+        return self._recommended(self._checked_situation(exclude, include, problem, costs, context))
+
+    def standing(self) -> list[Standing]:
+        """Return where each of the rules stands."""
+        return [] if self._rulebook is None else self._rulebook.standing()
 
     def observe(
-        self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None, counts: Any = None
+        self,
+        probes: Iterable[Iterable[Label]],
+        values: Any,
+        *,
+        ages: ArrayLike | None = None,
+        counts: Any = None,
+        context: Any = None,
     ) -> None:
         """Learn from data that was not asked for. Only stochastic learners can."""
         raise IncompatibleError(
             f"{self.name} learns only from its own decisions. To use past logs, choose a stochastic learner: Thompson."
         )
 
-    def estimate(self) -> Estimate:
+    def estimate(self, *, context: Any = None) -> Estimate:
         """Return each element's estimated mean outcome and its uncertainty. Only stochastic learners can."""
         raise self._no_means()
 
-    def predict(self, items: Iterable[Label], *, confidence: float = 0.95) -> Prediction:
+    def predict(self, items: Iterable[Label], *, confidence: float = 0.95, context: Any = None) -> Prediction:
         """Return the expected payoff of these elements, with an interval. Only stochastic learners can."""
         raise self._no_means()
 
@@ -183,6 +248,16 @@ class Learner(Stateful, ABC):
     def _closed(self, decision: Decision) -> None:
         """Note that a decision was told or has expired."""
 
+    def _made(self, decision: Decision, situation: Situation) -> None:
+        """Like `_opened`, for cpmkit's own learners, with the whole situation."""
+
+    def _before_choice(self, situation: Situation) -> None:
+        """Bring up to date what `_choose` would have, when history is replayed without it."""
+
+    def _stakes(self) -> float:
+        """Return the typical difference between two elements' losses in a round, by which rules set their prices."""
+        return float((self.high - self.low).mean()) / 4
+
     def _stretch(self, most: int) -> Stretch | None:
         """Return up to `most` coming rounds that are sure to play one action and want no feedback, or None.
 
@@ -199,6 +274,40 @@ class Learner(Stateful, ABC):
         return constructor_arguments(self, skip=("oracle", "seed"))
 
     # What a subclass may call.
+
+    def _situation_of(self, exclude: Indices) -> Situation:
+        """Return the round's whole situation, inside a hook that was given its exclusions."""
+        owner, situation = _PASSING.get()
+        situation = situation if owner is self else USUAL
+        return situation if exclude is situation.exclude else situation._replace(exclude=exclude)
+
+    def _solve(self, losses: Floats, situation: Situation) -> Indices:
+        """Return the best action for these losses a round, under the situation's pins, problem, costs and rules."""
+        if situation is USUAL or situation.is_plain:
+            return self.oracle.minimiser(losses, situation.exclude)
+        return situation.solve(self.oracle, losses)
+
+    def _adopt_rules(self, rules: Any) -> None:
+        """Keep these rules from now on. Call it in the constructor, whose argument must be named `rules`."""
+        if rules is None or (isinstance(rules, list | tuple) and not rules):
+            return
+        if not self._is_ours():
+            raise IncompatibleError(f"{self.name} has a _choose of its own, which may break a rule. Use Thompson.")
+        self._rulebook = Rulebook(self.oracle, rules)
+        self._rules_option = [account.description for account in self._rulebook.accounts]
+        for account in self._rulebook.accounts:
+            if account.needs_bounds:
+                account.bounds = self._cautious_bounds()
+
+    def _inherit_rules(self, previous: Self, source: Indices) -> None:
+        """Let the rules go on from where those of `previous` stand. Call it in `_inherit`."""
+        if self._rulebook is not None and previous._rulebook is not None:
+            self._rulebook.inherit(previous._rulebook, source)
+
+    def _cautious_bounds(self) -> Bounds:
+        raise IncompatibleError(
+            f"Baseline is a promise about fixed means, which {self.name} does not assume. Use Thompson."
+        )
 
     def _require(self, *feedbacks: type[Feedback], instead: str = "Thompson or GCB") -> None:
         """Refuse the oracle unless its payoff is a plain sum and its feedback like one of these."""
@@ -246,13 +355,16 @@ class Learner(Stateful, ABC):
             view, observation = self._total_of(decision, observation), [total]
         seen, values, counted = self._checker.check_counted(view, observation, counts, decision.id)
         if seen.size and (counted != 1).any():
-            # A subclass's own `_learn` must not be passed over.
-            hooks = next(each for each in map(vars, type(self).__mro__) if {"_learn", "_learn_counted"} & each.keys())
-            if "_learn_counted" not in hooks:
+            if not self._takes_counts():
                 Learner._learn_counted(self, decision, seen, values, counted)
             self._learn_counted(decision, seen, values, counted)
         elif seen.size:
             self._learn(decision, seen, values)
+
+    def _takes_counts(self) -> bool:
+        # A subclass's own `_learn` must not be passed over.
+        hooks = next(each for each in map(vars, type(self).__mro__) if {"_learn", "_learn_counted"} & each.keys())
+        return "_learn_counted" in hooks
 
     def _total_of(self, decision: Decision, observation: Any) -> View:
         """Return the view of a decision's total, if this learner can use it."""
@@ -276,23 +388,88 @@ class Learner(Stateful, ABC):
             f"{self.name} assumes no fixed means. Use recommend(), or a stochastic learner such as Thompson."
         )
 
-    def _available(self, exclude: Iterable[Label]) -> Indices:
-        banned = np.unique(self.oracle.index(exclude))
-        if len(banned):
-            # Fails, if nothing is left, before the learner has drawn or changed anything.
-            self.oracle.best(self.high if self.sign > 0 else self.low, exclude=banned)
-        return banned
+    def _checked_situation(
+        self,
+        exclude: Iterable[Label] = (),
+        include: Iterable[Label] = (),
+        problem: Problem | None = None,
+        costs: Any = None,
+        context: Any = None,
+        audits: int | None = None,
+    ) -> Situation:
+        """Check a round's keywords, and that some action is left."""
+        pinned = type(include) is not tuple or bool(include)
+        if not pinned and problem is costs is context is audits is None:
+            if type(exclude) is tuple and not exclude:
+                return USUAL
+            return check_situation(self.oracle, exclude)
+        if pinned and isinstance(include, Iterable) and not isinstance(include, str):
+            include = list(include)
+            pinned = bool(include)
+        given = {"include": pinned or None, "problem": problem, "costs": costs, "context": context, "audits": audits}
+        for name, value in given.items():
+            if value is not None and name not in self._honours:
+                raise IncompatibleError(f"{self.name} takes no {name}=. Leave it out, or use Thompson.")
+        situation = check_situation(self.oracle, exclude, include, problem, costs, context)
+        if audits is None:
+            return situation
+        if not (self._traits.probe_size and self._traits.singles) or self._traits.observers_only:
+            raise InputError(f"audits= needs Audit feedback, not {self.oracle.feedback!r}. Leave it out.")
+        return situation._replace(audits=as_count(audits, "audits", least=0))
+
+    def _decide(self, situation: Situation) -> Decision:
+        if situation is USUAL and self._rulebook is None:
+            choice = self._choose(NO_INDICES)
+        else:
+            choice = self._through(self._choose, situation := self._ruled(situation))
+        if isinstance(choice, Choice):
+            return self._issue(self.rounds + 1, *choice, situation=situation)
+        return self._issue(self.rounds + 1, choice, None, False, None, situation)
+
+    def _recommended(self, situation: Situation) -> list[Label]:
+        return self.oracle.labels.take(self._through(self._believed_best, self._ruled(situation)))
+
+    def _ruled(self, situation: Situation, *, check: bool = True) -> Situation:
+        """Return the situation with the rules' terms for the next round."""
+        if self._rulebook is None or situation.terms is not None:
+            return situation
+        situation = situation._replace(terms=self._rulebook.terms(situation, self._stakes()))
+        if check:
+            self._rulebook.check(situation)
+        return situation
+
+    def _through(self, hook: Callable[[Indices], Answer], situation: Situation) -> Answer:
+        """Call a hook that subclasses may override. It takes only the exclusions, so the rest goes round it."""
+        token = _PASSING.set((self, situation))
+        try:
+            return hook(situation.exclude)
+        finally:
+            _PASSING.reset(token)
+
+    def _is_ours(self) -> bool:
+        """Return whether the choice is made by cpmkit's own code, and not by a subclass's."""
+        return type(self)._choose.__module__.startswith("cpmkit.")
 
     def _issue(
-        self, number: int, action: Indices, probe: Indices | None = None, silent: bool = False, memo: Any = None
+        self,
+        number: int,
+        action: Indices,
+        probe: Indices | None = None,
+        silent: bool = False,
+        memo: Any = None,
+        situation: Situation = USUAL,
     ) -> Decision:
         action.setflags(write=False)
         oracle = self.oracle
         view = NOTHING if silent else oracle.view(action, probe)
-        decision = Decision(number, action, probe, view, memo, oracle.labels, self._outcome_labels)
+        if self._rulebook is not None:
+            self._rulebook.count(action, situation := self._ruled(situation, check=False))
+        kept = situation if situation is USUAL else situation.remembered()
+        decision = Decision(number, action, probe, view, memo, oracle.labels, self._outcome_labels, kept)
         self._open[number] = decision
         if number > self.rounds:
             self.rounds = number
+        self._made(decision, situation)
         self._opened(decision)
         if len(self._open) > self.max_open:
             self._expire(next(iter(self._open)))
@@ -302,7 +479,9 @@ class Learner(Stateful, ABC):
         """Open a decision that `decision_state` described, without choosing anything."""
         action = as_indices(state["action"], self.oracle.dim, "action").copy()
         probe = None if state["probe"] is None else as_indices(state["probe"], self.oracle.dim, "probe").copy()
-        return self._issue(state["id"], action, probe, state["silent"], state["memo"])
+        situation = self._ruled(situation_from_state(state.get("situation"), self.oracle.problem), check=False)
+        self._before_choice(situation)
+        return self._issue(state["id"], action, probe, state["silent"], state["memo"], situation)
 
     def _expire(self, number: int) -> None:
         self._last_expired = max(self._last_expired, number)
@@ -328,8 +507,8 @@ class Learner(Stateful, ABC):
 
 def decision_state(decision: Decision) -> State:
     """Describe an open decision as plain data."""
-    silent = decision.view.size == 0
-    return {
+    silent, situation = decision.view.size == 0, decision._situation
+    return ({} if situation is USUAL else {"situation": situation.to_state()}) | {
         "id": decision.id,
         "action": decision.action,
         "probe": decision.probe,

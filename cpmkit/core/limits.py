@@ -7,6 +7,7 @@ MAX_DENSE_CELLS = 50_000_000
 MAX_RANKED_ACTIONS = 100_000
 MAX_OPEN_DECISIONS = 100_000
 MAX_OPEN_NUMBERS = 30_000_000
+MAX_CONTEXT_COLUMNS = 500
 
 
 def check_size(count: int, limit: int, what: str, cure: str) -> None:

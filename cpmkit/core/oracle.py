@@ -22,6 +22,7 @@ from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import NOTHING, View
 from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels
+from cpmkit.core.limited import LimitedSolver
 from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.problem import Problem, check_problem, same_labels
 from cpmkit.core.solution import Guarantee, Solution
@@ -67,7 +68,8 @@ class OracleSpec(ABC):
     @cached_property
     def solver(self) -> Solver:
         """The backend's solver, which trusts its input. It is rebuilt after unpickling."""
-        return self._build_solver()
+        solver = self._build_solver()
+        return LimitedSolver(solver) if self.problem._limits and isinstance(solver, Solver) else solver
 
     @cached_property
     def max_size(self) -> int:
@@ -101,6 +103,8 @@ class OracleSpec(ABC):
 
     def ability(self, protocol: type[Ability]) -> Ability | None:
         """Return the solver or the problem, whichever follows this runtime-checkable protocol, or None."""
+        if self.problem._limits:
+            return None
         return next((each for each in (self.solver, self.problem) if isinstance(each, protocol)), None)
 
     def index(self, labels: Iterable[Label]) -> Indices:
@@ -209,12 +213,13 @@ class OracleSpec(ABC):
         if self._parent_oracle is not None:
             return self._parent_oracle._under(problem)
         self._check_same_elements(problem)
-        if (quick := self._on_shared(problem)) is not None:
+        if not problem._limits and (quick := self._on_shared(problem)) is not None:
             return quick
         # Each round brings a new object, so recent problems are known by their arguments.
         key: object = problem
         with suppress(InputError):
-            key = type(problem), plain_copy(check_problem(problem)._arguments_beside(self.problem), "arguments")
+            arguments = check_problem(problem)._arguments_beside(self.problem)
+            key = type(problem), plain_copy(arguments, "arguments"), problem._limits_state()
         for earlier, oracle in tuple(self._recent_oracles):
             if same(earlier, key):
                 return oracle

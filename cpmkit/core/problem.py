@@ -1,5 +1,6 @@
 """The base class of all problems."""
 
+import copy
 import math
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,14 +9,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from cpmkit.core._arguments import keywords_of, plain_copy, same
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, as_indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, as_floats, as_indices
 from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.labels import Labels, Names
 from cpmkit.core.milp.formulation import Formulation
+from cpmkit.core.rules.sums import Limit, chosen_mask, one_row
+from cpmkit.core.situation import per_element
 from cpmkit.core.solution import Solution
 from cpmkit.core.state import Described, State
+
+# No keyword can have this name.
+_LIMITS = "subject to"
 
 
 class Problem(Described):
@@ -52,6 +58,8 @@ class Problem(Described):
     max_gap: float | None = None
     feedback: Feedback | None = None
     outcomes: Outcomes | None = None
+    # Those of `subject_to`. Only the oracle and `contains` enforce them, so no subclass need know.
+    _limits: tuple[Limit, ...] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -93,7 +101,9 @@ class Problem(Described):
         elements = np.unique(given)
         if len(elements) != len(given) or not self.min_size <= len(elements) <= self.max_size:
             return False
-        return bool((elements < self.dim).all() and self.allows(elements))
+        if not (elements < self.dim).all():
+            return False
+        return all(each.holds(chosen_mask(elements, self.dim)) for each in self._limits) and bool(self.allows(elements))
 
     def allows(self, elements: Indices) -> bool:
         """Decide `contains` for valid, distinct, ascending indices. By default, the formulation does."""
@@ -149,7 +159,67 @@ class Problem(Described):
         # The same object tells an oracle at a glance that the elements are the same.
         if type(twin.labels) is type(self.labels) and same_labels(twin.labels, self.labels):
             twin.labels = self.labels
+        return self._limiting(twin)
+
+    def subject_to(self, weights: Any, *, at_most: float | None = None, at_least: float | None = None) -> Self:
+        """Return this problem with a limit on a sum over the chosen elements, beside any that it has.
+
+        Args:
+            weights: What each element adds to the sum: one number each, or some by label, where the rest add 0.
+            at_most: The sum's upper limit.
+            at_least: Its lower limit.
+
+        Examples:
+            >>> import cpmkit as ck
+            >>> lunch = ck.TopK(["soup", "salad", "pie"], 2).subject_to({"soup": 3, "salad": 4, "pie": 6}, at_most=9)
+            >>> lunch.labels.take(ck.make_oracle(lunch).argmin([-1, -2, -4]).action)
+            ['soup', 'pie']
+        """
+        if not self.linear:
+            raise UnsupportedError(f"{self.name} has a nonlinear payoff, so state the limit in its own best().")
+        if at_most is None and at_least is None:
+            raise InputError("subject_to needs at_most=, at_least= or both.")
+        row, added = per_element(weights, self.labels, "weights"), []
+        for sign, name, bound in ((1, "at_most", at_most), (-1, "at_least", at_least)):
+            if bound is not None:
+                most = sign * float(as_floats(bound, name, shape=()))
+                # A sum that meets its limit on paper must not miss it by a rounding error.
+                added.append([sign * row, most + 1e-12 * max(abs(most), float(np.abs(row).max()))])
+        return self._with_limits(self._limits_state() + added)
+
+    def _limits_state(self) -> list[Any]:
+        """Return each limit as plain data: its coefficients, and the most that their sum may be."""
+        return [[limit.rows.compressed()[0], float(limit.most[0])] for limit in self._limits]
+
+    def _with_limits(self, state: list[Any]) -> Self:
+        """Return this problem with exactly the limits that `_limits_state` described."""
+        if not state and not self._limits:
+            return self
+        twin = copy.copy(self)
+        rows = [(one_row(as_floats(row, "weights", shape=(self.dim,))), np.array([most])) for row, most in state]
+        twin._limits = tuple(Limit(*each) for each in rows)
+        twin.never_best = NO_INDICES if state else self.never_best
         return twin
+
+    def _limiting(self, twin: Self) -> Self:
+        """Return a replacement of this problem with the same limits."""
+        if self._limits and not same_labels(twin.labels, self.labels):
+            raise InputError("The limits of subject_to hold for these elements only. Replace first, and then limit.")
+        return twin._with_limits(self._limits_state()) if self._limits else twin
+
+    def _whole_formulation(self) -> Formulation | None:
+        """Return `formulation()` with the limits of `subject_to`."""
+        formulation = self.formulation()
+        if isinstance(formulation, Formulation):
+            for limit in self._limits:
+                formulation.add_rows(limit.rows.matrix(self.dim), upper=limit.most)
+        return formulation
+
+    def _with_changes(self, changes: State) -> Self:
+        """Return the problem that `_changes_from` described."""
+        keywords = {name: each for name, each in changes.items() if name != _LIMITS}
+        problem = self.replace(**keywords) if keywords else self
+        return problem._with_limits(changes[_LIMITS]) if _LIMITS in changes else problem
 
     def _constructor_arguments(self) -> State:
         """Return the arguments as far as they can be told, or else the state that `from_state` takes."""
@@ -165,14 +235,16 @@ class Problem(Described):
         return kept | {name: each for name, each in state.items() if name in known or takes_any}
 
     def _changes_from(self, base: "Problem") -> State:
-        """Return the plain data with which `base.replace(**changes)` builds this problem."""
+        """Return the plain data with which `base._with_changes` builds this problem."""
         if type(self) is not type(base):
             raise InputError(
                 f"{self!r} cannot be stored as a change to {base!r}, which is of another class. Make it with replace()."
             )
         ours, theirs = self._arguments_beside(base), base._arguments_beside(self)
         changed = [name for name, each in ours.items() if name not in theirs or not same(each, theirs[name])]
-        return {name: plain_copy(ours[name], f"{self.name}'s {name}") for name in changed}
+        changes = {name: plain_copy(ours[name], f"{self.name}'s {name}") for name in changed}
+        limits = self._limits_state()
+        return changes if same(limits, base._limits_state()) else changes | {_LIMITS: limits}
 
     def _arguments_beside(self, beside: "Problem") -> State:
         """Return all arguments in which this problem may differ from that one, or refuse if one is not known."""

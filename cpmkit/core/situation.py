@@ -1,22 +1,186 @@
-"""One round's inputs."""
+"""One round's inputs, and the oracle call that respects them."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
 
-from cpmkit.core.arrays import NO_INDICES, Indices
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_floats, as_indices
+from cpmkit.core.context import Context, as_context
+from cpmkit.core.errors import InputError
+from cpmkit.core.labelled import by_label
+from cpmkit.core.labels import Labels, abridged
+from cpmkit.core.state import State
+
+if TYPE_CHECKING:
+    from cpmkit.core.oracle import OracleSpec
+    from cpmkit.core.problem import Problem
+    from cpmkit.core.rules.terms import Terms
+
+
+class Variant:
+    """A round's problem, or the changes that make it from the usual one. Each follows from the other when needed."""
+
+    def __init__(self, usual: Problem, given: Problem | State) -> None:
+        self._usual = usual
+        self.__dict__["changes" if isinstance(given, dict) else "problem"] = given
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The round's problem."""
+        return self._usual._with_changes(self.changes)
+
+    @cached_property
+    def changes(self) -> State:
+        """Plain data."""
+        return self.problem._changes_from(self._usual)
 
 
 class Situation(NamedTuple):
-    """What a caller said of this round, checked. It is passed along, and never stored in the learner.
+    """What a caller said of this round, checked. It is passed along, and a decision remembers the first six fields.
 
     Attributes:
-        exclude: The unavailable elements. Some action avoids them.
-        shift: How far the round's features are from the usual ones, or None.
+        exclude: The unavailable elements.
+        include: The pinned ones.
+        variant: The round's own problem, or None.
+        costs: Each element's known cost, or None.
+        context: What is known of the round, or None.
         audits: How many elements to audit, or None for the feedback model's own number.
+        oracle: The oracle of `variant`.
+        shift: How far the round's features are from the usual ones, or None.
+        terms: What the rules ask of this round, or None.
     """
 
     exclude: Indices = NO_INDICES
-    shift: Any = None
+    include: Indices = NO_INDICES
+    variant: Variant | None = None
+    costs: Floats | None = None
+    context: Context | None = None
     audits: int | None = None
+    oracle: OracleSpec | None = None
+    shift: Any = None
+    terms: Terms | None = None
+
+    @property
+    def restricts(self) -> bool:
+        """Whether some of the usual actions may be ruled out, rules aside."""
+        return bool(len(self.exclude) or len(self.include) or self.variant)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the oracle's own `minimiser`, given the exclusions, makes the round's choice."""
+        return not (len(self.include) or self.variant or self.terms) and self.costs is None
+
+    def remembered(self) -> Situation:
+        """Return the part that a decision keeps."""
+        return Situation(*self[:6])
+
+    def oracle_for(self, usual: OracleSpec) -> OracleSpec:
+        """Return the oracle that solves this round."""
+        return usual if self.variant is None else self.oracle or usual._under(self.variant.problem)
+
+    def admits(self, usual: OracleSpec, action: Indices) -> bool:
+        """Return whether an action of the usual problem can be played in this round, rules aside."""
+        chosen = set(action.tolist())
+        if not chosen.isdisjoint(self.exclude.tolist()) or not chosen.issuperset(self.include.tolist()):
+            return False
+        return self.variant is None or self.variant.problem.contains(action)
+
+    def minimiser(self, usual: OracleSpec, weights: Floats) -> Indices:
+        """Return the round's action of least weight, costs and rules aside."""
+        oracle = self.oracle_for(usual)
+        if len(self.include) or not oracle.solver.guarantee.negative_weights:
+            # These may be refused, so they take the way that checks.
+            return np.array(oracle.argmin(weights, include=self.include, exclude=self.exclude).action)
+        return oracle.minimiser(weights, self.exclude)
+
+    def solve(self, usual: OracleSpec, losses: Floats) -> Indices:
+        """Return the round's best action for these losses, with its costs and the rules' terms."""
+        weights = losses if self.costs is None else losses + self.costs
+        return self.minimiser(usual, weights) if self.terms is None else self.terms.solve(usual, self, weights)
+
+    def keywords(self, labels: Labels) -> dict[str, Any]:
+        """Return the keywords of `ask` that were given."""
+        given = {
+            "exclude": labels.take(self.exclude) or None,
+            "include": labels.take(self.include) or None,
+            "problem": self.variant and self.variant.problem,
+            "costs": None if self.costs is None else self.costs.copy(),
+            "context": None if self.context is None else self.context.copy(),
+            "audits": self.audits,
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+    def to_state(self) -> State:
+        """Describe the remembered part as plain data, without what is as usual."""
+        state = {
+            "exclude": self.exclude if len(self.exclude) else None,
+            "include": self.include if len(self.include) else None,
+            "problem": self.variant and self.variant.changes,
+            "costs": self.costs,
+            "context": self.context,
+            "audits": self.audits,
+        }
+        return {name: value for name, value in state.items() if value is not None}
 
 
 USUAL = Situation()
+
+
+def situation_from_state(state: State | None, problem: Problem) -> Situation:
+    """Rebuild what `Situation.to_state` described, for a round of this usual problem."""
+    if not state:
+        return USUAL
+    exclude, include = (as_indices(state.get(name, ()), problem.dim, name) for name in ("exclude", "include"))
+    variant = Variant(problem, state["problem"]) if "problem" in state else None
+    costs = as_floats(state["costs"], "costs", shape=(problem.dim,)) if "costs" in state else None
+    return Situation(exclude, include, variant, costs, as_context(state.get("context")), state.get("audits"))
+
+
+def check_situation(
+    usual: OracleSpec,
+    exclude: Any = (),
+    include: Any = (),
+    problem: Problem | None = None,
+    costs: Any = None,
+    context: Any = None,
+) -> Situation:
+    """Check a caller's keywords, and that some action is left."""
+    banned, pinned = _as_set(usual, exclude), _as_set(usual, include)
+    oracle = variant = None
+    if problem is not None and problem is not usual.problem:
+        oracle, variant = usual._under(problem), Variant(usual.problem, problem)
+    if len(pinned) and len(both := np.intersect1d(pinned, banned)):
+        raise InputError(f"{abridged(usual.labels.take(both))} is both pinned and excluded. Leave out one of the two.")
+    known = None if costs is None else _as_costs(oracle or usual, costs)
+    situation = Situation(banned, pinned, variant, known, as_context(context), None, oracle)
+    # Fails, if nothing is left, before the learner has drawn or changed anything.
+    if len(pinned) or (variant and usual.linear):
+        situation.minimiser(usual, np.ones(usual.dim))
+    elif len(banned):
+        assert usual.outcomes is not None
+        usual.best(usual.outcomes.bounds(usual.outcome_dim)[usual.outcomes.sign > 0], exclude=banned)
+    return situation
+
+
+def per_element(values: Any, labels: Labels, name: str) -> Floats:
+    """Return a new array from one number, one per element, or some by label, where the rest are 0."""
+    array = as_floats(by_label(values, labels, name, missing=0.0), name)
+    if array.shape not in ((), (len(labels),)):
+        raise InputError(f"{name} must be one number per element ({len(labels):,}) or go by label, not {array.shape}.")
+    if np.abs(array).max() > 1e100:
+        raise InputError(f"{name} holds a number above 1e100. To rule an element out, use exclude=.")
+    return np.full(len(labels), array)
+
+
+def _as_set(oracle: OracleSpec, labels: Any) -> Indices:
+    return NO_INDICES if type(labels) is tuple and not labels else np.unique(oracle.index(labels))
+
+
+def _as_costs(oracle: OracleSpec, costs: Any) -> Floats:
+    checked = per_element(costs, oracle.labels, "costs")
+    if not oracle.guarantee.negative_weights and checked.min() < 0:
+        raise oracle._unsupported("take the negative weights that a cost below zero may give")
+    return checked

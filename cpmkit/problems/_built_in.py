@@ -39,7 +39,7 @@ class BuiltIn(Problem):
             return super().replace(**keywords)
         twin = self._with_shared_parts()
         twin._set_constraints(**(constraints | keywords))
-        return twin
+        return self._limiting(twin)
 
     def _with_shared_parts(self) -> Self:
         twin = object.__new__(type(self))

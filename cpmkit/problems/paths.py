@@ -101,7 +101,7 @@ class Paths(BuiltIn):
 
     def replace(self, /, **keywords: Any) -> Self:
         """Return a problem like this one, with these arguments changed. New ends alone cost next to nothing."""
-        if not self._shared_parts or not keywords.keys() <= {"source", "target"}:
+        if not self._shared_parts or self._limits or not keywords.keys() <= {"source", "target"}:
             return super().replace(**keywords)
         trip = self._with_ends(keywords.get("source", self.source), keywords.get("target", self.target))
         cyclic = self._network.meets_a_cycle(trip.source_index, trip.target_index) if type(self) is Paths else None

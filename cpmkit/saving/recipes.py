@@ -32,9 +32,10 @@ def oracle_recipe(oracle: OracleSpec) -> State:
     if _shadows(type(problem), problem_class):
         stored = {"state": None, "reason": "another class is registered under its name"}
     labels = _digest(problem) if stored["state"] is None else None
+    limits = {"limits": problem._limits_state()} if problem._limits else {}
     backend = _storable(lambda: oracle.options) if isinstance(oracle, BackendOracle) else _CODE
     return {
-        "problem": {"name": problem.name, "labels": labels, **stored},
+        "problem": {"name": problem.name, "labels": labels, **stored, **limits},
         "feedback": None if feedback == problem.feedback else _feedback_recipe(feedback),
         "outcomes": {"name": "Losses" if outcomes.sign > 0 else "Rewards", "state": outcomes.to_state()},
         "backend": {"name": oracle.backend, "auto": oracle._automatic, **backend},
@@ -53,7 +54,7 @@ def proven_recipe(oracle: OracleSpec) -> State:
         reason = "from_state builds another problem than to_state described"
     except Exception as error:
         reason = f"from_state fails on what to_state returns ({type(error).__name__}: {error})"
-    return recipe | {"problem": {"name": problem.name, "labels": _digest(problem), "state": None, "reason": reason}}
+    return recipe | {"problem": recipe["problem"] | {"labels": _digest(problem), "state": None, "reason": reason}}
 
 
 def can_build(recipe: State) -> bool:
@@ -85,7 +86,7 @@ def build_problem(recipe: State, source: object) -> Problem:
     state = _state_of(recipe, "problem", source)
     with _needed_by(source):
         kind = problem_class(recipe["problem"]["name"])
-    return kind.from_state(state)
+    return kind.from_state(state)._with_limits(recipe["problem"].get("limits", []))
 
 
 def build_outcomes(recipe: State) -> Outcomes:
@@ -105,6 +106,8 @@ def difference(recipe: State, oracle: OracleSpec) -> str | None:
     ours, theirs = recipe["problem"], given["problem"]
     if ours["name"] != theirs["name"]:
         return f"its problem is a {theirs['name']}, not the saved {ours['name']}"
+    if pack(ours.get("limits")) != pack(theirs.get("limits")):
+        return "its problem differs in the limits of subject_to"
     if ours["state"] is None or theirs["state"] is None:
         same = ours["labels"] == (theirs["labels"] or _digest(oracle.problem))
         return None if same else "its problem has other elements, or another order"

@@ -29,6 +29,8 @@ class ObservationChecker:
         self._strict = outcomes.out_of_range == "raise"
         # A single outcome between these two is valid for every element.
         self._always_valid = (float(self._low.max()), float(self._high.min())) if self._strict else (-1e100, 1e100)
+        # Nobody need report an outcome whose range is a single value.
+        self._has_known = bool((self._low == self._high).any())
 
     def check(self, view: View, observation: Any, source: int | str) -> tuple[View, Floats]:
         """Return the rows that were answered, and their values. `source` is a decision's id, or a name for the data."""
@@ -54,6 +56,8 @@ class ObservationChecker:
             observation, str | bytes | np.ndarray | set | frozenset
         ):
             observation = list(observation)
+        if type(observation) is list:
+            observation = self._with_known(view, observation, source)
         seen, values = self.check(view, observation, source)
         if counts is None or not seen.size:
             return seen, values, np.ones(seen.size)
@@ -91,7 +95,7 @@ class ObservationChecker:
             observation = [observation]
         if isinstance(observation, str | bytes | set | frozenset) or not isinstance(observation, Iterable):
             raise _refusal(source, f": got a {type(observation).__name__}", "Give a list with one number per probe.")
-        entries = list(observation)
+        entries = self._with_known(view, list(observation), source)
         if len(entries) != view.size:
             cure = (
                 "Give one number per probe, and None for one that never came." if view.size else "Give an empty list."
@@ -109,6 +113,13 @@ class ObservationChecker:
             return view, np.array(numbers, dtype=np.float64)
         except OverflowError:
             raise _refusal(source, ": a value is too large", "Check its units.") from None
+
+    def _with_known(self, view: View, entries: list[Any], source: int | str) -> list[Any]:
+        """Fill in a decision's missing values that could only have been one number."""
+        if not self._has_known or isinstance(source, str) or len(entries) != view.size:
+            return entries
+        ends = zip(entries, *(each.tolist() for each in view.bounds(self._low, self._high)), strict=True)
+        return [low if entry is None and low == high else entry for entry, low, high in ends]
 
     def _check_range(self, view: View, values: Floats, source: int | str) -> None:
         # Beyond 1e100, a squared value overflows and would spoil all that was learnt.

@@ -121,6 +121,10 @@ class Rows(View):
         ends = self._coefficients * low[self.elements], self._coefficients * high[self.elements]
         return self._row_sums(np.minimum(*ends)), self._row_sums(np.maximum(*ends))
 
+    def spread(self, values: Floats, dim: int) -> Floats:
+        """Return the rows added up, each times its value."""
+        return np.asarray(np.bincount(self.elements, self._coefficients * values[self._row_of_entry], dim), dtype=float)
+
     def _row_sums(self, entries: Floats) -> Floats:
         return np.bincount(self._row_of_entry, entries, self.size).astype(np.float64, copy=False)
 

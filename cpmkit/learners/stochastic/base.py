@@ -46,7 +46,13 @@ class StochasticLearner(Learner):
         self._nonnegative = bool(oracle.wants_nonnegative and never_gains and oracle.payoffs is None)
 
     def observe(
-        self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None, counts: Any = None
+        self,
+        probes: Iterable[Iterable[Label]],
+        values: Any,
+        *,
+        ages: ArrayLike | None = None,
+        counts: Any = None,
+        context: Any = None,
     ) -> None:
         """Learn from data that was not asked for: past logs, or what really happened. A refusal changes nothing.
 
@@ -55,20 +61,21 @@ class StochasticLearner(Learner):
             values: One number per probe, or None for one that is missing.
             ages: How many rounds ago each was seen, or all were. It matters only with a `half_life`.
             counts: How many outcomes each value is the average of, or all are.
+            context: The context in which all of them were seen.
         """
-        self._observe(probes, values, ages, counts, USUAL)
+        self._observe(probes, values, ages, counts, self._in_context(context))
 
-    def estimate(self) -> Estimate:
+    def estimate(self, *, context: Any = None) -> Estimate:
         """Return each element's estimated mean outcome and its standard error. This changes nothing."""
-        return self._in_range(self.belief.estimate())
+        return self._estimate(self._in_context(context))
 
-    def predict(self, items: Iterable[Label], *, confidence: float = 0.95) -> Prediction:
+    def predict(self, items: Iterable[Label], *, confidence: float = 0.95, context: Any = None) -> Prediction:
         """Return the expected payoff of these elements, which need not form an action, with an interval.
 
         The interval allows for elements having been picked because they looked good. A total may be known well even
         where its parts are not. This changes nothing.
         """
-        return self._predict(items, confidence, USUAL)
+        return self._predict(items, confidence, self._in_context(context))
 
     # What a subclass may change.
 
@@ -77,15 +84,20 @@ class StochasticLearner(Learner):
         return assume(self.oracle)
 
     def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        self.belief.absorb(seen, values, decision.id)
+        self.belief.absorb(seen, values, decision.id, None, self._shift_of(decision), decision._situation.context)
 
     def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
-        self.belief.absorb(seen, values, decision.id, counts)
+        self.belief.absorb(seen, values, decision.id, counts, self._shift_of(decision), decision._situation.context)
+
+    def _shift_of(self, decision: Decision) -> Floats | None:
+        """Return how a decision's features differed from the usual ones, for the elements that it can show."""
+        return None
 
     def _believed_best(self, exclude: Indices) -> Indices:
-        return self._best_in(Situation(exclude))
+        return self._best_in(self._situation_of(exclude))
 
     def _inherit(self, previous: Self, source: Indices) -> None:
+        self._inherit_rules(previous, source)
         if self.oracle.payoffs is not None:
             if previous.oracle.outcome_dim != self.oracle.outcome_dim:
                 raise IncompatibleError("The new game has other outcomes, so nothing carries over. Start a new study.")
@@ -113,11 +125,20 @@ class StochasticLearner(Learner):
                 f"{self.name} learns from single outcomes, but a probe has several elements. Nothing was recorded. "
                 "Use Thompson."
             )
-        self.belief.absorb_log(seen, numbers, weights, counted, situation.shift)
+        self.belief.absorb_log(seen, numbers, weights, counted, situation.shift, situation.context)
 
     def _best_in(self, situation: Situation) -> Indices:
-        means = self._solvable(self._untied(self.belief.mean(situation.shift)))
-        return self.oracle.best(means, exclude=situation.exclude)[0].action
+        means = self._solvable(self._untied(self.belief.given(situation.context).mean(situation.shift)))
+        if situation.is_plain:
+            return self.oracle.best(means, exclude=situation.exclude)[0].action
+        payoffs = self.oracle.payoffs
+        return self._solve(self.sign * (means if payoffs is None else payoffs @ means), situation)
+
+    def _in_context(self, context: Any) -> Situation:
+        return USUAL if context is None else self._checked_situation(context=context)
+
+    def _estimate(self, situation: Situation) -> Estimate:
+        return self._in_range(self.belief.given(situation.context).estimate(situation.shift))
 
     def _expected(self) -> Estimate:
         """Return the model's figure for each element, measured or not: NaN only if there is nothing to go by."""

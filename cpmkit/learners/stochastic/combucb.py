@@ -1,6 +1,7 @@
 """CombUCB: optimism for semi-bandit feedback."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from cpmkit.core.arrays import Floats, Indices, Seed, as_option
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.models import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.rules.rule import Rule
+from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
 from cpmkit.learners.stochastic.base import StochasticLearner
 
@@ -27,6 +30,7 @@ class CombUCB(StochasticLearner):
         horizon: Not needed.
         tuning: `"paper"` is CombUCB1: see every element once, then allow √(1.5 ln t / n) of its range. Its regret is
             O(d m ln T / gap). The default allows √(ln t) standard errors at the noise that the data show.
+        rules: Promises to keep over many rounds: `Budget`, `Quota`, `Switching` and `Baseline`.
 
     Examples:
         >>> import cpmkit as ck
@@ -38,9 +42,16 @@ class CombUCB(StochasticLearner):
 
     _format = Format("CombUCB", {"waiting": "_waiting"})
     _takes_sums = False
+    _honours = frozenset({"include", "problem", "costs", "context"})
 
     def __init__(
-        self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, tuning: str = "default"
+        self,
+        oracle: OracleSpec,
+        *,
+        seed: Seed = None,
+        horizon: int | None = None,
+        tuning: str = "default",
+        rules: Iterable[Rule] | None = None,
     ) -> None:
         self.tuning = as_option(tuning, "tuning", ("default", "paper"))
         super().__init__(oracle, seed=seed, horizon=horizon)
@@ -49,10 +60,16 @@ class CombUCB(StochasticLearner):
             self._require_negative_weights('CombUCB with tuning="paper" gives', "Or use the default tuning.")
         self._waiting = np.zeros(oracle.dim)
         self._least_loss = self.low if self.sign > 0 else -self.high
+        self._adopt_rules(rules)
 
     def _choose(self, exclude: Indices) -> Indices:
-        losses = self._published_index() if self.tuning == "paper" else self._adaptive_index()
-        return self.oracle.minimiser(self.sign * self._untied(self.sign * losses, self.rng), exclude)
+        self._before_choice(situation := self._situation_of(exclude))
+        losses = self._published_index() if self.tuning == "paper" else self._adaptive_index(situation)
+        return self._solve(self.sign * self._untied(self.sign * losses, self.rng), situation)
+
+    def _before_choice(self, situation: Situation) -> None:
+        if self.tuning == "default":
+            self.belief.prepare(context=situation.context)
 
     def _published_index(self) -> Floats:
         count, average = self.belief.tally[COUNT], self.belief.tally[AVERAGE]
@@ -60,14 +77,16 @@ class CombUCB(StochasticLearner):
         radius = self.belief.assumed.width * np.sqrt(1.5 * math.log(max(self.rounds, 1)) / expected)
         losses: Floats = self.sign * average - radius
         if not count.all():
+            known = self.low == self.high
+            losses[known], count = self._least_loss[known], count + known
             # One unseen element outweighs a whole action of others, so each is seen once before anything else counts.
             lure = 2 * self.oracle.max_size * (np.abs(losses).max() + self.belief.assumed.width.max())
             losses[count == 0] = -lure / (1.0 + self._waiting[count == 0])
         return losses
 
-    def _adaptive_index(self) -> Floats:
-        self.belief.prepare()
-        mean, sd, noise = self.belief.running.marginals(None)[[MEAN, SD, NOISE]]
+    def _adaptive_index(self, situation: Situation) -> Floats:
+        running = self.belief.running if situation.context is None else self.belief.running_in(situation.context)
+        mean, sd, noise = running.marginals(None)[[MEAN, SD, NOISE]]
         sd /= np.sqrt(1.0 + self._waiting * sd**2 / (noise + 1e-300))
         losses: Floats = self.sign * mean - math.sqrt(math.log(self.rounds + 3)) * sd
         untried = self.belief.tally[COUNT] + self._waiting == 0
@@ -78,9 +97,6 @@ class CombUCB(StochasticLearner):
 
     def _opened(self, decision: Decision) -> None:
         self._waiting[decision.view.elements] += 1
-        if self.tuning == "default":
-            # `_choose` has done this already, unless history is being replayed.
-            self.belief.prepare()
 
     def _closed(self, decision: Decision) -> None:
         self._waiting[decision.view.elements] -= 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from cpmkit.beliefs.assumptions import Matrix
 from cpmkit.beliefs.belief import Belief, Doubt
-from cpmkit.beliefs.running import Independent
+from cpmkit.beliefs.running import Independent, Running
 from cpmkit.core.arrays import Floats
 
 # The steady share of its Gittins index that an element gets, early and in a long run. It is less than all, since an
@@ -82,7 +82,9 @@ class Explorer(ABC):
         return Doubt()
 
     @abstractmethod
-    def guess(self, belief: Belief, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix) -> Floats:
+    def guess(
+        self, belief: Belief, running: Running, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix
+    ) -> Floats:
         """Return means for round `now`, in a new array. `awaited` counts each element's observations to come."""
 
 
@@ -95,8 +97,10 @@ class PosteriorDraw(Explorer):
     def doubt(self, belief: Belief) -> Doubt:
         return self._doubt
 
-    def guess(self, belief: Belief, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix) -> Floats:
-        return belief.running.mean(shift) + self._scale * belief.running.deviation(rng, shift)
+    def guess(
+        self, belief: Belief, running: Running, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix
+    ) -> Floats:
+        return running.mean(shift) + self._scale * running.deviation(rng, shift)
 
 
 class Hope(Explorer):
@@ -120,10 +124,12 @@ class Hope(Explorer):
     def doubt(self, belief: Belief) -> Doubt:
         return Doubt(1 + (_WIDER - 1) * self._maturity(belief))
 
-    def guess(self, belief: Belief, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix) -> Floats:
+    def guess(
+        self, belief: Belief, running: Running, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix
+    ) -> Floats:
         if belief.fits != self._valid[0] or now not in self._valid[1]:
             self._look_ahead(belief, now)
-        running, seed = belief.running, rng.bit_generator.random_raw() >> 1
+        seed = rng.bit_generator.random_raw() >> 1
         guess: Floats = self._kernel(
             running.marginals(shift),
             belief.tally,

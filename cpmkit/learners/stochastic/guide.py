@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from cpmkit.beliefs.belief import Belief
+from cpmkit.beliefs.running import Running
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.decision import Choice
 from cpmkit.core.errors import InfeasibleError
@@ -47,7 +48,7 @@ class Guide(Prober):
         return _Observers(self._oracle)
 
     def choose(self, action: Indices, guess: Floats, now: Round) -> Choice:
-        belief, rng, _, situation, plan = now
+        belief, running, rng, _, situation, plan = now
 
         def probed(action: Indices) -> Choice:
             if self._traits.observers_only:
@@ -56,13 +57,13 @@ class Guide(Prober):
                 return self._free.choose(action, guess, now)
             return Choice(action)
 
-        oracle, mean = self._oracle, belief.running.mean(situation.shift)
+        oracle, mean = self._oracle, running.mean(situation.shift)
         assert oracle.outcomes is not None
         if self._traits.shows_payoff and oracle.payoffs is None:
             if len(action) >= self._traits.probe_size:
                 return probed(action)
             # The guess counted on an action that shows nothing, so a plain draw must say what is in doubt.
-            guess = mean + self._scale * belief.running.deviation(rng, situation.shift)
+            guess = mean + self._scale * running.deviation(rng, situation.shift)
             action = plan(guess, situation, NO_INDICES)
         # Ties go against the guess, so that they count as doubts.
         favourite = plan(mean - 1e-9 * (guess - mean), situation, NO_INDICES)
@@ -71,9 +72,11 @@ class Guide(Prober):
             return probed(action)
         gap = 1.0 * difference if oracle.payoffs is None else difference @ oracle.payoffs
         costs = oracle.outcomes.sign * (mean if oracle.payoffs is None else oracle.payoffs @ mean)
+        if situation.costs is not None:
+            costs = costs + situation.costs
         to_come = self._horizon - belief.clock - 1 if belief.clock < self._horizon else belief.clock + 1
         stake = min(to_come, 2 * (belief.assumed.half_life or np.inf)) * abs(float(gap @ guess))
-        return self._best_buy([probed(favourite), probed(action)], gap, stake, costs, belief, situation)
+        return self._best_buy([probed(favourite), probed(action)], gap, stake, costs, running, situation)
 
     def _probe_within(self, action: Indices, belief: Belief) -> Indices | None:
         """Return the observers' probe that lies in the action and has been seen least, if there is one."""
@@ -86,7 +89,7 @@ class Guide(Prober):
         return probe
 
     def _best_buy(
-        self, own: list[Choice], difference: Floats, stake: float, costs: Floats, belief: Belief, situation: Situation
+        self, own: list[Choice], difference: Floats, stake: float, costs: Floats, running: Running, situation: Situation
     ) -> Choice:
         """Return the best buy among `own` (the favourite, then its rival) and the playable observers.
 
@@ -95,11 +98,11 @@ class Guide(Prober):
             difference: The coefficients of the gap between the two.
             stake: What knowing that gap is worth.
             costs: Each element's expected loss.
-            belief: The posterior.
+            running: The posterior.
             situation: The round's.
         """
-        exclude, noise = situation.exclude, belief.running.noise()
-        covariance = belief.running.covariance(difference, situation.shift)
+        exclude, noise = situation.exclude, running.noise()
+        covariance = running.covariance(difference, situation.shift)
         variance = max(float(difference @ covariance), 1e-300)
 
         def worth(rows: View, squares: View, owners: Indices, count: int) -> Floats:
@@ -115,18 +118,25 @@ class Guide(Prober):
         merits = np.where(needs.apply(banned) > 0, -np.inf, values - needs.apply(costs) * (not self._refills))
         if len(merits) and np.isfinite(merits.max()):
             best = int(merits.argmax())
-            if (choice := self._playable(best, costs, exclude)) is not None:
+            if (choice := self._playable(best, costs, situation)) is not None:
                 options.append((choice, values[best]))
         return max(options, key=lambda option: option[1] - costs[option[0].action].sum())[0]
 
-    def _playable(self, number: int, costs: Floats, exclude: Indices) -> Choice | None:
-        observer = self._observers.each[number]
+    def _playable(self, number: int, costs: Floats, situation: Situation) -> Choice | None:
+        observer, oracle = self._observers.each[number], self._oracle
         if not self._refills or observer.probe is None:
-            return Choice(np.array(observer.action), observer.probe)
-        try:
-            return Choice(self._oracle.argmin(costs, include=observer.probe, exclude=exclude).action, observer.probe)
-        except InfeasibleError:
-            return None
+            action = np.array(observer.action)
+        else:
+            try:
+                action = situation._replace(include=np.union1d(situation.include, observer.probe)).minimiser(
+                    oracle, costs
+                )
+            except InfeasibleError:
+                return None
+        allowed = situation.is_plain or (
+            situation.admits(oracle, action) and (situation.terms is None or situation.terms.allow(action, oracle.dim))
+        )
+        return Choice(action, observer.probe) if allowed else None
 
     def _missing(self, action: Indices) -> Floats:
         outside = np.ones(self._oracle.dim)

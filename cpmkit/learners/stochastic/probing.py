@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cpmkit.beliefs.belief import Belief
+from cpmkit.beliefs.running import Running
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Choice
 from cpmkit.core.feedback.models import traits_of
@@ -19,7 +20,8 @@ class Round(NamedTuple):
     """What a prober may consult.
 
     Attributes:
-        belief: The posterior.
+        belief: The evidence.
+        running: The posterior, in the round's context.
         rng: The learner's random stream.
         awaited: Each element's observations to come.
         situation: The round's.
@@ -27,6 +29,7 @@ class Round(NamedTuple):
     """
 
     belief: Belief
+    running: Running
     rng: np.random.Generator
     awaited: Floats
     situation: Situation
@@ -83,20 +86,27 @@ class FreeProbe(Prober):
         traits = traits_of(oracle.feedback)
         self._size, self._summed = traits.probe_size, not traits.singles
         self._sparing = sparing and oracle.guarantee.exact and not oracle.wants_nonnegative
+        assert oracle.outcomes is not None
+        known = np.equal(*oracle.outcomes.bounds(oracle.outcome_dim))
+        self._known = known if known.any() else None
 
     def choose(self, action: Indices, guess: Floats, now: Round) -> Choice:
-        belief, _, awaited, situation, plan = now
+        _, running, _, awaited, situation, plan = now
         size = self._size if situation.audits is None else situation.audits
-        if size >= len(action):
+        unknown = action if self._known is None else action[~self._known[action]]
+        if self._summed and len(unknown) < size <= len(action):
+            # A sum has a fixed number of terms, so known ones must fill it up.
+            return Choice(action, np.sort(action[np.argsort(self._known[action], kind="stable")[:size]]))  # type: ignore[index]
+        if size >= len(unknown):
             return Choice(
-                action, np.sort(action) if len(action) == size or (len(action) and not self._summed) else None
+                action, np.sort(unknown) if len(unknown) == size or (len(unknown) and not self._summed) else None
             )
-        mean = belief.running.mean(situation.shift)
+        mean = running.mean(situation.shift)
         # Among equally unknown elements, the guess decides.
-        candidates = action[np.abs(guess[action] - mean[action]).argsort()[::-1]]
+        candidates = unknown[np.abs(guess[unknown] - mean[unknown]).argsort()[::-1]]
         if (waits := awaited[candidates]).any():
             candidates = candidates[waits <= np.partition(waits, size - 1)[size - 1]]
-        probe = np.sort(candidates[_widest(belief.running.among(candidates, situation.shift), size)])
+        probe = np.sort(candidates[_widest(running.among(candidates, situation.shift), size)])
         if self._sparing:
             spare = plan(mean + 1e-6 * (guess - mean), situation, probe)
             # A solver that ran out of time may have left some out.

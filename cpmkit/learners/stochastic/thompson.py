@@ -1,10 +1,9 @@
 """Thompson sampling for any linear feedback."""
 
-from collections.abc import Callable, Iterable
-from contextvars import ContextVar
+from collections.abc import Iterable
 from functools import partial
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +11,13 @@ from numpy.typing import ArrayLike
 from cpmkit.beliefs.assumptions import Assumptions, Groups, Prior, as_features, as_groups, assume, dense
 from cpmkit.beliefs.belief import Doubt
 from cpmkit.beliefs.running import Independent
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_option
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_option
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.feedback.views import View
 from cpmkit.core.labelled import by_column, column_names
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.problem import Problem
+from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format, State
 from cpmkit.learners.stochastic.base import StochasticLearner
@@ -28,9 +28,6 @@ from cpmkit.learners.stochastic.probing import Awaited, FreeProbe, Prober, Round
 # A few equal values look like no noise at all. Where no more may come unless they are bought, that would end it.
 _INDIRECT = Doubt(rows=20)
 _MOST_CHECKED_AT_ONCE = 200
-_PASSING: ContextVar[tuple[object, Situation]] = ContextVar("situation", default=(None, USUAL))
-
-Answer = TypeVar("Answer")
 
 
 def _from_version_1(state: State) -> State:
@@ -61,6 +58,7 @@ class Thompson(StochasticLearner):
         groups: Groupings of elements that may be alike, each a dict from a group's name to its labels. The two sides
             of a `Matching` or a `Ranking` count without asking.
         explore: Scales the exploring. 0 always plays the best action so far.
+        rules: Promises to keep over many rounds: `Budget`, `Quota`, `Switching` and `Baseline`.
 
     Examples:
         >>> import cpmkit as ck
@@ -76,6 +74,7 @@ class Thompson(StochasticLearner):
         {"asked": "_asked", "awaited": "_awaited", "feature_names": "_feature_names"},
         _from_version_1,
     )
+    _honours = frozenset({"include", "problem", "costs", "context", "audits"})
 
     def __init__(
         self,
@@ -91,6 +90,7 @@ class Thompson(StochasticLearner):
         feedback_budget: float = 1.0,
         groups: Groups | None = None,
         explore: float = 1.0,
+        rules: Iterable[Rule] | None = None,
     ) -> None:
         self.tuning = as_option(tuning, "tuning", ("default", "paper"))
         self.feedback_budget = _as_number(
@@ -115,34 +115,42 @@ class Thompson(StochasticLearner):
         self._asked, self._awaited = 0, Awaited(oracle.outcome_dim)
         self._never_best = oracle.problem.never_best
         self._explorer, self._prober = self._parts()
+        self._adopt_rules(rules)
 
     def ask(
-        self, *, exclude: Iterable[Label] = (), features: ArrayLike | None = None, audits: int | None = None
+        self,
+        *,
+        exclude: Iterable[Label] = (),
+        include: Iterable[Label] = (),
+        problem: Problem | None = None,
+        costs: Any = None,
+        context: Any = None,
+        features: ArrayLike | None = None,
+        audits: int | None = None,
     ) -> Decision:
-        """Return the next decision.
-
-        Args:
-            exclude: The labels of the elements that are unavailable this round.
-            features: Replaces the constructor's for this round.
-            audits: Under `Audit` feedback, how many elements to check this round. It may be 0, and is in a round that
-                `feedback_budget` leaves unseen.
-        """
-        if features is None and audits is None:
-            return StochasticLearner.ask(self, exclude=exclude)
-        choice = self._through(self._choose, situation := self._situation(exclude, features, audits))
-        choice = choice if isinstance(choice, Choice) else Choice(choice)
-        if situation.shift is not None:
-            seen = np.union1d(self.oracle.view(choice.action, choice.probe).elements, choice.action)
-            choice = choice._replace(
-                memo={"elements": seen, "features": dense(situation.shift[seen] + self.belief.assumed.features[seen])}
-            )
-        return self._issue(self.rounds + 1, *choice)
-
-    def recommend(self, *, exclude: Iterable[Label] = (), features: ArrayLike | None = None) -> list[Label]:
-        """Return the labels of the best action so far, under `features` if they are given."""
+        """Return the next decision, as `Learner.ask` does. `features` replaces the constructor's for this round."""
+        situation = self._checked_situation(exclude, include, problem, costs, context, audits)
         if features is None:
-            return super().recommend(exclude=exclude)
-        return self.oracle.labels.take(self._through(self._believed_best, self._situation(exclude, features)))
+            return self._decide(situation)
+        choice = self._through(self._choose, situation := self._ruled(self._with_features(situation, features)))
+        choice = choice if isinstance(choice, Choice) else Choice(choice)
+        seen = np.union1d(self.oracle.view(choice.action, choice.probe).elements, choice.action)
+        memo = {"elements": seen, "features": dense(situation.shift[seen] + self.belief.assumed.features[seen])}
+        return self._issue(self.rounds + 1, *choice._replace(memo=memo), situation=situation)
+
+    def recommend(
+        self,
+        *,
+        exclude: Iterable[Label] = (),
+        include: Iterable[Label] = (),
+        problem: Problem | None = None,
+        costs: Any = None,
+        context: Any = None,
+        features: ArrayLike | None = None,
+    ) -> list[Label]:
+        """Return the labels of the best action so far in this situation, within any rules. This changes nothing."""
+        situation = self._checked_situation(exclude, include, problem, costs, context)
+        return self._recommended(self._with_features(situation, features))
 
     def observe(
         self,
@@ -152,49 +160,40 @@ class Thompson(StochasticLearner):
         ages: ArrayLike | None = None,
         features: ArrayLike | None = None,
         counts: Any = None,
+        context: Any = None,
     ) -> None:
-        """Learn from data that was not asked for, seen `ages` rounds ago and under `features`, if they are given."""
-        self._observe(probes, values, ages, counts, self._situation((), features))
+        """Learn from data that was not asked for, seen `ages` rounds ago under this context or these features."""
+        self._observe(probes, values, ages, counts, self._with_features(self._in_context(context), features))
 
-    def estimate(self, *, features: ArrayLike | None = None) -> Estimate:
-        """Return each element's estimated mean and its standard error, under `features` if they are given."""
-        return self._in_range(self.belief.estimate(self._situation((), features).shift))
+    def estimate(self, *, features: ArrayLike | None = None, context: Any = None) -> Estimate:
+        """Return each element's estimated mean and its standard error, under this context or these features."""
+        return self._estimate(self._with_features(self._in_context(context), features))
 
     def predict(
-        self, items: Iterable[Label], *, confidence: float = 0.95, features: ArrayLike | None = None
+        self,
+        items: Iterable[Label],
+        *,
+        confidence: float = 0.95,
+        features: ArrayLike | None = None,
+        context: Any = None,
     ) -> Prediction:
-        """Return these elements' expected payoff with an interval, under `features` if they are given."""
-        return self._predict(items, confidence, self._situation((), features))
+        """Return these elements' expected payoff with an interval, under this context or these features."""
+        return self._predict(items, confidence, self._with_features(self._in_context(context), features))
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
         belief, now, situation = self.belief, self.rounds + 1, self._situation_of(exclude)
-        self._prepare()
+        self._before_choice(situation)
+        running = belief.running if situation.context is None else belief.running_in(situation.context)
         if self._asked + 1 > self.feedback_budget * now + 1e-9 or situation.audits == 0:
             # Exploring is of no use in a round that will not be seen.
-            means = self._untied(belief.running.mean(situation.shift), self.rng)
+            means = self._untied(running.mean(situation.shift), self.rng)
             return Choice(self._best_for(means, situation), silent=True)
-        guess = self._explorer.guess(belief, self.rng, now, self._awaited.counts, situation.shift)
+        guess = self._explorer.guess(belief, running, self.rng, now, self._awaited.counts, situation.shift)
         action = self._best_for(guess, situation)
         if self._prober is None:
             return action
-        consulted = Round(belief, self.rng, self._awaited.counts, situation, self._best_for)
+        consulted = Round(belief, running, self.rng, self._awaited.counts, situation, self._best_for)
         return self._prober.choose(action, guess, consulted)
-
-    def _believed_best(self, exclude: Indices) -> Indices:
-        return self._best_in(self._situation_of(exclude))
-
-    def _through(self, hook: Callable[[Indices], Answer], situation: Situation) -> Answer:
-        """Call a hook that subclasses may override. It takes only the exclusions, so the rest goes round it."""
-        token = _PASSING.set((self, situation))
-        try:
-            return hook(situation.exclude)
-        finally:
-            _PASSING.reset(token)
-
-    def _situation_of(self, exclude: Indices) -> Situation:
-        owner, situation = _PASSING.get()
-        situation = situation if owner is self else USUAL
-        return situation if exclude is situation.exclude else situation._replace(exclude=exclude)
 
     def _best_for(self, means: Floats, situation: Situation, wanted: Indices = NO_INDICES) -> Indices:
         if self._nonnegative:
@@ -203,12 +202,14 @@ class Thompson(StochasticLearner):
         if self.oracle.payoffs is not None:
             means = self.oracle.payoffs @ means
         losses = means if self.sign > 0 else -means
-        exclude = situation.exclude if len(situation.exclude) else self._never_best
         if len(wanted):
             # A prize that outweighs any action is quicker than forcing them in.
+            largest = np.abs(losses).max() + (0 if situation.costs is None else np.abs(situation.costs).max())
             losses = losses.copy()
-            losses[wanted] -= 4 * self.oracle.max_size * np.abs(losses).max() + 1e-300
-        return self.oracle.minimiser(losses, exclude)
+            losses[wanted] -= 4 * self.oracle.max_size * largest + 1e-300
+        if situation is USUAL or situation.is_plain:
+            return self.oracle.minimiser(losses, situation.exclude if len(situation.exclude) else self._never_best)
+        return self._solve(losses, situation)
 
     def _parts(self) -> tuple[Explorer, Prober | None]:
         """Return how to explore under this feedback, and how to pick a probe."""
@@ -234,12 +235,8 @@ class Thompson(StochasticLearner):
             oracle.observer_set()
         return explorer, Guide(oracle, self._explore_option, self.horizon)
 
-    def _prepare(self) -> None:
-        self._awaited.update(self.belief.prepare(self._explorer.doubt))
-
-    def _reissue(self, state: State) -> Decision:
-        self._prepare()
-        return super()._reissue(state)
+    def _before_choice(self, situation: Situation) -> None:
+        self._awaited.update(self.belief.prepare(self._explorer.doubt, situation.context))
 
     def _opened(self, decision: Decision) -> None:
         self.belief.advance(decision.id)
@@ -249,35 +246,27 @@ class Thompson(StochasticLearner):
     def _closed(self, decision: Decision) -> None:
         self._awaited.closed(decision.id, decision.view.elements)
 
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        self.belief.absorb(seen, values, decision.id, None, None if decision.memo is None else self._shift_of(decision))
-
-    def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
-        self.belief.absorb(
-            seen, values, decision.id, counts, None if decision.memo is None else self._shift_of(decision)
-        )
-
-    def _shift_of(self, decision: Decision) -> Floats:
-        """Return how a decision's features differed from the usual ones, for the elements that it can show."""
+    def _shift_of(self, decision: Decision) -> Floats | None:
+        if decision.memo is None:
+            return None
         usual, elements = self.belief.assumed.features, decision.memo["elements"]
         shift = np.zeros(usual.shape)
         shift[elements] = decision.memo["features"] - dense(usual[elements])
         return shift
 
-    def _situation(self, exclude: Iterable[Label], features: ArrayLike | None, audits: int | None = None) -> Situation:
-        usual, shift = self.belief.assumed.features, None
-        if features is not None:
-            if usual is None:
-                raise InputError(
-                    "This learner was built without features. Pass a typical round's as Thompson(oracle, features=...)."
-                )
-            features = by_column(features, self._feature_names, "features")
-            shift = as_features(features, self._outcome_labels, usual.shape[1]) - usual
-        if audits is not None:
-            if not (self._traits.probe_size and self._traits.singles) or self._traits.observers_only:
-                raise InputError(f"audits= needs Audit feedback, not {self.oracle.feedback!r}. Leave it out.")
-            audits = as_count(audits, "audits", least=0)
-        return Situation(self._available(exclude), shift, audits)
+    def _with_features(self, situation: Situation, features: ArrayLike | None) -> Situation:
+        if features is None:
+            return situation
+        if (usual := self.belief.assumed.features) is None:
+            raise InputError(
+                "This learner was built without features. Pass a typical round's as Thompson(oracle, features=...)."
+            )
+        if situation.context is not None:
+            raise IncompatibleError(
+                "A round takes features= or context=, not both. Put what the context tells into the round's features."
+            )
+        features = by_column(features, self._feature_names, "features")
+        return situation._replace(shift=as_features(features, self._outcome_labels, usual.shape[1]) - usual)
 
     def _assumptions(self) -> Assumptions:
         self._groups_option = as_groups(self._groups_option, self._outcome_labels)

@@ -1,0 +1,114 @@
+"""What a rule is: a promise that a user states by label, and an account that a learner keeps of it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.errors import InputError, did_you_mean
+from cpmkit.core.rules.sums import Limit
+from cpmkit.core.rules.terms import Term, Terms
+from cpmkit.core.state import State, Stateful
+
+if TYPE_CHECKING:
+    from cpmkit.core.oracle import OracleSpec
+    from cpmkit.core.situation import Situation
+
+_NAMES = ("Budget", "Quota", "Switching", "Baseline")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """Where one rule stands. Printed, it is a sentence or two.
+
+    Attributes:
+        rule: The name of its class.
+        figures: Its figures by name, as listed under the rule.
+        text: The same in words.
+    """
+
+    rule: str
+    figures: dict[str, Any]
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.rule}: {self.text}"
+
+
+class Bounds(Protocol):
+    """Cautious figures for the mean losses, which rest on no likeness between elements."""
+
+    def most(self, function: Floats, z: float) -> tuple[float, float]:
+        """Return an estimate of `function @ losses`, and what it is at most, `z` standard errors up."""
+
+    def each(self, z: float) -> tuple[Floats, Floats]:
+        """Return what each loss is at least and at most."""
+
+    def moved(self, situation: Situation, z: float) -> tuple[Floats, Floats] | None:
+        """Return the least and the most that a round's context or features add to each loss, or None."""
+
+
+class Account(Stateful, ABC):
+    """One learner's record of one rule.
+
+    Attributes:
+        description: The rule as plain data, by label.
+        toll: What each element that enters the action costs.
+        bounds: Set by the learner, for an account that `needs_bounds`.
+    """
+
+    description: State
+    toll = 0.0
+    # Such an account comes last, and never leaves a round without an action.
+    needs_bounds = False
+    bounds: Bounds
+
+    @abstractmethod
+    def term(self, situation: Situation, before: Terms, stakes: float) -> Term:
+        """Return what the rule asks of the next round, beside the rules `before` it. This changes nothing."""
+
+    @abstractmethod
+    def count(self, chosen: Floats, term: Term) -> None:
+        """Count a decision, given as a vector of 0 and 1, that was made under this term."""
+
+    @abstractmethod
+    def inherit(self, previous: Self, source: Indices) -> None:
+        """Go on from another problem's or another setting's account. `source` has each element's old index, or -1."""
+
+    @abstractmethod
+    def standing(self) -> tuple[dict[str, Any], str]:
+        """Return the figures of a `Standing`, and its text."""
+
+    def average(self) -> Limit | None:
+        """Return what the average action must meet in the long run, or None."""
+        return None
+
+
+class Rule(ABC):
+    """A promise over many rounds. It holds no state, so learners may share one."""
+
+    @abstractmethod
+    def _account(self, oracle: OracleSpec) -> Account:
+        """Check the rule against the problem, and return a new account."""
+
+
+def as_rule(given: object) -> Rule:
+    """Return a rule as it is, or the one that plain data describe: its name under `"rule"`, and its arguments."""
+    if isinstance(given, Rule):
+        return given
+    if not isinstance(given, Mapping) or "rule" not in given:
+        raise InputError(
+            f"rules must list rules such as Switching(0.5), not {given!r:.60}. There are {', '.join(_NAMES)}."
+        )
+    arguments = dict(given)
+    if (name := arguments.pop("rule")) not in _NAMES:
+        raise InputError(f"There is no rule {name!r}.{did_you_mean(name, _NAMES)} There are {', '.join(_NAMES)}.")
+    try:
+        rule: Rule = getattr(import_module("cpmkit"), name)(**arguments)
+    except TypeError as error:
+        raise InputError(f"{name} cannot be built from {', '.join(arguments) or 'nothing'}: {error}.") from None
+    return rule

@@ -1,0 +1,131 @@
+"""All of a learner's rules together."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.errors import IncompatibleError, InfeasibleError
+from cpmkit.core.rules.rule import Account, Standing, as_rule
+from cpmkit.core.rules.sums import chosen_mask
+from cpmkit.core.rules.terms import Terms
+from cpmkit.core.state import State, Stateful
+
+if TYPE_CHECKING:
+    from cpmkit.core.oracle import OracleSpec
+    from cpmkit.core.situation import Situation
+
+
+class Rulebook(Stateful):
+    """Sets each round's terms, and counts each decision when it is made.
+
+    Attributes:
+        accounts: One for each rule, in the order given.
+        toll: What each element that enters the action costs.
+    """
+
+    def __init__(self, oracle: OracleSpec, rules: Any) -> None:
+        if not oracle.linear:
+            raise IncompatibleError(f"Rules need a linear payoff, which {oracle.problem.name}'s is not.")
+        listed = rules if isinstance(rules, Iterable) and not isinstance(rules, Mapping | str) else [rules]
+        self._oracle, self.accounts = oracle, [as_rule(each)._account(oracle) for each in listed]
+        self._ordered = sorted(self.accounts, key=lambda account: account.needs_bounds)
+        if sum(account.needs_bounds for account in self.accounts) > 1:
+            raise IncompatibleError("A round cannot fall back on two plans at once. Give one Baseline.")
+        self.toll = sum(account.toll for account in self.accounts)
+        # An action of the usual problem that kept the rules lately. It only saves a search.
+        self._witness: Indices | None = None
+        self._check_averages()
+
+    def terms(self, situation: Situation, stakes: float) -> Terms:
+        """Return what the rules ask of the next round. This changes nothing."""
+        terms = Terms([], stakes)
+        for account in self._ordered:
+            terms = Terms([*terms.each, account.term(situation, terms, stakes)], stakes)
+        return terms
+
+    def check(self, situation: Situation) -> None:
+        """Refuse a round in which no action meets the situation's terms."""
+        oracle, terms, known = self._oracle, situation.terms, self._witness
+        assert terms is not None
+        playable = known is not None and (not situation.restricts or situation.admits(oracle, known))
+        if terms.limits and not (playable and known is not None and terms.allow(known, oracle.dim)):
+            terms.solve(oracle, situation, np.zeros(oracle.dim))
+
+    def count(self, action: Indices, situation: Situation) -> None:
+        """Count a decision that was made under the situation's terms."""
+        assert situation.terms is not None
+        chosen = chosen_mask(action, self._oracle.dim)
+        for account, term in zip(self._ordered, situation.terms.each, strict=True):
+            account.count(chosen, term)
+        if situation.variant is None:
+            self._witness = action
+
+    def inherit(self, previous: Self, source: Indices) -> None:
+        """Let each rule go on from the earlier one of its kind: the first Budget from the first, and so on."""
+        earlier = dict(zip(_places(previous.accounts), previous.accounts, strict=True))
+        for place, account in zip(_places(self.accounts), self.accounts, strict=True):
+            if place in earlier:
+                account.inherit(earlier[place], source)
+
+    def standing(self) -> list[Standing]:
+        """Return where each rule stands."""
+        found = [(each.description["rule"], *each.standing()) for each in self.accounts]
+        return [Standing(rule=name, figures=figures, text=text) for name, figures, text in found]
+
+    def averages(self) -> tuple[Any, Floats]:
+        """Return sparse rows and bounds: a mixture x keeps the rules in the long run if `rows @ x <= most`."""
+        from scipy.sparse import csr_array, vstack
+
+        limits, dim = [limit for each in self.accounts if (limit := each.average()) is not None], self._oracle.dim
+        rows = vstack([csr_array((0, dim)), *(limit.rows.matrix(dim) for limit in limits)], format="csr")
+        return rows, np.concatenate([np.empty(0), *(limit.most for limit in limits)])
+
+    def _check_averages(self) -> None:
+        """Refuse rules that no mixture of actions keeps, as far as the relaxed formulation shows it."""
+        limits = [limit for each in self.accounts if (limit := each.average()) is not None]
+        if sum(limit.rows.size for limit in limits) < 2 or (model := self._oracle.problem._whole_formulation()) is None:
+            return
+        from scipy.optimize import Bounds, LinearConstraint, milp
+        from scipy.sparse import csr_array, eye_array, hstack
+
+        rows, most = self.averages()
+        units = np.concatenate([np.full(limit.rows.size, limit.unit) for limit in limits])
+        padding = csr_array((len(most), model.width - model.dim))
+        kept = LinearConstraint(hstack([rows / units[:, None], padding, -eye_array(len(most))]), ub=most / units)
+        own = hstack([model.matrix, csr_array((len(model.lower), len(most)))])
+        found = milp(
+            np.repeat([0.0, 1.0], [model.width, len(most)]),
+            constraints=[kept, LinearConstraint(own, model.lower, model.upper)],
+            bounds=Bounds(
+                np.append(model.column_lower, 0 * most), np.append(model.column_upper, np.full(len(most), np.inf))
+            ),
+        )
+        if found.x is not None and found.x[model.width :].sum() > 1e-6:
+            mixture, short = found.x[: model.dim], found.x[model.width :] > 1e-9
+            faults = [limit.fault(mixture) for limit in limits if (limit.rows.apply(mixture) > limit.most + 1e-9).any()]
+            others = f" {short.sum() - len(faults):,} more fall short too." if short.sum() > len(faults) else ""
+            raise InfeasibleError(
+                f"No mixture of actions keeps the rules in the long run. In the nearest, on average a round: "
+                f"{' '.join(faults)}{others} Relax a rule."
+            )
+
+    def _snapshot(self) -> State:
+        return {"accounts": [account._snapshot() for account in self.accounts]}
+
+    def _restore(self, state: State) -> None:
+        for account, stored in zip(self.accounts, state["accounts"], strict=True):
+            account._restore(stored)
+
+
+def _places(accounts: list[Account]) -> list[tuple[str, int]]:
+    seen: Counter[str] = Counter()
+    places = []
+    for account in accounts:
+        seen[name := account.description["rule"]] += 1
+        places.append((name, seen[name]))
+    return places
