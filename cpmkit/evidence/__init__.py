@@ -1,0 +1,1 @@
+"""What a log, or a live control, says of a policy."""
