@@ -20,17 +20,19 @@ def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = 
         adversarial: Whether the outcomes may follow any pattern, even one that reacts to past actions, in place of
             varying around fixed means. The learner then competes with the best fixed action in hindsight.
         seed: Makes the run repeatable.
-        **options: Passed on to the learner, such as `horizon`, `prior` or `groups`.
+        **options: Passed on to the learner, such as `horizon`, `prior` or `rules`.
     """
     if not isinstance(oracle, OracleSpec):
         raise InputError(f"auto_learner needs an oracle, not a {type(oracle).__name__}. Build one with make_oracle.")
     if adversarial not in (True, False):
         raise InputError(f"adversarial must be True or False, not {adversarial!r}.")
+    if options.get("rules") in (None, [], ()):
+        options.pop("rules", None)
     kind: type[Learner] = Thompson
     if adversarial:
         from cpmkit.learners.adversarial.choice import adversarial_kind
 
-        kind = adversarial_kind(oracle)
+        kind = adversarial_kind(oracle, options)
     elif not oracle.linear:
         from cpmkit.learners.observing.gcb import GCB
 

@@ -44,11 +44,15 @@ def cpmkit_learners() -> list[type[Learner]]:
     from cpmkit.learners.adversarial.mirror_descent import MirrorDescent
     from cpmkit.learners.observing.gcb import GCB
     from cpmkit.learners.observing.pege import PEGE
+    from cpmkit.learners.stochastic.balaton import Balaton
     from cpmkit.learners.stochastic.cbp import CBP
     from cpmkit.learners.stochastic.combucb import CombUCB
+    from cpmkit.learners.stochastic.escb import ESCB
+    from cpmkit.learners.stochastic.greedy import Greedy
+    from cpmkit.learners.stochastic.ids import IDS
     from cpmkit.learners.stochastic.thompson import Thompson
 
-    return [GCB, PEGE, FPL, Thompson, CombUCB, Exp2, MirrorDescent, CBP]
+    return [GCB, PEGE, FPL, Thompson, CombUCB, Exp2, MirrorDescent, CBP, Greedy, Balaton, ESCB, IDS]
 
 
 @hookimpl

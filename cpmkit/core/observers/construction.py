@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,8 +29,7 @@ _SAMPLES_PER_ELEMENT = 4
 
 def find_observers(oracle: OracleSpec) -> ObserverSet:
     """Build the oracle's observer set, or raise `UnobservableError`."""
-    feedback, dim = oracle.feedback, oracle.outcome_dim
-    traits = traits_of(feedback)
+    traits = traits_of(oracle.feedback)
     if traits.shows != "all":
         cure = "An exploration round would be too long to finish. Use Thompson, which needs none."
         check_size(oracle.dim, MAX_OBSERVED_ELEMENTS, "elements for an observer set", cure)
@@ -48,10 +47,57 @@ def find_observers(oracle: OracleSpec) -> ObserverSet:
         plays = _aggregates(search, traits.probe_size)
     else:
         plays = [(action, None) for action in _any_feedback(search)]
-    observers = []
+    return _assembled(oracle, plays)
+
+
+def chosen_observers(oracle: OracleSpec, listed: Any) -> ObserverSet:
+    """Check a user's observers: lists of labels or, where feedback takes a probe, pairs of such lists."""
+    if isinstance(listed, str | bytes | Mapping) or not isinstance(listed, Iterable):
+        raise InputError(f"observers must be a list of actions, each a list of labels, not {listed!r:.60}.")
+    plays = []
+    for number, entry in enumerate(listed):
+        try:
+            plays.append(_as_play(oracle, entry))
+        except InputError as error:
+            raise InputError(f"observers[{number}]: {error}") from None
+    check_size(len(plays), MAX_OBSERVED_ELEMENTS, "observers", "List fewer, or leave observers= out.")
+    found = _assembled(oracle, plays)
+    if found.rank < oracle.outcome_dim:
+        unseen = _Unseen(ActionSearch(oracle))
+        for elements, coefficients in found.stacked.rows():
+            unseen.span.add(np.bincount(elements, coefficients, oracle.outcome_dim).astype(np.float64))
+        if (example := unseen.example()) is not None:
+            raise UnobservableError(f"These observers cannot {example}. Add observers that show them.")
+    return found
+
+
+def _as_play(oracle: OracleSpec, entry: Any) -> Play:
+    size, probed = oracle._traits.probe_size, None
+    if size:
+        if not isinstance(entry, list | tuple) or len(entry) != 2 or not all(map(np.iterable, entry)):
+            raise InputError(f"Under {oracle.feedback!r} an observer is a pair of lists: its items and its probe.")
+        entry, probed = entry
+    elements = oracle.index(entry)
+    if len(np.unique(elements)) < len(elements) or not oracle.problem.contains(elements):
+        raise InputError(f"{abridged(oracle.labels.take(elements))} is not an action of {oracle.problem!r}.")
+    action = oracle.problem.arrange(elements)
+    probe = None if probed is None else oracle.index(probed)
+    if probe is not None:
+        right_size = 0 < len(probe) <= size if oracle._traits.singles else len(probe) == size
+        if not right_size or len(np.intersect1d(probe, action)) < len(probe):
+            named = abridged(oracle.labels.take(probe))
+            raise InputError(f"Its probe must be {size} different ones of its items, not {named}.")
+    if not oracle.view(action, probe).size:
+        cure = "Leave observers_only out, so that any probe is answered." if size else "Leave it out."
+        raise InputError(f"{oracle.feedback!r} shows nothing of it. {cure}")
+    return action, probe
+
+
+def _assembled(oracle: OracleSpec, plays: list[Play]) -> ObserverSet:
+    observers, dim = [], oracle.outcome_dim
     for action, probe in plays:
         action.setflags(write=False)
-        observers.append(Observer(action, probe, feedback.view(action, probe, dim), dim))
+        observers.append(Observer(action, probe, oracle.feedback.view(action, probe, dim), dim))
     low, high = oracle.outcomes.bounds(dim) if oracle.outcomes else (np.zeros(dim), np.ones(dim))
     return assemble(observers, high - low)
 

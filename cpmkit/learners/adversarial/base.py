@@ -59,12 +59,15 @@ class AdversarialLearner(Learner):
         },
         _add_scale,
     )
+    _tunings: tuple[str, ...] = ("default", "paper")
+    # Whether pins, problems, costs or rules have had a say, so that an element may go unplayed for no fault of its own.
+    _varied = False
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
-        self.tuning = as_option(tuning, "tuning", ("default", "paper"))
-        self._paper = self.tuning == "paper"
-        self._full_information = self._traits.shows == "all"
+        self.tuning = as_option(tuning, "tuning", self._tunings)
+        self._paper = self.tuning != "default"
+        self._full_information, self._totals_only = self._traits.shows == "all", self._traits.shows == "total"
         self._size = max(oracle.max_size, 1)
         self._entropy = math.log(oracle.dim / self._size) + 1
         self._floor, self._ceiling = (self.low, self.high) if self.sign > 0 else (-self.high, -self.low)
@@ -194,8 +197,12 @@ class AdversarialLearner(Learner):
         self._idle += 1
         self._idle[unseen] -= 1
         self._idle[elements] = 0
-        start = self._seen.least
-        if not self._level_matters and len(elements):
+        start: Floats | float = self._seen.least
+        if self._varied:
+            # The best value would flatter an element by the share of rounds that had no use for it, and for good. So
+            # it keeps its own recent one, as in Neu and Valko's counting of asleep times.
+            start = self._baseline / self._ranges
+        elif not self._level_matters and len(elements):
             # Where actions are alike in size and range, the played one's level is enough to put the others ahead.
             start = float(excess.sum()) / len(excess)
         # Nothing speaks against an element that was never played, so it gains the whole spread.
@@ -244,7 +251,7 @@ class AdversarialLearner(Learner):
     def _known_horizon(self) -> int:
         if self.horizon is None:
             raise InputError(
-                f'{self.name}\'s tuning="paper" sets its learning rate from the number of rounds. '
+                f'{self.name}\'s tuning="{self.tuning}" sets its learning rate from the number of rounds. '
                 "Pass horizon=, or use the default tuning, which needs none."
             )
         return self.horizon
@@ -255,11 +262,20 @@ class AdversarialLearner(Learner):
 
     def _believed_best(self, exclude: Indices) -> Indices:
         losses = self._believed_losses()
-        if self.oracle.wants_nonnegative and self._floor.min() >= 0:
+        situation = self._situation_of(exclude)
+        if situation.oracle_for(self.oracle).wants_nonnegative and self._floor.min() >= 0:
             losses = np.maximum(losses, 0)
-        return self.oracle.best(self._untied(self.sign * losses), exclude=exclude)[0].action
+        means = self._untied(self.sign * losses)
+        if situation.is_plain:
+            return self.oracle.best(means, exclude=exclude)[0].action
+        return self._solve(self.sign * means, situation)
+
+    def _stakes(self) -> float:
+        # The estimates' error stands in until they differ by more.
+        return float(self._believed_losses().std()) + self._deviation() / (self._told + 1)
 
     def _inherit(self, previous: Self, source: Indices) -> None:
+        self._inherit_rules(previous, source)
         kept = source >= 0
         shift = previous._origin[source] - self._origin
         self._told, self._variance, self._played_shares = previous._told, previous._variance, previous._played_shares

@@ -1,18 +1,17 @@
 """Exponential weights over a list of all actions."""
 
 import math
-from typing import Self
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Seed, as_count
-from cpmkit.core.decision import Choice, Decision
+from cpmkit.core.decision import Choice
+from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.feedback.models import FullBandit, FullInformation, SemiBandit
-from cpmkit.core.feedback.views import View
 from cpmkit.core.limits import MAX_DENSE_CELLS, MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.learners.adversarial.base import RECENCY, AdversarialLearner
-from cpmkit.learners.adversarial.listing import list_actions
+from cpmkit.learners.adversarial.totals import TotalsLearner
+from cpmkit.learners.listing import as_table, list_actions
 
 # The default's 1/η, in deviations of the estimates.
 _SPREAD, _SPREAD_FOR_TOTALS = 0.5, 1.0
@@ -22,7 +21,7 @@ _EXPLORATION = 0.3
 _DESIGN_SLACK = 1.01
 
 
-class Exp2(AdversarialLearner):
+class Exp2(TotalsLearner):
     """Play each action with a chance that falls exponentially with its estimated total loss.
 
     Takes full information, semi-bandit or full-bandit feedback and a linear payoff, and assumes nothing of the
@@ -59,16 +58,18 @@ class Exp2(AdversarialLearner):
         self.max_actions = as_count(max_actions, "max_actions")
         check_size(self.max_actions, MAX_RANKED_ACTIONS - 1, "actions", "Lower max_actions, or use FPL.")
         self._require(FullInformation, SemiBandit, FullBandit)
-        self._totals_only = self._traits.shows == "total"
         if self._paper:
             self._known_horizon()
         # The oracle never sees this learner's weights.
         self._nonnegative = False
-        self._actions = list_actions(oracle, self.max_actions)
+        if (actions := list_actions(oracle, self.max_actions)) is None:
+            raise IncompatibleError(
+                f"Exp2 lists every action, and {oracle.problem!r} has more than max_actions={self.max_actions:,}. "
+                "Raise that, or use a learner that needs no list: FPL or MirrorDescent."
+            )
+        self._actions = actions
         check_size(len(self._actions) * oracle.dim, MAX_DENSE_CELLS, "pairs of an action and an element", "Use FPL.")
-        self._table = np.zeros((len(self._actions), oracle.dim))
-        for row, action in zip(self._table, self._actions, strict=True):
-            row[action] = 1
+        self._table = as_table(actions, oracle.dim)
         self._log_count = math.log(max(len(self._actions), 2))
         if self._totals_only:
             self._basis = _span(self._table)
@@ -89,7 +90,7 @@ class Exp2(AdversarialLearner):
         seen = size if self._full_information else self.oracle.dim
         return math.sqrt(2 * self._log_count / (size * seen * rounds)) / self._width, 0.0
 
-    def _chances(self, exclude: Indices) -> Floats:
+    def _distribution(self, exclude: Indices) -> Floats:
         rate, share = self._tuned()
         costs, design = self._table @ self._totals(), self._design if share else None
         if len(exclude):
@@ -100,7 +101,7 @@ class Exp2(AdversarialLearner):
         return weights if design is None else (1 - share) * weights + share * design
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
-        chances = self._chances(exclude)
+        chances = self._distribution(exclude)
         steps = chances.cumsum()
         row = int(steps.searchsorted(self.rng.random() * steps[-1], side="right"))
         action = self._actions[row].copy()
@@ -115,46 +116,12 @@ class Exp2(AdversarialLearner):
             direction = np.linalg.solve(second_moment, self._coordinates[row])
         return Choice(action, memo=(exclude, self._basis @ direction))
 
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        if not self._totals_only:
-            super()._learn(decision, seen, values)
-            return
-        (exclude, direction), action = decision.memo, decision.action
-        excess = self.sign * float(values[0]) - float(self._origin[action].sum())
-        baseline = self._baseline if self._paper else self._baseline_for(action, excess)
-        if len(exclude):
-            # What the remaining actions cannot show stays at its baseline, so that must be the average so far.
-            baseline = self._average(baseline)
-        residual = excess - float(baseline[action].sum())
-        self._excess += baseline + residual * direction
-        self._told += 1
-        if not self._paper:
-            self._variance += residual**2 * float(direction[action].sum())
-            self._played_shares += len(action)
-            if len(action):
-                ranges = self._ranges[action].sum(keepdims=True)
-                step = max(RECENCY, 1 / self._told) if self._seen.weight else 1
-                self._baseline += step * (self._possible(excess / ranges[0]) - self._baseline)
-                self._note(np.array([excess]), ranges, self.sign * values)
-                # One element alone may account for a total's distance from the level.
-                alone = excess - self._seen.level * (float(ranges[0]) - 1)
-                self._seen.cover(alone, alone)
-
     def _believed_best(self, exclude: Indices) -> Indices:
         # Under totals, only sums over actions mean anything, so single estimates may be far outside their range.
         losses = self._believed_losses()
         costs = self._table @ (self.sign * self._untied(self.sign * losses))
         costs[self._table[:, exclude].any(axis=1)] = np.inf
         return self._actions[int(costs.argmin())]
-
-    def _inherit(self, previous: Self, source: Indices) -> None:
-        super()._inherit(previous, source)
-        if self._totals_only:
-            # All estimates must span the same rounds here. A newcomer starts level with what was being played.
-            played = float(previous._excess[leader].mean()) if len(leader := previous._believed_best(source[:0])) else 0
-            self._excess[source < 0], self._skipped = played, None
-            if not self._paper:
-                self._baseline = self._possible(self._seen.level)
 
 
 def _span(table: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Follow the perturbed leader, with geometric resampling."""
 
 import math
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -9,35 +10,45 @@ from cpmkit.core.abilities import TakesAnySubset
 from cpmkit.core.arrays import Floats, Indices, Seed, as_count, as_option
 from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.errors import IncompatibleError
-from cpmkit.core.feedback.models import FullInformation, SemiBandit
+from cpmkit.core.feedback.models import FullBandit, FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.rules.rule import Rule
+from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
-from cpmkit.learners.adversarial.base import AdversarialLearner
 from cpmkit.learners.adversarial.noise import NoiseTable
+from cpmkit.learners.adversarial.redraws import Redraws
+from cpmkit.learners.adversarial.totals import TotalsLearner
 
 # The default's perturbations, in deviations of the estimates.
 _SPREAD = {"standard": 0.5, "high_probability": 0.5, "trix": 0.5, "frechet": 0.35}
+# Under totals they are this many times as large, and this share of rounds, times (d/t)^(1/3), plays a random action.
+_WIDER_FOR_TOTALS, _EXPLORATION = 2.0, 0.3
 # Rows that must be altered before use are prepared this many at a time.
 _CHUNK = 16
+_NO_CAP = 2**62
 
 
-class FPL(AdversarialLearner):
+class FPL(TotalsLearner):
     """Play the action whose estimated total loss is least after a random perturbation.
 
-    Needs full information or semi-bandit feedback and a linear payoff, and assumes nothing of the outcomes. The chance
-    of playing an element is never computed: the number of fresh draws until it comes up again estimates its inverse.
-    That takes at most `dim` oracle calls a round on average. Neu and Bartók, ALT 2013 and JMLR 2016.
+    Needs full information, semi-bandit or full-bandit feedback and a linear payoff, and assumes nothing of the
+    outcomes. The chance of playing an element is never computed: the number of fresh draws until it comes up again
+    estimates its inverse. That takes at most `dim` oracle calls a round on average. Neu and Bartók, ALT 2013 and JMLR
+    2016. Totals take about √(dmt) calls in round t, and have no proven bound.
 
     Args:
         oracle: From `make_oracle`, with outcomes.
         seed: Makes the run repeatable.
-        horizon: The number of rounds. Only `tuning="paper"` needs it, and not for `"trix"` or `"frechet"`.
-        tuning: `"paper"` has the published rates and regret bounds. The default centres the losses and fits its rate
-            to their variance. It learns far faster.
+        horizon: The number of rounds. Only the published tunings need it, and not for `"trix"` or `"frechet"`.
+        tuning: `"paper"` has the rates and regret bounds of 2016, and `"paper-2013"` those of 2013, with ln d for
+            ln(d/m). The default centres the losses and fits its rate to their variance. It learns far faster, and is
+            the only one for totals, pins, problems, costs and rules.
         variant: `"standard"`; `"high_probability"`, which damps large estimates; `"trix"`, with truncated
             perturbations and implicit exploration (Neu, COLT 2015); or `"frechet"`, with heavy-tailed perturbations
             and, on `TopK`, conditional resampling.
         resamples: Fixes the cap on the number of draws. A cap that does not grow with the rounds gives linear regret.
+            `math.inf` lifts it.
+        rules: Promises to keep over many rounds: `Budget`, `Quota` and `Switching`.
 
     Examples:
         >>> import cpmkit as ck
@@ -49,8 +60,17 @@ class FPL(AdversarialLearner):
     """
 
     _format = Format(
-        "FPL", {"choice_noise": "_choice_noise", "resampling_noise": "_resampling_noise", "position": "_position"}
+        "FPL",
+        {
+            "choice_noise": "_choice_noise",
+            "resampling_noise": "_resampling_noise",
+            "position": "_position",
+            "varied": "_varied",
+        },
+        lambda state: state | {"varied": False},
     )
+    _tunings = ("default", "paper", "paper-2013")
+    _honours = frozenset({"include", "problem", "costs"})
 
     def __init__(
         self,
@@ -60,18 +80,21 @@ class FPL(AdversarialLearner):
         horizon: int | None = None,
         tuning: str = "default",
         variant: str = "standard",
-        resamples: int | None = None,
+        resamples: float | None = None,
+        rules: Iterable[Rule] | None = None,
     ) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon, tuning=tuning)
         self.variant = as_option(variant, "variant", tuple(_SPREAD))
-        self.resamples = None if resamples is None else as_count(resamples, "resamples")
-        self._require(FullInformation, SemiBandit, instead="Exp2 for totals, or Thompson")
-        if self._full_information and variant in ("high_probability", "trix"):
-            raise IncompatibleError(
-                f"variant={variant!r} tames semi-bandit estimates. Under full information, omit it."
-            )
+        uncapped = isinstance(resamples, float) and resamples == math.inf
+        self.resamples = resamples if uncapped or resamples is None else as_count(resamples, "resamples")
+        self._cap = None if self.resamples is None else int(min(self.resamples, _NO_CAP))
+        self._require(FullInformation, SemiBandit, FullBandit, instead="Thompson")
+        self._adopt_rules(rules)
+        self._refuse_misfits()
+        if tuning == "paper-2013":
+            self._entropy = math.log(oracle.dim) + 1
         if self._paper:
-            self._require_negative_weights('FPL\'s tuning="paper" gives', "Or use the default tuning.")
+            self._require_negative_weights(f'FPL\'s tuning="{tuning}" gives', "Or use the default tuning.")
         self._fixed = self._published_tuning() if self._paper and variant in ("standard", "high_probability") else None
         # Subtracting noise makes weights negative. Where that is costly, the default adds it.
         subtracts = not self._nonnegative
@@ -90,6 +113,20 @@ class FPL(AdversarialLearner):
         self._position = 0
         self._keep_memos(0 if self._full_information else oracle.dim)
 
+    def _refuse_misfits(self) -> None:
+        if self.variant in ("high_probability", "trix") and self._traits.shows != "chosen":
+            seen = "full information" if self._full_information else "totals"
+            raise IncompatibleError(f"variant={self.variant!r} tames semi-bandit estimates. Under {seen}, omit it.")
+        if self.tuning == "paper-2013" and self.variant != "standard":
+            raise IncompatibleError(f'variant={self.variant!r} came after 2013. Use tuning="paper".')
+        if self._paper and (self._totals_only or self._rulebook):
+            raise self._unpublished("totals" if self._totals_only else "rules")
+        if self._totals_only and self.resamples == math.inf:
+            raise IncompatibleError("Resampling for totals never ends by itself. Give a finite resamples=, or none.")
+
+    def _unpublished(self, what: str) -> IncompatibleError:
+        return IncompatibleError(f"{self.name} has no published tuning for {what}. Use the default tuning.")
+
     def _published_tuning(self) -> tuple[float, int]:
         rounds, dim, size, entropy = self._known_horizon(), self.oracle.dim, self._size, self._entropy
         if self._full_information:
@@ -105,7 +142,12 @@ class FPL(AdversarialLearner):
         """Return this round's size of perturbations, which is 1/η in the user's units, and its cap M."""
         now = self.rounds + 1
         if not self._paper:
-            return _SPREAD[self.variant] * self._deviation(), math.ceil(self._largest_weight(now))
+            spread, cap = _SPREAD[self.variant] * self._deviation(), self._largest_weight(now)
+            if self._totals_only:
+                # A draw takes one step of 1/m, so as large a weight takes m times as many.
+                size = self._played_shares / self._told / float(self._shares.mean()) if self._told else 1
+                spread, cap = _WIDER_FOR_TOTALS * spread, cap * max(size, 1)
+            return spread, math.ceil(cap)
         if self.variant == "frechet":
             return self._width * math.sqrt(now), self.oracle.dim * now
         estimated = max(float(self._excess.sum()), 0) / self._width
@@ -114,6 +156,9 @@ class FPL(AdversarialLearner):
         return spread, math.ceil(14 / math.log1p(self._exploration(spread, now)))
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
+        situation = self._situation_of(exclude)
+        if self._totals_only or not situation.is_plain:
+            return self._choose_and_resample(situation)
         spread, cap = self._fixed or self._tuned()
         totals, noise = self._totals(), self._choice_noise.rows(self.rounds, 1)[0]
         if self.variant == "trix":
@@ -121,12 +166,59 @@ class FPL(AdversarialLearner):
         action = self.oracle.minimiser(totals + self._scale(spread) * noise, exclude)
         if self._full_information:
             return action
-        return Choice(action, None, False, (exclude, totals, spread, self.resamples or cap))
+        return Choice(action, None, False, (exclude, totals, spread, self._cap or cap))
+
+    def _choose_and_resample(self, situation: Situation) -> Indices | Choice:
+        """Resample at once, since a late tell could not call this round's oracle again."""
+        spread, cap = self._tuned()
+        redraws, cap = self._redraws(situation, self.rng), self._cap or cap
+        action = self._solve(redraws.losses(1)[0], situation)
+        if self._full_information:
+            return action
+        if self._totals_only:
+            return Choice(action, memo=(situation.exclude, redraws.direction(action, cap - 1)))
+        return Choice(action, memo=(situation.exclude, None, spread, redraws.counts(action, cap)))
+
+    def _redraws(self, situation: Situation, rng: np.random.Generator) -> Redraws:
+        """Return the distribution of the coming round's action, in losses a round, as costs and rules want them."""
+        if self._paper and not situation.is_plain:
+            raise self._unpublished("include=, problem= or costs=")
+        spread, dim, rounds = (self._fixed or self._tuned())[0], self.oracle.dim, self._told + 1
+        means, scale = self._totals() / rounds, self._scale(spread) / rounds
+        if not self._origin_matters:
+            means += self._origin
+        adds = not self._paper and situation.oracle_for(self.oracle).wants_nonnegative and self._floor.min() >= 0
+        if adds:
+            means, scale = np.maximum(means, 0), np.abs(scale)
+        share = min(_EXPLORATION * math.cbrt(dim / (self.rounds + 1)), 1) if self._totals_only else 0
+
+        def losses(count: int) -> Floats:
+            noise = rng.standard_exponential((count, dim))
+            if self.variant == "frechet":
+                noise = 1 / np.sqrt(noise + np.finfo(float).tiny)
+            elif self.variant == "trix":
+                noise %= self._truncation(spread, self.rounds + 1)
+            rows = means + scale * noise
+            if share:
+                # Any action is the best for some such weights, so these span what the round allows.
+                wild = rng.standard_normal((int((explores := rng.random(count) < share).sum()), dim))
+                rows[explores] = self._width * (np.exp(2 * wild) if adds else wild)
+            return rows
+
+        return Redraws(self.oracle, situation, losses)
+
+    def _made(self, decision: Decision, situation: Situation) -> None:
+        if not situation.is_plain:
+            self._varied = True
 
     def _weighted(self, decision: Decision, elements: Indices, residuals: Floats) -> Floats:
-        if self._conditional:
+        if decision.memo[1] is None:
+            order = decision.action.argsort()
+            counts = decision.memo[3][order[decision.action.searchsorted(elements, sorter=order)]]
+        elif self._conditional:
             return residuals * self._conditional_counts(decision, elements)
-        counts, self._position = self._counts(decision, elements, self._position)
+        else:
+            counts, self._position = self._counts(decision, elements, self._position)
         if self.variant == "trix":
             # Discounting draw k by (1 + γ)^-k turns the expectation 1/q into 1/(q + γ).
             gamma = self._exploration(decision.memo[2], decision.id)
@@ -137,7 +229,7 @@ class FPL(AdversarialLearner):
             width = self._width if self._paper else max(self._seen.most - self._seen.least, abs(residuals).max())
             beta = math.sqrt(self._size / (self.oracle.dim * rounds)) / width
             return np.asarray(np.sign(residuals) * np.log1p(beta * counts * np.abs(residuals)) / beta)
-        return residuals * counts
+        return np.asarray(residuals * counts)
 
     def _counts(
         self, decision: Decision, elements: Indices, position: int, leaders: Indices | None = None
@@ -216,4 +308,4 @@ class FPL(AdversarialLearner):
 
     def _inherit(self, previous: Self, source: Indices) -> None:
         super()._inherit(previous, source)
-        self._position = previous._position
+        self._position, self._varied = previous._position, previous._varied

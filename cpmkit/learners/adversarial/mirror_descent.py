@@ -58,7 +58,7 @@ class MirrorDescent(AdversarialLearner):
     ) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon, tuning=tuning)
         self.potential = as_option(potential, "potential", tuple(_SPREAD))
-        self._require(FullInformation, SemiBandit, instead="Exp2 for totals, or Thompson")
+        self._require(FullInformation, SemiBandit, instead="Exp2 or FPL for totals, or Thompson")
         if self._paper and potential == "negentropy":
             self._known_horizon()
         if self._paper:

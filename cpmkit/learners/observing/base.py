@@ -12,7 +12,7 @@ from cpmkit.core.decision import Choice, Decision, Stretch
 from cpmkit.core.errors import InfeasibleError
 from cpmkit.core.feedback.views import View
 from cpmkit.core.learner import Learner
-from cpmkit.core.observers import Observer
+from cpmkit.core.observers import Observer, chosen_observers
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import Format
 from cpmkit.learners.observing.paper_rule import NEVER
@@ -49,10 +49,12 @@ class ObservingLearner(StochasticLearner):
         },
     )
 
-    def __init__(self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str) -> None:
+    def __init__(
+        self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str, observers: Any = None
+    ) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
         self.tuning = as_option(tuning, "tuning", ("default", "paper"))
-        self._observers = oracle.observer_set()
+        self._observers = oracle.observer_set() if observers is None else chosen_observers(oracle, observers)
         self._tally = Tally(self._observers.stacked)
         self._fills = self.tuning == "default" and oracle.linear and oracle.guarantee.include
         self._fills &= self._traits.shows == "probe" and not oracle.wants_nonnegative
@@ -75,10 +77,16 @@ class ObservingLearner(StochasticLearner):
         return np.ones(len(self._observers.observers), dtype=bool)
 
     def observe(
-        self, probes: Iterable[Iterable[Label]], values: Any, *, ages: ArrayLike | None = None, counts: Any = None
+        self,
+        probes: Iterable[Iterable[Label]],
+        values: Any,
+        *,
+        ages: ArrayLike | None = None,
+        counts: Any = None,
+        context: Any = None,
     ) -> None:
         """Learn from past logs, as `StochasticLearner.observe`. A paper tuning keeps them for `estimate` only."""
-        super().observe(probes, values, ages=ages, counts=counts)
+        super().observe(probes, values, ages=ages, counts=counts, context=context)
         self._derived.clear()
 
     def _choose(self, exclude: Indices) -> Choice:

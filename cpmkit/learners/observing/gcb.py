@@ -1,16 +1,19 @@
 """Global Confidence Bound."""
 
 import math
+from collections.abc import Iterable
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_positive
 from cpmkit.core.errors import InputError
+from cpmkit.core.observers import Observer
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.solution import Solution
 from cpmkit.learners.observing.base import ObservingLearner
-from cpmkit.learners.observing.paper_rule import NEVER, PaperRule, first_round
+from cpmkit.learners.observing.paper_rule import NEVER, Frequency, PaperRule, as_frequency, first_round
 
 _DRAWS = 24
 _EAGERNESS = 1.5
@@ -31,6 +34,10 @@ class GCB(ObservingLearner):
         tuning: `"paper"` is Algorithm 1, which keeps its theorems but may explore for millions of rounds. The default
             explores while that is expected to save more than it costs.
         alpha: Replaces the paper tuning's α = 24L²β².
+        frequency: Replaces the paper tuning's f(t) = ln t + 2 ln|X|: a function of the round that never falls, or
+            the pair (a, b) of a ln t + b. Only a pair can be saved.
+        observers: Replaces the oracle's observer set: actions, each a list of labels. Where feedback takes a probe,
+            each is a pair of an action and its probe.
 
     Examples:
         >>> import cpmkit as ck
@@ -49,14 +56,23 @@ class GCB(ObservingLearner):
         horizon: int | None = None,
         tuning: str = "default",
         alpha: float | None = None,
+        frequency: Frequency | None = None,
+        observers: Iterable[Any] | None = None,
     ) -> None:
-        super().__init__(oracle, seed=seed, horizon=horizon, tuning=tuning)
-        if alpha is not None and tuning != "paper":
-            raise InputError('alpha belongs to the published rule. Pass tuning="paper" with it, or leave it out.')
+        super().__init__(oracle, seed=seed, horizon=horizon, tuning=tuning, observers=observers)
+        for name, value in (("alpha", alpha), ("frequency", frequency)):
+            if value is not None and tuning != "paper":
+                raise InputError(f'{name} belongs to the published rule. Pass tuning="paper" with it, or leave it out.')
         self.alpha = None if alpha is None else as_positive(alpha, "alpha")
-        self._rule = PaperRule(oracle, self.alpha)
+        self._frequency_option = None if frequency is None else as_frequency(frequency)
+        self._observers_option = None if observers is None else list(map(self._labelled, self._observers.observers))
+        self._rule = PaperRule(oracle, self._observers, self.alpha, self._frequency_option)
         sizes = [each.view.size for each in self._observers.observers]
         self._owners = np.repeat(np.arange(len(sizes)), sizes)
+
+    def _labelled(self, observer: Observer) -> Any:
+        take = self.oracle.labels.take
+        return take(observer.action) if observer.probe is None else (take(observer.action), take(observer.probe))
 
     def _next_pass(self, unplayable: Indices) -> int:
         return self._by_confidence_bound() if self.tuning == "paper" else self._by_expected_saving(unplayable)

@@ -1,18 +1,12 @@
 """Confidence Bound Partial monitoring, for finite games."""
 
 import math
-from typing import Self
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_option
-from cpmkit.core.decision import Decision
-from cpmkit.core.errors import IncompatibleError
-from cpmkit.core.feedback.views import View
-from cpmkit.core.games import Geometry
+from cpmkit.core.arrays import Floats, Indices, Mask, Seed
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.state import Format
-from cpmkit.learners.stochastic.base import StochasticLearner
+from cpmkit.learners.stochastic.games import GameLearner
 
 # Below 1, an early wrong sign is so likely, and stands so long, that regret on an easy game outgrows √T.
 _ALPHA = 1.01
@@ -22,7 +16,7 @@ _MOST_REMEMBERED = 4096
 _UNSEEN = 1e-30
 
 
-class CBP(StochasticLearner):
+class CBP(GameLearner):
     """Rule out actions once a neighbour is surely better, and among the rest play the least known.
 
     For a `FiniteGame`. Regret grows like √T on easy games and T^(2/3) on hard ones, up to logarithms.
@@ -43,39 +37,18 @@ class CBP(StochasticLearner):
         [0]
     """
 
-    _format = Format("CBP", {"symbols": "_symbols", "waiting": "_waiting"})
-
     def __init__(
         self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, tuning: str = "default"
     ) -> None:
-        super().__init__(oracle, seed=seed, horizon=horizon)
-        self.tuning = as_option(tuning, "tuning", tuple(_BUDGET))
-        self._paper = self.tuning == "paper"
-        geometry = getattr(oracle.problem, "_geometry", None)
-        if not isinstance(geometry, Geometry):
-            raise IncompatibleError(f"CBP plays a FiniteGame, not {oracle.problem!r}. Use Thompson or GCB.")
-        oracle.observer_set()  # Refuses a hopeless game.
-        self._geometry = geometry
-        self._sides = np.array([(each.first, each.second) for each in geometry.borders], np.int64).reshape(-1, 2).T
-        sizes = [len(each) for each in geometry.signals]
-        self._starts = np.cumsum([0, *sizes])
-        self._owner = np.repeat(np.arange(oracle.dim), sizes)
-        self._weights = np.zeros((len(geometry.borders), len(self._owner)))
-        for row, border in zip(self._weights, geometry.borders, strict=True):
-            for action, weights in (border.weights or {}).items():
-                row[self._starts[action] : self._starts[action + 1]] = weights
-        high, low = (each.reduceat(self._weights, self._starts[:-1], axis=1) for each in (np.maximum, np.minimum))
-        # Only the spread of an observer's weights makes noise, but the paper takes their size.
-        self._norms = np.maximum(high, -low) if self._paper else (high - low) / 2
-        self._norms[self._norms < 1e-9 * geometry.scale] = 0
+        super().__init__(oracle, seed=seed, horizon=horizon, tuning=tuning)
+        self._norms = self._norms_of(self._weights)
         self._need = self._norms.max(axis=0, initial=0)
         # Weights are in the user's units of loss, and the rule for rare observers is not.
-        self._budget = _BUDGET[self.tuning] * np.cbrt(_ALPHA * (self._need / geometry.scale) ** 2)
-        self._symbols, self._waiting = np.zeros(len(self._owner)), np.zeros(oracle.dim)
+        self._budget = _BUDGET[self.tuning] * np.cbrt(_ALPHA * (self._need / self._geometry.scale) ** 2)
         self._survivors: dict[bytes, tuple[Mask, Mask]] = {}
 
     def _choose(self, exclude: Indices) -> Indices:
-        asked, rounds = np.add.reduceat(self._symbols, self._starts[:-1]) + self._waiting, self.rounds + 1
+        asked, rounds = self._plays() + self._waiting, self.rounds + 1
         differences, widths = self._estimates(rounds)
         plausible, observers = self._still_plausible(np.sign(differences) * (np.abs(differences) >= widths))
         rare = asked <= self._budget * math.cbrt(rounds**2 * math.log(rounds))
@@ -131,22 +104,3 @@ class CBP(StochasticLearner):
                 plausible[list(border.neighbourhood)] = True
                 observers |= norms > 0
         return plausible, observers
-
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        super()._learn(decision, seen, values)
-        start, end = self._starts[decision.action[0] : decision.action[0] + 2]
-        # An observation with a missing value may not show which symbol came.
-        if seen.size == end - start:
-            self._symbols[start:end] += values
-
-    def _opened(self, decision: Decision) -> None:
-        self._waiting[decision.action] += 1
-
-    def _closed(self, decision: Decision) -> None:
-        self._waiting[decision.action] -= 1
-
-    def _inherit(self, previous: Self, source: Indices) -> None:
-        super()._inherit(previous, source)
-        for action, old in enumerate(source.tolist()):
-            if old >= 0 and np.array_equal(self._geometry.signals[action], previous._geometry.signals[old]):
-                self._symbols[self._owner == action] = previous._symbols[previous._owner == old]

@@ -5,7 +5,7 @@ import pytest
 from adversaries import build, coins, play
 
 import cpmkit as ck
-from cpmkit.learners.adversarial.listing import list_actions
+from cpmkit.learners.listing import list_actions
 
 UNEVEN = ck.Explicit([[0], [1, 2], [0, 3], [2, 3, 4], [1, 4], [0, 1, 2]], 5)
 
@@ -17,7 +17,7 @@ class Coin:
 
 def branches(learner, outcome, exclude):
     """Yield each action that may come next, its chance, and the loss vector that the learner then estimates."""
-    chances = learner._chances(np.array(exclude, dtype=int))
+    chances = learner._distribution(np.array(exclude, dtype=int))
     for row in np.flatnonzero(chances):
         twin = type(learner).from_state(learner.to_state(), learner.oracle)
         twin.rng = Coin(chances[:row].sum() + chances[row] / 2)
@@ -50,7 +50,7 @@ def test_paper_chances_are_exponential_in_the_estimated_totals(feedback, seen):
     rate, weights = math.sqrt(2 * math.log(6) / (3 * seen * 40)), np.ones(6)
     for losses in coins(np.linspace(0.2, 0.8, 5), 40):
         chances = weights / weights.sum()
-        assert learner._chances(np.empty(0, dtype=int)) == pytest.approx(chances)
+        assert learner._distribution(np.empty(0, dtype=int)) == pytest.approx(chances)
         marks = play(learner, [losses])[0]
         weights *= np.exp(-rate * table @ (losses if feedback == "full" else marks * losses / (chances @ table)))
 
@@ -73,8 +73,7 @@ def test_every_backend_lists_the_same_paths_in_travel_order(backend):
     edges = [(2, 3), (1, 2), (0, 1), (0, 2), (2, 1), (1, 3)]
     oracle = ck.make_oracle(ck.Paths(edges, 0, 3), backend=backend)
     assert [each.tolist() for each in list_actions(oracle, 4)] == [[2, 1, 0], [2, 5], [3, 0], [3, 4, 5]]
-    with pytest.raises(ck.IncompatibleError, match="more than max_actions=3"):
-        list_actions(oracle, 3)
+    assert list_actions(oracle, 3) is None
 
 
 @pytest.mark.parametrize(("problem", "most_calls"), [(ck.TopK(100, 10), 0), (ck.Knapsack(np.arange(1, 41), 300), 1100)])

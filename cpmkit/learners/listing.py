@@ -1,12 +1,12 @@
-"""All the actions of a problem, from any backend, or a quick refusal."""
+"""All the actions of a problem, from any backend, or quick word that there are too many."""
 
 import math
 
 import numpy as np
 
 from cpmkit.core.abilities import CountsActions, ListsActions
-from cpmkit.core.arrays import Indices
-from cpmkit.core.errors import BackendError, IncompatibleError
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.errors import BackendError
 from cpmkit.core.oracle import OracleSpec
 
 _WRONG_REFUSAL = 1e-9
@@ -14,22 +14,28 @@ _WRONG_REFUSAL = 1e-9
 _REPEATS = 60
 
 
-def list_actions(oracle: OracleSpec, limit: int) -> list[Indices]:
-    """Return every action in its natural order, sorted so that the list does not depend on the backend."""
+def list_actions(oracle: OracleSpec, limit: int) -> list[Indices] | None:
+    """Return every action in its natural order, sorted alike for any backend; or None if there are over `limit`."""
     if (holder := oracle.ability(ListsActions)) is not None:  # type: ignore[type-abstract]
         actions = [action for action in holder.actions if oracle.problem.contains(action)]
     else:
         if oracle.log_count > math.log(limit + 0.5):
             counter = oracle.ability(CountsActions)  # type: ignore[type-abstract]
             if (counter and counter.log_count_is_exact) or _draws_rarely_repeat(oracle, limit):
-                raise _too_many(oracle, limit)
+                return None
         ranked = oracle.k_best(1 + np.random.default_rng(0).random(oracle.dim), limit + 1)
         if not all(each.optimal for each in ranked) and oracle.guarantee.exact:
             raise BackendError(f"The {oracle.backend} backend ran out of time while listing actions. Raise time_limit.")
         actions = [each.action for each in ranked]
-    if len(actions) > limit:
-        raise _too_many(oracle, limit)
-    return sorted(actions, key=lambda action: action.tolist())
+    return None if len(actions) > limit else sorted(actions, key=lambda action: action.tolist())
+
+
+def as_table(actions: list[Indices], dim: int) -> Floats:
+    """Return a row of zeros and ones for each action."""
+    table = np.zeros((len(actions), dim))
+    for row, action in zip(table, actions, strict=True):
+        row[action] = 1
+    return table
 
 
 def _draws_rarely_repeat(oracle: OracleSpec, limit: int) -> bool:
@@ -51,10 +57,3 @@ def _draws_rarely_repeat(oracle: OracleSpec, limit: int) -> bool:
         if draws - len(seen) > _REPEATS / 2:
             break
     return False
-
-
-def _too_many(oracle: OracleSpec, limit: int) -> IncompatibleError:
-    return IncompatibleError(
-        f"Exp2 lists every action, and {oracle.problem!r} has more than max_actions={limit:,}. Raise that, or use a "
-        "learner that needs no list: FPL or MirrorDescent, or Thompson for totals."
-    )

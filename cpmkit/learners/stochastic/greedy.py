@@ -1,0 +1,110 @@
+"""Greedy play on running averages: the baseline."""
+
+from collections.abc import Iterable
+from numbers import Real
+
+import numpy as np
+
+from cpmkit.beliefs.assumptions import Assumptions, assume
+from cpmkit.beliefs.tables import AVERAGE, COUNT
+from cpmkit.core.arrays import Floats, Indices, Seed
+from cpmkit.core.decision import Choice, Decision
+from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.rules.rule import Rule
+from cpmkit.core.situation import Situation
+from cpmkit.learners.stochastic.base import StochasticLearner
+
+
+class Greedy(StochasticLearner):
+    """Play the action that is best for each element's average so far. An unseen element counts as the best possible.
+
+    It is the baseline that a learner should beat: it has no guarantee, and bad luck can hide the best action for good.
+    Where feedback shows sums, a regression takes the averages' place. A probe takes the least seen elements.
+
+    Args:
+        oracle: From `make_oracle`, with outcomes.
+        seed: Makes the run repeatable.
+        horizon: Not needed.
+        optimism: Each average starts with this many values at the best end of its range.
+        epsilon: The share of rounds that play the best action for random means.
+        half_life: Makes it a moving average: a value counts half after this many rounds.
+        rules: Promises to keep over many rounds: `Budget`, `Quota`, `Switching` and `Baseline`.
+
+    Examples:
+        >>> import cpmkit as ck
+        >>> learner = Greedy(ck.make_oracle(ck.TopK(["a", "b", "c"], 1), outcomes=ck.Rewards()), optimism=2, seed=0)
+        >>> _ = ck.simulate(learner, ck.Bernoulli([0.2, 0.8, 0.4]), 300, seed=0)
+        >>> learner.recommend()
+        ['b']
+    """
+
+    _honours = frozenset({"include", "problem", "costs", "audits"})
+
+    def __init__(
+        self,
+        oracle: OracleSpec,
+        *,
+        seed: Seed = None,
+        horizon: int | None = None,
+        optimism: float = 0.0,
+        epsilon: float = 0.0,
+        half_life: float | None = None,
+        rules: Iterable[Rule] | None = None,
+    ) -> None:
+        self.optimism = _as_within(optimism, "optimism", 1e12, "a number of at least 0")
+        self.epsilon = _as_within(epsilon, "epsilon", 1, "a share between 0 and 1")
+        self.half_life = half_life
+        super().__init__(oracle, seed=seed, horizon=horizon)
+        if self._traits.observers_only:
+            raise IncompatibleError(
+                f"{self.name} never plays the observers, so {oracle.feedback!r} would show it nothing. Use PEGE."
+            )
+        if not oracle.linear:
+            self._honours = frozenset({"audits"})
+        self._best_possible = self.low if self.sign > 0 else self.high
+        self._adopt_rules(rules)
+
+    def _assumptions(self) -> Assumptions:
+        return assume(self.oracle, half_life=self.half_life)
+
+    def _choose(self, exclude: Indices) -> Indices | Choice:
+        self._before_choice(situation := self._situation_of(exclude))
+        if self.epsilon and self.rng.random() < self.epsilon:
+            means = self.rng.uniform(self.low, self.high)
+        else:
+            means = self._untied(self._solvable(self._averages(), self._covariance), self.rng)
+        if situation.is_plain and (not self.oracle.linear or self.oracle.payoffs is not None):
+            action = self.oracle.best(means, exclude=exclude)[0].action
+        else:
+            payoffs = self.oracle.payoffs
+            action = self._solve(self.sign * (means if payoffs is None else payoffs @ means), situation)
+        size = self._traits.probe_size if situation.audits is None else situation.audits
+        if not size or not len(action) or (len(action) < size and not self._traits.singles):
+            return action
+        order = np.lexsort((self.rng.random(len(action)), self.belief.exposure[action]))
+        return Choice(action, np.sort(action[order[:size]]))
+
+    def _averages(self) -> Floats:
+        belief = self.belief
+        means, counts = belief.tally[AVERAGE], belief.tally[COUNT]
+        if len(belief.sums):
+            means, counts = belief.running.mean(None), belief.exposure
+        share = np.divide(counts, counts + self.optimism, out=np.zeros(len(counts)), where=counts > 0)
+        return np.asarray(share * means + (1 - share) * self._best_possible)
+
+    def _covariance(self, function: Floats) -> Floats:
+        return self.belief.running.covariance(function, None)
+
+    def _before_choice(self, situation: Situation) -> None:
+        if len(self.belief.sums):
+            self.belief.prepare()
+
+    def _opened(self, decision: Decision) -> None:
+        self.belief.advance(decision.id)
+
+
+def _as_within(value: object, name: str, most: float, wanted: str) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= most:
+        return float(value)
+    raise InputError(f"{name} must be {wanted}, not {value!r}.")
