@@ -270,6 +270,9 @@ class AdversarialLearner(Learner):
             return self.oracle.best(means, exclude=exclude)[0].action
         return self._solve(self.sign * means, situation)
 
+    def _able(self, keyword: str) -> str:
+        return "FPL" if keyword in ("include", "problem", "costs") else "Thompson"
+
     def _stakes(self) -> float:
         # The estimates' error stands in until they differ by more.
         return float(self._believed_losses().std()) + self._deviation() / (self._told + 1)
