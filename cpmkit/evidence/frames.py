@@ -1,0 +1,205 @@
+"""Fills a log from a DataFrame, a column at a time."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.context import as_context
+from cpmkit.core.errors import FeedbackError, InputError, did_you_mean
+from cpmkit.core.feedback.views import Rows
+from cpmkit.core.labels import abridged, as_label
+from cpmkit.core.situation import check_situation
+from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE
+
+
+class FrameReader:
+    """Reads the rows and then the rounds into an empty log, which is of no use after a refusal."""
+
+    def __init__(self, log: Any, frame: Any, rounds: Hashable | None) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise InputError(f"frame must be a pandas DataFrame, not a {type(frame).__name__}.")
+        if not len(frame):
+            raise InputError("The frame has no rows. Give it one for each value that was seen.")
+        self._log, self._frame = log, frame
+        self._round_of: Indices = np.arange(len(frame))
+        if rounds is not None:
+            found = pd.factorize(self._column(rounds))[0].astype(np.int64)
+            self._refuse(found < 0, f"{rounds!r} is empty. Give each row its round.")
+            order = np.argsort(found, kind="stable")
+            self._frame, self._round_of = frame.iloc[order], found[order]
+
+    def read_rows(self, probes: Any, values: Hashable, counts: Hashable, chances: Hashable, totals: bool) -> None:
+        """Store each value with its elements, its count and its chance."""
+        from scipy.sparse import csr_array
+
+        matrix, numbers, size = self._probes(probes), self._numbers(values), len(self._frame)
+        counted = np.ones(size) if counts is None else np.nan_to_num(self._numbers(counts), nan=1.0)
+        self._refuse(((counted <= 0) | (counted > 1e12)) & ~np.isnan(numbers), f"{counts!r} must be a count above 0.")
+        own = np.full(size, np.nan) if chances is None else self._chances(chances, ~np.isnan(numbers))
+        rows: Indices = np.arange(size)
+        if totals:
+            rows = self._agreed(pd.Series(numbers), values)
+            matrix = csr_array((np.ones(size), (self._round_of, np.arange(size)))) @ matrix
+            self._refuse((matrix.max(axis=1).toarray().ravel() > 1)[self._round_of], "Its round has an element twice.")
+        lengths = np.diff(matrix.indptr).astype(np.int64)
+        answered = ~np.isnan(numbers[rows])
+        unanswered = matrix[np.flatnonzero(~answered & (lengths == 1))].indices.astype(np.int64)
+        matrix, lengths, rows = matrix[np.flatnonzero(answered)], lengths[answered], rows[answered]
+        seen = Rows(matrix.data, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64))
+        self._check_values(seen, numbers[rows], rows)
+        own = np.where(lengths == 1, own[rows], np.nan)
+        if len(weighted := np.flatnonzero(own > 0)):
+            twice = np.zeros(size, dtype=bool)
+            cells = self._round_of[rows[weighted]] * matrix.shape[1] + matrix.indices[matrix.indptr[weighted]]
+            twice[rows[weighted]] = pd.Index(cells).duplicated()
+            self._refuse(twice, "An element with a chance is seen once a round. Give its values' average, and counts=.")
+        self._log._store.extend(
+            elements=seen.elements,
+            lengths=lengths,
+            round_of_row=self._round_of[rows],
+            values=numbers[rows],
+            counts=counted[rows],
+            chances=own,
+            unanswered=unanswered,
+        )
+
+    def read_rounds(self, context: Any, situation: dict[str, Hashable | None]) -> None:
+        """Store each round's context and situation."""
+        log, count = self._log, int(self._round_of[-1]) + 1
+        contexts, situations = np.zeros((2, count), dtype=np.int64)
+        if names := list(context) if isinstance(context, list | tuple | pd.Index) else [context]:
+            fields = [self._field(name) for name in names]
+            keys, places = list(map(str, names)), dict[Hashable, int]()
+            for number, cells in enumerate(zip(*fields, strict=True)):
+                if cells not in places:
+                    checked = self._in_round(number, as_context, dict(zip(keys, cells, strict=True)))
+                    log._context_kinds = log._kinds_with(checked)
+                    places[cells] = log._store.place_context(checked)
+                contexts[number] = places[cells]
+        given: dict[int, dict[str, Any]] = {}
+        for keyword, name in situation.items():
+            if name is not None:
+                for number, cell in zip(self._round_of.tolist(), self._column(name).tolist(), strict=True):
+                    if not (pd.api.types.is_scalar(cell) and (pd.isna(cell) or cell == "")):
+                        single = keyword in ("exclude", "include") and self._is_label(cell)
+                        given.setdefault(number, {}).setdefault(keyword, [cell] if single else cell)
+        for number, keywords in given.items():
+            situations[number] = log._store.place_situation(
+                self._in_round(number, check_situation, log.oracle, **keywords)
+            )
+        log._store.extend(context_of=contexts, situation_of=situations, table_of=np.full(count, -1))
+
+    def _column(self, name: Hashable) -> Any:
+        columns: list[Any] = self._frame.columns.tolist()
+        if columns.count(name) != 1:
+            fault = "more than one" if name in columns else "no"
+            hint = "" if name in columns else did_you_mean(name, columns)
+            raise InputError(f"The frame has {fault} column {name!r}.{hint} Its columns are {abridged(columns)}.")
+        return self._frame[name]
+
+    def _numbers(self, name: Hashable) -> Floats:
+        column = self._column(name)
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
+        self._refuse(np.isnan(numbers) & column.notna().to_numpy(), f"{name!r} is not a number. Correct or empty it.")
+        return np.asarray(numbers)
+
+    def _chances(self, name: Hashable, answered: Mask) -> Floats:
+        chances = self._numbers(name)
+        wrong = (chances < LEAST_CHANCE) | (chances > MOST_CHANCE)
+        self._refuse(wrong & answered, f"{name!r} must be above 0 and at most 1, since the element was seen.")
+        return chances
+
+    def _probes(self, names: Any) -> Any:
+        """Return a sparse row of 0 and 1 for each of the frame's rows."""
+        from scipy.sparse import csr_array
+
+        if isinstance(names, list | tuple) and len(names) > 1:
+            cells: Any = zip(*(self._column(name).tolist() for name in names), strict=True)
+        else:
+            cells = self._column(names[0] if isinstance(names, list | tuple) and names else names).tolist()
+        places, distinct, codes = dict[Hashable, int](), list[Indices](), np.empty(len(self._frame), dtype=np.int64)
+        for row, cell in enumerate(cells):
+            key = cell if type(cell) in (str, int) else self._hashable(cell)
+            if key not in places:
+                places[key] = len(distinct)
+                distinct.append(self._elements(key, row))
+            codes[row] = places[key]
+        starts = np.cumsum([0, *map(len, distinct)])
+        shape = len(distinct), self._log.oracle.dim
+        return csr_array((np.ones(starts[-1]), np.concatenate(distinct), starts), shape=shape)[codes]
+
+    def _hashable(self, cell: Any) -> Hashable:
+        if isinstance(cell, list | tuple | set | np.ndarray):
+            return tuple(each if type(each) in (str, int) else self._hashable(each) for each in cell)
+        # A column of integers turns into floats once it has had a gap.
+        return int(cell) if isinstance(cell, float) and cell.is_integer() else as_label(cell)
+
+    def _is_label(self, cell: Any) -> bool:
+        with suppress(TypeError):
+            return not isinstance(cell, list) and cell in self._log.oracle.labels
+        return False
+
+    def _elements(self, key: Any, row: int) -> Indices:
+        listed = isinstance(key, tuple) and not self._is_label(key) and any(map(self._is_label, key))
+        try:
+            elements: Indices = self._log.oracle.labels.locate(key if listed else [key])
+        except InputError as error:
+            raise self._refusal(row, str(error)) from None
+        if len(set(elements.tolist())) < len(elements):
+            raise self._refusal(row, "It names an element twice. List each summed element once.")
+        return elements
+
+    def _check_values(self, seen: Rows, numbers: Floats, rows: Indices) -> None:
+        def check(keep: Mask, source: str) -> None:
+            self._log._checker.check(seen.select(keep), numbers[keep], source)
+
+        def fails(last: int) -> bool:
+            with suppress(FeedbackError):
+                check(rows <= last, "")
+                return False
+            return True
+
+        if fails(len(self._frame)):
+            first = bisect_left(range(len(self._frame)), True, key=fails)
+            check(rows == first, self._name(first))
+
+    def _field(self, name: Hashable) -> list[Any]:
+        """Return a context column's entry for each round: a number, a string or None."""
+        column = self._column(name)
+        column = column.iloc[self._agreed(column, name)]
+        plain = float if pd.api.types.is_numeric_dtype(column) else str
+        return [plain(each) if known else None for each, known in zip(column.tolist(), column.notna(), strict=True)]
+
+    def _agreed(self, column: Any, name: Hashable) -> Indices:
+        """Return each round's first row with an entry, or else its first. A round's entries must agree."""
+        codes = pd.factorize(column)[0]
+        firsts = np.flatnonzero(np.diff(self._round_of, prepend=-1))
+        filled = np.flatnonzero(codes >= 0)
+        earliest = filled[np.diff(self._round_of[filled], prepend=-1) > 0]
+        firsts[self._round_of[earliest]] = earliest
+        differs = (codes >= 0) & (codes != codes[firsts][self._round_of])
+        self._refuse(differs, f"{name!r} differs from an earlier row of its round. Give a round one entry there.")
+        return firsts
+
+    def _in_round(self, number: int, check: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return check(*arguments, **keywords)
+        except InputError as error:
+            raise self._refusal(int(np.searchsorted(self._round_of, number)), str(error)) from None
+
+    def _refuse(self, wrong: Mask, fault: str) -> None:
+        if wrong.any():
+            raise self._refusal(int(wrong.argmax()), fault)
+
+    def _refusal(self, row: int, fault: str) -> FeedbackError:
+        return FeedbackError(f"{self._name(row)}: {fault} Nothing was recorded.")
+
+    def _name(self, row: int) -> str:
+        return f"Row {self._frame.index[row]} of the frame"
