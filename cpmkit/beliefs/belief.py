@@ -8,6 +8,9 @@ import numpy as np
 
 from cpmkit.beliefs import rows as row_algebra
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
+from cpmkit.beliefs.contexts.figures import Given
+from cpmkit.beliefs.contexts.fitting import Fit, Variances
+from cpmkit.beliefs.contexts.responses import Responses
 from cpmkit.beliefs.data import Data
 from cpmkit.beliefs.fitting import fit
 from cpmkit.beliefs.forecasts import Forecasts
@@ -15,7 +18,7 @@ from cpmkit.beliefs.identified import Identified
 from cpmkit.beliefs.inheritance import inherit
 from cpmkit.beliefs.model import build_model
 from cpmkit.beliefs.posterior import Posterior, in_context
-from cpmkit.beliefs.running import Evidence, Independent, Joint, Running, Solved, on_coordinates
+from cpmkit.beliefs.running import Evidence, Follower, Independent, Joint, Running, Solved, on_coordinates
 from cpmkit.beliefs.sums import Sums
 from cpmkit.beliefs.tables import AVERAGE, COUNT, REPORTS, SQUARES, TALLY_ROWS
 from cpmkit.beliefs.upgrades import from_three_kinds
@@ -37,6 +40,8 @@ _REFIT_GROWTH, _LATE_GROWTH, _SETTLED = 1.4, 2.0, 40
 # A fit costs several rounds of so large a problem, which must therefore wait as many.
 _ELEMENTS_PER_WAIT = 250_000
 _REFITS_PER_HALF_LIFE = 8
+# Reported figures allow for responses with this many times the variance that they seem to have.
+_GENEROUS = 2.0
 
 
 class Doubt(NamedTuple):
@@ -69,6 +74,8 @@ class Belief(Stateful):
         fits: How often `running` has been fitted.
         fitted_at: The clock at the last fit of `running`.
         information: At the last fit, how many times over the data would pin down the differences between elements.
+        stakes: At the last fit, the typical difference between two elements' means.
+        responses: How the means move with a round's context.
     """
 
     _format = Format(
@@ -82,8 +89,11 @@ class Belief(Stateful):
             "rows_to_refit": "_rows_to_refit",
             "fits": "fits",
             "fitted_at": "fitted_at",
+            "responses": "responses",
+            "stakes": "stakes",
         },
         from_three_kinds,
+        lambda state: state | {"responses": None, "stakes": 0.0},
     )
 
     def __init__(self, assumed: Assumptions, *, singles: bool) -> None:
@@ -91,14 +101,16 @@ class Belief(Stateful):
         self.tally = np.zeros((TALLY_ROWS, self.dim))
         self.sums = Sums(assumed.width**2, len(self.model.offset) - self.dim)
         self.clock = self.fitted_at = self.fits = 0
-        self.information = self._rows_to_refit = 0.0
+        self.information = self._rows_to_refit = self.stakes = 0.0
         # Without residuals, a single value is evidence on the weights, like any other row.
         self._tallies = bool(self.model.spread.any())
         weights = 0 if assumed.features is None else assumed.features.shape[1]
         self._groups = self.model.design.shape[1] - weights if self._tallies else 0
         fits = np.count_nonzero(self.model.spread) <= MOST_DENSE and self._groups <= 2 * MOST_DENSE
         kind = Independent if singles and self._tallies else Joint if fits else Solved
-        self.running: Running = kind(self._evidence)
+        self.running: Follower = kind(self._evidence)
+        self.responses = Responses(self._evidence, singles=singles)
+        self._precision = (assumed.width > 0) / (assumed.width**2 + 1e-300)
 
     @property
     def exposure(self) -> Floats:
@@ -121,6 +133,8 @@ class Belief(Stateful):
         if self.assumed.half_life is not None:
             # The running posterior is as of its last fit, when these values would have counted for more.
             weight, fresher = self._weight_of(when), 1 / max(self._weight_of(self.fitted_at), 0.5)
+        if (context is not None or self.responses.active) and shift is None:
+            self._respond(view, values, counts, weight, context)
         self._rows_to_refit -= view.size
         if type(view) is Singles and shift is None and self._tallies:
             if counts is None:
@@ -147,6 +161,12 @@ class Belief(Stateful):
     ) -> None:
         """Learn from rows that each saw a round of their own, and have these weights for their ages."""
         coefficients, elements, starts = view.compressed()
+        if (context is not None or self.responses.active) and shift is None:
+            self._admit(context, sums=len(elements) > view.size)
+            precision = weights * counts * row_algebra.precisions(view, self.assumed)
+            # The next fit cannot wait, so nothing need be followed.
+            self.responses.stale = True
+            self.responses.add(view, values, precision, weights, context)
         single = (np.diff(starts) == 1) & (shift is None and self._tallies)
         single[single] = coefficients[starts[:-1][single]] == 1
         self._kernels.add_weighted(
@@ -162,6 +182,7 @@ class Belief(Stateful):
     def inherit(self, previous: Self, source: Indices) -> None:
         """Take over the evidence about another problem. `source` has each outcome's old index, or -1."""
         inherit(self._evidence, previous._evidence, lambda: previous.posterior, source)
+        self.responses.inherit(previous.responses, lambda: previous._responded()[0], source)
         self.clock, self._rows_to_refit, self._derived = previous.clock, 0.0, None
 
     def advance(self, now: int) -> None:
@@ -172,11 +193,24 @@ class Belief(Stateful):
                 self.tally[[COUNT, REPORTS, SQUARES]] *= factor
                 self.sums.fade(factor)
                 self.running.aged()
+                self.responses.fade(factor)
                 self._derived = None
             self.clock = now
 
     def prepare(self, doubt: Callable[["Belief"], Doubt] = lambda _: Doubt(), context: Context | None = None) -> bool:
-        """Fit `running` again if that is due, and return whether it was. `doubt` may consult `information`."""
+        """Fit `running` again if that is due, and return whether it was. `doubt` may consult `information`.
+
+        With a context, `running_in` then covers it.
+        """
+        if context is None:
+            return self._refit(doubt)
+        self.responses.admit(context, lambda: self.posterior)
+        due = self._refit(doubt)
+        if self.responses.stale:
+            self.responses.refit(self.posterior, doubt(self).widening)
+        return due
+
+    def _refit(self, doubt: Callable[["Belief"], Doubt]) -> bool:
         half_life = self.assumed.half_life
         if self._rows_to_refit > 0 and (
             half_life is None or (self.clock - self.fitted_at) * _REFITS_PER_HALF_LIFE < half_life
@@ -192,19 +226,24 @@ class Belief(Stateful):
         if least > fitted.levels.noise and not self.assumed.noise_known:
             posterior = posterior.with_levels(noise=least)
         self.running.restart(posterior, widening)
+        self.responses.stale = True
+        self.stakes = float(np.sqrt(posterior.mean[: self.dim].var() + (posterior.own[: self.dim] ** 2).mean()))
         growth = _REFIT_GROWTH if rows < _SETTLED * self.dim or self.information < _SETTLED else _LATE_GROWTH
         self._rows_to_refit, self._derived = max((growth - 1) * rows, 1.0), None
         return True
 
     def running_in(self, context: Context) -> Running:
         """Return the running posterior for a round with this context."""
-        return self.running
+        return self.responses.running(self.running, context)
 
     # Queries.
 
-    def given(self, context: Context | None) -> "Belief":
-        """Return what answers queries about a round with this context."""
-        return self
+    def given(self, context: Context | None) -> "Belief | Given":
+        """Return what answers queries about a round with this context. Without any, contexts are averaged over."""
+        if context is None or not self.responses.active:
+            return self
+        vector, covered = self.responses.vector_of(context)
+        return Given(self, *(self._remembered(self._responded) if covered else self._responded(context)), vector)
 
     @property
     def posterior(self) -> Posterior:
@@ -292,6 +331,27 @@ class Belief(Stateful):
         data = Data(*self._evidence)
         few = len(data.tied) <= MOST_DENSE and self._groups <= _MOST_FACTORED_EFFECTS + len(data.tied)
         return Posterior(fit(data, few or isinstance(self.running, Joint)))
+
+    def _responded(self, context: Context | None = None) -> tuple[Fit, Fit]:
+        found = self.responses.fitted(self.posterior, context)
+        own, shared, noise = found.variances
+        return found, Fit(found.regression, Variances(_GENEROUS * own, _GENEROUS * shared, noise))
+
+    def _admit(self, context: Context | None, *, sums: bool) -> None:
+        if context is not None:
+            self.responses.check(context, sums=sums)
+            self.responses.admit(context, lambda: self.posterior, sums=sums)
+
+    def _respond(
+        self, view: View, values: Floats, counts: Floats | None, weight: float, context: Context | None
+    ) -> None:
+        if type(view) is Singles:
+            precision = self._precision[view.elements] * (weight if counts is None else weight * counts)
+        else:
+            view, values, precision = row_algebra.independent_rows(view, values, counts, self.assumed)
+            precision = weight * precision
+        self._admit(context, sums=len(view.elements) > view.size)
+        self.responses.add(view, values, precision, np.full(view.size, weight), context)
 
     def _compared(self) -> Forecasts:
         return Forecasts(self.posterior)

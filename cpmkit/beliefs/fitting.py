@@ -7,6 +7,7 @@ import numpy as np
 from cpmkit.beliefs.data import Data
 from cpmkit.beliefs.systems import DenseSystem, SparseSystem, System
 from cpmkit.beliefs.tables import (
+    CONTRADICTION,
     AVERAGE,
     COUNT,
     NOISE,
@@ -115,7 +116,6 @@ class Fit:
 
     def widening_by_sums(self) -> Floats:
         """Return for each tied residual the least variance that the sums do not contradict."""
-        from cpmkit.beliefs.kernels import CONTRADICTION
 
         away, precision = self.told_by_sums()
         return (away / CONTRADICTION) ** 2 - 1 / precision

@@ -6,6 +6,7 @@ import numpy as np
 
 from cpmkit.beliefs.tables import (
     AVERAGE,
+    CONTRADICTION,
     COUNT,
     GREATEST,
     LEAST,
@@ -23,8 +24,6 @@ from cpmkit.beliefs.tables import (
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import compiled
 
-# An element's own prior gives way once its average lies this many standard deviations off.
-CONTRADICTION = 3.0
 # A wild element strays this many times as far as the median one. Normal noise does so once in ten million.
 _WILD = 8.0
 

@@ -124,8 +124,12 @@ class Posterior:
             share = precision / (precision + 1 / (variance[tied] + 1e-300))
             mean[tied] += share * ((fitted.base + fitted.kept * fitted.shared)[tied] + away - mean[tied])
             variance[tied] *= 1 - share
-        unseen = self.residual + self._system.shared_variance(self._design)
-        return self._spliced(self.expected, mean), self._spliced(unseen, variance)
+        return self._spliced(self.expected, mean), self._spliced(self.unseen[1], variance)
+
+    @cached_property
+    def unseen(self) -> tuple[Floats, Floats]:
+        """For each coordinate, the mean and variance that follow from the shared effects alone."""
+        return self.expected, self.residual + self._system.shared_variance(self._design)
 
     def _moved(self, parameters: Floats, normals: Floats) -> Floats:
         """Return the coordinates' errors for these parameters, and for `normals` in the residuals that are not tied."""

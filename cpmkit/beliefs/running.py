@@ -31,8 +31,39 @@ class Evidence(NamedTuple):
     sums: Sums
 
 
-class Running(Stateful, ABC):
-    """What a learner consults each round. `shift` is how far the round's features are from the usual ones, or None.
+class Running(ABC):
+    """What a learner consults each round. `shift` is how far the round's features are from the usual ones, or None."""
+
+    _dim: int
+
+    @abstractmethod
+    def marginals(self, shift: Matrix | None) -> Floats:
+        """Return a table with each outcome's mean, standard deviation and noise. Do not change it."""
+
+    def mean(self, shift: Matrix | None) -> Floats:
+        """Return each outcome's mean. Do not change it."""
+        mean: Floats = self.marginals(shift)[MEAN]
+        return mean
+
+    @abstractmethod
+    def noise(self) -> Floats:
+        """Return the variance of each outcome about its mean."""
+
+    @abstractmethod
+    def deviation(self, rng: np.random.Generator, shift: Matrix | None) -> Floats:
+        """Return a draw less the mean, in a new array."""
+
+    @abstractmethod
+    def covariance(self, function: Floats, shift: Matrix | None) -> Floats:
+        """Return each mean's covariance with `function @ means`."""
+
+    def among(self, elements: Indices, shift: Matrix | None) -> Floats:
+        """Return the covariance of these means, without any correlations that are not at hand."""
+        return np.diag(self.marginals(shift)[SD, elements] ** 2)
+
+
+class Follower(Running, Stateful):
+    """A running posterior that takes in each round's values.
 
     Attributes:
         level: The noise level of the last fit.
@@ -64,33 +95,11 @@ class Running(Stateful, ABC):
     def aged(self) -> None:
         """Note that the evidence has faded."""
 
-    @abstractmethod
-    def marginals(self, shift: Matrix | None) -> Floats:
-        """Return a table with each outcome's mean, standard deviation and noise. Do not change it."""
-
-    def mean(self, shift: Matrix | None) -> Floats:
-        """Return each outcome's mean. Do not change it."""
-        mean: Floats = self.marginals(shift)[MEAN]
-        return mean
-
     def noise(self) -> Floats:
-        """Return the variance of each outcome about its mean."""
         return self.level * self._width2
 
-    @abstractmethod
-    def deviation(self, rng: np.random.Generator, shift: Matrix | None) -> Floats:
-        """Return a draw less the mean, in a new array."""
 
-    @abstractmethod
-    def covariance(self, function: Floats, shift: Matrix | None) -> Floats:
-        """Return each mean's covariance with `function @ means`."""
-
-    def among(self, elements: Indices, shift: Matrix | None) -> Floats:
-        """Return the covariance of these means, without any correlations that are not at hand."""
-        return np.diag(self.marginals(shift)[SD, elements] ** 2)
-
-
-class Independent(Running):
+class Independent(Follower):
     """For single outcomes: what elements share stays as it was at the last fit, so each is updated by itself."""
 
     _format = Format("independent posterior", {"priors": "_priors", "weights": "_weights", "lumpiness": "_lumpiness"})
@@ -183,7 +192,7 @@ class Independent(Running):
         return {name: value for name, value in vars(self).items() if name != "_shrink"}
 
 
-class Correlated(Running):
+class Correlated(Follower):
     """For sums, which tie the elements together."""
 
     _format = Format("correlated posterior", {"variances": "_variances"})

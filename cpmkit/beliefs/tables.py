@@ -11,3 +11,6 @@ COUNT, REPORTS, AVERAGE, SQUARES, LEAST, GREATEST = range(TALLY_ROWS := 6)
 # others' data leave in that prior's mean, and the noise of elements in general. The rest follow from those values:
 # the posterior, the element's own noise, and the prior's variance after it gave way to them.
 PRIOR_MEAN, PRIOR_VARIANCE, SHARED_VARIANCE, USUAL_NOISE, MEAN, SD, NOISE, WIDENED = range(TABLE_ROWS := 8)
+
+# An element's own prior gives way once its average lies this many standard deviations off.
+CONTRADICTION = 3.0

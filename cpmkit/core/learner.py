@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_generator, as_indices
 from cpmkit.core.batches import batch_situations, checked_reports, undone_on_error
+from cpmkit.core.context import Context
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback.models import Feedback, traits_of
@@ -251,6 +252,9 @@ class Learner(Stateful, ABC):
     def _made(self, decision: Decision, situation: Situation) -> None:
         """Like `_opened`, for cpmkit's own learners, with the whole situation."""
 
+    def _check_context(self, context: Context) -> None:
+        """Refuse a context that does not fit the earlier ones."""
+
     def _before_choice(self, situation: Situation) -> None:
         """Bring up to date what `_choose` would have, when history is replayed without it."""
 
@@ -411,6 +415,8 @@ class Learner(Stateful, ABC):
             if value is not None and name not in self._honours:
                 raise IncompatibleError(f"{self.name} takes no {name}=. Leave it out, or use Thompson.")
         situation = check_situation(self.oracle, exclude, include, problem, costs, context)
+        if situation.context is not None:
+            self._check_context(situation.context)
         if audits is None:
             return situation
         if not (self._traits.probe_size and self._traits.singles) or self._traits.observers_only:

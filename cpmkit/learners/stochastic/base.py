@@ -11,6 +11,7 @@ from cpmkit.beliefs.assumptions import Assumptions, assume
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_floats, as_positive
+from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback.views import Rows, View
@@ -134,6 +135,12 @@ class StochasticLearner(Learner):
         payoffs = self.oracle.payoffs
         return self._solve(self.sign * (means if payoffs is None else payoffs @ means), situation)
 
+    def _check_context(self, context: Context) -> None:
+        self.belief.responses.check(context)
+
+    def _stakes(self) -> float:
+        return self.belief.stakes or super()._stakes()
+
     def _in_context(self, context: Any) -> Situation:
         return USUAL if context is None else self._checked_situation(context=context)
 
@@ -165,12 +172,13 @@ class StochasticLearner(Learner):
         if self.oracle.linear:
             function = self._function_of(elements)
             measured = belief.measured(function, shift)
-            mean, variance = belief.forecast(function, measured, shift)
+            given = belief.given(situation.context)
+            mean, variance = given.forecast(function, measured, shift)
             sd = math.sqrt(variance)
             if self._strict and not len(belief.sums):
                 # Effects that add up may carry the best elements past the end of their range.
-                mean += float(function @ (np.clip(means := belief.mean(shift), self.low, self.high) - means))
-            noise = math.sqrt(function**2 @ belief.noise())
+                mean += float(function @ (np.clip(means := given.mean(shift), self.low, self.high) - means))
+            noise = math.sqrt(function**2 @ given.noise())
             if belief.assumed.one_hot:
                 least, most = float(function.min()), float(function.max())
                 chances = np.clip(belief.mean(), 1e-12, None)

@@ -7,7 +7,9 @@ import numpy as np
 
 from cpmkit.beliefs.tables import AVERAGE, COUNT, MEAN, NOISE, SD
 from cpmkit.core.arrays import Floats, Indices, Seed, as_option
+from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision
+from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.feedback.models import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
@@ -70,6 +72,11 @@ class CombUCB(StochasticLearner):
     def _before_choice(self, situation: Situation) -> None:
         if self.tuning == "default":
             self.belief.prepare(context=situation.context)
+
+    def _check_context(self, context: Context) -> None:
+        if self.tuning == "paper":
+            raise IncompatibleError('CombUCB\'s tuning="paper" has no contexts. Use the default tuning.')
+        super()._check_context(context)
 
     def _published_index(self) -> Floats:
         count, average = self.belief.tally[COUNT], self.belief.tally[AVERAGE]

@@ -1,0 +1,215 @@
+"""All that a belief keeps about contexts: the evidence, and a posterior that follows it from round to round."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from cpmkit.beliefs.contexts.columns import Columns
+from cpmkit.beliefs.contexts.evidence import Products, check_room
+from cpmkit.beliefs.contexts.fitting import Fit, Regression, Variances, fit
+from cpmkit.beliefs.contexts.running import Current, InContext
+from cpmkit.beliefs.posterior import Posterior
+from cpmkit.beliefs.running import Evidence, Running
+from cpmkit.beliefs.tables import COUNT
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.context import Context
+from cpmkit.core.errors import IncompatibleError
+from cpmkit.core.feedback.views import View
+from cpmkit.core.limits import MAX_CONTEXT_COLUMNS, check_size
+from cpmkit.core.state import Format, State, Stateful
+
+# A round's fit goes on from the last one's variances. A query's starts afresh, so that order does not matter.
+_QUERY_STEPS = 6
+# A fit of at most this many products can afford to improve the variances before it is used, and not only after.
+_CHEAP = 100_000
+
+
+class Responses(Stateful):
+    """Empty until the first context comes. From then on it sees every value, with or without one.
+
+    Attributes:
+        active: Whether any context has come.
+        stale: Whether `current` must be fitted again before it is consulted.
+    """
+
+    _format = Format(
+        "responses",
+        {
+            "columns": "_columns",
+            "products": "_products",
+            "current": "_current",
+            "variances": "_variances",
+            "fading": "_fading",
+            "active": "active",
+            "stale": "stale",
+        },
+    )
+
+    def __init__(self, evidence: Evidence, *, singles: bool) -> None:
+        self._evidence, self._singles, self._dim = evidence, singles, len(evidence.assumed.width)
+        self._columns, self._products, self._current = Columns(), Products(), Current()
+        self._variances: list[Any] = []
+        # The products count this many times over. Fading them each round would cost as much as a fit.
+        self._fading = 1.0
+        self.active = self.stale = False
+        self._encoded: tuple[Context | None, Floats] = None, np.ones(1)
+
+    def check(self, context: Context | None, *, sums: bool = False) -> None:
+        """Refuse a context, or `sums` seen in it, that cannot be taken in. This changes nothing."""
+        if self._evidence.assumed.literal:
+            raise IncompatibleError(
+                "A published tuning or a finite game has no contexts. Use Thompson without tuning=."
+            )
+        tied = sums or not self._singles or self._products.tied
+        if context is not None and self._known(context) is None:
+            width = len(self._columns.widened(context)[0])
+            cure = "Use fewer numbers and categories in the context."
+            check_size(width - 2, MAX_CONTEXT_COLUMNS, "context columns, one for each number and category,", cure)
+            check_room(self._dim, width, tied=tied)
+        elif sums:
+            check_room(self._dim, len(self._columns), tied=True)
+
+    def admit(self, context: Context, blind: Callable[[], Posterior], *, sums: bool = False) -> None:
+        """Make room for a context that `check` has passed, or for sums seen in it."""
+        if not self.active:
+            self._products, self.active, self.stale = Products.of_singles(self._evidence), True, True
+        if (sums or not self._singles) and not self._products.tied:
+            self._settle()
+            self._products, self.stale = self._products.joined(), True
+            if len(self._evidence.sums):
+                levels = blind().levels
+                self._products.add_sums(self._evidence, levels.noise / (levels.variances[0] + 1e-300))
+        if self._known(context) is None:
+            self._columns, source = self._columns.widened(context)
+            if len(source) > self._products.width:
+                self._products, self.stale = self._products.widened(source), True
+
+    def add(self, rows: View, values: Floats, precision: Floats, weights: Floats, context: Context | None) -> None:
+        """Take in rows, with the inverse of their noise at level 1. Their context has been admitted."""
+        products, compressed = self._products, rows.compressed()
+        if not products.tied and len(compressed[1]) > rows.size:
+            # The blind posterior keeps such sums, which came without a context, and hands on what they say.
+            single = np.diff(compressed[2]) == 1
+            rows, values, precision, weights = rows.select(single), values[single], precision[single], weights[single]
+            compressed = rows.compressed()
+        vector = np.eye(1, len(self._columns))[0] if context is None else self._known(context)
+        assert vector is not None
+        if self._fading != 1:
+            precision, weights = precision / self._fading, weights / self._fading
+        fields = products.gram, products.pulls, products.squares, products.counts, products.centre
+        self._kernels.add(fields, compressed, vector, values, precision, weights)
+        current = self._current
+        self.stale = self.stale or bool(len(current.constant) and vector[current.constant].any())
+        if not self.stale:
+            self._kernels.follow(current.means, current.roots, compressed, vector, values, precision / current.level)
+
+    def fade(self, factor: float) -> None:
+        """Let every value count for less."""
+        self._fading *= factor
+        if self._fading < 0.5:
+            self._settle()
+            self.stale = True
+
+    def refit(self, blind: Posterior, widening: float) -> None:
+        """Fit `current` again. The prior variance of each mean that has values is multiplied by `widening`."""
+        self._settle()
+        tried = self._evidence.tally[COUNT] + self._evidence.sums.exposure > 0
+        regression = Regression(self._columns, self._products, blind, np.where(tried, widening, 1.0))
+        start, expected = None, regression.expected()
+        if self._variances:
+            # The variances are kept as multiples of the expected ones, since early data say little even of the scale.
+            known, factors = len(self._variances[0]), np.ones((2, len(self._columns)))
+            factors[:, :known] = self._variances[:2]
+            start = Variances(
+                factors[0] * expected.own, factors[1] * expected.shared, self._variances[2] * expected.noise
+            )
+        found = fit(regression, 2 * (self._products.gram.size <= _CHEAP), start)
+        self._variances = [new / (old + 1e-300) for new, old in zip(found.improved(), expected, strict=True)]  # type: ignore[operator]
+        self._current.restart(found)
+        self.stale = False
+
+    def running(self, blind: Running, context: Context) -> Running:
+        """Return the running posterior in a context, or the blind one if no fit covers that context yet."""
+        vector = None if self.stale else self._known(context)
+        return blind if vector is None else InContext(blind, self._current, vector, self._kernels)
+
+    def fitted(self, blind: Posterior, context: Context | None = None) -> Fit:
+        """Return the posterior of all the evidence, with columns for this context too. This changes nothing."""
+        columns = self._columns
+        products = self._products if self.active else Products.of_singles(self._evidence)
+        if context is not None and self._known(context) is None:
+            columns, source = columns.widened(context)
+            products = products.widened(source)
+        return fit(Regression(columns, products.faded(self._fading), blind), _QUERY_STEPS)
+
+    def vector_of(self, context: Context) -> tuple[Floats, bool]:
+        """Return a context's vector in the columns that `fitted` gives it, and whether those are the present ones."""
+        if (vector := self._known(context)) is not None:
+            return vector, True
+        vector = self._columns.widened(context)[0].encode(context)
+        assert vector is not None
+        return vector, False
+
+    def inherit(self, previous: Self, found: Callable[[], Fit], source: Indices) -> None:
+        """Take over the evidence about another problem. `source` has each outcome's old index, or -1."""
+        if not previous.active:
+            return
+        ours, theirs, products = self._evidence.assumed, previous._evidence.assumed, previous._products
+        tied = products.tied or not self._singles
+        check_room(self._dim, products.width, tied=tied)
+        factor, stays = np.ones(previous._dim), source >= 0
+        factor[source[stays]] = (theirs.width[source[stays]] / (ours.width[stays] + 1e-150)) ** 2 * (
+            ours.width[stays] > 0
+        )
+        prior = found().regression.prior(found().variances) if products.tied else (np.empty(0), np.empty(0))
+        products = products.faded(previous._fading).inherited(source, np.clip(0.0, ours.low, ours.high), factor, prior)
+        self._products = products.joined() if tied and not products.tied else products
+        self._columns._restore(previous._columns._snapshot())
+        self.active = self.stale = True
+
+    def _known(self, context: Context) -> Floats | None:
+        """Return the context's vector, if the columns cover it. A round asks several times, so the last is kept."""
+        if context is self._encoded[0] and len(self._encoded[1]) == len(self._columns.family):
+            return self._encoded[1]
+        if (vector := self._columns.encode(context)) is not None:
+            self._encoded = context, vector
+        return vector
+
+    def _settle(self) -> None:
+        if self._fading != 1:
+            self._products, self._fading = self._products.faded(self._fading), 1.0
+
+    @cached_property
+    def _kernels(self) -> Any:
+        from cpmkit.beliefs.contexts import kernels
+
+        return kernels
+
+    def _snapshot(self) -> State:
+        return super()._snapshot() if self.active else {}
+
+    def _restore(self, state: State) -> None:
+        self.__init__(self._evidence, singles=self._singles)  # type: ignore[misc]
+        if state:
+            super()._restore(state)
+            self._check_shapes()
+
+    def _check_shapes(self) -> None:
+        """Compiled kernels check no bounds."""
+        products, current = self._products, self._current
+        blocks, width = len(products.gram), len(self._columns)
+        size = self._dim // blocks * width
+        shapes = [
+            each.shape for each in (products.gram, products.pulls, products.squares, products.counts, products.centre)
+        ]
+        wanted = [(blocks, size, size), (blocks, size), (blocks,), (blocks,), (self._dim,)]
+        if not self.stale:
+            shapes += [current.roots.shape, current.means.shape, current.kept.shape]
+            wanted += [*wanted[:2], (self._dim,)]
+        if shapes != wanted or blocks not in (1, self._dim):
+            raise ValueError(f"the responses have shapes {shapes}, not {wanted}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_kernels"}

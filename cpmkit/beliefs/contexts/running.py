@@ -1,0 +1,84 @@
+"""The posterior that a round with a context consults."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cpmkit.beliefs.assumptions import Matrix
+from cpmkit.beliefs.contexts.fitting import Fit
+from cpmkit.beliefs.running import Running
+from cpmkit.beliefs.tables import MEAN, NOISE, SD, USUAL_NOISE
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.state import Format, Stateful
+
+
+class Current(Stateful):
+    """A Kalman filter on each block's raw coordinates, at the variances of the last fit.
+
+    Attributes:
+        means: For each block.
+        roots: For each block, a root of its covariance.
+        level: The noise level in a given context.
+        share: That level, as a share of the one that ignores contexts.
+        kept: The same share for each element's own noise.
+        conditional: Under sums, the variance of each element's response to each column, were all else known.
+        constant: The columns of numbers that had not varied yet.
+    """
+
+    _format = Format(
+        "running responses",
+        {name: name for name in ("means", "roots", "level", "share", "kept", "conditional", "constant")},
+    )
+
+    def __init__(self) -> None:
+        self.means, self.roots, self.kept = np.zeros((0, 0)), np.zeros((0, 0, 0)), np.zeros(0)
+        self.conditional, self.constant = np.zeros((0, 0)), np.zeros(0, dtype=np.int64)
+        self.level = self.share = 1.0
+
+    def restart(self, found: Fit) -> None:
+        """Go on from a new fit."""
+        data = found.regression
+        self.means, self.roots = found.raw()
+        self.level, self.share = found.variances.noise, found.variances.noise / data.blind.levels.noise
+        self.kept, self.constant = found.noise() / (data.blind.noise + 1e-300), np.flatnonzero(~data.varies)
+        self.conditional = found.conditional() if data.products.tied else np.zeros((0, 0))
+
+
+class InContext(Running):
+    """A view of the responses in one context. A round with a context has no features of its own, so no `shift`."""
+
+    def __init__(self, blind: Running, current: Current, vector: Floats, kernels: Any) -> None:
+        self._blind, self._current, self._vector, self._dim = blind, current, vector, blind._dim
+        self._tied = len(current.means) < self._dim
+        if not self._tied:
+            arguments = current.means, current.roots, vector, current.kept, current.share
+            self._table: Floats = kernels.marginals(blind.marginals(None), *arguments)
+            return
+        self._table = table = blind.marginals(None).copy()
+        table[MEAN] = current.means.reshape(self._dim, -1) @ vector
+        table[SD] = np.sqrt(table[SD] ** 2 + current.conditional @ vector**2)
+        table[[NOISE, USUAL_NOISE]] *= current.share
+
+    def marginals(self, shift: Matrix | None) -> Floats:
+        return self._table
+
+    def noise(self) -> Floats:
+        return self._blind.noise() * self._current.kept
+
+    def deviation(self, rng: np.random.Generator, shift: Matrix | None) -> Floats:
+        if not self._tied:
+            return np.asarray(self._table[SD] * rng.standard_normal(self._dim))
+        return np.asarray(self._root @ rng.standard_normal(self._root.shape[1]))
+
+    def covariance(self, function: Floats, shift: Matrix | None) -> Floats:
+        return np.asarray(self._root @ (function @ self._root) if self._tied else self._table[SD] ** 2 * function)
+
+    def among(self, elements: Indices, shift: Matrix | None) -> Floats:
+        return (
+            np.asarray(self._root[elements] @ self._root[elements].T) if self._tied else super().among(elements, None)
+        )
+
+    @cached_property
+    def _root(self) -> Floats:
+        return np.asarray(self._vector @ self._current.roots.reshape(self._dim, len(self._vector), -1))
