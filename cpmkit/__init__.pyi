@@ -84,8 +84,12 @@ from .learners.observing.gcb import GCB as GCB
 from .learners.observing.identification import Identification as Identification
 from .learners.observing.identification import identify as identify
 from .learners.observing.pege import PEGE as PEGE
+from .learners.stochastic.balaton import Balaton as Balaton
 from .learners.stochastic.cbp import CBP as CBP
 from .learners.stochastic.combucb import CombUCB as CombUCB
+from .learners.stochastic.escb import ESCB as ESCB
+from .learners.stochastic.greedy import Greedy as Greedy
+from .learners.stochastic.ids import IDS as IDS
 from .learners.stochastic.thompson import Thompson as Thompson
 from .problems.binary_program import BinaryProgram as BinaryProgram
 from .problems.explicit import Explicit as Explicit

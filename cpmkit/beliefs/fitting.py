@@ -7,8 +7,8 @@ import numpy as np
 from cpmkit.beliefs.data import Data
 from cpmkit.beliefs.systems import DenseSystem, SparseSystem, System
 from cpmkit.beliefs.tables import (
-    CONTRADICTION,
     AVERAGE,
+    CONTRADICTION,
     COUNT,
     NOISE,
     PRIOR_MEAN,

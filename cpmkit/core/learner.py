@@ -413,7 +413,7 @@ class Learner(Stateful, ABC):
         given = {"include": pinned or None, "problem": problem, "costs": costs, "context": context, "audits": audits}
         for name, value in given.items():
             if value is not None and name not in self._honours:
-                raise IncompatibleError(f"{self.name} takes no {name}=. Leave it out, or use Thompson.")
+                raise IncompatibleError(f"{self.name} takes no {name}=. Leave it out, or use {self._able(name)}.")
         situation = check_situation(self.oracle, exclude, include, problem, costs, context)
         if situation.context is not None:
             self._check_context(situation.context)
@@ -422,6 +422,10 @@ class Learner(Stateful, ABC):
         if not (self._traits.probe_size and self._traits.singles) or self._traits.observers_only:
             raise InputError(f"audits= needs Audit feedback, not {self.oracle.feedback!r}. Leave it out.")
         return situation._replace(audits=as_count(audits, "audits", least=0))
+
+    def _able(self, keyword: str) -> str:
+        """Name a learner like this one that takes this keyword."""
+        return "Thompson"
 
     def _decide(self, situation: Situation) -> Decision:
         if situation is USUAL and self._rulebook is None:

@@ -2,6 +2,7 @@
 
 The first to claim a name keeps it: cpmkit itself, then installed plugins by distribution, then those that the program
 registered. Installed plugins are imported only once something is wanted that cpmkit itself does not have.
+The names that cpmkit took after its first release are the exception: a plugin may have had them first, and keeps them.
 """
 
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ from cpmkit.registry.hooks import hookimpl
 from cpmkit.registry.plugin import BASES, HOOKS, PLUGIN_ERRORS, Kind, Plugin, described, name_of
 
 BUILT_IN = Plugin("cpmkit", "cpmkit").attach(builtin)
+
+_NEWER = frozenset({"Greedy", "Balaton", "ESCB", "IDS", "Slate"})
 
 _imported: dict[metadata.EntryPoint, Plugin] = {}
 _registered: dict[str, Plugin] = {}
@@ -138,6 +141,23 @@ def feedback_class(name: str) -> type[Feedback]:
     return cast("type[Feedback]", _named("feedback", name))
 
 
+def is_newer(item: type) -> bool:
+    """Return whether this is cpmkit's own class, under a name that a plugin may hold."""
+    return name_of(item) in _NEWER and item.__module__.startswith("cpmkit.")
+
+
+def stored_class(kind: Kind, name: str, *, newer: bool) -> Any:
+    """Return the class that a file names. `newer` is what `is_newer` said when it was written."""
+    if newer and (own := next((each for each in BUILT_IN.offer(kind).items if name_of(each) == name), None)):
+        return own
+    if is_newer(found := _named(kind, name)):
+        raise InputError(
+            f"Its {kind} {name!r} is a plugin's, not cpmkit's own of that name. "
+            f"Install or register that plugin.{broken_plugins(kind)}"
+        )
+    return found
+
+
 def supplied(kind: Kind) -> Iterator[tuple[Plugin, Any]]:
     """Yield everything of one kind that holds its name, with its plugin."""
     return ((plugin, item) for plugin, item, clash in _claims(kind) if not clash)
@@ -176,6 +196,8 @@ def _claims(kind: Kind, *candidates: Plugin) -> Iterator[tuple[Plugin, Any, str 
     holders: dict[str, tuple[Plugin, Any]] = {}
     for plugin in _plugins(*candidates):
         for item in plugin.offer(kind).items:
+            if plugin is BUILT_IN and name_of(item) in _NEWER:
+                continue
             if name_of(item) not in holders:
                 holders[name_of(item)] = plugin, item
                 yield plugin, item, None
@@ -183,6 +205,7 @@ def _claims(kind: Kind, *candidates: Plugin) -> Iterator[tuple[Plugin, Any, str 
                 holder = holders[name_of(item)][0]
                 owner = holder.distribution or f"the plugin {holder.name!r}"
                 yield plugin, item, f"The {kind} name {name_of(item)!r} is taken by {owner}. Rename one of the two."
+    yield from ((BUILT_IN, item, None) for item in BUILT_IN.offer(kind).items if name_of(item) not in holders)
 
 
 def _plugins(*candidates: Plugin) -> Iterator[Plugin]:

@@ -12,8 +12,9 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import BackendOracle, OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
-from cpmkit.registry.catalogue import feedback_class, learner_class, problem_class, supplied
+from cpmkit.registry.catalogue import feedback_class, is_newer, learner_class, problem_class, stored_class, supplied
 from cpmkit.registry.oracles import make_oracle
+from cpmkit.registry.plugin import Kind
 from cpmkit.saving.packing import UnstorableError, damaged, pack, unpack
 
 _OUTCOMES: dict[str, type[Outcomes]] = {kind.__name__: kind for kind in (Rewards, Losses)}
@@ -35,7 +36,7 @@ def oracle_recipe(oracle: OracleSpec) -> State:
     limits = {"limits": problem._limits_state()} if problem._limits else {}
     backend = _storable(lambda: oracle.options) if isinstance(oracle, BackendOracle) else _CODE
     return {
-        "problem": {"name": problem.name, "labels": labels, **stored, **limits},
+        "problem": {**_naming(problem), "labels": labels, **stored, **limits},
         "feedback": None if feedback == problem.feedback else _feedback_recipe(feedback),
         "outcomes": {"name": "Losses" if outcomes.sign > 0 else "Rewards", "state": outcomes.to_state()},
         "backend": {"name": oracle.backend, "auto": oracle._automatic, **backend},
@@ -60,7 +61,7 @@ def proven_recipe(oracle: OracleSpec) -> State:
 def can_build(recipe: State) -> bool:
     """Return whether the description is enough to build the oracle again."""
     try:
-        problem_class(recipe["problem"]["name"])
+        _class_of("problem", recipe["problem"])
     except InputError:
         return False
     return all(part is None or part["state"] is not None for part in recipe.values())
@@ -85,7 +86,7 @@ def build_problem(recipe: State, source: object) -> Problem:
     """Build only the problem."""
     state = _state_of(recipe, "problem", source)
     with _needed_by(source):
-        kind = problem_class(recipe["problem"]["name"])
+        kind: type[Problem] = _class_of("problem", recipe["problem"])
     return kind.from_state(state)._with_limits(recipe["problem"].get("limits", []))
 
 
@@ -125,13 +126,13 @@ def check_oracle(recipe: State, oracle: OracleSpec, source: object) -> OracleSpe
 
 def learner_recipe(learner: Learner) -> State:
     """Describe a learner, without its oracle."""
-    return {"name": learner.name, "state": learner.to_state()}
+    return {**_naming(learner), "state": learner.to_state()}
 
 
 def build_learner(recipe: State, oracle: OracleSpec, source: object) -> Learner:
     """Build the learner that `learner_recipe` described."""
     with _needed_by(source):
-        kind = learner_class(recipe["name"])
+        kind: type[Learner] = _class_of("learner", recipe)
     return kind.from_state(recipe["state"], oracle)
 
 
@@ -225,9 +226,17 @@ def _storable(describe: Callable[[], State]) -> State:
     return {"state": state}
 
 
+def _naming(part: Problem | Learner) -> State:
+    return {"name": part.name} | ({"newer": True} if is_newer(type(part)) else {})
+
+
+def _class_of(kind: Kind, part: State) -> Any:
+    return stored_class(kind, part["name"], newer=part.get("newer", False))
+
+
 def _shadows(kind: Any, registered: Callable[[str], type]) -> bool:
     try:
-        return registered(kind.name) is not kind
+        return not is_newer(kind) and registered(kind.name) is not kind
     except InputError:
         return False
 

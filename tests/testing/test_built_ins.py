@@ -50,6 +50,11 @@ LEARNERS = {
     "MirrorDescent-matching": ("MirrorDescent", MATCHING, {}),
     "MirrorDescent-top-k": ("MirrorDescent", (ck.TopK(6, 2), ck.SemiBandit(), ck.Losses()), {}),
     "CBP-game": ("CBP", SIGNALS, {}),
+    "FPL-totals": ("FPL", TOTALS, {}),
+    "Balaton-game": ("Balaton", (ck.FiniteGame([[1, 0], [0, 1]], [["a", "a"], ["a", "b"]]), None, None), {}),
+    "ESCB-matching": ("ESCB", MATCHING, {}),
+    "IDS-sums": ("IDS", SUMS, {}),
+    "Greedy-routes": ("Greedy", ROUTES, {"optimism": 2, "epsilon": 0.02, "half_life": 500}),
 }
 
 
