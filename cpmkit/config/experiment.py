@@ -7,23 +7,27 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from cpmkit.config.data_folder import DataSection
 from cpmkit.config.problem import NamedProblem, build_problem, call, keywords
 from cpmkit.config.schema import LearnerRecipe, build_oracle, build_outcomes, choose, read_learner
 from cpmkit.config.sections import REQUIRED, Section
 from cpmkit.config.values import per_element, table_options
+from cpmkit.core.arrays import Floats, as_count, as_floats
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.experiments._optimum import Best, Optimum
-from cpmkit.experiments.comparison import as_seeds
+from cpmkit.experiments._trials import as_seeds
 from cpmkit.experiments.conditions import Absences, Delayed, Drift, Lossy
 from cpmkit.experiments.environments import Bernoulli, Beta, Categorical, Empirical, Environment, Gaussian, Replay
 from cpmkit.experiments.simulation import Simulation, as_horizon
 from cpmkit.io.outcomes import read_outcome_table, read_samples
 from cpmkit.learners import bounds
 
-_TABLES = ("problem", "feedback", "outcomes", "backend", "environment", "conditions", "learners")
-_SETTINGS = ("horizon", "seeds", "best", "title")
+_TABLES = ("problem", "feedback", "outcomes", "backend", "environment", "conditions", "learners", "sweep")
+_SETTINGS = ("horizon", "seeds", "best", "title", "keep")
 _DEFAULT_SEEDS = 10
 _THEOREMS = {"GCB": bounds.gcb_bound, "FPL": bounds.fpl_bound}
 _PUBLISHED: dict[str, object] = {"variant": "standard", "resamples": None, "alpha": None}
@@ -37,6 +41,7 @@ class Experiment:
         bounds: The theorems' bounds to draw, by the name to show.
         inputs: Every file that was read.
         title: The heading of the regret plots, or None for the usual one.
+        keep: Whether runs keep their actions and payoffs.
     """
 
     makers: dict[str, Callable[[int], Learner]]
@@ -48,34 +53,16 @@ class Experiment:
     bounds: dict[str, Callable[[int], float]]
     inputs: list[Path]
     title: str | None
-
-
-class _DataSection(Section):
-    """Takes relative paths from the folder of the data, which need not be that of the TOML file."""
-
-    folder: Path
-    inputs: list[Path]
-
-    def path(self, key: str, default: Any = REQUIRED) -> Any:
-        found = super().path(key, default)
-        if key not in self:
-            return found
-        given = self.values[key]
-        self.inputs.append(found if given.startswith("~/") else self.folder / given)
-        if not self.inputs[-1].exists():
-            raise self.error(key, f"There is no file {self.inputs[-1]}. If the data is elsewhere, pass --data FOLDER.")
-        return self.inputs[-1]
-
-    def _child(self, name: str, value: dict[str, Any] | str) -> Section:
-        child = _DataSection(super()._child(name, value).values, self.file, name)
-        child.folder, child.inputs = self.folder, self.inputs
-        return child
+    keep: bool
 
 
 def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds: int | None) -> Experiment:
-    """Read the file, and make every check that needs no run. `horizon` and `seeds` replace the file's."""
-    root = _DataSection.load(file)
-    root.folder, root.inputs = data or file.parent, [file]
+    """Read a file without a sweep. `horizon` and `seeds` replace the file's."""
+    return build_experiment(DataSection.of(Section.load(file).values, file, data), horizon, seeds)
+
+
+def build_experiment(root: DataSection, horizon: int | None, seeds: int | None) -> Experiment:
+    """Read the files that `root` names, and make every check that needs no run."""
     root.finish(also=_TABLES + _SETTINGS)
     _refuse_misplaced(root)
     named = build_problem(root)
@@ -92,8 +79,8 @@ def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds
     sections = root.sections("learners")
     with root.blame("seeds"):
         numbers = as_seeds(seeds or root.get("seeds", (int, list), _DEFAULT_SEEDS), len(sections))
-    title = root.get("title", str, None)
-    experiment = Experiment({}, {}, environment, horizon, numbers, _best(root, named), {}, root.inputs, title)
+    title, keep = root.get("title", str, None), root.get("keep", bool, False)
+    experiment = Experiment({}, {}, environment, horizon, numbers, _best(root, named), {}, root.inputs, title, keep)
     signs = set()
     for section in sections:
         learner = _add_learner(experiment, root, section, named)
@@ -106,7 +93,7 @@ def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds
         with root.blame("best"):
             Optimum(learner.oracle, experiment.best)
         with root.blame("best" if isinstance(experiment.best, Real) else "environment"):
-            Simulation(learner, environment, horizon, numbers[0], experiment.best)
+            Simulation(learner, environment, horizon, numbers[0], experiment.best, keep)
     return experiment
 
 
@@ -174,12 +161,25 @@ def _environment(section: Section, named: NamedProblem, scale: Outcomes | None) 
             reader: Any = read_samples if kind is Empirical else read_outcome_table
             return kind(reader(path, named.problem, outcomes=scale, **options))  # type: ignore[no-any-return]
     options = {
-        key: section.get(key, float)
-        if key == "concentration"
-        else per_element(section, key, named.columns, named.weights, scale)
+        key: section.get(key, float) if key == "concentration" else _values(section, key, named, scale)
         for key in keywords(section, kind)
     }
     return call(section, kind, **options)  # type: ignore[no-any-return]
+
+
+def _values(section: Section, key: str, named: NamedProblem, scale: Outcomes | None) -> float | Floats:
+    """Return values per element. `uniform` draws them, for a problem of any size."""
+    given = section.get(key)
+    if not isinstance(given, dict) or "uniform" not in given:
+        return per_element(section, key, named.columns, named.weights, scale)
+    source = section.section(key)
+    with source.blame("uniform"):
+        low, high = np.sort(as_floats(source.get("uniform", list), "uniform", shape=(2,)))
+    with source.blame("seed"):
+        # Apart from the stream of a learner with the same seed.
+        rng = np.random.default_rng([as_count(source.get("seed", int, 0), "seed", least=0), *key.encode()])
+    source.finish()
+    return rng.uniform(low, high, named.problem.outcome_dim)
 
 
 def _condition(section: Section, inner: Environment, named: NamedProblem, scale: Outcomes | None) -> Environment:

@@ -1,11 +1,11 @@
 """Where jobs run: in this process, in joblib's workers, or on a Dask cluster. Each yields reports as they end."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 from cpmkit.core.errors import InputError
-from cpmkit.experiments._jobs import Job, Maker, Report, World, work, work_remotely
+from cpmkit.experiments._jobs import Job, Report, Trial, work, work_remotely
 from cpmkit.experiments.results import Failure
 
 Reports: TypeAlias = Generator[Report, None, None]
@@ -13,28 +13,26 @@ Reports: TypeAlias = Generator[Report, None, None]
 _CONNECT_SECONDS = 10
 
 
-def in_process(
-    jobs: list[Job], makers: Mapping[str, Maker], world: World, progress: Callable[[int], object]
-) -> Reports:
+def in_process(jobs: list[Job], trials: Sequence[Trial], progress: Callable[[int], object]) -> Reports:
     """Run the jobs one after another."""
     for job in jobs:
-        yield work(job, makers[job.name], world, progress)
+        yield work(job, trials[job.trial].maker, trials[job.trial].world, progress)
 
 
-def on_joblib(jobs: list[Job], makers: Mapping[str, Maker], world: World, workers: int) -> Reports:
+def on_joblib(jobs: list[Job], trials: Sequence[Trial], workers: int) -> Reports:
     """Run the jobs in worker processes."""
     from concurrent.futures.process import BrokenProcessPool
 
     from joblib import Parallel, delayed
 
-    packed, shared = _pack(makers, world)
+    packed = _pack(trials)
     waiting = dict.fromkeys(jobs)
 
     def attempt(batch: list[Job]) -> Reports:
         # loky starts fresh processes. HiGHS hangs in a forked one.
         pool = Parallel(workers, backend="loky", batch_size=1, return_as="generator_unordered")
         try:
-            for report in pool(delayed(work_remotely)(job, packed[job.name], shared) for job in batch):
+            for report in pool(delayed(work_remotely)(job, *packed[job.trial]) for job in batch):
                 del waiting[report.job]
                 yield report
         except BrokenProcessPool:
@@ -50,7 +48,7 @@ def on_joblib(jobs: list[Job], makers: Mapping[str, Maker], world: World, worker
                 yield _died(job)
 
 
-def on_dask(jobs: list[Job], makers: Mapping[str, Maker], world: World, cluster: Any) -> Reports:
+def on_dask(jobs: list[Job], trials: Sequence[Trial], cluster: Any) -> Reports:
     """Run the jobs on a cluster, whose scheduler moves a dead worker's jobs to the others."""
     try:
         from distributed import Client, KilledWorker, as_completed
@@ -59,7 +57,7 @@ def on_dask(jobs: list[Job], makers: Mapping[str, Maker], world: World, cluster:
 
     if not isinstance(cluster, Client | str):
         raise InputError(f"dask must be a distributed.Client or a scheduler's address, not {cluster!r}.")
-    packed, shared = _pack(makers, world)
+    packed = _pack(trials)
     with ExitStack() as stack:
         client: Any = cluster
         if isinstance(cluster, str):
@@ -69,11 +67,10 @@ def on_dask(jobs: list[Job], makers: Mapping[str, Maker], world: World, cluster:
                 raise InputError(f"No Dask scheduler answers at {cluster!r} ({error}). Check the address.") from error
             stack.callback(client.close)
         # Sent once. Unlike scattered data, a task's result can be made again when its worker dies.
-        sent = {name: client.submit(bytes, each, pure=False) for name, each in packed.items()}
-        sent_world = client.submit(bytes, shared, pure=False)
+        sent = {each: client.submit(bytes, each, pure=False) for each in {part for pair in packed for part in pair}}
 
         def submit(job: Job) -> Any:
-            return client.submit(work_remotely, job, sent[job.name], sent_world, pure=False)
+            return client.submit(work_remotely, job, *map(sent.get, packed[job.trial]), pure=False)
 
         futures = {submit(job): job for job in jobs}
         stack.callback(client.cancel, list(futures))
@@ -91,20 +88,24 @@ def on_dask(jobs: list[Job], makers: Mapping[str, Maker], world: World, cluster:
                 yield _died(job)
 
 
-def _pack(makers: Mapping[str, Maker], world: World) -> tuple[dict[str, bytes], bytes]:
+def _pack(trials: Sequence[Trial]) -> list[tuple[bytes, bytes]]:
+    """Return each trial's function and world. Trials that share either one share its bytes."""
     import cloudpickle
+
+    made: dict[int, bytes] = {}
 
     def dumps(value: object, what: str) -> bytes:
         try:
-            return bytes(cloudpickle.dumps(value))
+            return made.get(id(value)) or made.setdefault(id(value), cloudpickle.dumps(value))
         except Exception as error:
             raise InputError(
                 f"{what} cannot be sent to a worker ({error}). Keep open files, locks and the like out of it, "
                 "or run in one process."
             ) from error
 
-    packed = {name: dumps(maker, f"The function for {name!r}") for name, maker in makers.items()}
-    return packed, dumps(world, "The environment")
+    return [
+        (dumps(each.maker, f"The function for {each.name!r}"), dumps(each.world, "The environment")) for each in trials
+    ]
 
 
 def _died(job: Job) -> Report:

@@ -24,17 +24,32 @@ _played: "weakref.WeakValueDictionary[int, Learner]" = weakref.WeakValueDictiona
 
 @dataclass(frozen=True)
 class World:
-    """What all runs share."""
+    """What a learner's runs share."""
 
     environment: Environment | Callable[[int], Environment]
     horizon: int
     best: Best
+    keep: bool
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A learner in a world, to be run with each seed."""
+
+    name: str
+    maker: Maker
+    world: World
+
+    def identity(self) -> tuple[object, ...]:
+        """Return what is equal for two trials that are made of the very same objects."""
+        return self.name, id(self.maker), id(self.world.environment), id(self.world.best), self.world.horizon
 
 
 @dataclass(frozen=True)
 class Job:
-    """A run to do. `stored` holds the fingerprints of this seed's stored runs, and is None without a store."""
+    """A run of the trial at this place. `stored` has the fingerprints of the seed's stored runs, if there is a store."""
 
+    trial: int
     name: str
     seed: int
     stored: frozenset[str] | None
@@ -87,11 +102,14 @@ def _run(job: Job, maker: Maker, world: World, progress: Callable[[int], object]
         )
     source = world.environment
     environment = _unshared(check_environment(source if isinstance(source, Environment) else source(job.seed)))
-    key = "" if job.stored is None else fingerprint(learner, environment, world.horizon, job.seed, world.best)
+    setup = learner, environment, world.horizon, job.seed, world.best, world.keep
+    key = "" if job.stored is None else fingerprint(*setup)
     if job.stored and key in job.stored:
         return Report(job, None, key, versions(), learner.sign)
     _played[id(learner)] = learner
-    run = simulate(learner, environment, world.horizon, seed=job.seed, best=world.best, progress=progress)
+    run = simulate(
+        learner, environment, world.horizon, seed=job.seed, best=world.best, keep=world.keep, progress=progress
+    )
     try:
         estimate = learner.estimate() if learner.oracle.outcome_dim <= MAX_KEPT_ESTIMATE else None
     except IncompatibleError:

@@ -10,6 +10,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.experiments._blocks import Block
+from cpmkit.experiments._moves import Moves
 from cpmkit.experiments._optimum import Optimum
 
 _EVEN_CHECKPOINTS = 200
@@ -32,6 +33,7 @@ class Ledger(ABC):
     Attributes:
         benchmark: In words, what regret is measured against.
         played: The actions not yet priced. None stands for a round in which nothing could be played.
+        moves: How the actions that have been priced changed.
     """
 
     benchmark: str
@@ -42,10 +44,15 @@ class Ledger(ABC):
         self.played: list[Indices | None] = []
         self._problem, self._sign, self._optimum = learner.oracle.problem, learner.sign, optimum
         self._priced, self._total = 0, 0.0
+        self.moves = Moves(self._problem.dim)
 
     @abstractmethod
     def settle(self, block: Block, *, last: bool = False) -> None:
         """Take in `played`, which ends with the rounds of `block`."""
+
+    def _clear(self) -> None:
+        self.moves.add(self.played)
+        self.played.clear()
 
     def _add(self, gaps: Floats, lengths: Indices | None = None) -> None:
         """Add the regret per round of the next rounds, or of stretches of these lengths."""
@@ -110,7 +117,7 @@ class FixedMeans(Ledger):
         lengths = np.ones(len(gaps), dtype=np.int64)
         lengths[list(self._stretches)] = list(self._stretches.values())
         self._add(gaps, lengths)
-        self.played.clear()
+        self._clear()
         self._stretches.clear()
 
 
@@ -135,7 +142,7 @@ class EachRound(Ledger):
             best = self._optimum.available(*self._solved, None if block.absent is None else block.absent[row])
             gaps[row] = self._gap(action, best, means[row])
         self._add(gaps)
-        self.played.clear()
+        self._clear()
 
 
 class Hindsight(Ledger):
@@ -158,7 +165,7 @@ class Hindsight(Ledger):
                 best = self._priced * self._optimum.payoff(self._sums / self._priced)
                 self.regret[self._next] = self._sign * (self._total - best) + 0.0
                 self._next += 1
-        self.played.clear()
+        self._clear()
 
 
 class HindsightWithAbsences(Ledger):
@@ -174,7 +181,7 @@ class HindsightWithAbsences(Ledger):
 
     def settle(self, block: Block, *, last: bool = False) -> None:
         self._kept.append((block, self.played.copy()))
-        self.played.clear()
+        self._clear()
         if not last:
             return
         means = np.sum([each.outcomes[: len(played)].sum(axis=0) for each, played in self._kept], axis=0)

@@ -55,6 +55,9 @@ class Store:
                 fields[name] = np.array(fields[name], dtype=kind)
             if estimate := fields["estimate"]:
                 fields["estimate"] = Estimate(np.array(estimate["mean"]), np.array(estimate["sd"]))
+            if fields["actions"] is not None:
+                fields["actions"] = [np.array(each, dtype=np.int64) for each in fields["actions"]]
+                fields["payoffs"] = np.array(fields["payoffs"], dtype=np.float64)
             return ComparedRun(**fields | {"reused": True})
 
     @contextmanager

@@ -1,5 +1,6 @@
 """What becomes of one learner with one seed in a comparison."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cpmkit.core.arrays import Indices
@@ -33,12 +34,26 @@ class Failure:
         seed: The seed.
         error: The error's type and message.
         traceback: Where it was raised, as Python prints it.
+        point: In a sweep, the parameters' values as text.
     """
 
     learner: str
     seed: int
     error: str
     traceback: str = field(default="", repr=False)
+    point: str = field(default="", kw_only=True)
 
     def __str__(self) -> str:
-        return f"{self.learner!r} failed with seed {self.seed}: {self.error}"
+        return f"{self.learner!r} failed with seed {self.seed}{self.point and f' at {self.point}'}: {self.error}"
+
+
+def value_text(value: object) -> str:
+    """Return a parameter's value as tables and plots show it."""
+    if isinstance(value, Mapping):
+        return f"({point_text(value)})"
+    return f"{value:.12g}" if isinstance(value, float) else str(getattr(value, "__name__", value))
+
+
+def point_text(point: Mapping[str, object]) -> str:
+    """Return a sweep's point as text."""
+    return ", ".join(f"{name} = {value_text(value)}" for name, value in point.items())

@@ -3,15 +3,15 @@
 import heapq
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Seed, as_count
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Seed, as_count
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.learner import Learner
-from cpmkit.core.limits import check_size
+from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.experiments._blocks import Block, Dice
 from cpmkit.experiments._ledgers import FixedMeans, ledger_for
 from cpmkit.experiments._optimum import Best, Optimum
@@ -33,6 +33,10 @@ class Run:
         observations: How many values the learner was told.
         idle_rounds: Rounds in which absences left no action. They add no regret.
         benchmark: In words, what the regret is measured against.
+        switches: The rounds whose elements differ from those of the round before.
+        moves: How many elements entered the action, after the first round.
+        actions: With `keep=True`, each round's element indices. An idle round has none.
+        payoffs: With `keep=True`, what each round's action paid, noise included. NaN for an idle round.
     """
 
     rounds: Indices
@@ -42,6 +46,10 @@ class Run:
     observations: int = 0
     idle_rounds: int = 0
     benchmark: str = FixedMeans.benchmark
+    switches: int = field(default=0, kw_only=True)
+    moves: int = field(default=0, kw_only=True)
+    actions: list[Indices] | None = field(default=None, kw_only=True)
+    payoffs: Floats | None = field(default=None, kw_only=True)
 
     @property
     def final_regret(self) -> float:
@@ -62,6 +70,7 @@ def simulate(
     *,
     seed: Seed = None,
     best: Best = None,
+    keep: bool = False,
     progress: Callable[[int], object] | None = None,
 ) -> Run:
     """Play `horizon` rounds. The learner is changed: afterwards it holds what it learnt.
@@ -73,6 +82,7 @@ def simulate(
         seed: Fixes each round's draws, whatever the learner and the horizon. The learner may have the same seed.
         best: The exact optimum, where the learner's oracle is approximate: the optimal payoff per round, the optimal
             action (element indices), or an exact oracle for the same problem.
+        keep: Whether the result has each round's action and payoff.
         progress: Called now and then with the number of rounds since its last call, like a progress bar's `update`.
 
     Examples:
@@ -84,7 +94,7 @@ def simulate(
     """
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function such as a progress bar's update, not {progress!r}.")
-    return Simulation(learner, environment, horizon, seed, best).play(progress or (lambda rounds: None))
+    return Simulation(learner, environment, horizon, seed, best, keep).play(progress or (lambda rounds: None))
 
 
 def as_horizon(horizon: int) -> int:
@@ -97,10 +107,18 @@ def as_horizon(horizon: int) -> int:
 class Simulation:
     """One run. The constructor makes every check, and leaves the learner as it was."""
 
-    def __init__(self, learner: Learner, environment: Environment, horizon: int, seed: Seed, best: Best) -> None:
+    def __init__(
+        self, learner: Learner, environment: Environment, horizon: int, seed: Seed, best: Best, keep: bool = False
+    ) -> None:
         if not isinstance(learner, Learner):
             raise InputError(f"Expected a learner, such as Thompson(oracle), not {learner!r}.")
         self._horizon = as_horizon(horizon)
+        if keep:
+            # Each round's array costs as much as about 16 numbers, whatever it holds.
+            cells = self._horizon * (learner.oracle.max_size + 16)
+            check_size(cells, MAX_DENSE_CELLS, "numbers to keep", "Lower the horizon, or leave keep out.")
+        self._actions: list[Indices] | None = [] if keep else None
+        self._payoffs: list[float] = []
         environment = check_environment(environment)._for(learner.oracle)
         environment._check(learner, self._horizon)
         self._learner, self._environment, self._oracle = learner, environment, learner.oracle
@@ -119,6 +137,8 @@ class Simulation:
         ask, tell, record, late = learner.ask, learner.tell, ledger.played.append, self._late
         plain = all(each is None for each in (block.react, block.delays, block.lost, block.absent))
         may_skip = isinstance(ledger, FixedMeans) and type(learner)._stretch is not Learner._stretch
+        if self._actions is not None:
+            plain = may_skip = False
         outcomes, start, end = block.outcomes, 0, self._dice.size
         done = reported = observations = 0
         calls, began = self._oracle.calls, time.perf_counter()
@@ -144,7 +164,8 @@ class Simulation:
                 observations += view.size
                 record(decision.action)
             else:
-                record(self._play_under_conditions(done - start))
+                record(action := self._play_under_conditions(done - start))
+                self._keep(action, done - start)
                 self._deliver(done + 1)
             done += 1
         self._settle(last=True)
@@ -152,7 +173,26 @@ class Simulation:
         progress(done - reported)
         observations += self._observations
         calls = self._oracle.calls - calls
-        return Run(ledger.rounds, ledger.regret, calls, seconds, observations, self._idle_rounds, ledger.benchmark)
+        return Run(
+            ledger.rounds,
+            ledger.regret,
+            calls,
+            seconds,
+            observations,
+            self._idle_rounds,
+            ledger.benchmark,
+            switches=ledger.moves.switches,
+            moves=int(ledger.moves.entries.sum()),
+            actions=self._actions,
+            payoffs=None if self._actions is None else np.array(self._payoffs),
+        )
+
+    def _keep(self, action: Indices | None, row: int) -> None:
+        if self._actions is not None:
+            self._actions.append(NO_INDICES if action is None else action)
+            self._payoffs.append(
+                np.nan if action is None else self._oracle.problem.value(action, self._block.outcomes[row])
+            )
 
     def _play_under_conditions(self, row: int) -> Indices | None:
         block, learner = self._block, self._learner

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from cpmkit.experiments.comparison import Comparison
 
 Bound: TypeAlias = Callable[[int], float] | Mapping[str, Callable[[int], float]]
+# The rounds, the mean regret after each, and the half-width of its interval.
+Curve: TypeAlias = tuple[Indices, Floats, Floats]
 
 
 class Informed(Protocol):
@@ -53,28 +55,22 @@ def plot_regret(
         bound: A function of the round, such as `lambda t: ck.fpl_bound(oracle, t)`, or a mapping from names to some.
         confidence: The level of the bands.
     """
-    curves = {name: _curve(name, runs, confidence) for name, runs in _by_name(results).items() if runs}
-    if not curves:
-        raise InputError("There is no finished run to plot.")
+    curves = curves_of(results, confidence)
     longest = max((rounds for rounds, _, _ in curves.values()), key=lambda rounds: rounds[-1])
     limits = _bounds(bound, longest)
     ax = look.axes(ax)
-    entries: list[tuple[Artist, str]] = []
-    for place, (name, (rounds, mean, margin)) in enumerate(curves.items()):
-        colour, dashes = look.COLOURS[place % len(look.COLOURS)], look.DASHES[place % len(look.DASHES)]
-        drawn = np.where(mean > 0, mean, np.nan) if log else mean
-        (line,) = ax.plot(rounds, drawn, color=colour, linestyle=dashes, linewidth=2, label=str(name))
-        entries.append((line, str(name)))
-        if np.isfinite(margin).all():
-            ax.fill_between(rounds, drawn - margin, drawn + margin, color=colour, alpha=0.15, linewidth=0)
+    entries: list[tuple[Artist, str]] = [
+        (draw_curve(ax, name, curve, look.style(place) | {"linewidth": 2}, log), str(name))
+        for place, (name, curve) in enumerate(curves.items())
+    ]
     # The legend lists the curves in the order in which they end, from the top.
     entries = [entries[place] for place in np.argsort([-mean[-1] for _, mean, _ in curves.values()], kind="stable")]
     for place, (name, values) in enumerate(limits.items()):
         dashes = look.DASHES[place % len(look.DASHES)]
         entries.insert(place, (ax.plot(longest, values, color=look.GREY, linestyle=dashes, linewidth=1)[0], name))
-    _label_regret(ax, log, [mean for _, mean, _ in curves.values()], longest[-1])
+    label_regret(ax, log, curves)
     banded = any(np.isfinite(margin).all() for _, _, margin in curves.values())
-    ax.set_ylabel(f"Total regret (mean and {100 * confidence:g}% interval)" if banded else "Total regret")
+    ax.set_ylabel(look.with_interval("Total regret", confidence, banded))
     # Rising curves leave the upper left free, unless a bound runs through it.
     crowded = limits or any(mean.min() < 0 for _, mean, _ in curves.values())
     look.legend(ax, entries, loc="best" if crowded else "upper left", handlelength=3)
@@ -119,6 +115,24 @@ def plot_route(
     return draw_network(ax, oracle.problem, oracle.index(learner.recommend()), best, positions)
 
 
+def curves_of(results: Any, confidence: float) -> dict[str, Curve]:
+    """Return the curve of each learner that has finished a run."""
+    curves = {name: _curve(name, runs, confidence) for name, runs in _by_name(results).items() if runs}
+    if not curves:
+        raise InputError("There is no finished run to plot.")
+    return curves
+
+
+def draw_curve(ax: Axes, name: str, curve: Curve, style: dict[str, Any], log: bool) -> Artist:
+    """Draw a mean with its band, and return the line."""
+    rounds, mean, margin = curve
+    drawn = np.where(mean > 0, mean, np.nan) if log else mean
+    (line,) = ax.plot(rounds, drawn, label=str(name), **style)
+    if np.isfinite(margin).all():
+        ax.fill_between(rounds, drawn - margin, drawn + margin, color=style["color"], alpha=0.15, linewidth=0)
+    return line
+
+
 def _by_name(results: Any) -> dict[str, list[Run]]:
     given = {"learner": results} if isinstance(results, Run) else getattr(results, "runs", results)
     if isinstance(given, Mapping):
@@ -128,7 +142,7 @@ def _by_name(results: Any) -> dict[str, list[Run]]:
     raise InputError("plot_regret takes a Comparison, a Run, or a dict from each name to a Run or a list of Runs.")
 
 
-def _curve(name: str, runs: list[Run], confidence: float) -> tuple[Indices, Floats, Floats]:
+def _curve(name: str, runs: list[Run], confidence: float) -> Curve:
     if not all(np.array_equal(run.rounds, runs[0].rounds) for run in runs):
         raise InputError(f"The runs of {name!r} have different horizons, so they have no mean. Name them apart.")
     return runs[0].rounds, *mean_and_margin(np.array([run.regret for run in runs]), confidence)
@@ -145,10 +159,12 @@ def _bounds(bound: Bound | None, rounds: Indices) -> dict[str, list[float]]:
         ) from error
 
 
-def _label_regret(ax: Axes, log: bool, means: list[Floats], horizon: int) -> None:
+def label_regret(ax: Axes, log: bool, curves: dict[str, Curve]) -> None:
+    """Scale and label the axes for these curves."""
     look.tidy(ax)
     ax.set_xlabel("Round")
-    values = np.concatenate(means)
+    values = np.concatenate([mean for _, mean, _ in curves.values()])
+    horizon = max(rounds[-1] for rounds, _, _ in curves.values())
     if log:
         ax.set_xscale("log")
         ax.set_xlim(1, max(horizon, 2))

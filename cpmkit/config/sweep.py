@@ -1,0 +1,123 @@
+"""The `[sweep]` table of an experiment file. It lists each parameter's values, and `"{name}"` elsewhere takes them."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cpmkit.config.data_folder import DataSection
+from cpmkit.config.experiment import Experiment, build_experiment
+from cpmkit.config.sections import ConfigError, Section
+from cpmkit.core.errors import did_you_mean
+from cpmkit.experiments._trials import as_seeds
+from cpmkit.experiments.comparison import Comparison, compare
+from cpmkit.experiments.results import point_text, value_text
+from cpmkit.experiments.sweeps import Sweep, points_of, sweep
+
+_PLACE = re.compile(r"\{([\w-]+)\}")
+_SHARED = ("seeds", "title", "keep")
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that a file asks for.
+
+    Attributes:
+        grid: Each parameter's values. Empty for a file without a sweep.
+        experiments: The experiment at each point, by the point's text.
+    """
+
+    grid: dict[str, list[Any]]
+    experiments: dict[str, Experiment]
+
+    @property
+    def first(self) -> Experiment:
+        """The first experiment. Its `seeds`, `title`, `keep` and `inputs` hold for all."""
+        return next(iter(self.experiments.values()))
+
+    def at(self, point: dict[str, Any]) -> Experiment:
+        """Return the experiment at a point."""
+        return self.experiments[point_text(point)]
+
+    def run(self, **options: Any) -> Comparison | Sweep:
+        """Run it, with these options of `compare`."""
+        first = self.first
+        options |= {"seeds": first.seeds, "keep": first.keep}
+        if not self.grid:
+            return compare(first.makers, first.environment, first.horizon, best=first.best, **options)
+
+        def setup(**point: Any) -> tuple[Any, ...]:
+            return self.at(point).makers, self.at(point).environment, self.at(point).best
+
+        return sweep(setup, self.grid, None if "horizon" in self.grid else first.horizon, **options)
+
+
+def read_plan(file: Path, *, data: Path | None, horizon: int | None, seeds: int | None) -> Plan:
+    """Read the file, and check the experiment at every point. `horizon` and `seeds` replace the file's."""
+    root = DataSection.of(Section.load(file).values, file, data)
+    if "sweep" not in root:
+        return Plan({}, {"": build_experiment(root, horizon, seeds)})
+    grid, template = _grid(root, horizon)
+    with root.blame("sweep"):
+        points = points_of(grid)
+    plan, shared = Plan(grid, {}), dict[str, Any]()
+    for point in points:
+        filled = DataSection.of(_filled(template, point), file, data)
+        filled.inputs = root.inputs
+        try:
+            experiment = build_experiment(filled, horizon, seeds)
+        except ConfigError as error:
+            raise ConfigError(f"{error} This is at {point_text(point)}.") from error
+        plan.experiments[point_text(point)] = _sharing(experiment, filled.values, shared)
+        with root.blame("seeds"):
+            as_seeds(experiment.seeds, len(points) * len(experiment.makers))
+        if experiment.bounds:
+            raise root.error("learners", "A sweep's panels show no theorems. Remove bound = true.")
+        if "horizon" not in grid and experiment.horizon != plan.first.horizon:
+            raise root.error("horizon", "The points differ in their rounds. Set it, or list horizon in [sweep].")
+    return plan
+
+
+def _grid(root: Section, horizon: int | None) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+    """Return the parameters' values, and the rest of the file."""
+    names, section = root.get("sweep", dict), root.section("sweep")
+    if not names:
+        raise root.error("sweep", "This table is empty. List a parameter's values, as in size = [10, 100].")
+    grid = {name: section.get(name, list) for name in names}
+    template = {key: value for key, value in root.values.items() if key != "sweep"}
+    if "horizon" in grid:
+        if horizon or template.setdefault("horizon", "{horizon}") != "{horizon}":
+            raise section.error("horizon", "The rounds are also given at the top, or by --horizon. Keep one of them.")
+    for key in _SHARED:
+        if grid.keys() & set(_PLACE.findall(repr(template.get(key)))):
+            raise root.error(key, "This holds for the whole sweep, so it cannot take a parameter.")
+    used = _PLACE.findall(repr(template))
+    for name in grid:
+        if name not in used:
+            hint = did_you_mean(name, used)
+            raise section.error(name, f'Nothing uses this parameter.{hint} Write "{{{name}}}" where its values belong.')
+    return grid, template
+
+
+def _filled(value: Any, point: dict[str, Any]) -> Any:
+    """Put the point's values in their places. One that is part of a longer text becomes text."""
+    if isinstance(value, dict):
+        return {key: _filled(each, point) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_filled(each, point) for each in value]
+    if not isinstance(value, str):
+        return value
+    if whole := _PLACE.fullmatch(value):
+        return point.get(whole[1], value)
+    return _PLACE.sub(lambda found: value_text(point.get(found[1], found[0])), value)
+
+
+def _sharing(experiment: Experiment, values: dict[str, Any], shared: dict[str, Any]) -> Experiment:
+    """Take the objects of an earlier point where the file says the same, so that `sweep` runs them only once."""
+    world = repr({key: value for key, value in values.items() if key != "learners"})
+    environment, best = shared.setdefault(world, (experiment.environment, experiment.best))
+    makers = {
+        name: shared.setdefault(f"{world}{table!r}", maker)
+        for (name, maker), table in zip(experiment.makers.items(), values["learners"], strict=True)
+    }
+    return replace(experiment, makers=makers, environment=environment, best=best)
