@@ -55,12 +55,18 @@ def crowdsourcing(data: Path | None, rounds: int | None, seed: int, backend: str
 @click.option("--source", help="The node where each trip starts.")
 @click.option("--target", help="The node where it ends.")
 @click.option("--flow", type=_FILE, help="The network's TNTP flow file, for true mean times. By default, made up.")
+@click.option("--fleet", is_flag=True, help="Give each trip ends of its own. --source and --target pick the one shown.")
+@click.option(
+    "--trips", type=_FILE, help="The fleet's demand: a TNTP trips file, or a table of source, target, demand."
+)
 @_shared("routing")
 def routing(
     network: Path | None,
     source: str | None,
     target: str | None,
     flow: Path | None,
+    fleet: bool,
+    trips: Path | None,
     rounds: int | None,
     seed: int,
     backend: str,
@@ -69,14 +75,19 @@ def routing(
 ) -> None:
     """Find the fastest route in traffic, from the times of the links that were driven."""
     from cpmkit.cli.demos.race import check_plot_path, race
-    from cpmkit.cli.demos.routing import city_scenario, network_scenario
+    from cpmkit.cli.demos.routing import city_scenario, fleet_scenario, network_scenario
 
-    if network is None and (source or target or flow):
-        raise click.UsageError("--source, --target and --flow need --network FILE.")
+    if network is None and (source or target or flow or trips):
+        raise click.UsageError("--source, --target, --flow and --trips need --network FILE.")
     check_plot_path(plot)
+    fleet = fleet or trips is not None
+    if fleet and source is None and target is None:
+        # TNTP numbers its nodes from 1, zones first.
+        source, target = "1", "2"
     if network is None:
-        race(city_scenario(seed, backend), rounds, seed, plot)
+        scenario = city_scenario(seed, backend, two_way=fleet)
     elif source is None or target is None:
         raise click.UsageError("--network needs both --source and --target, which are node numbers.")
     else:
-        race(network_scenario(network, source, target, flow, encoding, seed, backend), rounds, seed, plot)
+        scenario = network_scenario(network, source, target, flow, encoding, seed, backend)
+    race(fleet_scenario(scenario, trips, encoding, seed) if fleet else scenario, rounds, seed, plot)

@@ -92,7 +92,9 @@ def _table(result: Comparison) -> str:
         cells.append(f"{row['seconds']:.2f}")
         cells[1] = "-" if name == result.best else cells[1]
         lines.append([str(name), *(cells if row["runs"] else ["failed", *"-----"])])
-    return aligned(lines, "<>>>>>>")
+    firsts = [(name, runs[0]) for name, runs in result.runs.items() if runs]
+    rules = [f"{name} with seed {run.seed}, {each}" for name, run in firsts for each in run.standing]
+    return "\n".join([aligned(lines, "<>>>>>>"), *rules])
 
 
 def _interval(mean: float, high: float, digits: int) -> str:

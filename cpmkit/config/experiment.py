@@ -13,6 +13,7 @@ from cpmkit.config.data_folder import DataSection
 from cpmkit.config.problem import NamedProblem, build_problem, call, keywords
 from cpmkit.config.schema import LearnerRecipe, build_oracle, build_outcomes, choose, read_learner
 from cpmkit.config.sections import REQUIRED, Section
+from cpmkit.config.situations import labelled_table, trips
 from cpmkit.config.values import per_element, table_options
 from cpmkit.core.arrays import Floats, as_count, as_floats
 from cpmkit.core.feedback.outcomes import Outcomes
@@ -23,13 +24,14 @@ from cpmkit.experiments._trials import as_seeds
 from cpmkit.experiments.conditions import Absences, Delayed, Drift, Lossy
 from cpmkit.experiments.environments import Bernoulli, Beta, Categorical, Empirical, Environment, Gaussian, Replay
 from cpmkit.experiments.simulation import Simulation, as_horizon
+from cpmkit.experiments.situations import LabelledTable, Trips
 from cpmkit.io.outcomes import read_outcome_table, read_samples
 from cpmkit.learners import bounds
 
 _TABLES = ("problem", "feedback", "outcomes", "backend", "environment", "conditions", "learners", "sweep")
 _SETTINGS = ("horizon", "seeds", "best", "title", "keep")
 _DEFAULT_SEEDS = 10
-_THEOREMS = {"GCB": bounds.gcb_bound, "FPL": bounds.fpl_bound}
+_THEOREMS: dict[str, Callable[..., float]] = {"GCB": bounds.gcb_bound, "FPL": bounds.fpl_bound}
 _PUBLISHED: dict[str, object] = {"variant": "standard", "resamples": None, "alpha": None}
 
 
@@ -42,6 +44,7 @@ class Experiment:
         inputs: Every file that was read.
         title: The heading of the regret plots, or None for the usual one.
         keep: Whether runs keep their actions and payoffs.
+        hide_context: The learners that are not told the contexts.
     """
 
     makers: dict[str, Callable[[int], Learner]]
@@ -54,6 +57,7 @@ class Experiment:
     inputs: list[Path]
     title: str | None
     keep: bool
+    hide_context: list[str]
 
 
 def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds: int | None) -> Experiment:
@@ -80,10 +84,13 @@ def build_experiment(root: DataSection, horizon: int | None, seeds: int | None) 
     with root.blame("seeds"):
         numbers = as_seeds(seeds or root.get("seeds", (int, list), _DEFAULT_SEEDS), len(sections))
     title, keep = root.get("title", str, None), root.get("keep", bool, False)
-    experiment = Experiment({}, {}, environment, horizon, numbers, _best(root, named), {}, root.inputs, title, keep)
+    experiment = Experiment({}, {}, environment, horizon, numbers, _best(root, named), {}, root.inputs, title, keep, [])
     signs = set()
     for section in sections:
+        hidden = section.get("hide_context", bool, False)
         learner = _add_learner(experiment, root, section, named)
+        if hidden:
+            experiment.hide_context.append([*experiment.makers][-1])
         for source, layer in layers:
             with source.blame():
                 layer._check(learner, horizon)
@@ -93,7 +100,7 @@ def build_experiment(root: DataSection, horizon: int | None, seeds: int | None) 
         with root.blame("best"):
             Optimum(learner.oracle, experiment.best)
         with root.blame("best" if isinstance(experiment.best, Real) else "environment"):
-            Simulation(learner, environment, horizon, numbers[0], experiment.best, keep)
+            Simulation(learner, environment, horizon, numbers[0], experiment.best, keep, hidden)
     return experiment
 
 
@@ -147,7 +154,9 @@ def _best(root: Section, named: NamedProblem) -> Best:
 
 
 def _environment(section: Section, named: NamedProblem, scale: Outcomes | None) -> Environment:
-    kind = choose(section, Empirical, Replay, Bernoulli, Beta, Gaussian, Categorical)
+    kind = choose(section, Empirical, Replay, Bernoulli, Beta, Gaussian, Categorical, LabelledTable)
+    if kind is LabelledTable:
+        return labelled_table(section, named, scale)
     if kind in (Empirical, Replay):
         options = table_options(section)
         if kind is Empirical:
@@ -183,7 +192,9 @@ def _values(section: Section, key: str, named: NamedProblem, scale: Outcomes | N
 
 
 def _condition(section: Section, inner: Environment, named: NamedProblem, scale: Outcomes | None) -> Environment:
-    kind = choose(section, Delayed, Lossy, Absences, Drift)
+    kind = choose(section, Delayed, Lossy, Absences, Drift, Trips)
+    if kind is Trips:
+        return trips(section, inner, named)
     options = {
         key: _environment(section.section(key), named, scale)
         if key == "to"

@@ -43,6 +43,7 @@ class Plan:
         """Run it, with these options of `compare`."""
         first = self.first
         options |= {"seeds": first.seeds, "keep": first.keep}
+        options["hide_context"] = {name for each in self.experiments.values() for name in each.hide_context}
         if not self.grid:
             return compare(first.makers, first.environment, first.horizon, best=first.best, **options)
 
@@ -71,6 +72,8 @@ def read_plan(file: Path, *, data: Path | None, horizon: int | None, seeds: int 
         plan.experiments[point_text(point)] = _sharing(experiment, filled.values, shared)
         with root.blame("seeds"):
             as_seeds(experiment.seeds, len(points) * len(experiment.makers))
+        if any(isinstance(each, dict) and isinstance(each.get("hide_context"), str) for each in template["learners"]):
+            raise root.error("learners", "hide_context cannot take a parameter. List the learner twice instead.")
         if experiment.bounds:
             raise root.error("learners", "A sweep's panels show no theorems. Remove bound = true.")
         if "horizon" not in grid and experiment.horizon != plan.first.horizon:
@@ -85,9 +88,8 @@ def _grid(root: Section, horizon: int | None) -> tuple[dict[str, list[Any]], dic
         raise root.error("sweep", "This table is empty. List a parameter's values, as in size = [10, 100].")
     grid = {name: section.get(name, list) for name in names}
     template = {key: value for key, value in root.values.items() if key != "sweep"}
-    if "horizon" in grid:
-        if horizon or template.setdefault("horizon", "{horizon}") != "{horizon}":
-            raise section.error("horizon", "The rounds are also given at the top, or by --horizon. Keep one of them.")
+    if "horizon" in grid and (horizon or template.setdefault("horizon", "{horizon}") != "{horizon}"):
+        raise section.error("horizon", "The rounds are also given at the top, or by --horizon. Keep one of them.")
     for key in _SHARED:
         if grid.keys() & set(_PLACE.findall(repr(template.get(key)))):
             raise root.error(key, "This holds for the whole sweep, so it cannot take a parameter.")

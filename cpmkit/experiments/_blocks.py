@@ -27,6 +27,7 @@ class Block:
         delays: How many more rounds are played before the feedback arrives.
         lost: Whether the feedback never arrives.
         absent: Which elements cannot be chosen.
+        situations: The keywords for `ask`.
     """
 
     outcomes: Floats
@@ -35,6 +36,7 @@ class Block:
     delays: Indices | None = None
     lost: Mask | None = None
     absent: Mask | None = None
+    situations: list[dict[str, Any]] | None = None
 
 
 class Dice:
@@ -43,12 +45,13 @@ class Dice:
     Attributes:
         size: The rounds in a block.
         start: How many rounds come before the current block.
+        horizon: The rounds in the run. A block may reach past it.
         memo: What an environment has worked out for this run's problem.
     """
 
-    def __init__(self, seed: Seed, dim: int) -> None:
+    def __init__(self, seed: Seed, dim: int, horizon: int) -> None:
         self.size = max(1, min(_MOST_ROUNDS, _CELLS // dim))
-        self.start = 0
+        self.start, self.horizon = 0, horizon
         self.memo: dict[object, Any] = {}
         # Hashed once more in `series`, so that a learner with the same seed gets unrelated numbers.
         self._entropy = as_generator(seed).integers(2**63, size=2).tolist()

@@ -30,6 +30,7 @@ class World:
     horizon: int
     best: Best
     keep: bool
+    hide_context: bool
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Job:
-    """A run of the trial at this place. `stored` has the fingerprints of the seed's stored runs, if there is a store."""
+    """A run of the trial at this place. `stored` has the fingerprints of the seed's runs in the store, if any."""
 
     trial: int
     name: str
@@ -102,13 +103,20 @@ def _run(job: Job, maker: Maker, world: World, progress: Callable[[int], object]
         )
     source = world.environment
     environment = _unshared(check_environment(source if isinstance(source, Environment) else source(job.seed)))
-    setup = learner, environment, world.horizon, job.seed, world.best, world.keep
+    setup = learner, environment, world.horizon, job.seed, world.best, world.keep, world.hide_context
     key = "" if job.stored is None else fingerprint(*setup)
     if job.stored and key in job.stored:
         return Report(job, None, key, versions(), learner.sign)
     _played[id(learner)] = learner
     run = simulate(
-        learner, environment, world.horizon, seed=job.seed, best=world.best, keep=world.keep, progress=progress
+        learner,
+        environment,
+        world.horizon,
+        seed=job.seed,
+        best=world.best,
+        keep=world.keep,
+        hide_context=world.hide_context,
+        progress=progress,
     )
     try:
         estimate = learner.estimate() if learner.oracle.outcome_dim <= MAX_KEPT_ESTIMATE else None

@@ -9,6 +9,7 @@ from cpmkit.core.decision import Stretch
 from cpmkit.core.errors import InputError
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
+from cpmkit.core.situation import Situation
 from cpmkit.experiments._blocks import Block
 from cpmkit.experiments._moves import Moves
 from cpmkit.experiments._optimum import Optimum
@@ -34,9 +35,12 @@ class Ledger(ABC):
         benchmark: In words, what regret is measured against.
         played: The actions not yet priced. None stands for a round in which nothing could be played.
         moves: How the actions that have been priced changed.
+        situations: The situation of each entry of `played`, for a ledger that `wants_situations`.
+        tolls: What switching has cost up to each checkpoint. It is no part of `regret`.
     """
 
     benchmark: str
+    wants_situations = False
 
     def __init__(self, learner: Learner, optimum: Optimum, horizon: int) -> None:
         self.rounds = checkpoints(horizon)
@@ -45,14 +49,22 @@ class Ledger(ABC):
         self._problem, self._sign, self._optimum = learner.oracle.problem, learner.sign, optimum
         self._priced, self._total = 0, 0.0
         self.moves = Moves(self._problem.dim)
+        self.situations: list[Situation] = []
+        self.tolls, self._cleared = np.zeros(len(self.rounds)), 0
+        self._toll = 0.0 if learner._rulebook is None else learner._rulebook.toll
 
     @abstractmethod
     def settle(self, block: Block, *, last: bool = False) -> None:
         """Take in `played`, which ends with the rounds of `block`."""
 
     def _clear(self) -> None:
-        self.moves.add(self.played)
+        before, entered = self.moves.entries, self.moves.add(self.played)
+        if self._toll:
+            due = (self.rounds > self._cleared) & (self.rounds <= self._cleared + len(entered))
+            self.tolls[due] = self._toll * (before + np.cumsum(entered))[self.rounds[due] - self._cleared - 1]
+        self._cleared += len(entered)
         self.played.clear()
+        self.situations.clear()
 
     def _add(self, gaps: Floats, lengths: Indices | None = None) -> None:
         """Add the regret per round of the next rounds, or of stretches of these lengths."""
@@ -145,6 +157,25 @@ class EachRound(Ledger):
         self._clear()
 
 
+class OwnOptimum(Ledger):
+    """Regret against the best action in each round's situation, by its means or, without any, its outcomes."""
+
+    benchmark = "each round's own optimum"
+    wants_situations = True
+
+    def settle(self, block: Block, *, last: bool = False) -> None:
+        values = np.broadcast_to(block.outcomes if block.means is None else block.means, block.outcomes.shape)
+        gaps = np.zeros(len(self.played))
+        for row, (action, situation) in enumerate(zip(self.played, self.situations, strict=True)):
+            if action is not None:
+                best, costs = self._optimum.under(values[row], situation), situation.costs
+                gaps[row] = self._gap(action, best, values[row])
+                if costs is not None:
+                    gaps[row] += costs[np.sort(action)].sum() - costs[np.sort(best)].sum()
+        self._add(gaps)
+        self._clear()
+
+
 class Hindsight(Ledger):
     """Regret at each checkpoint against the best fixed action for the outcomes up to then."""
 
@@ -198,6 +229,12 @@ class HindsightWithAbsences(Ledger):
 
 def ledger_for(block: Block, learner: Learner, optimum: Optimum, horizon: int) -> Ledger:
     """Return the ledger whose benchmark suits an environment with blocks like this one."""
+    if block.situations is not None:
+        if optimum.given:
+            raise InputError(
+                "Each round has an optimum of its own. Pass an exact oracle for the same problem as best=."
+            )
+        return OwnOptimum(learner, optimum, horizon)
     if block.means is None and not learner.oracle.linear:
         raise InputError(
             f"{learner.oracle.problem.name}'s payoff is not linear, so no oracle can find the best action in "

@@ -29,7 +29,7 @@ def as_metrics(metrics: Metrics | None) -> Metrics:
 
 def measure(metrics: Metrics, name: str, runs: Sequence[ComparedRun], confidence: float) -> Interval:
     """Return the interval of one metric over these runs."""
-    values = []
+    values: list[float] = []
     for run in runs:
         try:
             value = metrics[name](run)

@@ -12,26 +12,28 @@ class Moves:
 
     Attributes:
         switches: The rounds whose elements differ from those of the round before.
-        entries: How often each element has entered the action.
+        entries: How many elements have entered the action.
     """
 
     def __init__(self, dim: int) -> None:
-        self.switches = 0
-        self.entries = np.zeros(dim, dtype=np.int64)
+        self.switches, self.entries, self._dim = 0, 0, dim
         self._last: Indices | None = None
 
-    def add(self, played: Sequence[Indices | None]) -> None:
-        """Take in the next rounds."""
+    def add(self, played: Sequence[Indices | None]) -> Indices:
+        """Take in the next rounds, and return how many elements entered in each."""
+        entered = np.zeros(len(played), dtype=np.int64)
         actions = [action for action in (self._last, *played) if action is not None]
         if not actions:
-            return
-        self._last, dim = actions[-1], len(self.entries)
+            return entered
+        self._last, dim = actions[-1], self._dim
         sizes = np.fromiter(map(len, actions), np.int64, len(actions))
         # A key stands for a round and an element, so an element has stayed if its key less `dim` is there too.
         keys = np.sort(np.repeat(np.arange(len(actions)) * dim, sizes) + np.concatenate(actions))
         later = keys[sizes[0] :]
-        rounds, elements = np.divmod(later[keys[np.searchsorted(keys, later - dim)] != later - dim], dim)
-        np.add.at(self.entries, elements, 1)
-        changed = sizes[1:] != sizes[:-1]
-        changed[rounds - 1] = True
-        self.switches += int(changed.sum())
+        rounds = later[keys[np.searchsorted(keys, later - dim)] != later - dim] // dim
+        self.entries += len(rounds)
+        counts = np.bincount(rounds, minlength=len(actions))[1:]
+        self.switches += int(((counts > 0) | (sizes[1:] != sizes[:-1])).sum())
+        active = np.flatnonzero([action is not None for action in played])
+        entered[active[len(active) - len(counts) :]] = counts
+        return entered

@@ -1,6 +1,6 @@
 """The exact optimum that regret is measured against."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import TypeAlias
 
@@ -9,6 +9,7 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask, as_floats, as_indices
 from cpmkit.core.errors import BackendError, InputError
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.situation import Situation
 from cpmkit.core.solution import Solution
 
 Best: TypeAlias = float | Iterable[int] | Solution | OracleSpec | None
@@ -54,14 +55,33 @@ class Optimum:
         """Return the best action. This solve is not the learner's, so the oracle does not count it."""
         if self._action is not None:
             return self._action
+        return self._exact(self._oracle, lambda oracle: oracle.best(means, exclude=exclude)[0])
+
+    def under(self, means: Floats, situation: Situation) -> Indices:
+        """Return the best action in a round's situation, its costs included."""
+        oracle = self._oracle
+        if situation.costs is None and not len(situation.include):
+            return self._exact(situation.oracle_for(oracle), lambda own: own.best(means, exclude=situation.exclude)[0])
+        assert oracle.outcomes is not None
+        losses = oracle.outcomes.sign * (means if oracle.payoffs is None else oracle.payoffs @ means)
+        return self.argmin(losses if situation.costs is None else losses + situation.costs, situation)
+
+    def argmin(self, weights: Floats, situation: Situation) -> Indices:
+        """Return the action of least weight that the situation allows."""
+        return self._exact(
+            situation.oracle_for(self._oracle),
+            lambda own: own.argmin(weights, include=situation.include, exclude=situation.exclude),
+        )
+
+    def _exact(self, oracle: OracleSpec, solve: Callable[[OracleSpec], Solution]) -> Indices:
         calls = self._oracle.calls
         try:
-            solution = self._oracle.best(means, exclude=exclude)[0]
+            solution = solve(oracle)
         finally:
             self._oracle.calls = calls
-        if not solution.optimal:
+        if not (solution.optimal and oracle.guarantee.exact):
             raise BackendError(
-                f"Regret needs the exact optimum, but the {self._oracle.backend} backend did not prove its answer "
+                f"Regret needs the exact optimum, but the {oracle.backend} backend did not prove its answer "
                 f"optimal. {_CURE}"
             )
         return solution.action

@@ -13,6 +13,7 @@ import numpy as np
 from cpmkit.core.decision import Estimate
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import StorageError
+from cpmkit.core.rules.rule import Standing
 from cpmkit.experiments.results import ComparedRun
 
 FILE_NAME = "runs.sqlite3"
@@ -55,6 +56,7 @@ class Store:
                 fields[name] = np.array(fields[name], dtype=kind)
             if estimate := fields["estimate"]:
                 fields["estimate"] = Estimate(np.array(estimate["mean"]), np.array(estimate["sd"]))
+            fields["standing"] = [Standing(**each) for each in fields["standing"]]
             if fields["actions"] is not None:
                 fields["actions"] = [np.array(each, dtype=np.int64) for each in fields["actions"]]
                 fields["payoffs"] = np.array(fields["payoffs"], dtype=np.float64)

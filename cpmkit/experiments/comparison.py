@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpmkit.core.errors import InputError
+from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.learner import Learner
 from cpmkit.experiments import _tables
 from cpmkit.experiments._jobs import Maker, Report, Trial, World
@@ -147,6 +147,7 @@ def compare(
     store: str | os.PathLike[str] | None = None,
     best: Best = None,
     keep: bool = False,
+    hide_context: Collection[str] = (),
     progress: bool | None = None,
 ) -> Comparison:
     """Simulate each learner with each seed. All face the same draws, and results do not depend on where they run.
@@ -163,6 +164,7 @@ def compare(
         store: A folder in which each run is kept as it ends. A later call reuses those whose set-up is the same.
         best: The exact optimum, as for `simulate`.
         keep: Whether each run keeps its `actions` and `payoffs`, for metrics of your own.
+        hide_context: The names of learners that are not told the rounds' contexts.
         progress: Whether to show a progress bar. By default, only on a terminal and in a notebook.
 
     Examples:
@@ -175,7 +177,8 @@ def compare(
         >>> compare(learners, ck.Bernoulli([0.9, 0.8, 0.3, 0.2, 0.1]), 500, seeds=3, progress=False).best
         'default'
     """
-    trials = trials_of(learners, environment, horizon, best, keep)
+    trials = trials_of(learners, environment, horizon, best, keep, hide_context)
+    check_hidden(hide_context, trials)
     reports = run_trials(trials, seeds, n_jobs, dask, store, progress)
     announce_failures(reports)
     return gather(reports, trials[0].world.horizon)
@@ -187,13 +190,25 @@ def trials_of(
     horizon: int,
     best: Best,
     keep: bool,
+    hide_context: Collection[str],
 ) -> list[Trial]:
     """Check a comparison's set-up, and return a trial for each learner."""
     check_learners(learners)
     best = list(best) if isinstance(best, Iterator) else best
     source = environment if callable(environment) else check_environment(environment)
-    world = World(source, as_horizon(horizon), best, bool(keep))
-    return [Trial(name, maker, world) for name, maker in learners.items()]
+    world = World(source, as_horizon(horizon), best, bool(keep), hide_context=False)
+    if isinstance(hide_context, str) or not isinstance(hide_context, Collection):
+        raise InputError(f"hide_context must list learners' names, such as {[*learners][:1]}, not {hide_context!r}.")
+    blind = replace(world, hide_context=True)
+    return [Trial(name, maker, blind if name in hide_context else world) for name, maker in learners.items()]
+
+
+def check_hidden(names: Collection[str], trials: Sequence[Trial]) -> None:
+    """Refuse a name that is no learner's."""
+    known = list(dict.fromkeys(each.name for each in trials))
+    for name in names:
+        if name not in known:
+            raise InputError(f"hide_context lists {name!r}, which is no learner.{did_you_mean(str(name), known)}")
 
 
 def gather(reports: Sequence[Report], horizon: int) -> Comparison:
@@ -215,4 +230,8 @@ def gather(reports: Sequence[Report], horizon: int) -> Comparison:
             "actions and their regrets cannot be compared. Give all oracles the same kind.",
             stacklevel=3,
         )
+    benchmarks = {each[0].benchmark: name for name, each in runs.items() if each}
+    if len(benchmarks) > 1:
+        measured = " and ".join(f"{name!r} against {benchmark}" for benchmark, name in benchmarks.items())
+        warnings.warn(f"The learners have different rules, so regret measures {measured}.", stacklevel=3)
     return Comparison(runs, failures, horizon, {name: ", ".join(found) for name, found in versions.items()})

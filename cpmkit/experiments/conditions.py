@@ -252,7 +252,14 @@ class Drift(Condition):
 
 def _mixed(old: Block, new: Block, share: Floats, rng: np.random.Generator) -> Block:
     is_new = rng.random(len(share)) < share
-    means = None
+    means, situations = None, old.situations
+    if new.situations is not None:
+        # The situation shows which of the two a round comes from, so its means are no mixture.
+        share = is_new.astype(np.float64)
+        earlier = old.situations or [{}] * len(share)
+        situations = [
+            one | other if due else one for one, other, due in zip(earlier, new.situations, is_new, strict=True)
+        ]
     if old.means is not None and new.means is not None:
         means = (1 - share[:, None]) * old.means + share[:, None] * new.means
 
@@ -261,7 +268,9 @@ def _mixed(old: Block, new: Block, share: Floats, rng: np.random.Generator) -> B
         return source.outcomes[row] if source.react is None else source.react(row, past)
 
     outcomes = np.where(is_new[:, None], new.outcomes, old.outcomes)
-    return replace(old, outcomes=outcomes, means=means, react=react if old.react or new.react else None)
+    return replace(
+        old, outcomes=outcomes, means=means, situations=situations, react=react if old.react or new.react else None
+    )
 
 
 def _swapped(block: Block, orders: Indices) -> Block:

@@ -259,7 +259,7 @@ class Replay(Sequential):
             self._given = found
         super().__init__()
 
-    def _for(self, oracle: OracleSpec) -> Environment:
+    def _for(self, oracle: OracleSpec) -> "Replay":
         if self._given is None:
             return self
         return Replay(np.asarray(by_label(self._given, oracle.problem._outcome_labels, "table", axis=1)))

@@ -1,19 +1,24 @@
 """Play one learner against one environment, and measure its regret."""
 
 import heapq
+import inspect
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Seed, as_count
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
+from cpmkit.core.rules.rule import Standing
+from cpmkit.core.situation import USUAL
 from cpmkit.experiments._blocks import Block, Dice
-from cpmkit.experiments._ledgers import FixedMeans, ledger_for
+from cpmkit.experiments._ledgers import FixedMeans, Ledger, ledger_for
+from cpmkit.experiments._mixtures import BestMixture
 from cpmkit.experiments._optimum import Best, Optimum
 from cpmkit.experiments.environments import Environment, check_environment
 
@@ -27,7 +32,8 @@ class Run:
 
     Attributes:
         rounds: At most 300 rounds, from 1 to the horizon, spaced to suit both linear and logarithmic plots.
-        regret: The total regret after each of those rounds, in the outcomes' units.
+        regret: The total regret after each of those rounds, in the outcomes' units. It includes known costs, and
+            what a `Switching` rule charges.
         oracle_calls: The solves that the learner asked for.
         seconds: The time spent playing, without that of finding the optimum.
         observations: How many values the learner was told.
@@ -36,7 +42,8 @@ class Run:
         switches: The rounds whose elements differ from those of the round before.
         moves: How many elements entered the action, after the first round.
         actions: With `keep=True`, each round's element indices. An idle round has none.
-        payoffs: With `keep=True`, what each round's action paid, noise included. NaN for an idle round.
+        payoffs: With `keep=True`, what each round's action paid, with noise and known costs. NaN for an idle round.
+        standing: Where each of the learner's rules stands at the end.
     """
 
     rounds: Indices
@@ -50,6 +57,7 @@ class Run:
     moves: int = field(default=0, kw_only=True)
     actions: list[Indices] | None = field(default=None, kw_only=True)
     payoffs: Floats | None = field(default=None, kw_only=True)
+    standing: list[Standing] = field(default_factory=list, kw_only=True)
 
     @property
     def final_regret(self) -> float:
@@ -71,6 +79,7 @@ def simulate(
     seed: Seed = None,
     best: Best = None,
     keep: bool = False,
+    hide_context: bool = False,
     progress: Callable[[int], object] | None = None,
 ) -> Run:
     """Play `horizon` rounds. The learner is changed: afterwards it holds what it learnt.
@@ -83,6 +92,7 @@ def simulate(
         best: The exact optimum, where the learner's oracle is approximate: the optimal payoff per round, the optimal
             action (element indices), or an exact oracle for the same problem.
         keep: Whether the result has each round's action and payoff.
+        hide_context: Do not tell the learner the rounds' contexts, as a baseline. The regret's benchmark stays.
         progress: Called now and then with the number of rounds since its last call, like a progress bar's `update`.
 
     Examples:
@@ -94,7 +104,9 @@ def simulate(
     """
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function such as a progress bar's update, not {progress!r}.")
-    return Simulation(learner, environment, horizon, seed, best, keep).play(progress or (lambda rounds: None))
+    return Simulation(learner, environment, horizon, seed, best, keep, hide_context).play(
+        progress or (lambda rounds: None)
+    )
 
 
 def as_horizon(horizon: int) -> int:
@@ -108,7 +120,14 @@ class Simulation:
     """One run. The constructor makes every check, and leaves the learner as it was."""
 
     def __init__(
-        self, learner: Learner, environment: Environment, horizon: int, seed: Seed, best: Best, keep: bool = False
+        self,
+        learner: Learner,
+        environment: Environment,
+        horizon: int,
+        seed: Seed,
+        best: Best,
+        keep: bool = False,
+        hide_context: bool = False,
     ) -> None:
         if not isinstance(learner, Learner):
             raise InputError(f"Expected a learner, such as Thompson(oracle), not {learner!r}.")
@@ -123,9 +142,14 @@ class Simulation:
         environment._check(learner, self._horizon)
         self._learner, self._environment, self._oracle = learner, environment, learner.oracle
         self._is_game = self._oracle.payoffs is not None and hasattr(self._oracle.problem, "encode")
-        self._dice = Dice(seed, self._oracle.outcome_dim)
+        self._dice = Dice(seed, self._oracle.outcome_dim, self._horizon)
+        self._hide_context = hide_context
         self._block = self._draw(0)
-        self._ledger = ledger_for(self._block, learner, Optimum(self._oracle, best), self._horizon)
+        optimum, rules = Optimum(self._oracle, best), learner._rulebook
+        if rules is not None and len(rules.averages()[1]):
+            self._ledger: Ledger = BestMixture(learner, optimum, self._horizon, self._block)
+        else:
+            self._ledger = ledger_for(self._block, learner, optimum, self._horizon)
         self._past: list[Indices] = []
         self._late: list[tuple[int, int, Decision, Floats]] = []
         self._observations = self._idle_rounds = 0
@@ -137,7 +161,7 @@ class Simulation:
         ask, tell, record, late = learner.ask, learner.tell, ledger.played.append, self._late
         plain = all(each is None for each in (block.react, block.delays, block.lost, block.absent))
         may_skip = isinstance(ledger, FixedMeans) and type(learner)._stretch is not Learner._stretch
-        if self._actions is not None:
+        if self._actions is not None or ledger.wants_situations or learner._rulebook is not None:
             plain = may_skip = False
         outcomes, start, end = block.outcomes, 0, self._dice.size
         done = reported = observations = 0
@@ -164,46 +188,51 @@ class Simulation:
                 observations += view.size
                 record(decision.action)
             else:
-                record(action := self._play_under_conditions(done - start))
-                self._keep(action, done - start)
+                self._record(self._play_under_conditions(done - start), done - start)
                 self._deliver(done + 1)
             done += 1
         self._settle(last=True)
         seconds = time.perf_counter() - began - self._accounting_seconds
         progress(done - reported)
         observations += self._observations
-        calls = self._oracle.calls - calls
+        calls, rules = self._oracle.calls - calls, learner._rulebook
         return Run(
             ledger.rounds,
-            ledger.regret,
+            ledger.regret + ledger.tolls,
             calls,
             seconds,
             observations,
             self._idle_rounds,
-            ledger.benchmark,
+            ledger.benchmark + (", switching costs included" if rules and rules.toll else ""),
             switches=ledger.moves.switches,
-            moves=int(ledger.moves.entries.sum()),
+            moves=ledger.moves.entries,
             actions=self._actions,
             payoffs=None if self._actions is None else np.array(self._payoffs),
+            standing=learner.standing(),
         )
 
-    def _keep(self, action: Indices | None, row: int) -> None:
-        if self._actions is not None:
-            self._actions.append(NO_INDICES if action is None else action)
-            self._payoffs.append(
-                np.nan if action is None else self._oracle.problem.value(action, self._block.outcomes[row])
-            )
+    def _record(self, decision: Decision | None, row: int) -> None:
+        action, situation = (None, USUAL) if decision is None else (decision.action, decision._situation)
+        self._ledger.played.append(action)
+        if self._ledger.wants_situations:
+            self._ledger.situations.append(situation)
+        if self._actions is None:
+            return
+        self._actions.append(NO_INDICES if action is None else action)
+        payoff = np.nan if action is None else self._oracle.problem.value(action, self._block.outcomes[row])
+        costs = 0.0 if situation.costs is None else float(situation.costs[action].sum())
+        self._payoffs.append(payoff + self._learner.sign * costs)
 
-    def _play_under_conditions(self, row: int) -> Indices | None:
+    def _play_under_conditions(self, row: int) -> Decision | None:
         block, learner = self._block, self._learner
         if block.react is not None:
             block.outcomes[row] = block.react(row, self._past)
             self._check_columns(block.outcomes[row : row + 1])
-        absent = () if block.absent is None else self._oracle.labels.take(np.flatnonzero(block.absent[row]))
+        situation = self._situation(row)
         try:
-            decision = learner.ask(exclude=absent or ())
+            decision = learner.ask(**situation)
         except InfeasibleError:
-            if not absent:
+            if not situation.get("exclude"):
                 raise
             self._idle_rounds += 1
             if block.react is not None:
@@ -218,7 +247,20 @@ class Simulation:
         else:
             due = self._dice.start + row + 1 + (0 if block.delays is None else int(block.delays[row]))
             heapq.heappush(self._late, (due, decision.id, decision, decision.view.apply(block.outcomes[row])))
-        return decision.action
+        return decision
+
+    def _situation(self, row: int) -> dict[str, Any]:
+        """Return the keywords for `ask`. An absent element is excluded, even if it was pinned."""
+        block, labels = self._block, self._oracle.labels
+        situation = {} if block.situations is None else dict(block.situations[row])
+        if self._hide_context:
+            situation.pop("context", None)
+        absent = NO_INDICES if block.absent is None else np.flatnonzero(block.absent[row])
+        if "include" in situation and len(absent):
+            situation["include"] = labels.take(np.setdiff1d(self._oracle.index(situation["include"]), absent))
+        if "exclude" in situation:
+            absent = np.union1d(absent, self._oracle.index(situation.pop("exclude")))
+        return situation | {"exclude": labels.take(absent)} if len(absent) else situation
 
     def _deliver(self, done: int) -> None:
         while self._late and self._late[0][0] <= done:
@@ -230,8 +272,20 @@ class Simulation:
         self._dice.move_to(done)
         block = self._environment._block(self._dice, self._oracle)
         if block.react is None:
-            self._check_columns(block.outcomes)
+            self._check_columns(block.outcomes[: self._horizon - self._dice.start])
+        if block.situations is not None:
+            self._check_keywords({name for each in block.situations for name in each})
         return block
+
+    def _check_keywords(self, given: set[str]) -> None:
+        learner = self._learner
+        taken = {*learner._honours, "exclude", *["context"] * self._hide_context}
+        for name in sorted(given - taken):
+            if name != "features" or name not in inspect.signature(learner.ask).parameters:
+                cure = "To play without, set hide_context." if name == "context" else "Use Thompson."
+                raise IncompatibleError(
+                    f"{self._environment!r} gives {name}=, which {learner.name} cannot take. {cure}"
+                )
 
     def _check_columns(self, outcomes: Floats) -> None:
         if self._is_game and not (((outcomes == 0) | (outcomes == 1)).all() and (outcomes.sum(axis=1) == 1).all()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Real
@@ -19,7 +19,7 @@ from cpmkit.experiments import _tables
 from cpmkit.experiments._jobs import Report, Trial
 from cpmkit.experiments._metrics import Metrics, as_metrics, measure
 from cpmkit.experiments._trials import announce_failures, as_seeds, run_trials
-from cpmkit.experiments.comparison import Comparison, gather, trials_of
+from cpmkit.experiments.comparison import Comparison, check_hidden, gather, trials_of
 from cpmkit.experiments.plotting.panels import plot_sweep
 from cpmkit.experiments.results import Failure, point_text, value_text
 
@@ -143,6 +143,7 @@ def sweep(
     dask: Any = None,
     store: str | os.PathLike[str] | None = None,
     keep: bool = False,
+    hide_context: Collection[str] = (),
     progress: bool | None = None,
 ) -> Sweep:
     """Run `compare` at every combination of the parameters' values. The other options are those of `compare`.
@@ -173,11 +174,12 @@ def sweep(
     places: dict[object, int] = {}
     wanted = []
     for point in points:
-        own = _trials_at(setup, point, point.get("horizon", horizon), keep)
+        own = _trials_at(setup, point, point["horizon"] if horizon is None else horizon, keep, hide_context)
         for trial in own:
             if places.setdefault(trial.identity(), len(trials)) == len(trials):
                 trials.append(trial)
         wanted.append([places[trial.identity()] for trial in own])
+    check_hidden(hide_context, trials)
     reports = run_trials(trials, numbers, n_jobs, dask, store, progress)
     by_point = [
         [_at(point, reports[start + place]) for start in range(0, len(reports), len(trials)) for place in own]
@@ -229,12 +231,14 @@ def _check_setup(setup: Callable[..., object], point: dict[str, Any]) -> None:
         raise InputError(f"setup must be a function of the grid's parameters: {', '.join(point)} ({error}).") from None
 
 
-def _trials_at(setup: Callable[..., tuple[Any, ...]], point: dict[str, Any], horizon: int, keep: bool) -> list[Trial]:
+def _trials_at(
+    setup: Callable[..., tuple[Any, ...]], point: dict[str, Any], horizon: int, keep: bool, hidden: Collection[str]
+) -> list[Trial]:
     try:
         made = setup(**point)
         if not isinstance(made, tuple) or len(made) not in (2, 3):
             raise InputError(f"setup must return (learners, environment), not {made!r:.80}.")
-        return trials_of(made[0], made[1], horizon, made[2] if len(made) == 3 else None, keep)
+        return trials_of(made[0], made[1], horizon, made[2] if len(made) == 3 else None, keep, hidden)
     except Exception as error:
         error.add_note(f"This was at {point_text(point)}. Nothing has run.")
         raise

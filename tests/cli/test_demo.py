@@ -101,3 +101,15 @@ def test_answers_that_would_be_misread_are_refused(tmp_path, last, message):
 
 def test_the_crowd_plays_a_working_year_unless_told_otherwise():
     assert "Playing 250 days" in demo("crowdsourcing")
+
+
+def test_a_fleet_learns_the_whole_grid():
+    output = demo("routing", "--fleet", "--rounds", 400)
+    assert "whose ends are any two nodes" in output
+    assert regrets(output)["auto_learner (Thompson)"] < 0.2 * regrets(output)["random play"]
+
+
+def test_a_fleet_follows_a_real_demand(data):
+    network, trips = (data / "roads" / f"SiouxFalls_{kind}.tntp" for kind in ("net", "trips"))
+    assert len(regrets(demo("routing", "--network", network, "--trips", trips, "--rounds", 30))) == 4
+    assert "Give a _trips.tntp file" in demo("routing", "--network", network, "--trips", network, exit_code=1)

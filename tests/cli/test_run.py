@@ -77,7 +77,8 @@ def test_a_file_gives_the_librarys_results_with_plots_and_versions():
     expected = ck.compare(learners, ck.Delayed(ck.Empirical([[0, 1], [1], [1], [0, 1]]), 2), 40, seeds=2)
     out = Path("trial-results")
     summary = pd.read_csv(out / "summary.csv", index_col="learner").drop(columns="seconds")
-    pd.testing.assert_frame_equal(summary, expected.summary().drop(columns="seconds"), check_dtype=False)
+    metrics = {"switches": lambda run: run.switches, "moves": lambda run: run.moves}
+    pd.testing.assert_frame_equal(summary, expected.summary(metrics=metrics).drop(columns="seconds"), check_dtype=False)
     assert pd.read_csv(out / "runs.csv")["regret"].tolist() == pytest.approx(expected.to_frame()["regret"].tolist())
     assert f"{summary.loc['paper', 'regret_mean']:.2f} ±" in done.stdout
     assert json.loads((out / "versions.json").read_text())["numpy"] == np.__version__

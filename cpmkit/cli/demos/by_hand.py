@@ -12,15 +12,17 @@ from cpmkit.core.oracle import OracleSpec
 class RandomPlay(Learner):
     """The naive baseline: each round, the action that would be best if outcomes were uniform on their range."""
 
+    _honours = frozenset({"problem"})
+
     def _choose(self, exclude: Indices) -> Choice:
         guess = self.low + (self.high - self.low) * self.rng.random(self.oracle.dim)
-        return Choice(self.oracle.minimiser(self.sign * guess, exclude), silent=True)
+        return Choice(self._solve(self.sign * guess, self._situation_of(exclude)), silent=True)
 
     def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
         """Learn nothing."""
 
     def _believed_best(self, exclude: Indices) -> Indices:
-        return self.oracle.minimiser(self.sign * self._untied((self.low + self.high) / 2), exclude)
+        return self._solve(self.sign * self._untied((self.low + self.high) / 2), self._situation_of(exclude))
 
 
 class OptimisticMeans(Learner):
@@ -28,6 +30,8 @@ class OptimisticMeans(Learner):
 
     It probes the chosen elements that it has seen least, and gives each an equal share of their sum.
     """
+
+    _honours = frozenset({"problem"})
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None) -> None:
         super().__init__(oracle, seed=seed)
@@ -48,4 +52,4 @@ class OptimisticMeans(Learner):
 
     def _believed_best(self, exclude: Indices) -> Indices:
         means = np.clip(self._untied(self._totals / self._counts), self.low, None)
-        return self.oracle.minimiser(self.sign * means, exclude)
+        return self._solve(self.sign * means, self._situation_of(exclude))

@@ -1,7 +1,7 @@
 """Runs a demo's learners on the same draws, and reports what they found."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.problem import Problem
 from cpmkit.experiments.environments import Environment
 from cpmkit.experiments.plotting.plots import plot_regret
 from cpmkit.experiments.simulation import Run, simulate
@@ -37,6 +38,7 @@ class Scenario:
         learner: The learner that is run in its default tuning.
         without_paper: Why its paper's tuning is not run, or None if it is.
         describe: Turns the learned and the best action into text.
+        trips: For a fleet, the trips on which the final choices are judged.
     """
 
     title: str
@@ -50,6 +52,7 @@ class Scenario:
     learner: Callable[..., Learner]
     without_paper: str | None = None
     describe: Callable[[Indices, Indices], str]
+    trips: Sequence[Problem] = ()
 
 
 def check_plot_path(plot: Path) -> None:
@@ -76,14 +79,13 @@ def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
         name: _play(f"[{place}/{len(learners)}] {name}", learner, scenario, rounds, seed)
         for place, (name, learner) in enumerate(learners.items(), 1)
     }
-    picks = {name: oracle.index(learner.recommend()) for name, learner in learners.items() if name != "random play"}
     best = oracle.best(scenario.means)[0]
-    click.echo(f"\n{scenario.describe(next(iter(picks.values())), best.action)}\n")
+    click.echo(f"\n{scenario.describe(oracle.index(leader.recommend()), best.action)}\n")
 
     naive = runs["random play"].final_regret
     rows = [["learner", "regret", "of random", "final choice", "seconds"]]
     for name, run in runs.items():
-        gap = abs(oracle.value(picks[name], scenario.means) - best.cost) if name in picks else None
+        gap = None if name == "random play" else _shortfall(learners[name], scenario)
         verdict = "" if gap is None else "the best" if gap <= 1e-9 * abs(best.cost) else f"{gap:.3g} worse"
         share = f"{run.final_regret / naive:.1%}" if naive > 0 else "-"
         rows.append([name, f"{run.final_regret:,.1f}", share, verdict, f"{run.seconds:.1f}"])
@@ -91,6 +93,10 @@ def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
     click.echo(
         f"\nRegret: {scenario.regret_unit} lost over all {scenario.unit}s, against knowing the best from the start."
     )
+    if scenario.trips:
+        click.echo(
+            f"Final choice: the mean time that the recommended route loses, on {len(scenario.trips)} more trips."
+        )
     click.echo("Greedy plays the best running means, which start at the best value. It shares a sum out equally.")
     click.echo("Random play guesses every value at random within its range, and acts on the guess.")
     if scenario.without_paper:
@@ -98,6 +104,16 @@ def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
     # The paper's tuning goes last, so that the others have the same colours whether or not it ran.
     _save_plot(dict(sorted(runs.items(), key=lambda each: "paper" in each[0])), scenario, plot)
     click.echo(f"Saved the regret plot to {plot}")
+
+
+def _shortfall(learner: Learner, scenario: Scenario) -> float:
+    """Return how far the recommendation falls short of the best, on average over the scenario's trips."""
+    oracle, gaps = scenario.oracle, []
+    for trip in scenario.trips or [oracle.problem]:
+        best = (oracle._under(trip) if scenario.trips else oracle).best(scenario.means)[0]
+        items = learner.recommend(problem=trip) if scenario.trips else learner.recommend()
+        gaps.append(abs(oracle.value(oracle.index(items), scenario.means) - best.cost))
+    return sum(gaps) / len(gaps)
 
 
 def _play(label: str, learner: Learner, scenario: Scenario, rounds: int, seed: int) -> Run:

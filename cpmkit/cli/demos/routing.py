@@ -1,6 +1,7 @@
 """The routing demo: drive a route each day, and see the time of each link on it."""
 
 import textwrap
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from cpmkit.cli.demos.race import Scenario
+from cpmkit.config.situations import read_demand
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Losses
 from cpmkit.experiments.environments import Environment
+from cpmkit.experiments.situations import Trips
 from cpmkit.io.tntp import read_tntp
 from cpmkit.learners.adversarial.fpl import FPL
 from cpmkit.problems.paths import Paths
@@ -19,6 +22,8 @@ from cpmkit.registry.oracles import make_oracle
 
 _BLOCKS = "ABCDEF"
 _MOST_CONGESTION = 3.0
+_JUDGED_TRIPS = 100
+_FLEET_ROUNDS = 2000
 
 
 class Traffic(Environment):
@@ -34,13 +39,16 @@ class Traffic(Environment):
         return self.free_flow + 2 * (self.means - self.free_flow) * rng.random((rounds, len(self.means)))
 
 
-def city_scenario(seed: int, backend: str) -> Scenario:
-    """Set the demo up on a made-up grid of one-way streets."""
+def city_scenario(seed: int, backend: str, *, two_way: bool = False) -> Scenario:
+    """Set the demo up on a made-up grid of streets."""
     corners = [[f"{letter}{number}" for number in range(1, len(_BLOCKS) + 1)] for letter in _BLOCKS]
     streets = [pair for line in [*corners, *zip(*corners, strict=True)] for pair in pairwise(line)]
+    streets += [(head, tail) for tail, head in streets] * two_way
     problem = Paths(streets, corners[0][0], corners[-1][-1])
     free_flow = np.random.default_rng([seed, 1]).uniform(2, 3, problem.dim).round(1)
-    return _scenario("a made-up grid of one-way streets", problem, free_flow, None, seed, backend)
+    return _scenario(
+        f"a made-up grid of {'two' if two_way else 'one'}-way streets", problem, free_flow, None, seed, backend
+    )
 
 
 def network_scenario(
@@ -52,6 +60,25 @@ def network_scenario(
     if roads.weights.min() < 0 or not roads.weights.any():
         raise InputError(f"The free-flow times in {network} must be at least 0, and not all 0. Correct them.")
     return _scenario(network.name, roads.problem, roads.weights, means, seed, backend)
+
+
+def fleet_scenario(single: Scenario, demand: Path | None, encoding: str | None, seed: int) -> Scenario:
+    """Give each trip ends of its own: by the demand in a file, or else between any two nodes."""
+    roads = single.oracle.problem
+    assert isinstance(roads, Paths)
+    trips = Trips(single.environment, None if demand is None else read_demand(demand, roads, encoding=encoding))
+    rng = np.random.default_rng([seed, 3])
+    judged = [trips._trip(roads, rng) for _ in range(_JUDGED_TRIPS)]
+    place, _, rest = single.story.partition(" on ")[2].partition("\n")
+    ends = "any two nodes" if demand is None else f"drawn by the demand in {demand.name}"
+    return replace(
+        single,
+        title=f"A fleet on {single.title.partition(' on ')[2]}",
+        story=f"A fleet on {place}\nOne learner serves all trips, whose ends are {ends}.\n{rest}",
+        environment=trips,
+        rounds=min(single.rounds, _FLEET_ROUNDS),
+        trips=judged,
+    )
 
 
 def _scenario(name: str, problem: Paths, free_flow: Floats, means: Floats | None, seed: int, backend: str) -> Scenario:

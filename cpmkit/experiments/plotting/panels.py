@@ -53,6 +53,10 @@ def plot_panels(
         width: The figure's width in inches. Its text is 8 points high at that size.
     """
     if not isinstance(results, Mapping) and hasattr(results, "comparisons"):
+        # A column for each value of the last parameter lines up the panels that differ in only one.
+        last = len({value_text([*point.values()][-1]) for point in results.points})
+        if columns is None and 1 < last <= as_positive(width, "width") // _NARROWEST_INCHES:
+            columns = last
         results = dict(zip(map(point_text, results.points), results.comparisons, strict=True))
     if not isinstance(results, Mapping) or not results:
         raise InputError("plot_panels takes a Sweep, or a dict from each panel's title to a Comparison.")
@@ -137,7 +141,7 @@ def _grid(titles: Sequence[str], columns: int | None, width: float) -> tuple[Fig
         columns = math.ceil(len(titles) / math.ceil(len(titles) / max(1, width // _NARROWEST_INCHES)))
     columns = min(as_count(columns, "columns"), len(titles))
     rows, each = math.ceil(len(titles) / columns), width / columns
-    figure = pyplot.figure(figsize=(width, rows * min(0.5 * each + 0.9, 3.6)), layout="constrained")
+    figure = pyplot.figure(figsize=(width, rows * min(0.5 * each + 0.9, 3.6, max(2.1, 6 / rows))), layout="constrained")
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
         wrapped = textwrap.fill(look.printable(title), max(8, int(each * _LETTERS_PER_INCH) - 4), max_lines=3)
@@ -153,7 +157,9 @@ def _draw_series(
         means, margins = np.array([[each.mean, each.margin] for each in line.values()]).T
         shift = 0.6 * ((place + 0.5) / len(series) - 0.5) * apart
         drawn = np.where(means > 0, means, np.nan) if log else means
-        ax.errorbar(np.array(list(line)) + shift, drawn, margins, linewidth=1.4, elinewidth=0.8, **styles[name])
+        ax.errorbar(
+            np.array(list(line)) + shift, drawn, margins, linewidth=1.4, elinewidth=0.8, capsize=2, **styles[name]
+        )
     look.tidy(ax)
     positive = [each.mean for line in series.values() for each in line.values() if each.mean > 0]
     if log and positive:
