@@ -14,6 +14,7 @@ import pytest
 
 import cpmkit as ck
 from cpmkit.experiments import _engines
+from cpmkit.experiments.sweeps import sweep
 
 MEANS = [0.9, 0.2, 0.5, 0.5, 0.5, 0.1]
 WORLD = ck.Lossy(ck.Delayed(ck.Bernoulli(MEANS), 1, randomised=True), 0.1)
@@ -116,6 +117,15 @@ def test_a_plugins_problem_gives_the_results_of_one_process(engine):
     assignment = pytest.importorskip("cpmkit_gap").GeneralizedAssignment([[1, 2, 1], [2, 1, 1]], [2, 2])
     makers = {"tours": maker(ck.CombUCB, tours, "pulp"), "assignment": maker(ck.CombUCB, assignment, "ortools")}
     assert facts(ck.compare(makers, WORLD, 10, seeds=2, **engine)) == facts(ck.compare(makers, WORLD, 10, seeds=2))
+
+
+@pytest.mark.parametrize("engine", ENGINES, indirect=True)
+def test_a_sweep_on_workers_keeps_each_point_with_its_own_world(engine):
+    def setup(arms):
+        return {"FPL": maker(ck.FPL, ck.TopK(arms, 2), "scipy")}, ck.Bernoulli(MEANS[:arms])
+
+    here, there = (sweep(setup, {"arms": [3, 6]}, 20, seeds=2, **where) for where in ({}, engine))
+    assert list(map(facts, here.comparisons)) == list(map(facts, there.comparisons))
 
 
 @pytest.mark.parametrize("engine", ENGINES, indirect=True)

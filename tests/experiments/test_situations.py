@@ -77,7 +77,9 @@ def test_each_trip_is_charged_against_its_own_shortest_open_route(base):
     regret = 0
     for decision in learner.decisions:
         trip, closed = decision.situation["problem"], decision.situation.get("exclude", ())
-        graph = nx.DiGraph([(*edge, {"time": time}) for edge, time in zip(EDGES, TIMES) if edge not in closed])
+        graph = nx.DiGraph(
+            [(*edge, {"time": time}) for edge, time in zip(EDGES, TIMES, strict=True) if edge not in closed]
+        )
         assert list(pairwise(trip.nodes(decision.action))) == decision.items
         regret += TIMES[decision.action].sum() - nx.shortest_path_length(graph, trip.source, trip.target, "time")
     assert run.final_regret == pytest.approx(regret)
@@ -103,7 +105,9 @@ def test_each_pass_shows_every_row_once_with_its_own_outcomes():
     rows = np.array(learner.given("context"), dtype=int).reshape(4, 50)
     assert (np.sort(rows) == np.arange(50)).all()
     assert len(np.unique(rows, axis=0)) == 4
-    assert run.payoffs == pytest.approx([outcomes[row, action].sum() for row, action in zip(rows.flat, run.actions)])
+    assert run.payoffs == pytest.approx(
+        [outcomes[row, action].sum() for row, action in zip(rows.flat, run.actions, strict=True)]
+    )
     assert run.final_regret == pytest.approx(4 * np.sort(outcomes)[:, -2:].sum() - run.payoffs.sum())
 
 
@@ -119,7 +123,7 @@ def test_drift_between_tables_keeps_each_context_with_its_outcomes():
     run = ck.simulate(learner, ck.Drift(before, to=after, after=10, over=80), 100, seed=0, keep=True)
     best = [each["era"] == "new" for each in learner.given("context")]
     assert 30 < sum(best) < 70
-    assert run.payoffs.tolist() == [action[0] == each for action, each in zip(run.actions, best)]
+    assert run.payoffs.tolist() == [action[0] == each for action, each in zip(run.actions, best, strict=True)]
     assert run.final_regret == 100 - run.payoffs.sum()
 
 

@@ -102,7 +102,12 @@ def test_moves_agree_with_sets_however_the_rounds_are_cut(batches):
     sets = [set(each) for batch in batches for each in batch if each is not None]
     assert moves.switches == sum(one != other for one, other in pairwise(sets))
     new = [len(other - one) for one, other in pairwise(sets)]
-    played = [count for batch, own in zip(batches, entered) for each, count in zip(batch, own) if each is not None]
+    played = [
+        count
+        for batch, own in zip(batches, entered, strict=True)
+        for each, count in zip(batch, own, strict=True)
+        if each is not None
+    ]
     assert (played[1:], moves.entries) == (new, sum(new))
 
 
