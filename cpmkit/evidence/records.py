@@ -6,17 +6,14 @@ from array import array
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.context import Context
 from cpmkit.core.limits import check_size
 from cpmkit.core.situation import USUAL, Situation
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 MAX_LOGGED_CHANCES = 250_000_000
 # Weights are raised to the fourth power, and chances are often sums of floats.
@@ -125,8 +122,13 @@ class Records:
         return bool(np.ptp(self.context_of))
 
     @cached_property
-    def matrix(self) -> csr_array[np.float64]:
-        """A row of 0 and 1 for each value."""
+    def seen(self) -> Mask:
+        """The elements that are in some row."""
+        return np.bincount(self.elements, minlength=self.dim) > 0
+
+    @cached_property
+    def matrix(self) -> Any:
+        """A sparse row of 0 and 1 for each value."""
         from scipy.sparse import csr_array
 
         starts = np.concatenate([[0], np.cumsum(self.lengths)])

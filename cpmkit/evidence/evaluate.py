@@ -1,0 +1,213 @@
+"""`evaluate`: what a policy would have been worth in the logged rounds."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Label, Mask, as_option
+from cpmkit.core.errors import InputError
+from cpmkit.core.learner import Learner
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.evidence import intervals
+from cpmkit.evidence.assumptions import assumptions_of
+from cpmkit.evidence.evaluation import METHODS, Evaluation
+from cpmkit.evidence.log import Log
+from cpmkit.evidence.policies import Plan, fixed_plan, function_plan
+from cpmkit.evidence.pooling import pooled
+from cpmkit.evidence.question import Answer, Question, Scale, sums_by
+from cpmkit.evidence.records import Records
+from cpmkit.evidence.regression import Regression
+from cpmkit.evidence.sequences import as_confidence
+from cpmkit.evidence.training import Training
+from cpmkit.evidence.weighting import Weighting
+
+Policy: TypeAlias = Iterable[Label] | Mapping[Any, float] | Callable[..., Any] | Learner
+
+_WEIGHING = ("inverse", "self_normalised", "doubly_robust")
+_FOLDS = 5
+_MOST_STARVED = 0.02
+
+
+def evaluate(
+    log: Log, policy: Policy, *, against: Policy | None = None, confidence: float = 0.95, method: str = "auto"
+) -> Evaluation:
+    """Estimate a policy's mean payoff a round from a log, or its gain over another policy. This changes nothing.
+
+    Args:
+        log: The past rounds.
+        policy: A list of labels, scored in the rounds that allow it; a mapping from labels to their chances of being
+            chosen; a function from a round's context to either, which is also given those of `exclude`, `include`,
+            `problem` and `costs` that it names; or a learner, for what it would recommend from this log alone.
+        against: Another policy, such as the team in use.
+        confidence: The interval's level.
+        method: `"inverse"`, `"self_normalised"` and `"doubly_robust"` need single values with chances.
+            `"pseudo_inverse"` and `"model"` take any log. `"auto"` picks by what the log holds, never by its values.
+
+    Examples:
+        >>> import cpmkit as ck
+        >>> log = Log(ck.make_oracle(ck.TopK(["soup", "pie"], 1), outcomes=ck.Rewards()))
+        >>> for day in range(100):
+        ...     log.add([["soup"], ["pie"]], [day % 2, day % 10 > 0])
+        >>> found = evaluate(log, ["pie"], against=["soup"])
+        >>> round(found.value, 2), found.low > 0, found.method
+        (0.4, True, 'model')
+    """
+    if not isinstance(log, Log):
+        raise InputError(f"evaluate takes a Log first, not a {type(log).__name__}. Use Log.from_frame or study.log().")
+    confidence, method = as_confidence(confidence), as_option(method, "method", ("auto", *METHODS))
+    records = log._store.read(log.oracle.dim)
+    if not len(records.values):
+        raise InputError("The log has no rows with a value. Add the past rounds with log.add, or use Log.from_frame.")
+    if method in _WEIGHING and (obstacle := _obstacle_to_weights(records)):
+        raise InputError(f'method="{method}" needs single values with chances, but {obstacle}. Use method="auto".')
+    policies = {"policy": policy} if against is None else {"policy": policy, "against": against}
+    case = _Case(log.oracle, records, policies)
+    chosen, reason = case.best_method() if method == "auto" else (method, "")
+    return case.evaluated(chosen, confidence, reason)
+
+
+class _Case:
+    """A log, and one or two policies."""
+
+    def __init__(self, oracle: OracleSpec, records: Records, policies: dict[str, Any]) -> None:
+        assert oracle.outcomes is not None
+        self._oracle, self._records, self._scale = oracle, records, Scale.of(oracle, records)
+        self._sign = oracle.outcomes.sign
+        self._signs = {"policy": 1.0} if len(policies) == 1 else {"policy": -self._sign, "against": self._sign}
+        # Drawn, since a log may repeat with any period.
+        self._folds: Indices = np.random.default_rng(0).permutation(records.rounds) % _FOLDS
+        self._trainings = {
+            name: Training(each, oracle, records) for name, each in policies.items() if isinstance(each, Learner)
+        }
+        self._given = {
+            name: (function_plan if callable(each) else fixed_plan)(oracle, records, each, name)
+            for name, each in policies.items()
+            if name not in self._trainings
+        }
+        self._asked: dict[bool, tuple[Question, Any, float]] = {}
+
+    def best_method(self) -> tuple[str, str]:
+        """Return the method that the log supports, and why any chances in it go unused."""
+        records = self._records
+        if obstacle := _obstacle_to_weights(records):
+            plain_sums = records.has_sums and not records.has_contexts and not self._trainings
+            return "pseudo_inverse" if plain_sums else "model", "" if np.isnan(records.chances).all() else obstacle
+        if not records.has_contexts and Weighting(self._question(held_out=True)[0]).starved_share() > _MOST_STARVED:
+            return "model", "they all but rule out the policy's elements in many rounds"
+        return "doubly_robust", ""
+
+    def evaluated(self, method: str, confidence: float, reason: str) -> Evaluation:
+        """Run one method, and add what all of them share."""
+        records, scale = self._records, self._scale
+        shrinks = method == "model" and not records.has_contexts
+        question, uses, unsteady = self._question(held_out=not shrinks)
+        answer = self._answer(question, method, shrinks)
+        # Folds that share their training data err together, by as much again if the choices are all noise.
+        answer = replace(answer, variance=answer.variance * (1 + unsteady))
+
+        more, less = (
+            sums_by(uses.indices, np.maximum(s * uses.data, 0), records.dim) / question.count for s in (1, -1)
+        )
+        unseen = np.flatnonzero((more + less > 0) & ~records.seen & (scale.span > 0))
+        guesses = scale.usual[unseen] * (method != "inverse")
+        slack = sum(
+            intervals.slack(each[unseen], guesses, scale.low[unseen], scale.high[unseen]) for each in (more, -less)
+        )
+        value = answer.value + float((more - less)[unseen] @ guesses)
+        low, high = intervals.ends(replace(answer, value=value, slack=answer.slack + slack), confidence)
+        if scale.strict:
+            known = question.centred(question.known)[0]
+            least, most = more @ scale.low - less @ scale.high + known, more @ scale.high - less @ scale.low + known
+            low, high = np.clip([low, high], least, most).tolist()
+        if method != "inverse":
+            value = min(max(value, low), high)
+        return Evaluation(
+            value=value + 0.0,
+            low=min(low, value) + 0.0,
+            high=max(high, value) + 0.0,
+            confidence=confidence,
+            is_gain=len(self._signs) > 1,
+            method=method,
+            assumptions=assumptions_of(question, method, bool(self._trainings), reason),
+            unsupported=self._oracle.labels.take(np.union1d(unseen, answer.unsupported)),
+            effective_size=answer.effective_size if uses.nnz else float(question.count),
+            rounds=question.count,
+        )
+
+    def _answer(self, question: Question, method: str, shrinks: bool) -> Answer:
+        if method in _WEIGHING:
+            answer: Answer = getattr(Weighting(question), method)()
+            return answer
+        regression = Regression(question, responds=method == "model")
+        if not (shrinks and self._trainings):
+            return regression.answer()
+        given = np.zeros(self._records.dim)
+        for name, plan in self._given.items():
+            given += self._signs[name] * (question.scored @ plan.uses) / question.count
+        return pooled(self._oracle, question, regression, given)
+
+    def _question(self, *, held_out: bool) -> tuple[Question, Any, float]:
+        """Return the question, the uses with those of unseen elements, and how unsteady a learner's choices are."""
+        held_out &= bool(self._trainings)
+        if held_out not in self._asked:
+            plans = self._given | {
+                name: each.on_other_folds(self._folds) if held_out else each.on_all()
+                for name, each in self._trainings.items()
+            }
+            scored: Mask = np.logical_and.reduce([plan.playable for plan in plans.values()])
+            if not scored.any():
+                raise InputError(
+                    "No logged round allows both policies. Give a function that takes the round's exclude."
+                )
+            uses, records, scale = self._combined(plans, scored), self._records, self._scale
+            # An element whose range is one point needs no data.
+            certain = scale.span == 0
+            question = Question(
+                records=records,
+                scale=scale,
+                uses=_only(uses, (records.seen & ~certain)[uses.indices]),
+                known=self._costs(uses) + uses @ (scale.low * certain),
+                scored=scored,
+                folds=self._folds,
+                held_out=held_out,
+            )
+            self._asked[held_out] = question, uses, max(plan.unsteady for plan in plans.values())
+        return self._asked[held_out]
+
+    def _combined(self, plans: dict[str, Plan], scored: Mask) -> Any:
+        first, *others = (self._signs[name] * plan.uses for name, plan in plans.items())
+        uses = sum(others, first)
+        uses.sort_indices()
+        return _only(uses, np.repeat(scored, np.diff(uses.indptr)) & (uses.data != 0))
+
+    def _costs(self, uses: Any) -> Floats:
+        """Return what known costs add to each round's payoff."""
+        records, costs = self._records, np.zeros(self._records.rounds)
+        priced = np.array([each.costs is not None for each in records.situations])
+        for number in np.flatnonzero(priced[records.situation_of]).tolist():
+            some, prices = (
+                slice(*uses.indptr[number : number + 2]),
+                records.situations[records.situation_of[number]].costs,
+            )
+            costs[number] = uses.data[some] @ prices[uses.indices[some]]
+        return self._sign * costs
+
+
+def _only(matrix: Any, keep: Mask) -> Any:
+    """Return a sparse matrix with only some of its entries."""
+    if keep.all():
+        return matrix
+    matrix = matrix.copy()
+    matrix.data *= keep
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _obstacle_to_weights(records: Records) -> str:
+    if records.has_sums:
+        return f"round {records.round_of_row[(records.lengths > 1).argmax()] + 1:,} has a sum"
+    if (unknown := np.isnan(records.chances)).any():
+        return f"round {records.round_of_row[unknown.argmax()] + 1:,} has no chances"
+    return ""

@@ -1,0 +1,41 @@
+"""The doubly robust method's model: each outcome as the other folds foretell it."""
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats
+from cpmkit.evidence.question import Question
+from cpmkit.evidence.responses import Design, features_of
+
+_PENALTIES = 2.0 ** np.arange(-2, 22)
+
+
+def cross_fitted(question: Question) -> Floats:
+    """Return a forecast for each of the question's entries, from a log of single values."""
+    (rounds, elements, _), scale = question.entries, question.scale
+    features, used = features_of(question.records), np.unique(elements)
+    levels, fold_of = np.zeros(len(rounds)), question.folds[rounds]
+    for fold in np.unique(fold_of):
+        design, inside = Design(question, features, used, question.folds != fold), fold_of == fold
+        levels[inside] = design.at(_fitted(design), rounds[inside], np.searchsorted(used, elements[inside]))
+    forecasts = scale.usual[elements] + scale.span[elements] * levels
+    return np.clip(forecasts, scale.low[elements], scale.high[elements]) if scale.strict else forecasts
+
+
+def _fitted(design: Design) -> Floats:
+    """Return the elements' means, and ridge responses at the penalty that generalised cross-validation picks."""
+    grams = design.blocks()[0].grams
+    means = np.zeros((len(design.elements), design.width))
+    means[:, 0] = design.pulled(design.values)[:, 0] / (grams[:, 0, 0] + 1)
+    if design.width == 1 or not len(design.rows):
+        return means
+    residuals = design.values - design.predicted(means)
+    strengths, directions = np.linalg.eigh(grams)
+    pulls = np.einsum("eij,ei->ej", directions, design.pulled(residuals))
+
+    def error(penalty: float) -> float:
+        explained = (pulls**2 * (strengths + 2 * penalty) / (strengths + penalty) ** 2).sum()
+        freedom = len(residuals) - len(grams) - (strengths / (strengths + penalty)).sum()
+        return float((residuals @ residuals - explained) / freedom**2) if freedom >= 1 else np.inf
+
+    penalty = min(_PENALTIES[::-1], key=error)
+    return np.asarray(means + np.einsum("eij,ej->ei", directions, pulls / (strengths + penalty)))

@@ -1,0 +1,52 @@
+"""The model for a choice made from the same data: pulling the means together cures the winner's curse."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cpmkit.beliefs.assumptions import assume
+from cpmkit.beliefs.belief import Belief
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.feedback.views import Rows
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.evidence.question import Answer, Question, sums_by
+from cpmkit.evidence.records import Records
+from cpmkit.evidence.regression import Regression
+
+
+def absorb(belief: Belief, records: Records, rows: Indices, weights: Floats) -> None:
+    """Let a belief learn from these rows of a log."""
+    matrix = records.matrix[rows]
+    view = Rows(matrix.data, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64))
+    belief.absorb_log(view, records.values[rows], weights, records.counts[rows])
+
+
+def pooled(oracle: OracleSpec, question: Question, regression: Regression, given: Floats) -> Answer:
+    """Return the posterior's answer, for a log without contexts.
+
+    Args:
+        oracle: The log's.
+        question: What to estimate.
+        regression: The plain fit, which says what the log leaves unidentified.
+        given: Each element's mean use by a policy that was not chosen from the log.
+    """
+    records, scale, plain, (part,) = question.records, question.scale, regression.answer(), regression.parts
+    belief = Belief(assume(oracle), singles=not records.has_sums)
+    absorb(belief, records, np.arange(len(records.values)), np.ones(len(records.values)))
+    uses = sums_by(question.entries[1], question.entries[2], records.dim) / question.count
+    mean, variance = belief.forecast(uses - part.unidentified, measured=True)
+    means = belief.mean()
+    if scale.strict and not records.has_sums:
+        mean += float(uses @ (np.clip(means, scale.low, scale.high) - means))
+    known, _ = question.centred(question.known)
+    _, deviations = question.centred(question.uses @ means + question.known)
+    # A team that people picked may be truly unusual, so its own average stays within reach.
+    pulled = float((given * (uses != 0)) @ (part.means - means))
+    return replace(
+        plain,
+        value=mean + float(part.unidentified @ scale.usual) + known,
+        variance=variance + regression.shared_variance() + float(deviations @ deviations),
+        freedom=belief.forecasts.freedom(measured=True),
+        jumps=plain.jumps / 2,
+        slack=plain.slack + np.maximum([-pulled, pulled], 0),
+    )

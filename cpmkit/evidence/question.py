@@ -1,0 +1,115 @@
+"""What every method is asked, and what it answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.evidence.records import Records
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """The outcomes' ranges, and the typical logged value.
+
+    Attributes:
+        span: Each range's width, in which noise and effects are measured.
+        usual: Each element's mean, if all stood equally high in their ranges.
+        strict: Whether outcomes are sure to keep to the ranges.
+    """
+
+    low: Floats
+    high: Floats
+    span: Floats
+    usual: Floats
+    strict: bool
+
+    @classmethod
+    def of(cls, oracle: OracleSpec, records: Records) -> Scale:
+        """Return the scale of a log. Ranges that may be left are stretched to hold each element's average."""
+        assert oracle.outcomes is not None
+        low, high = oracle.outcomes.bounds(oracle.dim)
+        span, strict, matrix = high - low, oracle.outcomes.out_of_range == "raise", records.matrix
+        if not strict:
+            span[span == 0] = span[span > 0].min()
+        widths = matrix @ span
+        above = records.values - matrix @ low
+        usual = low + span * (above.sum() / widths.sum() if widths.any() else 0.5)
+        if not strict:
+            levels = matrix.T @ above / np.maximum(matrix.T @ widths, 1e-300)
+            low, high = low + span * min(levels.min(), 0), low + span * max(levels.max(), 1)
+        return cls(low, high, span, usual, strict)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Question:
+    """What is the mean over the scored rounds of `uses @ outcomes + known`?
+
+    Attributes:
+        uses: A sparse row for each round: how much the policy uses each element, less the other's use. It is empty
+            in rounds that are not scored, and for elements that the log never saw.
+        known: Each round's part that needs no estimate.
+        scored: The rounds in which the policies can be played.
+        folds: Each round's fold. A learner's choice for a round comes from the other folds.
+        held_out: Whether a learner chose in that way.
+    """
+
+    records: Records
+    scale: Scale
+    uses: Any
+    known: Floats
+    scored: Mask
+    folds: Indices
+    held_out: bool
+
+    @cached_property
+    def count(self) -> int:
+        """The number of scored rounds."""
+        return int(self.scored.sum())
+
+    @cached_property
+    def entries(self) -> tuple[Indices, Indices, Floats]:
+        """The round, the element and the amount of each use."""
+        rounds = np.repeat(np.arange(self.records.rounds), np.diff(self.uses.indptr))
+        return rounds, self.uses.indices.astype(np.int64), self.uses.data
+
+    def per_round(self, amounts: Floats) -> Floats:
+        """Sum one amount for each entry by round."""
+        return sums_by(self.entries[0], amounts, self.records.rounds)
+
+    def centred(self, terms: Floats) -> tuple[float, Floats]:
+        """Return the mean of the scored rounds' terms, and each round's part in its error."""
+        mean = float(terms[self.scored].mean())
+        return mean, (terms - mean) * self.scored / self.count
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Answer:
+    """A method's estimate.
+
+    Attributes:
+        variance: That of the estimate.
+        freedom: The degrees of freedom behind it.
+        jumps: How far one more unusual value would move the estimate down, and up.
+        slack: How much lower, and higher, the truth may be for what the log does not identify.
+        unsupported: The elements that cause the slack.
+        effective_size: How many rounds of playing the policy itself would tell as much.
+    """
+
+    value: float
+    variance: float
+    freedom: float
+    jumps: Floats
+    slack: Floats
+    unsupported: Indices
+    effective_size: float
+
+
+def sums_by(keys: Indices, amounts: Floats | Mask, size: int) -> Floats:
+    """Return the sum of the amounts for each key below `size`."""
+    return np.bincount(keys, amounts, size).astype(np.float64, copy=False)

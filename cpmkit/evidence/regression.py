@@ -1,0 +1,176 @@
+"""The methods that need no chances: least squares over single values and sums alike.
+
+Without contexts, the model is the pseudo-inverse estimator (Swaminathan and others, NeurIPS 2017) with its matrix
+taken from the logged actions. With them, the model fits each element's response, and the pseudo-inverse does not.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Mask
+from cpmkit.evidence import intervals
+from cpmkit.evidence.question import Answer, Question, sums_by
+from cpmkit.evidence.responses import Design, Features, features_of
+
+_RANK_TOLERANCE = 1e-11
+_ROUNDING = 1e-6
+_CELLS_AT_ONCE = 5_000_000
+
+
+class Part(NamedTuple):
+    """A fit to some rounds, which scores the uses in those rounds. Rows are as in `Design`.
+
+    Attributes:
+        weights: What each row counts for in the estimate.
+        fitted: The payoff of each round's uses under the fit.
+        means: Each element's fitted mean in an average context.
+        unidentified: How much of each element's use no combination of rows adds up to.
+        out_of_context: How much of it is in a category in which it was never seen.
+        doubt: The variance from responses to the context that the rows leave open.
+    """
+
+    design: Design
+    weights: Floats
+    residuals: Floats
+    freedom: float
+    fitted: Floats
+    means: Floats
+    unidentified: Floats
+    out_of_context: Floats
+    doubt: float
+
+
+class Regression:
+    """Least squares for one question. A learner's choices are scored on the folds that it did not learn from.
+
+    Args:
+        question: What to estimate.
+        responds: Whether elements respond to the context. If not, each round weighs its own uses.
+    """
+
+    def __init__(self, question: Question, *, responds: bool) -> None:
+        self._question, records = question, question.records
+        features = features_of(records, responds)
+        folds = question.folds * question.held_out
+        self.parts = [self._fit(features, folds == fold) for fold in np.unique(folds)]
+        self._weights, self._residuals = (self._joined(name) for name in ("weights", "residuals"))
+        self._rows = np.concatenate([part.design.rows for part in self.parts])
+        self._freedom = sum(part.freedom for part in self.parts)
+        self._errors = self._weights * self._residuals
+        self._round_errors = sums_by(records.round_of_row[self._rows], self._errors, records.rounds)
+
+    def answer(self) -> Answer:
+        """Return the estimate."""
+        question, weights, parts = self._question, self._weights, self.parts
+        scale, dim = question.scale, question.records.dim
+        value, deviations = question.centred(sum(part.fitted for part in parts) + question.known)
+        by_round = deviations + self._round_errors * np.sqrt(len(weights) / max(self._freedom, 1))
+        # Rounds' own errors allow for shocks that a round's values share, but miss an element that was seen once.
+        pooled = deviations @ deviations + intervals.noise_variance(self._residuals, self._freedom) * weights @ weights
+        slack, unsupported = np.zeros(2), np.zeros(dim, dtype=bool)
+        for part in parts:
+            slack += intervals.slack(part.unidentified, scale.usual, scale.low, scale.high)
+            slack += part.out_of_context @ scale.span
+            unsupported |= (part.unidentified != 0) | (part.out_of_context > 0)
+        amounts = sums_by(question.entries[1], np.abs(question.entries[2]), dim) / question.count
+        supported = np.maximum(amounts - sum(np.abs(part.unidentified) for part in parts), 0)
+        return Answer(
+            value=value + float(self._errors.sum()),
+            variance=float(max(by_round @ by_round, pooled)) + sum(part.doubt for part in parts),
+            freedom=min(self._freedom, question.records.rounds - 1),
+            jumps=self._jumps(),
+            slack=slack,
+            unsupported=np.flatnonzero(unsupported & (amounts > 0)),
+            effective_size=float(supported @ scale.span**2 / (weights @ weights)) if weights.any() else 0.0,
+        )
+
+    def shared_variance(self) -> float:
+        """Return what shocks that a round's values share add to the variance."""
+        return max(float(self._round_errors @ self._round_errors - self._errors @ self._errors), 0.0)
+
+    def _joined(self, name: str) -> Floats:
+        return np.concatenate([getattr(part, name) for part in self.parts])
+
+    def _jumps(self) -> Floats:
+        records, scale, rows, residuals = self._question.records, self._question.scale, self._rows, self._residuals
+        noise = np.concatenate([part.design.noise for part in self.parts])
+        means = records.values[rows] - residuals * noise
+        share = intervals.range_share(self._weights, 1.0, residuals, self._freedom) / np.maximum(
+            records.counts[rows], 1
+        )
+        below, above = means - (records.matrix @ scale.low)[rows], (records.matrix @ scale.high)[rows] - means
+        down = intervals.reach(below / noise, -residuals.min(initial=0, keepdims=True), share, scale.strict)
+        up = intervals.reach(above / noise, residuals.max(initial=0, keepdims=True), share, scale.strict)
+        return intervals.typical_jumps(self._weights, 1.0, down, up)
+
+    def _fit(self, features: Features, inside: Mask) -> Part:
+        question, records, scale = self._question, self._question.records, self._question.scale
+        rounds, elements, uses = question.entries
+        rounds, elements, uses = rounds[mine := inside[rounds]], elements[mine], uses[mine]
+        # Elements that the policy does not use still show the noise, which is worth their cost without contexts.
+        others = records.lengths > (features.table.shape[1] > 1)
+        modelled = np.union1d(np.unique(elements), np.unique(records.elements[np.repeat(others, records.lengths)]))
+        design, places = Design(question, features, modelled, inside), np.searchsorted(modelled, elements)
+        inverse, rank = _inverse(design)
+
+        def solved(right: Floats) -> Floats:
+            return np.asarray(inverse @ right.ravel()).reshape(right.shape)
+
+        coefficients = solved(design.pulled(design.values))
+        spans, amounts = scale.span[modelled], uses / question.count
+        wanted = design.gathered(amounts * spans[places], rounds, places)
+        weights = design.predicted(solved(wanted))
+        missed = wanted - design.pulled(weights)
+        missed[np.abs(missed) < _ROUNDING * np.abs(wanted).max(initial=0)] = 0
+        unidentified, out_of_context, means = np.zeros(records.dim), np.zeros(records.dim), scale.usual.copy()
+        unidentified[modelled] = missed[:, 0] / np.where(spans > 0, spans, 1)
+        means[modelled] += spans * coefficients[:, 0]
+        if features.is_category.any():
+            unmet = features.is_category & (design.pulled(np.ones(len(design.rows))) == 0)
+            unmet_uses = np.minimum(design.at(1.0 * unmet, rounds, places), 1) * np.abs(amounts)
+            out_of_context = sums_by(elements, unmet_uses, records.dim) * (unidentified == 0)
+        if design.width == 1 and records.has_contexts:
+            weights = self._own_rounds_weights(design, inverse) * inside.sum() / question.count
+        payoffs = uses * (scale.usual[elements] + spans[places] * design.at(coefficients, rounds, places))
+        # A response may be as large as the values vary.
+        spread = intervals.noise_variance(design.values, max(len(design.values) - 1, 0))
+        return Part(
+            design=design,
+            weights=weights,
+            residuals=design.values - design.predicted(coefficients),
+            freedom=max(len(design.rows) - rank, 0),
+            fitted=sums_by(rounds, payoffs, records.rounds),
+            means=means,
+            unidentified=unidentified,
+            out_of_context=out_of_context,
+            doubt=spread * float((missed[:, 1:] ** 2).sum()),
+        )
+
+    def _own_rounds_weights(self, design: Design, inverse: Any) -> Floats:
+        """Return each row's pseudo-inverse weight for the uses of its own round."""
+        uses = (self._question.uses[:, design.elements] * self._question.scale.span[design.elements]).tocsr()
+        weights, step = np.empty(len(design.rows)), max(_CELLS_AT_ONCE // max(len(design.elements), 1), 1)
+        for start in range(0, len(weights), step):
+            some = slice(start, start + step)
+            weights[some] = ((design.matrix[some] @ inverse) * uses[design.rounds[some]]).sum(axis=1)
+        return weights
+
+
+def _inverse(design: Design) -> tuple[Any, float]:
+    """Return the Gram matrix's sparse pseudo-inverse, and the degrees of freedom that a fit uses up.
+
+    Responses to the context have a weak prior, worth one value. The means have none, so nothing is shrunk.
+    """
+    from scipy.sparse import coo_array
+
+    size, rank = len(design.elements) * design.width, 0.0
+    inverse: Any = coo_array((size, size))
+    for elements, grams in design.blocks():
+        places = (elements[:, :, None] * design.width + np.arange(design.width)).reshape(grams.shape[:2])
+        penalty = np.diag(1.0 * (np.arange(grams.shape[1]) % design.width > 0))
+        inverses = np.linalg.pinv(grams + penalty, _RANK_TOLERANCE, hermitian=True)
+        rank += float((inverses * grams).sum())
+        rows, columns = np.broadcast_arrays(places[:, :, None], places[:, None, :])
+        inverse = inverse + coo_array((inverses.ravel(), (rows.ravel(), columns.ravel())), shape=(size, size))
+    return inverse, rank

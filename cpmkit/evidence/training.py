@@ -1,0 +1,96 @@
+"""What a learner would recommend in each logged round, having learnt from the log and from nothing else."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cpmkit.beliefs.belief import Belief
+from cpmkit.core.arrays import Indices, Mask
+from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.learner import Learner
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.problem import same_labels
+from cpmkit.evidence.policies import Plan, Play, stacked
+from cpmkit.evidence.pooling import absorb
+from cpmkit.evidence.records import Records
+
+_ROUNDS_COMPARED = 10
+
+
+class Training:
+    """Trains new learners with the given one's options. It may have learnt from this very log, so it is never asked."""
+
+    def __init__(self, learner: Learner, oracle: OracleSpec, records: Records) -> None:
+        assert oracle.outcomes is not None
+        if not same_labels(learner.oracle.labels, oracle.labels) or learner.sign != oracle.outcomes.sign:
+            raise IncompatibleError("The learner has other elements or outcomes than the log. Build it on log.oracle.")
+        if type(learner).observe is Learner.observe:
+            raise IncompatibleError(
+                f"{learner.name} learns only from its own decisions, so a log cannot train it. Evaluate its "
+                "recommend(), on rounds that it has not learnt from, or use Thompson."
+            )
+        self._learner, self._oracle, self._records = learner, oracle, records
+        self._contexts = records.context_of * (records.has_contexts and "context" in learner._honours)
+
+    def on_all(self) -> Plan:
+        """Recommend from the whole log."""
+        everything = np.ones(self._records.rounds, dtype=bool)
+        return Plan(self._uses(self._trained(everything), np.flatnonzero(everything)), everything)
+
+    def on_other_folds(self, folds: Indices) -> Plan:
+        """Recommend for each round from the folds that do not hold it."""
+        from scipy.sparse import vstack
+
+        parts, compared, sample = [], [], np.unique(np.linspace(0, len(folds) - 1, _ROUNDS_COMPARED).astype(np.int64))
+        for fold in np.unique(folds):
+            learner = self._trained(folds != fold)
+            parts.append(self._uses(learner, np.flatnonzero(folds == fold)))
+            compared.append(self._uses(learner, sample))
+        differing = sum(abs(one - other).sum() for one, other in pairwise(compared))
+        unsteady = differing / (sum((one + other).sum() for one, other in pairwise(compared)) or 1)
+        uses = vstack(parts, format="csr")[np.argsort(np.argsort(folds, kind="stable"))]
+        return Plan(uses, np.ones(len(folds), dtype=bool), float(unsteady))
+
+    def _trained(self, rounds: Mask) -> Any:
+        given, records = self._learner, self._records
+        learner: Any = type(given)(given.oracle, **given._options())
+        learner._tie_seed, learner.rng = given._tie_seed, np.random.default_rng(given._tie_seed)
+        rows = np.flatnonzero(rounds[records.round_of_row])
+        contexts = self._contexts[records.round_of_row[rows]]
+        order = np.argsort(contexts, kind="stable")
+        for some in np.split(rows[order], np.flatnonzero(np.diff(contexts[order])) + 1) if len(rows) else ():
+            self._teach(learner, some)
+        return learner
+
+    def _teach(self, learner: Any, rows: Indices) -> None:
+        """Hand over rows that share a context."""
+        records, labels = self._records, self._oracle.labels
+        rounds, belief = records.round_of_row[rows], getattr(learner, "belief", None)
+        ages, place = records.rounds - 1.0 - rounds, int(self._contexts[rounds[0]])
+        ours = type(learner).__module__.startswith("cpmkit.learners.stochastic") and isinstance(belief, Belief)
+        if ours and not self._contexts.any() and (learner._takes_sums or not records.has_sums):
+            # The rows are checked already, and naming millions of them would take most of the time.
+            absorb(learner.belief, records, rows, learner._weights_at(ages, len(rows)))
+            return
+        starts, elements = records.matrix.indptr, records.elements
+        probes = [labels.take(elements[starts[row] : starts[row + 1]]) for row in rows.tolist()]
+        options: dict[str, Any] = {"context": records.context(place)} if place else {}
+        if (records.counts[rows] != 1).any():
+            options["counts"] = records.counts[rows]
+        learner.observe(probes, records.values[rows], ages=ages, **options)
+
+    def _uses(self, learner: Any, rounds: Indices) -> Any:
+        records, oracle = self._records, self._oracle
+        kinds = self._contexts[rounds] * len(records.situations) + records.situation_of[rounds]
+        _, firsts, chosen = np.unique(kinds, return_index=True, return_inverse=True)
+        plays = []
+        for number in rounds[firsts].tolist():
+            keywords = records.situations[records.situation_of[number]].keywords(oracle.labels)
+            if place := self._contexts[number]:
+                keywords["context"] = records.context(place)
+            try:
+                plays.append(Play(oracle.index(learner.recommend(**keywords))))
+            except InputError as error:
+                raise type(error)(f"Round {number + 1:,} of the log: {error}") from None
+        return stacked(oracle.dim, plays, chosen)
