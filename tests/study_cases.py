@@ -1,5 +1,6 @@
 """Every built-in learner on a problem that suits it, and a world to play in, for the tests of saving and studies."""
 
+import multiprocessing
 import zlib
 
 import numpy as np
@@ -81,3 +82,36 @@ def assert_same_state(one, other):
         np.testing.assert_allclose(np.asarray(one, dtype=float), np.asarray(other, dtype=float), rtol=1e-9, atol=1e-9)
     else:
         assert one == other
+
+
+def launch(job, *arguments):
+    """Run `job(send, *arguments)` in a forked process. Return it, and the end of a pipe that `send` writes to."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=job, args=(sender.send, *arguments), daemon=True)
+    process.start()
+    sender.close()
+    return process, receiver
+
+
+def drain(process, receiver):
+    messages = []
+    with receiver:
+        try:
+            while receiver.poll(120):
+                messages.append(receiver.recv())
+        except EOFError:
+            process.join()
+    return messages
+
+
+def assert_knows_its_history(study):
+    """Check a study of Thompson on the crew against a learner that reads its values. Return the ids that were told."""
+    study.check()
+    history, seen = study.history(), study.observations()
+    assert history["id"].tolist() == list(range(1, study.rounds + 1))
+    fresh = LEARNERS["Thompson"]()
+    fresh.observe(seen["probe"], seen["value"].tolist())
+    np.testing.assert_allclose(study.estimate().mean, fresh.estimate().mean, atol=1e-12)
+    np.testing.assert_allclose(study.estimate().sd, fresh.estimate().sd, rtol=1e-6)
+    return set(history["id"][history["status"] == "told"])

@@ -3,7 +3,7 @@
 from itertools import chain
 
 from cpmkit.saving.packing import damaged, unpack
-from cpmkit.study._ledger import ASK, OBSERVE, Ledger, Turn
+from cpmkit.study._ledger import ADJUST, ASK, OBSERVE, SET, Ledger, Turn
 from cpmkit.study._timeline import Timeline
 from cpmkit.study.storage.base import DecisionRow
 
@@ -17,9 +17,7 @@ def check_end(ledger: Ledger, timeline: Timeline) -> None:
     storage = ledger.storage
     storage.check(whole=False)
     moment, step = timeline.present, storage.last_step()
-    behind = storage.events(moment.epoch, after=moment.open.step, limit=1)
-    ahead = moment.open.step > step or storage.decisions(after=moment.learner.rounds, limit=1)
-    if behind or ahead or moment.epoch != storage.last_epoch():
+    if storage.decisions(after=moment.learner.rounds, limit=1) or moment.epoch != storage.last_epoch():
         raise damaged(storage.location, "its learner and its history are of different moments")
     read = 0
     while step and read < _NEWEST_BYTES:
@@ -64,9 +62,9 @@ def check_all(ledger: Ledger, timeline: Timeline, turn: Turn) -> None:
 def _check_event(ledger: Ledger, step: int) -> int:
     """Check an event against its checksum and its decision, and return its size."""
     row = ledger.storage.event(step)
-    if (event := ledger.as_event(row)).kind != OBSERVE:
-        own = ledger.storage.decision(event.decision)
-        if own is None or own.epoch != event.epoch or (own.opened if event.kind == ASK else own.closed) != step:
+    if (event := ledger.as_event(row)).kind not in (OBSERVE, SET):
+        own, at = ledger.storage.decision(event.decision), event.payload["of"] if event.kind == ADJUST else step
+        if own is None or own.epoch != event.epoch or (own.opened if event.kind == ASK else own.closed) != at:
             raise damaged(ledger.storage.location, f"event {step} does not fit its decision")
     return len(row.payload)
 
@@ -74,7 +72,7 @@ def _check_event(ledger: Ledger, step: int) -> int:
 def _check_decision(ledger: Ledger, row: DecisionRow) -> int:
     storage = ledger.storage
     steps = [step for step in (row.opened, row.closed) if step]
-    numbers = {unpack(row.record, storage.location)["id"], *(storage.event(step).decision for step in steps)}
+    numbers = {int(unpack(row.record, storage.location)["id"]), *(storage.event(step).decision for step in steps)}
     if numbers != {row.id}:
         raise damaged(storage.location, f"decision {row.id} does not fit its events")
     return len(row.record)

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from cpmkit.core.arrays import Label
+from cpmkit.core.arrays import Floats, Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.problem import Problem
-from cpmkit.saving.packing import unpack
-from cpmkit.study._ledger import ASK, EXPIRE, TELL, Entry, Event, Ledger, Turn, rows_of
+from cpmkit.study._ledger import ASK, OBSERVE, TELL, Entry, Event, Ledger, Turn, rows_of
 from cpmkit.study._migration import accepted_outcomes
 from cpmkit.study._reports import Report, as_observation
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_STATUS: dict[Any, str] = {None: "pending", TELL: "told", EXPIRE: "expired"}
 # Writers wait for one turn at most.
 _ROWS_A_TURN = 256
 _VALUES_A_TURN = 100_000
@@ -33,13 +31,15 @@ class Record:
     Attributes:
         decision: The decision.
         key: The key under which it was asked for, or None.
-        status: `"pending"`, `"told"` or `"expired"`.
+        status: `"pending"`, `"told"` or `"expired"`. An expired decision has values only if `expire` assumed them.
         asked_at: When it was made.
         values: What it was told, one per probe, or None.
         counts: How many outcomes each value, or the total, averages. None if each is a single one.
         total: What it was told in place of its values, which are then all None; or None.
         problem: The problem that it was made for, whose elements its `action` counts.
         outcomes: The ranges that its values must keep to.
+        chances: Each element's chance of being seen in that round, if the study was keeping them.
+        controlled: Whether a live control gave the round to the old plan. None if there was no such draw.
     """
 
     decision: Decision
@@ -51,6 +51,8 @@ class Record:
     outcomes: Outcomes
     counts: list[float] | None = None
     total: float | None = None
+    chances: Floats | None = field(default=None, compare=False)
+    controlled: bool | None = None
 
 
 def record(ledger: Ledger, entry: Entry) -> Record:
@@ -60,21 +62,24 @@ def record(ledger: Ledger, entry: Entry) -> Record:
     return Record(
         decision=entry.decision,
         key=entry.key,
-        status=_STATUS[end and end.kind],
+        status=_status(end),
         asked_at=datetime.fromtimestamp(entry.at, UTC),
         values=told,
         counts=counts,
         total=total,
         problem=ledger.epochs[entry.epoch].problem,
         outcomes=accepted_outcomes(ledger.epochs, entry.epoch),
+        chances=entry.record.get("chances"),
+        controlled=entry.record.get("control", {}).get("played"),
     )
 
 
 def decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> pd.DataFrame:
     """Return one row for each decision with an id above `after`, up to `last`."""
-    columns = ["id", "key", "status", "asked_at", "told_at", "items", "probes", "values", "replaced", "counts", "total"]
-    frame = _frame(_decisions(ledger, turn, after, last), columns, ["asked_at", "told_at"])
-    unused = [each for each in ("counts", "total") if frame[each].isna().all()]
+    columns = ["id", "key", "status", "asked_at", "told_at", "items", "probes", "values", "replaced"]
+    optional = ["counts", "total", "situation", "controlled"]
+    frame = _frame(_decisions(ledger, turn, after, last), columns + optional, ["asked_at", "told_at"])
+    unused = [each for each in optional if frame[each].isna().all()]
     return frame.astype({"id": "int64", "total": "float64"}).drop(columns=unused)
 
 
@@ -95,9 +100,11 @@ def values(ledger: Ledger, turn: Turn) -> Iterator[tuple[int | None, str | None,
         with turn():
             while step < end and count < _VALUES_A_TURN:
                 step += 1
-                if (row := ledger.storage.event(step)).kind in (ASK, EXPIRE):
+                if (row := ledger.storage.event(step)).kind == ASK or (event := ledger.as_event(row)).kind not in (
+                    TELL,
+                    OBSERVE,
+                ):
                     continue
-                event = ledger.as_event(row)
                 key = ledger.known(event.decision).key if event.kind == TELL else event.key
                 view, numbers, counts = rows_of(event, ledger)
                 page.append((event, key, ledger.epochs[event.epoch].problem._outcome_labels, view, numbers, counts))
@@ -108,30 +115,58 @@ def values(ledger: Ledger, turn: Turn) -> Iterator[tuple[int | None, str | None,
                     yield event.decision, key, event.at, labels.take(elements), value, times
 
 
-def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tuple[Any, ...]]:
-    storage, corrections = ledger.storage, 0
-    replaced: dict[int, list[Any]] = defaultdict(list)
+def closed_entries(
+    ledger: Ledger, turn: Turn, after: int, last: int, each_turn: Callable[[], None] = lambda: None
+) -> Iterator[tuple[Entry, Event | None]]:
+    """Yield the decisions above `after`, up to `last`, each with the event that closed it. No turn spans a yield."""
     while after < last:
         with turn():
-            for step, payload in storage.replaced(skip=corrections):
-                corrections += 1
-                if not isinstance(before := unpack(payload, storage.location), dict):
-                    replaced[step].append(as_observation(before))
-                elif "summed" in before:
-                    replaced[step].append(Report.of(before).keywords())
-            rows = [row for row in storage.decisions(after=after, limit=_ROWS_A_TURN) if row.id <= last]
-            page = [(ledger.as_entry(row), None if row.closed is None else ledger.event(row.closed)) for row in rows]
+            each_turn()
+            rows = [row for row in ledger.storage.decisions(after=after, limit=_ROWS_A_TURN) if row.id <= last]
+            ends = ledger.storage.events_at([row.closed for row in rows if row.closed is not None])
+            closing = {row.step: ledger.as_event(row) for row in ends}
+            page = [
+                (
+                    ledger.as_entry(row),
+                    None if row.closed is None else closing.get(row.closed) or ledger.event(row.closed),
+                )
+                for row in rows
+            ]
             reached = rows[-1].id if rows else last
             present = {row.id for row in rows}
             if absent := next((each for each in range(reached, after, -1) if each not in present), None):
                 # Raises unless it is from before the study.
                 ledger.entry(absent)
-        for (decision, _, closed, key, asked_at), end in page:
-            told_at = end.at if end and end.kind == TELL else None
-            told, counts, total = _told(decision, end)
-            status, old = _STATUS[end and end.kind], replaced.pop(closed or 0, [])
-            yield decision.id, key, status, asked_at, told_at, decision.items, decision.probes, told, old, counts, total
+        yield from page
         after = reached
+
+
+def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tuple[Any, ...]]:
+    corrections = 0
+    replaced: dict[int, list[Any]] = defaultdict(list)
+
+    def read_corrections() -> None:
+        nonlocal corrections
+        for each in ledger.superseded(skip=corrections):
+            corrections += 1
+            if each.kind == TELL and each.corrected:
+                said = (report := Report.of(each.payload)).keywords()
+                replaced[each.step].append(said["observation"] if report.is_plain else said)
+
+    for entry, end in closed_entries(ledger, turn, after, last, read_corrections):
+        decision, status = entry.decision, _status(end)
+        told, counts, total = _told(decision, end)
+        times = entry.at, end.at if end and status == "told" else None
+        optional = counts, total, decision.situation or None, entry.record.get("control", {}).get("played")
+        old = replaced.pop(entry.closed or 0, [])
+        yield decision.id, entry.key, status, *times, decision.items, decision.probes, told, old, *optional
+
+
+def _status(end: Event | None) -> str:
+    if end is None:
+        return "pending"
+    silent = end.kind != TELL or ((assumed := Report.of(end.payload).assumed) is not None and assumed.all())
+    return "expired" if silent else "told"
 
 
 def _told(decision: Decision, end: Event | None) -> tuple[Any, Any, Any]:

@@ -1,6 +1,7 @@
 """Handing what one epoch's learner knows to the next one's."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,7 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> N
     belief.inherit(donor.belief, source)
     belief.advance(learner.belief.clock)
     for number in missed:
-        for event in ledger.events(number):
+        for event in chain.from_iterable(ledger.pages(number)):
             if event.kind in (TELL, OBSERVE):
                 _learn_again(belief, event, ledger, targets[number])
     learner.belief.inherit(belief, np.arange(learner.belief.dim))

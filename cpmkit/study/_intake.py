@@ -1,42 +1,51 @@
-"""Feedback on its way into a study: new, repeated, corrected or given up on."""
+"""Feedback on its way into a study: new, repeated, added to, corrected or given up on."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
-from numbers import Integral
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, cast
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.feedback.observations import ObservationChecker
-from cpmkit.core.feedback.views import Rows
-from cpmkit.core.labelled import Keyed, by_column, by_label, by_probe, keyed
+from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.learner import Learner
-from cpmkit.core.state import State
+from cpmkit.learners.observing.base import ObservingLearner
+from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving.packing import pack
-from cpmkit.study._ledger import EXPIRE, OBSERVE, TELL, Entry, Ledger
+from cpmkit.study._ledger import ADJUST, EXPIRE, NO_PAYLOAD, TELL, Entry, Event, Ledger
 from cpmkit.study._migration import accepted_outcomes
-from cpmkit.study._reports import Report, as_observation
+from cpmkit.study._records import pack_values
+from cpmkit.study._reports import Report, as_observation, as_report
 from cpmkit.study._timeline import Timeline
+from cpmkit.study.storage.base import NEVER
+
+# A local copy marks each of its decisions with its key, under this attribute.
+LOCAL_KEY = "_local_key"
+_FLOAT = np.dtype(np.float64)
+_CLOSED_AT_ONCE = 4096
 
 
 class Intake:
     """Checks feedback, and puts it in the ledger and the learner. It must be used inside a transaction."""
 
     def __init__(self, ledger: Ledger, timeline: Timeline) -> None:
-        self._ledger, self._timeline = ledger, timeline
+        self.ledger, self.timeline = ledger, timeline
 
     def entry(self, decision: object) -> Entry:
         """Find a decision or an id in the ledger."""
         number = decision.id if isinstance(decision, Decision) else decision
         if not isinstance(number, Integral) or isinstance(number, bool):
             raise FeedbackError(f"Expected a Decision or its id, not {decision!r}. Nothing was recorded.")
-        rounds = self._timeline.present.learner.rounds
-        if not 1 <= int(number) <= rounds:
+        rounds = self.timeline.present.learner.rounds
+        if isinstance(decision, Decision) and LOCAL_KEY in vars(decision):
+            fault = "was made by a local copy, whose ids are its own: tell that copy, or find it here by its key"
+        elif not 1 <= int(number) <= rounds:
             fault = f"is unknown: this study has made {rounds:,}"
-        elif (entry := self._ledger.entry(int(number))) is None:
+        elif (entry := self.ledger.entry(int(number))) is None:
             fault = "was closed before this study was created"
         elif isinstance(decision, Decision) and entry.decision != decision:
             fault = "was made by another learner or study"
@@ -46,97 +55,179 @@ class Intake:
 
     def checker(self, epoch: int) -> ObservationChecker:
         """Return what checks the values of this epoch's decisions."""
-        moment, epochs = self._timeline.present, self._ledger.epochs
+        moment, epochs = self.timeline.present, self.ledger.epochs
         if epoch == moment.epoch:
             return moment.learner._checker
         return ObservationChecker(accepted_outcomes(epochs, epoch), epochs[epoch].problem._outcome_labels)
 
-    def tell(self, decision: object, observation: Any, counts: Any, total: Any, *, replace: bool) -> bool:
+    def report(self, own: Decision, epoch: int, *told: Any) -> Report:
+        """Check a decision's observation, counts, total and clicks."""
+        return as_report(self.timeline.present.learner, self.checker(epoch), own, *told)
+
+    def tell(self, decision: object, *told: Any, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
-        own, epoch, closed, *_ = self.entry(decision)
-        report = self._report(own, epoch, observation, counts, total)
-        if closed is None:
-            if epoch == (moment := self._timeline.present).epoch:
-                report.teach(moment.learner, own.id)
-                self._timeline.record(TELL, report.payload, decision=own.id)
-                return True
-            closed = self._ledger.append(epoch, TELL, report.payload, decision=own.id)
-        else:
-            before = self._ledger.event(closed)
-            if before.kind == TELL and report.same_as(Report.of(before.payload)):
-                return False
-            if not replace and before.kind == EXPIRE:
-                raise _conflict(f"Decision {own.id} has expired.", "tell it all the same")
-            if not replace:
-                raise _conflict(f"Decision {own.id} was told {Report.of(before.payload)}, not {report}.")
-            self._ledger.amend(closed, TELL, report.payload)
-        self._timeline.replay_from(epoch, closed)
-        return True
+        moment = self.timeline.present
+        if (own := self._waiting(decision)) is not None:
+            self.close([own], [self.report(own, moment.epoch, *told)])
+            return True
+        entry = self.entry(decision)
+        return self.take(entry, self.report(entry.decision, entry.epoch, *told), replace=replace)
 
     def tell_many(self, reports: Any, *, replace: bool) -> list[int]:
         """Record several decisions' values, and return the ids of those that were news."""
-        if not isinstance(reports, Mapping) and isinstance(keyed(reports), Keyed):
-            raise InputError("tell_many takes no pandas object. For a Series by decision id, pass its .to_dict().")
-        try:
-            told = [_with_counts(*each) for each in (reports.items() if isinstance(reports, Mapping) else reports)]
-        except TypeError as error:
-            raise InputError(
-                "tell_many takes a dict, or a list of (decision, observation) pairs, each of which may have its "
-                "counts as a third part."
-            ) from error
-        news = [each[0] for each in told if self.tell(*each, None, replace=replace)]
-        return [each.id if isinstance(each, Decision) else int(each) for each in news]
-
-    def _report(self, own: Decision, epoch: int, observation: Any, counts: Any, total: Any) -> Report:
-        """Check what a decision is told, and give it the one form in which it is stored and compared."""
-        view, checker, learner = own.view, self.checker(epoch), self._timeline.present.learner
-        if total is not None:
-            view, observation = learner._total_of(own, observation), [total]
-        observation = list(observation) if isinstance(observation, Iterator) else observation
-        observation = checker.in_order(view, observation, own.id)
-        counted = checker.check_counted(view, observation, counts, own.id)[2]
-        values = _as_stored(observation, view.size)
-        if (counted != 1).any() and type(learner)._learn_counted is Learner._learn_counted:
-            # It only refuses. A late tell would otherwise fail in the replay, having been recorded.
-            learner._learn_counted(own, view, values, counted)
-        return Report(values, _stored_counts(values, counted), view is not own.view)
-
-    def expire(self, decision: object) -> int | None:
-        """Give up on a decision, and return its id, or None if it was not open."""
-        own, epoch, closed, *_ = self.entry(decision)
-        if closed is not None:
-            return None
-        if epoch == (moment := self._timeline.present).epoch:
-            moment.learner._expire(own.id)
-            self._timeline.record(EXPIRE, None, decision=own.id)
+        told, moment = _as_triples(reports), self.timeline.present
+        numbers = [each.id if type(each) is Decision else each for each, _, _ in told]
+        moment.open.load(number for number in numbers if type(number) is int and 0 < number < NEVER)
+        fresh: dict[int, tuple[Decision, Any, Any]] = {}
+        later = []
+        for place, (decision, observation, counts) in enumerate(told):
+            if (own := self._waiting(decision)) is None or own.id in fresh:
+                later.append(place)
+            else:
+                fresh[own.id] = own, observation, counts
+        owns = [own for own, _, _ in fresh.values()]
+        if all(
+            counts is None and type(each) is np.ndarray and each.dtype is _FLOAT for _, each, counts in fresh.values()
+        ):
+            # The learner's own check is all that such arrays need.
+            moment.learner.tell_many([each[:2] for each in fresh.values()])
+            self.timeline.record(TELL, [pack_values(each.ravel()) for _, each, _ in fresh.values()], list(fresh))
         else:
-            # The learner gave up on it at the migration, so there is nothing to replay.
-            self._ledger.append(epoch, EXPIRE, None, decision=own.id)
-        return own.id
+            self.close(owns, [self.report(own, moment.epoch, *rest) for own, *rest in fresh.values()])
+        stale = {place for place in later if not self.tell(*told[place], replace=replace)}
+        return [int(getattr(number, "id", number)) for place, number in enumerate(numbers) if place not in stale]
 
-    def observe(self, probes: Any, values: Any, key: str | None, replace: bool, options: State) -> bool:
-        """Record data that was not asked for, and return whether it was news."""
-        if isinstance(probes, Iterable) and not isinstance(probes, str):
-            probes = [list(each) if isinstance(each, Iterator) else each for each in probes]
-        values = list(values) if isinstance(values, Iterator) else values
-        before = None if key is None else self._ledger.log(key)
-        if before is None:
-            learner = self._timeline.present.learner
-            learner.observe(probes, values, **options)
-            self._timeline.record(OBSERVE, _as_log(learner, probes, values, options), key=key)
+    def close(self, owns: Sequence[Decision], reports: Sequence[Report]) -> None:
+        """Record the checked reports of decisions that the present learner is waiting for."""
+        learner = self.timeline.present.learner
+        if len(owns) > 1 and not any(each.summed for each in reports):
+            said = zip(owns, map(Report.keywords, reports), strict=True)
+            learner.tell_many([(own, *keywords.values()) for own, keywords in said])
+        else:
+            for own, report in zip(owns, reports, strict=True):
+                report.teach(learner, own.id)
+        self.timeline.record(TELL, [each.packed() for each in reports], [own.id for own in owns])
+
+    def take(self, entry: Entry, report: Report, *, replace: bool) -> bool:
+        """Record a checked report, whatever has become of its decision. A refusal comes before any change."""
+        own, epoch, closed, *_ = entry
+        if closed is None and epoch == self.timeline.present.epoch:
+            self.close([own], [report])
             return True
-        # A learner of that time, which is then thrown away, checks the data.
-        learner = self._timeline.scratch(before.epoch)
-        learner._checker = self.checker(before.epoch)
-        learner.observe(probes, values, **options)
-        log = _as_log(learner, probes, values, options) | {"round": before.payload["round"]}
-        if pack(log) == pack(before.payload):
-            return False
-        if not replace:
-            raise _conflict(f"Other data was observed under the key {key!r}.")
-        self._ledger.amend(before.step, OBSERVE, log)
-        self._timeline.replay_from(before.epoch, before.step)
+        if closed is None:
+            closed = self.timeline.record(TELL, [report.packed()], [own.id], epoch=epoch)
+        elif (event := self.ledger.event(closed)).kind == TELL:
+            return self._revise(entry, event, report, replace)
+        elif replace:
+            self.ledger.amend(event, TELL, report.packed(), corrected=False)
+        else:
+            raise conflict(f"Decision {own.id} has expired.", "tell it all the same")
+        self.timeline.replay_from(epoch, closed)
         return True
+
+    def expire(self, decisions: Iterable[object], value: Any = None) -> list[int]:
+        """Give up on decisions, with `value` for each of their probes if it is given. Return those that were open."""
+        if value is not None and (not isinstance(value, Real) or isinstance(value, bool)):
+            raise InputError(f"value is the number that silence stands for, such as 0, not {value!r}.")
+        listed, expired = list(decisions), []
+        for start in range(0, len(listed), _CLOSED_AT_ONCE):
+            expired += self._expire_some(listed[start : start + _CLOSED_AT_ONCE], value)
+        return expired
+
+    def expire_surplus(self, most: int) -> None:
+        """Give up on the oldest decisions, so that only `most` wait."""
+        moment = self.timeline.present
+        if len(moment.open) > most:
+            self.expire(self.ledger.storage.oldest_pending(moment.epoch, len(moment.open) - most))
+
+    def _waiting(self, decision: object) -> Decision | None:
+        """Return the decision, if it is open and in memory."""
+        held = self.timeline.present.open.held
+        if type(decision) is int:
+            return held.get(decision)
+        if type(decision) is not Decision or (own := held.get(decision.id)) is None:
+            return None
+        return own if own is decision or (own == decision and LOCAL_KEY not in vars(decision)) else None
+
+    def _expire_some(self, decisions: list[object], value: Any) -> list[int]:
+        moment, found = self.timeline.present, {}
+        moment.open.load(each for each in decisions if type(each) is int and 0 < each < NEVER)
+        for each in decisions:
+            if (own := self._waiting(each)) is not None:
+                found[own.id] = own, moment.epoch
+            elif (entry := self.entry(each)).closed is None:
+                found[entry.decision.id] = entry.decision, entry.epoch
+        for epoch in sorted({epoch for _, epoch in found.values()}):
+            owns = [own for own, its in found.values() if its == epoch]
+            if value is not None:
+                self._assume([own for own in owns if own.view.size], epoch, value)
+                owns = [own for own in owns if not own.view.size]
+            # The learner gave up on those of earlier epochs at the migration, so there is nothing to replay.
+            for own in owns if epoch == moment.epoch else ():
+                moment.learner._expire(own.id)
+            self.timeline.record(EXPIRE, [NO_PAYLOAD] * len(owns), [own.id for own in owns], epoch=epoch)
+        return list(found)
+
+    def _assume(self, owns: list[Decision], epoch: int, value: Any) -> None:
+        checker, sizes = self.checker(epoch), {own.view.size for own in owns}
+        reports = {size: Report(np.full(size, float(value)), assumed=np.ones(size, dtype=bool)) for size in sizes}
+        packed = {size: report.packed() for size, report in reports.items()}
+        pairs = [(own, reports[own.view.size].values) for own in owns]
+        if present := epoch == self.timeline.present.epoch:
+            self.timeline.present.learner.tell_many(pairs)
+        for own, values in () if present else pairs:
+            checker.check(own.view, values, own.id)
+        step = self.timeline.record(
+            TELL, [packed[own.view.size] for own in owns], [own.id for own in owns], epoch=epoch
+        )
+        if owns and not present:
+            self.timeline.replay_from(epoch, step)
+
+    def _revise(self, entry: Entry, event: Event, report: Report, replace: bool) -> bool:
+        """Record more values of a decision that has some, or other ones."""
+        own, before = entry.decision, Report.of(event.payload)
+        if report.clicks and not replace and before.is_plain and np.isin(np.nan_to_num(before.values), (0, 1)).all():
+            # Clicks come one at a time, and add up.
+            clicked = own._labels.take(own.view.elements[(before.values == 1) | (report.values == 1)])
+            after: Report | None = self.report(own, entry.epoch, ..., None, None, clicked)
+        else:
+            after = before.joined(report) if not replace or before.assumed is not None else None
+        if after is None and not replace:
+            raise conflict(f"Decision {own.id} was told {before}, not {report}.")
+        added = after is not None
+        after = report if after is None else self._possible(entry, before, after, report)
+        if after.same_as(before):
+            return False
+        moment = self.timeline.present
+        if added and entry.epoch == moment.epoch and before.is_plain and after.is_plain and _adjusts(moment.learner):
+            cast("Any", moment.learner)._amend(own, as_observation(before.values), as_observation(after.values))
+            change = pack({"of": event.step, "before": before.values, "after": after.values})
+            step = self.timeline.record(ADJUST, [change], [own.id])
+            after = after._replace(
+                first=before.values if before.first is None else before.first, since=before.since or step
+            )
+            self.ledger.storage.amend_event(event.step, TELL, time.time(), after.packed())
+        else:
+            self.ledger.amend(event, TELL, after.packed(), corrected=not added)
+            self.timeline.replay_from(entry.epoch, event.step)
+        return True
+
+    def _possible(self, entry: Entry, before: Report, joined: Report, part: Report) -> Report:
+        """Check that the parts can have come together. If not, what was only assumed gives way."""
+        own = entry.decision
+        try:
+            self.checker(entry.epoch).check(joined.view(own), as_observation(joined.values), own.id)
+        except FeedbackError:
+            # A late click in a cascade shows that nothing below it was looked at.
+            if before.assumed is None or not before.assumed.all():
+                raise
+            return part
+        return joined
+
+
+def takes_any_decision(learner: Learner) -> bool:
+    """Return whether a learner can learn from a decision that it did not choose in that round."""
+    return isinstance(learner, StochasticLearner) and not isinstance(learner, ObservingLearner)
 
 
 def as_key(key: object) -> str | None:
@@ -148,57 +239,27 @@ def as_key(key: object) -> str | None:
     return text
 
 
-def _conflict(fault: str, aim: str = "correct it") -> FeedbackError:
+def conflict(fault: str, aim: str = "correct it") -> FeedbackError:
+    """Return the error for a call that needs `replace`."""
     return FeedbackError(f"{fault} Nothing was recorded. To {aim}, pass replace=True.")
 
 
-def _as_stored(observation: Any, size: int) -> Floats:
-    """Turn an observation that passed its check into floats, with NaN for a value that never came."""
-    if isinstance(observation, np.ndarray):
-        observation = observation.tolist()
-    entries = list(observation) if isinstance(observation, Iterable) else [observation] * size
-    return np.array([np.nan if each is None else float(each) for each in entries], dtype=np.float64)
+def _adjusts(learner: Learner) -> bool:
+    """Return whether all that the learner keeps of a report is in its belief, where it can be swapped for another."""
+    return type(learner)._learn is StochasticLearner._learn and hasattr(learner, "_amend")
 
 
-def _stored_counts(values: Floats, counted: Floats) -> Floats | None:
-    """Spread the counts of the values that came over all the values, or return None if each counts once."""
-    if (counted == 1).all():
-        return None
-    counts = np.ones(len(values))
-    counts[~np.isnan(values)] = counted
-    return counts
+def _as_triples(reports: Any) -> list[tuple[Any, Any, Any]]:
+    if not isinstance(reports, Mapping | list) and isinstance(keyed(reports), Keyed):
+        raise InputError("tell_many takes no pandas object. For a Series by decision id, pass its .to_dict().")
+    try:
+        return [_with_counts(*each) for each in (reports.items() if isinstance(reports, Mapping) else reports)]
+    except TypeError as error:
+        raise InputError(
+            "tell_many takes a dict, or a list of (decision, observation) pairs, each of which may have its "
+            "counts as a third part."
+        ) from error
 
 
 def _with_counts(decision: Any, observation: Any, counts: Any = None) -> tuple[Any, Any, Any]:
     return decision, observation, counts
-
-
-def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, options: State) -> State:
-    labels = learner._outcome_labels
-    rows = [labels.locate(each) for each in probes]
-    elements, starts = np.concatenate([NO_INDICES, *rows]), np.cumsum([0, *map(len, rows)], dtype=np.int64)
-    view = Rows(np.ones(len(elements)), elements, starts)
-    features = by_column(options.get("features"), getattr(learner, "_feature_names", []), "features")
-    # Stored by position, as the learner has just read them.
-    ordered = {
-        "ages": by_probe(options.get("ages"), view, labels, "ages"),
-        "features": by_label(features, labels, "features", axis=0),
-    }
-    stored = _as_stored(by_probe(values, view, labels, "values", missing=None), len(rows))
-    plain = {name: _plain(ordered.get(name, value)) for name, value in options.items() if name != "counts"}
-    if options.get("counts") is not None:
-        counted = learner._checker.check_counted(view, as_observation(stored), options["counts"], "The log")[2]
-        if (counts := _stored_counts(stored, counted)) is not None:
-            plain["counts"] = counts
-    return {
-        "elements": elements,
-        "starts": starts,
-        "values": stored,
-        "options": plain,
-        "round": learner.rounds,
-    }
-
-
-def _plain(value: Any) -> Any:
-    """Turn a list of numbers, or a column of a data frame, into an array."""
-    return np.asarray(value, dtype=np.float64) if isinstance(value, list) or hasattr(value, "__array__") else value

@@ -1,29 +1,42 @@
 """What a decision was told, as a study stores it."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Mask
 from cpmkit.core.decision import Decision
+from cpmkit.core.errors import FeedbackError
+from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.views import Total, View
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
+from cpmkit.saving.packing import pack
+from cpmkit.study._records import pack_values
 
 
 class Report(NamedTuple):
-    """One tell.
+    """All that one decision was told.
 
     Attributes:
         values: One per row of `view`, with NaN for one that never came.
         counts: How many outcomes each averages, or None if all are single.
         summed: Whether the only value is the decision's total, in place of what it asked for.
+        assumed: Which values only stand in for silence, or None if none does.
+        first: The values that the learner was taught at this tell's step, if adjustments brought the rest.
+        since: The step of the first of those adjustments. Any earlier ones belong to a report that was replaced.
+        clicks: Whether it has just come as a list of clicks. That is not stored.
     """
 
     values: Floats
     counts: Floats | None = None
     summed: bool = False
+    assumed: Mask | None = None
+    first: Floats | None = None
+    since: int = 0
+    clicks: bool = False
 
     @staticmethod
     def of(payload: Any) -> "Report":
@@ -31,9 +44,15 @@ class Report(NamedTuple):
         return Report(**payload) if isinstance(payload, dict) else Report(payload)
 
     @property
-    def payload(self) -> Any:
-        """The usual tell is stored as its bare values, as every tell was in format 1."""
-        return self.values if self.counts is None and not self.summed else self._asdict()
+    def is_plain(self) -> bool:
+        """Whether each value is a single outcome of the row that was asked for."""
+        return self.counts is None and not self.summed
+
+    def packed(self) -> bytes:
+        """Return the payload. The usual tell is stored as its bare values, as every tell was in format 1."""
+        if self.counts is None and not self.summed and self.assumed is None and self.first is None:
+            return pack_values(self.values)
+        return pack({name: each for name, each in self._asdict().items() if each is not None and name != "clicks"})
 
     def view(self, decision: Decision) -> View:
         """Return the rows that the values belong to."""
@@ -41,7 +60,23 @@ class Report(NamedTuple):
 
     def same_as(self, other: "Report") -> bool:
         """Return whether both say the same."""
-        return self.keywords() == other.keywords()
+        return self.keywords() == other.keywords() and np.array_equal(self._said(), other._said())
+
+    def joined(self, part: "Report") -> "Report | None":
+        """Return this report with the gaps and assumptions that `part` fills, or None if the two disagree."""
+        came, said = ~np.isnan(part.values), self._said()
+        if self.summed != part.summed:
+            return None if said.any() else part
+        ours, theirs = (np.ones(len(came)) if each.counts is None else each.counts for each in (self, part))
+        if (came & said & ((part.values != self.values) | (ours != theirs))).any():
+            return None
+        counts, assumed = np.where(came, theirs, ours), None if self.assumed is None else self.assumed & ~came
+        return Report(
+            np.where(came, part.values, self.values),
+            counts if (counts != 1).any() else None,
+            self.summed,
+            assumed if assumed is not None and assumed.any() else None,
+        )
 
     def keywords(self) -> State:
         """Return the arguments of `tell` that say this."""
@@ -49,15 +84,68 @@ class Report(NamedTuple):
         return said if self.counts is None else said | {"counts": self.counts.tolist()}
 
     def teach(self, learner: Learner, number: int) -> None:
-        """Tell it to a learner. A plugin's own `tell` may take no keywords."""
-        keywords = self.keywords()
+        """Tell a learner what it was told at this tell's step. A plugin's own `tell` may take no keywords."""
+        keywords = (self if self.first is None else Report(self.first)).keywords()
         learner.tell(number, keywords.pop("observation", None), **keywords)
 
     def __str__(self) -> str:
         said = f"the total {self.values[0]:.12g}" if self.summed else abridged(as_observation(self.values))
         return said if self.counts is None else f"{said} with counts {abridged(self.counts.tolist())}"
 
+    def _said(self) -> Mask:
+        came: Mask = ~np.isnan(self.values)
+        return came if self.assumed is None else came & ~self.assumed
+
+
+def as_report(
+    learner: Learner,
+    checker: ObservationChecker,
+    own: Decision,
+    observation: Any = ...,
+    counts: Any = None,
+    total: Any = None,
+    clicked: Any = None,
+) -> Report:
+    """Check what a decision is told, and give it the one form in which it is stored and compared."""
+    view = own.view
+    if clicked is not None:
+        if (observation is not ... and observation is not None) or total is not None:
+            raise FeedbackError(
+                f"Decision {own.id} has both clicks and values. Nothing was recorded. Give one of the two."
+            )
+        observation = cast("Any", learner)._clicks(own, clicked)
+    if total is not None:
+        view, observation = learner._total_of(own, observation), [total]
+    observation = list(observation) if isinstance(observation, Iterator) else observation
+    observation = checker.in_order(view, observation, own.id)
+    if counts is None:
+        checker.check(view, observation, own.id)
+        return Report(as_stored(observation, view.size), None, view is not own.view, clicks=clicked is not None)
+    counted = checker.check_counted(view, observation, counts, own.id)[2]
+    values = as_stored(observation, view.size)
+    if (counted != 1).any() and not learner._takes_counts():
+        # It only refuses. A late tell would otherwise fail in the replay, having been recorded.
+        Learner._learn_counted(learner, own, view, values, counted)
+    return Report(values, stored_counts(values, counted), view is not own.view)
+
 
 def as_observation(values: Floats) -> list[float | None]:
     """Turn stored values, in which NaN marks one that never came, into what `tell` takes."""
-    return [None if missing else value for value, missing in zip(values.tolist(), np.isnan(values), strict=True)]
+    return [value if value == value else None for value in values.tolist()]  # noqa: PLR0124
+
+
+def as_stored(observation: Any, size: int) -> Floats:
+    """Turn an observation that passed its check into floats, with NaN for a value that never came."""
+    if isinstance(observation, np.ndarray):
+        observation = observation.tolist()
+    entries = list(observation) if isinstance(observation, Iterable) else [observation] * size
+    return np.array([np.nan if each is None else float(each) for each in entries], dtype=np.float64)
+
+
+def stored_counts(values: Floats, counted: Floats) -> Floats | None:
+    """Spread the counts of the values that came over all the values, or return None if each counts once."""
+    if (counted == 1).all():
+        return None
+    counts = np.ones(len(values))
+    counts[~np.isnan(values)] = counted
+    return counts

@@ -1,181 +1,189 @@
-"""The learner at any point of a study's past, and the replay that makes a corrected past count."""
+"""The present learner, the snapshots that it is rebuilt from, and the replay that makes a corrected past count."""
 
-import sys
-from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import pairwise
+import time
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-from cpmkit.core.feedback.observations import ObservationChecker
-from cpmkit.core.feedback.outcomes import Rewards
-from cpmkit.core.learner import Learner, decision_state
+from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
+from cpmkit.learners.adversarial.mirror_descent import MirrorDescent
 from cpmkit.saving import recipes
-from cpmkit.saving.packing import unpack
-from cpmkit.study._inheritance import forgets_leavers, heir, recall
-from cpmkit.study._ledger import ASK, EXPIRE, TELL, Event, Ledger, OpenDecisions
-from cpmkit.study._reports import Report, as_observation
+from cpmkit.saving.packing import damaged, pack
+from cpmkit.study._ledger import ASK, OBSERVE, SET, Ledger
+from cpmkit.study._moment import Moment
+from cpmkit.study._records import pack_decision
+from cpmkit.study.storage.base import DecisionRow
 
-_STEPS_PER_CHECKPOINT = 32
-
-
-class Moment:
-    """A learner, and the point in the ledger up to which it has learnt."""
-
-    def __init__(self, learner: Learner, ledger: Ledger, epoch: int, step: int, count: int) -> None:
-        self.learner, self.epoch = learner, epoch
-        self.open = OpenDecisions(ledger, epoch, step, count)
-        learner._open = self.open  # type: ignore[assignment]
-        # The study does the expiring, so that each expiry is an event.
-        learner.max_open = sys.maxsize
-
-    def recipe(self) -> State:
-        """Describe the learner without its open decisions, which the ledger holds."""
-        self.learner._open = OrderedDict()
-        try:
-            return recipes.learner_recipe(self.learner)
-        finally:
-            self.learner._open = self.open  # type: ignore[assignment]
-
-    def pack(self) -> bytes:
-        """Return the snapshot from which `Timeline` builds this moment again."""
-        place = {"epoch": self.epoch, "step": self.open.step, "open": len(self.open)}
-        return recipes.pack_learner(place | {"learner": self.recipe()}, self.learner)
+# The steps between two snapshots: enough that writing a large one costs each step little.
+_FEWEST_STEPS, _MOST_STEPS, _BYTES_A_STEP = 32, 1024, 2048
+# A tail that took this many CPU seconds to learn is not left for the next process to learn again.
+_SLOW_TAIL = 0.5
 
 
 class Timeline:
-    """Keeps the present learner and a thinning series of past ones. It must be used inside a transaction."""
+    """Keeps the present learner and a thinning series of past ones. It must be used inside a transaction.
+
+    Attributes:
+        changes: Counts the changes to the ledger, whether or not they were committed.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._storage, self._epochs = ledger, ledger.storage, ledger.epochs
+        self.changes, self._stride = 0, _FEWEST_STEPS
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop what is in memory, so that the present learner comes from the storage again."""
         self._present: Moment | None = None
-        self._revision = 0
-        self._changed = False
+        self._revision: Hashable = None
+        self._step, self._current, self._slow = 0, False, False
         self._replay_from: tuple[int, int] | None = None
+        # None if no snapshot is due. Otherwise the step until which it is also useful as a checkpoint, or 0.
+        self._due: int | None = None
+
+    def new_turn(self) -> None:
+        """Note that others may have written since."""
+        self._current = False
 
     def begin(self, learner: Learner, recipe: State) -> None:
         """Start the study from this learner, which it takes over, and its oracle's recipe."""
         self._epochs.add(0, learner.oracle, recipe, learner._options(), donor=0)
-        for decision in learner.pending():
-            self._ledger.add_decision(decision, 0, 0, None)
-        snapshot = Moment(learner, self._ledger, 0, 0, len(learner.pending())).pack()
+        rows = [DecisionRow(each.id, 0, None, time.time(), 0, None, pack_decision(each)) for each in learner.pending()]
+        self._storage.add_decisions(rows)
+        snapshot = Moment(learner, self._ledger, 0, 0, len(rows), {}).pack()
         self._storage.set_head(snapshot)
         self._storage.set_checkpoint(0, 0, None, snapshot)
 
     @property
     def present(self) -> Moment:
-        """The learner as the file has it now, whichever process wrote last. `replay_from` waits for `store`."""
-        revision = self._storage.revision()
-        if self._present is None or revision != self._revision:
-            self._present = self._unpack(self._storage.head())
-            self._revision = revision
+        """The learner as the storage has it now, whichever process wrote last. `replay_from` waits for `store`."""
+        if self._present is None or not self._current:
+            self._present, self._current = self._caught_up(), True
         return self._present
+
+    @property
+    def next_step(self) -> int:
+        """The step of the next event."""
+        _ = self.present
+        return self._step + 1
 
     def scratch(self, epoch: int) -> Learner:
         """Return a new learner for this epoch's problem."""
         then = self._epochs[epoch]
         return type(self.present.learner)(then.oracle, seed=0, **then.options)
 
-    def forget(self) -> None:
-        """Drop what is in memory, so that the present learner comes from the file again."""
-        self._present, self._replay_from, self._changed = None, None, False
+    def record(
+        self,
+        kind: str,
+        payloads: Sequence[bytes],
+        numbers: Sequence[Any] = (None,),
+        *,
+        key: str | None = None,
+        epoch: int | None = None,
+    ) -> int:
+        """Append events, and return the first one's step. The present learner has lived through those of its epoch."""
+        moment, first = self.present, self.next_step
+        if not payloads:
+            return first
+        epoch = moment.epoch if epoch is None else epoch
+        self._ledger.append(first, epoch, kind, payloads, numbers, key)
+        self._step, self.changes = self._step + len(payloads), self.changes + 1
+        if epoch == moment.epoch:
+            moment.open.advance(self._step)
+            moment.open.trim()
+            useful_until = self._useful_until(first, self._step)
+            # A log may hold years of data, and a call that is not cheap gains nothing by appending.
+            large = kind == OBSERVE and len(payloads[0]) > self._stride * _BYTES_A_STEP
+            if useful_until or large or self._slow or (kind == ASK and not _replays_exactly(moment.learner)):
+                self._due = max(self._due or 0, useful_until)
+        return first
 
-    def record(self, kind: str, payload: Any, *, decision: int | None = None, key: str | None = None) -> int:
-        """Write down an event that the present learner has just lived through, and return its step."""
+    def change(self, **settings: Any) -> None:
+        """Change some of the study's settings."""
         moment = self.present
-        step = self._ledger.append(moment.epoch, kind, payload, decision=decision, key=key)
-        self._advance(moment, step, step)
-        self._changed = True
-        return step
+        if pack(changed := moment.settings | settings) != pack(moment.settings):
+            moment.settings = changed
+            self.record(SET, [pack(settings)])
 
     def replay_from(self, epoch: int, step: int) -> None:
         """Note that the ledger has changed at this point, so that all after it must be learnt again."""
-        self._replay_from = min(self._replay_from or (epoch, step), (epoch, step))
-
-    def store(self) -> None:
-        """Bring the file's present learner up to date with its ledger."""
-        if not self._changed and self._replay_from is None:
-            return
-        moment = self.present if self._replay_from is None else self._replay(*self._replay_from)
-        self._storage.set_head(moment.pack())
-        self._revision = self._storage.revision()
-        self._present, self._replay_from, self._changed = moment, None, False
+        self._replay_from, self.changes = min(self._replay_from or (epoch, step), (epoch, step)), self.changes + 1
 
     def cross(self) -> None:
         """Take the present learner into the epoch that was just added."""
-        self._present, self._changed = self._cross(self.present), True
+        self._present, self._due, self.changes = self._cross(self.present), 0, self.changes + 1
+
+    def store(self) -> None:
+        """End a call: replay what was corrected, and write a snapshot if one is due."""
+        if self._replay_from is not None:
+            self._present, self._due, self._replay_from = self._replay(*self._replay_from), 0, None
+        if self._due is None or self._present is None:
+            return
+        snapshot = self._present.pack()
+        self._storage.set_head(snapshot)
+        if self._due > self._step:
+            self._keep(self._present, self._due, snapshot)
+        self._revision, self._step = self._storage.position()
+        self._due, self._slow, self._stride = None, False, _stride_for(snapshot)
+
+    def _caught_up(self) -> Moment:
+        revision, step = self._storage.position()
+        # If this fails half way, the learner is of no known moment.
+        moment, self._present = self._present, None
+        if moment is not None and (revision, step) == (self._revision, self._step):
+            return moment
+        if moment is None or revision != self._revision or step < self._step:
+            snapshot = self._storage.head()
+            moment, self._stride = Moment.unpack(snapshot, self._ledger), _stride_for(snapshot)
+        if moment.open.step > step:
+            raise damaged(self._storage.location, "its learner and its history are of different moments")
+        start = time.thread_time()
+        with recipes.rebuilding(self._storage.location):
+            for _ in moment.onwards():
+                pass
+        self._revision, self._step, self._slow = revision, step, time.thread_time() - start > _SLOW_TAIL
+        return moment
 
     def _replay(self, epoch: int, step: int) -> Moment:
         self._storage.drop_checkpoints_from(epoch, step)
-        moment, now = self._last_checkpoint(epoch), self._storage.last_step()
+        moment, last = self._last_checkpoint(epoch), self._epochs.last
         while True:
-            with _trusting(moment.learner):
-                for event in self._ledger.events(moment.epoch, after=moment.open.step):
-                    self._apply(event, moment.learner)
-                    self._advance(moment, event.step, now)
-            if moment.epoch == self._epochs.last:
+            for learnt in moment.onwards():
+                if (useful_until := self._useful_until(learnt, learnt)) > self._step:
+                    self._keep(moment, useful_until, moment.pack())
+            if moment.epoch == last:
                 return moment
             moment = self._cross(moment)
 
-    def _apply(self, event: Event, learner: Learner) -> None:
-        if event.kind == ASK:
-            learner._reissue(decision_state(self._ledger.decision(event.decision)))
-            learner.rng.bit_generator.state = event.payload
-        elif event.kind == TELL:
-            Report.of(event.payload).teach(learner, event.decision)
-        elif event.kind == EXPIRE:
-            learner._expire(event.decision)
-        else:
-            log, labels = event.payload, learner._outcome_labels
-            probes = [labels.take(log["elements"][start:end]) for start, end in pairwise(log["starts"].tolist())]
-            learner.observe(probes, as_observation(log["values"]), **log["options"])
-
-    def _advance(self, moment: Moment, step: int, now: int) -> None:
-        moment.open.advance(step)
+    def _useful_until(self, first: int, last: int) -> int:
+        """Return how long to keep a checkpoint taken after these steps, or 0 if they call for none."""
         # The rounder a step's number, the longer its checkpoint is kept: about one for each doubling of age. So they
         # take little room, and a correction replays a few times as many events as have happened since.
-        useful_until = step + 2 * (step & -step)
-        if step % _STEPS_PER_CHECKPOINT == 0 and useful_until > now:
-            self._storage.drop_stale_checkpoints(now)
-            self._storage.set_checkpoint(moment.epoch, step, useful_until, moment.pack())
+        roundness = 1 << (((first - 1) ^ last).bit_length() - 1)
+        return last + 2 * roundness if roundness >= self._stride else 0
+
+    def _keep(self, moment: Moment, useful_until: int, snapshot: bytes) -> None:
+        self._storage.drop_stale_checkpoints(self._step)
+        self._storage.set_checkpoint(moment.epoch, moment.open.step, useful_until, snapshot)
 
     def _cross(self, moment: Moment) -> Moment:
         """Keep this moment as its epoch's last, and return the first of the next epoch."""
-        epoch = moment.epoch
-        self._storage.drop_final_checkpoint(epoch)
-        self._storage.set_checkpoint(epoch, moment.open.step, None, moment.pack())
-        following = self._epochs[epoch + 1]
-        learner = heir(_without_open_decisions(moment), following)
-        if following.donor < epoch and forgets_leavers(learner):
-            donor = self._last_checkpoint(following.donor).learner
-            recall(learner, donor, self._ledger, range(following.donor + 1, epoch + 1))
-        return Moment(learner, self._ledger, epoch + 1, 0, 0)
+        self._storage.drop_final_checkpoint(moment.epoch)
+        self._storage.set_checkpoint(moment.epoch, moment.open.step, None, moment.pack())
+        donor = moment.donor()
+        return moment.crossed(None if donor is None else self._last_checkpoint(donor))
 
     def _last_checkpoint(self, epoch: int) -> Moment:
-        return self._unpack(self._storage.last_checkpoint(epoch))
-
-    def _unpack(self, snapshot: bytes) -> Moment:
-        path = self._storage.location
-        state = unpack(snapshot, path)
-        with recipes.rebuilding(path):
-            learner = recipes.build_learner(state["learner"], self._epochs[state["epoch"]].oracle, path)
-            return Moment(learner, self._ledger, state["epoch"], state["step"], state["open"])
+        return Moment.unpack(self._storage.last_checkpoint(epoch), self._ledger)
 
 
-def _without_open_decisions(moment: Moment) -> Learner:
-    """Only the learner gives up on them. One that is told later joins its own epoch, and the migration is replayed."""
-    for number in list(moment.open):
-        moment.learner._expire(number)
-    return moment.learner
+def _stride_for(snapshot: bytes) -> int:
+    return min(max(len(snapshot) // _BYTES_A_STEP, _FEWEST_STEPS), _MOST_STEPS)
 
 
-@contextmanager
-def _trusting(learner: Learner) -> Iterator[None]:
-    """Recorded values were checked when they came, perhaps against a range that a migration had widened."""
-    strict = learner._checker
-    learner._checker = ObservationChecker(Rewards(out_of_range="accept"), learner._outcome_labels)
-    try:
-        yield
-    finally:
-        learner._checker = strict
+def _replays_exactly(learner: Learner) -> bool:
+    """Return whether choosing leaves nothing in the learner that reissuing the decision would not.
+
+    A plugin's learner may keep what it likes, and mirror descent keeps the point from which its next search starts.
+    """
+    return type(learner).__module__.startswith("cpmkit.") and not isinstance(learner, MirrorDescent)

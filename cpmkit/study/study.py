@@ -1,63 +1,47 @@
-"""`Study`: a learner that lives in one SQLite file."""
+"""`Study`: a learner that lives in an SQLite file or on a PostgreSQL server."""
 
 from __future__ import annotations
 
-import math
-import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from functools import partial
+from typing import Any, Self
 
-from cpmkit.core.arrays import Label, as_count, as_positive
-from cpmkit.core.decision import Decision, Estimate, Prediction
+from cpmkit.core.arrays import Label, Seed, as_count, as_positive
+from cpmkit.core.decision import Decision
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.core.files import Location, as_path
-from cpmkit.core.learner import Learner, decision_state
+from cpmkit.core.files import Location
+from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
-from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import UnstorableError, pack, unpack
+from cpmkit.study import _asking as asking
+from cpmkit.study import _control as control
 from cpmkit.study import _health as health
-from cpmkit.study import _history as history
+from cpmkit.study import _logs as logs
 from cpmkit.study import _migration as migration
-from cpmkit.study._epochs import Epochs, describe
-from cpmkit.study._history import Record
-from cpmkit.study._intake import Intake, as_key
-from cpmkit.study._ledger import ASK, Ledger, rows_of
+from cpmkit.study._epochs import describe
+from cpmkit.study._intake import as_key
 from cpmkit.study._migration import Migration
-from cpmkit.study._timeline import Timeline
-from cpmkit.study.storage import connect
-from cpmkit.study.storage.base import Storage
-
-if TYPE_CHECKING:
-    import pandas as pd
+from cpmkit.study._reader import Reader
+from cpmkit.study.local import LocalCopy
+from cpmkit.study.storage import check_place, connect, copy
 
 
-class Study:
+class Study(Reader):
     """A learner's members, made durable. Get one from `Study.create` or `Study.open`.
 
     A call that returns is on disk; one that raises has changed nothing. Processes and threads may share a study, and
     take turns.
 
     Attributes:
-        path: The file.
+        path: The file or, as text without any password, the name and the server.
     """
-
-    def __init__(self, storage: Storage, oracles: Iterable[OracleSpec] = ()) -> None:
-        if not isinstance(storage, Storage):
-            raise InputError("Get a study from Study.create(path, learner) or Study.open(path).")
-        self.path, self._storage = storage.location, storage
-        self._lock = threading.RLock()
-        self._epochs = Epochs(storage, oracles)
-        self._ledger = Ledger(storage, self._epochs)
-        self._timeline = Timeline(self._ledger)
-        self._intake = Intake(self._ledger, self._timeline)
 
     @classmethod
     def create(
@@ -65,6 +49,7 @@ class Study:
         path: Location,
         learner: Learner,
         *,
+        name: str | None = None,
         max_open: int | None = None,
         notes: State | None = None,
         timeout: float = 60,
@@ -72,8 +57,9 @@ class Study:
         """Start a study from a copy of this learner. A file that holds anything is never overwritten.
 
         Args:
-            path: The new file.
+            path: The new file, or a URL such as `"postgresql://user@host/database"`.
             learner: Any registered learner, new or not. It is left as it is.
+            name: With a URL, the study's name in that database.
             max_open: How many decisions may wait for feedback before the oldest expires. By default, the learner's.
             notes: Plain data of your own, kept as `notes`.
             timeout: The seconds to wait for another process's turn to end.
@@ -81,11 +67,11 @@ class Study:
         most = as_count(recipes.check_learner(learner).max_open if max_open is None else max_open, "max_open")
         timeout, packed_notes = as_positive(timeout, "timeout"), _packed({} if notes is None else notes)
         # Made first, so that a learner which cannot be stored leaves no file behind.
-        copy, recipe = recipes.copy_learner(learner, path), describe(learner.oracle)
-        study = cls(connect(path, create=True, timeout=timeout))
+        own, recipe = recipes.copy_learner(learner, "The new study"), describe(learner.oracle)
+        study = cls(connect(path, name, create=True, timeout=timeout))
         with study._closed_on_error(), study._turn(write=True):
             study._storage.initialise(min(most, 2**62), packed_notes)
-            study._timeline.begin(copy, recipe)
+            study._timeline.begin(own, recipe)
         return study
 
     @classmethod
@@ -93,6 +79,7 @@ class Study:
         cls,
         path: Location,
         *,
+        name: str | None = None,
         oracle: OracleSpec | None = None,
         earlier: Iterable[OracleSpec] = (),
         timeout: float = 60,
@@ -100,7 +87,8 @@ class Study:
         """Open a study, and check its newest part for damage. No code from the file is run.
 
         Args:
-            path: A file that `Study.create` made.
+            path: A file that `Study.create` made, or a server's URL.
+            name: With a URL, the study's name in that database.
             oracle: Needed if the oracle holds what cannot be stored, such as a function. It is checked as in `load`.
             earlier: Likewise, the oracles from before migrations. Only late or corrected feedback needs them.
             timeout: The seconds to wait for another process's turn to end.
@@ -108,7 +96,7 @@ class Study:
         given = [*earlier] if isinstance(earlier, Iterable) else [earlier]
         if strays := [each for each in given if not isinstance(each, OracleSpec)]:
             raise InputError(f"earlier= must list oracles from make_oracle, not a {type(strays[0]).__name__}.")
-        storage = connect(path, create=False, timeout=as_positive(timeout, "timeout"))
+        storage = connect(path, name, create=False, timeout=as_positive(timeout, "timeout"))
         study = cls(storage, given if oracle is None else [*given, oracle])
         with study._closed_on_error(), recipes.rebuilding(study.path), study._turn(write=False):
             if oracle is not None:
@@ -123,18 +111,20 @@ class Study:
             exclude: The labels of the elements that are unavailable this round.
             key: A name for the round, such as its date. A key that was used before returns that same decision,
                 whatever the other arguments, so a job that is run again does no harm.
-            **options: What else the learner's own `ask` takes, such as `features`.
+            **options: What else the learner's own `ask` takes, such as `context` or `costs`. All of it is kept.
         """
         with self._turn(write=True):
-            if key is not None and (earlier := self.find(key)) is not None:
-                return earlier
-            moment = self._timeline.present
-            decision = moment.learner.ask(exclude=exclude, **options)
-            self._ledger.add_decision(decision, moment.epoch, self._storage.last_step() + 1, as_key(key))
-            self._timeline.record(ASK, dict(moment.learner.rng.bit_generator.state), decision=decision.id)
-            while len(moment.open) > self.max_open:
-                self._intake.expire(self._storage.oldest_pending(moment.epoch))
-            return decision
+            return asking.ask(self._intake, as_key(key), {"exclude": exclude} | options)
+
+    def ask_many(
+        self, count: int, *, contexts: Iterable[Any] | None = None, key: str | None = None, **situation: Any
+    ) -> list[Decision]:
+        """Return `count` decisions, made as by the learner's `ask_many` and recorded together.
+
+        A `key` that was used before returns that same batch, whatever the other arguments.
+        """
+        with self._turn(write=True):
+            return asking.ask_many(self._intake, count, contexts, as_key(key), situation)
 
     def tell(
         self,
@@ -143,16 +133,18 @@ class Study:
         *,
         counts: Any = None,
         total: Any = None,
+        clicked: Iterable[Label] | None = None,
         replace: bool = False,
     ) -> bool:
         """Report one value per probe of the decision, and None for one that never came. Returns whether it was news.
 
-        `counts` and `total` are as for a learner. Repeating what was told does nothing. Other values or counts, or any
-        for an expired decision, are refused unless `replace` is set: then the learner forgets the old ones, and learns
-        as if it had been told these at the time.
+        `counts`, `total` and `clicked` are as for a learner. Repeating what was told does nothing. A later call may add
+        values that were missing or only assumed, and further clicks. Other values or counts, or any for a decision that
+        expired without a `value`, are refused unless `replace` is set: then the learner forgets the old ones, and
+        learns as if it had been told these at the time.
         """
         with self._turn(write=True):
-            return self._intake.tell(decision, observation, counts, total, replace=replace)
+            return self._intake.tell(decision, observation, counts, total, clicked, replace=replace)
 
     def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]], *, replace: bool = False) -> list[int]:
         """Tell all of these `(decision, observation)` pairs or none. Returns the ids of those that were news.
@@ -174,22 +166,30 @@ class Study:
         """Learn from data that was not asked for, as a stochastic learner does. Returns whether it was news.
 
         With a `key`, repeating the same data does nothing, and other data is refused unless `replace` is set.
-        `options` are the learner's, such as `ages` and `counts`.
+        `options` are the learner's, such as `ages`, `counts` and `context`.
         """
         with self._turn(write=True):
-            return self._intake.observe(probes, values, as_key(key), replace, options)
+            return logs.observe(self._intake, probes, values, as_key(key), replace, options)
 
     def expire(
-        self, decisions: Iterable[Decision | int] | None = None, *, older_than: timedelta | None = None
+        self,
+        decisions: Iterable[Decision | int] | None = None,
+        *,
+        older_than: timedelta | None = None,
+        value: float | None = None,
     ) -> list[int]:
-        """Stop waiting for these decisions, or for all made more than `older_than` ago. Returns their ids."""
+        """Stop waiting for these decisions, or for all made more than `older_than` ago. Returns their ids.
+
+        With `value`, such as 0 for "no click", the learner is taught that for each of their probes. A later `tell`
+        takes its place, without `replace`.
+        """
         if (decisions is None) == (older_than is None) or not isinstance(older_than, timedelta | None):
             raise InputError("expire takes either a list of decisions, or older_than=timedelta(days=...).")
         with self._turn(write=True):
             if older_than is not None:
                 decisions = self._storage.pending(before=time.time() - older_than.total_seconds())
             listed = [decisions] if not isinstance(decisions, Iterable) else decisions
-            return [number for each in listed if (number := self._intake.expire(each))]
+            return self._intake.expire(listed, value)
 
     def migrate(self, problem: Problem | OracleSpec, *, outcomes: Outcomes | None = None, **options: Any) -> Migration:
         """Go on with another problem, keeping what is known of each element whose label stays or comes back.
@@ -199,116 +199,45 @@ class Study:
         Args:
             problem: The new problem, or a whole new oracle.
             outcomes: New ranges. By default each element keeps its own, and a newcomer gets the widest.
-            **options: Options of the learner to change, such as `prior` or `features` for the new elements.
+            **options: Options of the learner to change, such as `rules`, or `features` for the new elements.
         """
         with self._turn(write=True):
-            learner = self._timeline.present.learner
+            moment = self._timeline.present
+            learner = moment.learner
             oracle, chosen, donor, report = migration.plan(self._epochs, learner, problem, outcomes, options)
             if report.changed:
                 self._epochs.add(self._epochs.last + 1, oracle, describe(oracle), chosen, donor=donor)
                 self._timeline.cross()
+                if (moment.settings.get("control") or {}).get("share"):
+                    control.check_learner(self._timeline.present.learner)
             return report
+
+    def control(self, items: Iterable[Label] | None, *, share: float = 0.1) -> None:
+        """Give a random `share` of the coming rounds to the old plan `items`, or end that with None. See `gain`.
+
+        The learner learns from those rounds too. A round whose situation or rules forbid the plan goes to the learner.
+        Another plan starts a new comparison, and another share does not.
+        """
+        with self._turn(write=True):
+            moment = self._timeline.present
+            if setting := control.setting(moment.learner, moment.settings.get("control"), items, share):
+                self._timeline.change(control=setting)
+
+    def local_copy(self, *, every: float | None = 1.0, seed: Seed = None) -> LocalCopy:
+        """Return a copy for one web worker, which decides without waiting for the study.
+
+        Args:
+            every: The seconds between two syncs, which a background thread makes. With None, call `sync` yourself.
+            seed: For its random stream. Never give two copies the same.
+        """
+        reopen, arguments = self.__reduce__()
+        return LocalCopy(partial(reopen, *arguments), every, seed)
 
     @contextmanager
     def transaction(self) -> Iterator[Self]:
         """Make the calls in a `with` block count all together when it ends, or not at all. Other writers wait."""
         with self._turn(write=True):
             yield self
-
-    @contextmanager
-    def snapshot(self) -> Iterator[Self]:
-        """Make the queries in a `with` block all see the study at one moment. Writers wait."""
-        with self._turn(write=False):
-            yield self
-
-    def pending(self) -> list[Decision]:
-        """Return the decisions that are neither told nor expired, oldest first."""
-        with self._turn(write=False):
-            return [self._ledger.decision(number) for number in self._storage.pending(before=math.inf)]
-
-    def record(self, decision: Decision | int) -> Record:
-        """Return all that the study holds of one decision, whether it is open or not."""
-        with self._turn(write=False):
-            return history.record(self._ledger, self._intake.entry(decision))
-
-    def find(self, key: str) -> Decision | None:
-        """Return the decision that was made under this key, or None."""
-        with self._turn(write=False):
-            row = None if (text := as_key(key)) is None else self._storage.decision_with_key(text)
-            return None if row is None else self._ledger.as_entry(row).decision
-
-    def recommend(self, *, exclude: Iterable[Label] = (), **options: Any) -> list[Label]:
-        """Return the labels of the best action so far."""
-        with self._turn(write=False):
-            return self._timeline.present.learner.recommend(exclude=exclude, **options)
-
-    def estimate(self, **options: Any) -> Estimate:
-        """Return each element's estimated mean outcome and its uncertainty. Only stochastic learners can."""
-        with self._turn(write=False):
-            return self._timeline.present.learner.estimate(**options)
-
-    def _expected(self) -> Estimate:
-        """Return the model's figure for each element, measured or not."""
-        with self._turn(write=False):
-            learner = self._timeline.present.learner
-            return learner._expected() if isinstance(learner, StochasticLearner) else learner.estimate()
-
-    def predict(self, items: Iterable[Label], **options: Any) -> Prediction:
-        """Return the learner's `Prediction` for these items. Only stochastic learners can."""
-        with self._turn(write=False):
-            return self._timeline.present.learner.predict(items, **options)
-
-    def history(self, *, last: int | None = None) -> pd.DataFrame:
-        """Return a row for each decision, or each of the `last` few: its key, status, times, items and values.
-
-        Columns for `counts` and `total` follow if those were told. Others may write meanwhile. To see one moment, call
-        it inside `snapshot`.
-        """
-        rounds = self.rounds
-        after = 0 if last is None else max(rounds - as_count(last, "last"), 0)
-        return history.decisions(self._ledger, self.snapshot, after, rounds)
-
-    def observations(self) -> pd.DataFrame:
-        """Return one row per value that was told or observed: its decision or key, time, probe, value and any count."""
-        return history.observations(self._ledger, self.snapshot)
-
-    def _observed(self, key: str) -> list[tuple[list[Label], float, float]]:
-        """Return the probes, values and counts that were observed under a key, without reading other history."""
-        with self._turn(write=False):
-            if (event := self._ledger.log(key)) is None:
-                return []
-            labels = self._epochs[event.epoch].problem._outcome_labels
-            view, values, counts = rows_of(event, self._ledger)
-            _, elements, starts = view.compressed()
-            named = labels.take(elements)
-            probes = (named[start:end] for start, end in pairwise(starts.tolist()))
-            return list(zip(probes, values.tolist(), counts.tolist(), strict=True))
-
-    def to_learner(self) -> Learner:
-        """Return a copy of the learner as it is now. Nothing done to it reaches the study."""
-        with self._turn(write=False):
-            moment = self._timeline.present
-            recipe = moment.recipe()
-            recipe["state"]["open"] = [decision_state(each) for each in moment.open.values()]
-            return recipes.build_learner(recipe, moment.learner.oracle, self.path)
-
-    @property
-    def oracle(self) -> OracleSpec:
-        """The oracle of the present problem."""
-        with self._turn(write=False):
-            return self._timeline.present.learner.oracle
-
-    @property
-    def learner_name(self) -> str:
-        """The registered name of the learner."""
-        with self._turn(write=False):
-            return self._timeline.present.learner.name
-
-    @property
-    def rounds(self) -> int:
-        """How many decisions have been made."""
-        with self._turn(write=False):
-            return self._timeline.present.learner.rounds
 
     @property
     def max_open(self) -> int:
@@ -332,55 +261,26 @@ class Study:
         with self._turn(write=True):
             self._storage.set_notes(_packed(notes))
 
-    def check(self) -> None:
-        """Read the whole study, and raise a `StorageError` if any of it is damaged. Others may write meanwhile."""
-        health.check_all(self._ledger, self._timeline, self.snapshot)
+    def backup(self, path: Location, *, name: str | None = None) -> None:
+        """Check the study, and copy it as it is at one moment. Others may be using it.
 
-    def backup(self, path: Location) -> None:
-        """Check the study, and copy it to a new file as it is at one moment. Others may be using it."""
-        target = as_path(path)
+        The copy goes to a new file or, with a URL and a `name`, to a server. Either kind of study can go to either.
+        """
+        check_place(path, name)
+        with self._lock:
+            if self._depth and self._writing:
+                raise InputError("A study cannot be backed up inside its own transaction. Leave the block first.")
         self.check()
         with self._turn(write=False):
-            self._storage.backup(target)
-
-    def close(self) -> None:
-        """Let go of the file. Nothing is lost without it."""
-        with self._lock:
-            self._storage.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
+            copy(self._storage, path, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Another process gets its own connection to the same file.
-        return _reopen, (type(self), self._storage.address, self._epochs.given, self._storage.timeout)
+        # Another process gets its own connection to the same study.
+        storage = self._storage
+        return _reopen, (type(self), storage.address, self._epochs.given, storage.timeout, storage.name)
 
     def __repr__(self) -> str:
         return f"<Study {str(self.path)!r}>"
-
-    @contextmanager
-    def _turn(self, *, write: bool) -> Iterator[None]:
-        with self._lock:
-            try:
-                with self._storage.transaction(write=write):
-                    yield
-                    if write:
-                        self._timeline.store()
-            except BaseException:
-                if write:
-                    self._timeline.forget()
-                raise
-
-    @contextmanager
-    def _closed_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.close()
-            raise
 
 
 def _packed(notes: Any) -> bytes:
@@ -394,5 +294,7 @@ def _packed(notes: Any) -> bytes:
         raise InputError(f"notes must hold numbers, strings, arrays, lists and dicts: {error}.") from None
 
 
-def _reopen(kind: type[Study], path: Location, oracles: list[OracleSpec], timeout: float) -> Study:
-    return kind.open(path, earlier=oracles, timeout=timeout)
+def _reopen(
+    kind: type[Study], path: Location, oracles: list[OracleSpec], timeout: float, name: str | None = None
+) -> Study:
+    return kind.open(path, name=name, earlier=oracles, timeout=timeout)

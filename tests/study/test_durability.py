@@ -1,16 +1,13 @@
 """Real processes that are killed, that race, and that run out of room."""
 
-import multiprocessing
 import os
 import signal
 import sqlite3
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
-import numpy as np
 import pytest
-from study_cases import LEARNERS, answer, play
+from study_cases import LEARNERS, assert_knows_its_history, drain, launch, play
 
 import cpmkit as ck
 from cpmkit.saving.packing import pack
@@ -29,58 +26,11 @@ def path(tmp_path):
     return tmp_path / "study"
 
 
-def launch(job, *arguments):
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=job, args=(sender.send, *arguments), daemon=True)
-    process.start()
-    sender.close()
-    return process, receiver
-
-
-def drain(process, receiver):
-    messages = []
-    with receiver:
-        try:
-            while receiver.poll(120):
-                messages.append(receiver.recv())
-        except EOFError:
-            process.join()
-    return messages
-
-
 def assert_whole(path):
     """The file is sound, and the learner knows exactly what the history holds."""
     with ck.Study.open(path) as study, closing(sqlite3.connect(path)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        study.check()
-        history, seen = study.history(), study.observations()
-        assert history["id"].tolist() == list(range(1, study.rounds + 1))
-        fresh = LEARNERS["Thompson"]()
-        fresh.observe(seen["probe"], seen["value"].tolist())
-        np.testing.assert_allclose(study.estimate().mean, fresh.estimate().mean)
-        np.testing.assert_allclose(study.estimate().sd, fresh.estimate().sd)
-    return set(history["id"][history["status"] == "told"])
-
-
-def tell_forever(send, path):
-    study = ck.Study.open(path)
-    while True:
-        decision = study.ask()
-        study.tell(decision, answer(decision))
-        send(decision.id)
-
-
-def test_every_acknowledged_tell_survives_kill_9(path):
-    acknowledged = set()
-    for delay in np.random.default_rng(0).uniform(0, 0.03, 12):
-        process, receiver = launch(tell_forever, path)
-        acknowledged.add(receiver.recv())
-        time.sleep(delay)
-        process.kill()
-        acknowledged.update(drain(process, receiver))
-        assert process.exitcode == -signal.SIGKILL
-        assert acknowledged <= assert_whole(path)
+        return assert_knows_its_history(study)
 
 
 def die_in_a_transaction(send, path):
@@ -102,28 +52,27 @@ def test_a_half_written_transaction_is_undone(path):
     assert list(path.parent.iterdir()) == [path]
 
 
-def race(send, path):
+def die_in_an_upgrade(send, path):
+    study = ck.Study.open(path)
+    study._storage.file.run("PRAGMA cache_size = 1")
+    # The commit is the first statement after the new version is written.
+    study._storage.file._connection.set_trace_callback(
+        lambda sql: sql == "COMMIT" and os.kill(os.getpid(), signal.SIGKILL)
+    )
+    study.ask_many(300)
+
+
+def test_a_study_of_format_1_survives_a_kill_in_its_upgrade(path):
+    released = (Path(__file__).parents[1] / "saving/formats/version-1/crew.study").read_bytes()
+    path.write_bytes(released)
+    process, receiver = launch(die_in_an_upgrade, path)
+    drain(process, receiver)
+    assert (process.exitcode, path.read_bytes() == released) == (-signal.SIGKILL, False)
     with ck.Study.open(path) as study:
-        for day in range(15):
-            own, shared = study.ask(), study.ask(key=day)
-            study.tell(own, answer(own))
-            send((own.id, day, shared.id, study.tell(shared, answer(shared))))
-
-
-def test_concurrent_processes_never_share_an_id_and_agree_on_keys(path):
-    running = [launch(race, path) for _ in range(4)]
-    messages = [message for each in running for message in drain(*each)]
-    assert [process.exitcode for process, _ in running] == [0] * 4
-    own, shared = [each[0] for each in messages], {each[1:3] for each in messages}
-    assert sorted(own + [number for _, number in shared]) == list(range(1, 76))
-    assert sum(each[3] for each in messages) == 15
-    assert assert_whole(path) == set(range(1, 76))
-
-
-def test_threads_may_share_one_study(path):
-    with ck.Study.open(path) as study, ThreadPoolExecutor(4) as pool:
-        played = list(pool.map(lambda _: play(study, 1)[0][0], range(30)))
-    assert sorted(played) == sorted(assert_whole(path)) == list(range(1, 31))
+        assert path.read_bytes() == released
+        study.ask_many(300)
+        study.check()
+    assert int.from_bytes(path.read_bytes()[60:64]) == 2
 
 
 def limit_files(size):

@@ -79,7 +79,7 @@ def test_a_copy_without_its_journal_does_not_open(path, tmp_path):
         "DELETE FROM events WHERE step = (SELECT max(step) FROM events)",
         "DELETE FROM decisions WHERE id = 200",
         "UPDATE decisions SET closed = NULL WHERE id = 200",
-        "UPDATE head SET snapshot = (SELECT snapshot FROM checkpoints ORDER BY step DESC)",
+        "DELETE FROM events WHERE step > 300",
     ],
 )
 def test_a_learner_and_a_history_of_different_moments_do_not_open(statement, path):

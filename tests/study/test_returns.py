@@ -6,6 +6,7 @@ from scipy.sparse import csr_array, issparse
 from study_cases import answer, play
 
 import cpmkit as ck
+from cpmkit.saving.packing import pack
 
 
 def top(names, k=2):
@@ -90,7 +91,7 @@ def test_a_study_that_grows_stays_small(feedback, start):
     study = start(ck.Matching(10, 100), feedback)
     play(study, 3)
     # Under totals, 1,000 elements have a dense matrix, which stays in their own checkpoint.
-    first = study.path.stat().st_size
+    first = study.path.stat().st_size + len(pack(study.to_learner().to_state()))
     for workers in (400, 3000):
         play(study, 2)
         decision = study.ask()

@@ -1,10 +1,14 @@
 """What a study needs of a database. Every `bytes` is packed plain data, which a storage never looks into."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+FORMAT_VERSION = 2
+# A step that no study reaches.
+NEVER = 2**62
 
 
 class EpochRow(NamedTuple):
@@ -49,12 +53,14 @@ class Storage(ABC):
 
     Attributes:
         location: The place as the user gave it, fit for messages.
-        address: What another process passes to `connect` to reach the same study.
+        address: What another process passes to `connect` to reach the same study. It may hold a password.
+        name: The study's name on a server.
         timeout: The seconds to wait for another process's turn to end.
     """
 
-    location: Path
-    address: Path
+    location: Path | str
+    address: Path | str
+    name: str | None = None
     timeout: float
 
     @abstractmethod
@@ -74,8 +80,8 @@ class Storage(ABC):
         """Look for damage in the database's own structures: in all of them, or at a fixed cost in the newest."""
 
     @abstractmethod
-    def backup(self, path: Path) -> None:
-        """Write the study as of this transaction, which only reads, to a new file."""
+    def copy_into(self, target: Self) -> None:
+        """Write the study as of this transaction, which only reads, to a free place."""
 
     # Settings.
 
@@ -116,20 +122,24 @@ class Storage(ABC):
     # Decisions.
 
     @abstractmethod
-    def add_decision(self, row: DecisionRow) -> None:
-        """Record a decision."""
+    def add_decisions(self, rows: Sequence[DecisionRow]) -> None:
+        """Record decisions."""
 
     @abstractmethod
-    def close_decision(self, number: int, step: int) -> None:
-        """Note the step at which a decision was told or expired."""
+    def close_decisions(self, numbers: Sequence[int], first_step: int) -> None:
+        """Note that these decisions were told or expired, at one step after another."""
 
     @abstractmethod
     def decision(self, number: int) -> DecisionRow | None:
         """Return the decision with this id."""
 
     @abstractmethod
-    def decision_with_key(self, key: str) -> DecisionRow | None:
-        """Return the decision that was made under this key."""
+    def decisions_with_keys(self, keys: Sequence[str]) -> list[DecisionRow]:
+        """Return the decisions that were made under any of these keys."""
+
+    @abstractmethod
+    def decisions_with_ids(self, numbers: Sequence[int]) -> list[DecisionRow]:
+        """Return the decisions that have any of these ids."""
 
     @abstractmethod
     def decisions(self, *, after: int, limit: int) -> list[DecisionRow]:
@@ -140,8 +150,8 @@ class Storage(ABC):
         """Return the ids of the open decisions that were made before this time, in order."""
 
     @abstractmethod
-    def oldest_pending(self, epoch: int) -> int:
-        """Return the id of the oldest open decision of an epoch that has one."""
+    def oldest_pending(self, epoch: int, count: int) -> list[int]:
+        """Return the ids of an epoch's oldest open decisions, in order."""
 
     @abstractmethod
     def open_at(self, epoch: int, step: int) -> list[int]:
@@ -150,8 +160,8 @@ class Storage(ABC):
     # Events.
 
     @abstractmethod
-    def add_event(self, row: EventRow) -> None:
-        """Record the event of the step after `last_step`."""
+    def add_events(self, rows: Sequence[EventRow]) -> None:
+        """Record the events of the steps after `last_step`."""
 
     @abstractmethod
     def amend_event(self, step: int, kind: str, at: float, payload: bytes) -> None:
@@ -166,6 +176,10 @@ class Storage(ABC):
         """Return an event that exists."""
 
     @abstractmethod
+    def events_at(self, steps: Sequence[int]) -> list[EventRow]:
+        """Return the events of any of these steps."""
+
+    @abstractmethod
     def event_with_key(self, key: str) -> EventRow | None:
         """Return what was observed under this key."""
 
@@ -174,22 +188,22 @@ class Storage(ABC):
         """Return an epoch's first events past the step `after`, in order."""
 
     @abstractmethod
-    def add_replaced(self, event: EventRow) -> None:
+    def add_replaced(self, step: int, at: float, payload: bytes) -> None:
         """Keep what an event said before it was amended."""
 
     @abstractmethod
     def replaced(self, *, skip: int) -> list[tuple[int, bytes]]:
         """Return the steps and payloads that `add_replaced` kept, in its order, without the first `skip`."""
 
-    # The present learner, and checkpoints of earlier ones.
+    # The learner that was stored last, and checkpoints of earlier ones.
 
     @abstractmethod
-    def revision(self) -> int:
-        """Return a number that rises with each `set_head`."""
+    def position(self) -> tuple[Hashable, int]:
+        """Return something that changes with each `set_head`, and `last_step`."""
 
     @abstractmethod
     def head(self) -> bytes:
-        """Return the present learner."""
+        """Return the learner that was stored last. The events since then bring it up to date."""
 
     @abstractmethod
     def set_head(self, snapshot: bytes) -> None:
@@ -200,8 +214,8 @@ class Storage(ABC):
         """Store the learner of this point, until the study reaches the step `useful_until` or, with None, for good."""
 
     @abstractmethod
-    def last_checkpoint(self, epoch: int) -> bytes:
-        """Return the latest checkpoint of this epoch or an earlier one."""
+    def last_checkpoint(self, epoch: int, *, before: int = NEVER) -> bytes:
+        """Return the latest checkpoint from before this step of this epoch."""
 
     @abstractmethod
     def checkpoints(self) -> Iterator[bytes]:

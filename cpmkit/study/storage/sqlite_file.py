@@ -3,7 +3,7 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePath
 from typing import Any
@@ -12,8 +12,8 @@ from urllib.parse import quote
 from cpmkit.core.errors import CpmkitError, InputError
 from cpmkit.core.files import StorageError, replacing
 from cpmkit.saving.packing import damaged
-
-FORMAT_VERSION = 2
+from cpmkit.study.storage.base import FORMAT_VERSION
+from cpmkit.study.storage.faults import WRITE_IN_SNAPSHOT, already_closed, busy, closed_inside, taken, too_new
 
 _APPLICATION_ID = int.from_bytes(b"CPMK")
 _MAGIC = b"SQLite format 3\0"
@@ -32,11 +32,11 @@ class SqliteFile:
         self._closed = self._writing = self._is_study = False
         try:
             self.address = Path(os.path.realpath(path))
-            taken, found = path.exists() and path.stat().st_size, path.is_file()
+            filled, found = path.exists() and path.stat().st_size, path.is_file()
         except OSError as error:
             raise StorageError(f"{path} could not be used ({error.strerror}). Check the name.") from error
-        if create and taken:
-            raise self._taken()
+        if create and filled:
+            raise taken(path)
         if not create and not found:
             raise StorageError(f"There is no study at {path}. Check the name, or create the study first.")
         with self._explained():
@@ -59,9 +59,13 @@ class SqliteFile:
                 self._connection.close()
                 raise
 
-    def run(self, statement: str, *values: Any, **named: Any) -> sqlite3.Cursor:
+    def run(self, statement: str, *values: Any) -> sqlite3.Cursor:
         """Run one statement."""
-        return self._connection.execute(statement, named or values)
+        return self._connection.execute(statement, values)
+
+    def run_many(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Run one statement for each row."""
+        self._connection.executemany(statement, rows)
 
     def one(self, statement: str, *values: Any) -> Any:
         """Return the first row, or None."""
@@ -70,7 +74,7 @@ class SqliteFile:
     def create_tables(self, schema: str) -> None:
         """Lay out an empty file, inside a transaction."""
         if self.one("SELECT 1 FROM sqlite_master"):
-            raise self._taken()
+            raise taken(self.path)
         self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
         self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
         for statement in schema.split(";"):
@@ -82,10 +86,10 @@ class SqliteFile:
         """Do all of the block or none of it. Inside another transaction, undo only this block if it fails."""
         with self._explained():
             if self._closed:
-                raise InputError(f"The study {self.path} is closed. Open it again with Study.open.")
+                raise already_closed(self.path)
             outermost = self._depth == 0
             if write and not outermost and not self._writing:
-                raise InputError("A snapshot only reads. To change the study in the block, use transaction().")
+                raise InputError(WRITE_IN_SNAPSHOT)
             if outermost:
                 self._writing = write
                 self.run("BEGIN IMMEDIATE" if write else "BEGIN")
@@ -122,13 +126,11 @@ class SqliteFile:
 
     def backup(self, path: Path) -> None:
         """Copy the study to a new file, inside a transaction that only reads."""
-        if self._writing:
-            raise InputError("A study cannot be backed up inside its own transaction. Leave the block first.")
         # Takes the lock with our timeout. The copying itself would wait for ever.
         self.check_length()
         with replacing(path) as draft:
             if path.exists():
-                raise InputError(f"{path} exists already, and is never overwritten. Choose another name.")
+                raise taken(path)
             if self._stat():
                 shutil.copymode(self.address, draft)
             try:
@@ -140,7 +142,7 @@ class SqliteFile:
     def close(self) -> None:
         """Let go of the file."""
         if self._depth:
-            raise InputError("A study cannot be closed inside its own transaction. Leave the block first.")
+            raise closed_inside()
         self._closed = True
         self._connection.close()
 
@@ -168,13 +170,8 @@ class SqliteFile:
     def _version(self) -> int:
         """Return the file's format, unless it is too new."""
         if (version := self.one("PRAGMA user_version")[0]) > FORMAT_VERSION:
-            raise InputError(
-                f"{self.path} has format version {version}, newer than this cpmkit's {FORMAT_VERSION}. Upgrade cpmkit."
-            )
+            raise too_new(self.path, version)
         return int(version)
-
-    def _taken(self) -> InputError:
-        return InputError(f"{self.path} exists already, and is never overwritten. Open it, or choose another name.")
 
     def _foreign(self) -> InputError:
         return InputError(f"{self.path} is not a cpmkit study. If save wrote it, read it with load.")
@@ -207,10 +204,7 @@ class SqliteFile:
         if code in _SIGNS_OF_DAMAGE:
             return damaged(self.path, error)
         if code == sqlite3.SQLITE_BUSY:
-            return StorageError(
-                f"Another process has held {self.path} for over {self.timeout:g} s. Nothing was recorded. "
-                "Try again, or open the study with a longer timeout."
-            )
+            return busy(self.path, self.timeout)
         cure = {
             sqlite3.SQLITE_CANTOPEN: "Check that its folder exists and may be written to.",
             sqlite3.SQLITE_READONLY: "Check that it and its folder may be written to.",

@@ -1,0 +1,177 @@
+"""A learner at one point of a study's history, and how it lives through the events that follow."""
+
+import sys
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any, Self, cast
+
+from cpmkit.core.decision import Decision
+from cpmkit.core.feedback.observations import ObservationChecker
+from cpmkit.core.feedback.outcomes import Rewards
+from cpmkit.core.learner import Learner
+from cpmkit.core.state import State
+from cpmkit.saving import recipes
+from cpmkit.saving.packing import unpack
+from cpmkit.study._inheritance import forgets_leavers, heir, recall
+from cpmkit.study._ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, Ledger
+from cpmkit.study._records import unpack_record
+from cpmkit.study._reports import Report, as_observation
+from cpmkit.study.storage.base import NEVER
+
+# A decision in memory may hold a cost for each element.
+_FEWEST_HELD, _MOST_HELD, _MOST_HELD_NUMBERS = 16, 20_000, 10_000_000
+
+
+class OpenDecisions(MutableMapping[int, Decision]):
+    """Stands in for a learner's own dict of open decisions, and leaves all but the newest on disk.
+
+    It shows the ledger as of `step`, with the changes that the learner has made since.
+
+    Attributes:
+        held: Open decisions that are in memory.
+    """
+
+    def __init__(self, ledger: Ledger, epoch: int, step: int, count: int, most_held: int) -> None:
+        self._ledger, self.epoch, self.step, self._count, self._most_held = ledger, epoch, step, count, most_held
+        self.held: OrderedDict[int, Decision] = OrderedDict()
+        self._closed: set[int] = set()
+
+    def advance(self, step: int) -> None:
+        """Note that the ledger's events up to this step account for all changes."""
+        self.step = step
+        self._closed.clear()
+
+    def trim(self) -> None:
+        """Let go of older decisions, after `advance`."""
+        while len(self.held) > self._most_held:
+            self.held.popitem(last=False)
+
+    def load(self, numbers: Iterable[int]) -> None:
+        """Fetch those of these decisions that are open, in one query."""
+        wanted = [number for number in numbers if number not in self.held and number not in self._closed]
+        for row in self._ledger.storage.decisions_with_ids(wanted):
+            if row.epoch == self.epoch and row.opened <= self.step < (row.closed or NEVER):
+                self.held[row.id] = self._ledger.as_entry(row).decision
+
+    def __getitem__(self, number: int) -> Decision:
+        if number not in self.held:
+            self.load([number] if 0 < number < NEVER else [])
+        return self.held[number]
+
+    def get(self, number: int, default: Any = None, /) -> Any:
+        return self.held.get(number) or super().get(number, default)
+
+    def __setitem__(self, number: int, decision: Decision) -> None:
+        self.held[number] = decision
+        self._count += 1
+
+    def __delitem__(self, number: int) -> None:
+        self.held.pop(number, None)
+        self._closed.add(number)
+        self._count -= 1
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(sorted({*self._ledger.storage.open_at(self.epoch, self.step), *self.held} - self._closed))
+
+    def __len__(self) -> int:
+        return self._count
+
+
+class Moment:
+    """A learner, the point in the ledger up to which it has learnt, and the study's settings at that point."""
+
+    def __init__(self, learner: Learner, ledger: Ledger, epoch: int, step: int, count: int, settings: State) -> None:
+        self.learner, self.epoch, self.settings, self._ledger = learner, epoch, settings, ledger
+        held = min(learner.max_open, _MOST_HELD, max(_MOST_HELD_NUMBERS // learner.oracle.dim, _FEWEST_HELD))
+        self.open = OpenDecisions(ledger, epoch, step, count, held)
+        learner._open = self.open  # type: ignore[assignment]
+        # The study does the expiring, so that each expiry is an event.
+        learner.max_open = sys.maxsize
+
+    @classmethod
+    def unpack(cls, snapshot: bytes, ledger: Ledger) -> Self:
+        """Build the moment that `pack` described."""
+        path = ledger.storage.location
+        state = unpack(snapshot, path)
+        with recipes.rebuilding(path):
+            learner = recipes.build_learner(state["learner"], ledger.epochs[state["epoch"]].oracle, path)
+            return cls(learner, ledger, state["epoch"], state["step"], state["open"], state.get("settings", {}))
+
+    def recipe(self) -> State:
+        """Describe the learner without its open decisions, which the ledger holds."""
+        self.learner._open = OrderedDict()
+        try:
+            return recipes.learner_recipe(self.learner)
+        finally:
+            self.learner._open = self.open  # type: ignore[assignment]
+
+    def pack(self) -> bytes:
+        """Return a snapshot."""
+        place = {"epoch": self.epoch, "step": self.open.step, "open": len(self.open), "settings": self.settings}
+        return recipes.pack_learner(place | {"learner": self.recipe()}, self.learner)
+
+    def onwards(self) -> Iterator[int]:
+        """Learn the rest of this epoch's events, and yield each one's step once it is learnt."""
+        source = self._ledger.storage.location
+        for page in self._ledger.pages(self.epoch, after=self.open.step):
+            asked = self._ledger.rows([event.decision for event in page if event.kind == ASK])
+            records = {row.id: unpack_record(row.record, source) for row in asked}
+            self.open.load(
+                each.decision for each in page if each.kind in (TELL, EXPIRE) and each.decision not in records
+            )
+            with trusting(self.learner):
+                for event in page:
+                    self._learn(event, records)
+                    self.open.advance(event.step)
+                    yield event.step
+            self.open.trim()
+
+    def crossed(self, donor: "Moment | None") -> "Moment":
+        """Return the first moment of the next epoch, which uses this one up. `donor` ends the epoch `self.donor()`."""
+        # Only the learner gives up on them. One that is told later joins its own epoch, and the migration is replayed.
+        for number in list(self.open):
+            self.learner._expire(number)
+        learner = heir(self.learner, self._ledger.epochs[self.epoch + 1])
+        if donor is not None:
+            recall(learner, donor.learner, self._ledger, range(donor.epoch + 1, self.epoch + 1))
+        return Moment(learner, self._ledger, self.epoch + 1, 0, 0, self.settings)
+
+    def donor(self) -> int | None:
+        """Return the earlier epoch that knew of the elements which return in the next, or None if none is needed."""
+        donor = self._ledger.epochs[self.epoch + 1].donor
+        return donor if donor < self.epoch and forgets_leavers(self.learner) else None
+
+    def _learn(self, event: Event, records: dict[int, State]) -> None:
+        learner, payload = self.learner, event.payload
+        if event.kind == ASK:
+            learner._reissue(records[event.decision])
+            if payload is not None:
+                learner.rng.bit_generator.state = payload
+        elif event.kind == TELL:
+            Report.of(payload).teach(learner, event.decision)
+        elif event.kind == EXPIRE:
+            learner._expire(event.decision)
+        elif event.kind == SET:
+            self.settings = self.settings | payload
+        elif event.kind == ADJUST:
+            told = Report.of(self._ledger.event(payload["of"]).payload)
+            if told.first is not None and told.since <= event.step:
+                before, after = as_observation(payload["before"]), as_observation(payload["after"])
+                cast("Any", learner)._amend(self._ledger.decision(event.decision), before, after)
+        else:
+            labels, ends = learner._outcome_labels, pairwise(payload["starts"].tolist())
+            probes = [labels.take(payload["elements"][start:end]) for start, end in ends]
+            learner.observe(probes, as_observation(payload["values"]), **payload["options"])
+
+
+@contextmanager
+def trusting(learner: Learner) -> Iterator[None]:
+    """Recorded values were checked when they came, perhaps against a range that a migration had widened."""
+    strict = learner._checker
+    learner._checker = ObservationChecker(Rewards(out_of_range="accept"), learner._outcome_labels)
+    try:
+        yield
+    finally:
+        learner._checker = strict
