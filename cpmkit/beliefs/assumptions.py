@@ -41,6 +41,7 @@ class Assumptions:
         literal: Whether the prior is taken at its word, and nothing is added to it.
         one_hot: Whether each outcome vector has a single 1, so that the means sum to 1.
         half_life: The age in rounds at which an observation counts half.
+        sign: 1 if lower outcomes are better, else -1.
     """
 
     low: Floats
@@ -54,6 +55,12 @@ class Assumptions:
     literal: bool
     one_hot: bool
     half_life: float | None
+    sign: float
+
+    @property
+    def worst(self) -> Floats:
+        """The bad end of each range."""
+        return self.high if self.sign > 0 else self.low
 
 
 def assume(
@@ -96,6 +103,7 @@ def assume(
         literal=literal or one_hot,
         one_hot=one_hot,
         half_life=None if half_life is None else as_positive(half_life, "half_life"),
+        sign=float(oracle.outcomes.sign),
     )
 
 

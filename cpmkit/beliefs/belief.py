@@ -110,7 +110,6 @@ class Belief(Stateful):
         kind = Independent if singles and self._tallies else Joint if fits else Solved
         self.running: Follower = kind(self._evidence)
         self.responses = Responses(self._evidence, singles=singles)
-        self._precision = (assumed.width > 0) / (assumed.width**2 + 1e-300)
 
     @property
     def exposure(self) -> Floats:
@@ -345,13 +344,12 @@ class Belief(Stateful):
     def _respond(
         self, view: View, values: Floats, counts: Floats | None, weight: float, context: Context | None
     ) -> None:
-        if type(view) is Singles:
-            precision = self._precision[view.elements] * (weight if counts is None else weight * counts)
-        else:
-            view, values, precision = row_algebra.independent_rows(view, values, counts, self.assumed)
-            precision = weight * precision
+        quick = type(view) is Singles and counts is None and context is not None
+        if quick and self.responses.add_singles(view.elements, values, weight, context, self.running.noise()):  # type: ignore[arg-type]
+            return
+        view, values, precision = row_algebra.independent_rows(view, values, counts, self.assumed)
         self._admit(context, sums=len(view.elements) > view.size)
-        self.responses.add(view, values, precision, np.full(view.size, weight), context)
+        self.responses.add(view, values, weight * precision, np.full(view.size, weight), context)
 
     def _compared(self) -> Forecasts:
         return Forecasts(self.posterior)

@@ -1,5 +1,6 @@
 """Learns the noise and the model's variances from the data, by MacKay's iteration."""
 
+import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from cpmkit.beliefs.data import Data
 from cpmkit.beliefs.systems import DenseSystem, SparseSystem, System
 from cpmkit.beliefs.tables import (
     AVERAGE,
+    BAD_LUCK,
     CONTRADICTION,
     COUNT,
     NOISE,
@@ -25,6 +27,8 @@ _MOST_STEPS = 12
 _SETTLED = 1.15
 # An element counts in full towards what others share until it is this many times as noisy as usual.
 _ORDINARY = 4.0
+# A sum that is this many standard deviations worse than its fit shows that the tails are heavy.
+_WILD_SUM = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +85,8 @@ class Fit:
             (self.residual * count + usual) / (widened * count + usual) / np.maximum(self.noise / usual / _ORDINARY, 1)
         )
         self.trust *= self.residual > 0
+        self._ordinary = np.ones(data.size)
+        self._ordinary[tied] = self.residual[tied] / (widened[tied] + 1e-300)
         self.weight = self.trust * count / (self.residual * count + usual)
         self.away = data.tally[AVERAGE] - self.offset
         self.base = self.offset + (1 - self.kept) * self.away
@@ -131,7 +137,7 @@ class Fit:
         if len(tied):
             residuals[tied] += system.own * self.parameters[system.shared :]
             own_freedom[tied] += self.kept[tied] * determined[system.shared :]
-        counted = self.trust * (data.spread2 > 0)
+        counted = np.minimum(self.trust, self._ordinary) * (data.spread2 > 0)
         squares[0], freedom[0] = counted**2 @ (residuals**2 / (data.spread2 + 1e-300)), counted @ own_freedom
         return squares, freedom
 
@@ -179,6 +185,30 @@ def fit(data: Data, is_dense: bool, conviction: float = 1.0) -> Fit:
             break
         current = current.at(levels)
     return current
+
+
+def forgiving(fitted: Fit) -> Fit | None:
+    """Return the fit with each wild sum cut down to ordinary bad luck, or None if there is no such sum.
+
+    One jam would otherwise be blamed on its elements for a long time. Sums that come again are averaged before this, so
+    jams that recur still count in full.
+    """
+    data, sign, noise = fitted.data, fitted.data.assumed.sign, fitted.levels.noise
+    if not data.rows_set_scale or data.assumed.literal or data.assumed.noise_known:
+        return None
+    misfit, freedom = sign * (data.values - data.rows @ fitted.mean()), fitted.evidence_on_noise()[1]
+    if misfit.max() < _WILD_SUM * noise**0.5 or freedom < _MOST_STEPS:
+        return None
+    for _ in range(2):
+        expected = data.values - sign * misfit
+        for _ in range(_MOST_STEPS):
+            kept = np.minimum(misfit, BAD_LUCK * (noise * freedom / data.row_count) ** 0.5)
+            noise = _noise(data, data.scatter + float(kept @ kept), freedom)
+        cut = copy.copy(data)
+        cut.values = expected + sign * kept
+        fitted = Fit(cut, Levels(noise, fitted.levels.variances), isinstance(fitted.system, DenseSystem))
+        misfit = sign * (data.values - data.rows @ fitted.mean())
+    return fitted
 
 
 def _from_ranges(shares: Floats) -> Floats:

@@ -6,10 +6,12 @@ import numpy as np
 
 from cpmkit.beliefs.tables import (
     AVERAGE,
+    BAD_LUCK,
     CONTRADICTION,
     COUNT,
     GREATEST,
     LEAST,
+    LUCKLESS,
     MEAN,
     NOISE,
     PRIOR_MEAN,
@@ -58,6 +60,31 @@ def add_weighted(tally: Floats, elements: Indices, values: Floats, weights: Floa
 
 
 @compiled
+def _shrunk(
+    values: tuple[float, float, float, float], table: Floats, i: int, lumpiness: float, flexible: bool, known: bool
+) -> tuple[float, float, float, float]:
+    """Return an element's mean, standard deviation, noise and widened prior variance, given its tally's first rows."""
+    count, reports, average, squares = values
+    usual = max(table[USUAL_NOISE, i], 1e-300)
+    mean, variance, noise, kept = table[PRIOR_MEAN, i], table[PRIOR_VARIANCE, i], usual, 1.0
+    if count > 1e-12:
+        away = average - mean
+        if flexible and variance > 0.0:
+            own = max((squares + 2 * usual) / (max(reports - 1, 0.0) + 2), usual)
+            error = usual / count if known else (own + usual * lumpiness / reports) / count
+            variance = max(variance, (away / CONTRADICTION) ** 2 - error - table[SHARED_VARIANCE, i])
+        kept = usual / (usual + count * variance)
+        mean = average - kept * away if variance > 0.0 else mean
+        if not known:
+            # The usual noise counts as this many values of the element's own: fewer show little of a lumpy one.
+            pooled = max(2.0, lumpiness / 4)
+            excess = squares + count * kept * away**2 - reports * usual
+            # A calm spell is weaker evidence than a jump.
+            noise += excess / (reports + (pooled if excess > 0.0 else 8 * pooled))
+    return mean, math.sqrt(kept * variance * (noise / usual)), noise, variance
+
+
+@compiled
 def shrink(tally: Floats, table: Floats, elements: Indices, lumpiness: float, flexible: bool, known: bool) -> None:
     """Fill in the posterior of these elements, from their own values and the table's prior and usual noise.
 
@@ -72,26 +99,41 @@ def shrink(tally: Floats, table: Floats, elements: Indices, lumpiness: float, fl
         flexible: Whether a prior that the data contradict gives way.
         known: Whether the usual noise is each element's noise.
     """
-    # The usual noise counts as this many values of the element's own: fewer show little of a lumpy distribution.
-    pooled = max(2.0, lumpiness / 4)
     for i in elements:
-        count, reports, usual = tally[COUNT, i], tally[REPORTS, i], max(table[USUAL_NOISE, i], 1e-300)
-        mean, variance, noise = table[PRIOR_MEAN, i], table[PRIOR_VARIANCE, i], usual
-        kept = 1.0
-        if count > 1e-12:
-            away = tally[AVERAGE, i] - mean
-            if flexible and variance > 0.0:
-                own = max((tally[SQUARES, i] + 2 * usual) / (max(reports - 1, 0.0) + 2), usual)
-                error = usual / count if known else (own + usual * lumpiness / reports) / count
-                variance = max(variance, (away / CONTRADICTION) ** 2 - error - table[SHARED_VARIANCE, i])
-            kept = usual / (usual + count * variance)
-            mean = tally[AVERAGE, i] - kept * away if variance > 0.0 else mean
-            if not known:
-                excess = tally[SQUARES, i] + count * kept * away**2 - reports * usual
-                # A calm spell is weaker evidence than a jump.
-                noise += excess / (reports + (pooled if excess > 0.0 else 8 * pooled))
-        table[MEAN, i], table[SD, i] = mean, math.sqrt(kept * variance * (noise / usual))
-        table[NOISE, i], table[WIDENED, i] = noise, variance
+        values = tally[COUNT, i], tally[REPORTS, i], tally[AVERAGE, i], tally[SQUARES, i]
+        found = _shrunk(values, table, i, lumpiness, flexible, known)
+        table[MEAN, i], table[SD, i], table[NOISE, i], table[WIDENED, i] = found
+
+
+@compiled
+def follow(
+    tally: Floats,
+    table: Floats,
+    elements: Indices,
+    worst: Floats,
+    sign: float,
+    lumpiness: float,
+    flexible: bool,
+    known: bool,
+) -> None:
+    """Do as `shrink`, and fill in what each mean owes to one piece of bad luck. `worst` is each range's bad end."""
+    shrink(tally, table, elements, lumpiness, flexible, known)
+    for i in elements:
+        count, value, usual = tally[COUNT, i], tally[GREATEST if sign > 0 else LEAST, i], table[USUAL_NOISE, i]
+        table[LUCKLESS, i] = 0.0
+        # A value at the very end of its range is a failure, say, and no surprise. An average is no single event.
+        if count < 1 or value == worst[i] or count != tally[REPORTS, i] or not flexible:
+            continue
+        others = (count * tally[AVERAGE, i] - value) / max(count - 1, 1e-9)
+        squares = tally[SQUARES, i] - (value - others) * (value - tally[AVERAGE, i]) * (count > 1)
+        if squares < -1e-6 * tally[SQUARES, i] or (count > 1 and (value - others) ** 2 < BAD_LUCK**2 * usual):
+            continue
+        mean, sd, noise, _ = _shrunk(
+            (count - 1, count - 1, others, max(squares, 0.0)), table, i, lumpiness, True, known
+        )
+        allowed = BAD_LUCK * math.sqrt(noise + sd**2)
+        if sign * (value - mean) > allowed:
+            table[LUCKLESS, i] = mean + sign * allowed * sd**2 / (noise + sd**2) - table[MEAN, i]
 
 
 @compiled

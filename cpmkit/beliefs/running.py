@@ -8,11 +8,11 @@ import numpy as np
 
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
 from cpmkit.beliefs.data import Data
-from cpmkit.beliefs.fitting import Fit, Levels
+from cpmkit.beliefs.fitting import Fit, Levels, forgiving
 from cpmkit.beliefs.model import Model
 from cpmkit.beliefs.posterior import Posterior, in_context
 from cpmkit.beliefs.sums import Sums
-from cpmkit.beliefs.tables import COUNT, MEAN, NOISE, PRIOR_MEAN, PRIOR_VARIANCE, SD, TABLE_ROWS, USUAL_NOISE
+from cpmkit.beliefs.tables import BAD_LUCK, COUNT, MEAN, NOISE, PRIOR_MEAN, PRIOR_VARIANCE, SD, TABLE_ROWS, USUAL_NOISE
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.state import Format, State, Stateful
@@ -111,6 +111,7 @@ class Independent(Follower):
         self._weights = np.zeros((len(evidence.model.offset) - self._dim, 1 + _WEIGHT_DRAWS))
         self._lumpiness = 0.0
         self._flags = not evidence.assumed.literal, evidence.assumed.noise_known
+        self._sign, self._worst = evidence.assumed.sign, evidence.assumed.worst
 
     @property
     def _priors(self) -> Floats:
@@ -137,7 +138,9 @@ class Independent(Follower):
         self.aged()
 
     def follow_tally(self, elements: Indices, values: Floats, weights: Floats | float) -> None:
-        self._shrink(self._evidence.tally, self._table, elements, self._lumpiness, *self._flags)
+        self._shrink(
+            self._evidence.tally, self._table, elements, self._worst, self._sign, self._lumpiness, *self._flags
+        )
 
     def follow(self, rows: Rows, values: Floats, precision: Floats) -> None:
         """Hand each element what the row says of it, given the others. The next fit restores their correlation."""
@@ -180,9 +183,9 @@ class Independent(Follower):
 
     @cached_property
     def _shrink(self) -> Any:
-        from cpmkit.beliefs.kernels import shrink
+        from cpmkit.beliefs.kernels import follow
 
-        return shrink
+        return follow
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
@@ -216,7 +219,7 @@ class Correlated(Follower):
 
         The whole of it would include what no sum can ever tell apart, and no decision depends on.
         """
-        sums, table = self._evidence.sums, np.empty((TABLE_ROWS, self._dim))
+        sums, table = self._evidence.sums, np.zeros((TABLE_ROWS, self._dim))
         terms = min(max(float(sums.exposure.sum()) / (sums.count + 1e-300), 1.0), _MOST_TERMS)
         table[MEAN] = self.mean(shift)
         table[NOISE] = table[USUAL_NOISE] = noise = terms * self.noise() + 1e-300
@@ -228,13 +231,19 @@ class Correlated(Follower):
 class Joint(Correlated):
     """For sums: a Kalman filter on a square root of the covariance. A round costs the square of the elements."""
 
-    _format = Format("joint posterior", {"mean": "_mean", "root": "_root"})
+    _format = Format("joint posterior", {"mean": "_mean", "root": "_root", "wild": "_wild"}, lambda state: state | {"wild": False})
     # The root has a column for each parameter, and their number changes with the evidence.
     _keeps_shapes = False
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
         self._mean, self._root = np.zeros(len(evidence.model.offset)), np.zeros((0, 0))
+        self._wild = False
+
+    def restart(self, posterior: Posterior, factor: float) -> None:
+        tamed = forgiving(posterior.fit)
+        self._wild = tamed is not None
+        super().restart(posterior if tamed is None else Posterior(tamed), factor)
 
     def _restart(self, posterior: Posterior) -> None:
         super()._restart(posterior)
@@ -246,6 +255,9 @@ class Joint(Correlated):
         surprises = scale * (values - rows.apply(self._mean))
         if rows.size == 1:
             seen = (scale * (coefficients @ root[columns]))[None]
+            if self._wild:
+                sign = self._evidence.assumed.sign
+                surprises = sign * np.minimum(sign * surprises, BAD_LUCK * np.sqrt(1 + seen @ seen[0]))
         else:
             seen = scale[:, None] * (rows.matrix(len(root)) @ root)
             # Orthogonal rows can be taken in all at once.

@@ -87,6 +87,11 @@ class Problem(Described):
     def _outcome_labels(self) -> Labels:
         return self.labels if self.payoffs is None else Labels(self.outcome_dim)
 
+    @property
+    def _trip(self) -> int | None:
+        """A number for the part of the elements that this problem is about, where replacements differ in that."""
+        return None
+
     def index(self, labels: Iterable[Label]) -> Indices:
         """Return the indices of these labels, in the order given."""
         return self.labels.locate(labels)

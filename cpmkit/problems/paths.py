@@ -112,6 +112,10 @@ class Paths(BuiltIn):
             trip.hard_when_negative, trip.log_count_is_exact = cyclic, not cyclic
         return trip
 
+    @property
+    def _trip(self) -> int:
+        return int(self.source_index * len(self.node_labels) + self.target_index)
+
     def _with_ends(self, source: Label, target: Label) -> Self:
         trip = self._with_shared_parts()
         trip.no_through, trip._closed_nodes, trip._network = self.no_through, self._closed_nodes, self._network

@@ -35,16 +35,17 @@ class Products(Stateful):
         squares: The values' squares.
         counts: Their weighted number.
         centre: What each element's values are measured from.
+        excess: What was cut off each element's wild values. It counts for the element, but not for their contexts.
     """
 
     _format = Format(
         "context products",
-        {"gram": "gram", "pulls": "pulls", "squares": "squares", "counts": "counts", "centre": "centre"},
+        {"gram": "gram", "pulls": "pulls", "squares": "squares", "counts": "counts", "centre": "centre", "excess": "excess"},
     )
 
     def __init__(self) -> None:
         self.gram, self.pulls = np.zeros((0, 0, 0)), np.zeros((0, 0))
-        self.squares, self.counts, self.centre = np.zeros(0), np.zeros(0), np.zeros(0)
+        self.squares, self.counts, self.centre, self.excess = np.zeros((4, 0))
 
     @classmethod
     def of_singles(cls, evidence: Evidence) -> Self:
@@ -57,6 +58,7 @@ class Products(Stateful):
         away, weight = tally[AVERAGE] - new.centre, precision * tally[COUNT]
         new.gram, new.pulls = weight[:, None, None].copy(), (weight * away)[:, None]
         new.squares, new.counts = precision * tally[SQUARES] + weight * away**2, tally[REPORTS] * (precision > 0)
+        new.excess = np.zeros(len(precision))
         return new
 
     @property
@@ -110,7 +112,7 @@ class Products(Stateful):
     def faded(self, factor: float) -> Self:
         """Return the statistics with each value counting for less."""
         new = self._with(factor * self.gram, factor * self.pulls)
-        new.squares, new.counts = factor * self.squares, factor * self.counts
+        new.squares, new.counts, new.excess = factor * self.squares, factor * self.counts, factor * self.excess
         return new
 
     def inherited(self, source: Indices, centre: Floats, factor: Floats, prior: tuple[Floats, Floats]) -> Self:
@@ -142,10 +144,11 @@ class Products(Stateful):
             new = self._with(scale * rest[None], scale * (mask * (pulls[kept] - link @ pulls[left]))[None])
             new.squares = scale * (squares - pulls[left] @ spread @ pulls[left])
         new.centre = np.where(stays, self.centre[source], centre)
+        new.excess = self.excess[source] * stays
         return new
 
     def _with(self, gram: Floats, pulls: Floats) -> Self:
         new = type(self)()
         new.gram, new.pulls, new.centre = gram, pulls, self.centre
-        new.squares, new.counts = self.squares.copy(), self.counts.copy()
+        new.squares, new.counts, new.excess = self.squares.copy(), self.counts.copy(), self.excess.copy()
         return new

@@ -1,12 +1,16 @@
 """The per-round arithmetic of responses. Import late."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
-from cpmkit.beliefs.tables import MEAN, NOISE, SD, USUAL_NOISE
+from cpmkit.beliefs.tables import BAD_LUCK, MEAN, NOISE, SD, USUAL_NOISE
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import compiled
+
+# Coefficients, elements and starts, as `View.compressed` gives them.
+Compressed: TypeAlias = tuple[Floats, Indices, Indices]
 
 
 @compiled
@@ -20,16 +24,22 @@ def _gather(root: Floats, first: int, vector: Floats, factor: float, into: Float
 
 
 @compiled
-def marginals(blind: Floats, means: Floats, roots: Floats, vector: Floats, kept: Floats, level: float) -> Floats:
+def marginals(
+    blind: Floats, means: Floats, roots: Floats, vector: Floats, kept: Floats, level: float, excess: Floats
+) -> Floats:
     """Return the table of marginals in a context, given a block for each element.
 
     `kept` is the share of each element's noise that contexts leave unexplained, and `level` that of the usual noise.
     """
     table, loads = blind.copy(), np.empty(len(vector))
+    dense = len(vector) > 16 and 2 * np.count_nonzero(vector) > len(vector)
     for i in range(len(means)):
-        loads[:] = 0.0
-        _gather(roots[i], 0, vector, 1.0, loads)
-        mean = variance = 0.0
+        if dense:
+            np.dot(vector, roots[i], loads)
+        else:
+            loads[:] = 0.0
+            _gather(roots[i], 0, vector, 1.0, loads)
+        mean, variance = excess[i] * blind[SD, i] ** 2 / (blind[NOISE, i] + 1e-300), 0.0
         for j in range(len(vector)):
             mean += means[i, j] * vector[j]
             variance += loads[j] * loads[j]
@@ -42,49 +52,52 @@ def marginals(blind: Floats, means: Floats, roots: Floats, vector: Floats, kept:
 @compiled
 def add(
     products: tuple[Floats, Floats, Floats, Floats, Floats],
-    rows: tuple[Floats, Indices, Indices],
+    rows: Compressed,
     vector: Floats,
     values: Floats,
     precision: Floats,
     weights: Floats,
 ) -> None:
-    """Add compressed rows, all seen in one context, to the fields of `Products`."""
+    """Add rows, all seen in one context, to the fields of `Products`."""
     gram, pulls, squares, counts, centre = products
     coefficients, elements, starts = rows
     width, members = len(vector), len(centre) // len(gram)
     for row in range(len(values)):
+        if precision[row] == 0.0:
+            continue
         block, value = elements[starts[row]] // members, values[row]
         for at in range(starts[row], starts[row + 1]):
             value -= coefficients[at] * centre[elements[at]]
         squares[block] += precision[row] * value * value
-        counts[block] += weights[row] * (precision[row] != 0.0)
+        counts[block] += weights[row]
         for at in range(starts[row], starts[row + 1]):
+            for other in range(starts[row], starts[row + 1]):
+                down, across = elements[at] % members * width, elements[other] % members * width
+                load = precision[row] * coefficients[at] * coefficients[other]
+                for j in range(width):
+                    if vector[j] != 0.0:
+                        line, factor = gram[block, down + j, across : across + width], load * vector[j]
+                        for k in range(width):
+                            line[k] += factor * vector[k]
             for j in range(width):
-                if vector[j] == 0.0:
-                    continue
-                place, load = elements[at] % members * width + j, precision[row] * coefficients[at] * vector[j]
-                pulls[block, place] += load * value
-                for other in range(starts[row], starts[row + 1]):
-                    first = elements[other] % members * width
-                    line, factor = gram[block, place, first : first + width], load * coefficients[other]
-                    for k in range(width):
-                        line[k] += factor * vector[k]
+                pulls[block, elements[at] % members * width + j] += precision[row] * coefficients[at] * vector[j] * value
 
 
 @compiled
 def follow(
-    means: Floats,
-    roots: Floats,
-    rows: tuple[Floats, Indices, Indices],
-    vector: Floats,
-    values: Floats,
-    precision: Floats,
-) -> None:
-    """Take rows into each block's mean and root by Potter's update. A negative precision takes one back."""
+    means: Floats, roots: Floats, rows: Compressed, vector: Floats, values: Floats, precision: Floats, luck: Floats
+) -> Floats:
+    """Take rows into each block's mean and root by Potter's update. A negative precision takes one back.
+
+    Returns the values as they were taken in. Where `luck` is not zero, it is the row's noise as a standard deviation,
+    with the sign of a worse outcome, and a value that is wilder than that allows is cut down.
+    """
     coefficients, elements, starts = rows
     width, size = len(vector), means.shape[1]
-    members, loads = size // width, np.empty(size)
+    members, loads, taken = size // width, np.empty(size), values.copy()
     for row in range(len(values)):
+        if precision[row] == 0.0:
+            continue
         block, surprise = elements[starts[row]] // members, values[row]
         mean, root = means[block], roots[block]
         loads[:] = 0.0
@@ -97,9 +110,36 @@ def follow(
         if growth <= 1e-3:
             # Only rounding or a value from before the last fit can lead here, and the next fit is exact.
             continue
+        allowed = BAD_LUCK * luck[row] * math.sqrt(growth)
+        if luck[row] != 0.0 and surprise / allowed > 1.0:
+            taken[row], surprise = taken[row] - surprise + allowed, allowed
         gains = root @ loads
         for j in range(size):
             mean[j] += gains[j] * precision[row] * surprise / growth
             line, factor = root[j], gains[j] * precision[row] / (growth + math.sqrt(growth))
             for k in range(size):
                 line[k] -= factor * loads[k]
+    return taken
+
+
+@compiled
+def take_singles(
+    products: tuple[Floats, Floats, Floats, Floats, Floats],
+    current: tuple[Floats, Floats, Floats, float],
+    assumed: tuple[Floats, Floats, float],
+    excess: Floats,
+    noise: Floats,
+    elements: Indices,
+    vector: Floats,
+    values: Floats,
+    weight: float,
+) -> None:
+    """Do as `follow` and then `add` for one outcome of each element, and keep what is cut off in `excess`."""
+    (means, roots, kept, level), (inverse, worst, sign) = current, assumed
+    rows, precision = (np.ones(len(elements)), elements, np.arange(len(elements) + 1)), weight * inverse[elements]
+    # A value at the very end of its range is a failure, say, and no surprise.
+    luck = sign * np.sqrt(noise[elements] * kept[elements]) * (values != worst[elements]) * (weight > 0)
+    taken = follow(means, roots, rows, vector, values, precision / level, luck)
+    for row, element in enumerate(elements):
+        excess[element] += weight * (values[row] - taken[row])
+    add(products, rows, vector, taken, precision, np.full(len(elements), weight))

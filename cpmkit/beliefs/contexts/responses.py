@@ -55,6 +55,8 @@ class Responses(Stateful):
         self._fading = 1.0
         self.active = self.stale = False
         self._encoded: tuple[Context | None, Floats] = None, np.ones(1)
+        assumed = evidence.assumed
+        self._assumed = (assumed.width > 0) / (assumed.width**2 + 1e-300), assumed.worst, assumed.sign
 
     def check(self, context: Context | None, *, sums: bool = False) -> None:
         """Refuse a context, or `sums` seen in it, that cannot be taken in. This changes nothing."""
@@ -86,6 +88,20 @@ class Responses(Stateful):
             if len(source) > self._products.width:
                 self._products, self.stale = self._products.widened(source), True
 
+    def add_singles(self, elements: Indices, values: Floats, weight: float, context: Context, noise: Floats) -> bool:
+        """Take in one outcome of each element the quick way, if that can be done. `noise` ignores contexts."""
+        products, current, vector = self._products, self._current, self._known(context)
+        if self.stale or vector is None or len(products.gram) < self._dim or not self.active:
+            return False
+        if len(current.constant) and vector[current.constant].any():
+            return False
+        fields = products.gram, products.pulls, products.squares, products.counts, products.centre
+        running = current.means, current.roots, current.kept, current.level
+        self._kernels.take_singles(
+            fields, running, self._assumed, products.excess, noise, elements, vector, values, weight / self._fading
+        )
+        return True
+
     def add(self, rows: View, values: Floats, precision: Floats, weights: Floats, context: Context | None) -> None:
         """Take in rows, with the inverse of their noise at level 1. Their context has been admitted."""
         products, compressed = self._products, rows.compressed()
@@ -96,14 +112,13 @@ class Responses(Stateful):
             compressed = rows.compressed()
         vector = np.eye(1, len(self._columns))[0] if context is None else self._known(context)
         assert vector is not None
-        if self._fading != 1:
-            precision, weights = precision / self._fading, weights / self._fading
+        precision, current = precision / self._fading, self._current
         fields = products.gram, products.pulls, products.squares, products.counts, products.centre
-        self._kernels.add(fields, compressed, vector, values, precision, weights)
-        current = self._current
-        self.stale = self.stale or bool(len(current.constant) and vector[current.constant].any())
+        self._kernels.add(fields, compressed, vector, values, precision, weights / self._fading)
+        self.stale = self.stale or bool(vector[current.constant].any())
         if not self.stale:
-            self._kernels.follow(current.means, current.roots, compressed, vector, values, precision / current.level)
+            arguments = compressed, vector, values, precision / current.level, np.zeros(rows.size)
+            self._kernels.follow(current.means, current.roots, *arguments)
 
     def fade(self, factor: float) -> None:
         """Let every value count for less."""
@@ -133,7 +148,7 @@ class Responses(Stateful):
     def running(self, blind: Running, context: Context) -> Running:
         """Return the running posterior in a context, or the blind one if no fit covers that context yet."""
         vector = None if self.stale else self._known(context)
-        return blind if vector is None else InContext(blind, self._current, vector, self._kernels)
+        return blind if vector is None else InContext(blind, self._current, vector, self._products.excess, self._kernels)
 
     def fitted(self, blind: Posterior, context: Context | None = None) -> Fit:
         """Return the posterior of all the evidence, with columns for this context too. This changes nothing."""
@@ -202,9 +217,9 @@ class Responses(Stateful):
         blocks, width = len(products.gram), len(self._columns)
         size = self._dim // blocks * width
         shapes = [
-            each.shape for each in (products.gram, products.pulls, products.squares, products.counts, products.centre)
+            each.shape for each in (products.gram, products.pulls, products.squares, products.counts, products.centre, products.excess)
         ]
-        wanted = [(blocks, size, size), (blocks, size), (blocks,), (blocks,), (self._dim,)]
+        wanted = [(blocks, size, size), (blocks, size), (blocks,), (blocks,), (self._dim,), (self._dim,)]
         if not self.stale:
             shapes += [current.roots.shape, current.means.shape, current.kept.shape]
             wanted += [*wanted[:2], (self._dim,)]

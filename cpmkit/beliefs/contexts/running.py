@@ -48,11 +48,11 @@ class Current(Stateful):
 class InContext(Running):
     """A view of the responses in one context. A round with a context has no features of its own, so no `shift`."""
 
-    def __init__(self, blind: Running, current: Current, vector: Floats, kernels: Any) -> None:
+    def __init__(self, blind: Running, current: Current, vector: Floats, excess: Floats, kernels: Any) -> None:
         self._blind, self._current, self._vector, self._dim = blind, current, vector, blind._dim
         self._tied = len(current.means) < self._dim
         if not self._tied:
-            arguments = current.means, current.roots, vector, current.kept, current.share
+            arguments = current.means, current.roots, vector, current.kept, current.share, excess
             self._table: Floats = kernels.marginals(blind.marginals(None), *arguments)
             return
         self._table = table = blind.marginals(None).copy()

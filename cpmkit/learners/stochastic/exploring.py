@@ -1,5 +1,6 @@
 """How a learner turns its belief into a guess at the means, for the oracle to act on."""
 
+import math
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from cpmkit.beliefs.assumptions import Matrix
 from cpmkit.beliefs.belief import Belief, Doubt
 from cpmkit.beliefs.running import Independent, Running
 from cpmkit.core.arrays import Floats
+from cpmkit.core.problem import Problem
+from cpmkit.core.state import Format, Stateful
 
 # The steady share of its Gittins index that an element gets, early and in a long run. It is less than all, since an
 # action adds up the hopes of its elements, and many untried ones wait behind each.
@@ -28,6 +31,8 @@ _JITTER = 0.03
 _CURIOSITY = 0.1
 # What each element's own hope cannot express, such as that two are always seen together, comes from a joint draw.
 _JOINT = 0.3
+# Trips are counted in this many buckets, a prime. Even a trip that is new is worth this share of the usual exploring.
+_TRIP_BUCKETS, _LEAST_REACH = 1021, 0.05
 
 
 class Pace(NamedTuple):
@@ -60,6 +65,7 @@ class Outlook(NamedTuple):
         jitter: The standard deviations by which luck also moves each guess, either way.
         curiosity: Over the number of elements tried, the chance that the others are hoped to be as good as can be.
         least_noise: No element is taken to have less than this many times the usual noise.
+        mercy: The share of one piece of bad luck that each element is forgiven. A second one counts in full.
     """
 
     sign: float
@@ -72,6 +78,33 @@ class Outlook(NamedTuple):
     jitter: float
     curiosity: float
     least_noise: float
+    mercy: float
+
+
+class Trips(Stateful):
+    """Counts how often each trip has come, where rounds have ends of their own.
+
+    What one trip teaches mostly serves that trip, so a rare one is worth little exploring. And varied trips see much of
+    the network without any.
+    """
+
+    _format = Format("trips", {"counts": "_counts"})
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(0)
+
+    def count(self, problem: Problem) -> None:
+        """Note a round's problem."""
+        if (trip := problem._trip) is not None:
+            self._counts = self._counts if len(self._counts) else np.zeros(_TRIP_BUCKETS)
+            self._counts[trip % _TRIP_BUCKETS] += 1
+
+    def reach(self, problem: Problem, now: int) -> float:
+        """Return the share of the usual exploring that this problem is worth in round `now`."""
+        if (trip := problem._trip) is None:
+            return 1.0
+        share = self._counts.item(trip % _TRIP_BUCKETS) / now if len(self._counts) else 0.0
+        return max(math.sqrt(share), _LEAST_REACH)
 
 
 class Explorer(ABC):
@@ -83,9 +116,19 @@ class Explorer(ABC):
 
     @abstractmethod
     def guess(
-        self, belief: Belief, running: Running, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix
+        self,
+        belief: Belief,
+        running: Running,
+        rng: np.random.Generator,
+        now: int,
+        awaited: Floats,
+        shift: Matrix,
+        reach: float,
     ) -> Floats:
-        """Return means for round `now`, in a new array. `awaited` counts each element's observations to come."""
+        """Return means for round `now`, in a new array.
+
+        `awaited` counts each element's observations to come. `reach` is below 1 if few rounds are like this one.
+        """
 
 
 class PosteriorDraw(Explorer):
@@ -98,7 +141,14 @@ class PosteriorDraw(Explorer):
         return self._doubt
 
     def guess(
-        self, belief: Belief, running: Running, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix
+        self,
+        belief: Belief,
+        running: Running,
+        rng: np.random.Generator,
+        now: int,
+        awaited: Floats,
+        shift: Matrix,
+        reach: float,
     ) -> Floats:
         return running.mean(shift) + self._scale * running.deviation(rng, shift)
 
@@ -118,14 +168,21 @@ class Hope(Explorer):
         self._best = belief.assumed.low if sign > 0 else belief.assumed.high
         self._pace, self._summed = pace, not isinstance(belief.running, Independent)
         # What follows from the belief and the round, kept for as long as it holds.
-        self._cache, self._outlook, self._joint = np.empty((5, belief.dim)), np.empty(0), 0.0
+        self._cache, self._outlook, self._joint = np.zeros((5, belief.dim)), np.zeros(0), 0.0
         self._valid = (-1.0, range(0))
 
     def doubt(self, belief: Belief) -> Doubt:
         return Doubt(1 + (_WIDER - 1) * self._maturity(belief))
 
     def guess(
-        self, belief: Belief, running: Running, rng: np.random.Generator, now: int, awaited: Floats, shift: Matrix
+        self,
+        belief: Belief,
+        running: Running,
+        rng: np.random.Generator,
+        now: int,
+        awaited: Floats,
+        shift: Matrix,
+        reach: float,
     ) -> Floats:
         if belief.fits != self._valid[0] or now not in self._valid[1]:
             self._look_ahead(belief, now)
@@ -139,9 +196,10 @@ class Hope(Explorer):
             self._cache,
             self._outlook,
             seed,
+            reach,
         )
         if self._summed and self._joint > 1e-3:
-            guess += self._joint * running.deviation(rng, shift)
+            guess += reach * self._joint * running.deviation(rng, shift)
         return guess
 
     def _maturity(self, belief: Belief) -> float:
@@ -173,6 +231,7 @@ class Hope(Explorer):
             newcomer=scale * (_EARLY + maturity * (1 - _EARLY) * (not self._summed)),
             jitter=max(scale * _JITTER, 1e-6),
             least_noise=1 + maturity * (_NOISIER - 1),
+            mercy=min(scale, 1.0),
             curiosity=scale * _CURIOSITY * bool(to_come and belief.assumed.prior is None),
         )
         self._outlook, self._valid = np.array(outlook, dtype=np.float64), (belief.fits, rounds)

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from cpmkit.beliefs.tables import COUNT, GREATEST, LEAST, MEAN, NOISE, SD, USUAL_NOISE
+from cpmkit.beliefs.tables import COUNT, GREATEST, LEAST, LUCKLESS, MEAN, NOISE, SD, USUAL_NOISE
 from cpmkit.core.arrays import Floats
 from cpmkit.core.compiled import compiled
 
@@ -66,9 +66,13 @@ def hopeful(
     cache: Floats,
     outlook: Floats,
     seed: int,
+    reach: float,
 ) -> Floats:
-    """Return each mean, moved towards better by a share of its bonus. `outlook` holds the fields of an `Outlook`."""
-    sign, strict, to_come, steady, lucky, threshold, newcomer, jitter, curiosity, least_noise = outlook
+    """Return each mean, moved towards better by a share of its bonus. `outlook` holds the fields of an `Outlook`.
+
+    `reach` scales all hopes.
+    """
+    sign, strict, to_come, steady, lucky, threshold, newcomer, jitter, curiosity, least_noise, mercy = outlook
     guess, beyond, tried = np.empty(len(best)), 0, 0
     for i in range(len(guess)):
         beyond += sign * (table[MEAN, i] - best[i]) < 0
@@ -83,14 +87,15 @@ def hopeful(
     # The fewer elements are still untried, the less it costs to try them all: a newcomer soon gets its turn.
     untried = max(steady, newcomer * (tried / len(guess)) ** 8)
     state = np.uint64(seed)
-    curious = tried > 0 and np.int64(_mixed(state) >> np.uint64(11)) * 2.0**-53 * tried < curiosity
+    curious = tried > 0 and np.int64(_mixed(state) >> np.uint64(11)) * 2.0**-53 * tried < curiosity * reach
     for i in range(len(guess)):
         state += np.uint64(0x9E3779B97F4A7C15)
         bits, new = _mixed(state), tally[COUNT, i] + summed[i] <= 0
         # The lower bits part elements that drew the same quantile.
         luck = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFFFF)) * 2.0**-35
         share = (untried if new else steady) + lucky * max(luck - threshold, 0.0)
-        hoped = table[MEAN, i] - sign * (cache[_BONUS, i] * share + jitter * cache[_SD, i] * luck)
+        hoped = table[MEAN, i] - sign * reach * (cache[_BONUS, i] * share + jitter * cache[_SD, i] * luck)
+        hoped += mercy * table[LUCKLESS, i]
         if curious and new:
             hoped -= sign * max(sign * (table[MEAN, i] - best[i]), 0.0)
         guess[i] = hoped + cut * sign * max(sign * (best[i] - hoped), 0.0)

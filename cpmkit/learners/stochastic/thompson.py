@@ -21,7 +21,7 @@ from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format, State
 from cpmkit.learners.stochastic.base import StochasticLearner
-from cpmkit.learners.stochastic.exploring import PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw
+from cpmkit.learners.stochastic.exploring import PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw, Trips
 from cpmkit.learners.stochastic.guide import Guide
 from cpmkit.learners.stochastic.probing import Awaited, FreeProbe, Prober, Round
 
@@ -71,8 +71,9 @@ class Thompson(StochasticLearner):
 
     _format = Format(
         "Thompson",
-        {"asked": "_asked", "awaited": "_awaited", "feature_names": "_feature_names"},
+        {"asked": "_asked", "awaited": "_awaited", "feature_names": "_feature_names", "trips": "_trips"},
         _from_version_1,
+        lambda state: state | {"trips": None},
     )
     _honours = frozenset({"include", "problem", "costs", "context", "audits"})
 
@@ -113,6 +114,7 @@ class Thompson(StochasticLearner):
             seen = oracle.max_size if self._traits.shows in ("chosen", "total", "probe") else oracle.outcome_dim
             self._keep_memos(seen * (assumed.features.shape[1] + 1))
         self._asked, self._awaited = 0, Awaited(oracle.outcome_dim)
+        self._trips = Trips()
         self._never_best = oracle.problem.never_best
         self._explorer, self._prober = self._parts()
         self._adopt_rules(rules)
@@ -188,7 +190,8 @@ class Thompson(StochasticLearner):
             # Exploring is of no use in a round that will not be seen.
             means = self._untied(running.mean(situation.shift), self.rng)
             return Choice(self._best_for(means, situation), silent=True)
-        guess = self._explorer.guess(belief, running, self.rng, now, self._awaited.counts, situation.shift)
+        reach = 1.0 if situation.variant is None else self._trips.reach(situation.variant.problem, now)
+        guess = self._explorer.guess(belief, running, self.rng, now, self._awaited.counts, situation.shift, reach)
         action = self._best_for(guess, situation)
         if self._prober is None:
             return action
@@ -242,6 +245,8 @@ class Thompson(StochasticLearner):
         self.belief.advance(decision.id)
         self._awaited.opened(decision.id, decision.view.elements)
         self._asked += decision.view.size > 0
+        if (variant := decision._situation.variant) is not None:
+            self._trips.count(variant.problem)
 
     def _closed(self, decision: Decision) -> None:
         self._awaited.closed(decision.id, decision.view.elements)
