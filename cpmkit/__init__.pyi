@@ -42,6 +42,9 @@ from .core.oracle import OracleSpec as OracleSpec
 from .core.problem import Problem as Problem
 from .core.solution import Guarantee as Guarantee
 from .core.solution import Solution as Solution
+from .evidence.evaluate import evaluate as evaluate
+from .evidence.evaluation import Evaluation as Evaluation
+from .evidence.log import Log as Log
 from .experiments.comparison import Comparison as Comparison
 from .experiments.comparison import compare as compare
 from .experiments.conditions import Absences as Absences
@@ -56,6 +59,7 @@ from .experiments.environments import Empirical as Empirical
 from .experiments.environments import Environment as Environment
 from .experiments.environments import Gaussian as Gaussian
 from .experiments.environments import Replay as Replay
+from .experiments.plotting.panels import plot_panels as plot_panels
 from .experiments.plotting.plots import plot_matching as plot_matching
 from .experiments.plotting.plots import plot_regret as plot_regret
 from .experiments.plotting.plots import plot_route as plot_route
@@ -63,6 +67,11 @@ from .experiments.results import ComparedRun as ComparedRun
 from .experiments.results import Failure as Failure
 from .experiments.simulation import Run as Run
 from .experiments.simulation import simulate as simulate
+from .experiments.situations import LabelledTable as LabelledTable
+from .experiments.situations import Situated as Situated
+from .experiments.situations import Trips as Trips
+from .experiments.sweeps import Sweep as Sweep
+from .experiments.sweeps import sweep as sweep
 from .io.edges import read_edges as read_edges
 from .io.instance import Instance as Instance
 from .io.mps import read_mps as read_mps

@@ -231,7 +231,9 @@ class Correlated(Follower):
 class Joint(Correlated):
     """For sums: a Kalman filter on a square root of the covariance. A round costs the square of the elements."""
 
-    _format = Format("joint posterior", {"mean": "_mean", "root": "_root", "wild": "_wild"}, lambda state: state | {"wild": False})
+    _format = Format(
+        "joint posterior", {"mean": "_mean", "root": "_root", "wild": "_wild"}, lambda state: state | {"wild": False}
+    )
     # The root has a column for each parameter, and their number changes with the evidence.
     _keeps_shapes = False
 

@@ -40,7 +40,14 @@ class Products(Stateful):
 
     _format = Format(
         "context products",
-        {"gram": "gram", "pulls": "pulls", "squares": "squares", "counts": "counts", "centre": "centre", "excess": "excess"},
+        {
+            "gram": "gram",
+            "pulls": "pulls",
+            "squares": "squares",
+            "counts": "counts",
+            "centre": "centre",
+            "excess": "excess",
+        },
     )
 
     def __init__(self) -> None:

@@ -80,7 +80,9 @@ def add(
                         for k in range(width):
                             line[k] += factor * vector[k]
             for j in range(width):
-                pulls[block, elements[at] % members * width + j] += precision[row] * coefficients[at] * vector[j] * value
+                pulls[block, elements[at] % members * width + j] += (
+                    precision[row] * coefficients[at] * vector[j] * value
+                )
 
 
 @compiled

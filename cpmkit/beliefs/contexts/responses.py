@@ -148,7 +148,9 @@ class Responses(Stateful):
     def running(self, blind: Running, context: Context) -> Running:
         """Return the running posterior in a context, or the blind one if no fit covers that context yet."""
         vector = None if self.stale else self._known(context)
-        return blind if vector is None else InContext(blind, self._current, vector, self._products.excess, self._kernels)
+        return (
+            blind if vector is None else InContext(blind, self._current, vector, self._products.excess, self._kernels)
+        )
 
     def fitted(self, blind: Posterior, context: Context | None = None) -> Fit:
         """Return the posterior of all the evidence, with columns for this context too. This changes nothing."""
@@ -217,7 +219,15 @@ class Responses(Stateful):
         blocks, width = len(products.gram), len(self._columns)
         size = self._dim // blocks * width
         shapes = [
-            each.shape for each in (products.gram, products.pulls, products.squares, products.counts, products.centre, products.excess)
+            each.shape
+            for each in (
+                products.gram,
+                products.pulls,
+                products.squares,
+                products.counts,
+                products.centre,
+                products.excess,
+            )
         ]
         wanted = [(blocks, size, size), (blocks, size), (blocks,), (blocks,), (self._dim,), (self._dim,)]
         if not self.stale:

@@ -81,7 +81,7 @@ class Outlook(NamedTuple):
     mercy: float
 
 
-class Trips(Stateful):
+class TripCounts(Stateful):
     """Counts how often each trip has come, where rounds have ends of their own.
 
     What one trip teaches mostly serves that trip, so a rare one is worth little exploring. And varied trips see much of

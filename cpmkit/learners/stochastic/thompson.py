@@ -21,7 +21,7 @@ from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format, State
 from cpmkit.learners.stochastic.base import StochasticLearner
-from cpmkit.learners.stochastic.exploring import PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw, Trips
+from cpmkit.learners.stochastic.exploring import PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw, TripCounts
 from cpmkit.learners.stochastic.guide import Guide
 from cpmkit.learners.stochastic.probing import Awaited, FreeProbe, Prober, Round
 
@@ -114,7 +114,7 @@ class Thompson(StochasticLearner):
             seen = oracle.max_size if self._traits.shows in ("chosen", "total", "probe") else oracle.outcome_dim
             self._keep_memos(seen * (assumed.features.shape[1] + 1))
         self._asked, self._awaited = 0, Awaited(oracle.outcome_dim)
-        self._trips = Trips()
+        self._trips = TripCounts()
         self._never_best = oracle.problem.never_best
         self._explorer, self._prober = self._parts()
         self._adopt_rules(rules)
