@@ -107,15 +107,12 @@ class _Case:
         # Folds that share their training data err together, by as much again if the choices are all noise.
         answer = replace(answer, variance=answer.variance * (1 + unsteady))
 
-        more, less = (
-            sums_by(uses.indices, np.maximum(s * uses.data, 0), records.dim) / question.count for s in (1, -1)
-        )
-        unseen = np.flatnonzero((more + less > 0) & ~records.seen & (scale.span > 0))
-        guesses = scale.usual[unseen] * (method != "inverse")
-        slack = sum(
-            intervals.slack(each[unseen], guesses, scale.low[unseen], scale.high[unseen]) for each in (more, -less)
-        )
-        value = answer.value + float((more - less)[unseen] @ guesses)
+        net, sizes = uses.sum(axis=0) / question.count, abs(uses).sum(axis=0) / question.count
+        more, less = (sizes + net) / 2, (sizes - net) / 2
+        unseen = np.flatnonzero((sizes > 0) & ~records.seen & (scale.span > 0))
+        guesses, ranges = scale.usual[unseen] * (method != "inverse"), (scale.low[unseen], scale.high[unseen])
+        slack = sum(intervals.slack(each[unseen], guesses, *ranges).sum(axis=1) for each in (more, -less))
+        value = answer.value + float(net[unseen] @ guesses)
         low, high = intervals.ends(replace(answer, value=value, slack=answer.slack + slack), confidence)
         if scale.strict:
             known = question.centred(question.known)[0]
@@ -145,7 +142,11 @@ class _Case:
             return regression.answer()
         given = np.zeros(self._records.dim)
         for name, plan in self._given.items():
-            given += self._signs[name] * (question.scored @ plan.uses) / question.count
+            given += (
+                self._signs[name]
+                * (sums_by(plan.chosen, question.scored, plan.plays.shape[0]) @ plan.plays)
+                / question.count
+            )
         return pooled(self._oracle, question, regression, given)
 
     def _question(self, *, held_out: bool) -> tuple[Question, Any, float]:
@@ -177,7 +178,7 @@ class _Case:
         return self._asked[held_out]
 
     def _combined(self, plans: dict[str, Plan], scored: Mask) -> Any:
-        first, *others = (self._signs[name] * plan.uses for name, plan in plans.items())
+        first, *others = ((self._signs[name] * plan.plays)[plan.chosen] for name, plan in plans.items())
         uses = sum(others, first)
         uses.sort_indices()
         return _only(uses, np.repeat(scored, np.diff(uses.indptr)) & (uses.data != 0))

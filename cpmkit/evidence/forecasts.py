@@ -1,24 +1,29 @@
 """The doubly robust method's model: each outcome as the other folds foretell it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from cpmkit.core.arrays import Floats
-from cpmkit.evidence.question import Question
+from cpmkit.evidence.question import Question, Uses
 from cpmkit.evidence.responses import Design, features_of
 
 _PENALTIES = 2.0 ** np.arange(-2, 22)
 
 
-def cross_fitted(question: Question) -> Floats:
-    """Return a forecast for each of the question's entries, from a log of single values."""
-    (rounds, elements, _), scale = question.entries, question.scale
-    features, used = features_of(question.records), np.unique(elements)
-    levels, fold_of = np.zeros(len(rounds)), question.folds[rounds]
-    for fold in np.unique(fold_of):
-        design, inside = Design(question, features, used, question.folds != fold), fold_of == fold
-        levels[inside] = design.at(_fitted(design), rounds[inside], np.searchsorted(used, elements[inside]))
-    forecasts = scale.usual[elements] + scale.span[elements] * levels
-    return np.clip(forecasts, scale.low[elements], scale.high[elements]) if scale.strict else forecasts
+def cross_fitted(question: Question) -> Callable[[Uses], Floats]:
+    """Fit a log of single values, and return the function that forecasts the outcome of each use."""
+    scale, used, features = question.scale, question.used, features_of(question.records)
+    folds = range(question.folds.max() + 1)
+    coefficients = np.concatenate([_fitted(Design(question, features, used, question.folds != fold)) for fold in folds])
+
+    def forecast(uses: Uses) -> Floats:
+        rounds, elements, _ = uses
+        places = question.folds[rounds] * len(used) + np.searchsorted(used, elements)
+        forecasts = scale.usual[elements] + scale.span[elements] * features.at(coefficients, rounds, places)
+        return np.clip(forecasts, scale.low[elements], scale.high[elements]) if scale.strict else forecasts
+
+    return forecast
 
 
 def _fitted(design: Design) -> Floats:

@@ -32,12 +32,11 @@ def noise_variance(residuals: Floats, freedom: float) -> float:
     return float(residuals @ residuals) / max(freedom, 1) + _LARGEST_VARIANCE * math.exp(-freedom / 2)
 
 
-def range_share(weights: Floats, chances: Floats | float, residuals: Floats, freedom: float) -> float:
-    """Return how much of the declared range a new value may cross, however little the logged ones have strayed."""
-    if not weights.any() or np.abs(residuals).max(initial=0) < 1e-9:
+def range_share(squares: float, fourths: float, residuals: Floats, freedom: float) -> float:
+    """Return how much of the declared range a new value may cross, given the sums of these powers of the weights."""
+    if not fourths or np.abs(residuals).max(initial=0) < 1e-9:
         return 1.0
-    squares = (weights / np.abs(weights).max()) ** 2
-    carriers = float((chances * squares).sum() ** 2 / (chances * squares**2).sum())
+    carriers = squares**2 / fourths
     return math.exp(min(1 - min(carriers, freedom) / _FEW, 0))
 
 
@@ -47,16 +46,13 @@ def reach(room: Floats, strayed: Floats, share: Floats | float, strict: bool) ->
     return np.asarray(np.maximum(np.minimum(room, strayed) if strict else strayed, share * room))
 
 
-def typical_jumps(weights: Floats, chances: Floats | float, down: Floats, up: Floats) -> Floats:
-    """Return how far a value moves the estimate down and up, averaged by the values' parts in the variance."""
-    parts = chances * weights**2
-    if not (total := parts.sum()):
-        return np.zeros(2)
-    parts = parts * np.abs(weights) / total
+def jumps(weights: Floats, parts: Floats, down: Floats, up: Floats) -> Floats:
+    """Return how far a value moves the estimate down and up, averaged by the values' `parts` in the variance."""
+    parts = parts * np.abs(weights)
     return np.array([parts @ np.where(weights > 0, down, up), parts @ np.where(weights > 0, up, down)])
 
 
 def slack(amounts: Floats, guesses: Floats, low: Floats, high: Floats) -> Floats:
-    """Return how much lower and higher than `amounts @ guesses` the sum is, if the means lie anywhere in range."""
+    """Return two rows: how much lower, and higher, each amount times its mean may be than with the guess."""
     moves = amounts * (low - guesses), amounts * (high - guesses)
-    return np.array([-np.minimum(*moves).sum(), np.maximum(*moves).sum()])
+    return np.array([-np.minimum(*moves), np.maximum(*moves)])

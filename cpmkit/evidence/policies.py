@@ -30,12 +30,14 @@ class Plan(NamedTuple):
     """What a policy does in the logged rounds.
 
     Attributes:
-        uses: A sparse row for each round, with the chance that each element is chosen.
+        plays: A sparse row for each distinct play, with the chance that each element is chosen.
+        chosen: Each round's play.
         playable: The rounds whose situations allow it.
         unsteady: For a learner that was trained on folds, the share of its choices that differ between them.
     """
 
-    uses: Any
+    plays: Any
+    chosen: Indices
     playable: Mask
     unsteady: float = 0.0
 
@@ -54,11 +56,13 @@ def fixed_plan(oracle: OracleSpec, records: Records, policy: Any, name: str) -> 
             f"{name} can be played in none of the logged rounds. In the first, it {faults[records.situation_of[0]]}. "
             "Give the labels of a whole action, or a function that takes the round's exclude, include and problem."
         )
-    return Plan(stacked(oracle.dim, [play], np.zeros(records.rounds, dtype=np.int64)), playable)
+    return Plan(stacked(oracle.dim, [play]), np.zeros(records.rounds, dtype=np.int64), playable)
 
 
 def function_plan(oracle: OracleSpec, records: Records, policy: Callable[..., Any], name: str) -> Plan:
     """Call the function for each round, with the context and those of the situation's keywords that it names."""
+    if isinstance(policy, type):
+        raise InputError(f"{name} must be a learner, not the class. Write {policy.__name__}(log.oracle).")
     usual = {"exclude": [], "include": [], "problem": oracle.problem, "costs": None}
     wanted = _keywords_of(policy, usual)
     plays: list[Play] = []
@@ -80,7 +84,7 @@ def function_plan(oracle: OracleSpec, records: Records, policy: Callable[..., An
             if key is not None and len(checked) < _MOST_REMEMBERED:
                 checked[key] = found
         chosen[number] = found
-    return Plan(stacked(oracle.dim, plays, chosen), np.ones(records.rounds, dtype=bool))
+    return Plan(stacked(oracle.dim, plays), chosen, np.ones(records.rounds, dtype=bool))
 
 
 def as_play(oracle: OracleSpec, given: Any) -> Play:
@@ -96,8 +100,8 @@ def as_play(oracle: OracleSpec, given: Any) -> Play:
     return Play(oracle.index(given))
 
 
-def stacked(dim: int, plays: list[Play], chosen: Indices) -> Any:
-    """Return a sparse matrix whose rows are the plays that `chosen` lists."""
+def stacked(dim: int, plays: list[Play]) -> Any:
+    """Return a sparse matrix with a row for each play."""
     from scipy.sparse import csr_array
 
     starts = np.cumsum([0, *(len(play.elements) for play in plays)])
@@ -106,7 +110,7 @@ def stacked(dim: int, plays: list[Play], chosen: Indices) -> Any:
         if play.shares is not None:
             shares[start : start + len(play.shares)] = play.shares
     elements = np.concatenate([play.elements for play in plays])
-    return csr_array((shares, elements, starts), shape=(len(plays), dim))[chosen]
+    return csr_array((shares, elements.astype(np.int32), starts.astype(np.int32)), shape=(len(plays), dim))
 
 
 def _checked(oracle: OracleSpec, answer: Any, situation: Situation, where: str) -> Play:

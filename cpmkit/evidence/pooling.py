@@ -9,16 +9,19 @@ from cpmkit.beliefs.belief import Belief
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.evidence.question import Answer, Question, sums_by
+from cpmkit.evidence.question import Answer, Question
 from cpmkit.evidence.records import Records
 from cpmkit.evidence.regression import Regression
+
+_ROWS_AT_ONCE = 200_000
 
 
 def absorb(belief: Belief, records: Records, rows: Indices, weights: Floats) -> None:
     """Let a belief learn from these rows of a log."""
-    matrix = records.matrix[rows]
-    view = Rows(matrix.data, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64))
-    belief.absorb_log(view, records.values[rows], weights, records.counts[rows])
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        matrix = records.matrix[some := rows[start : start + _ROWS_AT_ONCE]]
+        view = Rows(matrix.data, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64))
+        belief.absorb_log(view, records.values[some], weights[start : start + _ROWS_AT_ONCE], records.counts[some])
 
 
 def pooled(oracle: OracleSpec, question: Question, regression: Regression, given: Floats) -> Answer:
@@ -33,7 +36,7 @@ def pooled(oracle: OracleSpec, question: Question, regression: Regression, given
     records, scale, plain, (part,) = question.records, question.scale, regression.answer(), regression.parts
     belief = Belief(assume(oracle), singles=not records.has_sums)
     absorb(belief, records, np.arange(len(records.values)), np.ones(len(records.values)))
-    uses = sums_by(question.entries[1], question.entries[2], records.dim) / question.count
+    uses = question.uses.sum(axis=0) / question.count
     mean, variance = belief.forecast(uses - part.unidentified, measured=True)
     means = belief.mean()
     if scale.strict and not records.has_sums:
@@ -41,12 +44,15 @@ def pooled(oracle: OracleSpec, question: Question, regression: Regression, given
     known, _ = question.centred(question.known)
     _, deviations = question.centred(question.uses @ means + question.known)
     # A team that people picked may be truly unusual, so its own average stays within reach.
-    pulled = float((given * (uses != 0)) @ (part.means - means))
+    pulled = float((given := given * (uses != 0)) @ (part.means - means))
+    # If a few elements stand far from the rest, the learner's choice was marked down too much.
+    luck = float((uses - given) @ (part.means - means)) / 2
+    widening = np.hypot(radius := 2 * np.sqrt(variance), np.maximum([-luck, luck], 0)) - radius
     return replace(
         plain,
         value=mean + float(part.unidentified @ scale.usual) + known,
         variance=variance + regression.shared_variance() + float(deviations @ deviations),
         freedom=belief.forecasts.freedom(measured=True),
         jumps=plain.jumps / 2,
-        slack=plain.slack + np.maximum([-pulled, pulled], 0),
+        slack=plain.slack + np.maximum([-pulled, pulled], 0) + widening,
     )

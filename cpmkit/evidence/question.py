@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.evidence.records import Records
+
+_USES_AT_ONCE = 200_000
+
+
+class Uses(NamedTuple):
+    """Some entries of a question's `uses`, by round and then by element."""
+
+    rounds: Indices
+    elements: Indices
+    amounts: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +84,21 @@ class Question:
         return int(self.scored.sum())
 
     @cached_property
-    def entries(self) -> tuple[Indices, Indices, Floats]:
-        """The round, the element and the amount of each use."""
-        rounds = np.repeat(np.arange(self.records.rounds), np.diff(self.uses.indptr))
-        return rounds, self.uses.indices.astype(np.int64), self.uses.data
+    def used(self) -> Indices:
+        """The elements that are used at all."""
+        return np.flatnonzero(abs(self.uses).sum(axis=0))
 
-    def per_round(self, amounts: Floats) -> Floats:
-        """Sum one amount for each entry by round."""
-        return sums_by(self.entries[0], amounts, self.records.rounds)
+    def batches(self, among: Mask | None = None) -> Iterator[Uses]:
+        """Yield the uses of all rounds or of some, in order, and few enough at a time to keep memory small."""
+        starts = self.uses.indptr
+        step = max(_USES_AT_ONCE * self.records.rounds // max(self.uses.nnz, 1), 1)
+        for first in range(0, self.records.rounds, step):
+            some = starts[first : first + step + 1]
+            rounds = first + np.repeat(np.arange(len(some) - 1), np.diff(some))
+            keep = slice(None) if among is None else among[rounds]
+            elements, amounts = (each[some[0] : some[-1]][keep] for each in (self.uses.indices, self.uses.data))
+            if len(elements):
+                yield Uses(rounds[keep], elements.astype(np.int64), amounts)
 
     def centred(self, terms: Floats) -> tuple[float, Floats]:
         """Return the mean of the scored rounds' terms, and each round's part in its error."""

@@ -39,10 +39,13 @@ class Store:
     def extend(self, **columns: Any) -> None:
         """Append to the columns, from lists, or from arrays of the column's own type."""
         for name, entries in columns.items():
-            if type(entries) is list:
-                self.columns[name].fromlist(entries)
-            else:
-                self.columns[name].frombytes(entries.tobytes())
+            data = (array(self.columns[name].typecode, entries) if type(entries) is list else entries).tobytes()
+            try:
+                self.columns[name].frombytes(data)
+            except BufferError:
+                # Someone still reads the column, so it cannot grow in place.
+                self.columns[name] = self.columns[name][:]
+                self.columns[name].frombytes(data)
 
     def place_context(self, context: Context | None) -> int:
         """Return the context's number. No context has 0."""
@@ -74,8 +77,8 @@ class Store:
         return len(self.tables) // len(chances) - 1
 
     def read(self, dim: int) -> Records:
-        """Return the log as it is now."""
-        columns = {name: np.array(column) for name, column in self.columns.items()}
+        """Return the log as it is now, without copying it. Do not write to its arrays."""
+        columns = {name: np.asarray(column) for name, column in self.columns.items()}
         return Records(dim=dim, contexts=list(self.contexts), situations=list(self.situations), store=self, **columns)
 
 

@@ -4,6 +4,7 @@ Without contexts, the model is the pseudo-inverse estimator (Swaminathan and oth
 taken from the logged actions. With them, the model fits each element's response, and the pseudo-inverse does not.
 """
 
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from cpmkit.evidence.responses import Design, Features, features_of
 
 _RANK_TOLERANCE = 1e-11
 _ROUNDING = 1e-6
+_PLENTY = 10_000
 _CELLS_AT_ONCE = 5_000_000
 
 
@@ -55,7 +57,7 @@ class Regression:
         folds = question.folds * question.held_out
         self.parts = [self._fit(features, folds == fold) for fold in np.unique(folds)]
         self._weights, self._residuals = (self._joined(name) for name in ("weights", "residuals"))
-        self._rows = np.concatenate([part.design.rows for part in self.parts])
+        self._rows = self._joined("design.rows")
         self._freedom = sum(part.freedom for part in self.parts)
         self._errors = self._weights * self._residuals
         self._round_errors = sums_by(records.round_of_row[self._rows], self._errors, records.rounds)
@@ -70,10 +72,10 @@ class Regression:
         pooled = deviations @ deviations + intervals.noise_variance(self._residuals, self._freedom) * weights @ weights
         slack, unsupported = np.zeros(2), np.zeros(dim, dtype=bool)
         for part in parts:
-            slack += intervals.slack(part.unidentified, scale.usual, scale.low, scale.high)
+            slack += intervals.slack(part.unidentified, scale.usual, scale.low, scale.high).sum(axis=1)
             slack += part.out_of_context @ scale.span
             unsupported |= (part.unidentified != 0) | (part.out_of_context > 0)
-        amounts = sums_by(question.entries[1], np.abs(question.entries[2]), dim) / question.count
+        amounts = abs(question.uses).sum(axis=0) / question.count
         supported = np.maximum(amounts - sum(np.abs(part.unidentified) for part in parts), 0)
         return Answer(
             value=value + float(self._errors.sum()),
@@ -89,50 +91,51 @@ class Regression:
         """Return what shocks that a round's values share add to the variance."""
         return max(float(self._round_errors @ self._round_errors - self._errors @ self._errors), 0.0)
 
-    def _joined(self, name: str) -> Floats:
-        return np.concatenate([getattr(part, name) for part in self.parts])
+    def _joined(self, name: str) -> Any:
+        first, *others = map(attrgetter(name), self.parts)
+        return np.concatenate([first, *others]) if others else first
 
     def _jumps(self) -> Floats:
         records, scale, rows, residuals = self._question.records, self._question.scale, self._rows, self._residuals
-        noise = np.concatenate([part.design.noise for part in self.parts])
-        means = records.values[rows] - residuals * noise
-        share = intervals.range_share(self._weights, 1.0, residuals, self._freedom) / np.maximum(
-            records.counts[rows], 1
+        noise = self._joined("design.noise")
+        means, squares = records.values[rows] - residuals * noise, self._weights**2
+        share = intervals.range_share(squares.sum(), squares @ squares, residuals, self._freedom)
+        down, up = (
+            intervals.reach(
+                way * ((records.matrix @ end)[rows] - means) / noise,
+                (way * residuals).max(initial=0, keepdims=True),
+                share / np.maximum(records.counts[rows], 1),
+                scale.strict,
+            )
+            for way, end in ((-1, scale.low), (1, scale.high))
         )
-        below, above = means - (records.matrix @ scale.low)[rows], (records.matrix @ scale.high)[rows] - means
-        down = intervals.reach(below / noise, -residuals.min(initial=0, keepdims=True), share, scale.strict)
-        up = intervals.reach(above / noise, residuals.max(initial=0, keepdims=True), share, scale.strict)
-        return intervals.typical_jumps(self._weights, 1.0, down, up)
+        return intervals.jumps(self._weights, squares / (squares.sum() or 1), down, up)
 
     def _fit(self, features: Features, inside: Mask) -> Part:
         question, records, scale = self._question, self._question.records, self._question.scale
-        rounds, elements, uses = question.entries
-        rounds, elements, uses = rounds[mine := inside[rounds]], elements[mine], uses[mine]
-        # Elements that the policy does not use still show the noise, which is worth their cost without contexts.
-        others = records.lengths > (features.table.shape[1] > 1)
-        modelled = np.union1d(np.unique(elements), np.unique(records.elements[np.repeat(others, records.lengths)]))
-        design, places = Design(question, features, modelled, inside), np.searchsorted(modelled, elements)
-        inverse, rank = _inverse(design)
-
-        def solved(right: Floats) -> Floats:
-            return np.asarray(inverse @ right.ravel()).reshape(right.shape)
-
-        coefficients = solved(design.pulled(design.values))
-        spans, amounts = scale.span[modelled], uses / question.count
-        wanted = design.gathered(amounts * spans[places], rounds, places)
-        weights = design.predicted(solved(wanted))
+        # In a short log, the elements that the policy does not use help to show the noise.
+        helping = len(features.is_category) == 1 and len(records.values) < _PLENTY
+        others = np.bincount(records.elements[np.repeat(records.lengths > (not helping), records.lengths)], minlength=1)
+        design = Design(question, features, modelled := np.union1d(question.used, np.flatnonzero(others)), inside)
+        (inverse, rank), spans = _inverse(design), scale.span[modelled]
+        coefficients = (inverse @ design.pulled(design.values).ravel()).reshape(-1, design.width)
+        unmet = 1.0 * (features.is_category & (design.pulled(np.ones(len(design.rows))) == 0))
+        wanted, fitted = np.zeros(coefficients.shape), np.zeros(records.rounds)
+        unidentified, out_of_context, means = np.zeros(records.dim), np.zeros(records.dim), scale.usual.copy()
+        for rounds, elements, amounts in question.batches(inside):
+            places, shares = np.searchsorted(modelled, elements), amounts / question.count
+            wanted += design.gathered(shares * spans[places], rounds, places)
+            outcomes = scale.usual[elements] + spans[places] * features.at(coefficients, rounds, places)
+            np.add.at(fitted, rounds, amounts * outcomes)
+            if unmet.any():
+                np.add.at(out_of_context, elements, np.abs(shares) * (features.at(unmet, rounds, places) > 0))
+        weights = design.predicted((inverse @ wanted.ravel()).reshape(wanted.shape))
         missed = wanted - design.pulled(weights)
         missed[np.abs(missed) < _ROUNDING * np.abs(wanted).max(initial=0)] = 0
-        unidentified, out_of_context, means = np.zeros(records.dim), np.zeros(records.dim), scale.usual.copy()
         unidentified[modelled] = missed[:, 0] / np.where(spans > 0, spans, 1)
         means[modelled] += spans * coefficients[:, 0]
-        if features.is_category.any():
-            unmet = features.is_category & (design.pulled(np.ones(len(design.rows))) == 0)
-            unmet_uses = np.minimum(design.at(1.0 * unmet, rounds, places), 1) * np.abs(amounts)
-            out_of_context = sums_by(elements, unmet_uses, records.dim) * (unidentified == 0)
         if design.width == 1 and records.has_contexts:
             weights = self._own_rounds_weights(design, inverse) * inside.sum() / question.count
-        payoffs = uses * (scale.usual[elements] + spans[places] * design.at(coefficients, rounds, places))
         # A response may be as large as the values vary.
         spread = intervals.noise_variance(design.values, max(len(design.values) - 1, 0))
         return Part(
@@ -140,10 +143,10 @@ class Regression:
             weights=weights,
             residuals=design.values - design.predicted(coefficients),
             freedom=max(len(design.rows) - rank, 0),
-            fitted=sums_by(rounds, payoffs, records.rounds),
+            fitted=fitted,
             means=means,
             unidentified=unidentified,
-            out_of_context=out_of_context,
+            out_of_context=out_of_context * (unidentified == 0),
             doubt=spread * float((missed[:, 1:] ** 2).sum()),
         )
 

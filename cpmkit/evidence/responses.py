@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -23,13 +22,22 @@ class Features(NamedTuple):
 
     table: Floats
     is_category: Mask
+    context_of: Indices
+
+    def at(self, coefficients: Floats, rounds: Indices, places: Indices) -> Floats:
+        """Return the response that the coefficients' row at each of `places` gives in the round beside it."""
+        found, step = np.empty(len(rounds)), max(_CELLS_AT_ONCE // len(self.is_category), 1)
+        for start in range(0, len(rounds), step):
+            some = slice(start, start + step)
+            found[some] = np.einsum("ij,ij->i", self.table[self.context_of[rounds[some]]], coefficients[places[some]])
+        return found
 
 
 def features_of(records: Records, wanted: bool = True) -> Features:
     """Encode the contexts. A quantity that is not known stands at its mean."""
     keys = records.contexts
     if not (wanted and records.has_contexts):
-        return Features(np.ones((len(keys), 1)), np.zeros(1, dtype=bool))
+        return Features(np.ones((len(keys), 1)), np.zeros(1, dtype=bool), records.context_of)
     if isinstance(keys[1], bytes):
         quantities = np.frombuffer(b"".join(keys[1:])).reshape(len(keys) - 1, -1)
         table = np.ones((len(keys), 1 + quantities.shape[1]))
@@ -52,7 +60,7 @@ def features_of(records: Records, wanted: bool = True) -> Features:
         deviations = column[known] - np.average(column[known], weights=often[known])
         spread = np.sqrt(np.average(deviations**2, weights=often[known])) if np.ptp(column[known]) else np.inf
         column[known], column[~known] = deviations / spread, 0.0
-    return Features(table, is_category)
+    return Features(table, is_category, records.context_of)
 
 
 class Block(NamedTuple):
@@ -75,11 +83,9 @@ class Design:
     """
 
     def __init__(self, question: Question, features: Features, elements: Indices, rounds: Mask) -> None:
-        from scipy.sparse import diags_array
-
         records, scale = question.records, question.scale
-        self.features, self.elements, self._context_of = features.table, elements, records.context_of
-        self.width = self.features.shape[1]
+        self.features, self.elements, self._context_of = features, elements, records.context_of
+        self.width, self._table = len(features.is_category), features.table
         check_size(len(elements) * self.width**2, MAX_DENSE_CELLS, "cells in the model of contexts", _FEWER_COLUMNS)
         modelled = np.zeros(records.dim)
         modelled[elements] = scale.span[elements] ** 2
@@ -90,34 +96,28 @@ class Design:
         self.values = (records.values - records.matrix @ scale.usual)[self.rows] / self.noise
         self.matrix: Any = records.matrix[self.rows][:, elements]
         self.matrix.data *= scale.span[elements][self.matrix.indices]
-        self.matrix = (diags_array(1 / self.noise) @ self.matrix).tocsr()
-
-    def at(self, coefficients: Floats, rounds: Indices, places: Indices) -> Floats:
-        """Return the response of the element at each of `places` in the round beside it."""
-        found, step = np.empty(len(rounds)), max(_CELLS_AT_ONCE // self.width, 1)
-        for start in range(0, len(rounds), step):
-            some = slice(start, start + step)
-            found[some] = np.einsum(
-                "ij,ij->i", self.features[self._context_of[rounds[some]]], coefficients[places[some]]
-            )
-        return found
+        self.matrix.data /= np.repeat(self.noise, np.diff(self.matrix.indptr))
 
     def gathered(self, amounts: Floats, rounds: Indices, places: Indices) -> Floats:
-        """Return the transpose of `at`: for each element, the sum of amount times features."""
+        """Return the transpose of `Features.at`: for each element, the sum of amount times features."""
         from scipy.sparse import coo_array
 
-        shape = len(self.elements), len(self.features)
-        return np.asarray(
-            coo_array((amounts, (places, self._context_of[rounds])), shape=shape) @ self.features
-        ).reshape(len(self.elements), self.width)
+        shape = len(self.elements), len(self._table)
+        return np.asarray(coo_array((amounts, (places, self._context_of[rounds])), shape=shape) @ self._table).reshape(
+            len(self.elements), self.width
+        )
 
     def predicted(self, coefficients: Floats) -> Floats:
         """Return each row's value under these coefficients."""
-        responses = self.at(coefficients, self.rounds[self._row_of_entry], self.matrix.indices)
-        return sums_by(self._row_of_entry, self.matrix.data * responses, len(self.rows))
+        if self.width == 1:
+            return np.asarray(self.matrix @ coefficients[:, 0])
+        responses = self.features.at(coefficients, self.rounds[rows := self._row_of_entry], self.matrix.indices)
+        return sums_by(rows, self.matrix.data * responses, len(self.rows))
 
     def pulled(self, values: Floats) -> Floats:
         """Return the transpose of `predicted`."""
+        if self.width == 1:
+            return np.asarray(self.matrix.T @ values)[:, None]
         rows = self._row_of_entry
         return self.gathered(self.matrix.data * values[rows], self.rounds[rows], self.matrix.indices)
 
@@ -134,7 +134,7 @@ class Design:
             blocks.append(Block(tied[None], self._joint_gram(tied)[None]))
         return blocks
 
-    @cached_property
+    @property
     def _row_of_entry(self) -> Indices:
         return np.repeat(np.arange(len(self.rows)), np.diff(self.matrix.indptr))
 
@@ -146,7 +146,7 @@ class Design:
             first, last = columns.indptr[place : place + 2]
             for start, end in pairwise([*range(first, last, _CELLS_AT_ONCE // self.width), last]):
                 contexts = self._context_of[self.rounds[columns.indices[start:end]]]
-                rows = self.features[contexts] * columns.data[start:end, None]
+                rows = self._table[contexts] * columns.data[start:end, None]
                 grams[number] += rows.T @ rows
         return grams
 
@@ -156,6 +156,6 @@ class Design:
         matrix, contexts = self.matrix[:, tied], self._context_of[self.rounds]
         gram = np.empty((len(tied), self.width, len(tied), self.width))
         for one, other in zip(*np.triu_indices(self.width), strict=True):
-            products = (self.features[:, one] * self.features[:, other])[contexts]
+            products = (self._table[:, one] * self._table[:, other])[contexts]
             gram[:, one, :, other] = gram[:, other, :, one] = (matrix.T @ (diags_array(products) @ matrix)).toarray()
         return gram.reshape(len(tied) * self.width, -1)

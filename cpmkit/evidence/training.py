@@ -36,21 +36,25 @@ class Training:
     def on_all(self) -> Plan:
         """Recommend from the whole log."""
         everything = np.ones(self._records.rounds, dtype=bool)
-        return Plan(self._uses(self._trained(everything), np.flatnonzero(everything)), everything)
+        return Plan(*self._choices(self._trained(everything), np.flatnonzero(everything)), everything)
 
     def on_other_folds(self, folds: Indices) -> Plan:
         """Recommend for each round from the folds that do not hold it."""
         from scipy.sparse import vstack
 
-        parts, compared, sample = [], [], np.unique(np.linspace(0, len(folds) - 1, _ROUNDS_COMPARED).astype(np.int64))
+        parts: list[Any] = []
+        chosen, compared = np.empty(len(folds), dtype=np.int64), []
+        sample = np.unique(np.linspace(0, len(folds) - 1, _ROUNDS_COMPARED).astype(np.int64))
         for fold in np.unique(folds):
             learner = self._trained(folds != fold)
-            parts.append(self._uses(learner, np.flatnonzero(folds == fold)))
-            compared.append(self._uses(learner, sample))
+            plays, own = self._choices(learner, np.flatnonzero(folds == fold))
+            chosen[folds == fold] = own + sum(part.shape[0] for part in parts)
+            parts.append(plays)
+            plays, own = self._choices(learner, sample)
+            compared.append(plays[own])
         differing = sum(abs(one - other).sum() for one, other in pairwise(compared))
         unsteady = differing / (sum((one + other).sum() for one, other in pairwise(compared)) or 1)
-        uses = vstack(parts, format="csr")[np.argsort(np.argsort(folds, kind="stable"))]
-        return Plan(uses, np.ones(len(folds), dtype=bool), float(unsteady))
+        return Plan(vstack(parts, format="csr"), chosen, np.ones(len(folds), dtype=bool), float(unsteady))
 
     def _trained(self, rounds: Mask) -> Any:
         given, records = self._learner, self._records
@@ -80,7 +84,8 @@ class Training:
             options["counts"] = records.counts[rows]
         learner.observe(probes, records.values[rows], ages=ages, **options)
 
-    def _uses(self, learner: Any, rounds: Indices) -> Any:
+    def _choices(self, learner: Any, rounds: Indices) -> tuple[Any, Indices]:
+        """Return the distinct plays in these rounds, and each round's."""
         records, oracle = self._records, self._oracle
         kinds = self._contexts[rounds] * len(records.situations) + records.situation_of[rounds]
         _, firsts, chosen = np.unique(kinds, return_index=True, return_inverse=True)
@@ -93,4 +98,4 @@ class Training:
                 plays.append(Play(oracle.index(learner.recommend(**keywords))))
             except InputError as error:
                 raise type(error)(f"Round {number + 1:,} of the log: {error}") from None
-        return stacked(oracle.dim, plays, chosen)
+        return stacked(oracle.dim, plays), chosen

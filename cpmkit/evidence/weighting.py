@@ -3,45 +3,67 @@
 Dudík, Langford and Li, ICML 2011, for each element by itself.
 """
 
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Mask
+from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.evidence import intervals
 from cpmkit.evidence.forecasts import cross_fitted
-from cpmkit.evidence.question import Answer, Question, sums_by
+from cpmkit.evidence.question import Answer, Question, Uses, sums_by
 
 # An element's weights are checked by themselves once it has this many. Rarer elements are checked together.
 _ENOUGH_TO_CHECK = 20
 _SURELY_SHORT = 3
 
+Guess: TypeAlias = Callable[[Uses], Floats]
+
+
+class Chances(NamedTuple):
+    """What the log holds for some uses.
+
+    Attributes:
+        seen: Whether the element was seen in that round.
+        values: Those that were seen.
+        chances: Of being seen. 0 where that is not known.
+        tabled: Whether the chance was logged among those of all elements, seen or not.
+    """
+
+    seen: Mask
+    values: Floats
+    chances: Floats
+    tabled: Mask
+
+    def inverses(self, cap: float) -> Floats:
+        """Return the weight of each use, should it be seen."""
+        return np.minimum(np.divide(1, self.chances, out=np.zeros(len(self.seen)), where=self.chances > 0), cap)
+
+    @property
+    def expected(self) -> Floats:
+        """How often each weight counts. With a table of chances, heavy weights count even if they never came up."""
+        return np.where(self.tabled, self.chances, self.seen)
+
 
 class Weighting:
-    """For each use of an element by the policy: whether the log saw it in that round, and with what chance."""
+    """Weighs a log of single values for one question."""
 
     def __init__(self, question: Question) -> None:
         self._question, records = question, question.records
-        rounds, self._elements, self._uses = question.entries
-        keys, wanted = records.round_of_row * records.dim + records.elements, rounds * records.dim + self._elements
-        order = np.argsort(keys, kind="stable")
-        rows = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
-        self._seen: Mask = keys[rows] == wanted
-        self._values, self._chances = records.values[rows[self._seen]], records.tabled_chances(rounds, self._elements)
-        self._tabled: Mask = ~np.isnan(self._chances)
-        self._chances[self._seen] = records.chances[rows[self._seen]]
-        # A value that was asked for is seen only if it comes.
         came, lost = (np.bincount(each, minlength=records.dim) for each in (records.elements, records.unanswered))
-        self._chances *= (came / np.maximum(came + lost, 1))[self._elements]
-        # Where the policy and the one against it use an element in different rounds, each has a mean of its own.
-        self._cells = 2 * self._elements + (self._uses < 0)
+        self._logged = [self._looked_up(uses, came / np.maximum(came + lost, 1)) for uses in question.batches()]
 
     def starved_share(self) -> float:
         """Return the share of the uses whose chance is too small to expect one value in a log of this length."""
-        amounts = np.abs(self._uses)
-        return float(amounts[self._chances * self._question.count < 1].sum() / (amounts.sum() or 1))
+        starved = sum(
+            np.abs(uses.amounts) @ ((logged.tabled | logged.seen) & (logged.chances * self._question.count < 1))
+            for uses, logged in self._batches()
+        )
+        return float(starved / (np.abs(self._question.uses.data).sum() or 1))
 
     def inverse(self) -> Answer:
         """Divide each seen value by its chance."""
-        return self._corrected(np.zeros(len(self._uses)), self._weighted_means(), np.inf)
+        return self._corrected(lambda uses: np.zeros(len(uses.rounds)), self._weighted_means(), np.inf)
 
     def self_normalised(self) -> Answer:
         """Take each element's weighted average."""
@@ -51,79 +73,137 @@ class Weighting:
         """Take a model's forecasts, and weigh only their errors."""
         return self._corrected(forecasts := cross_fitted(self._question), forecasts, self._best_cap())
 
-    def _weighted_means(self) -> Floats:
-        cells, size = self._cells[self._seen], 2 * self._question.records.dim
-        weights = np.abs(self._uses / np.where(self._seen, self._chances, 1))[self._seen]
-        totals, means = sums_by(cells, weights, size), np.repeat(self._question.scale.usual, 2)
-        np.divide(sums_by(cells, weights * self._values, size), totals, out=means, where=totals > 0)
-        return means[self._cells]
+    def _batches(self) -> Iterator[tuple[Uses, Chances]]:
+        return zip(self._question.batches(), self._logged, strict=True)
+
+    def _looked_up(self, uses: Uses, answered: Floats) -> Chances:
+        records = self._question.records
+        first, last = np.searchsorted(records.round_of_row, [uses.rounds[0], uses.rounds[-1] + 1])
+        wanted = uses.rounds * records.dim + uses.elements
+        keys = records.round_of_row[first:last] * records.dim + records.elements[first:last]
+        places = np.minimum(np.searchsorted(wanted, keys), len(wanted) - 1)
+        rows, found = np.full(len(wanted), -1), wanted[places] == keys
+        rows[places[found]] = first + np.flatnonzero(found)
+        seen, chances = rows >= 0, records.tabled_chances(uses.rounds, uses.elements)
+        tabled = ~np.isnan(chances)
+        chances[seen] = records.chances[rows[seen]]
+        # A value that was asked for is seen only if it comes.
+        return Chances(seen, records.values[rows[seen]], np.nan_to_num(chances) * answered[uses.elements], tabled)
+
+    def _by_cell(self, amounts: Callable[[Floats, Chances], Floats | Mask]) -> Floats:
+        """Sum a function of the uses' sizes and what was logged, for each element's cells."""
+        size = 2 * self._question.records.dim
+        parts = (sums_by(_cells(uses), amounts(np.abs(uses.amounts), logged), size) for uses, logged in self._batches())
+        return sum(parts, np.zeros(size))
+
+    def _weighted_means(self) -> Guess:
+        def weighted_values(sizes: Floats, logged: Chances) -> Floats:
+            weights = sizes * logged.inverses(np.inf) * logged.seen
+            weights[logged.seen] *= logged.values
+            return weights
+
+        totals = self._by_cell(lambda sizes, logged: sizes * logged.inverses(np.inf) * logged.seen)
+        means = np.repeat(self._question.scale.usual, 2)
+        np.divide(self._by_cell(weighted_values), totals, out=means, where=totals > 0)
+        return lambda uses: means[_cells(uses)]
 
     def _best_cap(self) -> float:
         """Return the cap on weights that promises the narrowest interval. What a cap cuts off counts as unknown.
 
         The choice goes by the chances alone, never by the values.
         """
-        if not self._tabled.all() or not (possible := self._chances > 0).any():
+        possible = [logged.chances[logged.chances > 0] for logged in self._logged]
+        if not all(logged.tabled.all() for logged in self._logged) or not any(map(len, possible)):
             return np.inf
-        inverses, uses = 1 / self._chances[possible], np.abs(self._uses[possible]) / self._question.count
 
         def width(cap: float) -> float:
-            kept = np.minimum(cap / inverses, 1)
-            parts = (uses * kept) ** 2 * inverses
-            lean = parts @ (uses * kept * inverses) / parts.sum()
-            return float(uses @ (1 - kept) + 2 * (lean + np.sqrt(lean**2 + parts.sum())))
+            sums = np.zeros(3)
+            for uses, logged in self._batches():
+                weights = (sizes := np.abs(uses.amounts) / self._question.count) * logged.inverses(cap)
+                sums += sizes.sum() - logged.chances @ weights, logged.chances @ weights**2, logged.chances @ weights**3
+            unknown, variance, lean = sums[0], sums[1], sums[2] / sums[1]
+            return float(unknown + 2 * (lean + np.sqrt(lean**2 + variance)))
 
-        caps = 4 * np.median(inverses) * 4.0 ** np.arange(10)
-        return min([np.inf, *caps[caps < inverses.max()]], key=width)
+        usual, least = (float(pick([pick(each) for each in possible if len(each)])) for pick in (np.median, np.min))
+        caps = 4.0 ** np.arange(1, 11) / usual
+        return min([np.inf, *caps[caps * least < 1]], key=width)
 
-    def _corrected(self, forecasts: Floats, means: Floats, cap: float) -> Answer:
-        """Add the weighted errors to `forecasts`. `means` are the best guesses, from which noise is measured."""
-        question, seen, elements = self._question, self._seen, self._elements
-        scale, count, chances = question.scale, question.count, np.nan_to_num(self._chances)
-        inverses = np.minimum(np.divide(1, chances, out=np.zeros(len(chances)), where=chances > 0), cap)
-        weights, errors = self._uses * inverses / count, np.zeros(len(seen))
-        errors[seen] = self._values - forecasts[seen]
-        terms = question.per_round(self._uses * forecasts + count * weights * errors) + question.known
-        value, deviations = question.centred(terms)
+    def _corrected(self, forecast: Guess, mean: Guess, cap: float) -> Answer:
+        """Add the weighted errors to the forecasts. `mean` gives the best guesses, from which noise is measured."""
+        question, scale, count = self._question, self._question.scale, self._question.count
+        residuals, moments = self._residuals_and_moments(mean, cap)
+        freedom = len(residuals) - int(np.count_nonzero(self._by_cell(lambda _, logged: logged.seen)))
+        noise = intervals.noise_variance(residuals, freedom)
+        share = intervals.range_share(moments[0], moments[1], residuals, freedom)
+        lowest, highest, missing = residuals.min(initial=0), residuals.max(initial=0), self._missing_shares()
+        terms, slacks = question.known.copy(), np.zeros((2, len(question.known)))
+        expected_variance, jumps, unsupported = 0.0, np.zeros(2), np.zeros(question.records.dim, dtype=bool)
+        for uses, logged in self._batches():
+            low, high, spans = (each[uses.elements] for each in (scale.low, scale.high, scale.span))
+            forecasts, means, inverses, errors = forecast(uses), mean(uses), logged.inverses(cap), np.zeros(len(low))
+            errors[logged.seen] = logged.values - forecasts[logged.seen]
+            np.add.at(terms, uses.rounds, uses.amounts * (forecasts + inverses * errors))
 
-        # With a table of chances, the heavy weights count even if they never came up.
-        expected, spans = np.where(self._tabled, chances, seen), scale.span[elements]
-        residuals = (self._values - means[seen]) / np.where(spans > 0, spans, 1)[seen]
-        freedom = len(residuals) - int(np.count_nonzero(np.bincount(self._cells[seen])))
-        leftover = (means - forecasts) * (1 - chances)
-        noise = intervals.noise_variance(residuals, freedom) * spans**2 + (means - forecasts) * leftover
-        variance = max(float(deviations @ deviations) * count / max(count - 1, 1), float(expected * weights**2 @ noise))
-        share = intervals.range_share(weights, expected, residuals, freedom)
-        low, high = scale.low[elements], scale.high[elements]
-        down = intervals.reach(means - low, -residuals.min(initial=0) * spans, share, scale.strict) - leftover
-        up = intervals.reach(high - means, residuals.max(initial=0) * spans, share, scale.strict) + leftover
+            weights, leftover = uses.amounts * inverses / count, (means - forecasts) * (1 - logged.chances)
+            parts = logged.expected * weights**2
+            expected_variance += float(parts @ (noise * spans**2 + (means - forecasts) * leftover))
+            down = intervals.reach(means - low, -lowest * spans, share, scale.strict) - leftover
+            up = intervals.reach(high - means, highest * spans, share, scale.strict) + leftover
+            jumps += intervals.jumps(weights, parts / (moments[0] or 1), np.maximum(down, 0), np.maximum(up, 0))
 
-        unknown = self._unknown_shares(chances * inverses, np.abs(weights) * seen * count)
-        amounts, realised = np.abs(self._uses) / count, np.abs(weights[seen])
-        lacking = sums_by(elements, amounts * unknown, len(scale.span))
+            unknown = np.where(logged.tabled | logged.seen, 1 - logged.chances * inverses, missing[_cells(uses)])
+            unsupported[uses.elements[unknown > 1e-9]] = True
+            for side, amounts in zip(
+                slacks, intervals.slack(uses.amounts * unknown, forecasts, low, high), strict=True
+            ):
+                np.add.at(side, uses.rounds, amounts)
+        # The interval's ends are themselves means over rounds.
+        deviations = [question.centred(each)[1] for each in (terms - slacks[0], terms + slacks[1])]
+        variance = max(float(each @ each) for each in deviations) * count / max(count - 1, 1)
+        size = np.abs(question.uses.data).sum() / count
         return Answer(
-            value=value,
-            variance=variance,
+            value=question.centred(terms)[0],
+            variance=max(variance, expected_variance),
             freedom=min(freedom, count - 1),
-            jumps=intervals.typical_jumps(weights, expected, np.maximum(down, 0), np.maximum(up, 0)),
-            slack=intervals.slack(self._uses * unknown / count, forecasts, low, high),
-            unsupported=np.flatnonzero(lacking > 1e-9),
-            effective_size=float(realised.sum() ** 2 / (realised @ realised) / amounts.sum()) if seen.any() else 0.0,
+            jumps=jumps,
+            slack=slacks.sum(axis=1) / count,
+            unsupported=np.flatnonzero(unsupported),
+            effective_size=float(moments[2] ** 2 / moments[3] / size) if moments[3] else 0.0,
         )
 
-    def _unknown_shares(self, covered: Floats, weights: Floats) -> Floats:
-        """Return the share of each use that no weight can stand for.
+    def _residuals_and_moments(self, mean: Guess, cap: float) -> tuple[Floats, Floats]:
+        """Return the residuals in spans, and the weights' sums: expected at powers 2 and 4, and seen at 1 and 2."""
+        residuals, moments = [np.empty(0)], np.zeros(4)
+        for uses, logged in self._batches():
+            spans = self._question.scale.span[uses.elements[logged.seen]]
+            residuals.append((logged.values - mean(uses)[logged.seen]) / spans)
+            squares = (weights := np.abs(uses.amounts) * logged.inverses(cap) / self._question.count) ** 2
+            moments += (
+                logged.expected @ squares,
+                logged.expected @ squares**2,
+                weights @ logged.seen,
+                squares @ logged.seen,
+            )
+        return np.concatenate(residuals), moments
+
+    def _missing_shares(self) -> Floats:
+        """Return, by cell, the share of the uses without a logged chance that no weight stands for.
 
         Where only the seen elements' chances were logged, that shows in weights that add up to too little.
         """
-        unknown, untold = np.where(self._tabled | self._seen, 1 - covered, 0), ~self._tabled & ~self._seen
-        if untold.any():
-            size, uses = 2 * self._question.records.dim + 2, np.abs(self._uses)
-            plenty = sums_by(self._cells, self._seen, size) >= _ENOUGH_TO_CHECK
-            groups = np.where(plenty[self._cells], self._cells, size - 2 + self._cells % 2)
-            short = sums_by(groups, uses * (1 - unknown) - weights, size)
-            short *= short > _SURELY_SHORT * np.sqrt(sums_by(groups, weights**2, size))
-            unknown[untold] = np.minimum(
-                short[groups[untold]] / sums_by(groups, uses * untold, size)[groups[untold]], 1
-            )
-        return unknown
+        untold = self._by_cell(lambda sizes, logged: sizes * ~(logged.tabled | logged.seen))
+        if not untold.any():
+            return untold
+        short = untold + self._by_cell(
+            lambda sizes, logged: sizes * (logged.seen & ~logged.tabled) * (1 - logged.inverses(np.inf))
+        )
+        squares = self._by_cell(lambda sizes, logged: (sizes * logged.seen * logged.inverses(np.inf)) ** 2)
+        cells, plenty = np.arange(len(untold)), self._by_cell(lambda _, logged: logged.seen) >= _ENOUGH_TO_CHECK
+        groups = np.where(plenty, cells + 2, cells % 2)
+        untold, short, squares = (sums_by(groups, each, len(cells) + 2)[groups] for each in (untold, short, squares))
+        return np.where(short > _SURELY_SHORT * np.sqrt(squares), short / np.maximum(untold, 1e-300), 0)
+
+
+def _cells(uses: Uses) -> Indices:
+    """Where the policy and the one against it use an element in different rounds, each has a mean of its own."""
+    return 2 * uses.elements + (uses.amounts < 0)

@@ -112,3 +112,11 @@ def test_a_frame_without_rows_or_columns_is_refused():
         Log.from_frame(MENU, pd.DataFrame({"probe": [], "value": []}))
     with pytest.raises(ck.InputError, match=r"no column 'value'\. Did you mean 'Values'"):
         Log.from_frame(MENU, pd.DataFrame({"probe": ["pie"], "Values": [1]}))
+
+
+def test_a_log_grows_while_it_is_being_read():
+    log = Log(MENU)
+    log.add([["pie"]], [1])
+    earlier = log._store.read(3)
+    log.add([["soup"]], [0])
+    assert (earlier.values.tolist(), log._store.read(3).values.tolist()) == ([1], [1, 0])
