@@ -27,13 +27,15 @@ class Asked(NamedTuple):
 def decide(learner: Learner, settings: State, situation: State) -> Asked:
     """Make one decision, under a study's settings."""
     notes: State = {}
-    plan = settings.get("control") and control.playable(learner, settings["control"], situation)
+    running, plan = settings.get("control"), None
+    if running and running["share"]:
+        plan = control.playable(learner, running, situation)
+        notes["control"] = {"plan": running["number"], "share": running["share"], "played": None}
     if settings.get("chances"):
         notes["chances"] = cast("Any", learner).chances(**situation)
-    if not plan:
+    if plan is None:
         return Asked(learner.ask(**situation), notes)
-    controlled = bool(learner.rng.random() < plan.share)
-    notes["control"] = {"share": plan.share, "played": controlled}
+    notes["control"]["played"] = controlled = bool(learner.rng.random() < plan.share)
     if "chances" in notes:
         notes["chances"] = (1 - plan.share) * notes["chances"]
         notes["chances"][learner.oracle.view(plan.action, None).elements] += plan.share
@@ -64,7 +66,7 @@ def ask_many(intake: Intake, count: int, contexts: Any, key: str | None, situati
         learner.max_open = unlimited
     if not each:
         return []
-    if any(moment.settings.values()):
+    if moment.settings.get("chances") or moment.settings.get("control", {}).get("share"):
         batch = [decide(learner, moment.settings, keywords) for keywords in each]
     else:
         listed = None if contexts is None else [keywords.pop("context") for keywords in each]

@@ -83,10 +83,10 @@ def setting(learner: Learner, earlier: State | None, items: Iterable[Label] | No
             f"{abridged(oracle.labels.take(action))} is not an action of {oracle.problem!r}. Give a whole plan."
         )
     labels = oracle.labels.take(action)
-    same = earlier is not None and (
-        earlier["items"] == labels or (not _ordered(learner) and {*earlier["items"]} == {*labels})
-    )
-    return (earlier if earlier and same else {"items": labels, "after": learner.rounds}) | {"share": float(share)}
+    if earlier and (earlier["items"] == labels or (not _ordered(learner) and {*earlier["items"]} == {*labels})):
+        return earlier | {"share": float(share)}
+    number = earlier["number"] + 1 if earlier else 1
+    return {"items": labels, "number": number, "after": learner.rounds, "share": float(share)}
 
 
 def check_learner(learner: Learner) -> None:
@@ -107,9 +107,7 @@ def check_learner(learner: Learner) -> None:
 
 
 def playable(learner: Learner, control: State, keywords: State) -> Plan | None:
-    """Return the old plan, if the control is running and the round and the rules allow it. This changes nothing."""
-    if not control["share"]:
-        return None
+    """Return the old plan, if the round and the rules allow it. This changes nothing."""
     if strays := [name for name, value in keywords.items() if name not in _SITUATION and value is not None]:
         raise IncompatibleError(f"Under a live control, ask takes no {strays[0]}=. Leave it out, or end the control.")
     oracle = learner.oracle
@@ -133,7 +131,10 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
     unplayable = missing = 0
     epochs, reached = set(), control["after"]
     for entry, end in closed_entries(ledger, turn, control["after"], last):
-        if (drawn := entry.record.get("control")) is None:
+        if (drawn := entry.record.get("control", {})).get("plan") != control["number"]:
+            # The control was paused, or a local copy had not heard of it yet.
+            pass
+        elif drawn["played"] is None:
             unplayable += 1
         elif end is None:
             # Good news may come sooner than bad, so nothing counts past a round that is still open.

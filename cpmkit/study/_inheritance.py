@@ -109,13 +109,13 @@ def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices) 
         return
     seen, shift = _moved(view if came.all() else view.select(came), target), _shift(event, ledger, target, belief, view)
     if event.kind == TELL:
-        belief.absorb(seen, values[came], event.decision, counts[came], shift)
+        context = ledger.decision(event.decision)._situation.context
+        belief.absorb(seen, values[came], event.decision, counts[came], shift, context)
         return
     given = event.payload["options"].get("ages")
     ages = np.full(view.size, 0.0 if given is None else given) + max(belief.clock - event.payload["round"], 0)
-    belief.absorb_log(
-        seen, values[came], 0.5 ** (ages[came] / (belief.assumed.half_life or np.inf)), counts[came], shift
-    )
+    weights = 0.5 ** (ages[came] / (belief.assumed.half_life or np.inf))
+    belief.absorb_log(seen, values[came], weights, counts[came], shift, event.payload["options"].get("context"))
 
 
 def _moved(view: View, target: Indices) -> View:

@@ -38,7 +38,7 @@ def merge(intake: Intake, made: Sequence[Made], told: Sequence[Told]) -> tuple[l
     """Record a batch. Return the reports whose decisions are not in the study yet, and why others were refused."""
     if not made and not told:
         return [], []
-    ledger, keys = intake.ledger, list({each.key for each in (*made, *told)})  # type: ignore[attr-defined]
+    ledger, keys = intake.ledger, list({each.key for each in made} | {each.key for each in told})
     stored = {row.key: ledger.as_entry(row) for row in ledger.storage.decisions_with_keys(keys)}
     faults = [
         f"The key {each.key!r} has another decision already. Give each visit a key of its own."
@@ -47,23 +47,33 @@ def merge(intake: Intake, made: Sequence[Made], told: Sequence[Told]) -> tuple[l
     ]
     fresh = {each.key: each for each in made if each.key not in stored}
     for epoch, batch in groupby(fresh.values(), lambda each: each.epoch):
-        stored |= _adopt(intake, list(batch), epoch)
-    unknown = [each for each in told if each.key not in stored]
+        stored |= _adopt(intake, list(batch), epoch, faults)
+    unknown = [each for each in told if each.key not in stored and each.key not in fresh]
     faults += _report(intake, [(stored[each.key], each) for each in told if each.key in stored])
     intake.expire_surplus(ledger.storage.max_open())
     return unknown, faults
 
 
-def _adopt(intake: Intake, batch: list[Made], epoch: int) -> dict[str | None, Entry]:
+def _adopt(intake: Intake, batch: list[Made], epoch: int, faults: list[str]) -> dict[str | None, Entry]:
     """Give decisions the study's next ids."""
-    moment, asked = intake.timeline.present, []
-    for number, (theirs, notes, key, at, _) in enumerate(batch, moment.learner.rounds + 1):
+    moment, asked = intake.timeline.present, list[Asked]()
+    learner, rounds = moment.learner, moment.learner.rounds
+    for theirs, notes, key, at, _ in batch:
+        number, situation = rounds + len(asked) + 1, theirs._situation
+        try:
+            # Other workers may have used a field in another way, or brought the last category that there is room for.
+            learner._checked_situation(context=situation.context)
+        except InputError as error:
+            faults.append(f"Key {key!r}: {error}")
+            continue
         if epoch == moment.epoch:
-            ours = moment.learner._reissue(decision_state(theirs) | {"id": number})
+            ours = learner._reissue(decision_state(theirs) | {"id": number})
         else:
             parts = theirs.action, theirs.probe, theirs.view, theirs.memo, theirs._labels, theirs._outcome_labels
-            ours = Decision(number, *parts, theirs._situation)
+            ours = Decision(number, *parts, situation)
         asked.append(Asked(ours, (notes or {}) | LOCAL, key, at))
+    if not asked:
+        return {}
     first = write_down(intake, asked, epoch)
     if epoch != moment.epoch:
         # The study has migrated since. They join their own epoch, as a late tell does.

@@ -83,6 +83,16 @@ def test_a_bad_report_is_refused_at_once_or_logged_and_holds_nothing_up(study, c
     assert study.history()["values"].tolist() == [None, [1, 0]]
 
 
+def test_contexts_reach_the_study_and_one_that_it_cannot_take_holds_nothing_up(study, caplog):
+    with study.local_copy(every=None) as one, study.local_copy(every=None) as other:
+        one.tell(one.ask(context={"hour": 9}), [1, 0])
+        other.tell(other.ask(context={"hour": "noon"}), [1, 1])
+        other.tell(other.ask(context={"day": "monday"}), [0, 1])
+        one.sync()
+    assert "was a number before" in caplog.text
+    assert study.history()["situation"].tolist() == [{"context": {"hour": 9}}, {"context": {"day": "monday"}}]
+
+
 def test_a_worker_serves_on_while_the_study_is_out_of_reach_up_to_a_limit(study, monkeypatch):
     monkeypatch.setattr(local, "_MOST_UNSENT", 20)
     with study.local_copy(every=None) as worker, study.transaction():
