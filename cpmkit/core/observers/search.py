@@ -40,10 +40,10 @@ class ActionSearch:
         """Return the action of least weight, or None if there is none."""
         guarantee = self.oracle.guarantee
         able = (guarantee.negative_weights or weights.min() >= 0) and (guarantee.include or not len(include))
-        if not (able and guarantee.exact and self._solves_sums) and self._formulation is not None:
+        if not (able and guarantee.exact and self._solves_sums) and self.formulation is not None:
             from cpmkit.core.milp.questions import solve
 
-            elements = solve(self._formulation, weights, include, exclude)
+            elements = solve(self.formulation, weights, include, exclude)
             return None if elements is None else self.oracle.problem.arrange(elements)
         try:
             if self._solves_sums and (able or self.oracle.linear):
@@ -84,7 +84,8 @@ class ActionSearch:
             done = wanted
 
     @cached_property
-    def _formulation(self) -> Formulation | None:
+    def formulation(self) -> Formulation | None:
+        """The problem's, which keeps the lazy cuts that searches have needed."""
         return self.oracle.problem.formulation()
 
     @cached_property

@@ -54,10 +54,11 @@ def grow(
     rng: np.random.Generator,
     extremes: Callable[[Floats], Iterable[Indices]],
     vector: Callable[[Indices], Floats],
+    enough: Floats | None = None,
 ) -> list[Indices]:
-    """Add actions until the span holds all that `extremes` can reach, and return those added."""
+    """Add actions until the span holds all that `extremes` can reach, or the vector `enough`. Return those added."""
     added: list[Indices] = []
-    while (direction := span.random_beyond(rng)).any():
+    while (enough is None or span.beyond(enough).any()) and (direction := span.random_beyond(rng)).any():
         new = [action for action in extremes(direction) if span.add(vector(action))]
         if not new:
             break
@@ -71,7 +72,7 @@ def spanner(search: ActionSearch) -> list[Indices]:
     span = Span(dim, hard=search.hard)
     pool = [search.sample() for _ in range(_SAMPLES_PER_ELEMENT * dim if search.hard else 1)]
     basis = [action for action in pool if span.add(search.vector(action))]
-    basis += grow(span, search.rng, search.extremes, search.vector)
+    basis += grow(span, search.rng, search.extremes, search.vector, _generic_flow(search) if search.hard else None)
     if not basis:
         return []
     if not search.hard:
@@ -80,6 +81,28 @@ def spanner(search: ActionSearch) -> list[Indices]:
     pool += basis
     vectors = np.array([search.vector(action) for action in pool])
     return _well_conditioned(basis, lambda direction: [pool[np.abs(vectors @ direction).argmax()]], search.vector)
+
+
+def _generic_flow(search: ActionSearch) -> Floats | None:
+    """Return a random solution of the formulation's equations, on the elements that some action uses, if known.
+
+    Every action solves them, so a span that holds this holds them all. To prove that by a search would be NP-hard.
+    """
+    from scipy.linalg import null_space
+
+    model, dim, problem = search.formulation, search.oracle.dim, search.oracle.problem
+    if model is None or problem.payoffs is not None or model.width > MAX_ENTANGLED:
+        return None
+    try:
+        used = np.flatnonzero([problem.action_through(element) is not None for element in range(dim)])
+    except NotImplementedError:
+        return None
+    equal, columns = np.flatnonzero(model.lower == model.upper), np.append(used, np.arange(dim, model.width))
+    # The last unknown scales the right-hand sides.
+    solutions = null_space(np.column_stack([model.matrix[equal][:, columns].toarray(), model.lower[equal]]))
+    flow = np.zeros(dim)
+    flow[used] = solutions[: len(used)] @ np.random.default_rng(0).standard_normal(solutions.shape[1])
+    return flow
 
 
 def _well_conditioned(
