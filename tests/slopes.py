@@ -5,7 +5,10 @@ from functools import cache
 
 import numpy as np
 
-HORIZONS = (250, 1000, 4000)
+# Over this span √T grows 8 times, and T^(2/3) 16 times.
+HORIZONS = (500, 32_000)
+# Half the distance between the two rates, so that no slope passes for both.
+TOLERANCE = 1 / 12
 GAPS = 0.8 / 2.0 ** np.arange(10)
 
 
@@ -23,23 +26,24 @@ class Growth:
         return f"slope {self.slope:.2f} ± {self.error:.2f}, regrets {regrets}, at gaps {gaps}"
 
 
-def worst_case_growth(regret, *, seeds):
+def worst_case_growth(regret, *, rate, seeds):
     """Fit the growth of the mean regret at each horizon's worst gap.
 
-    `regret(horizon, gap, seed)` makes one run. The longest horizon gets `seeds` runs a gap; shorter, cheaper ones more.
+    `regret(horizon, gap, seed)` makes one run. The long horizon's worst gap gets `seeds` runs, and the short one's four
+    times as many. A quarter of them find that gap, in a search that starts where the expected `rate` puts it.
     """
+    regret = cache(regret)
 
-    @cache
-    def runs(horizon, rung):
-        count = round(seeds * (HORIZONS[-1] / horizon) ** 0.5)
+    def runs(horizon, rung, share=1):
+        count = max(round(share * seeds * (1 if horizon == HORIZONS[-1] else 4)), 1)
         return np.array([regret(horizon, GAPS[rung], seed) for seed in range(count)])
 
-    rung, rungs, worst = 1, [], []
+    rung, rungs, worst = 2, [], []
     for horizon in HORIZONS:
-        rung = _climb(lambda each, horizon=horizon: runs(horizon, each).mean(), rung)
+        rung = _climb(lambda each, horizon=horizon: runs(horizon, each, 1 / 4).mean(), rung)
         rungs.append(rung)
         worst.append(runs(horizon, rung))
-        rung = min(rung + 1, len(GAPS) - 1)
+        rung = min(rung + round(np.log2(HORIZONS[-1] / HORIZONS[0]) * (1 - rate)), len(GAPS) - 1)
     means = np.array([each.mean() for each in worst])
     errors = np.array([each.std(ddof=1) / len(each) ** 0.5 for each in worst]) / means
     centred = np.log(HORIZONS) - np.log(HORIZONS).mean()

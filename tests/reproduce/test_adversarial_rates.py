@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from adversaries import CELLS, build, leader_trap, punisher, sleeper
-from slopes import worst_case_growth
+from slopes import TOLERANCE, worst_case_growth
 
 import cpmkit as ck
 
 QUICK = {("FPL", "semi", "paper"), ("MirrorDescent", "semi", "paper")}
-SETTINGS = [(*cell, tuning) for cell in CELLS for tuning in ("paper", "default")]
+SETTINGS = [(*cell, tuning) for cell in CELLS for tuning in ("paper", "default")] + [("FPL", "total", "default")]
 
 
 @pytest.mark.parametrize(
@@ -16,17 +16,17 @@ SETTINGS = [(*cell, tuning) for cell in CELLS for tuning in ("paper", "default")
     [pytest.param(*each, marks=pytest.mark.quick if each in QUICK else ()) for each in SETTINGS],
 )
 def test_worst_case_regret_grows_as_the_root_of_the_horizon(kind, feedback, tuning):
-    # On 4 of 8, totals teach the paper tuning so slowly that even the widest gap is too narrow for these horizons.
-    size = 2 if feedback == "total" else 4
+    # A run on many elements averages over them, as several seeds would. Exp2 must list its actions.
+    size = 2 if feedback == "total" else 4 if kind == "Exp2" else 16
 
     def regret(horizon, gap, seed):
         learner = build(kind, feedback, ck.TopK(2 * size, size), tuning=tuning, horizon=horizon, seed=seed)
         means = 0.5 + gap / 2 * np.tile([1, -1], size)
         return ck.simulate(learner, ck.Bernoulli(means), horizon, seed=seed).final_regret
 
-    growth = worst_case_growth(regret, seeds=2 if tuning == "paper" else 20 // size)
+    growth = worst_case_growth(regret, rate=1 / 2, seeds=2 if tuning == "paper" else 3 if size == 16 else 8)
     print(f"\n{kind}, {feedback}, {tuning}: {growth}")
-    assert growth.slope == pytest.approx(1 / 2, abs=0.15 + growth.error)
+    assert growth.slope == pytest.approx(1 / 2, abs=TOLERANCE)
 
 
 @pytest.mark.parametrize(("kind", "feedback", "tuning"), SETTINGS)

@@ -3,18 +3,19 @@
 import numpy as np
 import pytest
 from games import APPLE_TASTING, LABEL_EFFICIENT, pricing, spam
-from slopes import HORIZONS, worst_case_growth
+from slopes import TOLERANCE, worst_case_growth
 
 import cpmkit as ck
 from cpmkit.learners.stochastic.base import StochasticLearner
+from cpmkit.learners.stochastic.games import GameLearner
 
 
 @pytest.fixture
 def quick_cbp(monkeypatch):
-    """CBP's choices never read the posterior behind its `estimate`, and updating that takes most of a round."""
+    """CBP's and Balaton's choices never read the posterior behind `estimate`, which takes most of a round."""
     learn = StochasticLearner._learn
     monkeypatch.setattr(
-        StochasticLearner, "_learn", lambda self, *rest: None if isinstance(self, ck.CBP) else learn(self, *rest)
+        StochasticLearner, "_learn", lambda self, *rest: None if isinstance(self, GameLearner) else learn(self, *rest)
     )
 
 
@@ -23,28 +24,25 @@ def quick_cbp(monkeypatch):
     ("name", "game", "tuning", "rate", "seeds"),
     [
         # On apple tasting the two tunings play alike.
-        ("CBP", APPLE_TASTING, "default", 1 / 2, 24),
-        ("CBP", LABEL_EFFICIENT, "paper", 2 / 3, 4),
-        ("CBP", LABEL_EFFICIENT, "default", 2 / 3, 16),
+        ("CBP", APPLE_TASTING, "default", 1 / 2, 12),
+        ("Balaton", APPLE_TASTING, "default", 1 / 2, 12),
+        ("CBP", LABEL_EFFICIENT, "paper", 2 / 3, 2),
+        ("CBP", LABEL_EFFICIENT, "default", 2 / 3, 8),
         ("GCB", LABEL_EFFICIENT, "default", 2 / 3, 32),
     ],
-    ids=["cbp-easy", "cbp-paper-hard", "cbp-hard", "gcb-hard"],
+    ids=["cbp-easy", "balaton-easy", "cbp-paper-hard", "cbp-hard", "gcb-hard"],
 )
 def test_slope(name, game, tuning, rate, seeds):
     oracle = ck.make_oracle(game)
 
     def regret(horizon, gap, seed):
-        learner = getattr(ck, name)(oracle, tuning=tuning, seed=seed)
+        learner = getattr(ck, name)(oracle, tuning=tuning, horizon=horizon, seed=seed)
         # This is the sign under which apple tasting's revealing action is the worse.
         return ck.simulate(learner, ck.Categorical([0.5 - gap / 2, 0.5 + gap / 2]), horizon, seed=seed).final_regret
 
-    growth = worst_case_growth(regret, seeds=seeds)
+    growth = worst_case_growth(regret, rate=rate, seeds=seeds)
     print(f"\n{name}, {tuning}, {ck.classify_game(game)} game: {growth}")
-    # CBP's regret is a power of T times a power of ln T, which steepens the slope.
-    assert rate - 0.1 < growth.slope < rate + 0.15
-    if game is APPLE_TASTING:
-        # That slope alone could be a hard game's. But a gap g costs at most gT, and about ln T / g to resolve.
-        assert (growth.regrets < np.sqrt(HORIZONS * np.log(HORIZONS))).all()
+    assert growth.slope == pytest.approx(rate, abs=TOLERANCE)
 
 
 @pytest.mark.usefixtures("quick_cbp")

@@ -22,7 +22,7 @@ from cpmkit.learners.adversarial.totals import TotalsLearner
 # The default's perturbations, in deviations of the estimates.
 _SPREAD = {"standard": 0.5, "high_probability": 0.5, "trix": 0.5, "frechet": 0.35}
 # Under totals they are this many times as large, and this share of rounds, times (d/t)^(1/3), plays a random action.
-_WIDER_FOR_TOTALS, _EXPLORATION = 2.0, 0.3
+_WIDER_FOR_TOTALS, _EXPLORATION = 2.0, 0.1
 # Rows that must be altered before use are prepared this many at a time.
 _CHUNK = 16
 _NO_CAP = 2**62
