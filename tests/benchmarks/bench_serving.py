@@ -34,7 +34,8 @@ def one_by_one(player, means, rng, visits):
 def in_batches(study, means, rng, visits):
     expected = 0.0
     for _ in range(visits // BATCH):
-        chances = means[[each.action for each in (batch := study.ask_many(BATCH))]]
+        batch = study.ask_many(BATCH)
+        chances = means[[each.action for each in batch]]
         study.tell_many(list(zip(batch, 1.0 * (rng.random(chances.shape) < chances), strict=True)))
         expected += chances.sum()
     return expected
@@ -70,13 +71,13 @@ def measure(server, pool, serve, workers, visits, seed):
 def sync_milliseconds(server, visits):
     """Return how long a sync of so many visits takes, when another copy has written since the last."""
     (learner, means), rng, times = shop(0), np.random.default_rng(0), []
-    with ck.Study.create(server.url, learner, name=uuid.uuid4().hex) as study:
-        with study.local_copy(every=None) as one, study.local_copy(every=None) as other:
-            for worker in [one, other] * 15:
-                one_by_one(worker, means, rng, visits)
-                start = time.perf_counter()
-                worker.sync()
-                times.append(time.perf_counter() - start)
+    study = ck.Study.create(server.url, learner, name=uuid.uuid4().hex)
+    with study, study.local_copy(every=None) as one, study.local_copy(every=None) as other:
+        for worker in [one, other] * 15:
+            one_by_one(worker, means, rng, visits)
+            start = time.perf_counter()
+            worker.sync()
+            times.append(time.perf_counter() - start)
     return 1000 * np.median(times)
 
 

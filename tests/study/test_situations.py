@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from study_cases import WORKERS, answer, assert_same_state, crew, on_crew, on_game, wrong_answer
+from study_cases import WORKERS, answer, assert_same_state, crew, on_crew, wrong_answer
 
 import cpmkit as ck
 from cpmkit.saving.packing import pack
@@ -62,7 +62,8 @@ def test_another_process_and_a_correction_follow_the_learner_through_situations(
 
 @pytest.mark.parametrize("kind", [ck.Greedy, ck.Balaton, ck.ESCB, ck.IDS])
 def test_the_other_learners_choose_nothing_that_a_replay_would_miss(kind, in_file):
-    twin = kind(on_game() if kind is ck.Balaton else on_crew(), seed=0)
+    easy = ck.FiniteGame([[1, 0], [0, 1]], [["a", "b"], ["c", "c"]])
+    twin = kind(ck.make_oracle(easy) if kind is ck.Balaton else on_crew(), seed=0)
     in_file.create(twin).close()
     for _ in range(12):
         with in_file.open() as study:
