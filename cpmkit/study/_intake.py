@@ -100,9 +100,8 @@ class Intake:
     def close(self, owns: Sequence[Decision], reports: Sequence[Report]) -> None:
         """Record the checked reports of decisions that the present learner is waiting for."""
         learner = self.timeline.present.learner
-        if len(owns) > 1 and not any(each.summed for each in reports):
-            said = zip(owns, map(Report.keywords, reports), strict=True)
-            learner.tell_many([(own, *keywords.values()) for own, keywords in said])
+        if len(owns) > 1 and all(each.is_plain for each in reports):
+            learner.tell_many([(own, report.observation()) for own, report in zip(owns, reports, strict=True)])
         else:
             for own, report in zip(owns, reports, strict=True):
                 report.teach(learner, own.id)

@@ -1,5 +1,6 @@
 """What a decision was told, as a study stores it."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, cast
 
@@ -85,8 +86,17 @@ class Report(NamedTuple):
 
     def teach(self, learner: Learner, number: int) -> None:
         """Tell a learner what it was told at this tell's step. A plugin's own `tell` may take no keywords."""
-        keywords = (self if self.first is None else Report(self.first)).keywords()
-        learner.tell(number, keywords.pop("observation", None), **keywords)
+        if self.summed:
+            learner.tell(number, None, **self.keywords())
+        elif self.counts is None:
+            learner.tell(number, self.observation())
+        else:
+            learner.tell(number, self.observation(), counts=self.counts)
+
+    def observation(self) -> Any:
+        """Return the values of this tell's step in the form that a learner checks fastest."""
+        values = self.values if self.first is None else self.first
+        return as_observation(values) if math.isnan(values @ values) else values
 
     def __str__(self) -> str:
         said = f"the total {self.values[0]:.12g}" if self.summed else abridged(as_observation(self.values))
@@ -117,7 +127,7 @@ def as_report(
     if total is not None:
         view, observation = learner._total_of(own, observation), [total]
     observation = list(observation) if isinstance(observation, Iterator) else observation
-    observation = checker.in_order(view, observation, own.id)
+    observation = observation if type(observation) is np.ndarray else checker.in_order(view, observation, own.id)
     if counts is None:
         checker.check(view, observation, own.id)
         return Report(as_stored(observation, view.size), None, view is not own.view, clicks=clicked is not None)
@@ -136,6 +146,8 @@ def as_observation(values: Floats) -> list[float | None]:
 
 def as_stored(observation: Any, size: int) -> Floats:
     """Turn an observation that passed its check into floats, with NaN for a value that never came."""
+    if type(observation) is np.ndarray and observation.dtype == np.float64 and observation.shape == (size,):
+        return observation.copy()
     if isinstance(observation, np.ndarray):
         observation = observation.tolist()
     entries = list(observation) if isinstance(observation, Iterable) else [observation] * size
