@@ -40,6 +40,7 @@ from .core.observers import Observer as Observer
 from .core.observers import ObserverSet as ObserverSet
 from .core.oracle import OracleSpec as OracleSpec
 from .core.problem import Problem as Problem
+from .core.rules.rule import Standing as Standing
 from .core.solution import Guarantee as Guarantee
 from .core.solution import Solution as Solution
 from .evidence.evaluate import evaluate as evaluate
@@ -116,6 +117,10 @@ from .registry.catalogue import register_plugin as register_plugin
 from .registry.catalogue import unregister_plugin as unregister_plugin
 from .registry.hooks import hookimpl as hookimpl
 from .registry.oracles import make_oracle as make_oracle
+from .rules.baseline import Baseline as Baseline
+from .rules.budget import Budget as Budget
+from .rules.quota import Quota as Quota
+from .rules.switching import Switching as Switching
 from .saving.files import load as load
 from .saving.files import save as save
 from .study._history import Record as Record

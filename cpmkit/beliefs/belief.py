@@ -8,6 +8,7 @@ import numpy as np
 
 from cpmkit.beliefs import rows as row_algebra
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
+from cpmkit.beliefs.caution import Caution
 from cpmkit.beliefs.contexts.figures import Given
 from cpmkit.beliefs.contexts.fitting import Fit, Variances
 from cpmkit.beliefs.contexts.responses import Responses
@@ -76,6 +77,7 @@ class Belief(Stateful):
         information: At the last fit, how many times over the data would pin down the differences between elements.
         stakes: At the last fit, the typical difference between two elements' means.
         responses: How the means move with a round's context.
+        caution: Bounds for a promise, if a learner has asked for them.
     """
 
     _format = Format(
@@ -91,9 +93,10 @@ class Belief(Stateful):
             "fitted_at": "fitted_at",
             "responses": "responses",
             "stakes": "stakes",
+            "caution": "caution",
         },
         from_three_kinds,
-        lambda state: state | {"responses": None, "stakes": 0.0},
+        lambda state: state | {"responses": None, "stakes": 0.0, "caution": None},
     )
 
     def __init__(self, assumed: Assumptions, *, singles: bool) -> None:
@@ -109,6 +112,7 @@ class Belief(Stateful):
         fits = np.count_nonzero(self.model.spread) <= MOST_DENSE and self._groups <= 2 * MOST_DENSE
         kind = Independent if singles and self._tallies else Joint if fits else Solved
         self.running: Follower = kind(self._evidence)
+        self.caution: Caution | None = None
         self.responses = Responses(self._evidence, singles=singles)
 
     @property
@@ -225,7 +229,9 @@ class Belief(Stateful):
         if least > fitted.levels.noise and not self.assumed.noise_known:
             posterior = posterior.with_levels(noise=least)
         self.running.restart(posterior, widening)
-        self.responses.stale = True
+        self.responses.outdated()
+        if self.caution is not None:
+            self.caution.renew(posterior.levels.noise)
         self.stakes = float(np.sqrt(posterior.mean[: self.dim].var() + (posterior.own[: self.dim] ** 2).mean()))
         growth = _REFIT_GROWTH if rows < _SETTLED * self.dim or self.information < _SETTLED else _LATE_GROWTH
         self._rows_to_refit, self._derived = max((growth - 1) * rows, 1.0), None

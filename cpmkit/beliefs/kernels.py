@@ -198,3 +198,16 @@ def quadratic_forms(values: Floats, columns: Indices, starts: Indices, matrix: F
             for other in range(starts[row], starts[row + 1]):
                 result[row] += values[one] * values[other] * matrix[columns[one], columns[other]]
     return result
+
+
+@compiled
+def cautious(tally: Floats, noise: Floats, middle: Floats, half: Floats, doubt: float) -> Floats:
+    """Return each element's average, pulled to the middle of its range, with its worst bias and its variance."""
+    table = np.empty((3, len(noise)))
+    stretch = 1 + doubt / max(np.maximum(tally[REPORTS] - 1, 0.0).sum(), 0.5)
+    for i in range(len(noise)):
+        variance, count = stretch * noise[i] + 1e-300, tally[COUNT, i]
+        kept = variance / (variance + count * half[i] ** 2)
+        table[0, i] = kept * middle[i] + (1 - kept) * tally[AVERAGE, i]
+        table[1, i], table[2, i] = kept * half[i], kept * (1 - kept) * half[i] ** 2
+    return table

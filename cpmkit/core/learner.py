@@ -27,6 +27,8 @@ from cpmkit.core.situation import USUAL, Situation, check_situation, situation_f
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 
 _TIE_BREAK = 1e-9
+# Prices cannot reach every action that the rules allow, so now and then a veto is solved exactly.
+_EXACT_EVERY = 64
 _PASSING: ContextVar[tuple[object, Situation]] = ContextVar("situation", default=(None, USUAL))
 
 Answer = TypeVar("Answer")
@@ -297,7 +299,7 @@ class Learner(Stateful, ABC):
             return
         if not self._is_ours():
             raise IncompatibleError(f"{self.name} has a _choose of its own, which may break a rule. Use Thompson.")
-        self._rulebook = Rulebook(self.oracle, rules)
+        self._rulebook = Rulebook(self.oracle, rules, self.horizon)
         self._rules_option = [account.description for account in self._rulebook.accounts]
         for account in self._rulebook.accounts:
             if account.needs_bounds:
@@ -308,7 +310,7 @@ class Learner(Stateful, ABC):
         if self._rulebook is not None and previous._rulebook is not None:
             self._rulebook.inherit(previous._rulebook, source)
 
-    def _cautious_bounds(self) -> Bounds:
+    def _cautious_bounds(self) -> Callable[[], Bounds]:
         raise IncompatibleError(
             f"Baseline is a promise about fixed means, which {self.name} does not assume. Use Thompson."
         )
@@ -437,13 +439,17 @@ class Learner(Stateful, ABC):
         return self._issue(self.rounds + 1, choice, None, False, None, situation)
 
     def _recommended(self, situation: Situation) -> list[Label]:
-        return self.oracle.labels.take(self._through(self._believed_best, self._ruled(situation)))
+        return self.oracle.labels.take(self._through(self._believed_best, self._ruled(situation, exact=True)))
 
-    def _ruled(self, situation: Situation, *, check: bool = True) -> Situation:
+    def _ruled(self, situation: Situation, *, check: bool = True, exact: bool = False) -> Situation:
         """Return the situation with the rules' terms for the next round."""
         if self._rulebook is None or situation.terms is not None:
             return situation
-        situation = situation._replace(terms=self._rulebook.terms(situation, self._stakes()))
+        situation = situation._replace(
+            terms=self._rulebook.terms(
+                situation, self._stakes(), exact=exact or self.rounds % _EXACT_EVERY == _EXACT_EVERY - 1
+            )
+        )
         if check:
             self._rulebook.check(situation)
         return situation

@@ -212,6 +212,10 @@ class Problem(Described):
             raise InputError("The limits of subject_to hold for these elements only. Replace first, and then limit.")
         return twin._with_limits(self._limits_state()) if self._limits else twin
 
+    @property
+    def _has_formulation(self) -> bool:
+        return type(self).formulation is not Problem.formulation
+
     def _whole_formulation(self) -> Formulation | None:
         """Return `formulation()` with the limits of `subject_to`."""
         formulation = self.formulation()

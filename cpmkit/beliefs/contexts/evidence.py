@@ -78,6 +78,11 @@ class Products(Stateful):
         """The number of columns."""
         return self.pulls.size // len(self.centre)
 
+    @property
+    def fields(self) -> tuple[Floats, ...]:
+        """What the kernels take."""
+        return self.gram, self.pulls, self.squares, self.counts, self.centre, self.excess
+
     def by_element(self) -> Floats:
         """Return `gram` with an axis each for the block, and twice for the element in it and the column."""
         members = len(self.centre) // len(self.gram)

@@ -1,6 +1,6 @@
 """The posterior of all responses, and the variances that the data suggest for them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,16 +66,24 @@ class Regression:
         wild = blind.noise / (_ORDINARY * blind.levels.noise * self._width2 + 1e-300)
         self._say = 1 / np.maximum(wild, 1.0)
 
+    def centres(self) -> list[tuple[int, Floats]]:
+        """Return each column that says whether numbers were given, and those numbers' means in standard deviations."""
+        centres = self._centre * self._scale
+        return [(each, centres * (self._given == each)) for each in np.unique(self._given[self._family == NUMBERS])]
+
     def standardised(self, raw: Floats) -> Floats:
         """Return vectors of columns, along the last axis, with each number centred and scaled."""
-        return np.asarray((raw - self._centre * raw[..., self._given]) * self._scale)
+        scaled = raw * self._scale
+        for given, centres in self.centres():
+            scaled -= raw[..., given, None] * centres
+        return scaled
 
     def unstandardised(self, coefficients: Floats) -> Floats:
         """Turn coefficients of the standardised columns, along the last axis, into those of the raw ones."""
         raw = coefficients * self._scale
-        for given in np.unique(self._given[self._family == NUMBERS]):
-            raw[..., given] -= raw @ (self._centre * (self._given == given))
-        return np.asarray(raw)
+        for given, centres in self.centres():
+            raw[..., given] -= coefficients @ centres
+        return raw
 
     def expected(self) -> Variances:
         """Return the variances before the data have a say."""
@@ -182,12 +190,18 @@ class Fit:
         variances = (self._sizes * self.regression._scale) ** 2 / (1 + self._diagonal)
         return np.asarray(variances * (self.regression._family != FIXED))
 
-    def raw(self) -> tuple[Floats, Floats]:
-        """Return each block's raw coordinates, and a root of their covariance, with what all share held fixed."""
-        data, shape = self.regression, self._root.shape
-        root = (self._sizes.reshape(shape[:2])[:, :, None] * self._root).transpose(0, 2, 1)
-        root = data.unstandardised(root.reshape(*shape[:2], -1, self._sizes.shape[1])).reshape(shape)
-        return data.unstandardised(self.coefficients).reshape(shape[:2]), np.ascontiguousarray(root.transpose(0, 2, 1))
+    def raw(self) -> tuple[Floats, Any, Floats, float]:
+        """Return each block's raw coordinates, and a root of their covariance, with what all share held fixed.
+
+        The root is in single precision. Its rows are to be multiplied by the units and the size that follow it.
+        """
+        data, shape, size = self.regression, self._root.shape, float(self._sizes.max()) or 1.0
+        root = ((self._sizes / size).reshape(*shape[:2], 1) * self._root).astype(np.float32)
+        by_column = root.reshape(shape[0], -1, self._sizes.shape[1], shape[2])
+        for given, centres in data.centres():
+            by_column[:, :, given] -= centres.astype(np.float32) @ by_column
+        units = np.where(data.varies, data._scale, 0.0)
+        return data.unstandardised(self.coefficients).reshape(shape[:2]), root, units, size
 
     def _times_covariance(self, vectors: Floats) -> Floats:
         product = self._covariance @ vectors.reshape(len(self._covariance), -1, 1)

@@ -23,7 +23,7 @@ from cpmkit.core.state import Format, State, Stateful
 # A round's fit goes on from the last one's variances. A query's starts afresh, so that order does not matter.
 _QUERY_STEPS = 6
 # A fit of at most this many products can afford to improve the variances before it is used, and not only after.
-_CHEAP = 100_000
+_CHEAP, _DEAR_GROWTH = 100_000, 3.0
 
 
 class Responses(Stateful):
@@ -42,6 +42,7 @@ class Responses(Stateful):
             "current": "_current",
             "variances": "_variances",
             "fading": "_fading",
+            "fitted_at": "_fitted_at",
             "active": "active",
             "stale": "stale",
         },
@@ -52,7 +53,7 @@ class Responses(Stateful):
         self._columns, self._products, self._current = Columns(), Products(), Current()
         self._variances: list[Any] = []
         # The products count this many times over. Fading them each round would cost as much as a fit.
-        self._fading = 1.0
+        self._fading, self._fitted_at = 1.0, 0.0
         self.active = self.stale = False
         self._encoded: tuple[Context | None, Floats] = None, np.ones(1)
         assumed = evidence.assumed
@@ -95,11 +96,8 @@ class Responses(Stateful):
             return False
         if len(current.constant) and vector[current.constant].any():
             return False
-        fields = products.gram, products.pulls, products.squares, products.counts, products.centre
-        running = current.means, current.roots, current.kept, current.level
-        self._kernels.take_singles(
-            fields, running, self._assumed, products.excess, noise, elements, vector, values, weight / self._fading
-        )
+        arguments = self._assumed, noise, elements, vector, values, weight / self._fading
+        self._kernels.take_singles(products.fields, current.fields, *arguments)
         return True
 
     def add(self, rows: View, values: Floats, precision: Floats, weights: Floats, context: Context | None) -> None:
@@ -113,12 +111,16 @@ class Responses(Stateful):
         vector = np.eye(1, len(self._columns))[0] if context is None else self._known(context)
         assert vector is not None
         precision, current = precision / self._fading, self._current
-        fields = products.gram, products.pulls, products.squares, products.counts, products.centre
-        self._kernels.add(fields, compressed, vector, values, precision, weights / self._fading)
+        self._kernels.add(products.fields, compressed, vector, values, precision, weights / self._fading)
         self.stale = self.stale or bool(vector[current.constant].any())
         if not self.stale:
-            arguments = compressed, vector, values, precision / current.level, np.zeros(rows.size)
-            self._kernels.follow(current.means, current.roots, *arguments)
+            self._kernels.follow(current.fields, compressed, vector, values, precision, np.zeros(rows.size))
+
+    def outdated(self) -> None:
+        """Note that the blind posterior has been fitted again. A dear fit waits until the data have grown well."""
+        if self.active and not self.stale:
+            counts = float(self._products.counts.sum())
+            self.stale = self._products.gram.size <= _CHEAP or counts > _DEAR_GROWTH * self._fitted_at
 
     def fade(self, factor: float) -> None:
         """Let every value count for less."""
@@ -143,7 +145,7 @@ class Responses(Stateful):
         found = fit(regression, 2 * (self._products.gram.size <= _CHEAP), start)
         self._variances = [new / (old + 1e-300) for new, old in zip(found.improved(), expected, strict=True)]  # type: ignore[operator]
         self._current.restart(found)
-        self.stale = False
+        self.stale, self._fitted_at = False, float(self._products.counts.sum())
 
     def running(self, blind: Running, context: Context) -> Running:
         """Return the running posterior in a context, or the blind one if no fit covers that context yet."""
@@ -218,21 +220,11 @@ class Responses(Stateful):
         products, current = self._products, self._current
         blocks, width = len(products.gram), len(self._columns)
         size = self._dim // blocks * width
-        shapes = [
-            each.shape
-            for each in (
-                products.gram,
-                products.pulls,
-                products.squares,
-                products.counts,
-                products.centre,
-                products.excess,
-            )
-        ]
+        shapes = [each.shape for each in products.fields]
         wanted = [(blocks, size, size), (blocks, size), (blocks,), (blocks,), (self._dim,), (self._dim,)]
         if not self.stale:
-            shapes += [current.roots.shape, current.means.shape, current.kept.shape]
-            wanted += [*wanted[:2], (self._dim,)]
+            shapes += [current.roots.shape, current.means.shape, current.kept.shape, current.units.shape]
+            wanted += [*wanted[:2], (self._dim,), (width,)]
         if shapes != wanted or blocks not in (1, self._dim):
             raise ValueError(f"the responses have shapes {shapes}, not {wanted}")
 

@@ -18,29 +18,35 @@ class Current(Stateful):
 
     Attributes:
         means: For each block.
-        roots: For each block, a root of its covariance.
-        level: The noise level in a given context.
-        share: That level, as a share of the one that ignores contexts.
-        kept: The same share for each element's own noise.
+        roots: For each block, a root of its covariance, each row over its column's unit and the size. It has single
+            precision, which halves a round's time, and each fit starts it anew.
+        units: For each column.
+        kept: The share of each element's noise that contexts leave unexplained.
+        levels: The size; the noise level in a given context; and its share of the one that ignores contexts.
         conditional: Under sums, the variance of each element's response to each column, were all else known.
         constant: The columns of numbers that had not varied yet.
     """
 
     _format = Format(
         "running responses",
-        {name: name for name in ("means", "roots", "level", "share", "kept", "conditional", "constant")},
+        {name: name for name in ("means", "roots", "units", "kept", "levels", "conditional", "constant")},
     )
 
     def __init__(self) -> None:
-        self.means, self.roots, self.kept = np.zeros((0, 0)), np.zeros((0, 0, 0)), np.zeros(0)
-        self.conditional, self.constant = np.zeros((0, 0)), np.zeros(0, dtype=np.int64)
-        self.level = self.share = 1.0
+        self.means, self.roots, self.conditional = np.zeros((0, 0)), np.zeros((0, 0, 0)), np.zeros((0, 0))
+        self.units, self.kept, self.levels = np.zeros((3, 0))
+        self.constant = np.zeros(0, dtype=np.int64)
+
+    @property
+    def fields(self) -> tuple[Floats, ...]:
+        """What the kernels take."""
+        return self.means, self.roots, self.units, self.kept, self.levels
 
     def restart(self, found: Fit) -> None:
         """Go on from a new fit."""
-        data = found.regression
-        self.means, self.roots = found.raw()
-        self.level, self.share = found.variances.noise, found.variances.noise / data.blind.levels.noise
+        data, noise = found.regression, found.variances.noise
+        self.means, self.roots, self.units, size = found.raw()
+        self.levels = np.array([size, noise, noise / data.blind.levels.noise])
         self.kept, self.constant = found.noise() / (data.blind.noise + 1e-300), np.flatnonzero(~data.varies)
         self.conditional = found.conditional() if data.products.tied else np.zeros((0, 0))
 
@@ -52,13 +58,12 @@ class InContext(Running):
         self._blind, self._current, self._vector, self._dim = blind, current, vector, blind._dim
         self._tied = len(current.means) < self._dim
         if not self._tied:
-            arguments = current.means, current.roots, vector, current.kept, current.share, excess
-            self._table: Floats = kernels.marginals(blind.marginals(None), *arguments)
+            self._table: Floats = kernels.marginals(blind.marginals(None), current.fields, vector, excess)
             return
         self._table = table = blind.marginals(None).copy()
         table[MEAN] = current.means.reshape(self._dim, -1) @ vector
         table[SD] = np.sqrt(table[SD] ** 2 + current.conditional @ vector**2)
-        table[[NOISE, USUAL_NOISE]] *= current.share
+        table[[NOISE, USUAL_NOISE]] *= current.levels[2]
 
     def marginals(self, shift: Matrix | None) -> Floats:
         return self._table
@@ -81,4 +86,6 @@ class InContext(Running):
 
     @cached_property
     def _root(self) -> Floats:
-        return np.asarray(self._vector @ self._current.roots.reshape(self._dim, len(self._vector), -1))
+        current, scaled = self._current, np.clip(self._vector * self._current.units, -1e12, 1e12).astype(np.float32)
+        root = scaled @ current.roots.reshape(self._dim, len(scaled), -1)
+        return np.asarray(root.astype(np.float64) * current.levels[0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -42,8 +42,10 @@ class Standing:
 class Bounds(Protocol):
     """Cautious figures for the mean losses, which rest on no likeness between elements."""
 
-    def most(self, function: Floats, z: float) -> tuple[float, float]:
-        """Return an estimate of `function @ losses`, and what it is at most, `z` standard errors up."""
+    mean: Floats
+
+    def most(self, function: Floats, z: float) -> float:
+        """Return what `function @ losses` is at most, `z` standard errors up."""
 
     def each(self, z: float) -> tuple[Floats, Floats]:
         """Return what each loss is at least and at most."""
@@ -65,10 +67,10 @@ class Account(Stateful, ABC):
     toll = 0.0
     # Such an account comes last, and never leaves a round without an action.
     needs_bounds = False
-    bounds: Bounds
+    bounds: Callable[[], Bounds]
 
     @abstractmethod
-    def term(self, situation: Situation, before: Terms, stakes: float) -> Term:
+    def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         """Return what the rule asks of the next round, beside the rules `before` it. This changes nothing."""
 
     @abstractmethod
@@ -91,8 +93,11 @@ class Account(Stateful, ABC):
 class Rule(ABC):
     """A promise over many rounds. It holds no state, so learners may share one."""
 
+    # Set for a rule that a learner described, whose elements may since have changed: it lists "all" of them or "some".
+    _stored = ""
+
     @abstractmethod
-    def _account(self, oracle: OracleSpec) -> Account:
+    def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
         """Check the rule against the problem, and return a new account."""
 
 
@@ -105,10 +110,12 @@ def as_rule(given: object) -> Rule:
             f"rules must list rules such as Switching(0.5), not {given!r:.60}. There are {', '.join(_NAMES)}."
         )
     arguments = dict(given)
+    stored = arguments.pop("stored", "")
     if (name := arguments.pop("rule")) not in _NAMES:
         raise InputError(f"There is no rule {name!r}.{did_you_mean(name, _NAMES)} There are {', '.join(_NAMES)}.")
     try:
         rule: Rule = getattr(import_module("cpmkit"), name)(**arguments)
     except TypeError as error:
         raise InputError(f"{name} cannot be built from {', '.join(arguments) or 'nothing'}: {error}.") from None
+    rule._stored = stored
     return rule

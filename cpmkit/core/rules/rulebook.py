@@ -28,11 +28,11 @@ class Rulebook(Stateful):
         toll: What each element that enters the action costs.
     """
 
-    def __init__(self, oracle: OracleSpec, rules: Any) -> None:
+    def __init__(self, oracle: OracleSpec, rules: Any, horizon: int | None) -> None:
         if not oracle.linear:
             raise IncompatibleError(f"Rules need a linear payoff, which {oracle.problem.name}'s is not.")
         listed = rules if isinstance(rules, Iterable) and not isinstance(rules, Mapping | str) else [rules]
-        self._oracle, self.accounts = oracle, [as_rule(each)._account(oracle) for each in listed]
+        self._oracle, self.accounts = oracle, [as_rule(each)._account(oracle, horizon) for each in listed]
         self._ordered = sorted(self.accounts, key=lambda account: account.needs_bounds)
         if sum(account.needs_bounds for account in self.accounts) > 1:
             raise IncompatibleError("A round cannot fall back on two plans at once. Give one Baseline.")
@@ -41,20 +41,22 @@ class Rulebook(Stateful):
         self._witness: Indices | None = None
         self._check_averages()
 
-    def terms(self, situation: Situation, stakes: float) -> Terms:
+    def terms(self, situation: Situation, stakes: float, *, exact: bool) -> Terms:
         """Return what the rules ask of the next round. This changes nothing."""
-        terms = Terms([], stakes)
+        terms = Terms(stakes, exact=exact)
         for account in self._ordered:
-            terms = Terms([*terms.each, account.term(situation, terms, stakes)], stakes)
+            terms.add(account.term(situation, terms, stakes, self._oracle.dim))
         return terms
 
     def check(self, situation: Situation) -> None:
         """Refuse a round in which no action meets the situation's terms."""
         oracle, terms, known = self._oracle, situation.terms, self._witness
         assert terms is not None
+        if not terms.limits or terms.fallback is not None:
+            return
         playable = known is not None and (not situation.restricts or situation.admits(oracle, known))
-        if terms.limits and not (playable and known is not None and terms.allow(known, oracle.dim)):
-            terms.solve(oracle, situation, np.zeros(oracle.dim))
+        if not (playable and known is not None and terms.allow(known, oracle.dim)):
+            terms.solve(oracle, situation, np.zeros(oracle.dim), any_will_do=True)
 
     def count(self, action: Indices, situation: Situation) -> None:
         """Count a decision that was made under the situation's terms."""

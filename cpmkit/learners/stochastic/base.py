@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from cpmkit.beliefs.assumptions import Assumptions, assume
 from cpmkit.beliefs.belief import Belief
+from cpmkit.beliefs.caution import Caution
 from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_floats, as_positive
 from cpmkit.core.context import Context
@@ -137,6 +138,10 @@ class StochasticLearner(Learner):
 
     def _check_context(self, context: Context) -> None:
         self.belief.responses.check(context)
+
+    def _cautious_bounds(self) -> Caution:
+        self.belief.caution = Caution(self.belief)
+        return self.belief.caution
 
     def _stakes(self) -> float:
         return self.belief.stakes or super()._stakes()

@@ -1,0 +1,1 @@
+"""Promises that hold over many rounds, a rule a file."""

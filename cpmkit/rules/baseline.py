@@ -1,0 +1,147 @@
+"""A promise not to fall far behind the plan that is in use."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
+from cpmkit.core.labels import abridged
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.rules.rule import Account, Rule
+from cpmkit.core.rules.sums import Limit, chosen_mask, one_row
+from cpmkit.core.rules.terms import Term, Terms
+from cpmkit.core.situation import Situation
+from cpmkit.core.state import Format
+from cpmkit.rules._checks import as_amount
+
+
+class Baseline(Rule):
+    """After any round, the expected total is at most the share `tolerance` worse than always playing `items`.
+
+    That holds with the given confidence, over the rounds in which `items` can be played under the situation and the
+    other rules. An element that was never seen counts as the worst that its range allows, so declare ranges tightly.
+    Its standing has the figures `lead`, `lead_at_least`, `rounds` and `other_rounds`.
+
+    Args:
+        items: The labels of the plan in use, which must be an action.
+        tolerance: As a share of that plan's total.
+        confidence: The chance that the promise holds in all rounds.
+
+    Examples:
+        >>> import cpmkit as ck
+        >>> oracle = ck.make_oracle(ck.TopK(["old", "worse", "better"], 1), outcomes=ck.Rewards())
+        >>> learner = ck.auto_learner(oracle, rules=[Baseline(["old"], tolerance=0.1)], seed=0)
+        >>> learner.ask().items
+        ['old']
+    """
+
+    def __init__(self, items: Iterable[Label], *, tolerance: float = 0.05, confidence: float = 0.95) -> None:
+        if isinstance(items, str) or not isinstance(items, Iterable):
+            raise InputError(f"Baseline needs a list of labels, not {items!r:.60}.")
+        self.items, self.tolerance = list(items), as_amount(tolerance, "Baseline's tolerance", most=1)
+        self.confidence = as_amount(confidence, "Its confidence", most=1)
+        if not self.tolerance or self.confidence in (0, 1):
+            raise InputError(
+                "Baseline needs a tolerance above 0 and a confidence between 0 and 1, or nothing new could be tried."
+            )
+
+    def __repr__(self) -> str:
+        return f"<Baseline: within {self.tolerance:.3g} of {abridged(self.items)}>"
+
+    def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
+        if oracle.payoffs is not None or oracle._traits.shows == "clicks":
+            raise IncompatibleError(
+                "Baseline needs a payoff that is the sum of the chosen elements' outcomes. To compare with an old "
+                "plan here, give a study a live control."
+            )
+        cure = "Pass rules= with a Baseline that is an action of the new problem." if self._stored else ""
+        try:
+            plan = oracle.index(self.items)
+        except InputError as error:
+            raise InputError(f"Baseline's items: {error} {cure}".strip()) from None
+        if not oracle.problem.contains(plan):
+            raise InfeasibleError(
+                f"Baseline's items, {abridged(self.items)}, are no action of {oracle.problem!r}. "
+                f"{cure or 'List the whole plan that is in use.'}"
+            )
+        account = _Lead(self, oracle, plan)
+        limits = {"tolerance": self.tolerance, "confidence": self.confidence}
+        account.description = {"rule": "Baseline", "items": oracle.labels.take(plan), **limits, "stored": "all"}
+        return account
+
+
+class _Lead(Account):
+    """Values all past plays at today's bounds, and lets a round risk only what is sure to be in hand."""
+
+    _format = Format(
+        "baseline",
+        {"swapped": "_swapped", "planned": "_planned", "known": "_known", "rounds": "_rounds", "others": "_others"},
+    )
+    needs_bounds = True
+
+    def __init__(self, rule: Baseline, oracle: OracleSpec, plan: Indices) -> None:
+        self._oracle, self._plan, self._mask = oracle, plan, chosen_mask(plan, oracle.dim)
+        self._tolerance, self._surprise = rule.tolerance, -2 * math.log1p(-rule.confidence)
+        # Each element's plays beyond the plan's, and the plan's own; and what costs and contexts have added at most.
+        self._swapped, self._planned, self._known = np.zeros(oracle.dim), np.zeros(oracle.dim), 0.0
+        self._rounds = self._others = 0
+
+    @property
+    def _z(self) -> float:
+        """The standard errors that hold in all rounds at once."""
+        return math.sqrt(self._surprise + 2 * math.log1p(math.log1p(self._rounds)))
+
+    def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
+        if not (situation.admits(self._oracle, self._plan) and before.allow(self._plan, dim)):
+            return Term()
+        z, ours, planned = self._z, self._mask > 0, self._planned + self._mask
+        bounds = self.bounds()
+        # The tolerance is a share of the plan's total, whichever its sign.
+        share = math.copysign(self._tolerance, bounds.mean @ planned)
+        in_hand = -bounds.most(self._swapped - share * planned, z) - self._known
+        # To leave one of the plan's elements may forgo its best, and to take another may bring its worst.
+        risks, extra = np.where(ours, *bounds.each(z)), situation.costs
+        if (moved := bounds.moved(situation, z)) is not None:
+            extra = np.where(ours, *moved) + (0.0 if extra is None else extra)
+        risks = risks if extra is None else risks + extra
+        if not self._oracle.guarantee.negative_weights:
+            # Counting less on a saving keeps the promise too.
+            risks = np.where(ours, risks, np.maximum(risks, 0.0))
+        most = risks @ self._mask + max(in_hand, 0.0) + 1e-12 * np.abs(risks[ours]).sum()
+        limit = Limit(one_row(risks), np.array([most]), float(risks.std()) or stakes)
+        return Term(None, limit, None, (extra,), self._plan)
+
+    def count(self, chosen: Floats, term: Term) -> None:
+        if term.limit is None:
+            self._others += 1
+            return
+        change, (extra,) = chosen - self._mask, term.note
+        self._swapped, self._planned, self._rounds = (
+            self._swapped + change,
+            self._planned + self._mask,
+            self._rounds + 1,
+        )
+        self._known += 0.0 if extra is None else float(extra @ change)
+
+    def inherit(self, previous: Self, source: Indices) -> None:
+        bounds, gone = previous.bounds(), np.ones(len(previous._mask))
+        gone[source[source >= 0]] = 0.0
+        # Elements that have left are valued for the last time.
+        share = math.copysign(previous._tolerance, bounds.mean @ previous._planned)
+        self._known = previous._known + bounds.most(gone * (previous._swapped - share * previous._planned), previous._z)
+        self._swapped, self._planned = (np.append(each, 0.0)[source] for each in (previous._swapped, previous._planned))
+        self._rounds, self._others = previous._rounds, previous._others
+
+    def standing(self) -> tuple[dict[str, Any], str]:
+        bounds = self.bounds()
+        lead = 0.0 - float(bounds.mean @ self._swapped) - self._known
+        least = 0.0 - bounds.most(self._swapped, self._z) - self._known
+        figures = {"lead": lead, "lead_at_least": least, "rounds": self._rounds, "other_rounds": self._others}
+        others = f" In {self._others:,} other rounds it could not be played." if self._others else ""
+        return figures, (
+            f"the lead over the old plan is about {lead:,.3g}, and at least {least:,.3g}, "
+            f"in {self._rounds:,} rounds.{others}"
+        )

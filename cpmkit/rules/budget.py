@@ -1,0 +1,116 @@
+"""A limit on what is spent over all rounds so far."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.labelled import Keyed, keyed
+from cpmkit.core.labels import Labels, abridged
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.rules.rule import Account, Rule
+from cpmkit.core.rules.sums import one_row
+from cpmkit.core.rules.terms import Term, Terms
+from cpmkit.core.situation import Situation, per_element
+from cpmkit.rules._allowance import Allowance
+from cpmkit.rules._checks import as_amount
+
+
+class Budget(Rule):
+    """After any round t, what has been spent is at most `per_round * t + reserve`.
+
+    Its standing has the figures `spent`, `left` and `rounds`.
+
+    Args:
+        spend: What each element uses up when it is chosen, in units of its own: one number each, or some by label,
+            where the rest use nothing.
+        per_round: What each round adds to the budget.
+        reserve: What there is to begin with.
+
+    Examples:
+        >>> import cpmkit as ck
+        >>> oracle = ck.make_oracle(ck.TopK(["novice", "expert"], 1), outcomes=ck.Rewards())
+        >>> learner = ck.auto_learner(oracle, rules=[Budget({"novice": 10, "expert": 30}, 15)], seed=0)
+        >>> _ = ck.simulate(learner, ck.Bernoulli([0.5, 0.9]), 200, seed=0)
+        >>> 2900 < learner.standing()[0].figures["spent"] <= 3000
+        True
+    """
+
+    def __init__(self, spend: Any, per_round: float, *, reserve: float = 0) -> None:
+        self.spend = copy.deepcopy(spend)
+        self.per_round, self.reserve = as_amount(per_round, "Budget's per_round"), as_amount(reserve, "Its reserve")
+
+    def __repr__(self) -> str:
+        return f"<Budget: {self.per_round:g} a round, and {self.reserve:g} in reserve>"
+
+    def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
+        labels = oracle.labels
+        if self._stored:
+            table, stored = self.spend, self._stored
+            spend = _recalled(table, labels, whole=stored == "all")
+        else:
+            spend, found = per_element(self.spend, labels, "Budget's spend"), keyed(self.spend)
+            stored = "some" if isinstance(found, Keyed) and len(found.keys) < len(labels) else "all"
+            listed = np.flatnonzero(spend) if stored == "some" else np.arange(len(labels))
+            table = dict(zip(labels.take(listed), spend[listed].tolist(), strict=True))
+        if spend.min() < 0 and not oracle.guarantee.negative_weights:
+            raise oracle._unsupported("take the negative weights that a spend below zero gives")
+        account = _Spending(self, oracle, spend, horizon)
+        account.description = {
+            "rule": "Budget",
+            "spend": table,
+            "per_round": self.per_round,
+            "reserve": self.reserve,
+            "stored": stored,
+        }
+        return account
+
+
+def _recalled(table: Mapping[Any, float], labels: Labels, *, whole: bool) -> Floats:
+    """Read a stored table, whose elements may have left or been joined by others since."""
+    if whole and (missing := [label for label in labels if label not in table]):
+        raise InputError(
+            f"The Budget does not say what {abridged(missing)} would spend. Pass rules= with a Budget that does."
+        )
+    return np.array([table.get(label, 0.0) for label in labels], dtype=np.float64)
+
+
+class _Spending(Allowance):
+    def __init__(self, rule: Budget, oracle: OracleSpec, spend: Floats, horizon: int | None) -> None:
+        # Where all actions are of one size, only the differences between elements can be saved.
+        varied = spend.std() if oracle.min_size == oracle.max_size else math.sqrt(np.mean(spend**2))
+        unit = max(float(varied), 1e-6 * float(np.abs(spend).max())) or 1.0
+        cheapest = oracle.argmin(spend)
+        swing = unit * math.sqrt(max(len(cheapest.action), 1))
+        rate, reserve, margin = np.array([[rule.per_round], [rule.reserve], [min(rule.reserve, swing) / 2]])
+        super().__init__(one_row(spend), rate, reserve, margin, unit, swing, horizon)
+        self._deficit = max(cheapest.cost - rule.per_round, 0.0)
+        if cheapest.optimal and cheapest.cost > self.average().most[0] + 1e-12 * abs(cheapest.cost):
+            ending = "" if horizon or not rule.reserve else " If the reserve need only last so long, pass horizon=."
+            raise InfeasibleError(
+                f"The Budget cannot be kept: the cheapest action spends {cheapest.cost:g}, which is "
+                f"{self._deficit:g} a round more than per_round. Raise it.{ending}"
+            )
+
+    def blame(self, row: int, excess: float) -> str:
+        return f"The Budget is overspent by {excess:.6g}."
+
+    def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
+        term = super().term(situation, before, stakes, dim)
+        if not self._deficit or term.limit is None:
+            return term
+        # What the rounds up to the horizon must draw from the reserve is no longer free.
+        needed = self._deficit * max(self._horizon - self.rounds - 1, 0)
+        return term._replace(aim=term.limit.most - needed)
+
+    def inherit(self, previous: Self, source: Indices) -> None:
+        self.take_over(previous, [0])
+
+    def standing(self) -> tuple[dict[str, Any], str]:
+        spent, allowed = float(self.used[0]), float(self.reserve[0] + self.earned[0])
+        figures = {"spent": spent, "left": allowed - spent, "rounds": self.rounds}
+        return figures, f"spent {spent:,.6g} of {allowed:,.6g} so far, which leaves {round(allowed - spent, 9):,.6g}."

@@ -1,0 +1,145 @@
+"""A floor and a ceiling on how often each group is used."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.views import Rows
+from cpmkit.core.labels import Labels, abridged, as_label
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.rules.rule import Account, Rule
+from cpmkit.core.situation import Situation
+from cpmkit.rules._allowance import Allowance
+from cpmkit.rules._checks import as_amount
+
+_GOLDEN = 0.6180339887498949
+
+
+class Quota(Rule):
+    """After any round t, each group has been used between `at_least * t - slack` and `at_most * t + slack` times.
+
+    Each chosen element is one use of its group. A round in which a group was wholly excluded does not count for it.
+    Its standing has the figures `uses`, `behind` and `ahead`, each by group. The last two list only the groups that are
+    a whole use or more off their share.
+
+    Args:
+        groups: A dict from each group's name to its labels; or `"left"` or `"right"`, for a side of a `Matching`.
+        at_least: The uses a round that each group is owed.
+        at_most: The uses a round that each may have, or None.
+        slack: How many uses a group may be behind or ahead.
+
+    Examples:
+        >>> import cpmkit as ck
+        >>> oracle = ck.make_oracle(ck.Matching(["desk"], ["Ada", "Bo"]), outcomes=ck.Rewards())
+        >>> learner = ck.auto_learner(oracle, rules=[Quota("right", at_least=0.3)], seed=0)
+        >>> _ = ck.simulate(learner, ck.Bernoulli([0.9, 0.2]), 100, seed=0)
+        >>> 25 <= learner.standing()[0].figures["uses"]["Bo"] < 35
+        True
+    """
+
+    def __init__(self, groups: Any, *, at_least: float = 0, at_most: float | None = None, slack: float = 5) -> None:
+        if not isinstance(groups, Mapping | str):
+            raise InputError(f"Quota needs a dict from each group's name to its labels, or a side, not {groups!r:.60}.")
+        self.groups = groups if isinstance(groups, str) else {name: copy.copy(each) for name, each in groups.items()}
+        self.at_least, self.slack = as_amount(at_least, "Quota's at_least"), as_amount(slack, "Its slack")
+        self.at_most = None if at_most is None else as_amount(at_most, "Quota's at_most")
+        if self.at_most is None and not self.at_least:
+            raise InputError("This Quota asks nothing. Give at_least=, at_most= or both.")
+        if self.at_most is not None and self.at_most < self.at_least:
+            raise InputError(f"Quota's at_most, {self.at_most:g}, is below its at_least, {self.at_least:g}.")
+
+    def __repr__(self) -> str:
+        return f"<Quota: at least {self.at_least:g} and at most {self.at_most} uses a round, with slack {self.slack:g}>"
+
+    def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
+        if self.at_least and not oracle.guarantee.negative_weights:
+            raise oracle._unsupported("take the negative weights that a Quota's bonus gives")
+        members = self._members(oracle.labels)
+        account = _Shares(self, members, oracle.dim, horizon)
+        groups = self.groups
+        if not self._stored and not isinstance(groups, str):
+            groups = {name: oracle.labels.take(each) for name, each in members.items()}
+        limits = {"at_least": self.at_least, "at_most": self.at_most, "slack": self.slack}
+        account.description = {"rule": "Quota", "groups": groups, **limits, "stored": "some"}
+        return account
+
+    def _members(self, labels: Labels) -> dict[Label, Indices]:
+        if isinstance(self.groups, str):
+            if (side := labels._sides().get(self.groups)) is None:
+                sides = "".join(f", or {each!r}" for each in labels._sides())
+                raise InputError(
+                    f"Quota needs a dict from each group's name to its labels{sides}, not {self.groups!r}."
+                )
+            ends = np.cumsum(np.bincount(side.groups, minlength=len(side.names)))
+            parts = np.split(side.elements[np.argsort(side.groups, kind="stable")], ends[:-1])
+            return {name: each for name, each in zip(side.names, parts, strict=True) if len(each)}
+        members = {}
+        for name, listed in self.groups.items():
+            try:
+                # The members of a stored group may have left since.
+                found = np.unique(
+                    labels.locate([each for each in listed if each in labels] if self._stored else listed)
+                )
+            except InputError as error:
+                raise InputError(f"Quota's group {name!r}: {error}") from None
+            if len(found):
+                members[as_label(name)] = found
+            elif not self._stored:
+                raise InputError(f"Quota's group {name!r} has no elements. List some, or leave it out.")
+        if not members:
+            raise InputError("The Quota has no group with any of this problem's elements. List some, or leave it out.")
+        return members
+
+
+class _Shares(Allowance):
+    """A row for each floor, which counts uses downwards, and then one for each ceiling."""
+
+    def __init__(self, rule: Quota, members: dict[Label, Indices], dim: int, horizon: int | None) -> None:
+        self._names, self._dim, count = list(members), dim, len(members)
+        shares = [(-1.0, rule.at_least)] * bool(rule.at_least) + [(1.0, rule.at_most or 0.0)] * (
+            rule.at_most is not None
+        )
+        self._signs, rate = np.repeat(shares, count, axis=0).T
+        sizes = np.tile([len(each) for each in members.values()], len(shares))
+        elements = np.tile(np.concatenate(list(members.values())), len(shares))
+        rows = Rows(np.repeat(self._signs, sizes), elements, np.concatenate([[0], np.cumsum(sizes)]))
+        # Groups that are owed alike must not all come due in one round, so each keeps a margin of its own.
+        phases = np.arange(len(rate)) * _GOLDEN % 1
+        margin = (self._signs < 0) * (phases * min(rule.slack, 1) + np.clip(rule.slack - 1, 0, 1))
+        super().__init__(rows, self._signs * rate, np.full(len(rate), rule.slack), margin, 1.0, 1.0, horizon)
+
+    def blame(self, row: int, excess: float) -> str:
+        side = "short of" if self._signs[row] < 0 else "over"
+        return f"Group {self._names[row % len(self._names)]!r} is {excess:.3g} uses {side} its Quota."
+
+    def counts(self, situation: Situation) -> Floats | None:
+        if not len(situation.exclude):
+            return None
+        available = np.ones(self._dim)
+        available[situation.exclude] = 0.0
+        return np.asarray(self.rows.apply(available) != 0, dtype=np.float64)
+
+    def inherit(self, previous: Self, source: Indices) -> None:
+        places = {key: row for row, key in enumerate(previous._keys())}
+        self.take_over(previous, [places.get(key, -1) for key in self._keys()])
+
+    def standing(self) -> tuple[dict[str, Any], str]:
+        keys, off = self._keys(), self.used - self.earned
+        uses = {name: int(abs(used)) for (_, name), used in zip(keys, self.used, strict=True)}
+        worst = [row for row in np.argsort(-off, kind="stable") if off[row] >= 1 - 1e-9]
+        behind, ahead = ({keys[i][1]: round(float(off[i]), 9) for i in worst if keys[i][0] == side} for side in (-1, 1))
+        parts = [
+            f"{len(each):,} of {len(uses):,} groups are {word}, by at most {max(each.values()):.3g} of the "
+            f"{self.reserve[0]:g} uses allowed: {abridged(list(each))}."
+            for word, each in (("behind", behind), ("ahead", ahead))
+            if each
+        ]
+        text = " ".join(parts) or f"all {len(uses):,} groups are within one use of their share."
+        return {"uses": uses, "behind": behind, "ahead": ahead}, text
+
+    def _keys(self) -> list[tuple[float, Label]]:
+        return [(sign, self._names[row % len(self._names)]) for row, sign in enumerate(self._signs.tolist())]
