@@ -121,3 +121,8 @@ def test_the_bounds_of_a_nonlinear_payoff_ask_for_what_the_ranges_cannot_give():
         ck.gcb_first_exploitation(products)
     assert ck.gcb_bound(products, 100, max_regret=1) < ck.gcb_bound(products, 100, max_regret=2)
     assert ck.gcb_first_exploitation(products, gap=1) < ck.gcb_first_exploitation(products, gap=0.1)
+
+
+def test_totals_over_too_many_actions_to_list_go_to_fpl():
+    small, large = (ck.make_oracle(ck.TopK(n, 4), feedback=ck.FullBandit(), outcomes=ck.Losses()) for n in (6, 60))
+    assert [ck.auto_learner(each, adversarial=True, rules=[]).name for each in (small, large)] == ["Exp2", "FPL"]

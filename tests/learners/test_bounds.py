@@ -82,3 +82,24 @@ def test_bounds_are_in_the_users_units():
 def test_means_outside_the_ranges_get_no_bound():
     with pytest.raises(ck.InputError, match=r"means\[0\] is 75, outside Rewards\(0, 1\)"):
         ck.gcb_gap_bound(crowd(2), 1000, [75, 25, 25, 75])
+
+
+def test_the_bounds_of_2013_are_the_slides_with_and_without_a_cap():
+    semi, full = (
+        ck.make_oracle(ck.TopK(10, 3), feedback=each, outcomes=ck.Losses()) for each in (None, ck.FullInformation())
+    )
+    term = 3 * math.sqrt(2 * 10 * 1000 * (math.log(10) + 1))
+    assert ck.fpl_bound(semi, 1000, tuning="paper-2013") == pytest.approx(3 * term)
+    assert ck.fpl_bound(semi, 1000, tuning="paper-2013", resamples=math.inf) == pytest.approx(2 * term)
+    assert ck.fpl_bound(semi, 1000, tuning="paper-2013", resamples=5) == pytest.approx(2 * term + 2000 / math.e)
+    assert ck.fpl_bound(full, 1000, tuning="paper-2013") == pytest.approx(2 * 3**1.5 * math.sqrt(1000 * 3.302585))
+
+
+def test_the_first_exploitation_follows_a_chosen_observer_set():
+    oracle = ck.make_oracle(ck.TopK(4, 2), outcomes=ck.Rewards())
+    observers = [[0, 1], [1, 2], [2, 3]]
+    learner = ck.GCB(oracle, tuning="paper", observers=observers)
+    while (decision := learner.ask()).probes:
+        learner.tell(decision, decision.view.apply(np.array([1.0, 1, 0, 0])))
+    assert decision.id == ck.gcb_first_exploitation(oracle, gap=1, observers=observers)
+    assert decision.id != ck.gcb_first_exploitation(oracle, gap=1)

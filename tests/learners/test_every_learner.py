@@ -1,4 +1,4 @@
-"""What holds for all eight built-in learners, beyond the contract of `cpmkit.testing`.
+"""What holds for all built-in learners, beyond the contract of `cpmkit.testing`.
 
 The contract shows that exclusions, late tells and missing values are accepted. These show that learning survives them.
 """
@@ -10,15 +10,20 @@ import pytest
 
 import cpmkit as ck
 
-ON_SUMS = ["GCB", "PEGE", "FPL", "Thompson", "CombUCB", "Exp2", "MirrorDescent"]
-EVERY = pytest.mark.parametrize("name", [*ON_SUMS, "CBP"])
+ON_SUMS = ["GCB", "PEGE", "FPL", "Thompson", "CombUCB", "Exp2", "MirrorDescent", "Greedy", "ESCB", "IDS"]
+EVERY = pytest.mark.parametrize("name", [*ON_SUMS, "CBP", "Balaton"])
 TRIANGLE = ck.Paths([(0, 1), (1, 2), (0, 2)], 0, 2)
 DIRECT, DETOUR = [(0, 2)], [(0, 1), (1, 2)]
 
 
+def make(name, oracle, seed=0):
+    # Plain greedy play promises nothing.
+    return getattr(ck, name)(oracle, seed=seed, **({"optimism": 3, "epsilon": 0.15} if name == "Greedy" else {}))
+
+
 def three_arms(name):
-    """Return three arms of which one is played and seen. CBP gets a game, whose outcome is the arm that wins."""
-    if name == "CBP":
+    """Return three arms of which one is played and seen. Some need a game, whose outcome is the arm that wins."""
+    if name in ("CBP", "Balaton"):
         return ck.make_oracle(ck.FiniteGame(1 - np.eye(3), np.eye(3, dtype=int).tolist()))
     return ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Rewards())
 
@@ -56,7 +61,7 @@ def share(decisions, items):
     ids=["loss", "gain", "negative-gain", "negative-loss", "long-loss", "short-gain", "fixed", "subset", "nothing"],
 )
 def test_best_means_best_in_the_users_units(name, problem, outcomes, values, best):
-    learner = getattr(ck, name)(ck.make_oracle(problem, outcomes=outcomes), seed=0)
+    learner = make(name, ck.make_oracle(problem, outcomes=outcomes), seed=0)
     decisions = play(learner, [values] * 600)
     assert learner.recommend() == best
     assert share(decisions[-200:], best) >= 0.7
@@ -64,7 +69,7 @@ def test_best_means_best_in_the_users_units(name, problem, outcomes, values, bes
 
 @EVERY
 def test_it_settles_on_the_best_that_is_present_and_then_on_one_that_returns(name):
-    learner, table = getattr(ck, name)(three_arms(name), seed=0), winners([0.02, 0.3, 0.68], 2000)
+    learner, table = make(name, three_arms(name), seed=0), winners([0.02, 0.3, 0.68], 2000)
     without = play(learner, table[:400], exclude=[2])
     assert share(without, [2]) == 0
     assert share(without[-200:], [1]) > 0.7
@@ -74,7 +79,7 @@ def test_it_settles_on_the_best_that_is_present_and_then_on_one_that_returns(nam
 
 @EVERY
 def test_it_learns_from_late_shuffled_tells_of_which_a_third_are_empty(name):
-    learner, rng = getattr(ck, name)(three_arms(name), seed=0), np.random.default_rng(1)
+    learner, rng = make(name, three_arms(name), seed=0), np.random.default_rng(1)
     for table in np.split(winners([0.1, 0.8, 0.1], 800), 20):
         burst = [learner.ask() for _ in table]
         for turn in rng.permutation(len(burst)):
@@ -86,7 +91,7 @@ def test_it_learns_from_late_shuffled_tells_of_which_a_third_are_empty(name):
 @pytest.mark.parametrize("name", ON_SUMS)
 @pytest.mark.parametrize("outcomes", [ck.Rewards(), ck.Losses()], ids=str)
 def test_a_missing_value_is_not_read_as_zero(name, outcomes):
-    learner = getattr(ck, name)(ck.make_oracle(ck.TopK(3, 2), outcomes=outcomes), seed=0)
+    learner = make(name, ck.make_oracle(ck.TopK(3, 2), outcomes=outcomes), seed=0)
     rng, values = np.random.default_rng(0), np.array([0.9, 0.6, 0.3])
     for _ in range(800):
         decision = learner.ask()
@@ -97,7 +102,7 @@ def test_a_missing_value_is_not_read_as_zero(name, outcomes):
 
 @EVERY
 def test_a_first_burst_of_asks_tries_every_arm(name):
-    learner = getattr(ck, name)(three_arms(name), seed=0)
+    learner = make(name, three_arms(name), seed=0)
     counts = Counter(learner.ask().items[0] for _ in range(90))
     assert min(counts[arm] for arm in range(3)) >= 5
 
@@ -107,7 +112,7 @@ def test_ties_are_broken_fairly_and_by_the_seed(name):
     oracle = three_arms(name)
 
     def advice(seed):
-        return getattr(ck, name)(oracle, seed=seed).recommend()[0]
+        return make(name, oracle, seed=seed).recommend()[0]
 
     advised = [advice(seed) for seed in range(90)]
     assert np.bincount(advised, minlength=3).min() >= 15
@@ -117,5 +122,5 @@ def test_ties_are_broken_fairly_and_by_the_seed(name):
 @pytest.mark.parametrize("name", ON_SUMS)
 def test_equal_arms_get_equal_work_over_seeds(name):
     oracle = three_arms(name)
-    runs = [play(getattr(ck, name)(oracle, seed=seed), np.full((30, 3), 0.5)) for seed in range(40)]
+    runs = [play(make(name, oracle, seed=seed), np.full((30, 3), 0.5)) for seed in range(40)]
     assert np.bincount([each.action[0] for run in runs for each in run], minlength=3).min() >= 0.2 * 30 * 40

@@ -46,11 +46,21 @@ def literal(size, table, rate, cap, choice_noise, resampling_noise, damp=lambda 
     return played
 
 
-@pytest.mark.parametrize("case", ["full", "semi", "high_probability"])
+@pytest.mark.parametrize("case", ["full", "semi", "high_probability", "2013", "uncapped"])
 def test_paper_tuning_is_the_published_algorithm_step_for_step(case):
     dim, size, rounds = 200, 7, 600
     entropy, beta = math.log(dim / size) + 1, math.sqrt(size / (dim * rounds))
+    older = math.log(dim) + 1
+    options = {"2013": {"tuning": "paper-2013"}, "uncapped": {"resamples": math.inf}}.get(case, {})
     kind, feedback, rate, cap, damp = {
+        "2013": (
+            "FPL",
+            "semi",
+            math.sqrt(older / (2 * dim * rounds)),
+            math.ceil(math.sqrt(dim * rounds) / (math.e * size * math.sqrt(2 * older))),
+            lambda x: x,
+        ),
+        "uncapped": ("FPL", "semi", math.sqrt(entropy / (2 * dim * rounds)), 10**18, lambda x: x),
         "full": ("FPL", "full", math.sqrt(entropy / (size * rounds)), None, None),
         "semi": (
             "FPL",
@@ -68,7 +78,7 @@ def test_paper_tuning_is_the_published_algorithm_step_for_step(case):
         ),
     }[case]
     table = coins(np.linspace(0.1, 0.9, dim), rounds)
-    learner = build(kind, feedback, ck.TopK(dim, size), tuning="paper", horizon=rounds)
+    learner = build(kind, feedback, ck.TopK(dim, size), horizon=rounds, **{"tuning": "paper"} | options)
     noises = [NoiseTable(each.seed, dim, frechet=False) for each in (learner._choice_noise, learner._resampling_noise)]
     assert np.array_equal(play(learner, table), literal(size, table, rate, cap, *noises, damp))
 
@@ -199,3 +209,27 @@ def test_a_solver_that_fails_while_resampling_changes_nothing(monkeypatch):
 def test_semi_bandit_variants_are_refused_under_full_information():
     with pytest.raises(ck.IncompatibleError, match="Under full information, omit it"):
         build("FPL trix", "full", ck.TopK(3, 1))
+
+
+def test_a_learner_without_a_cap_is_saved(tmp_path):
+    learner, table = build("FPL", "semi", ck.TopK(9, 2), resamples=math.inf), coins(np.full(9, 0.5), 30)
+    decision = learner.ask()
+    ck.save(learner, tmp_path / "learner")
+    twin = ck.load(tmp_path / "learner")
+    for each in (learner, twin):
+        each.tell(decision.id, [1, 0])
+    assert np.array_equal(play(learner, table), play(twin, table))
+
+
+@pytest.mark.parametrize(
+    ("feedback", "options", "cure"),
+    [
+        ("total", {"tuning": "paper", "horizon": 10}, "Use the default tuning"),
+        ("total", {"resamples": math.inf}, "Give a finite resamples="),
+        ("total", {"variant": "trix"}, "Under totals, omit it"),
+        ("semi", {"tuning": "paper-2013", "variant": "frechet"}, "came after 2013"),
+    ],
+)
+def test_options_that_do_not_go_together_are_refused(feedback, options, cure):
+    with pytest.raises(ck.IncompatibleError, match=cure):
+        build("FPL", feedback, ck.TopK(3, 1), **options)
