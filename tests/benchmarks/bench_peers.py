@@ -1,12 +1,15 @@
-"""cpmkit beside other bandit libraries on the top 10 of 100 Bernoulli arms, timing only ask and tell.
+"""cpmkit beside other bandit libraries: on the top 10 of 100 Bernoulli arms and, given a data folder, on real data.
 
-Each adapter returns the two calls: `ask()` gives the chosen arms, and `tell(choice, rewards)` reports their rewards.
+Each adapter returns two calls: `ask` gives the chosen arms, and `tell(choice, rewards)` reports their rewards.
 """
 
 import contextlib
 import io
+import sys
 import time
+from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import scipy.special
@@ -14,10 +17,17 @@ import scipy.special
 import cpmkit as ck
 
 ARMS, CHOSEN, ROUNDS, SEEDS = 100, 10, 10_000, 5
+BATCHES = (10, 100, 1000)
+LABELS, PICKED, PASSES, YEAST_SEEDS = 14, 3, 2, 3
+TRIPS = 2000
+
+
+def top(arms, chosen, seed):
+    return ck.auto_learner(ck.make_oracle(ck.TopK(arms, chosen), outcomes=ck.Rewards()), seed=seed)
 
 
 def cpmkit(seed):
-    learner = ck.auto_learner(ck.make_oracle(ck.TopK(ARMS, CHOSEN), outcomes=ck.Rewards()), seed=seed)
+    learner = top(ARMS, CHOSEN, seed)
     return learner.ask, learner.tell
 
 
@@ -80,38 +90,146 @@ def vowpalwabbit(seed):
     return ask, tell
 
 
-def play(library, seed, rounds):
-    """Return the seconds in ask and tell, and the regret."""
+def one_by_one(library, seed, outcomes):
+    """Return the CPU seconds and each round's arms."""
+    (ask, tell), played = library(seed), []
+    start = time.process_time()
+    for row in outcomes:
+        choice = ask()
+        played.append(arms := getattr(choice, "action", choice))
+        tell(choice, row[arms])
+    return time.process_time() - start, played
+
+
+def in_batches(size, seed, outcomes):
+    learner, played = top(ARMS, CHOSEN, seed), []
+    start = time.process_time()
+    for first in range(0, len(outcomes), size):
+        rows = outcomes[first : first + size]
+        decisions = learner.ask_many(len(rows))
+        played.append(arms := np.array([each.action for each in decisions]))
+        learner.tell_many(zip(decisions, np.take_along_axis(rows, arms, axis=1), strict=True))
+    return time.process_time() - start, np.concatenate(played)
+
+
+def regret_of(play, seed, rounds):
+    """Return the CPU seconds and the regret."""
     rng = np.random.default_rng([seed, 1])
     means = rng.uniform(0.1, 0.9, ARMS)
-    ask, tell = library(seed)
-    seconds = earned = 0.0
-    # This clock needs no system call, which would count for much in a fast round. Run on an idle machine.
-    clock = time.perf_counter
-    for outcomes in 1.0 * (rng.random((rounds, ARMS)) < means):
-        start = clock()
-        choice = ask()
-        seconds += clock() - start
-        arms = getattr(choice, "action", choice)
-        rewards = outcomes[arms]
-        start = clock()
+    seconds, played = play(seed, 1.0 * (rng.random((rounds, ARMS)) < means))
+    assert all(len(set(arms.tolist())) == CHOSEN for arms in played)
+    return seconds, rounds * np.sort(means)[-CHOSEN:].sum() - means[np.array(played)].sum()
+
+
+def cpmkit_with_contexts(seed):
+    learner = top(LABELS, PICKED, seed)
+    return lambda features: learner.ask(context=features), learner.tell
+
+
+def cpmkit_without_contexts(seed):
+    learner = top(LABELS, PICKED, seed)
+    return lambda features: learner.ask(), learner.tell
+
+
+def mabwiser_linucb(seed, alpha=1, ridge=3):
+    from mabwiser.mab import MAB, LearningPolicy
+
+    bandit, shown = MAB(list(range(LABELS)), LearningPolicy.LinUCB(alpha, ridge), seed=seed), []
+
+    def ask(features):
+        # Of length about 1, and with an intercept, which it does not add itself.
+        context = np.append(features / len(features) ** 0.5, 1)[None]
+        if not shown:
+            bandit.fit(np.zeros(1, dtype=int), np.zeros(1), 0 * context)
+        shown[:] = [context]
+        bounds = bandit.predict_expectations(context)
+        return np.array(sorted(bounds, key=bounds.get)[-PICKED:])
+
+    return ask, lambda arms, rewards: bandit.partial_fit(arms, rewards, shown[0].repeat(PICKED, axis=0))
+
+
+def vowpalwabbit_squarecb(seed, gamma=1000, rate=0.02):
+    from vowpalwabbit import Workspace
+
+    options = f"--ccb_explore_adf --squarecb --gamma_scale {gamma} -l {rate} -q SA --quiet --random_seed {seed}"
+    model, header, slots = Workspace(options), [], []
+
+    def ask(features):
+        shared = " ".join(f"{place}:{value:.4g}" for place, value in enumerate(features / len(features) ** 0.5, 1))
+        header[:] = [f"ccb shared |S {shared}", *(f"ccb action |A a{arm}" for arm in range(LABELS))]
+        slots[:] = [each[0] for each in model.predict([*header, *["ccb slot |"] * PICKED])]
+        return np.array([arm for arm, _ in slots])
+
+    def tell(arms, rewards):
+        seen = [f"ccb slot {arm}:{-reward}:{chance} |" for (arm, chance), reward in zip(slots, rewards, strict=True)]
+        model.learn([*header, *seen])
+
+    return ask, tell
+
+
+def read_yeast(data):
+    """Return the standardised features, which the other libraries need, and the labels."""
+    table = np.loadtxt(data / "labels" / "yeast.csv.gz", delimiter=",", skiprows=1)
+    features = table[:, :-LABELS]
+    return (features - features.mean(axis=0)) / features.std(axis=0), table[:, -LABELS:]
+
+
+def labels_found(features, labels, library, seed, rounds):
+    """Return the CPU seconds and the mean number of true labels among those picked."""
+    rng = np.random.default_rng([seed, 2])
+    order = np.concatenate([rng.permutation(len(labels)) for _ in range(PASSES)])[:rounds]
+    (ask, tell), found = library(seed), 0.0
+    start = time.process_time()
+    for row in order:
+        choice = ask(features[row])
+        rewards = labels[row, getattr(choice, "action", choice)]
         tell(choice, rewards)
-        seconds += clock() - start
-        assert len(set(arms.tolist())) == CHOSEN
-        earned += means[arms].sum()
-    return seconds, rounds * np.sort(means)[-CHOSEN:].sum() - earned
+        found += rewards.sum()
+    return time.process_time() - start, found / rounds
 
 
-def main():
+def milliseconds_a_trip(data, seed, trips):
+    """Time `replace`, `ask` and `tell` between random zones of Chicago."""
+    files = [data / "roads" / f"ChicagoSketch_{kind}.tntp" for kind in ("net", "flow")]
+    empty, usual = ck.read_tntp(files[0], 1, 2), ck.read_tntp(files[0], 1, 2, flow=files[1]).weights
+    roads, rng = empty.problem, np.random.default_rng(seed)
+    oracle = ck.make_oracle(roads, outcomes=ck.Losses(0, 4 * usual, out_of_range="accept"))
+    learner = ck.auto_learner(oracle, seed=seed)
+    ends = [(rng.choice(387, 2, replace=False) + 1).tolist() for _ in range(trips)]
+    times = usual * rng.lognormal(0, 0.2, (trips, roads.dim))
+    start = time.process_time()
+    for (source, target), row in zip(ends, times, strict=True):
+        decision = learner.ask(problem=roads.replace(source=source, target=target))
+        learner.tell(decision, row[decision.action])
+    return 1000 * (time.process_time() - start) / trips
+
+
+def table(entries, measure, rounds, seeds, what, digits):
+    """Warm each entry up, play them by turns, and print the median speed and the mean result."""
+    for entry in entries.values():
+        measure(entry, 0, 200)
+    runs = np.array([[measure(entry, seed, rounds) for entry in entries.values()] for seed in range(seeds)])
+    print(f"\n| library | rounds a second | {what} |\n|---|--:|--:|")
+    for name, (seconds, results) in zip(entries, runs.transpose(1, 2, 0), strict=True):
+        mean, error = results.mean(), results.std(ddof=1) / seeds**0.5
+        print(f"| {name} | {rounds / np.median(seconds):,.0f} | {mean:,.{digits}f} ± {error:,.{digits}f} |", flush=True)
+
+
+def main(data=None):
     libraries = [cpmkit, obp, smpybandits, mabwiser, vowpalwabbit]
-    for library in libraries:
-        play(library, 0, 20)
-    runs = np.array([[play(library, seed, ROUNDS) for library in libraries] for seed in range(SEEDS)])
-    print("| library | rounds a second | regret |\n|---|--:|--:|")
-    for library, (seconds, regrets) in zip(libraries, runs.transpose(1, 2, 0), strict=True):
-        name, error = f"{library.__name__} {version(library.__name__)}", regrets.std(ddof=1) / SEEDS**0.5
-        print(f"| {name} | {ROUNDS / np.median(seconds):,.0f} | {regrets.mean():,.0f} ± {error:,.0f} |")
+    plays = {f"{each.__name__} {version(each.__name__)}": partial(one_by_one, each) for each in libraries}
+    plays |= {f"cpmkit, batches of {size:,}": partial(in_batches, size) for size in BATCHES}
+    table(plays, regret_of, ROUNDS, SEEDS, "regret", 0)
+    if data is None:
+        print(f"\nFor yeast and Chicago, run {Path(__file__).name} with the folder of the data sets as its argument.")
+        return
+    features, labels = read_yeast(Path(data))
+    libraries = [cpmkit_with_contexts, cpmkit_without_contexts, mabwiser_linucb, vowpalwabbit_squarecb]
+    named = {each.__name__.replace("_", " "): each for each in libraries}
+    table(named, partial(labels_found, features, labels), PASSES * len(labels), YEAST_SEEDS, "true labels", 3)
+    median = np.median([milliseconds_a_trip(Path(data), seed, TRIPS) for seed in range(SEEDS)])
+    print(f"\nChicago: {median:.2f} ms a trip")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
