@@ -26,7 +26,11 @@ from cpmkit.io.outcomes import read_outcome_table
 from cpmkit.io.tables import Table, read_table
 from cpmkit.problems.paths import Paths
 
-_ALIASES = {"source": ("from", "origin"), "target": ("to", "destination"), "demand": ("trips", "flow", "count")}
+_ALIASES = {
+    "source": ("from", "origin"),
+    "target": ("to", "destination"),
+    "demand": ("trips", "flow", "volume", "count", "weight"),
+}
 _ORIGIN = re.compile(r"origin\s+(\S+)", re.IGNORECASE)
 
 

@@ -131,10 +131,10 @@ def cpmkit_without_contexts(seed):
     return lambda features: learner.ask(), learner.tell
 
 
-def mabwiser_linucb(seed, alpha=1, ridge=3):
+def mabwiser_linucb(seed):
     from mabwiser.mab import MAB, LearningPolicy
 
-    bandit, shown = MAB(list(range(LABELS)), LearningPolicy.LinUCB(alpha, ridge), seed=seed), []
+    bandit, shown = MAB(list(range(LABELS)), LearningPolicy.LinUCB(alpha=1, l2_lambda=3), seed=seed), []
 
     def ask(features):
         # Of length about 1, and with an intercept, which it does not add itself.
@@ -148,10 +148,10 @@ def mabwiser_linucb(seed, alpha=1, ridge=3):
     return ask, lambda arms, rewards: bandit.partial_fit(arms, rewards, shown[0].repeat(PICKED, axis=0))
 
 
-def vowpalwabbit_squarecb(seed, gamma=1000, rate=0.02):
+def vowpalwabbit_squarecb(seed):
     from vowpalwabbit import Workspace
 
-    options = f"--ccb_explore_adf --squarecb --gamma_scale {gamma} -l {rate} -q SA --quiet --random_seed {seed}"
+    options = f"--ccb_explore_adf --squarecb --gamma_scale 100 --coin -l 0.25 -q SA --quiet --random_seed {seed}"
     model, header, slots = Workspace(options), [], []
 
     def ask(features):

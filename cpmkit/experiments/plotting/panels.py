@@ -68,9 +68,8 @@ def plot_panels(
             draw_curve(ax, name, curve, look.style(names.index(name)) | {"linewidth": 1.4}, log)
         label_regret(ax, log, curves)
         ax.set_xlabel("Round", fontsize=_FONT)
-        if not log:
-            _short_numbers(ax.xaxis, 3)
-            _short_numbers(ax.yaxis, 5)
+        _short_numbers(ax.xaxis, 3)
+        _short_numbers(ax.yaxis, 5)
     banded = any(np.isfinite(margin).all() for curves in panels for _, _, margin in curves.values())
     figure.supylabel(look.with_interval("Total regret", confidence, banded), fontsize=_FONT)
     _legend(figure, {name: look.style(place) for place, name in enumerate(names)})
@@ -144,8 +143,10 @@ def _grid(titles: Sequence[str], columns: int | None, width: float) -> tuple[Fig
     figure = pyplot.figure(figsize=(width, rows * min(0.5 * each + 0.9, 3.6, max(2.1, 6 / rows))), layout="constrained")
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
-        wrapped = textwrap.fill(look.printable(title), max(8, int(each * _LETTERS_PER_INCH) - 4), max_lines=3)
-        ax.set_title(wrapped, fontsize=_FONT + 1, parse_math=False)
+        # Spaces that do not break keep a parameter with its value.
+        joined = look.printable(title).replace(" = ", "\xa0=\xa0")
+        wrapped = textwrap.fill(joined, max(8, int(each * _LETTERS_PER_INCH) - 4), max_lines=3)
+        ax.set_title(wrapped.replace("\xa0", " "), fontsize=_FONT, parse_math=False)
         ax.tick_params(which="both", labelsize=_FONT)
     return figure, axes
 
@@ -166,8 +167,7 @@ def _draw_series(
         ax.set_yscale("log")
         # An interval that reaches zero would pull the axis down without end.
         ax.set_ylim(bottom=min(positive) / 2)
-    else:
-        _short_numbers(ax.yaxis, 5)
+    _short_numbers(ax.yaxis, 5)
 
 
 def _label_parameter(ax: Axes, name: str, places: dict[str, Any], numeric: bool, log: bool) -> None:
@@ -197,7 +197,12 @@ def _short(number: float) -> str:
 
 def _short_numbers(axis: Any, most: int) -> None:
     axis.set_major_formatter(lambda value, _: _short(round(value, 12) + 0.0))
-    axis.get_major_locator().set_params(nbins=most, steps=[1, 2, 2.5, 5, 10])
+    if axis.get_scale() != "log":
+        axis.get_major_locator().set_params(nbins=most, steps=[1, 2, 2.5, 5, 10])
+        return
+    low, high = axis.get_view_interval()
+    axis.get_major_locator().set_params(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=most + 1)
+    axis.set_minor_formatter("")
 
 
 def _legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
