@@ -14,7 +14,6 @@ import pytest
 
 import cpmkit as ck
 from cpmkit.experiments import _engines
-from cpmkit.experiments.sweeps import sweep
 
 MEANS = [0.9, 0.2, 0.5, 0.5, 0.5, 0.1]
 WORLD = ck.Lossy(ck.Delayed(ck.Bernoulli(MEANS), 1, randomised=True), 0.1)
@@ -124,7 +123,7 @@ def test_a_sweep_on_workers_keeps_each_point_with_its_own_world(engine):
     def setup(arms):
         return {"FPL": maker(ck.FPL, ck.TopK(arms, 2), "scipy")}, ck.Bernoulli(MEANS[:arms])
 
-    here, there = (sweep(setup, {"arms": [3, 6]}, 20, seeds=2, **where) for where in ({}, engine))
+    here, there = (ck.sweep(setup, {"arms": [3, 6]}, 20, seeds=2, **where) for where in ({}, engine))
     assert list(map(facts, here.comparisons)) == list(map(facts, there.comparisons))
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import cpmkit as ck
-from cpmkit.experiments.situations import LabelledTable, Situated, Trips
 
 EDGES = [("a", "b"), ("b", "a"), ("b", "c"), ("a", "c"), ("c", "d"), ("b", "d"), ("d", "b"), ("d", "e")]
 TIMES = np.array([0.2, 0.3, 0.1, 0.5, 0.3, 0.6, 0.4, 0.1])
@@ -57,7 +56,7 @@ def test_regret_is_against_the_best_that_each_situation_allows(outcomes):
         return ck.Gaussian(means[number], 0), {name: each for name, each in given.items() if rng.random() < 0.6}
 
     learner = Spy(top(outcomes=outcomes))
-    run = ck.simulate(learner, ck.Absences(Situated(day), 0.1), 150, seed=0, keep=True)
+    run = ck.simulate(learner, ck.Absences(ck.Situated(day), 0.1), 150, seed=0, keep=True)
     played, regret = np.flatnonzero(~np.isnan(run.payoffs)), 0
     for number, decision in zip(played, learner.decisions, strict=True):
         given = decision.situation
@@ -73,7 +72,7 @@ def test_regret_is_against_the_best_that_each_situation_allows(outcomes):
 @pytest.mark.parametrize("base", [ck.Beta(TIMES), ck.Replay(np.tile(TIMES, (200, 1)))])
 def test_each_trip_is_charged_against_its_own_shortest_open_route(base):
     learner = Spy(roads())
-    run = ck.simulate(learner, ck.Delayed(Trips(ck.Absences(base, 0.1)), 3), 200, seed=0)
+    run = ck.simulate(learner, ck.Delayed(ck.Trips(ck.Absences(base, 0.1)), 3), 200, seed=0)
     regret = 0
     for decision in learner.decisions:
         trip, closed = decision.situation["problem"], decision.situation.get("exclude", ())
@@ -88,7 +87,7 @@ def test_each_trip_is_charged_against_its_own_shortest_open_route(base):
 
 
 def test_trips_follow_the_demand_whatever_the_learner_and_the_horizon():
-    fleet, ends = Trips(ck.Beta(TIMES), {("a", "d"): 3, ("b", "e"): 1, ("c", "a"): 0}), []
+    fleet, ends = ck.Trips(ck.Beta(TIMES), {("a", "d"): 3, ("b", "e"): 1, ("c", "a"): 0}), []
     for seed, horizon in ((0, 800), (1, 150)):
         ck.simulate(learner := Spy(roads(), seed), fleet, horizon, seed=5)
         ends.append([each.source for each in learner.given("problem")])
@@ -101,7 +100,7 @@ def test_each_pass_shows_every_row_once_with_its_own_outcomes():
     outcomes = np.random.default_rng(0).random((50, 5))
     by_label = pd.DataFrame(outcomes, columns=list("abcde"))[list("edcba")]
     learner = Spy(top(list("abcde")))
-    run = ck.simulate(learner, LabelledTable(np.arange(50)[:, None], by_label), 200, seed=0, keep=True)
+    run = ck.simulate(learner, ck.LabelledTable(np.arange(50)[:, None], by_label), 200, seed=0, keep=True)
     rows = np.array(learner.given("context"), dtype=int).reshape(4, 50)
     assert (np.sort(rows) == np.arange(50)).all()
     assert len(np.unique(rows, axis=0)) == 4
@@ -113,12 +112,12 @@ def test_each_pass_shows_every_row_once_with_its_own_outcomes():
 
 def test_a_frames_gaps_are_missing_fields():
     frame, learner = pd.DataFrame({"kind": ["new", None], "age": [np.nan, 30]}), Spy(top())
-    ck.simulate(learner, LabelledTable(frame, np.eye(5)[:2], shuffle=False), 2)
+    ck.simulate(learner, ck.LabelledTable(frame, np.eye(5)[:2], shuffle=False), 2)
     assert learner.given("context") == [{"kind": "new"}, {"age": 30}]
 
 
 def test_drift_between_tables_keeps_each_context_with_its_outcomes():
-    before, after = (LabelledTable([{"era": era}], [np.eye(5)[best]]) for best, era in enumerate(("old", "new")))
+    before, after = (ck.LabelledTable([{"era": era}], [np.eye(5)[best]]) for best, era in enumerate(("old", "new")))
     learner = Spy(top(size=1))
     run = ck.simulate(learner, ck.Drift(before, to=after, after=10, over=80), 100, seed=0, keep=True)
     best = [each["era"] == "new" for each in learner.given("context")]
@@ -128,7 +127,7 @@ def test_drift_between_tables_keeps_each_context_with_its_outcomes():
 
 
 def test_a_learner_without_contexts_is_refused_unless_they_are_hidden():
-    table, learners = LabelledTable(np.eye(5), np.eye(5)), {"FPL": lambda seed: ck.FPL(top(), seed=seed)}
+    table, learners = ck.LabelledTable(np.eye(5), np.eye(5)), {"FPL": lambda seed: ck.FPL(top(), seed=seed)}
     with pytest.raises(ck.IncompatibleError, match="set hide_context"):
         ck.compare(learners, table, 20, seeds=1)
     (run,) = ck.compare(learners, table, 20, seeds=1, hide_context=["FPL"], keep=True).runs["FPL"]
@@ -145,19 +144,19 @@ def test_a_store_knows_one_fleet_from_another(tmp_path):
 @pytest.mark.parametrize(
     ("oracle", "environment", "message"),
     [
-        (roads, lambda: Trips(ck.Beta(TIMES), [("a", "x")]), "'x'"),
-        (roads, lambda: Trips(ck.Beta(TIMES), [("a", "b"), ("e", "a")]), "no route from 'e'"),
-        (roads, lambda: Trips(ck.Beta(TIMES), ("a", "b")), "must list"),
-        (roads, lambda: Trips(ck.Beta(TIMES), {("a", "b"): -1}), "at least 0"),
-        (top, lambda: Trips(ck.Beta(TIMES[:5])), "needs Paths"),
-        (top, lambda: LabelledTable(np.eye(4), np.eye(5)), "4 contexts for 5 rows"),
-        (top, lambda: LabelledTable([[1], [np.nan]], np.eye(5)[:2]), "Row 1 of contexts"),
-        (top, lambda: LabelledTable([[1], [1, 2]], np.eye(5)[:2]), "one length"),
-        (top, lambda: LabelledTable(np.eye(5), 2 * np.eye(5)), "outside"),
-        (top, lambda: Situated(lambda: 0), r"function\(number, rng\)"),
-        (top, lambda: Situated(lambda number, rng: {}), "Return an environment and a dict"),
-        (top, lambda: Situated(lambda number, rng: (ck.Beta(TIMES), {})), "environment of round 0"),
-        (top, lambda: Situated(lambda number, rng: (ck.Beta(TIMES[:5]), {"cost": 1})), "Did you mean 'costs'"),
+        (roads, lambda: ck.Trips(ck.Beta(TIMES), [("a", "x")]), "'x'"),
+        (roads, lambda: ck.Trips(ck.Beta(TIMES), [("a", "b"), ("e", "a")]), "no route from 'e'"),
+        (roads, lambda: ck.Trips(ck.Beta(TIMES), ("a", "b")), "must list"),
+        (roads, lambda: ck.Trips(ck.Beta(TIMES), {("a", "b"): -1}), "at least 0"),
+        (top, lambda: ck.Trips(ck.Beta(TIMES[:5])), "needs Paths"),
+        (top, lambda: ck.LabelledTable(np.eye(4), np.eye(5)), "4 contexts for 5 rows"),
+        (top, lambda: ck.LabelledTable([[1], [np.nan]], np.eye(5)[:2]), "Row 1 of contexts"),
+        (top, lambda: ck.LabelledTable([[1], [1, 2]], np.eye(5)[:2]), "one length"),
+        (top, lambda: ck.LabelledTable(np.eye(5), 2 * np.eye(5)), "outside"),
+        (top, lambda: ck.Situated(lambda: 0), r"function\(number, rng\)"),
+        (top, lambda: ck.Situated(lambda number, rng: {}), "Return an environment and a dict"),
+        (top, lambda: ck.Situated(lambda number, rng: (ck.Beta(TIMES), {})), "environment of round 0"),
+        (top, lambda: ck.Situated(lambda number, rng: (ck.Beta(TIMES[:5]), {"cost": 1})), "Did you mean 'costs'"),
     ],
 )
 def test_a_bad_environment_is_refused_before_any_round(oracle, environment, message):

@@ -14,8 +14,6 @@ from scipy import stats
 import cpmkit as ck
 from cpmkit.experiments._moves import Moves
 from cpmkit.experiments._tables import Interval
-from cpmkit.experiments.plotting.panels import plot_panels
-from cpmkit.experiments.sweeps import sweep
 
 GRID = {"arms": [4, 6, 40], "resamples": [1, 8]}
 ODD = "[a|b] $x_1$ <i> 5% & \\input{y}\n"
@@ -32,7 +30,7 @@ def setup(arms, resamples):
 
 @pytest.fixture(scope="module")
 def result():
-    return sweep(setup, GRID, 40, seeds=3, keep=True)
+    return ck.sweep(setup, GRID, 40, seeds=3, keep=True)
 
 
 @pytest.fixture(autouse=True)
@@ -53,8 +51,8 @@ def test_each_point_is_the_comparison_made_alone(result):
 
 
 def test_a_wider_grid_reuses_the_stored_runs_with_their_rounds(tmp_path):
-    first = sweep(setup, {"arms": [4], "resamples": [1]}, 20, seeds=1, store=tmp_path, keep=True)
-    second = sweep(setup, {"arms": [4], "resamples": [1, 2]}, 20, seeds=1, store=tmp_path, keep=True)
+    first = ck.sweep(setup, {"arms": [4], "resamples": [1]}, 20, seeds=1, store=tmp_path, keep=True)
+    second = ck.sweep(setup, {"arms": [4], "resamples": [1, 2]}, 20, seeds=1, store=tmp_path, keep=True)
     assert [each.runs["FPL"][0].reused for each in second.comparisons] == [True, False]
     made, stored = (each.comparisons[0].runs["FPL"][0] for each in (first, second))
     assert np.array_equal(made.actions, stored.actions)
@@ -62,7 +60,7 @@ def test_a_wider_grid_reuses_the_stored_runs_with_their_rounds(tmp_path):
 
 
 def test_the_horizon_may_be_a_parameter():
-    found = sweep(lambda horizon: setup(4, 1), {"horizon": [5, 9]}, seeds=1)
+    found = ck.sweep(lambda horizon: setup(4, 1), {"horizon": [5, 9]}, seeds=1)
     assert [each.runs["FPL"][0].rounds[-1] for each in found.comparisons] == [5, 9]
 
 
@@ -72,7 +70,7 @@ def test_a_point_that_fails_is_named_and_the_others_stay():
         return {"FPL": learners["FPL"]}, environment
 
     with pytest.warns(UserWarning, match="'FPL' failed with seed 0 at resamples = -1"):
-        found = sweep(only_fpl, {"resamples": [-1, 2]}, 5, seeds=2)
+        found = ck.sweep(only_fpl, {"resamples": [-1, 2]}, 5, seeds=2)
     assert (found.points, len(found.failures)) == ([{"resamples": 2}], 2)
 
 
@@ -92,7 +90,7 @@ def test_a_point_that_fails_is_named_and_the_others_stay():
 )
 def test_a_bad_sweep_is_refused(change, message):
     with pytest.raises(ck.InputError, match=message):
-        sweep(**{"setup": setup, "grid": GRID, "horizon": 5} | change, seeds=1)
+        ck.sweep(**{"setup": setup, "grid": GRID, "horizon": 5} | change, seeds=1)
 
 
 @given(st.lists(st.lists(st.none() | st.lists(st.integers(0, 3), unique=True), max_size=5), max_size=4))
@@ -162,14 +160,14 @@ def test_tables_hold_the_intervals_and_names_stay_text(result):
 
 
 def test_a_parameter_that_looks_like_a_formula_stays_text(tmp_path):
-    sweep(lambda **point: setup(4, 1), {"=kind": ["=1+1"]}, 1, seeds=1).to_csv(tmp_path / "a.csv")
+    ck.sweep(lambda **point: setup(4, 1), {"=kind": ["=1+1"]}, 1, seeds=1).to_csv(tmp_path / "a.csv")
     assert [line[:6] for line in (tmp_path / "a.csv").read_text("utf-8-sig").splitlines()[:2]] == ["'=kind", "'=1+1,"]
 
 
 def test_six_panels_share_one_legend_that_covers_nothing(result):
     panels = {str(place): each.runs for place, each in enumerate(result.comparisons)}
     panels["1"] = dict(reversed(panels["1"].items()))
-    figure = plot_panels(panels)
+    figure = ck.plot_panels(panels)
     figure.draw_without_rendering()
     (legend,), boxes = figure.legends, [ax.get_tightbbox() for ax in figure.axes]
     assert (figure.get_figwidth(), len(boxes), legend.get_texts()[0].get_text()) == (7, 6, "FPL")
@@ -178,7 +176,7 @@ def test_six_panels_share_one_legend_that_covers_nothing(result):
     assert [box.count_overlaps(boxes) for box in boxes] == [1] * 6
     colours = {line.get_color() for ax in figure.axes for line in ax.lines if line.get_label() == "FPL"}
     assert colours == {legend.legend_handles[0].get_color()}
-    assert plot_panels(result, log=True).axes[1].get_title() == "arms = 4, resamples = 8"
+    assert ck.plot_panels(result, log=True).axes[1].get_title() == "arms = 4, resamples = 8"
 
 
 def test_regret_is_drawn_against_the_parameter(result):
