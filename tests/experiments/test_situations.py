@@ -136,7 +136,7 @@ def test_a_learner_without_contexts_is_refused_unless_they_are_hidden():
 
 def test_a_store_knows_one_fleet_from_another(tmp_path):
     learners = {"FPL": lambda seed: ck.FPL(roads(), seed=seed)}
-    fleets = [Trips(ck.Beta(TIMES), [("a", end)]) for end in "ded"]
+    fleets = [ck.Trips(ck.Beta(TIMES), [("a", end)]) for end in "ded"]
     reused = [ck.compare(learners, each, 5, seeds=1, store=tmp_path).runs["FPL"][0].reused for each in fleets]
     assert reused == [False, False, True]
 
