@@ -5,14 +5,15 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cpmkit.core.decision import Estimate
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import StorageError
+from cpmkit.core.labels import as_label
 from cpmkit.core.rules.rule import Standing
 from cpmkit.experiments.results import ComparedRun
 
@@ -43,7 +44,11 @@ class Store:
 
     def put(self, key: str, run: ComparedRun) -> None:
         """Keep a run."""
-        record = json.dumps(asdict(run), default=lambda array: array.tolist())
+        fields = vars(run) | {
+            "estimate": run.estimate and vars(run.estimate),
+            "standing": list(map(_flat, run.standing)),
+        }
+        record = json.dumps(fields, default=lambda array: array.tolist())
         with self._transaction() as database:
             database.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", [str(run.seed), key, record])
 
@@ -56,7 +61,7 @@ class Store:
                 fields[name] = np.array(fields[name], dtype=kind)
             if estimate := fields["estimate"]:
                 fields["estimate"] = Estimate(np.array(estimate["mean"]), np.array(estimate["sd"]))
-            fields["standing"] = [Standing(**each) for each in fields["standing"]]
+            fields["standing"] = list(map(_standing, fields["standing"]))
             if fields["actions"] is not None:
                 fields["actions"] = [np.array(each, dtype=np.int64) for each in fields["actions"]]
                 fields["payoffs"] = np.array(fields["payoffs"], dtype=np.float64)
@@ -72,3 +77,16 @@ class Store:
                 f"The stored runs in {self._file} cannot be used ({error}). Check that the folder can be written and "
                 "has room. If the file is damaged, delete it to start again."
             ) from error
+
+
+def _flat(standing: Standing) -> dict[str, Any]:
+    """List figures by group as pairs, since JSON has only text for keys."""
+    figures = {name: list(each.items()) if isinstance(each, dict) else each for name, each in standing.figures.items()}
+    return vars(standing) | {"figures": figures}
+
+
+def _standing(flat: dict[str, Any]) -> Standing:
+    for name, each in flat["figures"].items():
+        if isinstance(each, list):
+            flat["figures"][name] = {as_label(group): value for group, value in each}
+    return Standing(**flat)

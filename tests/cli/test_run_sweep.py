@@ -116,3 +116,11 @@ def test_demand_is_summed_from_a_table_or_a_tntp_file():
 def test_anaheims_demand_adds_up_to_its_published_total(data):
     roads = ck.read_tntp(data / "roads" / "Anaheim_net.tntp", 1, 2).problem
     assert sum(read_demand(data / "roads" / "Anaheim_trips.tntp", roads).values()) == pytest.approx(104_694.4)
+
+
+def test_a_rules_setting_can_be_swept_and_its_use_is_printed():
+    rule = 'rules = [{ rule = "Switching", cost = "{tries}" }]'
+    done = run(SWEEP.replace('resamples = "{tries}" }, "CombUCB"', rule + " }").replace("[3, 5]", "[5]"))
+    runs = read(Path("trial.toml").read_text()).run(store="trial-results").at(tries=4).runs["FPL"]
+    assert runs[0].standing[0].figures["paid"] == 4 * runs[0].moves
+    assert f"FPL with seed 0, Switching: {runs[0].moves} moves so far" in done.stdout
