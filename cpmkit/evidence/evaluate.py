@@ -26,7 +26,8 @@ from cpmkit.evidence.weighting import Weighting
 Policy: TypeAlias = Iterable[Label] | Mapping[Any, float] | Callable[..., Any] | Learner
 
 _WEIGHING = ("inverse", "self_normalised", "doubly_robust")
-_FOLDS = 5
+# Half of a long log is enough to learn from, and saves most of the time.
+_FOLDS, _FOLDS_IF_LONG, _LONG = 5, 2, 20_000
 _MOST_STARVED = 0.02
 
 
@@ -76,8 +77,9 @@ class _Case:
         self._oracle, self._records, self._scale = oracle, records, Scale.of(oracle, records)
         self._sign = oracle.outcomes.sign
         self._signs = {"policy": 1.0} if len(policies) == 1 else {"policy": -self._sign, "against": self._sign}
+        folds = _FOLDS if records.rounds <= _LONG else _FOLDS_IF_LONG
         # Drawn, since a log may repeat with any period.
-        self._folds: Indices = np.random.default_rng(0).permutation(records.rounds) % _FOLDS
+        self._folds: Indices = np.random.default_rng(0).permutation(records.rounds) % folds
         self._trainings = {
             name: Training(each, oracle, records) for name, each in policies.items() if isinstance(each, Learner)
         }

@@ -48,8 +48,8 @@ class Evaluation:
 
     def __str__(self) -> str:
         width = self.high - self.low or abs(self.value) or 1.0
-        digits = min(max(1 - math.floor(math.log10(width)), 0), 12)
-        value, low, high = (f"{each:z,.{digits}f}" for each in (self.value, self.low, self.high))
+        digits = min(max(1 - math.floor(math.log10(width)), width < 100), 12)
+        value, low, high = (f"{each:z,.{digits:d}f}" for each in (self.value, self.low, self.high))
         subject = "The policy gains {} a round over the other" if self.is_gain else "The policy's payoff is {} a round"
         lines = [f"{subject.format(value)} ({100 * self.confidence:g}% interval: {low} to {high})."]
         if self.is_gain:

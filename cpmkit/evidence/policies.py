@@ -33,7 +33,7 @@ class Plan(NamedTuple):
         plays: A sparse row for each distinct play, with the chance that each element is chosen.
         chosen: Each round's play.
         playable: The rounds whose situations allow it.
-        unsteady: For a learner that was trained on folds, the share of its choices that differ between them.
+        unsteady: For a learner that was trained on folds, the share of its choices that another log would change.
     """
 
     plays: Any

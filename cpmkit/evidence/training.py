@@ -54,7 +54,9 @@ class Training:
             compared.append(plays[own])
         differing = sum(abs(one - other).sum() for one, other in pairwise(compared))
         unsteady = differing / (sum((one + other).sum() for one, other in pairwise(compared)) or 1)
-        return Plan(vstack(parts, format="csr"), chosen, np.ones(len(folds), dtype=bool), float(unsteady))
+        # The learners share most of their data, and would differ more on logs of their own.
+        unsteady = min(float(unsteady * np.sqrt(len(parts) - 1)), 1.0)
+        return Plan(vstack(parts, format="csr"), chosen, np.ones(len(folds), dtype=bool), unsteady)
 
     def _trained(self, rounds: Mask) -> Any:
         given, records = self._learner, self._records

@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 
 import cpmkit as ck
-from cpmkit.evidence.evaluate import evaluate
-from cpmkit.evidence.log import Log
 
 DIM, SIZE, COLUMNS = 100, 5, 5
 MEANS = np.linspace(0.1, 0.9, DIM)
@@ -34,12 +32,12 @@ def from_frame(rng, rounds, **options):
     frame["chance"] = SIZE / DIM
     if options.get("totals"):
         frame["value"] = values.sum(axis=1).repeat(SIZE)
-    return Log.from_frame(ORACLE, frame, rounds="round", **options)
+    return ck.Log.from_frame(ORACLE, frame, rounds="round", **options)
 
 
 def from_calls(rng, rounds):
     """Every round has a context and a table of chances of its own."""
-    log = Log(ORACLE)
+    log = ck.Log(ORACLE)
     for action, values in zip(*draw(rng, rounds), strict=True):
         chances = SIZE / DIM + 1e-6 * rng.random(DIM)
         log.add(action[:, None].tolist(), values, chances=chances, context=rng.normal(size=COLUMNS))
@@ -61,7 +59,7 @@ def measure(rounds, case):
     start = time.process_time()
     log = build(np.random.default_rng(0), rounds, **options)
     built = time.process_time()
-    found = evaluate(log, policy, against=WORST)
+    found = ck.evaluate(log, policy, against=WORST)
     seconds = time.process_time() - built
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     gain = f"{found.low:.2f} to {found.high:.2f}"

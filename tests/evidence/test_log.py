@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import cpmkit as ck
-from cpmkit.evidence.log import Log
 
 MENU = ck.make_oracle(ck.TopK(["soup", "salad", "pie"], 2), outcomes=ck.Rewards())
 CREW = ck.make_oracle(ck.Matching(["audio", "text"], ["ana", "bo"]), outcomes=ck.Rewards())
@@ -31,8 +30,8 @@ def test_a_frame_gives_the_same_log_as_calls():
             "out": ["salad", None, None, ["pie"], ""],
         }
     )
-    read = Log.from_frame(MENU, frame, rounds="day", counts="n", chances="p", context=["sky", "heat"], exclude="out")
-    log, wet = Log(MENU), {"heat": 3, "sky": "wet"}
+    read = ck.Log.from_frame(MENU, frame, rounds="day", counts="n", chances="p", context=["sky", "heat"], exclude="out")
+    log, wet = ck.Log(MENU), {"heat": 3, "sky": "wet"}
     log.add(
         [["soup"], ["pie"]], [0.1, 0.3], counts=[2, 3], chances={"soup": 0.5, "pie": 1}, context=wet, exclude=["salad"]
     )
@@ -46,7 +45,7 @@ def test_a_frame_gives_the_same_log_as_calls():
 @pytest.mark.parametrize("totals", [[1.5, 1.5, 0.5, 0.5], [None, 1.5, 0.5, None]])
 def test_a_rounds_total_may_be_repeated_or_given_once(totals):
     frame = pd.DataFrame({"day": [1, 1, 2, 2], "job": ["audio", "text"] * 2, "who": ["ana", "bo", "bo", "ana"]})
-    read = Log.from_frame(CREW, frame.assign(value=totals), probes=["job", "who"], rounds="day", totals=True)
+    read = ck.Log.from_frame(CREW, frame.assign(value=totals), probes=["job", "who"], rounds="day", totals=True)
     records = read._store.read(4)
     assert records.matrix.toarray().tolist() == [[1, 0, 0, 1], [0, 1, 1, 0]]
     assert records.values.tolist() == [1.5, 0.5]
@@ -74,7 +73,7 @@ def test_a_rounds_total_may_be_repeated_or_given_once(totals):
     ],
 )
 def test_a_bad_round_is_named_and_changes_nothing(probes, values, options, message):
-    log = Log(MENU)
+    log = ck.Log(MENU)
     log.add([["pie"]], [1], context={"sky": "wet"})
     before = contents(log)
     with pytest.raises(ck.FeedbackError, match=f"Round 2 of the log.*{message}"):
@@ -104,19 +103,27 @@ def test_a_bad_row_is_named_by_its_index(column, cell, message):
     columns[column][2] = cell
     frame = pd.DataFrame(columns, index=[10, 11, 12, 13])
     with pytest.raises(ck.FeedbackError, match=f"Row 12 of the frame.*{message}"):
-        Log.from_frame(MENU, frame, rounds="day", chances="p", counts="n", context="sky")
+        ck.Log.from_frame(MENU, frame, rounds="day", chances="p", counts="n", context="sky")
 
 
 def test_a_frame_without_rows_or_columns_is_refused():
     with pytest.raises(ck.InputError, match="no rows"):
-        Log.from_frame(MENU, pd.DataFrame({"probe": [], "value": []}))
+        ck.Log.from_frame(MENU, pd.DataFrame({"probe": [], "value": []}))
     with pytest.raises(ck.InputError, match=r"no column 'value'\. Did you mean 'Values'"):
-        Log.from_frame(MENU, pd.DataFrame({"probe": ["pie"], "Values": [1]}))
+        ck.Log.from_frame(MENU, pd.DataFrame({"probe": ["pie"], "Values": [1]}))
 
 
 def test_a_log_grows_while_it_is_being_read():
-    log = Log(MENU)
+    log = ck.Log(MENU)
     log.add([["pie"]], [1])
     earlier = log._store.read(3)
     log.add([["soup"]], [0])
     assert (earlier.values.tolist(), log._store.read(3).values.tolist()) == ([1], [1, 0])
+
+
+def test_an_oracle_whose_payoff_is_no_plain_sum_is_refused():
+    game = ck.FiniteGame([[0, 1], [1, 0]], [["a", "b"], ["a", "a"]])
+    with pytest.raises(ck.IncompatibleError, match="sum of the chosen elements"):
+        ck.Log(ck.make_oracle(game))
+    with pytest.raises(ck.IncompatibleError, match="whether more is better"):
+        ck.Log(ck.make_oracle(ck.TopK(3, 1)))

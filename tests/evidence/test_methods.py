@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 
 import cpmkit as ck
 from cpmkit.evidence import question, weighting
-from cpmkit.evidence.evaluate import evaluate
 from cpmkit.evidence.evaluation import METHODS
-from cpmkit.evidence.log import Log
 
 SEEDS = st.integers(0, 10_000)
 WEIGHING = ["inverse", "self_normalised", "doubly_robust"]
@@ -22,7 +20,7 @@ def top(dim, size, outcomes=None):
 
 def independent(seed, outcomes=None, stretch=lambda values: values):
     """Each of 5 elements is seen with a chance of its own in each round."""
-    rng, log = np.random.default_rng(seed), Log(top(5, 2, outcomes))
+    rng, log = np.random.default_rng(seed), ck.Log(top(5, 2, outcomes))
     chances = rng.uniform(0.3, 0.9, (60, 5))
     seen, values = rng.random((60, 5)) < chances, rng.beta(1 + np.arange(5), 3, (60, 5))
     for row in range(60):
@@ -44,34 +42,34 @@ def test_single_values_follow_the_formulas(seed):
         "pseudo_inverse": np.average(values, weights=weights > 0, axis=0),
     }
     for method, means in expected.items():
-        assert evaluate(log, [1, 3], method=method).value == pytest.approx(means[1] + means[3])
-        assert evaluate(log, [1, 3], against=[0, 1], method=method).value == pytest.approx(means[3] - means[0])
+        assert ck.evaluate(log, [1, 3], method=method).value == pytest.approx(means[1] + means[3])
+        assert ck.evaluate(log, [1, 3], against=[0, 1], method=method).value == pytest.approx(means[3] - means[0])
 
 
 def test_doubly_robust_with_forecasts_of_zero_is_inverse_weighting(monkeypatch):
     log = independent(0)[0]
-    assert evaluate(log, [1, 3]).value != pytest.approx(evaluate(log, [1, 3], method="inverse").value)
+    assert ck.evaluate(log, [1, 3]).value != pytest.approx(ck.evaluate(log, [1, 3], method="inverse").value)
     monkeypatch.setattr(weighting, "cross_fitted", lambda question: lambda uses: 0 * uses.amounts)
-    assert evaluate(log, [1, 3]).value == pytest.approx(evaluate(log, [1, 3], method="inverse").value)
+    assert ck.evaluate(log, [1, 3]).value == pytest.approx(ck.evaluate(log, [1, 3], method="inverse").value)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_batches_change_nothing(method, monkeypatch):
     log = independent(2)[0]
-    whole = evaluate(log, [1, 3], against=[0, 2], method=method)
+    whole = ck.evaluate(log, [1, 3], against=[0, 2], method=method)
     monkeypatch.setattr(question, "_USES_AT_ONCE", 9)
-    parts = evaluate(log, [1, 3], against=[0, 2], method=method)
+    parts = ck.evaluate(log, [1, 3], against=[0, 2], method=method)
     assert (parts.value, parts.low, parts.high) == pytest.approx((whole.value, whole.low, whole.high))
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_logging_team_is_worth_its_mean_total_with_about_the_usual_interval(method):
-    rng, log = np.random.default_rng(0), Log(top(3, 2))
+    rng, log = np.random.default_rng(0), ck.Log(top(3, 2))
     # A shared shock, which an interval over elements would miss.
     values = rng.uniform(0, 0.8, (400, 1)) + rng.uniform(0, 0.2, (400, 2))
     for row in values:
         log.add([[0], [1]], row, chances=[1, 1, 0])
-    found, totals = evaluate(log, [0, 1], method=method), values.sum(axis=1)
+    found, totals = ck.evaluate(log, [0, 1], method=method), values.sum(axis=1)
     assert found.value == pytest.approx(totals.mean())
     assert 1 <= (found.high - found.low) / (2 * 1.96 * totals.std() / 20) < 1.15
     assert found.effective_size == pytest.approx(400)
@@ -79,9 +77,9 @@ def test_the_logging_team_is_worth_its_mean_total_with_about_the_usual_interval(
 
 @pytest.mark.parametrize("method", ["self_normalised", "doubly_robust", "pseudo_inverse", "model"])
 def test_units_and_sense_do_not_change_a_gain(method):
-    plain = evaluate(independent(1)[0], [3, 4], against=[0, 1], method=method)
+    plain = ck.evaluate(independent(1)[0], [3, 4], against=[0, 1], method=method)
     log = independent(1, ck.Losses(500, 1500), lambda values: 1500 - 1000 * values)[0]
-    turned = evaluate(log, [3, 4], against=[0, 1], method=method)
+    turned = ck.evaluate(log, [3, 4], against=[0, 1], method=method)
     assert plain.low > 0
     assert [turned.value, turned.low, turned.high] == pytest.approx(
         1000 * np.array([plain.value, plain.low, plain.high])
@@ -91,13 +89,13 @@ def test_units_and_sense_do_not_change_a_gain(method):
 @given(SEEDS)
 def test_totals_follow_the_pseudo_inverse_of_the_logged_actions(seed):
     rng, problem = np.random.default_rng(seed), ck.Matching(3, 3)
-    log, actions = Log(ck.make_oracle(problem, outcomes=ck.Rewards())), np.zeros((80, 9))
+    log, actions = ck.Log(ck.make_oracle(problem, outcomes=ck.Rewards())), np.zeros((80, 9))
     totals = rng.uniform(0, 3, 80)
     for row, total in zip(actions, totals, strict=True):
         row[3 * np.arange(3) + rng.permutation(3)] = 1
         log.add([problem.labels.take(np.flatnonzero(row))], [total])
     weights = actions[0] @ np.linalg.pinv(actions.T @ actions / 80, 1e-10) @ actions.T
-    found = evaluate(log, problem.labels.take(np.flatnonzero(actions[0])))
+    found = ck.evaluate(log, problem.labels.take(np.flatnonzero(actions[0])))
     assert (found.method, found.unsupported) == ("pseudo_inverse", [])
     assert found.value == pytest.approx(np.mean(weights * totals))
     assert found.effective_size == pytest.approx(80 / np.mean(weights**2))
@@ -105,20 +103,20 @@ def test_totals_follow_the_pseudo_inverse_of_the_logged_actions(seed):
 
 
 def test_totals_that_cannot_tell_elements_apart_allow_for_every_split():
-    log = Log(top(4, 2))
+    log = ck.Log(top(4, 2))
     for _ in range(200):
         log.add([[0, 1], [2, 3]], [1, 1])
-    found = evaluate(log, [0, 2])
+    found = ck.evaluate(log, [0, 2])
     assert (found.low, found.high, found.unsupported) == (0, 2, [0, 2])
-    assert evaluate(log, [0, 1]).low > 0.95
+    assert ck.evaluate(log, [0, 1]).low > 0.95
 
 
 def test_counts_weigh_values_and_narrow_the_interval():
-    log, once = Log(top(2, 1)), Log(top(2, 1))
+    log, once = ck.Log(top(2, 1)), ck.Log(top(2, 1))
     for value, count in [(0.5, 300), (0.6, 100)] * 15 + [(1, 1)]:
         log.add([[0]], [value], counts=count)
         once.add([[0]], [value])
-    found, plain = evaluate(log, [0]), evaluate(once, [0])
+    found, plain = ck.evaluate(log, [0]), ck.evaluate(once, [0])
     assert found.value == pytest.approx((15 * 210 + 1) / 6001)
     assert found.high - found.low < (plain.high - plain.low) / 2
 
@@ -128,14 +126,14 @@ def test_intervals_hold_where_rare_heavy_weights_carry_the_rewards(tables):
     """Weights of 25 come with chance 0.02, and only then is there a reward. A normal interval holds a third of runs."""
     rng, oracle, results, normal = np.random.default_rng(0), top(2, 1), {method: [] for method in WEIGHING}, []
     for _ in range(40):
-        log, rare, rewards = Log(oracle), rng.random(200) < 0.02, rng.random(200) < 0.1
+        log, rare, rewards = ck.Log(oracle), rng.random(200) < 0.02, rng.random(200) < 0.1
         for element, reward in zip(rare.tolist(), (rewards & rare).tolist(), strict=True):
             chances = {0: 0.98, 1: 0.02} if tables else {int(element): 0.02 if element else 0.98}
             log.add([[int(element)]], [reward], chances=chances)
         terms = 25 * rare * rewards
         normal.append(abs(terms.mean() - 0.05) <= 1.96 * terms.std() / np.sqrt(200))
         for method, found in results.items():
-            found.append(evaluate(log, {0: 0.5, 1: 0.5}, method=method))
+            found.append(ck.evaluate(log, {0: 0.5, 1: 0.5}, method=method))
     assert np.mean(normal) < 0.5
     assert min(held(found, 0.05) for found in results.values()) >= 0.95
 
@@ -145,33 +143,33 @@ def test_chances_correct_for_what_went_unrecorded(tables):
     """The element is nearly always shown on its bad days, and seldom on its good ones."""
     rng, oracle, results = np.random.default_rng(1), top(2, 1), []
     for _ in range(40):
-        log = Log(oracle)
+        log = ck.Log(oracle)
         for good in rng.random(150) < 0.5:
             chances = [0.02, 0.98] if good else [0.9, 0.1]
             shown = int(rng.random() >= chances[0])
             value = (0.85 if good else 0.05) + 0.1 * rng.random()
             log.add([[shown]], [value], chances=chances if tables else {shown: chances[shown]})
-        results.append(evaluate(log, [0]))
+        results.append(ck.evaluate(log, [0]))
     assert held(results, 0.5) >= 0.925
-    assert evaluate(log, [0], method="model").high < 0.5
+    assert ck.evaluate(log, [0], method="model").high < 0.5
 
 
 @pytest.mark.parametrize("method", WEIGHING)
 def test_rounds_with_no_chance_count_as_unknown(method):
-    log = Log(top(2, 1))
+    log = ck.Log(top(2, 1))
     for day in range(400):
         log.add([[day % 2]], [0.2], chances=[1 - day % 2, day % 2], context=[day % 2])
-    found = evaluate(log, [0], method=method)
+    found = ck.evaluate(log, [0], method=method)
     assert found.unsupported == [0]
     # The truth may be anything from 0.1 to 0.6, and the share of such rounds has a standard error of 0.025.
     assert 0.05 < found.low <= 0.1 < 0.6 <= found.high < 0.65
 
 
 def test_values_that_never_came_lower_the_chances():
-    log = Log(top(2, 1))
+    log = ck.Log(top(2, 1))
     for day in range(100):
         log.add([[0]], [0.8 if day % 4 else None], chances=[1, 0])
-    found = evaluate(log, [0], method="inverse")
+    found = ck.evaluate(log, [0], method="inverse")
     assert found.value == pytest.approx(0.8)
     assert "never came" in str(found)
 
@@ -179,45 +177,45 @@ def test_values_that_never_came_lower_the_chances():
 @pytest.mark.parametrize("total", [False, True])
 @pytest.mark.parametrize("named", [False, True])
 def test_the_model_allows_for_choices_that_followed_the_context(total, named):
-    rng, log = np.random.default_rng(2), Log(top(3, 2))
+    rng, log = np.random.default_rng(2), ck.Log(top(3, 2))
     for hot in rng.integers(2, size=1500).tolist():
         action = rng.permutation(3)[:2] if rng.random() < 0.3 else np.array([hot, 2])
         values = np.array([0.8 - 0.6 * hot, 0.2 + 0.6 * hot, 0.5])[action] + rng.uniform(-0.2, 0.2, 2)
         context = {"sky": "ab"[hot], "idle": 7} if named else [1000 + hot, rng.normal()]
         log.add(*(([action], [values.sum()]) if total else (action[:, None], values)), context=context)
-    fixed = evaluate(log, [0, 2])
-    follows = evaluate(log, lambda context: [int(context["sky"] == "b" if named else context[0] > 1000), 2])
+    fixed = ck.evaluate(log, [0, 2])
+    follows = ck.evaluate(log, lambda context: [int(context["sky"] == "b" if named else context[0] > 1000), 2])
     assert fixed.method == "model"
     assert 0.94 < fixed.low < 1 < fixed.high < 1.06
     assert 1.27 < follows.low < 1.3 < follows.high < 1.33
 
 
 def test_the_pseudo_inverse_weighs_each_rounds_own_choice():
-    rng, log = np.random.default_rng(3), Log(top(3, 2))
+    rng, log = np.random.default_rng(3), ck.Log(top(3, 2))
     for x in rng.uniform(-1, 1, 2000):
         action, far = rng.permutation(3)[:2], abs(x) > 0.5
         log.add([action], [np.array([far, 1 - far, 0.5])[action].sum()], context=[x])
-    found = evaluate(log, lambda context: [0 if abs(context[0]) > 0.5 else 1, 2], method="pseudo_inverse")
+    found = ck.evaluate(log, lambda context: [0 if abs(context[0]) > 0.5 else 1, 2], method="pseudo_inverse")
     assert 1.4 < found.low < 1.5 < found.high < 1.6
 
 
 def test_an_element_that_was_never_seen_in_a_category_is_named():
-    log = Log(top(2, 1))
+    log = ck.Log(top(2, 1))
     for day in range(200):
         log.add([[day % 2]], [0.5 + 0.01 * (day % 3)], context={"sky": "ab"[day % 2]})
-    found = evaluate(log, [0])
+    found = ck.evaluate(log, [0])
     assert found.unsupported == [0]
     assert found.low < 0.26 < 0.75 < found.high
-    assert evaluate(log, lambda context: ["ab".index(context["sky"])]).unsupported == []
+    assert ck.evaluate(log, lambda context: ["ab".index(context["sky"])]).unsupported == []
 
 
 def test_the_open_bandit_figures(data):
     frame = pd.read_csv(data / "clicks" / "obd_bts.csv.gz")
     columns, uniform = {"values": "click", "chances": "propensity_score"}, dict.fromkeys(range(80), 1 / 80)
-    found = evaluate(Log.from_frame(top(80, 1), frame, probes="item_id", **columns), uniform, method="inverse")
+    found = ck.evaluate(ck.Log.from_frame(top(80, 1), frame, probes="item_id", **columns), uniform, method="inverse")
     assert found.value == pytest.approx(0.002360, abs=5e-7)
     assert round(found.effective_size) == 340
     assert found.low < pd.read_csv(data / "clicks" / "obd_random.csv.gz")["click"].mean() < found.high
     # The pooled figure normalises over all items at once, as if they were one.
-    pooled = evaluate(Log.from_frame(top(2, 1), frame.assign(probe=0), **columns), [0], method="self_normalised")
+    pooled = ck.evaluate(ck.Log.from_frame(top(2, 1), frame.assign(probe=0), **columns), [0], method="self_normalised")
     assert pooled.value == pytest.approx(0.002334, abs=5e-7)

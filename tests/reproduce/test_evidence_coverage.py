@@ -3,12 +3,12 @@
 Each run draws a new problem, new means and a new kind of noise. `pytest -s` prints the figures.
 """
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import cpmkit as ck
-from cpmkit.evidence.evaluate import evaluate
-from cpmkit.evidence.log import Log
 
 RUNS = 100
 SHAPES = [
@@ -30,7 +30,7 @@ class World:
         self.dim, self.better = self.problem.dim, -outcomes.sign
         self.means = np.clip(SHAPES[seed % 5](rng, self.dim), 0.01, 0.99)
         self.trials, self.weather = rng.choice([1, 1, 5]), rng.choice([0, 0, 0.8])
-        self.log, self.rounds = Log(self.oracle), int(rng.integers(100, 400))
+        self.log, self.rounds = ck.Log(self.oracle), int(rng.integers(100, 400))
 
     def best(self, guess):
         return self.oracle.best(guess)[0].action
@@ -44,7 +44,7 @@ class World:
         self.log.add(probes, values, **options)
         return values
 
-    def questions(self, old):
+    def questions(self, old, method="auto"):
         """Return each question's (value, low, high, truth)."""
         learner, take = ck.Thompson(self.oracle, seed=0), self.problem.labels.take
         records = self.log._store.read(self.dim)
@@ -52,15 +52,16 @@ class World:
         taught.observe([take(each) for each in np.split(records.elements, records.matrix.indptr[1:-1])], records.values)
         chosen, best, other = self.problem.index(taught.recommend()), self.best(self.means), self.any()
         worth = lambda action: self.means[action].sum()  # noqa: E731
+        evaluate = partial(ck.evaluate, self.log, method=method)
         asked = {
-            "any team": (evaluate(self.log, take(other)), worth(other)),
+            "any team": (evaluate(take(other)), worth(other)),
             "best team's gain": (
-                evaluate(self.log, take(best), against=take(old)),
+                evaluate(take(best), against=take(old)),
                 self.better * (worth(best) - worth(old)),
             ),
-            "learner": (evaluate(self.log, learner), worth(chosen)),
+            "learner": (evaluate(learner), worth(chosen)),
             "learner's gain": (
-                evaluate(self.log, learner, against=take(old)),
+                evaluate(learner, against=take(old)),
                 self.better * (worth(chosen) - worth(old)),
             ),
         }
@@ -79,7 +80,7 @@ def adaptive(seed):
     return world.questions(world.any())
 
 
-def adaptive_with_chances(seed):
+def adaptive_with_chances(seed, method):
     """Greedy, but for a share of random rounds that shrinks."""
     world = World(seed)
     totals, counts = np.full(world.dim, 0.5), np.ones(world.dim)
@@ -90,6 +91,16 @@ def adaptive_with_chances(seed):
         action = world.any() if world.rng.random() < share else greedy
         totals[action] += world.play(action, chances=chances)
         counts[action] += 1
+    return world.questions(world.any(), method)
+
+
+def rotation(seed, rare=False):
+    """A few values of every element, so that luck matters most and nothing is unseen."""
+    world = World(seed)
+    if rare:
+        world.means, world.trials = world.means / 10, 1
+    for element in np.tile(np.arange(world.dim), world.rng.integers(4, 30)):
+        world.play(np.array([element]))
     return world.questions(world.any())
 
 
@@ -117,16 +128,19 @@ def report(name, results):
     ("logged", "options"),
     [
         (adaptive, {}),
-        (adaptive_with_chances, {}),
-        (mostly_fixed, {}),
+        (adaptive_with_chances, {"method": "auto"}),
+        (adaptive_with_chances, {"method": "doubly_robust"}),
+        (rotation, {}),
+        (rotation, {"rare": True}),
+        pytest.param(mostly_fixed, {}, marks=pytest.mark.quick),
         (mostly_fixed, {"chances": True}),
         (mostly_fixed, {"total": True}),
     ],
-    ids=["adaptive", "adaptive with chances", "mostly fixed", "mostly fixed with chances", "mostly fixed totals"],
+    ids=lambda each: getattr(each, "__name__", str(each)),
 )
 def test_intervals_hold_the_truth(logged, options):
     runs = [logged(seed, **options) for seed in range(RUNS)]
-    print()
+    print(f"\n{logged.__name__} {options}")
     assert min([report(name, [run[name] for run in runs]) for name in runs[0]]) >= 0.9
 
 
@@ -134,11 +148,11 @@ def test_intervals_hold_the_truth(logged, options):
 def test_a_learner_of_contexts_is_not_credited_with_its_luck(method):
     """Nothing differs between the elements, so every policy is worth 0.5 however well it fits the log."""
     oracle, results = ck.make_oracle(ck.TopK(6, 1), outcomes=ck.Rewards()), []
-    for seed in range(40):
-        rng, log = np.random.default_rng(seed), Log(oracle)
+    for seed in range(RUNS):
+        rng, log = np.random.default_rng(seed), ck.Log(oracle)
         for element, kind in rng.integers(6, size=(400, 2)).tolist():
             log.add([[element]], [rng.integers(2)], chances=np.full(6, 1 / 6), context={"kind": str(kind % 3)})
-        found = evaluate(log, ck.Thompson(oracle, seed=0), method=method)
+        found = ck.evaluate(log, ck.Thompson(oracle, seed=0), method=method)
         results.append((found.value, found.low, found.high, 0.5))
     assert report(method, results) >= 0.9
     assert np.mean(results, axis=0)[0] == pytest.approx(0.5, abs=0.03)
