@@ -88,6 +88,11 @@ class Epochs:
         self.given = list(given)
         # By token, because a migration that is rolled back frees its number for another.
         self._cached: OrderedDict[str, Epoch] = OrderedDict()
+        self._tokens: dict[int, str] = {}
+
+    def new_turn(self) -> None:
+        """Note that a number may now stand for another epoch."""
+        self._tokens.clear()
 
     @property
     def last(self) -> int:
@@ -95,7 +100,9 @@ class Epochs:
         return self._storage.last_epoch()
 
     def __getitem__(self, number: int) -> Epoch:
-        token, source = self._storage.epoch_token(number), self._storage.location
+        if number not in self._tokens:
+            self._tokens[number] = self._storage.epoch_token(number)
+        token, source = self._tokens[number], self._storage.location
         if token not in self._cached:
             row = self._storage.epoch(number)
             recipe, options = unpack(row.oracle, source), unpack(row.options, source)

@@ -14,7 +14,7 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.study._epochs import Epoch
-from cpmkit.study._ledger import OBSERVE, TELL, Event, Ledger, rows_of
+from cpmkit.study._ledger import OBSERVE, TELL, Event, Ledger, by_context, rows_of
 from cpmkit.study._migration import positions, stacked
 
 
@@ -114,8 +114,13 @@ def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices) 
         return
     given = event.payload["options"].get("ages")
     ages = np.full(view.size, 0.0 if given is None else given) + max(belief.clock - event.payload["round"], 0)
-    weights = 0.5 ** (ages[came] / (belief.assumed.half_life or np.inf))
-    belief.absorb_log(seen, values[came], weights, counts[came], shift, event.payload["options"].get("context"))
+    weights = 0.5 ** (ages / (belief.assumed.half_life or np.inf))
+    matrix = _moved(view, target).matrix(belief.dim)
+    for rows, context in by_context(event.payload):
+        if len(kept := rows[came[rows]]):
+            part = matrix[kept]
+            seen = Rows(part.data, part.indices.astype(np.int64), part.indptr.astype(np.int64))
+            belief.absorb_log(seen, values[kept], weights[kept], counts[kept], shift, context)
 
 
 def _moved(view: View, target: Indices) -> View:

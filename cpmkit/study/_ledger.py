@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Rows, View
 from cpmkit.core.state import State
@@ -179,3 +180,11 @@ def rows_of(event: Event, ledger: Ledger) -> tuple[View, Floats, Floats]:
         view = Rows(np.ones(len(log["elements"])), log["elements"], log["starts"])
         values, counts = log["values"], log["options"].get("counts")
     return view, values, np.ones(len(values)) if counts is None else counts
+
+
+def by_context(log: State) -> list[tuple[Indices, Context | None]]:
+    """Return a log's rows in groups that were seen in one context."""
+    if "contexts" not in log:
+        return [(np.arange(len(log["values"])), log["options"].get("context"))]
+    ends = np.cumsum(np.bincount(log["context_of"]))
+    return list(zip(np.split(np.argsort(log["context_of"], kind="stable"), ends[:-1]), log["contexts"], strict=True))

@@ -1,12 +1,13 @@
 """Data that a study did not ask for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Label
-from cpmkit.core.context import as_context
+from cpmkit.core.context import Context, as_context
+from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.labelled import by_column, by_label, by_probe
 from cpmkit.core.learner import Learner
@@ -14,6 +15,7 @@ from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
 from cpmkit.study._intake import Intake, conflict
 from cpmkit.study._ledger import OBSERVE
+from cpmkit.study._moment import teach_log
 from cpmkit.study._reports import as_observation, as_stored, stored_counts
 
 
@@ -23,20 +25,26 @@ def observe(intake: Intake, probes: Any, values: Any, key: str | None, replace: 
     if isinstance(probes, Iterable) and not isinstance(probes, str):
         probes = [list(each) if isinstance(each, Iterator) else each for each in probes]
     values = list(values) if isinstance(values, Iterator) else values
-    if isinstance(context := as_context(options.get("context")), dict):
-        # The same fields in another order are the same log, and are learnt alike in a replay.
-        options = options | {"context": dict(sorted(context.items()))}
+    contexts = options.pop("contexts", None)
+    if options.get("context") is not None:
+        options["context"] = _in_order(options["context"])
     before = None if key is None else ledger.log(key)
-    if before is None:
-        learner = timeline.present.learner
-        learner.observe(probes, values, **options)
-        timeline.record(OBSERVE, [pack(_as_log(learner, probes, values, options))], key=key)
-        return True
-    # A learner of that time, which is then thrown away, checks the data.
-    learner = timeline.scratch(before.epoch)
-    learner._checker = intake.checker(before.epoch)
+    present = timeline.present.learner
+    # Where the present learner must not have them yet, one of that time checks the data, and is thrown away.
+    epoch = timeline.present.epoch if before is None else before.epoch
+    learner = present if before is None and contexts is None else timeline.scratch(epoch)
+    learner._checker = intake.checker(epoch)
     learner.observe(probes, values, **options)
-    log = pack(_as_log(learner, probes, values, options) | {"round": before.payload["round"]})
+    stored = _as_log(learner, probes, values, options)
+    stored["round"] = present.rounds if before is None else before.payload["round"]
+    if contexts is not None:
+        stored |= _distinct(contexts, len(stored["values"]), options)
+    log = pack(stored)
+    if before is None:
+        if learner is not present:
+            teach_log(present, stored)
+        timeline.record(OBSERVE, [log], key=key)
+        return True
     if log == pack(before.payload):
         return False
     if not replace:
@@ -44,6 +52,34 @@ def observe(intake: Intake, probes: Any, values: Any, key: str | None, replace: 
     ledger.amend(before, OBSERVE, log)
     timeline.replay_from(before.epoch, before.step)
     return True
+
+
+def _in_order(context: Any) -> Context | None:
+    """The same fields in another order are the same log, and are learnt alike in a replay."""
+    checked = as_context(context)
+    return dict(sorted(checked.items())) if isinstance(checked, dict) else checked
+
+
+def _distinct(contexts: Any, count: int, options: State) -> State:
+    """Return the different contexts of a log's rows, and which one each row has."""
+    if options.get("context") is not None:
+        raise InputError("Give context= for the whole log, or contexts= with one for each probe, not both.")
+    if hasattr(contexts, "iterrows"):
+        named = all(isinstance(name, str) for name in contexts.columns)
+        contexts = contexts.to_dict("records") if named else contexts.to_numpy()
+    if (
+        isinstance(contexts, Mapping | str)
+        or not isinstance(contexts, Iterable)
+        or len(listed := list(contexts)) != count
+    ):
+        raise InputError(
+            f"contexts must list one context for each of the {count:,} probes. For one in all, use context=."
+        )
+    found: dict[bytes, tuple[int, Context | None]] = {}
+    places = [found.setdefault(pack(each), (len(found), each))[0] for each in map(_in_order, listed)]
+    if all(each is None for _, each in found.values()):
+        return {}
+    return {"contexts": [each for _, each in found.values()], "context_of": np.array(places, dtype=np.int64)}
 
 
 def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, options: State) -> State:
@@ -72,7 +108,6 @@ def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, option
         "starts": starts,
         "values": stored,
         "options": plain,
-        "round": learner.rounds,
     }
 
 

@@ -4,8 +4,9 @@ import sys
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any, Self, cast
+
+import numpy as np
 
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.observations import ObservationChecker
@@ -15,13 +16,14 @@ from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import unpack
 from cpmkit.study._inheritance import forgets_leavers, heir, recall
-from cpmkit.study._ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, Ledger
+from cpmkit.study._ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, Ledger, by_context
 from cpmkit.study._records import unpack_record
 from cpmkit.study._reports import Report, as_observation
 from cpmkit.study.storage.base import NEVER
 
 # A decision in memory may hold a cost for each element.
 _FEWEST_HELD, _MOST_HELD, _MOST_HELD_NUMBERS = 16, 20_000, 10_000_000
+_FETCHED_AT_ONCE = 256
 
 
 class OpenDecisions(MutableMapping[int, Decision]):
@@ -42,6 +44,19 @@ class OpenDecisions(MutableMapping[int, Decision]):
         """Note that the ledger's events up to this step account for all changes."""
         self.step = step
         self._closed.clear()
+
+    @property
+    def unrecorded(self) -> bool:
+        """Whether the learner has closed a decision since `advance`."""
+        return bool(self._closed)
+
+    def each(self) -> Iterator[Decision]:
+        """Yield all of them, oldest first, with few queries and few in memory at once."""
+        numbers = list(self)
+        for start in range(0, len(numbers), _FETCHED_AT_ONCE):
+            self.load(page := numbers[start : start + _FETCHED_AT_ONCE])
+            yield from [self[number] for number in page]
+            self.trim()
 
     def trim(self) -> None:
         """Let go of older decisions, after `advance`."""
@@ -131,8 +146,8 @@ class Moment:
     def crossed(self, donor: "Moment | None") -> "Moment":
         """Return the first moment of the next epoch, which uses this one up. `donor` ends the epoch `self.donor()`."""
         # Only the learner gives up on them. One that is told later joins its own epoch, and the migration is replayed.
-        for number in list(self.open):
-            self.learner._expire(number)
+        for decision in self.open.each():
+            self.learner._expire(decision.id)
         learner = heir(self.learner, self._ledger.epochs[self.epoch + 1])
         if donor is not None:
             recall(learner, donor.learner, self._ledger, range(donor.epoch + 1, self.epoch + 1))
@@ -161,9 +176,17 @@ class Moment:
                 before, after = as_observation(payload["before"]), as_observation(payload["after"])
                 cast("Any", learner)._amend(self._ledger.decision(event.decision), before, after)
         else:
-            labels, ends = learner._outcome_labels, pairwise(payload["starts"].tolist())
-            probes = [labels.take(payload["elements"][start:end]) for start, end in ends]
-            learner.observe(probes, as_observation(payload["values"]), **payload["options"])
+            teach_log(learner, payload)
+
+
+def teach_log(learner: Learner, log: State) -> None:
+    """Let a learner observe a stored log."""
+    labels, starts = learner._outcome_labels, log["starts"].tolist()
+    for rows, context in by_context(log):
+        probes = [labels.take(log["elements"][starts[row] : starts[row + 1]]) for row in rows.tolist()]
+        options = log["options"] | ({} if context is None else {"context": context})
+        per_row = {name: options[name][rows] for name in ("ages", "counts") if np.ndim(options.get(name))}
+        learner.observe(probes, as_observation(log["values"][rows]), **options | per_row)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 from cpmkit.core.arrays import Label, as_count
+from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.learner import Learner, decision_state
@@ -25,7 +26,7 @@ from cpmkit.study._control import Gain
 from cpmkit.study._epochs import Epochs
 from cpmkit.study._history import Record
 from cpmkit.study._intake import Intake, as_key
-from cpmkit.study._ledger import Ledger, rows_of
+from cpmkit.study._ledger import Ledger, by_context, rows_of
 from cpmkit.study._timeline import Timeline
 from cpmkit.study.storage.base import Storage
 
@@ -57,7 +58,9 @@ class Reader:
     def pending(self) -> list[Decision]:
         """Return the decisions that are neither told nor expired, oldest first."""
         with self._turn(write=False):
-            return [self._ledger.decision(number) for number in self._storage.pending(before=math.inf)]
+            return [
+                self._ledger.as_entry(row).decision for row in self._ledger.rows(self._storage.pending(before=math.inf))
+            ]
 
     def record(self, decision: Decision | int) -> Record:
         """Return all that the study holds of one decision, whether it is open or not."""
@@ -139,12 +142,20 @@ class Reader:
             probes = (named[start:end] for start, end in pairwise(starts.tolist()))
             return list(zip(probes, values.tolist(), counts.tolist(), strict=True))
 
+    def _observed_contexts(self, key: str) -> list[Context | None]:
+        """Return the context of each row of `_observed`."""
+        with self._turn(write=False):
+            if (event := self._ledger.log(key)) is None:
+                return []
+            found = {row: context for rows, context in by_context(event.payload) for row in rows.tolist()}
+            return [found[row] for row in range(len(found))]
+
     def to_learner(self) -> Learner:
         """Return a copy of the learner as it is now. Nothing done to it reaches the study."""
         with self._turn(write=False):
             moment = self._timeline.present
             recipe = moment.recipe()
-            recipe["state"]["open"] = [decision_state(each) for each in moment.open.values()]
+            recipe["state"]["open"] = [decision_state(each) for each in moment.open.each()]
             return recipes.build_learner(recipe, moment.learner.oracle, self.path)
 
     @property
@@ -183,7 +194,7 @@ class Reader:
     @contextmanager
     def _turn(self, *, write: bool) -> Iterator[None]:
         with self._lock:
-            timeline, changes = self._timeline, self._timeline.changes
+            timeline, mark = self._timeline, self._timeline.mark
             if not self._depth:
                 timeline.new_turn()
                 self._writing = write
@@ -195,7 +206,7 @@ class Reader:
                         timeline.store()
             except BaseException as error:
                 # A report that was refused has left the learner as it was, and rebuilding a large one is slow.
-                if write and not (isinstance(error, FeedbackError) and timeline.changes == changes):
+                if write and not (isinstance(error, FeedbackError) and timeline.mark == mark):
                     timeline.forget()
                 raise
             finally:

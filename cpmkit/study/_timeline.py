@@ -21,22 +21,19 @@ _SLOW_TAIL = 0.5
 
 
 class Timeline:
-    """Keeps the present learner and a thinning series of past ones. It must be used inside a transaction.
-
-    Attributes:
-        changes: Counts the changes to the ledger, whether or not they were committed.
-    """
+    """Keeps the present learner and a thinning series of past ones. It must be used inside a transaction."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._storage, self._epochs = ledger, ledger.storage, ledger.epochs
-        self.changes, self._stride = 0, _FEWEST_STEPS
+        self._changes, self._stride = 0, _FEWEST_STEPS
         self.forget()
 
     def forget(self) -> None:
         """Drop what is in memory, so that the present learner comes from the storage again."""
         self._present: Moment | None = None
         self._revision: Hashable = None
-        self._step, self._current, self._slow = 0, False, False
+        self._step, self._slow = 0, False
+        self.new_turn()
         self._replay_from: tuple[int, int] | None = None
         # None if no snapshot is due. Otherwise the step until which it is also useful as a checkpoint, or 0.
         self._due: int | None = None
@@ -44,6 +41,12 @@ class Timeline:
     def new_turn(self) -> None:
         """Note that others may have written since."""
         self._current = False
+        self._epochs.new_turn()
+
+    @property
+    def mark(self) -> object:
+        """Differs once the ledger has been changed, or the learner has closed a decision."""
+        return self._changes, self._present is not None and self._present.open.unrecorded
 
     def begin(self, learner: Learner, recipe: State) -> None:
         """Start the study from this learner, which it takes over, and its oracle's recipe."""
@@ -87,7 +90,7 @@ class Timeline:
             return first
         epoch = moment.epoch if epoch is None else epoch
         self._ledger.append(first, epoch, kind, payloads, numbers, key)
-        self._step, self.changes = self._step + len(payloads), self.changes + 1
+        self._step, self._changes = self._step + len(payloads), self._changes + 1
         if epoch == moment.epoch:
             moment.open.advance(self._step)
             moment.open.trim()
@@ -107,11 +110,11 @@ class Timeline:
 
     def replay_from(self, epoch: int, step: int) -> None:
         """Note that the ledger has changed at this point, so that all after it must be learnt again."""
-        self._replay_from, self.changes = min(self._replay_from or (epoch, step), (epoch, step)), self.changes + 1
+        self._replay_from, self._changes = min(self._replay_from or (epoch, step), (epoch, step)), self._changes + 1
 
     def cross(self) -> None:
         """Take the present learner into the epoch that was just added."""
-        self._present, self._due, self.changes = self._cross(self.present), 0, self.changes + 1
+        self._present, self._due, self._changes = self._cross(self.present), 0, self._changes + 1
 
     def store(self) -> None:
         """End a call: replay what was corrected, and write a snapshot if one is due."""

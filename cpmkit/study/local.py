@@ -11,6 +11,7 @@ import time
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from cpmkit.core.arrays import Seed, as_generator, as_positive
@@ -32,7 +33,10 @@ _MOST_UNSENT = 200_000
 _MOST_REMEMBERED = 20_000
 # How long a report waits for another worker to send its decision: so many syncs, and at least so many seconds.
 _PATIENT_SYNCS, _PATIENT_SECONDS = 10, 300
+_CLOSED = "This local copy is closed. Get another from Study.local_copy."
 _LOG = logging.getLogger("cpmkit")
+# A lock for each process, since one from before a fork may be held for ever.
+_FORKS: dict[int, threading.Lock] = {}
 
 
 class LocalCopy:
@@ -128,7 +132,8 @@ class LocalCopy:
         """Send the rest, and let go of the study. It is also called when Python exits normally."""
         if self._closed or self._process != os.getpid():
             return
-        self._stop.set()
+        with self._lock:
+            self._stop.set()
         if self._thread is not None:
             self._thread.join()
         self.sync()
@@ -155,6 +160,7 @@ class LocalCopy:
         self._told: list[Told] = []
         self._recent: OrderedDict[str, Made] = OrderedDict()
         self._refusal: CpmkitError | None = None
+        self._copied: object = None
         self._rng, self._study = as_generator(seed), self._reopen()
         with self._study._closed_on_error():
             self._refresh()
@@ -164,7 +170,7 @@ class LocalCopy:
 
     def _check_usable(self) -> None:
         if self._closed:
-            raise InputError("This local copy is closed. Get another from Study.local_copy.")
+            raise InputError(_CLOSED)
         if self._process != os.getpid():
             with _FORKS.setdefault(os.getpid(), threading.Lock()):
                 if self._process != os.getpid():
@@ -172,22 +178,24 @@ class LocalCopy:
                     self._inherited.append(self._study)
                     self._start(None)
 
-    def _ready(self) -> threading.Lock:
-        """Return the lock for a call that adds to what is unsent."""
+    @contextmanager
+    def _ready(self) -> Iterator[None]:
+        """Hold the lock for a call that adds to what is unsent."""
         self._check_usable()
-        if len(self._made) + len(self._told) >= _MOST_UNSENT:
-            raise StorageError(
-                f"{_MOST_UNSENT:,} calls are waiting to be sent to {self._study.path}, so this one was not recorded. "
-                "Call sync() to send them, or to see why that fails."
-            )
-        if self._thread is None and self._every is not None:
-            # Not sooner, since a server may fork after it has loaded the application.
-            with self._lock:
-                if self._thread is None:
-                    self._thread = threading.Thread(target=self._keep_syncing, name="cpmkit sync", daemon=True)
-                    self._thread.start()
-                    atexit.register(self.close)
-        return self._lock
+        with self._lock:
+            if self._stop.is_set():
+                raise InputError(_CLOSED)
+            if len(self._made) + len(self._told) >= _MOST_UNSENT:
+                raise StorageError(
+                    f"{_MOST_UNSENT:,} calls are waiting to be sent to {self._study.path}, so this one was not "
+                    "recorded. Call sync() to send them, or to see why that fails."
+                )
+            if self._thread is None and self._every is not None:
+                # Not sooner, since a server may fork after it has loaded the application.
+                self._thread = threading.Thread(target=self._keep_syncing, name="cpmkit sync", daemon=True)
+                self._thread.start()
+                atexit.register(self.close)
+            yield
 
     def _keep_syncing(self) -> None:
         assert self._every is not None
@@ -201,6 +209,9 @@ class LocalCopy:
         study = self._study
         with study._turn(write=False):
             moment = study._timeline.present
+        if self._copied == (moment, moment.open.step):
+            return
+        self._copied = moment, moment.open.step
         try:
             _check_learner(moment.learner)
         except IncompatibleError as error:
@@ -210,9 +221,6 @@ class LocalCopy:
         learner.rng = self._rng
         with self._lock:
             self._learner, self._settings, self._epoch, self._refusal = learner, moment.settings, moment.epoch, None
-
-
-_FORKS: dict[int, threading.Lock] = {}
 
 
 def _check_learner(learner: Learner) -> None:

@@ -166,7 +166,7 @@ class Study(Reader):
         """Learn from data that was not asked for, as a stochastic learner does. Returns whether it was news.
 
         With a `key`, repeating the same data does nothing, and other data is refused unless `replace` is set.
-        `options` are the learner's, such as `ages`, `counts` and `context`.
+        `options` are the learner's, such as `ages`, `counts` and `context`; or `contexts`, with one for each probe.
         """
         with self._turn(write=True):
             return logs.observe(self._intake, probes, values, as_key(key), replace, options)
@@ -191,19 +191,23 @@ class Study(Reader):
             listed = [decisions] if not isinstance(decisions, Iterable) else decisions
             return self._intake.expire(listed, value)
 
-    def migrate(self, problem: Problem | OracleSpec, *, outcomes: Outcomes | None = None, **options: Any) -> Migration:
+    def migrate(
+        self, problem: Problem | OracleSpec | None = None, *, outcomes: Outcomes | None = None, **options: Any
+    ) -> Migration:
         """Go on with another problem, keeping what is known of each element whose label stays or comes back.
 
         Open decisions stay open, with the items and probes that they had. Migrating to the same problem does nothing.
 
         Args:
-            problem: The new problem, or a whole new oracle.
+            problem: The new problem, or a whole new oracle. Leave it out to change only the rest.
             outcomes: New ranges. By default each element keeps its own, and a newcomer gets the widest.
             **options: Options of the learner to change, such as `rules`, or `features` for the new elements.
         """
         with self._turn(write=True):
             moment = self._timeline.present
             learner = moment.learner
+            if problem is None:
+                problem = learner.oracle if outcomes is None else learner.oracle.problem
             oracle, chosen, donor, report = migration.plan(self._epochs, learner, problem, outcomes, options)
             if report.changed:
                 self._epochs.add(self._epochs.last + 1, oracle, describe(oracle), chosen, donor=donor)

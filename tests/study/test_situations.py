@@ -102,6 +102,30 @@ def test_a_log_keeps_its_context(in_file):
             )
 
 
+def test_a_log_may_have_a_context_for_each_row(in_file):
+    rng, twin = np.random.default_rng(0), ck.Thompson(on_crew(), seed=0)
+    probes = [[crew(WORKERS[:3]).labels[each]] for each in rng.integers(6, size=60)]
+    contexts, counts = [[*KINDS, None][each] for each in rng.integers(3, size=60)], rng.integers(1, 4, size=60)
+    values = [None, *rng.random(59)]
+    with in_file.create(twin) as study, in_file.open() as other:
+        study.ask(context=KINDS[0])
+        twin.ask(context=KINDS[0])
+        study.migrate(crew(WORKERS[:3]))
+        rows = probes, values, counts, contexts
+        for bad in (rows[3][1:], KINDS[0], [{"day": 1.0}, *rows[3][1:]]):
+            with pytest.raises(ck.InputError):
+                study.observe(*rows[:2], contexts=bad)
+        assert study.observe(*rows[:2], counts=rows[2], contexts=rows[3], key="log")
+        assert not other.observe(*rows[:2], counts=rows[2], contexts=rows[3], key="log")
+        assert other._observed_contexts("log") == rows[3]
+        other.migrate(crew())
+        for probe, value, count, context in zip(*rows, strict=True):
+            twin.observe([probe], [value], counts=count, context=context)
+        np.testing.assert_allclose(
+            study.estimate(context=KINDS[1]).mean, twin.estimate(context=KINDS[1]).mean, atol=1e-6
+        )
+
+
 def test_late_tells_and_those_who_return_keep_their_contexts(in_file):
     twin = ck.Thompson(on_crew(), seed=0)
     with in_file.create(twin) as study:
