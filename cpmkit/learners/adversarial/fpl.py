@@ -13,7 +13,7 @@ from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.feedback.models import FullBandit, FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
-from cpmkit.core.situation import Situation
+from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format
 from cpmkit.learners.adversarial.noise import NoiseTable
 from cpmkit.learners.adversarial.redraws import Redraws
@@ -157,7 +157,7 @@ class FPL(TotalsLearner):
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
         situation = self._situation_of(exclude)
-        if self._totals_only or not situation.is_plain:
+        if self._totals_only or not (situation is USUAL or situation.is_plain):
             return self._choose_and_resample(situation)
         spread, cap = self._fixed or self._tuned()
         totals, noise = self._totals(), self._choice_noise.rows(self.rounds, 1)[0]
@@ -208,7 +208,7 @@ class FPL(TotalsLearner):
         return Redraws(self.oracle, situation, losses)
 
     def _made(self, decision: Decision, situation: Situation) -> None:
-        if not situation.is_plain:
+        if situation is not USUAL and not situation.is_plain:
             self._varied = True
 
     def _weighted(self, decision: Decision, elements: Indices, residuals: Floats) -> Floats:
@@ -229,7 +229,8 @@ class FPL(TotalsLearner):
             width = self._width if self._paper else max(self._seen.most - self._seen.least, abs(residuals).max())
             beta = math.sqrt(self._size / (self.oracle.dim * rounds)) / width
             return np.asarray(np.sign(residuals) * np.log1p(beta * counts * np.abs(residuals)) / beta)
-        return np.asarray(residuals * counts)
+        weighted: Floats = residuals * counts
+        return weighted
 
     def _counts(
         self, decision: Decision, elements: Indices, position: int, leaders: Indices | None = None

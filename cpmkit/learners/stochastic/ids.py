@@ -1,7 +1,7 @@
 """Information-directed sampling for linear partial monitoring."""
 
+import hashlib
 import math
-from collections import Counter
 from collections.abc import Iterable
 from itertools import combinations, islice
 from typing import NamedTuple, Self
@@ -29,7 +29,7 @@ class _Menu(NamedTuple):
     choices: list[Choice]
     losses: Floats
     rows: Floats
-    keys: list[bytes]
+    keys: list[str]
 
 
 class IDS(ListedLearner):
@@ -58,7 +58,9 @@ class IDS(ListedLearner):
         (['b', 'd'], True)
     """
 
-    _format = Format("IDS", {"mean": "_mean", "covariance": "_covariance", "information": "_information"})
+    _format = Format(
+        "IDS", {"mean": "_mean", "covariance": "_covariance", "information": "_information", "awaited": "_awaited"}
+    )
     _keeps_shapes = True
 
     def __init__(
@@ -90,7 +92,7 @@ class IDS(ListedLearner):
         # These are θ̂ and V⁻¹ in the user's units, and ln det V. The paper's scale makes the norm of θ at most 1.
         self._mean, self._information = self.low + self._radii, 0.0
         self._covariance = np.diag(self._radii**2 * (oracle.outcome_dim if self.tuning == "paper" else 1))
-        self._awaited: Counter[bytes] = Counter()
+        self._awaited: dict[str, int] = {}
 
     def _choose(self, exclude: Indices) -> Choice:
         menu = self._menu or self._menu_of(self._pooled(exclude))
@@ -119,7 +121,7 @@ class IDS(ListedLearner):
         """Return what each choice would add to ln det V, once the open decisions that show the same are in."""
         variances = np.linalg.eigvalsh(menu.rows @ self._covariance @ menu.rows.mT).clip(min=0)
         if self._awaited:
-            variances /= 1 + np.array([self._awaited[key] for key in menu.keys])[:, None] * variances
+            variances /= 1 + np.array([self._awaited.get(key, 0) for key in menu.keys])[:, None] * variances
         return np.asarray(np.log1p(variances).sum(axis=1))
 
     def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
@@ -183,10 +185,12 @@ class IDS(ListedLearner):
         return _Menu(choices, losses, rows, [_key(each) for each in views])
 
     def _opened(self, decision: Decision) -> None:
-        self._awaited[_key(decision.view)] += 1
+        key = _key(decision.view)
+        self._awaited[key] = self._awaited.get(key, 0) + 1
 
     def _closed(self, decision: Decision) -> None:
-        self._awaited -= Counter([_key(decision.view)])
+        if (left := self._awaited.pop(key := _key(decision.view), 0) - 1) > 0:
+            self._awaited[key] = left
 
     def _inherit(self, previous: Self, source: Indices) -> None:
         super()._inherit(previous, source)
@@ -212,5 +216,5 @@ def best_mixture(gaps: Floats, gains: Floats) -> tuple[int, int, float]:
     return int(useful[first]), int(useful[second]), float(chances[first, second])
 
 
-def _key(view: View) -> bytes:
-    return b"".join(each.tobytes() for each in view.compressed())
+def _key(view: View) -> str:
+    return hashlib.blake2b(b"".join(each.tobytes() for each in view.compressed()), digest_size=8).hexdigest()

@@ -103,3 +103,25 @@ def test_what_cannot_respect_a_situation_names_what_can():
     with pytest.raises(ck.IncompatibleError, match="Use the default tuning"):
         learner.ask(include=[0])
     assert learner.rounds == 0
+
+
+@pytest.mark.parametrize("feedback", [ck.FullInformation(), ck.SemiBandit(), ck.FullBandit()], ids=repr)
+def test_it_keeps_three_rules_at_once_and_still_learns(feedback, tmp_path):
+    """Element 0 is best but dear, and element 5 is worst but owed a share. Elements 3 and 4 are of no use."""
+    spend = np.array([3.0, 1, 1, 1, 1, 1])
+    rules = [ck.Budget(spend, 3, reserve=4), ck.Quota({"owed": [5]}, at_least=0.2), ck.Switching(0.1, max_moves=1)]
+    oracle = ck.make_oracle(ck.TopK(6, 2), feedback=feedback, outcomes=ck.Losses())
+    learner = ck.auto_learner(oracle, adversarial=True, rules=rules, seed=0, resamples=6)
+    table = np.tile([0.0, 0.2, 0.3, 0.9, 0.9, 1.0], (400, 1))
+    played, rounds = play(learner, table), np.arange(1, 401)
+    assert ((played @ spend).cumsum() <= 3 * rounds + 4).all()
+    assert (played[:, 5].cumsum() >= 0.2 * rounds - 5).all()
+    assert np.diff(played, axis=0).clip(min=0).sum(axis=1).max() == 1
+    assert played[200:, 3:5].mean() < 0.12
+    ck.save(learner, tmp_path / "learner")
+    assert np.array_equal(play(ck.load(tmp_path / "learner"), table[:20]), play(learner, table[:20]))
+
+
+def test_a_promise_about_means_is_refused():
+    with pytest.raises(ck.IncompatibleError, match="Use Thompson"):
+        build("FPL", "semi", ck.TopK(3, 1), rules=[ck.Baseline([0])])

@@ -56,3 +56,10 @@ def test_bad_options_are_refused(options):
 def test_feedback_that_it_would_never_get_is_refused():
     with pytest.raises(ck.IncompatibleError, match="Use PEGE"):
         ck.Greedy(oracle(feedback=ck.Aggregate(1, observers_only=True)))
+
+
+def test_it_keeps_rules_while_it_explores():
+    learner = ck.Greedy(oracle(), epsilon=0.3, rules=[ck.Switching(0, max_moves=1), ck.Baseline([0, 1])], seed=0)
+    played = play(learner, [[0.5, 0.5, 0.9, 0.9, 0.1, 0.1]] * 200)
+    assert np.diff(played, axis=0).clip(min=0).sum(axis=1).max() == 1
+    assert played[0].tolist() == [1, 1, 0, 0, 0, 0]
