@@ -168,3 +168,14 @@ def test_backends_agree_on_the_observers():
         for backend in ("native", "scipy")
     ]
     assert [each.probe.tolist() for each in found[0]] == [each.probe.tolist() for each in found[1]]
+
+
+def test_routes_on_a_two_way_grid_are_spanned_without_a_hard_search(monkeypatch):
+    edges = [
+        (node, node + step) for node in range(9) for step in (1, 3) if node + step < 9 and (step == 3 or node % 3 < 2)
+    ]
+    problem = ck.Paths(edges + [edge[::-1] for edge in edges], 0, 8)
+    routes = ck.make_oracle(problem).k_best(np.ones(24), 100)
+    rank = np.linalg.matrix_rank([np.bincount(each.action, minlength=24) for each in routes])
+    monkeypatch.setattr("cpmkit.core.milp.questions.solve", lambda *_: pytest.fail("It searched by integer program."))
+    assert ck.make_oracle(problem, feedback=ck.FullBandit(), outcomes=ck.Losses()).observer_set().rank == rank
