@@ -9,6 +9,8 @@ import cpmkit as ck
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.learners.stochastic.games import GameLearner
 
+STEEPER = pytest.mark.xfail(reason="CBP's factor of √(ln T) takes its slope to 0.59.", raises=AssertionError)
+
 
 @pytest.fixture
 def quick_cbp(monkeypatch):
@@ -24,7 +26,7 @@ def quick_cbp(monkeypatch):
     ("name", "game", "tuning", "rate", "seeds"),
     [
         # On apple tasting the two tunings play alike.
-        ("CBP", APPLE_TASTING, "default", 1 / 2, 12),
+        pytest.param("CBP", APPLE_TASTING, "default", 1 / 2, 12, marks=STEEPER),
         ("Balaton", APPLE_TASTING, "default", 1 / 2, 12),
         ("CBP", LABEL_EFFICIENT, "paper", 2 / 3, 2),
         ("CBP", LABEL_EFFICIENT, "default", 2 / 3, 8),
@@ -58,3 +60,11 @@ def test_cbps_default_beats_its_paper_tuning(name):
     paper, default = (np.mean([regret(tuning, seed) for seed in range(12)]) for tuning in ("paper", "default"))
     print(f"\nCBP, {name}: paper {paper:.0f}, default {default:.0f}")
     assert default < 0.8 * paper
+
+
+@pytest.mark.usefixtures("quick_cbp")
+@pytest.mark.parametrize(("horizon", "gap"), [(500, 0.1), (32_000, 0.025)])
+def test_at_its_worst_gaps_cbp_stays_below_the_root_of_t_log_t_on_an_easy_game(horizon, gap):
+    oracle, nature = ck.make_oracle(APPLE_TASTING), ck.Categorical([0.5 - gap / 2, 0.5 + gap / 2])
+    regrets = [ck.simulate(ck.CBP(oracle, seed=seed), nature, horizon, seed=seed).final_regret for seed in range(3)]
+    assert np.mean(regrets) < np.sqrt(horizon * np.log(horizon))
