@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from cpmkit.core.arrays import Floats, Indices, Seed, as_count, as_option
 from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.feedback.models import FullBandit, FullInformation, SemiBandit
+from cpmkit.core.feedback.views import View
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import USUAL, Situation
@@ -111,6 +113,7 @@ class FPL(TotalsLearner):
             NoiseTable(int(each), oracle.dim, frechet=variant == "frechet") for each in self.rng.integers(2**63, size=2)
         )
         self._position = 0
+        self._as_printed = self._paper and variant == "standard" and not self._full_information
         self._keep_memos(0 if self._full_information else oracle.dim)
 
     def _refuse_misfits(self) -> None:
@@ -211,6 +214,16 @@ class FPL(TotalsLearner):
         if situation is not USUAL and not situation.is_plain:
             self._varied = True
 
+    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
+        if not self._as_printed or seen is not decision.view or len(decision.memo[0]):
+            super()._learn(decision, seen, values)
+            return
+        # With nothing missing or excluded, the paper's update is all that there is to do.
+        losses = values if self._values_are_excess else self.sign * values - self._origin[seen.elements]
+        counts, self._position = self._counts(decision, seen.elements[losses.nonzero()], self._position)
+        _kernels().add_counted(self._excess, seen.elements, losses, counts)
+        self._told += 1
+
     def _weighted(self, decision: Decision, elements: Indices, residuals: Floats) -> Floats:
         if decision.memo[1] is None:
             order = decision.action.argsort()
@@ -256,9 +269,8 @@ class FPL(TotalsLearner):
             drawn += used
             if used < len(noise):
                 return counts, position + drawn
-            waiting = counts == 0
-            if used == most or not waiting.any():
-                counts[waiting] = cap
+            if used == most or not (waiting := counts == 0).any():
+                _kernels().cap_misses(counts, cap)
                 return counts, position + drawn
 
     def _conditional_counts(self, decision: Decision, elements: Indices) -> Floats:
@@ -310,3 +322,10 @@ class FPL(TotalsLearner):
     def _inherit(self, previous: Self, source: Indices) -> None:
         super()._inherit(previous, source)
         self._position, self._varied = previous._position, previous._varied
+
+
+@cache
+def _kernels() -> Any:
+    from cpmkit.learners.adversarial import kernels
+
+    return kernels

@@ -41,7 +41,7 @@ class Redraws(NamedTuple):
 
         Times the action's total, its mean is (I - (I - Γ)^(draws + 1)) times the losses, where Γ = E[xxᵀ/|x|].
         """
-        from cpmkit.learners.adversarial.series import add_terms
+        from cpmkit.learners.adversarial.kernels import add_terms
 
         term = np.zeros(self.oracle.dim)
         term[action] = 1 / max(len(action), 1)

@@ -1,0 +1,35 @@
+"""FPL's inner loops. On a few elements, one compiled call is quicker than two of NumPy's."""
+
+from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.compiled import compiled
+
+
+@compiled
+def add_terms(marks: Mask, term: Floats, total: Floats) -> None:
+    """For each row x in turn, take from `term` its projection on x, and add what is left to `total`."""
+    for row in marks:
+        size, along = 0, 0.0
+        for element in range(len(term)):
+            size += row[element]
+            along += row[element] * term[element]
+        step = along / max(size, 1)
+        for element in range(len(term)):
+            term[element] -= step * row[element]
+            total[element] += term[element]
+
+
+@compiled
+def add_counted(totals: Floats, elements: Indices, losses: Floats, counts: Indices) -> None:
+    """Add to the totals each loss that is not zero, times the next count."""
+    done = 0
+    for place in range(len(elements)):
+        if losses[place]:
+            totals[elements[place]] += losses[place] * counts[done]
+            done += 1
+
+
+@compiled
+def cap_misses(counts: Indices, cap: int) -> None:
+    """Put the cap in place of each zero."""
+    for place in range(len(counts)):
+        counts[place] = counts[place] or cap
