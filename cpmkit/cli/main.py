@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import re
 import sys
 import warnings
 from typing import Any
@@ -11,6 +12,12 @@ import click
 from cpmkit.core.errors import CpmkitError
 
 _COMMANDS = ("demo", "plugins", "run", "study")
+# A URL that stands where a file should would be repeated in the message.
+_PASSWORD = re.compile(r"(postgres[\w+]*:[/\\]+[^:/@\s]*:)\S*(?=@)|(password\s*=\s*)[^\s&]+", re.IGNORECASE)
+
+
+def _without_password(text: str) -> str:
+    return _PASSWORD.sub(r"\1\2***", text)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
@@ -36,8 +43,12 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise
+        except click.UsageError as error:
+            if _PASSWORD.search(message := error.format_message()):
+                raise click.UsageError(_without_password(message), error.ctx) from None
+            raise
         except (CpmkitError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(_without_password(str(error))) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

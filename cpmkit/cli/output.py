@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,17 @@ def show(report: Report, as_json: bool) -> None:
 def finite(number: float) -> float | None:
     """Return None for NaN and infinity, which JSON lacks."""
     return float(number) if math.isfinite(number) else None
+
+
+def plain(value: Any) -> Any:
+    """Return nested data as JSON can hold it: with text for keys, and None for NaN."""
+    if isinstance(value, Mapping):
+        return {label_text(key): plain(each) for key, each in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(each) for each in value]
+    return finite(value) if isinstance(value, float) else value
 
 
 def aligned(rows: Sequence[Sequence[Any]], sides: str = "", *, indent: str = "") -> str:

@@ -20,12 +20,13 @@ def read_groups(section: Section, key: str, columns: ElementColumns) -> list[dic
         return []
     listed, sources = (given, section.sections(key)) if isinstance(given, list) else ([given], [section.section(key)])
     return [
-        each if isinstance(each, str) else _grouping(source, columns)
+        each if isinstance(each, str) else read_grouping(source, columns)
         for each, source in zip(listed, sources, strict=True)
     ]
 
 
-def _grouping(source: Section, columns: ElementColumns) -> dict[str, list[Label]]:
+def read_grouping(source: Section, columns: ElementColumns) -> dict[str, list[Label]]:
+    """Read a table of lists of names, or a file's column."""
     members = _from_file(source, columns) if isinstance(source.values.get("file"), str) else _inline(source, columns)
     labels = columns.problem.labels
     return {name: labels.take(np.unique(np.concatenate([NO_INDICES, *found]))) for name, found in members.items()}

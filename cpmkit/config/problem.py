@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cpmkit.config.sections import Section
-from cpmkit.config.values import from_columns, is_reference
+from cpmkit.config.values import amounts, from_columns, is_reference
 from cpmkit.core.arrays import Floats
-from cpmkit.core.errors import CpmkitError
+from cpmkit.core.errors import CpmkitError, did_you_mean
 from cpmkit.core.labels import as_label
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.io._text import existing, format_of
@@ -44,7 +44,7 @@ class NamedProblem:
 
 
 def build_problem(root: Section) -> NamedProblem:
-    """Build the problem of the `[problem]` table: from its constructor's keywords, or from `file`."""
+    """Build the problem of the `[problem]` table, from keywords or from `file`, within any `[[limits]]`."""
     section = root.section("problem")
     with section.blame("type"):
         kind = problem_class(registered_name("problem", section.get("type", str)))
@@ -61,7 +61,22 @@ def build_problem(root: Section) -> NamedProblem:
         problem = call(section, kind, **arguments)
     with section.blame("label_columns"):
         columns = ElementColumns(check_problem(problem), headings or _headings_of_files(section, problem))
-    return NamedProblem(problem, columns, weights)
+    for limit in root.sections("limits") if root.get("limits", list, None) else ():
+        summed = amounts(limit, "weights", columns, weights)
+        bounds = {side: limit.get(side, float, None) for side in ("at_most", "at_least")}
+        limit.finish()
+        problem = call(limit, problem.subject_to, summed, **bounds)
+    return NamedProblem(problem, ElementColumns(problem, columns.names), weights)
+
+
+def choose(section: Section, *kinds: Any) -> Any:
+    """Return the class that the table's `type` names, whatever its letter case and hyphens."""
+    name = section.get("type", str)
+    for kind in kinds:
+        if type_key(kind.__name__) == type_key(name):
+            return kind
+    known = [each.__name__ for each in kinds]
+    raise section.error("type", f"There is no {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}.")
 
 
 def type_key(name: str) -> str:

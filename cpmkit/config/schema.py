@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cpmkit.config.groups import read_groups
-from cpmkit.config.problem import NamedProblem, call, keywords, registered_name, type_key
+from cpmkit.config.problem import NamedProblem, call, choose, keywords, registered_name, type_key
+from cpmkit.config.rules import read_rules
 from cpmkit.config.sections import TOP_LEVEL, Section
 from cpmkit.config.values import element_table, per_element
 from cpmkit.core.arrays import Seed
-from cpmkit.core.errors import did_you_mean
 from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.feedback.outcomes import Losses, Outcomes, Rewards
 from cpmkit.core.learner import Learner
@@ -27,17 +27,9 @@ from cpmkit.registry.catalogue import feedback_class, learner_class
 from cpmkit.registry.oracles import make_oracle
 from cpmkit.registry.plugin import Kind
 
+__all__ = ["LearnerRecipe", "build_feedback", "build_oracle", "build_outcomes", "choose", "read_learner"]
+
 _PLAIN_KINDS = {kind.__name__: kind for kind in (int, float, bool, str)}
-
-
-def choose(section: Section, *kinds: Any) -> Any:
-    """Return the class that the table's `type` names, whatever its letter case and hyphens."""
-    name = section.get("type", str)
-    for kind in kinds:
-        if type_key(kind.__name__) == type_key(name):
-            return kind
-    known = [each.__name__ for each in kinds]
-    raise section.error("type", f"There is no {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}.")
 
 
 def build_feedback(section: Section) -> Feedback:
@@ -127,6 +119,8 @@ def read_learner(section: Section, named: NamedProblem, scale: Outcomes | None =
             options[key] = element_table(source, source.texts("columns"), named.columns)
         elif key == "groups" and name in ("auto", "Thompson"):
             options[key] = read_groups(section, key, named.columns)
+        elif key == "rules":
+            options[key] = read_rules(section, named)
         else:
             options[key] = section.get(key)
     return LearnerRecipe(name, options, seed, section)

@@ -12,7 +12,7 @@ from cpmkit.core.files import Location
 from cpmkit.io._text import read_text, split_lines
 
 REQUIRED: Any = object()
-TOP_LEVEL = ("problem", "feedback", "outcomes", "learner", "backend")
+TOP_LEVEL = ("problem", "feedback", "outcomes", "learner", "backend", "max_open", "chances", "categories")
 _KINDS = {
     str: "text in quotes",
     int: "a whole number",

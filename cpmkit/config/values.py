@@ -10,6 +10,7 @@ from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._percent import scaled_numbers
 from cpmkit.io._rosters import listed_names
 from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import label_text, one_spelling
 from cpmkit.io.tables import Table, read_table
 
@@ -86,6 +87,28 @@ def per_element(
     return element_table(source, [source.get("column", str)], columns, scale)[:, 0]
 
 
+def amounts(section: Section, key: str, columns: ElementColumns, weights: Floats | None) -> Floats:
+    """Like `per_element`, but a name stands for all its elements, in a file's row or inline: `{ana = 20}`."""
+    given, dim = section.get(key, (float, list, dict)), columns.problem.dim
+    if not isinstance(given, dict) or "times_weights" in given:
+        return np.full(dim, per_element(section, key, columns, weights))
+    source = section.section(key)
+    if not is_reference(given):
+        summed = np.zeros(dim)
+        for name in given:
+            with source.blame(name):
+                summed[columns.involving(name)] += source.get(name, float)
+        return summed
+    path, options, column = source.path("file"), table_options(source), source.get("column", str)
+    by, default = source.get("by", str, None), source.get("default", float, np.nan)
+    source.finish()
+    with source.blame():
+        found = NamedRows(path, columns, [column], by=by, **options).amounts(column)
+    found[np.isnan(found)] = default
+    _check_complete(source, found, columns)
+    return found
+
+
 def element_table(
     source: Section, headings: list[str], columns: ElementColumns, scale: Outcomes | None = None
 ) -> Floats:
@@ -104,8 +127,12 @@ def element_table(
             if first.setdefault(element, row) != row:
                 raise table.error(row, None, f"Row {table.rows[first[element]]} names the same element. Keep one.")
         values[elements] = np.hstack([scaled_numbers(table, [each], scale) for each in headings])
-    if len(absent := np.flatnonzero(np.isnan(values[:, 0]))):
+    _check_complete(source, values[:, 0], columns)
+    return values
+
+
+def _check_complete(source: Section, values: Floats, columns: ElementColumns) -> None:
+    if len(absent := np.flatnonzero(np.isnan(values))):
         label = label_text(columns.problem.labels[int(absent[0])])
         more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
-        raise source.error(None, f"{path} has no row for {label!r}{more}. Add rows, or give a default.")
-    return values
+        raise source.error(None, f"{source.path('file')} has no row for {label!r}{more}. Add rows, or give a default.")

@@ -19,6 +19,7 @@ from cpmkit.io.tables import Table
 from cpmkit.sheets import layout
 from cpmkit.sheets.counts import count_column, read_counts
 from cpmkit.study._history import Record
+from cpmkit.study._reports import Report
 from cpmkit.study.study import Study
 
 # A spreadsheet keeps 15 digits, so a sheet that was only saved again may differ by this share.
@@ -69,6 +70,14 @@ class _Answers:
         self._marks = layout.instructions(record)[0]
         self._chosen = set(record.decision.action.tolist())
         self._places = {element: place for place, element in enumerate(record.decision.view.elements.tolist())}
+
+    @property
+    def is_filled(self) -> bool:
+        """Whether there is more than the known values that the sheet came with, or nothing more to fill in."""
+        known = layout.known_values(self.record)
+        if len(known) == self.record.decision.view.size:
+            return bool(self.cells)
+        return any(known.get(probe) != cell.value for probe, cell in self.cells.items())
 
     def add(self, cell: _Cell, text: str, report: str, names: Sequence[str]) -> None:
         """Take in one row."""
@@ -170,7 +179,7 @@ def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, 
         answers: dict[int, _Answers] = {}
         for path in paths:
             _read(study, path, reading, answers)
-        merged = {number: each.merged(replace) for number, each in answers.items() if each.cells}
+        merged = {number: each.merged(replace) for number, each in answers.items() if each.is_filled}
         if not merged and any(each.record.status == "pending" for each in answers.values()):
             raise InputError(
                 f"There is no value in {', '.join(map(str, paths))}. Fill in the last column and save the file. "
@@ -201,7 +210,7 @@ def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, 
         row = cell.row
         if number not in answers:
             with table.blame(row, layout.DECISION):
-                record = study.record(number)
+                record = _as_told(study, number)
             if id(record.problem) not in namings:
                 namings[id(record.problem)] = layout.naming(study, record.problem)
             answers[number] = _Answers(record, namings[id(record.problem)])
@@ -209,6 +218,23 @@ def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, 
             fault = f"Decision {number} is of the round {key!r}, not {keys[row]!r}. Nothing was recorded."
             raise table.error(row, layout.ROUND, f"{fault} Check the number, and that the sheet is this study's.")
         answers[number].add(cell, text, report, named[row])
+
+
+def _as_told(study: Study, number: int) -> Record:
+    """Return a decision's record without the values that `expire` only assumed, which give way to any that come."""
+    record = study.record(number)
+    closed = study._intake.entry(number).closed
+    if (
+        record.values is None
+        or closed is None
+        or (assumed := Report.of(study._ledger.event(closed).payload).assumed) is None
+    ):
+        return record
+    return replace(
+        record,
+        status="told",
+        values=[None if guess else each for each, guess in zip(record.values, assumed, strict=True)],
+    )
 
 
 def _is_other_round(cell: str, key: str | None) -> bool:

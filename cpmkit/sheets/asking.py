@@ -1,18 +1,21 @@
-"""A round's decision: absences in, a sheet out."""
+"""A round's decision: a situation in, a sheet out."""
 
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import replacing
+from cpmkit.core.problem import same_labels
+from cpmkit.io.names import fold
 from cpmkit.io.tables import read_table, write_table
 from cpmkit.learners.stochastic.thompson import Thompson
 from cpmkit.registry.catalogue import learner_class
+from cpmkit.saving.packing import pack
 from cpmkit.sheets import layout
-from cpmkit.sheets.absences import Absences
+from cpmkit.sheets.captions import absent_names, caption
+from cpmkit.sheets.situations import Described
 from cpmkit.sheets.wording import some_of
 from cpmkit.study._history import Record
 from cpmkit.study.study import Study
@@ -25,6 +28,7 @@ class Asked:
     Attributes:
         new: Whether it was made now, and not earlier.
         written: Whether the sheet was written, and not there already.
+        situation: The round's own, in words.
     """
 
     record: Record
@@ -32,15 +36,14 @@ class Asked:
     header: list[str]
     rows: list[list[Any]]
     written: bool
+    situation: str
 
 
 class _WrittenError(Exception):
     """The sheet is there already, so the draft is dropped."""
 
 
-def ask(
-    study: Study, path: Path | None, key: str | None, absences: Absences, number: int | None, audits: int | None
-) -> Asked:
+def ask(study: Study, path: Path | None, described: Described, number: int | None, audits: int | None) -> Asked:
     """Make or repeat a decision, and write its sheet."""
     if path is not None and path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"{path} must end in .csv or .xlsx.")
@@ -52,10 +55,9 @@ def ask(
         # written, and no sheet is seen whose decision was lost.
         with nullcontext() if path is None else replacing(path) as draft:
             with study.transaction():
-                record, new = (
-                    (study.record(number), False) if number is not None else _decide(study, key, absences, audits)
-                )
-                header, rows = layout.sheet(record, layout.naming(study, record.problem), study.oracle.feedback)
+                record, new = (study.record(number), False) if number is not None else _decide(study, described, audits)
+                columns = layout.naming(study, record.problem)
+                header, rows = layout.sheet(record, columns, study.oracle.feedback)
                 if path is not None and draft is not None:
                     _check_free(path, None if new else record)
                     write_table(draft, header, rows)
@@ -64,47 +66,58 @@ def ask(
                 written = True
     except _WrittenError:
         pass
-    return Asked(record, new, header, rows, written)
+    return Asked(record, new, header, rows, written, caption(record.decision._situation, columns))
 
 
-def _decide(study: Study, key: str | None, absences: Absences, audits: int | None) -> tuple[Record, bool]:
+def _decide(study: Study, described: Described, audits: int | None) -> tuple[Record, bool]:
     options: dict[str, Any] = {} if audits is None else {"audits": audits}
     if options and not layout.is_audit(study.oracle.feedback):
         raise InputError(f"--audits needs Audit feedback, not {study.oracle.feedback!r}. Leave it out.")
 
     if options and not issubclass(learner_class(study.learner_name), Thompson):
         raise InputError(f"{study.learner_name} audits as many each round. Leave --audits out, or use Thompson.")
-    present = layout.naming(study, study.oracle.problem)
-    earlier = None if key is None else study.find(key)
+    earlier = None if described.key is None else study.find(described.key)
     if earlier is not None:
-        record = study.record(earlier)
-        _check_still_possible(record, absences.labels(layout.naming(study, record.problem), since=present))
+        _check_still_fits(study, record := study.record(earlier), described)
         return record, False
-    exclude = absences.labels(present)
+    situation = described.keywords(study, study.oracle.problem)
     try:
-        decision = study.ask(key=key, exclude=exclude, **options)
-    except InfeasibleError:
-        if not exclude:
+        decision = study.ask(key=described.key, **situation, **options)
+    except InfeasibleError as error:
+        if "exclude" not in situation:
             raise
-        cure = "Name fewer as absent."
-        if getattr(present.problem, "partial", None) is False:
-            cure = (
-                f"Every {present.names[0]} must get its partners, so none may be absent, and enough partners must "
-                "remain. To allow gaps, set partial = true in the TOML file and run `cpmkit study migrate`."
-            )
-        raise InfeasibleError(f"No decision is possible without {some_of(exclude)}. {cure}") from None
+        absent = absent_names(study.oracle.index(situation["exclude"]), layout.naming(study, study.oracle.problem))
+        raise InfeasibleError(f"No decision is possible without {some_of(absent)}. {error}") from None
     if not decision.view.size:
         study.tell(decision, [])
     return study.record(decision), True
 
 
-def _check_still_possible(record: Record, exclude: list[Label]) -> None:
-    banned = set(exclude)
-    if clash := [each for each in record.decision.items if each in banned]:
+def _check_still_fits(study: Study, record: Record, described: Described) -> None:
+    """Refuse to pass off a key's decision as the answer to another situation."""
+    decision, problem = record.decision, study.oracle.problem
+    columns = layout.naming(study, record.problem)
+    banned = set(described.excluded(columns, since=layout.naming(study, problem)).tolist())
+    fault = None
+    if clash := [record.problem.labels[each] for each in decision.action.tolist() if each in banned]:
+        fault = f"uses {some_of(clash)}"
+    elif described.goes_beyond_absences and same_labels(problem.labels, record.problem.labels):
+        asked = _beyond_absences(described.keywords(study, record.problem), record)
+        if asked != _beyond_absences(decision.situation, record):
+            fault = f"was made for another situation ({caption(decision._situation, columns) or 'the usual one'})"
+    if fault:
         raise InputError(
-            f"The key {record.key!r} belongs to decision {record.decision.id}, which uses {some_of(clash)}. "
-            f"To decide anew, give another key, and run `cpmkit study expire` on decision {record.decision.id}."
+            f"The key {record.key!r} belongs to decision {decision.id}, which {fault}. "
+            f"To decide anew, give another key, and run `cpmkit study expire` on decision {decision.id}."
         )
+
+
+def _beyond_absences(keywords: dict[str, Any], record: Record) -> bytes:
+    context, problem = keywords.get("context"), keywords.get("problem")
+    if isinstance(context, dict):
+        context = sorted((fold(name), fold(str(value))) for name, value in context.items())
+    changes = {} if problem is None else problem._changes_from(record.problem)
+    return pack([keywords.get("include"), keywords.get("costs"), context, changes])
 
 
 def _check_free(path: Path, record: Record | None) -> None:

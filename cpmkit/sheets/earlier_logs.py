@@ -7,6 +7,8 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypedDict
 
 from cpmkit.core.arrays import Label
+from cpmkit.core.context import Context
+from cpmkit.io.names import fold
 from cpmkit.sheets import layout
 from cpmkit.sheets.logs import Entry, probe_name
 from cpmkit.study.study import Study
@@ -42,6 +44,7 @@ class Held(NamedTuple):
     key: str | None
     probe: list[Label] | None
     weight: float = 1.0
+    context: Context | None = None
 
 
 @lru_cache(maxsize=2**14)
@@ -55,8 +58,10 @@ def signature(row: Held | Entry) -> tuple[str, float | None]:
 
 
 def weighted_signature(row: Held | Entry) -> tuple[Any, ...]:
-    """Add the count. A row is recognised without it, so that a log which has gained counts is not learnt twice."""
-    return *signature(row), _rounded(row.weight)
+    """Add the count and the context. A row is recognised without them, or a log that gains them would count twice."""
+    fields = sorted(row.context.items()) if isinstance(row.context, dict) else ()
+    context = [(name, fold(each) if isinstance(each, str) else _rounded(each)) for name, each in fields]
+    return *signature(row), _rounded(row.weight), *context
 
 
 @dataclass(frozen=True)
@@ -132,9 +137,11 @@ class EarlierLogs:
         if place not in self._rows:
             note = self.notes[place]
             self._rows[place] = [
-                Held(probe_name(map(self._identity, probe)), value, key, probe, weight)
+                Held(probe_name(map(self._identity, probe)), value, key, probe, weight, context)
                 for key in note["keys"]
-                for probe, value, weight in self._study._observed(key)
+                for (probe, value, weight), context in zip(
+                    self._study._observed(key), self._study._observed_contexts(key), strict=True
+                )
             ] + [Held(name, value, None, None) for name, value in note["waiting"]]
         return self._rows[place]
 

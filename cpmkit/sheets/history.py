@@ -1,14 +1,16 @@
-"""A study's recorded values as a table."""
+"""A study's recorded values, or all its decisions, as a table."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import label_text
 from cpmkit.io.tables import write_table
 from cpmkit.sheets import layout
-from cpmkit.study._history import values
+from cpmkit.sheets.captions import caption
+from cpmkit.study._history import Record, closed_entries, values
 from cpmkit.study.study import Study
 
 
@@ -28,3 +30,50 @@ def export(study: Study, path: Path) -> int:
         path, [layout.DECISION, "round or log", "recorded (UTC)", "probe", "value", *["count"] * counted], rows()
     )
     return count
+
+
+def export_decisions(study: Study, path: Path) -> int:
+    """Write a row for each element that was chosen or watched, and for each sum. Returns how many there are."""
+    count, columns = 0, layout.naming(study, study.oracle.problem)
+
+    def rows() -> Iterator[list[Any]]:
+        nonlocal count
+        naming = columns
+        for entry, _ in closed_entries(study._ledger, study.snapshot, 0, study.rounds):
+            record = study.record(entry.decision.id)
+            naming = naming if naming.problem is record.problem else layout.naming(study, record.problem)
+            for row in _decision_rows(record, naming, len(columns.names)):
+                count += 1
+                yield row
+
+    opening = [layout.DECISION, layout.ROUND, "asked (UTC)", "status", "old plan", layout.SITUATION]
+    closing = [layout.CHOSEN, layout.REPORT, layout.KNOWN_COST, "chance", "count", "value"]
+    write_table(path, [*opening, *columns.names, *closing], rows())
+    return count
+
+
+def _decision_rows(record: Record, columns: ElementColumns, width: int) -> Iterator[list[Any]]:
+    decision, situation = record.decision, record.decision._situation
+    control = None if record.controlled is None else _answer(record.controlled)
+    time = f"{record.asked_at:%Y-%m-%d %H:%M:%S}"
+    opening = [decision.id, record.key, time, record.status, control, caption(situation, columns) or None]
+    counts = (record.total is None and record.counts) or [1] * decision.view.size
+    numbers = record.values or [None] * decision.view.size
+    told = [(None if value is None else times, value) for times, value in zip(counts, numbers, strict=True)]
+    reports, totals = layout.instructions(record)
+    single = layout.has_own_rows(record)
+    own = dict(zip(decision.view.elements.tolist(), told, strict=True)) if single else {}
+    chosen = dict.fromkeys(decision.action.tolist())
+    for element, names in zip(elements := list(chosen | reports), columns.rows(elements), strict=True):
+        figures = [None if each is None else float(each[element]) for each in (situation.costs, record.chances)]
+        marks = [_answer(element in chosen), reports.get(element, "nothing")]
+        yield [*opening, *[*names, None][:width], *marks, *figures, *own.get(element, (None, None))]
+    sums = [] if single else list(zip(totals or [f"probe {at + 1}" for at in range(len(told))], told, strict=True))
+    if record.total is not None:
+        sums.append(("total of the chosen", ((record.counts or [1])[0], record.total)))
+    for text, pair in sums:
+        yield [*opening, *[None] * (width + 1), text, None, None, *pair]
+
+
+def _answer(holds: bool) -> str:
+    return "yes" if holds else "no"

@@ -147,8 +147,8 @@ def _refuse_other_counts(logs: EarlierLogs, pairs: dict[int, list[Entry | None]]
             if row.key and entry and weighted_signature(entry) != weighted_signature(row):
                 raise InputError(
                     f"{path.name} holds the values of {logs.notes[place]['name']}, which was imported before, but with "
-                    "other counts. Nothing was recorded. Add --replace if this one corrects it, or --again if it is "
-                    "all new."
+                    "other counts or contexts. Nothing was recorded. Add --replace if this one corrects it, or --again "
+                    "if it is all new."
                 )
 
 
@@ -171,9 +171,10 @@ def _settle(study: Study, logs: EarlierLogs, place: int, partners: list[Entry | 
 
 
 def _values(entries: list[Entry]) -> dict[str, Any]:
-    """Return the arguments of `observe`. A plugin's learner may take no counts."""
+    """Return the arguments of `observe`. A plugin's learner may take no counts or contexts."""
     values, counts = [each.value for each in entries], [each.weight for each in entries]
-    return {"values": values} if set(counts) <= {1} else {"values": values, "counts": counts}
+    arguments: dict[str, Any] = {"values": values} if set(counts) <= {1} else {"values": values, "counts": counts}
+    return arguments | {"contexts": contexts} if any(contexts := [each.context for each in entries]) else arguments
 
 
 def _take(study: Study, notes: list[Note], place: int, entries: list[Entry], done: Imported) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.models import Aggregate, Feedback, traits_of
 from cpmkit.core.feedback.outcomes import Outcomes
@@ -16,11 +16,13 @@ from cpmkit.core.problem import Problem
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold, label_text
 from cpmkit.io.tables import Table
+from cpmkit.sheets.captions import caption
 from cpmkit.sheets.counts import COUNT
 from cpmkit.study._history import Record
 from cpmkit.study.study import Study
 
 DECISION, ROUND, CHOSEN, REPORT, AUDIT = "decision", "round", "chosen", "report", "audit"
+SITUATION, PINNED, KNOWN_COST = "situation", "pinned", "known cost"
 TOTAL_ROW = re.compile(r"total(?: (\d{1,9}))?\b")
 """How the `report` cell of a row that takes a sum begins."""
 
@@ -94,13 +96,41 @@ def sheet(record: Record, columns: ElementColumns, feedback: Feedback) -> tuple[
         cells[name] = [row[place] for row in named] + [None] * len(totals)
     if len(elements) > len(chosen):
         cells[CHOSEN] = ["yes" if each in chosen else "no" for each in elements] + [None] * len(totals)
+    for heading, column in _situation_cells(record, columns, elements, len(totals)).items():
+        cells[heading + " (round)" * (heading in map(fold, columns.names))] = column
     if is_audit(feedback) and not {AUDIT, COUNT} & set(map(fold, columns.names)):
         cells[AUDIT] = ["yes" if each in reports else "no" for each in elements]
         cells[COUNT] = [None] * len(elements)
     elif not has_own_rows(record) or len(reports) < len(elements):
         cells[REPORT] = [reports.get(each, "nothing") for each in elements] + totals
-    cells[value_heading(record.problem, record.outcomes)] = [None] * len(cells[DECISION])
+    known = {int(decision.view.elements[probe]): value for probe, value in known_values(record).items()}
+    cells[value_heading(record.problem, record.outcomes)] = [*map(known.get, elements), *[None] * len(totals)]
     return list(cells), [list(row) for row in zip(*cells.values(), strict=True)]
+
+
+def plan_table(columns: ElementColumns, labels: Sequence[Label]) -> list[list[Any]]:
+    """Return a header, and a row for each of these elements."""
+    return [list(columns.names), *map(columns.cells, labels)]
+
+
+def known_values(record: Record) -> dict[int, float]:
+    """Return the probes whose range is a single value, with that value."""
+    if not has_own_rows(record):
+        return {}
+    low, high = (each[record.decision.view.elements] for each in record.outcomes.bounds(record.problem.dim))
+    return {probe: float(low[probe]) for probe in np.flatnonzero(low == high).tolist()}
+
+
+def _situation_cells(record: Record, columns: ElementColumns, elements: list[int], sums: int) -> dict[str, list[Any]]:
+    """Absences alone add no column: the rows show who is there."""
+    situation, cells = record.decision._situation, dict[str, list[Any]]()
+    if situation.to_state().keys() - {"exclude", "audits"}:
+        cells[SITUATION] = [caption(situation, columns)] * (len(elements) + sums)
+    if situation.costs is not None:
+        cells[KNOWN_COST] = situation.costs[elements].tolist() + [None] * sums
+    if len(situation.include):
+        cells[PINNED] = ["yes" if each else "no" for each in np.isin(elements, situation.include)] + [None] * sums
+    return cells
 
 
 def instructions(record: Record) -> tuple[dict[int, str], list[str]]:

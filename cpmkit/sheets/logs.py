@@ -2,30 +2,34 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.views import Rows
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.io._percent import scaled_numbers
+from cpmkit.io.contexts import Fields, read_contexts
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold
 from cpmkit.io.outcomes import VALUE_HEADINGS, value_column
 from cpmkit.io.tables import Table
 from cpmkit.sheets import layout
 from cpmkit.sheets.counts import count_column, read_counts
+from cpmkit.sheets.spelling import Spelling
 from cpmkit.study.study import Study
 
 
 class Entry(NamedTuple):
     """One value of a log. If it names something unknown, it has no `elements`, and `fault` words why.
 
-    `times` is its count, or NaN if it has none.
+    `times` is its count, or NaN if it has none. `context` holds the fields of its context columns.
     """
 
     name: str
@@ -34,6 +38,7 @@ class Entry(NamedTuple):
     value: float
     row: int
     times: float
+    context: Fields | None = None
 
     @property
     def weight(self) -> float:
@@ -41,28 +46,62 @@ class Entry(NamedTuple):
         return 1.0 if math.isnan(self.times) else self.times
 
 
-def read(
-    study: Study, path: Path, value: str | None, group: str | None, reading: dict[str, Any], *, empty: bool = False
-) -> list[Entry]:
+@dataclass(frozen=True, kw_only=True)
+class Form:
+    """Which of a log's columns hold what, and how it is read. The fields are options of `cpmkit study import`."""
+
+    value: str | None = None
+    group: str | None = None
+    context: Sequence[str] = ()
+    encoding: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+
+    def table(self, path: Path, columns: ElementColumns, wanted: Sequence[str], optional: Sequence[str]) -> Table:
+        """Read the file, which must also have the `wanted` columns."""
+        wanted = list(dict.fromkeys([*filter(None, (self.value, self.group)), *self.context, *wanted]))
+        optional = [each for each in (*optional, *([] if self.value else VALUE_HEADINGS)) if each not in wanted]
+        return columns.read(path, wanted, optional, encoding=self.encoding, sheet=self.sheet, decimal=self.decimal)
+
+
+def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[Entry]:
     """Return the log's values, checked. A log without any is refused unless `empty`."""
     oracle = study.oracle
-    assert oracle.outcomes is not None
     if oracle.payoffs is not None:
         raise InputError(f"A log of a {oracle.problem.name} cannot be imported from a table. Use Study.observe.")
-    columns = layout.naming(study, oracle.problem)
-    wanted = [each for each in (value, group) if each]
-    table = columns.read(path, wanted, [layout.DECISION, *([] if value else VALUE_HEADINGS)], **reading)
-    if layout.DECISION in table and layout.DECISION not in wanted:
+    columns, spelling = layout.naming(study, oracle.problem), Spelling(study)
+    table = form.table(path, columns, (), [layout.DECISION])
+    if layout.DECISION in table and layout.DECISION not in (form.value, form.group):
         raise InputError(
             f"{path} has a column 'decision', like the sheets that `cpmkit study tell` takes, and would count twice if "
             "it were both told and imported. If it is a log, delete or rename that column."
         )
-    taken = [*columns.names, *wanted]
+    entries = entries_of(table, oracle, columns, form, spelling.categories, empty=empty)
+    return [each._replace(context=spelling.of(each.context)) if each.context else each for each in entries]
+
+
+def entries_of(
+    table: Table,
+    oracle: OracleSpec,
+    columns: ElementColumns,
+    form: Form,
+    categories: Collection[str],
+    spare: Sequence[str] = (),
+    *,
+    empty: bool = False,
+) -> list[Entry]:
+    """Return a table's values, checked. The columns in `spare` hold something else."""
+    assert oracle.outcomes is not None
+    path, value, group = table.path, form.value, form.group
+    taken = [*columns.names, *filter(None, (value, group)), *form.context, *spare]
     # A column of counts with none beside it holds the values themselves.
     counted = count_column(table, taken) if value or len(set(table.columns) - set(taken)) > 1 else None
     column = value or value_column(table, [*taken, *filter(None, [counted])])
     values = scaled_numbers(table, [column], oracle.outcomes, blank=True)[:, 0]
     entries = _by_row(table, columns, values, read_counts(table, counted, ~np.isnan(values)))
+    if form.context:
+        contexts = read_contexts(table, form.context, categories)
+        entries = [each._replace(context=context or None) for each, context in zip(entries, contexts, strict=True)]
     if group:
         entries = _by_group(table, entries, group, column, counted)
     entries = [each for each in entries if not math.isnan(each.value)]
@@ -84,6 +123,17 @@ def read(
 def probe_name(names: Iterable[str]) -> str:
     """Return the `name` of an entry that sums the elements of these identities."""
     return " + ".join(sorted(names))
+
+
+def shared_context(table: Table, members: Iterable[Entry]) -> Fields | None:
+    """Return the context of rows that belong together. Each field may stand in all of them, or in one."""
+    context = Fields()
+    for member in members:
+        for name, value in (member.context or {}).items():
+            if context.setdefault(name, value) != value:
+                fault = f"An earlier row of this round says {context[name]!r}. Give a round one context."
+                raise table.error(member.row, name, fault)
+    return context or None
 
 
 def _by_row(table: Table, columns: ElementColumns, values: Floats, counts: Floats) -> list[Entry]:
@@ -132,5 +182,7 @@ def _by_group(table: Table, entries: list[Entry], group: str, column: str, count
             names.add(each.name)
         unknown = next((each.fault for each in members if each.fault), None)
         elements = () if unknown else tuple(each.elements[0] for each in members)
-        totals.append(Entry(probe_name(names), elements, unknown, first.value, first.row, times))
+        totals.append(
+            Entry(probe_name(names), elements, unknown, first.value, first.row, times, shared_context(table, members))
+        )
     return totals

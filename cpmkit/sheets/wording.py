@@ -13,7 +13,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def some_of(labels: Sequence[Label]) -> str:
+def some_of(labels: Sequence[Label], most: int = _MOST_NAMED) -> str:
     """Name the first few."""
-    more = f" and {len(labels) - _MOST_NAMED:,} more" if len(labels) > _MOST_NAMED else ""
-    return ", ".join(map(label_text, labels[:_MOST_NAMED])) + more
+    more = f" and {len(labels) - most:,} more" if len(labels) > most else ""
+    return ", ".join(map(label_text, labels[:most])) + more

@@ -2,19 +2,20 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from cpmkit.cli.study.knowledge import Knowledge
 from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import replacing
 from cpmkit.experiments.plotting import drawing as look
 from cpmkit.experiments.plotting.matching import draw_grid
-from cpmkit.experiments.plotting.plots import plot_route
+from cpmkit.experiments.plotting.routes import draw_network
 from cpmkit.io.names import label_text
 from cpmkit.study.study import Study
 
@@ -23,25 +24,35 @@ _RECENT = 200
 _LONGEST_NAME = 40
 
 
-def draw(study: Study, path: Path, chosen: Indices, bands: Floats | None, level: str) -> None:
-    """Write the picture. `bands` has each outcome's expected mean, interval and measurement, if there are any."""
+def save(study: Study, known: Knowledge, path: Path) -> None:
+    """Write the picture to a file."""
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise InputError(f"{path} must end in .png, .svg or .pdf.")
-    problem = study.oracle.problem
+    with replacing(path) as draft:
+        draw(study, known, draft, path.suffix[1:].lower())
+
+
+def is_network(problem: object) -> bool:
+    """Return whether the problem is drawn as a map."""
+    return hasattr(problem, "tails") and hasattr(problem, "node_labels")
+
+
+def draw(study: Study, known: Knowledge, target: Path | BinaryIO, kind: str) -> None:
+    """Write the picture in the format `kind`."""
+    problem, chosen, bands = known.oracle.problem, known.chosen, known.bands
     # Names are text, even between dollar signs.
     with matplotlib.rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(8, 5), layout="constrained")
         ax = figure.subplots()
-        if hasattr(problem, "tails") and hasattr(problem, "node_labels"):
-            plot_route(study, ax=ax)
+        if is_network(problem):
+            draw_network(ax, problem, chosen, None, None)
         elif bands is None:
             _draw_shares(ax, study, chosen)
         elif hasattr(problem, "left") and hasattr(problem, "right"):
             draw_grid(ax, problem, bands[:, 0], chosen, np.isfinite(bands[:, 3]), "Expected mean")
         else:
-            _draw_intervals(ax, study, chosen, bands, level)
-        with replacing(path) as draft:
-            figure.savefig(draft, dpi=150)
+            _draw_intervals(ax, study, chosen, bands, known.level)
+        figure.savefig(target, dpi=150, format=kind)
 
 
 def _draw_intervals(ax: Axes, study: Study, chosen: Indices, bands: Floats, level: str) -> None:

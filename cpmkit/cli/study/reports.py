@@ -10,7 +10,7 @@ from cpmkit.sheets.answers import Told
 from cpmkit.sheets.asking import Asked
 from cpmkit.sheets.counts import COUNT
 from cpmkit.sheets.imports import Imported
-from cpmkit.sheets.layout import AUDIT, shows_symbols
+from cpmkit.sheets.layout import AUDIT, SITUATION, shows_symbols
 from cpmkit.sheets.wording import counted, some_of
 from cpmkit.study._history import Record
 from cpmkit.study._migration import Migration
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _MOST_ROWS_SHOWN = 50
 
 
-def created(path: Path, file: StudyFile) -> Report:
+def created(path: object, file: StudyFile) -> Report:
     """Describe a new study."""
     learner, oracle = file.learner, file.learner.oracle
     data = {
@@ -35,14 +35,16 @@ def created(path: Path, file: StudyFile) -> Report:
     lines = [
         f"Created {path}: {repr(oracle.problem).strip('<>')}, {oracle.feedback!r}, {oracle.outcomes!r}.",
         f"The learner is {learner.name}, on the {oracle.backend} backend.",
+        *file.commitments(),
     ]
     return Report(data, lines)
 
 
-def migrated(path: Path, file: StudyFile, done: Migration, dry_run: bool) -> Report:
+def migrated(path: object, file: StudyFile, done: Migration, notes: list[str], dry_run: bool) -> Report:
     """List who came and who left."""
     changes = {"added": done.added, "returned": done.returned, "removed": done.removed}
     lines = [f"{counted(len(each), 'element')} {how}: {some_of(each)}" for how, each in changes.items() if each]
+    lines += notes
     if done.changed and not lines:
         lines.append("The elements stay, but a constraint or a setting differs.")
     if not done.changed:
@@ -51,7 +53,7 @@ def migrated(path: Path, file: StudyFile, done: Migration, dry_run: bool) -> Rep
         lines.append("This was a dry run. Nothing was changed.")
     else:
         lines.append(f"Migrated {path} to {repr(file.learner.oracle.problem).strip('<>')}.")
-    return Report({"changed": done.changed, "dry_run": dry_run, **changes}, lines)
+    return Report({"changed": done.changed, "dry_run": dry_run, **changes, "notes": notes}, lines)
 
 
 def asked(done: Asked, path: Path | None) -> Report:
@@ -62,8 +64,12 @@ def asked(done: Asked, path: Path | None) -> Report:
         lines = [f"{title}: {counted(len(decision.action), 'element')}."]
     else:
         to_fill = 2 if done.header[-3:-1] == [AUDIT, COUNT] else 1
-        rows = [row[1 + bool(record.key) : -to_fill] for row in [done.header, *done.rows]]
-        lines = [f"{title}:", aligned(rows, indent="  ")]
+        shown = [at for at in range(1 + bool(record.key), len(done.header) - to_fill) if done.header[at] != SITUATION]
+        lines = [f"{title}:", aligned([[row[at] for at in shown] for row in [done.header, *done.rows]], indent="  ")]
+    if done.situation:
+        lines.append(f"Situation: {done.situation}.")
+    if record.controlled:
+        lines.append("The live control gave this round to the old plan.")
     if path is not None:
         lines.append(f"Wrote {path}." if done.written else f"{path} is its sheet, and was left as it is.")
     if not decision.view.size:
@@ -71,6 +77,7 @@ def asked(done: Asked, path: Path | None) -> Report:
     if record.status == "expired":
         lines.append("It has expired, so its sheet is fed back only with --replace. To decide anew, give another key.")
     data = {"id": decision.id, "key": record.key, "new": done.new, "items": decision.items, "probes": decision.probes}
+    data |= {"situation": done.situation, "controlled": record.controlled}
     return Report(data | {"sheet": None if path is None else str(path), "written": done.written}, lines)
 
 

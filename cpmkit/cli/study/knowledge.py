@@ -1,0 +1,154 @@
+"""What a study knows at one moment, for `status` and `report` to word."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from statistics import NormalDist
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.core.decision import Estimate, Prediction
+from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.rules.rule import Standing
+from cpmkit.core.situation import check_situation
+from cpmkit.io.elements import ElementColumns
+from cpmkit.sheets import layout
+from cpmkit.sheets.captions import caption
+from cpmkit.sheets.wording import counted
+from cpmkit.study._control import Gain
+from cpmkit.study.study import Study
+
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Knowledge:
+    """A study's best decision, estimates, rules and gain.
+
+    Attributes:
+        situation: The one that was asked about, in words.
+        chosen: The best decision.
+        obstacle: Why the rules leave none, or an empty string.
+        estimate: The measurements, if the learner has any.
+        expected: The model's figures, in the situation's context.
+        bands: A row for each outcome: its expected mean, the ends of its interval, and its measurement.
+    """
+
+    oracle: OracleSpec
+    columns: ElementColumns
+    learner: str
+    rounds: int
+    confidence: float
+    situation: str
+    chosen: Indices
+    obstacle: str
+    payoff: Prediction | None
+    estimate: Estimate | None
+    expected: Estimate | None
+    bands: Floats | None
+    standings: list[Standing]
+    gain: Gain | None
+
+    @property
+    def level(self) -> str:
+        """Such as `95% interval`."""
+        return f"{Decimal(repr(self.confidence)).scaleb(2):f}% interval"
+
+    def payoff_text(self) -> list[str]:
+        """Word what the best decision should bring, if that is known."""
+        if (payoff := self.payoff) is None or math.isnan(payoff.mean):
+            return []
+        basis = "" if payoff.measured else " Part of that is unmeasured, and rests on the model."
+        return [f"Expected in all: {payoff.mean:.4g} ({self.level} {payoff.low:.4g} to {payoff.high:.4g}).{basis}"]
+
+    def gain_text(self) -> list[str]:
+        """Word what the live control shows, if there has been one."""
+        if (gain := self.gain) is None:
+            return []
+        if gain.controlled in (0, gain.rounds):
+            side = "the learner" if gain.controlled else "the old plan"
+            lines = [f"It is too early to tell a gain: {side} has no scored round yet."]
+        else:
+            verdict = "The learner is ahead" if gain.low > 0 else "The old plan is ahead"
+            verdict = "It is too early to say which is better" if gain.low <= 0 <= gain.high else verdict
+            lines = [
+                f"The learner gains {gain.value:z.3g} a round over the old plan ({self.level} {gain.low:z.3g} to "
+                f"{gain.high:z.3g}). {verdict}.",
+                f"The old plan had {gain.controlled:,} of the {counted(gain.rounds, 'round')} compared. The interval "
+                "holds however often you look.",
+            ]
+        left_out = {
+            "in which the old plan could not be played": gain.unplayable,
+            "with values missing": gain.missing,
+            "from the oldest pending decision on": gain.waiting,
+        }
+        if parts := [f"{counted(count, 'round')} {why}" for why, count in left_out.items() if count]:
+            lines.append(f"Left out: {'; '.join(parts)}.")
+        return lines if gain.share else [*lines, "The control has ended."]
+
+    def promising(self, most: int | None) -> tuple[Indices, int]:
+        """Return the best elements outside the decision that have a figure, and how many have one."""
+        assert self.bands is not None
+        assert self.oracle.outcomes is not None
+        others = np.setdiff1d(np.flatnonzero(~np.isnan(self.bands[:, 0])), self.chosen)
+        return others[np.argsort(self.oracle.outcomes.sign * self.bands[others, 0], kind="stable")[:most]], len(others)
+
+
+def gather(study: Study, keywords: dict[str, Any], confidence: float) -> Knowledge:
+    """Query the study, inside a snapshot. `keywords` are those of `recommend`."""
+    if math.isnan(confidence):
+        raise InputError("--confidence must be a number between 0 and 1, such as 0.95.")
+    oracle, standings = study.oracle, study.standing()
+    columns, situation = layout.naming(study, oracle.problem), check_situation(oracle, **keywords)
+    context = {"context": keywords["context"]} if "context" in keywords else {}
+    chosen, obstacle, payoff = NO_INDICES, "", None
+    try:
+        chosen = oracle.index(best := study.recommend(**keywords))
+        payoff = _if_able(lambda: study.predict(best, confidence=confidence, **context))
+    except InfeasibleError as error:
+        # That is just when the rules' standing is wanted.
+        if not standings:
+            raise
+        obstacle = str(error)
+    estimate, expected, bands = _if_able(study.estimate), _if_able(study._expected), None
+    if estimate is not None and expected is not None:
+        expected = study.estimate(**context) if context else expected
+        # The best-looking averages are partly luck, so the model's figures lead, with the measurements beside them.
+        bands = np.column_stack([intervals(expected, oracle, confidence), estimate.mean])
+    return Knowledge(
+        oracle=oracle,
+        columns=columns,
+        learner=study.learner_name,
+        rounds=study.rounds,
+        confidence=confidence,
+        situation=caption(situation, columns),
+        chosen=chosen,
+        obstacle=obstacle,
+        payoff=payoff,
+        estimate=estimate,
+        expected=expected,
+        bands=bands,
+        standings=standings,
+        gain=study.gain(confidence=confidence) if study._timeline.present.settings.get("control") else None,
+    )
+
+
+def intervals(estimate: Estimate, oracle: OracleSpec, confidence: float) -> Floats:
+    """Return one row per outcome: its mean, and the two ends of its interval."""
+    radius = -NormalDist().inv_cdf((1 - confidence) / 2) * estimate.sd
+    bands = np.column_stack([estimate.mean, estimate.mean - radius, estimate.mean + radius])
+    if oracle.outcomes is not None and oracle.outcomes.out_of_range == "raise":
+        low, high = oracle.outcomes.bounds(len(bands))
+        np.clip(bands, low[:, None], high[:, None], out=bands)
+    return bands
+
+
+def _if_able(query: Callable[[], Answer]) -> Answer | None:
+    try:
+        return query()
+    except IncompatibleError:
+        return None

@@ -1,0 +1,111 @@
+"""The commands that say what a study knows, and change nothing."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cpmkit.cli.output import Report, aligned
+from cpmkit.cli.study import status as statuses
+from cpmkit.cli.study.backtest import Backtest, backtest_options, worded
+from cpmkit.cli.study.knowledge import gather
+from cpmkit.cli.study.options import FILE, Place, check_new, confidence_option, situation_options, study_command
+from cpmkit.core.errors import InputError
+from cpmkit.core.files import replacing
+from cpmkit.io.tables import write_table
+from cpmkit.sheets import history as histories
+from cpmkit.sheets import layout
+from cpmkit.sheets.situations import Described
+from cpmkit.sheets.wording import counted
+
+
+@study_command("status")
+@click.option("--picture", type=FILE, help="Draw what is known in this .png, .svg or .pdf file.")
+@click.option("--all", "everything", is_flag=True, help="List every estimate and every pending decision.")
+@confidence_option
+@situation_options
+def status(place: Place, picture: Path | None, everything: bool, confidence: float, **situation: Any) -> Report:
+    """Show the best decision, the estimates, the rules and what is pending."""
+    everything = everything or click.get_current_context().params["as_json"]
+    with place.open() as study:
+        return statuses.status(study, Described(**situation), picture, everything, confidence)
+
+
+@study_command("recommend")
+@click.argument("table", metavar="[TABLE]", required=False, type=FILE)
+@situation_options
+def recommend(place: Place, table: Path | None, **situation: Any) -> Report:
+    """Show the best decision so far, without making one.
+
+    TABLE is a new .csv or .xlsx file to write it to.
+    """
+    if table is not None:
+        check_new(table)
+    with place.open() as study, study.snapshot():
+        problem = study.oracle.problem
+        best, columns = (
+            study.recommend(**Described(**situation).keywords(study, problem)),
+            layout.naming(study, problem),
+        )
+    header, *rows = layout.plan_table(columns, best)
+    if table is not None:
+        write_table(table, header, rows)
+    lines = ["Best so far:", aligned([header, *rows], indent="  "), *[f"Wrote {table}."] * (table is not None)]
+    return Report({"best": best, "table": table and str(table)}, lines)
+
+
+@study_command("backtest")
+@click.argument("log", metavar="[LOG]", required=False, type=FILE)
+@backtest_options
+@confidence_option
+def backtest(place: Place, confidence: float, **options: Any) -> Report:
+    """Estimate from a log what the learner's plan would gain.
+
+    LOG is a table as for `import`, and is not learnt from. Without one, the study's own rounds serve.
+    """
+    with place.open() as study:
+        return worded(*Backtest(**options).run(study, confidence))
+
+
+@study_command("report")
+@click.argument("target", metavar="FILE.html", type=FILE)
+@click.option("--title", help="The page's heading. By default, the study's name.")
+@click.option("--log", type=FILE, help="The log for a backtest. By default, the study's own rounds.")
+@backtest_options
+@confidence_option
+def report(place: Place, target: Path, title: str | None, confidence: float, **options: Any) -> Report:
+    """Write a page with the gain, plan, estimates and rules.
+
+    It is one file, which needs no network, and it takes the place of an earlier one. The gain is that of the live
+    control, and with --against also that of a backtest.
+    """
+    from cpmkit.cli.study.page import render
+
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{target} must end in .html.")
+    if not target.parent.is_dir():
+        raise InputError(f"There is no folder {target.parent} to write {target.name} in. Create it first.")
+    test = Backtest(**options)
+    with place.open() as study:
+        found = test.run(study, confidence) if test.log or test.against or test.plan else None
+        with study.snapshot():
+            known = gather(study, {}, confidence)
+        text = render(study, known, title or place.name or Path(place.location).stem, found)
+    with replacing(target) as draft:
+        draft.write_text(text, encoding="utf-8", errors="xmlcharrefreplace")
+    return Report({"report": str(target)}, [f"Wrote {target}."])
+
+
+@study_command("history")
+@click.argument("table", type=FILE)
+@click.option("--all", "everything", is_flag=True, help="Write every row of every decision, with or without a value.")
+def history(place: Place, table: Path, everything: bool) -> Report:
+    """Write every recorded value to a new .csv or .xlsx file."""
+    check_new(table)
+    export, noun = (histories.export_decisions, "row") if everything else (histories.export, "value")
+    with place.open() as study:
+        count = export(study, table)
+    return Report({"table": str(table), f"{noun}s": count}, [f"Wrote {counted(count, noun)} to {table}."])
+
+
+COMMANDS = [status, recommend, backtest, report, history]

@@ -1,0 +1,64 @@
+"""A round's situation in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from cpmkit.core.arrays import Indices, Label
+from cpmkit.core.problem import _LIMITS
+from cpmkit.core.situation import Situation
+from cpmkit.io.elements import ElementColumns
+from cpmkit.sheets import settings
+from cpmkit.sheets.wording import counted, some_of
+
+_MOST_NAMED = 20
+
+
+def caption(situation: Situation, columns: ElementColumns) -> str:
+    """Word all that differs from a usual round."""
+    parts = [*_context(situation), *_changes(situation, columns)]
+    if len(situation.include):
+        parts.append(f"pinned: {some_of(columns.problem.labels.take(situation.include), _MOST_NAMED)}")
+    if situation.costs is not None and situation.costs.any():
+        parts.append(f"known costs for {counted(int(np.count_nonzero(situation.costs)), 'element')}")
+    if len(situation.exclude):
+        parts.append(f"absent: {some_of(absent_names(situation.exclude, columns), _MOST_NAMED)}")
+    return "; ".join(parts)
+
+
+def _context(situation: Situation) -> Iterator[str]:
+    if isinstance(context := situation.context, dict):
+        for name, value in sorted(context.items()):
+            yield f"{name}={value}" if isinstance(value, str) else f"{name}={value:.12g}"
+    elif context is not None:
+        yield "context: " + ", ".join(f"{each:.6g}" for each in context)
+
+
+def _changes(situation: Situation, columns: ElementColumns) -> Iterator[str]:
+    changes = {} if situation.variant is None else dict(situation.variant.changes)
+    limits = changes.pop(_LIMITS, [])
+    if changes:
+        yield from settings.described(columns.problem, changes)
+    for weights, most in limits[len(columns.problem._limits) :]:
+        yield f"a sum of at least {-most:z.10g}" if np.max(weights) <= 0 else f"a sum of at most {most:z.10g}"
+
+
+def absent_names(exclude: Indices, columns: ElementColumns) -> list[Label]:
+    """Name a worker or a node in place of all their elements."""
+    labels, width = columns.problem.labels, len(columns.required)
+    if width == 1:
+        return labels.take(exclude)
+
+    def members(label: Label) -> list[tuple[int, Label]]:
+        return [(0 if columns._graph else place, name) for place, name in enumerate(columns.cells(label)[:width])]
+
+    gone = labels.take(exclude)
+    counts = Counter(member for label in gone for member in members(label))
+    whole = {
+        (place, name): name
+        for (place, name), count in counts.items()
+        if count > 1
+        and count == sum(len(columns._holding[each][name]) for each in ((0, 1) if columns._graph else (place,)))
+    }
+    return [*whole.values(), *(label for label in gone if whole.keys().isdisjoint(members(label)))]

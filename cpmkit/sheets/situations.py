@@ -1,0 +1,181 @@
+"""A round's situation, from options and tables."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.core.errors import InputError
+from cpmkit.core.labels import abridged
+from cpmkit.core.problem import Problem
+from cpmkit.io._header import heading_key
+from cpmkit.io.contexts import Fields, read_contexts, typed_field, typed_number
+from cpmkit.io.days import DATE_HEADINGS, date_columns
+from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import NamedRows
+from cpmkit.io.names import label_text
+from cpmkit.io.tables import read_table
+from cpmkit.sheets import layout, shortage
+from cpmkit.sheets.absences import Absences
+from cpmkit.sheets.dated import Today
+from cpmkit.sheets.settings import Setting, changes_of, read_settings
+from cpmkit.sheets.spelling import Spelling
+from cpmkit.study.study import Study
+
+_COST_HEADINGS = ("cost", "costs", layout.KNOWN_COST)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Described:
+    """What the user said of a round. The fields are the options of `cpmkit study ask`."""
+
+    key: str | None = None
+    date: str | None = None
+    absent: Sequence[str] = ()
+    absent_file: Path | None = None
+    roster: Path | None = None
+    pin: Sequence[str] = ()
+    pin_file: Path | None = None
+    context: Sequence[str] = ()
+    context_file: Path | None = None
+    cost: Sequence[str] = ()
+    costs: Path | None = None
+    settings: Sequence[str] = ()
+    set_file: Path | None = None
+    at_most: Sequence[tuple[Path, str, str]] = ()
+    at_least: Sequence[tuple[Path, str, str]] = ()
+    spread: bool = False
+    encoding: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+
+    @cached_property
+    def _today(self) -> Today:
+        return Today(self.date or self.key, {"encoding": self.encoding, "sheet": self.sheet, "decimal": self.decimal})
+
+    @property
+    def goes_beyond_absences(self) -> bool:
+        """Whether it says more than who is away."""
+        files = self.pin_file or self.context_file or self.costs or self.set_file
+        return bool(files or self.pin or self.context or self.cost or self.settings or self.at_most or self.at_least)
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it says nothing."""
+        return not (self.goes_beyond_absences or self.absent or self.absent_file or self.roster or self.spread)
+
+    def excluded(self, columns: ElementColumns, *, since: ElementColumns | None = None) -> Indices:
+        """Return the elements that are ruled out. A name that only the later problem `since` has rules out none."""
+        # A key alone picks no rows here: in the first release, every row of this table counted.
+        listed = Absences(self.absent, self.absent_file, Today(self.date, self._today.reading))
+        excluded = listed.elements(columns, since=since)
+        if self.roster is None:
+            return excluded
+        off = (since or columns).problem.labels.take(self._today.off_roster(self.roster, since or columns))
+        found = [at for at in map(columns.problem.labels.find, off) if at is not None]
+        return np.union1d(excluded, np.array(found, dtype=np.int64))
+
+    def keywords(self, study: Study, problem: Problem) -> dict[str, Any]:
+        """Return the keywords of `ask` for a round of this problem, without those that are as usual."""
+        columns, labels = layout.naming(study, problem), problem.labels
+        exclude, include = self.excluded(columns), self._pins(columns)
+        if len(both := np.intersect1d(include, exclude)):
+            raise InputError(f"{label_text(labels[both[0]])} is both pinned and absent. Leave out one of the two.")
+        given = {
+            "exclude": labels.take(exclude) or None,
+            "include": labels.take(include) or None,
+            "problem": self._problem(columns, include, exclude),
+            "costs": self._costs(columns),
+            "context": self._context(study) or None,
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _pins(self, columns: ElementColumns) -> Indices:
+        listed = NO_INDICES
+        if self.pin_file is not None:
+            named = NamedRows(self.pin_file, columns, optional=DATE_HEADINGS, **self._today.reading)
+            listed = named.plan(self._today.rows(named.table, named.naming, needed=False))
+        return np.union1d(listed, np.array([columns.parse(each) for each in self.pin], dtype=np.int64))
+
+    def _problem(self, columns: ElementColumns, include: Indices, exclude: Indices) -> Problem | None:
+        usual = problem = columns.problem
+        settings = [Setting(*_split(each, "--set", "demand.audio=5"), f"--set {each}") for each in self.settings]
+        if self.set_file is not None:
+            settings += read_settings(self.set_file, columns, self._today)
+        changes = changes_of(usual, settings) if settings else {}
+        try:
+            if self.spread:
+                changes = shortage.spread(usual, changes, include, exclude)
+            elif changes or len(include) or len(exclude):
+                shortage.refuse_shortage(columns, changes, include, exclude)
+            problem = usual.replace(**changes) if changes else usual
+        except InputError:
+            raise
+        except (TypeError, ValueError) as error:
+            # A plugin's constructor may refuse a value with Python's own errors.
+            raise InputError(f"--set gives {usual.name} a value of the wrong kind ({error}).") from error
+        for side, limits in (("at_most", self.at_most), ("at_least", self.at_least)):
+            for path, column, bound in limits:
+                limit = typed_number(bound, f"--{side.replace('_', '-')}")
+                problem = problem.subject_to(self._weights(path, column, columns, exclude), **{side: limit})
+        return None if problem is usual else problem
+
+    def _weights(self, path: Path, column: str, columns: ElementColumns, exclude: Indices) -> Floats:
+        named = NamedRows(path, columns, [column], DATE_HEADINGS, **self._today.reading)
+        weights = named.amounts(column, self._today.rows(named.table, [*named.naming, column]))
+        # Someone who is missing from the table would slip past the limit.
+        if len(lacking := np.setdiff1d(np.flatnonzero(np.isnan(weights)), exclude)):
+            name = label_text(columns.problem.labels[lacking[0]])
+            raise InputError(f"{path} gives no {column} for {name!r}. Add a row, with 0 if it counts nothing.")
+        return np.nan_to_num(weights)
+
+    def _costs(self, columns: ElementColumns) -> Floats | None:
+        if self.costs is None and not self.cost:
+            return None
+        costs = np.zeros(columns.problem.dim)
+        if self.costs is not None:
+            named = NamedRows(self.costs, columns, optional=[*_COST_HEADINGS, *DATE_HEADINGS], **self._today.reading)
+            table = named.table
+            others = [each for each in table.columns if each not in named.naming + date_columns(table, named.naming)]
+            if len(found := [each for each in others if each in _COST_HEADINGS] or others) != 1:
+                raise InputError(f"{self.costs} has the columns {abridged(table.columns)}. Head one of them 'cost'.")
+            costs += np.nan_to_num(named.amounts(found[0], self._today.rows(table, named.naming, needed=False)))
+        for each in self.cost:
+            name, _, amount = each.rpartition("=")
+            if not name:
+                raise InputError(f"--cost {each} lacks a name or a number. Write it like ana=0.1.")
+            costs[columns.involving(name)] += typed_number(amount, f"--cost {name}")
+        return costs
+
+    def _context(self, study: Study) -> Fields:
+        if self.context_file is None and not self.context:
+            return {}
+        spelling, typed = Spelling(study), Fields()
+        for each in self.context:
+            name, text = _split(each, "--context", "weather=rain")
+            if heading_key(name) in map(heading_key, typed):
+                raise InputError(f"--context gives {name} twice. Keep one.")
+            typed |= {name: typed_field(name, text, spelling.categories)} if text else {}
+        return spelling.of(self._listed_context(spelling.categories)) | spelling.of(typed)
+
+    def _listed_context(self, categories: Collection[str]) -> Fields:
+        if self.context_file is None:
+            return {}
+        table = read_table(self.context_file, (), DATE_HEADINGS, **self._today.reading)
+        first, *others = self._today.rows(table)
+        if others:
+            raise table.error(others[0], None, "A round has one context. Keep one row, or one for each date.")
+        return read_contexts(table, [each for each in table.columns if each not in date_columns(table)], categories)[
+            first
+        ]
+
+
+def _split(text: str, option: str, example: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (equals and name.strip()):
+        raise InputError(f"{option} {text} lacks a name or a value. Write it like {example}.")
+    return name.strip(), value.strip()
