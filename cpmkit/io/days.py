@@ -66,6 +66,15 @@ def rows_of_day(table: Table, dated: Sequence[str], day: str) -> list[int]:
     return sorted(found[0])
 
 
+def mentions(table: Table, day: str, taken: Collection[str] = ()) -> str | None:
+    """Return a column in which this date stands, whatever its heading."""
+    today = set(_readings(day).values())
+    columns = [each for each in table._by_heading() if today and each[0] not in taken]
+    return next(
+        (heading for heading, cells in columns if any(today & {*_readings(each).values()} for each in cells)), None
+    )
+
+
 def is_day(heading: str) -> bool:
     """Return whether a heading is a date or a day of the week."""
     return bool(_readings(heading)) or _place(heading, _WEEKDAYS) is not None

@@ -39,10 +39,6 @@ class NamedRows:
         self._columns = columns
         self._cells = list(zip(*(table.text(each, blank=True) for each in self.naming), strict=True))
 
-    def is_named(self, row: int) -> bool:
-        """Return whether the row names anything."""
-        return any(self._cells[row])
-
     def elements(self, row: int) -> Indices:
         """Return the elements that a row stands for."""
         columns, cells = self._columns, self._cells[row]
@@ -61,6 +57,8 @@ class NamedRows:
 
     def plan(self, rows: Iterable[int] | None = None) -> Indices:
         """Return the one element of each row, in the rows' order."""
+        if rows is None and not len(self.table):
+            raise InputError(f"{self.table.path} has no rows below its header. List the plan's elements.")
         found = []
         for row in range(len(self.table)) if rows is None else rows:
             if len(elements := self.elements(row)) != 1:

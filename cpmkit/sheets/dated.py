@@ -11,13 +11,14 @@ from cpmkit.core.arrays import Indices
 from cpmkit.core.errors import InputError
 from cpmkit.io._header import heading_key
 from cpmkit.io._numbers import is_missing, yes_or_no
-from cpmkit.io.days import DATE_HEADINGS, column_of_day, date_columns, is_day, rows_of_day
+from cpmkit.io.days import DATE_HEADINGS, column_of_day, date_columns, is_day, mentions, rows_of_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.tables import Table
 
 AWAY = ("absent", "absence", "away", "off", "out", "sick", "leave", "on leave", "holiday", "unavailable", "closed")
 HERE = ("present", "available", "here", "in", "working", "attending", "active", "open", "ok", "at work", "on duty")
+_REMARKS = ("note", "remark", "comment", "reason")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Today:
     def rows(self, table: Table, taken: Collection[str] = (), *, needed: bool = True) -> list[int]:
         """Return the day's rows, or all of a table without dates. Unless `needed`, there may be none."""
         dated = date_columns(table, taken)
+        if not dated and self.day is not None and (heading := mentions(table, self.day, taken)):
+            raise InputError(f"{table.path} has dates under {heading!r}. Head that column 'date', or delete it.")
         rows = rows_of_day(table, dated, self._day(table)) if dated else list(range(len(table)))
         if needed and not rows:
             fault = f"for {self.day}. Add one, or check --date" if dated else "below its header. Add one"
@@ -46,14 +49,22 @@ class Today:
         elif any(map(is_day, table.columns)):
             raise InputError(f"{path} has no column for {self._day(table)}. Add one, or check --date.")
         else:
-            others = [each for each in table.columns if each not in named.naming + date_columns(table, named.naming)]
-            rows = [row for row in self.rows(table, named.naming) if _is_on_duty(table, row, others)]
+            rows = self.rows(table, named.naming)
+            for heading, cells in table._by_heading():
+                if heading not in named.naming + date_columns(table, named.naming):
+                    rows = _on_duty(table, rows, heading, cells)
         return np.setdiff1d(np.arange(columns.problem.dim), named.all_of(rows))
 
     def _day(self, table: Table) -> str:
         if self.day is None:
             raise InputError(f"{table.path} is dated. Say which day counts, with --date.")
         return self.day
+
+
+def data_columns(table: Table, naming: Collection[str] = ()) -> list[str]:
+    """Return the headings that are left beside the names, the dates and any remarks."""
+    taken = [*naming, *date_columns(table, naming)]
+    return [each for each in table.columns if each not in taken and heading_key(each).removesuffix("s") not in _REMARKS]
 
 
 def heading_word(heading: str) -> str:
@@ -69,21 +80,16 @@ def _is_ticked(table: Table, row: int, heading: str, cell: str) -> bool:
     raise table.error(row, heading, f"{cell!r} does not say whether this one is available. Write yes or no.")
 
 
-def _is_on_duty(table: Table, row: int, headings: list[str]) -> bool:
-    """A listed name is available, unless a cell beside it says otherwise."""
-    for heading, cells in table._by_heading():
-        cell, word = cells[row], heading_word(heading)
-        if heading not in headings:
-            continue
-        if word in HERE or word == "status":
-            available = _is_ticked(table, row, heading, cell)
-        elif word in AWAY:
-            available = is_missing(cell) or yes_or_no(cell) is False
-        elif yes_or_no(cell) is False and not cell[0].isdigit():
-            fault = f"{cell!r} may mean that this one is away. If so, head the column 'available'; else delete it."
-            raise table.error(row, heading, fault)
-        else:
-            available = heading_key(cell) not in AWAY
-        if not available:
-            return False
-    return True
+def _on_duty(table: Table, rows: list[int], heading: str, cells: list[str]) -> list[int]:
+    """A listed name is available, unless the cell beside it says otherwise."""
+    word = heading_word(heading)
+    if word in HERE or word == "status":
+        return [row for row in rows if _is_ticked(table, row, heading, cells[row])]
+    if word in AWAY:
+        return [row for row in rows if is_missing(cells[row]) or yes_or_no(cells[row]) is False]
+    # A column of ticks says no by a gap.
+    ticks = {yes_or_no(each) for each in cells if not is_missing(each)} == {True}
+    for row in rows:
+        if (yes_or_no(cells[row]) is False and not cells[row][0].isdigit()) or (ticks and is_missing(cells[row])):
+            raise table.error(row, heading, "This may mean away. If so, head the column 'available'; else delete it.")
+    return [row for row in rows if heading_key(cells[row]) not in AWAY]

@@ -16,6 +16,7 @@ from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import fold
 from cpmkit.io.tables import Table
+from cpmkit.sheets.layout import name_cells
 from cpmkit.sheets.logs import Entry, Form, entries_of, shared_context
 
 _ROUND_HEADINGS = ("decision", "round", "date", "day")
@@ -70,7 +71,7 @@ def read_log(
     if not skip_unknown and (fault := next((each.fault for each in entries if each.fault), None)):
         raise InputError(f"{fault()} To leave such rows out, pass --skip-unknown, or skip_unknown=True in Python.")
     own = None if chances is None else _chances(table, chances, entries)
-    for members in _by_round(table, rounds, entries):
+    for members in _by_round(table, naming.names, rounds, entries):
         _add(log, table, members, own)
     return log
 
@@ -92,12 +93,13 @@ def _chances(table: Table, column: str, entries: list[Entry]) -> Floats:
     return chances
 
 
-def _by_round(table: Table, column: str | None, entries: list[Entry]) -> Collection[list[Entry]]:
+def _by_round(table: Table, naming: Sequence[str], column: str | None, entries: list[Entry]) -> Collection[list[Entry]]:
     if column is None:
         return [[each] for each in entries if each.elements]
     names = list(map(fold, table.text(column)))
     # A round in which nothing was seen still counts where values are weighted by their chances.
-    rounds: dict[str, list[Entry]] = defaultdict(list, {name: [] for name in names})
+    listed = (name for name, cells in zip(names, name_cells(table, naming), strict=True) if any(cells))
+    rounds: dict[str, list[Entry]] = defaultdict(list, {name: [] for name in listed})
     for entry in entries:
         rounds[names[entry.row]] += [entry] if entry.elements else []
     return rounds.values()

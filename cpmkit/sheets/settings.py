@@ -14,12 +14,12 @@ from cpmkit.core.labels import Labels
 from cpmkit.core.problem import Problem
 from cpmkit.io._numbers import readings, yes_or_no
 from cpmkit.io.contexts import typed_number
-from cpmkit.io.days import DATE_HEADINGS, date_columns
+from cpmkit.io.days import DATE_HEADINGS
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold, label_text
 from cpmkit.io.tables import read_table
 from cpmkit.problems.matching import Matching
-from cpmkit.sheets.dated import Today
+from cpmkit.sheets.dated import Today, data_columns
 
 
 class Setting(NamedTuple):
@@ -40,14 +40,14 @@ def read_settings(path: Path, columns: ElementColumns, today: Today) -> Iterator
     names = [each for each in columns.names if not is_setting(each)]
     table = read_table(path, (), [*names, *DATE_HEADINGS], recognise=is_setting, **today.reading)
     naming = [each for each in names if each in table][:1]
-    if not (headings := [each for each in table.columns if each not in naming + date_columns(table)]):
+    if not (headings := data_columns(table, naming)):
         raise InputError(f"{path} has no column headed like a setting: {', '.join(known)}.")
     owners = table.text(naming[0], blank=True) if naming else [""] * len(table)
     for heading in headings:
         cells = table.text(heading, blank=True)
         if all(readings(each) for each in cells if each) and any("," in each for each in cells):
             cells = ["" if np.isnan(each) else repr(each) for each in table.numbers(heading, blank=True).tolist()]
-        for row in today.rows(table):
+        for row in today.rows(table, naming, needed=False):
             if cells[row]:
                 yield Setting(".".join(filter(None, (heading, owners[row]))), cells[row], table.where(row, heading))
 

@@ -14,14 +14,14 @@ from cpmkit.core.labels import abridged
 from cpmkit.core.problem import Problem
 from cpmkit.io._header import heading_key
 from cpmkit.io.contexts import Fields, read_contexts, typed_field, typed_number
-from cpmkit.io.days import DATE_HEADINGS, date_columns
+from cpmkit.io.days import DATE_HEADINGS
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import label_text
 from cpmkit.io.tables import read_table
 from cpmkit.sheets import layout, shortage
 from cpmkit.sheets.absences import Absences
-from cpmkit.sheets.dated import Today
+from cpmkit.sheets.dated import Today, data_columns
 from cpmkit.sheets.settings import Setting, changes_of, read_settings
 from cpmkit.sheets.spelling import Spelling
 from cpmkit.study.study import Study
@@ -140,7 +140,7 @@ class Described:
         if self.costs is not None:
             named = NamedRows(self.costs, columns, optional=[*_COST_HEADINGS, *DATE_HEADINGS], **self._today.reading)
             table = named.table
-            others = [each for each in table.columns if each not in named.naming + date_columns(table, named.naming)]
+            others = data_columns(table, named.naming)
             if len(found := [each for each in others if each in _COST_HEADINGS] or others) != 1:
                 raise InputError(f"{self.costs} has the columns {abridged(table.columns)}. Head one of them 'cost'.")
             costs += np.nan_to_num(named.amounts(found[0], self._today.rows(table, named.naming, needed=False)))
@@ -169,9 +169,7 @@ class Described:
         first, *others = self._today.rows(table)
         if others:
             raise table.error(others[0], None, "A round has one context. Keep one row, or one for each date.")
-        return read_contexts(table, [each for each in table.columns if each not in date_columns(table)], categories)[
-            first
-        ]
+        return read_contexts(table, data_columns(table), categories)[first]
 
 
 def _split(text: str, option: str, example: str) -> tuple[str, str]:

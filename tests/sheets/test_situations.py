@@ -56,7 +56,7 @@ def test_flags_and_tables_give_the_same_situation_and_it_stands_on_the_sheet():
     write("set.csv", "Date;Task;Demand\n1.3.2027;audio;3\n2.3.2027;audio;1")
     write("pin.csv", "task,worker,date\ntext,a,2027-03-01\ntext,gone,2027-02-01")
     write("costs.csv", "worker,cost\nb,9")
-    write("sky.csv", "day;hour;sky\n2027-02-28;7;sun\n2027-03-01;8,5;rain")
+    write("sky.csv", "day;hour;sky;Notes\n2027-02-28;7;sun;\n2027-03-01;8,5;rain;checked")
     write("away.csv", "worker,from,to\nc,2027-02-20,2027-03-01\nd,2027-03-02,2027-03-09")
     tables = "--set-file set.csv --pin-file pin.csv --costs costs.csv --context-file sky.csv --absent-file away.csv"
     assert run("ask", "--date", "2027-03-01", *tables.split())["situation"] == text
@@ -116,6 +116,20 @@ def test_a_roster_offers_only_who_is_there_that_day(roster):
     if "available" not in roster:
         assert "2027-03-03" in refused("ask", "--key", "2027-03-03", "--roster", "roster.csv")
         assert "--date" in refused("ask", "--roster", "roster.csv")
+
+
+@pytest.mark.parametrize(
+    ("roster", "fault"),
+    [
+        ("Datum,worker\n1.3.2027,a\n2.3.2027,b", "Head that column 'date'"),
+        ("worker,46447\na,x\nb,", "row 3, column '46447': This may mean away"),
+        ("worker,2027-03-01\na,x\nb,AL", "'AL' does not say whether"),
+    ],
+)
+def test_an_unclear_roster_does_not_put_everyone_to_work(roster, fault):
+    new()
+    write("roster.csv", roster)
+    assert fault in refused("ask", "--key", "2027-03-01", "--roster", "roster.csv")
 
 
 def test_a_wage_cap_holds_for_one_round():
