@@ -128,3 +128,7 @@ from .study._history import Record as Record
 from .study._migration import Migration as Migration
 from .study.local import LocalCopy as LocalCopy
 from .study.study import Study as Study
+from .core.explanation import Explanation as Explanation
+from .core.feedback.clicks import Cascade as Cascade
+from .core.feedback.clicks import PositionBias as PositionBias
+from .problems.slate import Slate as Slate

@@ -23,7 +23,7 @@ from cpmkit.beliefs.running import Evidence, Follower, Independent, Joint, Runni
 from cpmkit.beliefs.sums import Sums
 from cpmkit.beliefs.tables import AVERAGE, COUNT, REPORTS, SQUARES, TALLY_ROWS
 from cpmkit.beliefs.upgrades import from_three_kinds
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Estimate
 from cpmkit.core.feedback.views import Rows, Singles, View
@@ -120,6 +120,15 @@ class Belief(Stateful):
         """For each outcome, the weighted number of observations that involved it."""
         return np.asarray(self.tally[COUNT] + self.sums.exposure)
 
+    def untried(self) -> Mask | None:
+        """Return which outcomes no observation has involved, or None if there are none."""
+        if not self._all_tried:
+            untried: Mask = (self.tally[COUNT] if not len(self.sums) else self.exposure) <= 0
+            if np.count_nonzero(untried):
+                return untried
+            self._all_tried = self.assumed.half_life is None
+        return None
+
     # Learning.
 
     def absorb(
@@ -130,15 +139,20 @@ class Belief(Stateful):
         counts: Floats | None = None,
         shift: Matrix = None,
         context: Context | None = None,
+        weight: float = 1.0,
     ) -> None:
-        """Learn from round `when` (by default, now), seen through `view`. Each value averages `counts` outcomes."""
-        weight = fresher = 1.0
+        """Learn from round `when` (by default, now), seen through `view`. Each value averages `counts` outcomes.
+
+        A `weight` of -1 takes single values back.
+        """
+        fresher = 1.0
         if self.assumed.half_life is not None:
             # The running posterior is as of its last fit, when these values would have counted for more.
-            weight, fresher = self._weight_of(when), 1 / max(self._weight_of(self.fitted_at), 0.5)
+            weight, fresher = weight * self._weight_of(when), 1 / max(self._weight_of(self.fitted_at), 0.5)
         if (context is not None or self.responses.active) and shift is None:
             self._respond(view, values, counts, weight, context)
         self._rows_to_refit -= view.size
+        self._all_tried = self._all_tried and weight > 0
         if type(view) is Singles and shift is None and self._tallies:
             if counts is None:
                 self._kernels.add(self.tally, view.elements, values, weight)
@@ -209,6 +223,7 @@ class Belief(Stateful):
             return self._refit(doubt)
         self.responses.admit(context, lambda: self.posterior)
         due = self._refit(doubt)
+        self.responses.moved_on()
         if self.responses.stale:
             self.responses.refit(self.posterior, doubt(self).widening)
         return due
@@ -315,6 +330,7 @@ class Belief(Stateful):
     # Bookkeeping.
 
     _derived: dict[str, Any] | None = None
+    _all_tried = False
 
     @property
     def _evidence(self) -> Evidence:
@@ -385,7 +401,7 @@ class Belief(Stateful):
         tally = self.tally
         # The first format kept its evidence relative to the assumptions.
         super()._restore(state | {"assumed": self.assumed})
-        tally[:], self.tally, self._derived = self.tally, tally, None
+        tally[:], self.tally, self._derived, self._all_tried = self.tally, tally, None, False
         self.running.aged()
 
     def __getstate__(self) -> dict[str, Any]:

@@ -32,15 +32,18 @@ _WILD = 8.0
 
 @compiled
 def _add(tally: Floats, element: int, value: float, weight: float, count: float) -> None:
-    if weight <= 0.0:
-        return
     before = tally[COUNT, element]
+    if weight == 0.0:
+        return
+    if weight < 0.0 and before + weight * count <= 1e-9 * before:
+        tally[:, element] = 0.0
+        return
     share = weight * count / (before + weight * count)
     step = value - tally[AVERAGE, element]
     tally[COUNT, element] += weight * count
     tally[REPORTS, element] += weight
     tally[AVERAGE, element] += share * step
-    tally[SQUARES, element] += before * share * step * step
+    tally[SQUARES, element] = max(tally[SQUARES, element] + before * share * step * step, 0.0)
     tally[LEAST, element] = min(tally[LEAST, element], value) if before else value
     tally[GREATEST, element] = max(tally[GREATEST, element], value) if before else value
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label
-from cpmkit.core.feedback.views import View
+from cpmkit.core.feedback.views import Singles, View
 from cpmkit.core.labels import Labels, abridged
 from cpmkit.core.situation import USUAL, Situation
 
@@ -113,6 +113,18 @@ class Decision:
     def __repr__(self) -> str:
         wanted = {0: "no feedback", 1: "1 value"}.get(self.view.size, f"{self.view.size:,} values")
         return f"<Decision {self.id}: {abridged(self.items)}, wants {wanted}>"
+
+
+def decisions_of(first: int, actions: list[Indices], labels: Labels, situation: Situation) -> list[Decision]:
+    """Return decisions that each show their own elements, numbered from `first`. It is quicker than one by one."""
+    decisions, new, fill = [], object.__new__, object.__setattr__
+    shared = {"probe": None, "memo": None, "_labels": labels, "_outcome_labels": labels, "_situation": situation}
+    for number, action in enumerate(actions, first):
+        fields: dict[str, Any] = shared.copy()
+        fields["id"], fields["action"], fields["view"] = number, action, Singles(action)
+        fill(decision := new(Decision), "__dict__", fields)
+        decisions.append(decision)
+    return decisions
 
 
 @dataclass(frozen=True, eq=False)

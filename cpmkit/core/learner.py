@@ -1,5 +1,6 @@
 """The base class of all learners: ids, validation and saving, so that a subclass writes only the mathematics."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
@@ -10,11 +11,12 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_count, as_generator, as_indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_count, as_generator, as_indices
 from cpmkit.core.batches import batch_situations, checked_reports, undone_on_error
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
+from cpmkit.core.explanation import Basis, Explanation, Memory, explain
 from cpmkit.core.feedback.models import Feedback, traits_of
 from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.views import NOTHING, Singles, Total, View
@@ -29,6 +31,7 @@ from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 _TIE_BREAK = 1e-9
 # Prices cannot reach every action that the rules allow, so now and then a veto is solved exactly.
 _EXACT_EVERY = 64
+_DRAWS = 1000
 _PASSING: ContextVar[tuple[object, Situation]] = ContextVar("situation", default=(None, USUAL))
 
 Answer = TypeVar("Answer")
@@ -57,15 +60,20 @@ class Learner(Stateful, ABC):
     name: ClassVar[str]
     _format = Format(
         "learner",
-        {"rounds": "rounds", "tie_seed": "_tie_seed", "last_expired": "_last_expired", "the rules": "_rulebook"},
-        lambda state: state | {"the rules": None},
+        {"rounds": "rounds", "tie_seed": "_tie_seed", "last_expired": "_last_expired", "the rules": "_rulebook", "the bases": "_memory", "learnt at": "_learnt_at"},
+        lambda state: state | {"the rules": None, "the bases": None, "learnt at": state["rounds"]},
     )
     _keeps_shapes = False
     # Whether `_learn` takes a total in place of the values that were asked for.
     _takes_sums = False
     # The keywords of `ask`, beside `exclude`, that `_choose` and `_believed_best` respect.
     _honours: frozenset[str] = frozenset()
+    _takes_clicks = False
     _rulebook: Rulebook | None = None
+    # What the latest decisions rested on, if the learner keeps that; and `rounds` when it last learnt anything.
+    _memory: Memory | None = None
+    _learnt_at = 0
+    _last_terms: Situation | None = None
     _rules_option: list[State] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -85,6 +93,8 @@ class Learner(Stateful, ABC):
             )
         self.oracle = oracle
         self._traits = traits_of(oracle.feedback)
+        if self._traits.shows == "clicks" and not self._takes_clicks:
+            raise IncompatibleError(f"{self.name} cannot learn from {oracle.feedback!r}. Use Thompson or CombUCB.")
         self.horizon = None if horizon is None else as_count(horizon, "horizon")
         self.rng = as_generator(seed)
         self.rounds = 0
@@ -93,7 +103,7 @@ class Learner(Stateful, ABC):
         if oracle.linear and (self.low if self.sign > 0 else -self.high).min() < 0:
             self._require_negative_weights(f"{oracle.outcomes!r} gives")
         self._outcome_labels = oracle.problem._outcome_labels
-        self._checker = ObservationChecker(oracle.outcomes, self._outcome_labels)
+        self._checker = ObservationChecker(oracle.outcomes, self._outcome_labels, oracle.feedback)
         self._open: OrderedDict[int, Decision] = OrderedDict()
         self._last_expired = 0
         self._tie_seed = int(self.rng.integers(2**63))
@@ -133,7 +143,7 @@ class Learner(Stateful, ABC):
         with undone_on_error(self, needed=self._rulebook is not None or contexts is not None or not self._is_ours()):
             return [self.ask(**keywords) for keywords in each]
 
-    def tell(self, decision: Decision | int, observation: Any = ..., *, counts: Any = None, total: Any = None) -> None:
+    def tell(self, decision: Decision | int, observation: Any = ..., *, counts: Any = None, total: Any = None, clicked: Iterable[Label] | None = None,) -> None:
         """Report what was seen. Decisions may be told in any order, each once. A refused call changes nothing.
 
         Args:
@@ -142,10 +152,15 @@ class Learner(Stateful, ABC):
                 goes by label, and what it leaves out never came.
             counts: How many outcomes each value is the average of: one number, or one per probe.
             total: In place of the observation, if only the total over the chosen elements came this time.
+            clicked: In place of the observation, the labels that got a 1. The others that were looked at got a 0.
         """
         own = self._open.get(decision.id) if type(decision) is Decision else None
         if own is not decision or own is None:
             own = self._find(decision)
+        if clicked is not None:
+            if observation is not ... or total is not None:
+                raise FeedbackError(f"Decision {own.id} has clicked= and values. Nothing was recorded. Give only one.")
+            observation = self._clicks(own, clicked)
         if counts is None and total is None:
             seen, values = self._checker.check(own.view, observation, own.id)
             if seen.size:
@@ -153,6 +168,7 @@ class Learner(Stateful, ABC):
         else:
             self._learn_unusual(own, observation, counts, total)
         del self._open[own.id]
+        self._learnt_at = self.rounds
         self._closed(own)
 
     def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]]) -> None:
@@ -175,6 +191,40 @@ class Learner(Stateful, ABC):
     ) -> list[Label]:
         """Return the labels of the best action so far in this situation, within any rules. This changes nothing."""
         return self._recommended(self._checked_situation(exclude, include, problem, costs, context))
+
+    def chances(self, **situation: Any) -> Floats:
+        """Return each outcome's chance of being seen in the next decision, given these keywords of `ask`.
+
+        This changes nothing. Where the chances have no formula, they are the shares of 1,000 draws, the first of which
+        is the next decision itself: what that shows never has chance 0.
+        """
+        if self._traits.shows == "clicks":
+            raise IncompatibleError(
+                f"Under {self.oracle.feedback!r}, what is seen depends on the visitor, so it has no known chance. "
+                "To measure a gain, give a study a live control."
+            )
+        calls = self.oracle.calls
+        try:
+            return self._chances(self._ruled(self._situation_from(**situation)), _DRAWS)
+        finally:
+            self.oracle.calls = calls
+
+    def explain(self, decision: Decision | int) -> Explanation:
+        """Say why a decision was made, from what was known then. This changes nothing.
+
+        `Thompson` and `CombUCB` remember up to 31 decisions, and other learners only the last one, until they next
+        learn anything. A `Study` explains all.
+        """
+        number = decision.id if isinstance(decision, Decision) else as_count(decision, "A decision's id")
+        basis = None if self._memory is None else self._memory.find(number)
+        if basis is None and self._learnt_at < number == self.rounds and (own := self._open.get(number)) is not None:
+            basis = Basis(number, own.action, *self._known_now(own._situation), self._last_terms or own._situation)
+        if basis is None or (isinstance(decision, Decision) and not np.array_equal(decision.action, basis.action)):
+            raise InputError(
+                f"{self.name} does not remember what decision {number} rested on, or never made it. Call explain "
+                "sooner, or keep the learner in a Study, which can explain any decision."
+            )
+        return explain(self, basis)
 
     def standing(self) -> list[Standing]:
         """Return where each of the rules stands."""
@@ -253,6 +303,23 @@ class Learner(Stateful, ABC):
 
     def _made(self, decision: Decision, situation: Situation) -> None:
         """Like `_opened`, for cpmkit's own learners, with the whole situation."""
+
+    def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
+        """Return the estimates that the next choice rests on, or NaN; and which outcomes were never seen, if any."""
+        raise IncompatibleError(f"{self.name} keeps no estimates to explain a decision by. Use Thompson.")
+
+    def _chances(self, situation: Situation, draws: int) -> Floats:
+        """Return what `chances` does, from this many draws. Override it where there is a quicker or exact way."""
+        twin, seen = self._twin(), np.zeros(self.oracle.outcome_dim)
+        # A subclass's own choice may change its state.
+        before = None if self._is_ours() else twin._snapshot()
+        for _ in range(draws):
+            choice = twin._through(twin._choose, situation)
+            action, probe, silent, _ = choice if isinstance(choice, Choice) else Choice(choice)
+            seen[NO_INDICES if silent else self.oracle.view(action, probe).elements] += 1
+            if before is not None:
+                twin._restore(before)
+        return seen / draws
 
     def _check_context(self, context: Context) -> None:
         """Refuse a context that does not fit the earlier ones."""
@@ -383,7 +450,7 @@ class Learner(Stateful, ABC):
             return view
         elif isinstance(view, Total):
             fault, cure = "wants the sum of its probe, and a total is that of all its items", "Tell that sum by itself."
-        elif not (self._takes_sums and self.oracle.linear and self.oracle.payoffs is None):
+        elif not (self._takes_sums and self.oracle.linear and self.oracle.payoffs is None) or self._traits.shows == "clicks":
             fault, cure = f"was made by {self.name}, which cannot learn from its total", "Use Thompson."
         else:
             return Total(decision.action)
@@ -428,6 +495,26 @@ class Learner(Stateful, ABC):
     def _able(self, keyword: str) -> str:
         """Name a learner like this one that takes this keyword."""
         return "Thompson"
+
+    def _situation_from(self, **keywords: Any) -> Situation:
+        """Check any keywords of `ask`."""
+        if unknown := keywords.keys() - {"exclude", "include", "problem", "costs", "context", "audits"}:
+            raise InputError(f"{self.name}'s ask takes no {min(unknown)}=. Leave it out, or correct its spelling.")
+        return self._checked_situation(**keywords)
+
+    def _twin(self) -> Self:
+        """Return a copy with the same oracle, and without the open decisions."""
+        shared = {id(self.oracle): self.oracle, id(self._open): OrderedDict(), id(self._memory): None}
+        return copy.deepcopy(self, shared | {id(each): each for each in (self._checker, self._outcome_labels)})
+
+    def _losses(self, means: Floats) -> Floats:
+        return self.oracle._losses(means)
+
+    def _payoff(self, action: Indices, means: Floats) -> float:
+        return self.oracle.value(action, means)
+
+    def _clicks(self, decision: Decision, labels: Any) -> list[float | None]:
+        return self._checker.clicked(decision.view, labels, decision.id)
 
     def _decide(self, situation: Situation) -> Decision:
         if situation is USUAL and self._rulebook is None:
@@ -480,6 +567,7 @@ class Learner(Stateful, ABC):
         view = NOTHING if silent else oracle.view(action, probe)
         if self._rulebook is not None:
             self._rulebook.count(action, situation := self._ruled(situation, check=False))
+            self._last_terms = situation
         kept = situation if situation is USUAL else situation.remembered()
         decision = Decision(number, action, probe, view, memo, oracle.labels, self._outcome_labels, kept)
         self._open[number] = decision

@@ -17,12 +17,13 @@ from cpmkit.core._arguments import plain_copy, same
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, as_count, as_floats, as_indices
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.errors import InputError, UnsupportedError
+from cpmkit.core.feedback.clicks import Cascade, Clicks, PositionBias
 from cpmkit.core.feedback.models import Feedback, SemiBandit, traits_of
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import NOTHING, View
 from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels
-from cpmkit.core.limited import LimitedSolver
+from cpmkit.core.wrappers import LimitedSolver, OrderedSolver
 from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.problem import Problem, check_problem, same_labels
 from cpmkit.core.solution import Guarantee, Solution
@@ -61,6 +62,8 @@ class OracleSpec(ABC):
         self.dim, self.outcome_dim, self.labels = problem.dim, problem.outcome_dim, problem.labels
         self.linear, self.payoffs = problem.linear, problem.payoffs
         self.calls = 0
+        if isinstance(self.feedback, Clicks):
+            _check_clicks(self)
 
     @abstractmethod
     def _build_solver(self) -> Solver: ...
@@ -69,7 +72,10 @@ class OracleSpec(ABC):
     def solver(self) -> Solver:
         """The backend's solver, which trusts its input. It is rebuilt after unpickling."""
         solver = self._build_solver()
-        return LimitedSolver(solver) if self.problem._limits and isinstance(solver, Solver) else solver
+        if not isinstance(solver, Solver):
+            return solver
+        solver = LimitedSolver(solver) if self.problem._limits else solver
+        return OrderedSolver(solver, self._in_order) if self.problem._in_order_of_merit else solver
 
     @cached_property
     def max_size(self) -> int:
@@ -143,7 +149,10 @@ class OracleSpec(ABC):
     def value(self, action: Iterable[int], means: ArrayLike) -> float:
         """Return the action's expected payoff in the user's units."""
         checked = self._as_means(means)
-        return self.problem.value(as_indices(action, self.dim, "action"), checked)
+        elements = as_indices(action, self.dim, "action")
+        if isinstance(self.feedback, Clicks):
+            return self.feedback._value(checked[elements])
+        return self.problem.value(elements, checked)
 
     def best(self, means: ArrayLike, *, k: int = 1, exclude: Iterable[int] = ()) -> list[Solution]:
         """Return the `k` actions of best expected payoff, best first. Each `cost` is that payoff, in user units."""
@@ -159,7 +168,9 @@ class OracleSpec(ABC):
         sign = self.outcomes.sign
         banned = self._as_set(exclude, "exclude")
         exclude = banned if len(banned) else self.problem.never_best
-        ranked = self.k_best(sign * (checked if self.payoffs is None else self.payoffs @ checked), k, exclude=exclude)
+        ranked = self.k_best(self._losses(checked), k, exclude=exclude)
+        if isinstance(self.feedback, Clicks):
+            return [replace(each, cost=self.feedback._value(checked[each.action])) for each in ranked]
         return [replace(each, cost=sign * each.cost + 0.0) for each in ranked]
 
     def minimiser(self, weights: Floats, exclude: Indices = NO_INDICES) -> Indices:
@@ -205,6 +216,28 @@ class OracleSpec(ABC):
     def _observer_probes(self) -> set[frozenset[int]]:
         return {frozenset(each.probe.tolist()) for each in self.observer_set().observers if each.probe is not None}
 
+    def _losses(self, means: Floats) -> Floats:
+        """Turn mean outcomes, or rows of them, into weights whose least sum marks the best action."""
+        assert self.outcomes is not None
+        if self.payoffs is not None:
+            means = means @ self.payoffs.T
+        elif isinstance(self.feedback, Clicks):
+            means = self.feedback._additive(means)
+        return means if self.outcomes.sign > 0 else -means
+
+    def _in_order(self, action: Indices, losses: Floats) -> Indices:
+        """Return an action, or rows of them, in display order if the problem has one: the best where most look."""
+        if not self.problem._in_order_of_merit:
+            return action
+        if action.ndim == 1:
+            ordered: Indices = action[losses[action].argsort(kind="stable")]
+        else:
+            ordered = np.take_along_axis(action, np.take_along_axis(losses, action, 1).argsort(kind="stable"), 1)
+        if isinstance(self.feedback, PositionBias) and self.feedback.examination and not self.feedback.hidden:
+            places = np.argsort(-self.feedback._true(action.shape[-1]), kind="stable")
+            return np.ascontiguousarray(ordered[..., places.argsort()])
+        return ordered
+
     def _under(self, problem: Problem) -> OracleSpec:
         """Return the oracle for the same elements under other constraints. Its solves count in this one's `calls`.
 
@@ -213,6 +246,8 @@ class OracleSpec(ABC):
         if self._parent_oracle is not None:
             return self._parent_oracle._under(problem)
         self._check_same_elements(problem)
+        if isinstance(self.feedback, PositionBias) and problem.max_size > self.max_size:
+            raise self._needs_migration(problem, "more slots")
         if not problem._limits and (quick := self._on_shared(problem)) is not None:
             return quick
         # Each round brings a new object, so recent problems are known by their arguments.
@@ -358,6 +393,21 @@ def _as_k(k: int) -> int:
     k = as_count(k, "k")
     check_size(k, MAX_RANKED_ACTIONS, "ranked actions", "Ask for fewer.")
     return k
+
+
+def _check_clicks(oracle: OracleSpec) -> None:
+    feedback, problem, outcomes = oracle.feedback, oracle.problem, oracle.outcomes
+    if not problem.linear:
+        raise InputError(f"{feedback!r} sets the payoff, and {problem.name} has one of its own. Use other feedback.")
+    if outcomes is not None and (np.min(outcomes.low) < 0 or (isinstance(feedback, Cascade) and np.max(outcomes.high) > 1)):
+        raise InputError(f"{feedback!r} needs outcomes from 0 to 1, not {outcomes!r}. Use Rewards() or Losses().")
+    if isinstance(feedback, PositionBias):
+        if not problem._in_order_of_merit:
+            raise InputError(f"PositionBias needs slots, which {problem!r} has not. Use Slate(items, slots).")
+        if feedback.examination is not None and len(feedback.examination) < problem.max_size:
+            raise InputError(
+                f"examination has {len(feedback.examination)} chances for {problem.max_size} slots. Give one for each."
+            )
 
 
 def _feedback_for(problem: Problem, feedback: Feedback | None) -> Feedback:

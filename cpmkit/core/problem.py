@@ -60,6 +60,8 @@ class Problem(Described):
     outcomes: Outcomes | None = None
     # Those of `subject_to`. Only the oracle and `contains` enforce them, so no subclass need know.
     _limits: tuple[Limit, ...] = ()
+    # Whether an action lists its elements from the best to the worst.
+    _in_order_of_merit = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -211,6 +213,11 @@ class Problem(Described):
         if self._limits and not same_labels(twin.labels, self.labels):
             raise InputError("The limits of subject_to hold for these elements only. Replace first, and then limit.")
         return twin._with_limits(self._limits_state()) if self._limits else twin
+
+    @property
+    def _ascends(self) -> bool:
+        """Whether the natural order of an action's elements is that of their indices."""
+        return type(self).arrange is Problem.arrange
 
     @property
     def _has_formulation(self) -> bool:

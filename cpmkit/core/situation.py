@@ -99,7 +99,9 @@ class Situation(NamedTuple):
     def solve(self, usual: OracleSpec, losses: Floats) -> Indices:
         """Return the round's best action for these losses, with its costs and the rules' terms."""
         weights = losses if self.costs is None else losses + self.costs
-        return self.minimiser(usual, weights) if self.terms is None else self.terms.solve(usual, self, weights)
+        action = self.minimiser(usual, weights) if self.terms is None else self.terms.solve(usual, self, weights)
+        # A price is the same in every slot, so it has no say in the order.
+        return usual._in_order(action, losses)
 
     def keywords(self, labels: Labels) -> dict[str, Any]:
         """Return the keywords of `ask` that were given."""

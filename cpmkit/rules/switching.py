@@ -14,8 +14,8 @@ from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
 from cpmkit.rules._checks import as_amount
 
-# An element that enters in round t is expected to stay this many times √t rounds, over which its cost is spread.
-_STAY = 1.0
+# An element that enters in round t is expected to stay this many rounds, plus this many times √t, over which its cost is spread.
+_FIRST_STAY, _STAY = 3.0, 1.2
 
 
 class Switching(Rule):
@@ -50,6 +50,7 @@ class Switching(Rule):
 
 
 class _Moves(Account):
+    resists_change = True
     _format = Format(
         "switching",
         {
@@ -73,7 +74,7 @@ class _Moves(Account):
         unusual = situation.variant is not None
         if not self._rounds:
             return Term(note=unusual)
-        stay, left = _STAY * math.sqrt(self._rounds), self._horizon - self._rounds
+        stay, left = _FIRST_STAY + _STAY * math.sqrt(self._rounds), self._horizon - self._rounds
         prices = self._outside * (self.toll / (min(stay, left) if left > 0 else stay))
         if self._cap is None:
             return Term(prices, note=unusual)

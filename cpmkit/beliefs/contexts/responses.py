@@ -56,6 +56,7 @@ class Responses(Stateful):
         self._fading, self._fitted_at = 1.0, 0.0
         self.active = self.stale = False
         self._encoded: tuple[Context | None, Floats] = None, np.ones(1)
+        self._view: tuple[Context, Running] | None = None
         assumed = evidence.assumed
         self._assumed = (assumed.width > 0) / (assumed.width**2 + 1e-300), assumed.worst, assumed.sign
 
@@ -149,10 +150,15 @@ class Responses(Stateful):
 
     def running(self, blind: Running, context: Context) -> Running:
         """Return the running posterior in a context, or the blind one if no fit covers that context yet."""
-        vector = None if self.stale else self._known(context)
-        return (
-            blind if vector is None else InContext(blind, self._current, vector, self._products.excess, self._kernels)
-        )
+        if self.stale or (vector := self._known(context)) is None:
+            return blind
+        if self._view is None or self._view[0] is not context:
+            self._view = context, InContext(blind, self._current, vector, self._products.excess, self._kernels)
+        return self._view[1]
+
+    def moved_on(self) -> None:
+        """Note that the posteriors have changed, or may have."""
+        self._view = None
 
     def fitted(self, blind: Posterior, context: Context | None = None) -> Fit:
         """Return the posterior of all the evidence, with columns for this context too. This changes nothing."""

@@ -19,7 +19,8 @@ class FeedbackTraits:
 
     Attributes:
         shows: `"all"` outcomes, in index order; the `"chosen"` ones, in the action's order; their `"total"`; a
-            `"probe"` that the learner picks among them; or anything `"other"`.
+            `"probe"` that the learner picks among them; `"clicks"`, for `Cascade` and `PositionBias`; or anything
+            `"other"`.
         singles: Whether each row shows one outcome by itself.
         shows_payoff: Whether playing an action again and again reveals its own payoff.
         probe_size: How many elements a probe has.
@@ -33,7 +34,7 @@ class FeedbackTraits:
     observers_only: bool = False
 
     def __post_init__(self) -> None:
-        as_option(self.shows, "shows", ("all", "chosen", "total", "probe", "other"))
+        as_option(self.shows, "shows", ("all", "chosen", "total", "probe", "clicks", "other"))
         if (self.shows == "probe") != bool(as_count(self.probe_size, "probe_size", least=0)):
             raise InputError('shows="probe" and a probe_size above zero go together. Give both, or neither.')
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, as_positive
+from cpmkit.core.arrays import Floats, Indices, as_positive
 from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.feedback.clicks import Cascade, Clicks, cascade_to
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import Singles, View
 from cpmkit.core.labelled import by_probe
@@ -23,8 +24,9 @@ _MOST_COUNTED = 1e12
 class ObservationChecker:
     """Turns an observation into floats, or refuses it with a message that names the value."""
 
-    def __init__(self, outcomes: Outcomes, labels: Labels) -> None:
+    def __init__(self, outcomes: Outcomes, labels: Labels, feedback: object = None) -> None:
         self._outcomes, self._labels = outcomes, labels
+        self._clicks = feedback if isinstance(feedback, Clicks) else None
         self._low, self._high = outcomes.bounds(len(labels))
         self._strict = outcomes.out_of_range == "raise"
         # A single outcome between these two is valid for every element.
@@ -38,6 +40,8 @@ class ObservationChecker:
             values = observation
         else:
             view, values = self._answered(view, observation, source)
+        if self._clicks is not None and not isinstance(source, str) and (fault := self._clicks._fault(values)):
+            raise _refusal(source, f": {fault[0]}", fault[1])
         if type(view) is Singles and 0 < view.size <= _FEW:
             numbers = values.tolist()
             total = sum(numbers)
@@ -74,6 +78,27 @@ class ObservationChecker:
         except InputError as error:
             raise FeedbackError(f"{_origin(source)}: {error} Nothing was recorded.") from None
         return seen, values, np.array(counted)
+
+    def all_within(self, elements: Indices, values: Floats) -> bool:
+        """Return whether these single outcomes are all numbers within their ranges."""
+        if self._always_valid[0] <= values.min() and values.max() <= self._always_valid[1]:
+            return True
+        return bool(((self._low[elements] <= values) & (values <= self._high[elements])).all())
+
+    def clicked(self, view: View, labels: Any, source: int) -> list[float | None]:
+        """Return the observation in which these elements got a 1, and the others that were looked at a 0."""
+        if not isinstance(view, Singles):
+            raise _refusal(source, " wants a sum, and clicked= gives single values", "Tell that sum.")
+        try:
+            hit = set(self._labels.locate(labels).tolist())
+        except InputError as error:
+            raise _refusal(source, f", clicked: {str(error).rstrip('.')}", "List the labels that were clicked.") from None
+        shown = view.elements.tolist()
+        if strays := sorted(hit.difference(shown)):
+            raise _refusal(source, f" did not show {abridged(self._labels.take(strays))}", "Check the decision's id.")
+        if isinstance(self._clicks, Cascade):
+            return cascade_to(min(map(shown.index, hit), default=None), len(shown))
+        return [float(each in hit) for each in shown]
 
     def in_order(self, view: View, observation: Any, source: int | str) -> Any:
         """Return an observation that comes by label in the order of the rows, with None for what it leaves out."""

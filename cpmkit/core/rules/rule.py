@@ -65,6 +65,7 @@ class Account(Stateful, ABC):
 
     description: State
     toll = 0.0
+    resists_change = False
     # Such an account comes last, and never leaves a round without an action.
     needs_bounds = False
     bounds: Callable[[], Bounds]

@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 from cpmkit.beliefs.assumptions import Assumptions, assume
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.caution import Caution
+from cpmkit.beliefs.positions import Positions
 from cpmkit.beliefs.running import Independent
-from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_floats, as_positive
+from cpmkit.core.arrays import Floats, Indices, Label, Mask, Seed, as_floats, as_positive
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
-from cpmkit.core.feedback.views import Rows, View
+from cpmkit.core.feedback.clicks import Cascade, PositionBias
+from cpmkit.core.feedback.views import Rows, Singles, View
 from cpmkit.core.labelled import by_probe
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
@@ -35,7 +37,7 @@ class StochasticLearner(Learner):
         belief: A Gaussian posterior over the mean outcomes, with `absorb`, `mean`, `sample` and `variance`.
     """
 
-    _format = Format("stochastic learner", {"belief": "belief"})
+    _format = Format("stochastic learner", {"belief": "belief", "the positions": "_positions"}, lambda state: state | {"the positions": None})
     _takes_sums = True
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None) -> None:
@@ -43,6 +45,9 @@ class StochasticLearner(Learner):
         assumed = self._assumptions()
         singles = self._traits.singles or (self._traits.shows == "total" and oracle.min_size == oracle.max_size == 1)
         self.belief = Belief(assumed, singles=singles)
+        self._positions = None
+        if isinstance(oracle.feedback, PositionBias):
+            self._positions = Positions(oracle.feedback, oracle.dim, oracle.max_size)
         self._strict = oracle.outcomes is not None and oracle.outcomes.out_of_range == "raise"
         never_gains = (self.low if self.sign > 0 else -self.high).min() >= 0
         self._nonnegative = bool(oracle.wants_nonnegative and never_gains and oracle.payoffs is None)
@@ -86,10 +91,62 @@ class StochasticLearner(Learner):
         return assume(self.oracle)
 
     def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        self.belief.absorb(seen, values, decision.id, None, self._shift_of(decision), decision._situation.context)
+        if decision._situation is USUAL and decision.memo is self._positions is None:
+            self.belief.absorb(seen, values, decision.id)
+        else:
+            self._absorb(decision, seen, values, None)
 
     def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
-        self.belief.absorb(seen, values, decision.id, counts, self._shift_of(decision), decision._situation.context)
+        self._absorb(decision, seen, values, counts)
+
+    def _absorb(
+        self, decision: Decision, seen: View, values: Floats, counts: Floats | None, weight: float = 1.0
+    ) -> None:
+        if self._positions is not None:
+            slots = (seen.elements[:, None] == decision.action).argmax(axis=1)
+            # A slot that is seldom looked at shows only a part of an outcome.
+            looks, counted = self._positions.chances[slots], 1.0 if counts is None else counts
+            self._positions.note(seen.elements, slots, values, weight * counted)
+            values, counts = values / looks, looks * counted
+        context = decision._situation.context
+        self.belief.absorb(seen, values, decision.id, counts, self._shift_of(decision), context, weight)
+
+    @property
+    def _amends(self) -> bool:
+        """Whether `_amend` can swap one report for another."""
+        plain = isinstance(self.belief.running, Independent) and self.belief.assumed.features is None
+        return plain and self._traits.singles and type(self)._learn is StochasticLearner._learn
+
+    def _amend(self, decision: Decision, before: list[Any], after: list[Any]) -> None:
+        """Take back what was told of a closed decision, and learn these values instead. Both may hold None."""
+        for values, other, weight in ((after, before, 1.0), (before, after, -1.0)):
+            rows = [row for row, value in enumerate(values) if value is not None and value != other[row]]
+            if rows:
+                told = np.array([values[row] for row in rows], dtype=np.float64)
+                self._absorb(decision, Singles(decision.view.elements[rows]), told, None, weight)
+        self._learnt_at = self.rounds
+
+    def _payoff(self, action: Indices, means: Floats) -> float:
+        if self._positions is not None:
+            return float(self._function_of(action) @ means)
+        return super()._payoff(action, means)
+
+    def _made(self, decision: Decision, situation: Situation) -> None:
+        if self._memory is not None:
+            means, untried = self._known_now(situation)
+            # The round's own oracle may hold a solver's whole model.
+            kept = situation if situation.oracle is None else situation._replace(oracle=None)
+            self._memory.bases.append((decision.id, decision.action, means, untried, kept))
+
+    def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
+        belief = self.belief
+        untried = belief.untried()
+        if untried is not None and not self._has_basis():
+            return np.full(belief.dim, np.nan), untried
+        if self._memory is None:
+            return belief.mean(), untried
+        running = belief.running if situation.context is None else belief.running_in(situation.context)
+        return running.mean(situation.shift).copy(), untried
 
     def _shift_of(self, decision: Decision) -> Floats | None:
         """Return how a decision's features differed from the usual ones, for the elements that it can show."""
@@ -100,6 +157,8 @@ class StochasticLearner(Learner):
 
     def _inherit(self, previous: Self, source: Indices) -> None:
         self._inherit_rules(previous, source)
+        if self._positions is not None and previous._positions is not None:
+            self._positions.inherit(previous._positions, source)
         if self.oracle.payoffs is not None:
             if previous.oracle.outcome_dim != self.oracle.outcome_dim:
                 raise IncompatibleError("The new game has other outcomes, so nothing carries over. Start a new study.")
@@ -128,13 +187,13 @@ class StochasticLearner(Learner):
                 "Use Thompson."
             )
         self.belief.absorb_log(seen, numbers, weights, counted, situation.shift, situation.context)
+        self._learnt_at = self.rounds
 
     def _best_in(self, situation: Situation) -> Indices:
         means = self._solvable(self._untied(self.belief.given(situation.context).mean(situation.shift)))
-        if situation.is_plain:
+        if situation.is_plain and self._traits.shows != "clicks":
             return self.oracle.best(means, exclude=situation.exclude)[0].action
-        payoffs = self.oracle.payoffs
-        return self._solve(self.sign * (means if payoffs is None else payoffs @ means), situation)
+        return self._solve(self._losses(means), situation)
 
     def _check_context(self, context: Context) -> None:
         self.belief.responses.check(context)
@@ -174,7 +233,10 @@ class StochasticLearner(Learner):
         if len(np.unique(elements)) < len(elements):
             raise InputError("items holds an element twice. List each once.")
         least, most, noise = -math.inf, math.inf, math.nan
-        if self.oracle.linear:
+        if isinstance(self.oracle.feedback, Cascade):
+            measured, mean, sd = self._predict_cascade(elements, situation)
+            least, most, noise = 0.0, 1.0, math.sqrt(max(mean * (1 - mean), 0.0))
+        elif self.oracle.linear:
             function = self._function_of(elements)
             measured = belief.measured(function, shift)
             given = belief.given(situation.context)
@@ -225,8 +287,19 @@ class StochasticLearner(Learner):
         if self.oracle.payoffs is not None:
             return np.asarray(self.oracle.payoffs[elements].sum(axis=0), dtype=np.float64)
         function = np.zeros(self.oracle.dim)
-        function[elements] = 1.0
+        if self._positions is not None and len(elements) > len(self._positions.chances):
+            raise InputError(f"items has more than the {len(self._positions.chances)} that there are slots for.")
+        function[elements] = 1.0 if self._positions is None else self._positions.chances[: len(elements)]
         return function
+
+    def _predict_cascade(self, elements: Indices, situation: Situation) -> tuple[bool, float, float]:
+        """Linearise the chance of a 1 about the estimates."""
+        given, slopes = self.belief.given(situation.context), np.zeros(self.oracle.dim)
+        means = np.clip(estimates := given.mean(situation.shift), 0.0, 1 - 1e-9)[elements]
+        slopes[elements] = np.prod(1 - means) / (1 - means)
+        measured = self.belief.measured(slopes, situation.shift)
+        reported, variance = given.forecast(slopes, measured, situation.shift)
+        return measured, self.oracle.value(elements, np.clip(estimates, 0, 1)) + reported - slopes @ estimates, math.sqrt(variance)
 
     def _predict_nonlinear(self, elements: Indices) -> tuple[bool, float, float]:
         draws = self.belief.sample(np.random.default_rng(self._tie_seed), _DRAWS_FOR_NONLINEAR)

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from cpmkit.beliefs.tables import AVERAGE, COUNT, MEAN, NOISE, SD
-from cpmkit.core.arrays import Floats, Indices, Seed, as_option
+from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_option
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
+from cpmkit.core.explanation import Memory
+from cpmkit.core.feedback.clicks import Cascade, PositionBias
 from cpmkit.core.feedback.models import FullInformation, SemiBandit
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
@@ -21,10 +23,10 @@ from cpmkit.learners.stochastic.base import StochasticLearner
 class CombUCB(StochasticLearner):
     """Play the action that looks best when every element gets the benefit of the doubt.
 
-    Needs semi-bandit feedback or full information, and a linear payoff. One oracle call a round. On `TopK(n, 1)` it is
+    Needs semi-bandit feedback, full information or clicks. One oracle call a round. On `TopK(n, 1)` it is
     the classic UCB. An open decision counts as an observation to come, so a burst of asks spreads its choices.
 
-    Kveton, Wen, Ashkan and Szepesvári, AISTATS 2015.
+    Kveton, Wen, Ashkan and Szepesvári, AISTATS 2015. Under `Cascade`, the published tuning is their CascadeUCB1.
 
     Args:
         oracle: From `make_oracle`, with outcomes.
@@ -45,6 +47,7 @@ class CombUCB(StochasticLearner):
     _format = Format("CombUCB", {"waiting": "_waiting"})
     _takes_sums = False
     _honours = frozenset({"include", "problem", "costs", "context"})
+    _takes_clicks = True
 
     def __init__(
         self,
@@ -57,8 +60,9 @@ class CombUCB(StochasticLearner):
     ) -> None:
         self.tuning = as_option(tuning, "tuning", ("default", "paper"))
         super().__init__(oracle, seed=seed, horizon=horizon)
-        self._require(SemiBandit, FullInformation, instead="Thompson")
-        if self.tuning == "paper":
+        self._require(SemiBandit, FullInformation, Cascade, PositionBias, instead="Thompson")
+        self._memory = Memory(self)
+        if self.tuning == "paper" and self._traits.shows != "clicks":
             self._require_negative_weights('CombUCB with tuning="paper" gives', "Or use the default tuning.")
         self._waiting = np.zeros(oracle.dim)
         self._least_loss = self.low if self.sign > 0 else -self.high
@@ -67,7 +71,14 @@ class CombUCB(StochasticLearner):
     def _choose(self, exclude: Indices) -> Indices:
         self._before_choice(situation := self._situation_of(exclude))
         losses = self._published_index() if self.tuning == "paper" else self._adaptive_index(situation)
-        return self._solve(self.sign * self._untied(self.sign * losses, self.rng), situation)
+        if self._nonnegative and self._traits.shows == "clicks":
+            # A chance of failure is never below zero, as in CombCascade.
+            losses = np.maximum(losses, 0.0)
+        return self._solve(self._losses(self._untied(self.sign * losses, self.rng)), situation)
+
+    def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
+        means, untried = super()._known_now(situation)
+        return (self.belief.tally[AVERAGE] + 0 * means if self.tuning == "paper" else means), untried
 
     def _before_choice(self, situation: Situation) -> None:
         if self.tuning == "default":

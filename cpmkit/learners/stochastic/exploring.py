@@ -31,6 +31,8 @@ _JITTER = 0.03
 _CURIOSITY = 0.1
 # What each element's own hope cannot express, such as that two are always seen together, comes from a joint draw.
 _JOINT = 0.3
+# Where moves are costly, a run counts as a long one only this many times as late.
+_PATIENCE = 8
 # Trips are counted in this many buckets, a prime. Even a trip that is new is worth this share of the usual exploring.
 _TRIP_BUCKETS, _LEAST_REACH = 1021, 0.05
 
@@ -162,11 +164,12 @@ class Hope(Explorer):
     """
 
     def __init__(
-        self, belief: Belief, sign: float, strict: bool, scale: float, horizon: int | None, pace: Pace
+        self, belief: Belief, sign: float, strict: bool, scale: float, horizon: int | None, pace: Pace, *, sticky: bool
     ) -> None:
         self._sign, self._strict, self._scale, self._horizon = sign, strict, scale, horizon or 0
         self._best = belief.assumed.low if sign > 0 else belief.assumed.high
-        self._pace, self._summed = pace, not isinstance(belief.running, Independent)
+        self._pace = pace._replace(long=_PATIENCE * pace.long) if sticky else pace
+        self._summed, self._sticky = not isinstance(belief.running, Independent), sticky
         # What follows from the belief and the round, kept for as long as it holds.
         self._cache, self._outlook, self._joint = np.zeros((5, belief.dim)), np.zeros(0), 0.0
         self._valid = (-1.0, range(0))
@@ -184,23 +187,28 @@ class Hope(Explorer):
         shift: Matrix,
         reach: float,
     ) -> Floats:
-        if belief.fits != self._valid[0] or now not in self._valid[1]:
-            self._look_ahead(belief, now)
-        seed = rng.bit_generator.random_raw() >> 1
-        guess: Floats = self._kernel(
-            running.marginals(shift),
-            belief.tally,
-            belief.sums.exposure,
-            awaited,
-            self._best,
-            self._cache,
-            self._outlook,
-            seed,
-            reach,
-        )
+        guess: Floats = self._hopes(belief, running.marginals(shift), rng, now, awaited, reach, 1)[0]
         if self._summed and self._joint > 1e-3:
             guess += reach * self._joint * running.deviation(rng, shift)
         return guess
+
+    def guesses(self, belief: Belief, rng: np.random.Generator, now: int, awaited: Floats, count: int) -> Floats:
+        """Return independent guesses for a plain round with single outcomes, a row each."""
+        return self._hopes(belief, belief.running.marginals(None), rng, now, awaited, 1.0, count)
+
+    def _hopes(
+        self, belief: Belief, table: Floats, rng: np.random.Generator, now: int, awaited: Floats, reach: float, count: int
+    ) -> Floats:
+        if belief.fits != self._valid[0] or now not in self._valid[1]:
+            self._look_ahead(belief, now)
+        seed = rng.bit_generator.random_raw() >> 1
+        if self._sticky and belief.information:
+            # Luck that changed every round would pay for moves there and back. So it lasts until the next fit.
+            seed = hash((belief.information, belief.fits)) % 2**63
+        hopes: Floats = self._kernel(
+            table, belief.tally, belief.sums.exposure, awaited, self._best, self._cache, self._outlook, seed, reach, count
+        )
+        return hopes
 
     def _maturity(self, belief: Belief) -> float:
         """Return how sure it is that the run is a long one, from 0 to 1."""

@@ -67,17 +67,18 @@ def hopeful(
     outlook: Floats,
     seed: int,
     reach: float,
+    count: int,
 ) -> Floats:
-    """Return each mean, moved towards better by a share of its bonus. `outlook` holds the fields of an `Outlook`.
+    """Return `count` rows of the means, each moved towards better by a share of its bonus, times `reach`.
 
-    `reach` scales all hopes.
+    `outlook` holds the fields of an `Outlook`.
     """
     sign, strict, to_come, steady, lucky, threshold, newcomer, jitter, curiosity, least_noise, mercy = outlook
-    guess, beyond, tried = np.empty(len(best)), 0, 0
-    for i in range(len(guess)):
+    guesses, beyond, tried = np.empty((count, len(best))), 0, 0
+    for i in range(len(best)):
         beyond += sign * (table[MEAN, i] - best[i]) < 0
         tried += tally[COUNT, i] + summed[i] > 0
-    for i in range(len(guess)):
+    for i in range(len(best)):
         basis = table[SD, i], table[NOISE, i], awaited[i]
         if basis != (cache[_FOR_SD, i], cache[_FOR_NOISE, i], cache[_FOR_AWAITED, i]):
             cache[_FOR_SD, i], cache[_FOR_NOISE, i], cache[_FOR_AWAITED, i] = basis
@@ -85,18 +86,22 @@ def hopeful(
     # A range that some mean has passed is no limit to hope.
     cut = (1 - _KEPT_EXCESS) * (strict > 0 or not beyond)
     # The fewer elements are still untried, the less it costs to try them all: a newcomer soon gets its turn.
-    untried = max(steady, newcomer * (tried / len(guess)) ** 8)
-    state = np.uint64(seed)
-    curious = tried > 0 and np.int64(_mixed(state) >> np.uint64(11)) * 2.0**-53 * tried < curiosity * reach
-    for i in range(len(guess)):
+    untried = max(steady, newcomer * (tried / len(best)) ** 8)
+    state, means, luckless, sds, bonuses = np.uint64(seed), table[MEAN], table[LUCKLESS], cache[_SD], cache[_BONUS]
+    counts = tally[COUNT]
+    for guess in guesses:
         state += np.uint64(0x9E3779B97F4A7C15)
-        bits, new = _mixed(state), tally[COUNT, i] + summed[i] <= 0
-        # The lower bits part elements that drew the same quantile.
-        luck = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFFFF)) * 2.0**-35
-        share = (untried if new else steady) + lucky * max(luck - threshold, 0.0)
-        hoped = table[MEAN, i] - sign * reach * (cache[_BONUS, i] * share + jitter * cache[_SD, i] * luck)
-        hoped += mercy * table[LUCKLESS, i]
-        if curious and new:
-            hoped -= sign * max(sign * (table[MEAN, i] - best[i]), 0.0)
-        guess[i] = hoped + cut * sign * max(sign * (best[i] - hoped), 0.0)
-    return guess
+        curious = tried > 0 and np.int64(_mixed(state) >> np.uint64(11)) * 2.0**-53 * tried < curiosity * reach
+        for i in range(len(guess)):
+            state += np.uint64(0x9E3779B97F4A7C15)
+            bits = _mixed(state)
+            # The lower bits part elements that drew the same quantile.
+            guess[i] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFFFF)) * 2.0**-35
+        # This loop is kept apart from the drawing, so that it is vectorised.
+        for i in range(len(guess)):
+            luck, new = guess[i], counts[i] + summed[i] <= 0
+            share = (untried if new else steady) + lucky * max(luck - threshold, 0.0)
+            hoped = means[i] + mercy * luckless[i] - sign * reach * (bonuses[i] * share + jitter * sds[i] * luck)
+            hoped -= (curious & new) * sign * max(sign * (means[i] - best[i]), 0.0)
+            guess[i] = hoped + cut * sign * max(sign * (best[i] - hoped), 0.0)
+    return guesses

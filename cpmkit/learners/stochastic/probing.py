@@ -59,6 +59,14 @@ class Awaited(Stateful):
         else:
             self.counts[elements] = np.maximum(self.counts[elements] - 1, 0)
 
+    def closed_all(self, numbers: list[int], elements: Indices) -> None:
+        """Do as `closed` for several decisions, and all their elements together."""
+        fewer = np.bincount(elements, minlength=len(self.counts))
+        if self._latest is not None and self._latest[0] in numbers:
+            fewer[self._latest[1]] -= 1
+            self._latest = None
+        self.counts = np.maximum(self.counts - fewer, 0)
+
     def update(self, outrun: bool) -> None:
         """Bring the counts up to date. A decision that much other data have `outrun` may never be told."""
         if self._latest is not None:

@@ -1,6 +1,6 @@
 """Thompson sampling for any linear feedback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import partial
 from numbers import Real
 from typing import Any, Self
@@ -12,6 +12,9 @@ from cpmkit.beliefs.assumptions import Assumptions, Groups, Prior, as_features, 
 from cpmkit.beliefs.belief import Doubt
 from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_option
+from cpmkit.core.batches import batch_situations
+from cpmkit.core.explanation import Memory
+from cpmkit.learners.stochastic import serving
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.labelled import by_column, column_names
@@ -76,6 +79,7 @@ class Thompson(StochasticLearner):
         lambda state: state | {"trips": None},
     )
     _honours = frozenset({"include", "problem", "costs", "context", "audits"})
+    _takes_clicks = True
 
     def __init__(
         self,
@@ -116,8 +120,9 @@ class Thompson(StochasticLearner):
         self._asked, self._awaited = 0, Awaited(oracle.outcome_dim)
         self._trips = TripCounts()
         self._never_best = oracle.problem.never_best
-        self._explorer, self._prober = self._parts()
         self._adopt_rules(rules)
+        self._explorer, self._prober = self._parts()
+        self._memory = Memory(self)
 
     def ask(
         self,
@@ -139,6 +144,22 @@ class Thompson(StochasticLearner):
         seen = np.union1d(self.oracle.view(choice.action, choice.probe).elements, choice.action)
         memo = {"elements": seen, "features": dense(situation.shift[seen] + self.belief.assumed.features[seen])}
         return self._issue(self.rounds + 1, *choice._replace(memo=memo), situation=situation)
+
+    def ask_many(self, count: int, *, contexts: Iterable[Any] | None = None, **situation: Any) -> list[Decision]:
+        """Return `count` decisions from one posterior, as `Learner.ask_many` does."""
+        if contexts is not None or not (each := batch_situations(self, count, None, situation)):
+            return super().ask_many(count, contexts=contexts, **situation)
+        checked = self._situation_from(**each[0])
+        if not serving.can_batch(self, checked):
+            return super().ask_many(count, **each[0])
+        return serving.ask_many(self, checked, len(each))
+
+    def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]]) -> None:
+        """Tell all of these pairs or none, as `Learner.tell_many` does."""
+        if isinstance(reports, Iterable):
+            reports = list(reports.items() if isinstance(reports, Mapping) else reports)
+        if not (isinstance(reports, list) and serving.tell_many(self, reports)):
+            super().tell_many(reports)
 
     def recommend(
         self,
@@ -202,9 +223,7 @@ class Thompson(StochasticLearner):
         if self._nonnegative:
             covariance = partial(self.belief.running.covariance, shift=situation.shift)
             means = self._untied(self._solvable(means, covariance), self.rng)
-        if self.oracle.payoffs is not None:
-            means = self.oracle.payoffs @ means
-        losses = means if self.sign > 0 else -means
+        losses = self.oracle._losses(means)
         if len(wanted):
             # A prize that outweighs any action is quicker than forcing them in.
             largest = np.abs(losses).max() + (0 if situation.costs is None else np.abs(situation.costs).max())
@@ -224,10 +243,11 @@ class Thompson(StochasticLearner):
                 oracle, self._explore_option, self.horizon
             )
         pace = PLENTIFUL if isinstance(self.belief.running, Independent) and not traits.probe_size else SCARCE
+        sticky = self._rulebook is not None and any(each.resists_change for each in self._rulebook.accounts)
         explorer = (
             PosteriorDraw(self._explore_option, Doubt())
             if paper
-            else Hope(self.belief, self.sign, self._strict, self._explore_option, self.horizon, pace)
+            else Hope(self.belief, self.sign, self._strict, self._explore_option, self.horizon, pace, sticky=sticky)
         )
         if not traits.probe_size:
             return explorer, None
@@ -258,6 +278,18 @@ class Thompson(StochasticLearner):
         shift = np.zeros(usual.shape)
         shift[elements] = decision.memo["features"] - dense(usual[elements])
         return shift
+
+    def _situation_from(self, features: ArrayLike | None = None, **keywords: Any) -> Situation:
+        return self._with_features(super()._situation_from(**keywords), features)
+
+    def _chances(self, situation: Situation, draws: int) -> Floats:
+        if not serving.can_batch(self, situation):
+            return super()._chances(situation, draws)
+        twin, hits, size = self._twin(), np.zeros(self.oracle.dim), max(100_000 // self.oracle.dim, 1)
+        twin._before_choice(situation)
+        for done in range(0, draws, size):
+            hits += serving.chosen(twin, situation, twin._awaited.counts, min(size, draws - done))[0].sum(axis=0)
+        return hits / draws
 
     def _with_features(self, situation: Situation, features: ArrayLike | None) -> Situation:
         if features is None:

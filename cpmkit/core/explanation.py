@@ -1,0 +1,219 @@
+"""Why a decision was made, from what was known when it was."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, Label, Mask, as_floats, as_indices
+from cpmkit.core.errors import InfeasibleError, InputError, UnsupportedError
+from cpmkit.core.labels import abridged
+from cpmkit.core.rules.sums import chosen_mask
+from cpmkit.core.situation import Situation, situation_from_state
+from cpmkit.core.state import State, Stateful
+
+if TYPE_CHECKING:
+    from cpmkit.core.learner import Learner
+
+# A learner remembers this many numbers' worth of its latest decisions, within these counts.
+_REMEMBERED_NUMBERS, _FEWEST, _MOST = 20_000, 2, 31
+_WORDS = {"exploring": "to explore", "costs": "for its cost", "rules": "for a rule", "pinned": "pinned", "best": "best known"}
+_MOST_ROWS = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """A decision beside the alternatives, as the learner saw them then. Printed, it is a few sentences and a table.
+
+    Payoffs are expected ones in the outcomes' units, before known costs. They are NaN if nothing was known yet.
+
+    Attributes:
+        id: The decision's.
+        items: What was chosen.
+        expected: Its payoff.
+        best: The best known action in that round's situation, costs and rules aside.
+        best_expected: Its payoff.
+        runner_up: The second best, or None if there is none or the backend cannot rank.
+        runner_up_expected: Its payoff.
+        reasons: For each chosen element, `"best"`, `"pinned"`, `"costs"`, `"rules"` or `"exploring"`.
+        means: The estimate of each element of those three actions.
+    """
+
+    id: int
+    items: list[Label]
+    expected: float
+    best: list[Label]
+    best_expected: float
+    runner_up: list[Label] | None
+    runner_up_expected: float
+    reasons: dict[Label, str]
+    means: dict[Label, float]
+
+    def __str__(self) -> str:
+        if math.isnan(self.expected):
+            lines = [f"Decision {self.id} was made before anything was known, so it has no expected payoff."]
+        else:
+            lines = [f"Decision {self.id} was expected to give {self.expected:.4g}.", self._beside_the_best()]
+            if self.runner_up is not None:
+                gap = abs(self.best_expected - self.runner_up_expected)
+                lines.append(f"The runner-up, {gap:.3g} worse than the best, has {_swap(self.runner_up, self.best)}.")
+        for reason, words in (("exploring", "To explore"), ("costs", "For known costs"), ("rules", "For a rule")):
+            if listed := [label for label, each in self.reasons.items() if each == reason]:
+                lines.append(f"{words}: {abridged(listed)}.")
+        return "\n".join([*lines, "", *self._table()])
+
+    def _beside_the_best(self) -> str:
+        if set(self.items) == set(self.best):
+            return "No better action was known."
+        gap = abs(self.best_expected - self.expected)
+        return f"The best known action, {gap:.3g} better at {self.best_expected:.4g}, has {_swap(self.best, self.items)}."
+
+    def _table(self) -> list[str]:
+        rows = [("element", "estimate", "why")]
+        for label, mean in list(self.means.items())[:_MOST_ROWS]:
+            why = _WORDS.get(self.reasons.get(label, ""), "left out of the best" if label in self.best else "runner-up")
+            name = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+            rows.append((name, "-" if math.isnan(mean) else f"{mean:.3g}", why))
+        width = max(len(row[0]) for row in rows)
+        more = [f"and {len(self.means) - _MOST_ROWS:,} more"] * (len(self.means) > _MOST_ROWS)
+        return [f"{name:<{width}}  {mean:>8}  {why}" for name, mean, why in rows] + more
+
+
+def _swap(these: list[Label], those: list[Label]) -> str:
+    added, dropped = ([each for each in one if each not in set(other)] for one, other in ((these, those), (those, these)))
+    return f"{abridged(added) if added else 'nothing'} in place of {abridged(dropped) if dropped else 'nothing'}"
+
+
+class Basis(NamedTuple):
+    """What a decision rested on.
+
+    Attributes:
+        id: The decision's.
+        action: Its elements.
+        means: The estimates, or NaN throughout if nothing was known.
+        untried: Which elements had never been seen, or None if all had.
+        situation: The round's, with the rules' terms unless `ruled` is given.
+        ruled: The best known action under the costs and the rules, or None if that has not been worked out.
+    """
+
+    id: int
+    action: Indices
+    means: Floats
+    untried: Mask | None
+    situation: Situation
+    ruled: Indices | None = None
+
+
+class Memory(Stateful):
+    """The bases of a learner's latest decisions."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        most = min(max(_REMEMBERED_NUMBERS // learner.oracle.outcome_dim, _FEWEST), _MOST)
+        # Plain tuples, which are quicker to make.
+        self.bases: deque[tuple] = deque(maxlen=most)  # type: ignore[type-arg]
+
+    def find(self, number: int) -> Basis | None:
+        """Return the basis of this decision, if it is remembered."""
+        return next((Basis(*each) for each in self.bases if each[0] == number), None)
+
+    def _snapshot(self) -> State:
+        stored = []
+        for basis in (Basis(*each) for each in self.bases):
+            # A problem that cannot be stored must not keep a learner from being saved once its decision is closed.
+            with suppress(InputError):
+                plain = {"situation": basis.situation.to_state(), "ruled": ruled_best(self._learner, basis)}
+                stored.append(basis._asdict() | plain)
+        return {"bases": stored}
+
+    def _restore(self, state: State) -> None:
+        oracle = self._learner.oracle
+        self.bases.clear()
+        for each in state["bases"]:
+            checked = {
+                "action": as_indices(each["action"], oracle.dim, "action"),
+                "means": np.array(each["means"], dtype=np.float64).reshape(oracle.outcome_dim),
+                "situation": situation_from_state(each["situation"], oracle.problem),
+            }
+            self.bases.append(Basis(**each | checked))
+
+
+def ruled_best(learner: Learner, basis: Basis) -> Indices | None:
+    """Return the best known action under the round's costs and rules, or None if it had no rules."""
+    if basis.ruled is not None or basis.situation.terms is None:
+        return basis.ruled
+    try:
+        return basis.situation.solve(learner.oracle, _losses(learner, basis))
+    except InfeasibleError:
+        # Only a decision that was issued from outside can have broken the rules.
+        return basis.action
+
+
+def explain(learner: Learner, basis: Basis) -> Explanation:
+    """Compare a decision with the best and the second best on its basis."""
+    oracle, action, situation = learner.oracle, basis.action, basis.situation._replace(terms=None)
+    if not oracle.linear:
+        ranked = [each.action for each in oracle.best(_means(learner, basis), k=2, exclude=situation.exclude)]
+        costed = ranked[0]
+    else:
+        losses = _losses(learner, basis)
+        ranked, costed = _ranked(learner, situation, losses), situation.solve(oracle, losses)
+    ruled, best = ruled_best(learner, basis), set(ranked[0].tolist())
+    settled, cheap, pinned = (set(each.tolist()) for each in (costed if ruled is None else ruled, costed, situation.include))
+    untried = basis.untried if basis.untried is not None and oracle.payoffs is None else np.zeros(oracle.dim, dtype=bool)
+
+    def reason(element: int) -> str:
+        if element in pinned:
+            return "pinned"
+        if element in best:
+            return "exploring" if untried[element] else "best"
+        return "exploring" if element not in settled else "costs" if element in cheap else "rules"
+
+    def payoff(elements: Indices) -> float:
+        return math.nan if np.isnan(basis.means).any() else learner._payoff(elements, basis.means)
+
+    take, second = oracle.labels.take, ranked[1] if len(ranked) > 1 else None
+    shown = np.array(list(dict.fromkeys(np.concatenate([action, *ranked]).tolist())), dtype=np.int64)
+    means = basis.means if oracle.payoffs is None else oracle.payoffs @ basis.means
+    return Explanation(
+        id=basis.id,
+        items=take(action),
+        expected=payoff(action),
+        best=take(ranked[0]),
+        best_expected=payoff(ranked[0]),
+        runner_up=None if second is None else take(second),
+        runner_up_expected=math.nan if second is None else payoff(second),
+        reasons=dict(zip(take(action), map(reason, action.tolist()), strict=True)),
+        means=dict(zip(take(shown), means[shown].tolist(), strict=True)),
+    )
+
+
+def _means(learner: Learner, basis: Basis) -> Floats:
+    return as_floats(np.where(np.isnan(basis.means), (learner.low + learner.high) / 2, basis.means), "means")
+
+
+def _losses(learner: Learner, basis: Basis) -> Floats:
+    """Return the elements' expected losses, with ties broken for the action that was taken."""
+    losses = learner._losses(_means(learner, basis))
+    hair = 1e-9 * (float(np.abs(losses).max()) or 1.0)
+    if learner.oracle.wants_nonnegative and (learner.low if learner.sign > 0 else -learner.high).min() >= 0:
+        return np.asarray(np.maximum(losses, 0.0) + hair * (1 - chosen_mask(basis.action, len(losses))))
+    return np.asarray(losses + hair * (1 - 2 * chosen_mask(basis.action, len(losses))))
+
+
+def _ranked(learner: Learner, situation: Situation, losses: Floats) -> list[Indices]:
+    """Return the best action, and the second best if it can be had."""
+    oracle, pins = situation.oracle_for(learner.oracle), situation.include
+    best = situation.minimiser(learner.oracle, losses)
+    # A prize that outweighs any action keeps the pins in.
+    prized = losses - 4 * oracle.dim * (float(np.abs(losses).max()) or 1.0) * chosen_mask(pins, len(losses))
+    with suppress(UnsupportedError):
+        for each in oracle.k_best(prized, 2, exclude=situation.exclude):
+            if set(each.action.tolist()) != set(best.tolist()) and np.isin(pins, each.action).all():
+                return [best, oracle._in_order(each.action, losses)]
+    return [best]
