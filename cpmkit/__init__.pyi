@@ -17,6 +17,9 @@ from .core.errors import InfeasibleError as InfeasibleError
 from .core.errors import InputError as InputError
 from .core.errors import UnobservableError as UnobservableError
 from .core.errors import UnsupportedError as UnsupportedError
+from .core.explanation import Explanation as Explanation
+from .core.feedback.clicks import Cascade as Cascade
+from .core.feedback.clicks import PositionBias as PositionBias
 from .core.feedback.models import Aggregate as Aggregate
 from .core.feedback.models import Audit as Audit
 from .core.feedback.models import Feedback as Feedback
@@ -109,6 +112,7 @@ from .problems.knapsack import Knapsack as Knapsack
 from .problems.matching import Matching as Matching
 from .problems.paths import Paths as Paths
 from .problems.ranking import Ranking as Ranking
+from .problems.slate import Slate as Slate
 from .problems.spanning_trees import SpanningTrees as SpanningTrees
 from .problems.top_k import TopK as TopK
 from .registry.catalogue import PluginInfo as PluginInfo
@@ -128,7 +132,3 @@ from .study._history import Record as Record
 from .study._migration import Migration as Migration
 from .study.local import LocalCopy as LocalCopy
 from .study.study import Study as Study
-from .core.explanation import Explanation as Explanation
-from .core.feedback.clicks import Cascade as Cascade
-from .core.feedback.clicks import PositionBias as PositionBias
-from .problems.slate import Slate as Slate

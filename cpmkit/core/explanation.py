@@ -22,7 +22,13 @@ if TYPE_CHECKING:
 
 # A learner remembers this many numbers' worth of its latest decisions, within these counts.
 _REMEMBERED_NUMBERS, _FEWEST, _MOST = 20_000, 2, 31
-_WORDS = {"exploring": "to explore", "costs": "for its cost", "rules": "for a rule", "pinned": "pinned", "best": "best known"}
+_WORDS = {
+    "exploring": "to explore",
+    "costs": "for its cost",
+    "rules": "for a rule",
+    "pinned": "pinned",
+    "best": "best known",
+}
 _MOST_ROWS = 40
 
 
@@ -71,11 +77,13 @@ class Explanation:
         if set(self.items) == set(self.best):
             return "No better action was known."
         gap = abs(self.best_expected - self.expected)
-        return f"The best known action, {gap:.3g} better at {self.best_expected:.4g}, has {_swap(self.best, self.items)}."
+        return (
+            f"The best known action, {gap:.3g} better at {self.best_expected:.4g}, has {_swap(self.best, self.items)}."
+        )
 
     def _table(self) -> list[str]:
         rows = [("element", "estimate", "why")]
-        for label, mean in list(self.means.items())[:_MOST_ROWS]:
+        for label, mean in list(self.means.items())[: len(self.items) if math.isnan(self.expected) else None][:_MOST_ROWS]:
             why = _WORDS.get(self.reasons.get(label, ""), "left out of the best" if label in self.best else "runner-up")
             name = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
             rows.append((name, "-" if math.isnan(mean) else f"{mean:.3g}", why))
@@ -85,7 +93,9 @@ class Explanation:
 
 
 def _swap(these: list[Label], those: list[Label]) -> str:
-    added, dropped = ([each for each in one if each not in set(other)] for one, other in ((these, those), (those, these)))
+    added, dropped = (
+        [each for each in one if each not in set(other)] for one, other in ((these, those), (those, these))
+    )
     return f"{abridged(added) if added else 'nothing'} in place of {abridged(dropped) if dropped else 'nothing'}"
 
 
@@ -164,8 +174,12 @@ def explain(learner: Learner, basis: Basis) -> Explanation:
         losses = _losses(learner, basis)
         ranked, costed = _ranked(learner, situation, losses), situation.solve(oracle, losses)
     ruled, best = ruled_best(learner, basis), set(ranked[0].tolist())
-    settled, cheap, pinned = (set(each.tolist()) for each in (costed if ruled is None else ruled, costed, situation.include))
-    untried = basis.untried if basis.untried is not None and oracle.payoffs is None else np.zeros(oracle.dim, dtype=bool)
+    settled, cheap, pinned = (
+        set(each.tolist()) for each in (costed if ruled is None else ruled, costed, situation.include)
+    )
+    untried = (
+        basis.untried if basis.untried is not None and oracle.payoffs is None else np.zeros(oracle.dim, dtype=bool)
+    )
 
     def reason(element: int) -> str:
         if element in pinned:

@@ -60,7 +60,14 @@ class Learner(Stateful, ABC):
     name: ClassVar[str]
     _format = Format(
         "learner",
-        {"rounds": "rounds", "tie_seed": "_tie_seed", "last_expired": "_last_expired", "the rules": "_rulebook", "the bases": "_memory", "learnt at": "_learnt_at"},
+        {
+            "rounds": "rounds",
+            "tie_seed": "_tie_seed",
+            "last_expired": "_last_expired",
+            "the rules": "_rulebook",
+            "the bases": "_memory",
+            "learnt at": "_learnt_at",
+        },
         lambda state: state | {"the rules": None, "the bases": None, "learnt at": state["rounds"]},
     )
     _keeps_shapes = False
@@ -143,7 +150,15 @@ class Learner(Stateful, ABC):
         with undone_on_error(self, needed=self._rulebook is not None or contexts is not None or not self._is_ours()):
             return [self.ask(**keywords) for keywords in each]
 
-    def tell(self, decision: Decision | int, observation: Any = ..., *, counts: Any = None, total: Any = None, clicked: Iterable[Label] | None = None,) -> None:
+    def tell(
+        self,
+        decision: Decision | int,
+        observation: Any = ...,
+        *,
+        counts: Any = None,
+        total: Any = None,
+        clicked: Iterable[Label] | None = None,
+    ) -> None:
         """Report what was seen. Decisions may be told in any order, each once. A refused call changes nothing.
 
         Args:
@@ -450,7 +465,10 @@ class Learner(Stateful, ABC):
             return view
         elif isinstance(view, Total):
             fault, cure = "wants the sum of its probe, and a total is that of all its items", "Tell that sum by itself."
-        elif not (self._takes_sums and self.oracle.linear and self.oracle.payoffs is None) or self._traits.shows == "clicks":
+        elif (
+            not (self._takes_sums and self.oracle.linear and self.oracle.payoffs is None)
+            or self._traits.shows == "clicks"
+        ):
             fault, cure = f"was made by {self.name}, which cannot learn from its total", "Use Thompson."
         else:
             return Total(decision.action)

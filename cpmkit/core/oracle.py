@@ -23,10 +23,10 @@ from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import NOTHING, View
 from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels
-from cpmkit.core.wrappers import LimitedSolver, OrderedSolver
 from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.problem import Problem, check_problem, same_labels
 from cpmkit.core.solution import Guarantee, Solution
+from cpmkit.core.wrappers import LimitedSolver, OrderedSolver
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -399,7 +399,9 @@ def _check_clicks(oracle: OracleSpec) -> None:
     feedback, problem, outcomes = oracle.feedback, oracle.problem, oracle.outcomes
     if not problem.linear:
         raise InputError(f"{feedback!r} sets the payoff, and {problem.name} has one of its own. Use other feedback.")
-    if outcomes is not None and (np.min(outcomes.low) < 0 or (isinstance(feedback, Cascade) and np.max(outcomes.high) > 1)):
+    if outcomes is not None and (
+        np.min(outcomes.low) < 0 or (isinstance(feedback, Cascade) and np.max(outcomes.high) > 1)
+    ):
         raise InputError(f"{feedback!r} needs outcomes from 0 to 1, not {outcomes!r}. Use Rewards() or Losses().")
     if isinstance(feedback, PositionBias):
         if not problem._in_order_of_merit:

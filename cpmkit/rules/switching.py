@@ -14,7 +14,7 @@ from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
 from cpmkit.rules._checks import as_amount
 
-# An element that enters in round t is expected to stay this many rounds, plus this many times √t, over which its cost is spread.
+# The cost of entering in round t is spread over a stay of this many rounds, plus this many times √t.
 _FIRST_STAY, _STAY = 3.0, 1.2
 
 

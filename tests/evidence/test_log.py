@@ -127,3 +127,9 @@ def test_an_oracle_whose_payoff_is_no_plain_sum_is_refused():
         ck.Log(ck.make_oracle(game))
     with pytest.raises(ck.IncompatibleError, match="whether more is better"):
         ck.Log(ck.make_oracle(ck.TopK(3, 1)))
+
+
+@pytest.mark.parametrize("feedback", [ck.Cascade(), ck.PositionBias()])
+def test_clicks_are_refused(feedback):
+    with pytest.raises(ck.IncompatibleError, match="depends on its place"):
+        ck.Log(ck.make_oracle(ck.Slate(5, 2), feedback=feedback, outcomes=ck.Rewards()))

@@ -196,7 +196,7 @@ class Fit:
         The root is in single precision. Its rows are to be multiplied by the units and the size that follow it.
         """
         data, shape, size = self.regression, self._root.shape, float(self._sizes.max()) or 1.0
-        root = ((self._sizes / size).reshape(*shape[:2], 1) * self._root).astype(np.float32)
+        root = ((self._sizes / size).reshape(*shape[:2], 1) * self._root).astype(np.float32, order="C")
         by_column = root.reshape(shape[0], -1, self._sizes.shape[1], shape[2])
         for given, centres in data.centres():
             by_column[:, :, given] -= centres.astype(np.float32) @ by_column

@@ -66,7 +66,10 @@ class Cascade(Clicks):
         if not set(listed) <= {0.0, 1.0}:
             return "a cascade's values are 0 or 1", "Give 0 above the first click, 1 for it, and None below."
         if 1.0 in listed[:-1]:
-            return "there is a value below the first 1, where nothing was looked at", "Give None there, or use clicked=."
+            return (
+                "there is a value below the first 1, where nothing was looked at",
+                "Give None there, or use clicked=.",
+            )
         return None
 
 

@@ -92,10 +92,12 @@ class ObservationChecker:
         try:
             hit = set(self._labels.locate(labels).tolist())
         except InputError as error:
-            raise _refusal(source, f", clicked: {str(error).rstrip('.')}", "List the labels that were clicked.") from None
+            raise _refusal(
+                source, f", clicked: {str(error).rstrip('.')}", "List the labels that were clicked."
+            ) from None
         shown = view.elements.tolist()
         if strays := sorted(hit.difference(shown)):
-            raise _refusal(source, f" did not show {abridged(self._labels.take(strays))}", "Check the decision's id.")
+            raise _refusal(source, f" did not show {abridged(self._labels.take(np.array(strays)))}", "Check the decision's id.")
         if isinstance(self._clicks, Cascade):
             return cascade_to(min(map(shown.index, hit), default=None), len(shown))
         return [float(each in hit) for each in shown]

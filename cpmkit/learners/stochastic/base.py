@@ -37,7 +37,11 @@ class StochasticLearner(Learner):
         belief: A Gaussian posterior over the mean outcomes, with `absorb`, `mean`, `sample` and `variance`.
     """
 
-    _format = Format("stochastic learner", {"belief": "belief", "the positions": "_positions"}, lambda state: state | {"the positions": None})
+    _format = Format(
+        "stochastic learner",
+        {"belief": "belief", "the positions": "_positions"},
+        lambda state: state | {"the positions": None},
+    )
     _takes_sums = True
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None) -> None:
@@ -299,7 +303,11 @@ class StochasticLearner(Learner):
         slopes[elements] = np.prod(1 - means) / (1 - means)
         measured = self.belief.measured(slopes, situation.shift)
         reported, variance = given.forecast(slopes, measured, situation.shift)
-        return measured, self.oracle.value(elements, np.clip(estimates, 0, 1)) + reported - slopes @ estimates, math.sqrt(variance)
+        return (
+            measured,
+            self.oracle.value(elements, np.clip(estimates, 0, 1)) + reported - float(slopes @ estimates),
+            math.sqrt(variance),
+        )
 
     def _predict_nonlinear(self, elements: Indices) -> tuple[bool, float, float]:
         draws = self.belief.sample(np.random.default_rng(self._tie_seed), _DRAWS_FOR_NONLINEAR)

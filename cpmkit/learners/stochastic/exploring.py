@@ -197,7 +197,14 @@ class Hope(Explorer):
         return self._hopes(belief, belief.running.marginals(None), rng, now, awaited, 1.0, count)
 
     def _hopes(
-        self, belief: Belief, table: Floats, rng: np.random.Generator, now: int, awaited: Floats, reach: float, count: int
+        self,
+        belief: Belief,
+        table: Floats,
+        rng: np.random.Generator,
+        now: int,
+        awaited: Floats,
+        reach: float,
+        count: int,
     ) -> Floats:
         if belief.fits != self._valid[0] or now not in self._valid[1]:
             self._look_ahead(belief, now)
@@ -206,7 +213,16 @@ class Hope(Explorer):
             # Luck that changed every round would pay for moves there and back. So it lasts until the next fit.
             seed = hash((belief.information, belief.fits)) % 2**63
         hopes: Floats = self._kernel(
-            table, belief.tally, belief.sums.exposure, awaited, self._best, self._cache, self._outlook, seed, reach, count
+            table,
+            belief.tally,
+            belief.sums.exposure,
+            awaited,
+            self._best,
+            self._cache,
+            self._outlook,
+            seed,
+            reach,
+            count,
         )
         return hopes
 

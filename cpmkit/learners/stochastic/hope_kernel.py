@@ -96,7 +96,9 @@ def hopeful(
             state += np.uint64(0x9E3779B97F4A7C15)
             bits = _mixed(state)
             # The lower bits part elements that drew the same quantile.
-            guess[i] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFFFF)) * 2.0**-35
+            guess[i] = (
+                _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFFFF)) * 2.0**-35
+            )
         # This loop is kept apart from the drawing, so that it is vectorised.
         for i in range(len(guess)):
             luck, new = guess[i], counts[i] + summed[i] <= 0

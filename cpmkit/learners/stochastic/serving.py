@@ -109,7 +109,7 @@ def tell_many(learner: Thompson, reports: list[Any]) -> bool:
     except (AttributeError, TypeError, ValueError):
         return False
     known = learner._open.get
-    if len(set(numbers)) < len(numbers) or any(known(each.id) is not each or each.memo for each in decisions):
+    if len(set(numbers)) < len(numbers) or any(each.memo or known(each.id) is not each for each in decisions):
         return False
     elements = np.concatenate(actions)
     if values.shape != elements.shape or values.dtype.kind not in "fiub" or not len(values):

@@ -13,16 +13,16 @@ from cpmkit.beliefs.belief import Doubt
 from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_option
 from cpmkit.core.batches import batch_situations
-from cpmkit.core.explanation import Memory
-from cpmkit.learners.stochastic import serving
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.explanation import Memory
 from cpmkit.core.labelled import by_column, column_names
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format, State
+from cpmkit.learners.stochastic import serving
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.learners.stochastic.exploring import PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw, TripCounts
 from cpmkit.learners.stochastic.guide import Guide

@@ -1,0 +1,191 @@
+"""Each element's response to a round's context."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from situation_cases import state_of
+
+import cpmkit as ck
+from cpmkit.beliefs.contexts.fitting import Fit, Variances
+
+FEEDBACKS = [ck.SemiBandit(), ck.FullBandit(), ck.Aggregate(1), ck.Audit(1)]
+LOOSE = ck.Rewards(-50, 50)
+
+
+def learner_of(feedback=None, kind=ck.Thompson, items=5, **options):
+    return kind(ck.make_oracle(ck.TopK(items, 2), feedback=feedback, outcomes=LOOSE), seed=0, **options)
+
+
+def world(seed, dim=5):
+    """Contexts with a number that is sometimes missing and a category, and the means in each."""
+    rng = np.random.default_rng(seed)
+    level, slope, by_kind = rng.normal(0, 1, dim), rng.normal(0, 1, dim), rng.normal(0, 1, (3, dim))
+
+    def draw():
+        heat, kind = rng.normal(), rng.integers(3)
+        heat = None if rng.random() < 0.2 else heat
+        context = {"heat": heat and 20 + 5 * heat, "kind": f"k{kind}"}
+        return context, level + slope * (heat or 0) + by_kind[kind]
+
+    return draw, rng
+
+
+def play(learner, rounds, seed=0, blind=False):
+    draw, rng = world(seed, learner.oracle.dim)
+    regrets = []
+    for _ in range(rounds):
+        context, means = draw()
+        decision = learner.ask(context=None if blind else context)
+        learner.tell(decision, decision.matrix @ (means + rng.normal(0, 0.3, len(means))))
+        regrets.append(np.sort(means)[-2:].sum() - means[decision.action].sum())
+    return np.array(regrets)
+
+
+@pytest.mark.parametrize("sums", [False, True])
+def test_the_posterior_is_that_of_one_large_regression(sums):
+    learner, (draw, rng), rows, values = learner_of(), world(1), [], []
+    for number in range(40):
+        context, means = draw() if number > 5 else (None, np.zeros(5))
+        probe = rng.choice(5, 1 + sums, replace=False).tolist()
+        values.append(means[probe].sum() + rng.normal())
+        learner.observe([probe], values[-1:], context=context)
+        rows.append((probe, context))
+    belief = learner.belief
+    data = belief.responses.fitted(belief.posterior).regression
+    own, shared, noise = data.expected()
+    found, width = Fit(data, Variances(own, 3 * shared, noise)), len(own)
+
+    def vector(context):
+        return data.standardised(np.eye(1, width)[0] if context is None else belief.responses.vector_of(context)[0])
+
+    design = np.array([np.kron(np.isin(range(5), probe), vector(context)) for probe, context in rows])
+    prior = np.diag(data.deviations(own).ravel() ** 2) + np.kron(np.full((5, 5), 100.0**2), np.diag(3 * shared))
+    start = np.kron(data._mean, np.eye(1, width)[0])
+    gain = prior @ design.T @ np.linalg.inv(design @ prior @ design.T + (1 + sums) * noise * 100**2 * np.eye(40))
+    assert found.coefficients.ravel() == pytest.approx(start + gain @ (values - design @ start), abs=1e-7)
+    function, at = np.array([1.0, 0, -1, 0, 2]), vector({"heat": 31.0, "kind": "k1"})
+    whole = np.kron(function * np.sqrt(found.noise() / noise) / 100, at)
+    assert found.variance(function, at)[0] == pytest.approx(whole @ (prior - gain @ design @ prior) @ whole)
+
+
+def test_a_missing_number_is_exactly_average():
+    learner = learner_of()
+    for heat in (10, 40, None, 16):
+        learner.observe([[0]], [1.0], context={"heat": heat, "wind": 3 + (heat or 0) % 7})
+    responses = learner.belief.responses
+    data = responses.fitted(learner.belief.posterior).regression
+    missing, average = (responses.vector_of(each)[0] for each in ({"wind": 4.0}, {"wind": 4.0, "heat": 22.0}))
+    varying = data.expected().own > 0
+    assert data.standardised(missing)[varying] == pytest.approx(data.standardised(average)[varying])
+
+
+@pytest.mark.parametrize("feedback", FEEDBACKS, ids=repr)
+def test_contexts_are_learnt_under_every_feedback(feedback):
+    assert play(learner_of(feedback), 500)[250:].sum() < 0.2 * play(learner_of(feedback), 500, blind=True)[250:].sum()
+
+
+def test_combucb_learns_contexts_too():
+    told, blind = (play(learner_of(kind=ck.CombUCB), 400, blind=each)[200:].sum() for each in (False, True))
+    assert told < 0.2 * blind
+
+
+@pytest.mark.parametrize("feedback", FEEDBACKS[:2], ids=repr)
+def test_the_running_posterior_agrees_with_a_fresh_fit(feedback):
+    play(learner := learner_of(feedback, explore=30), 300)
+    context = {"heat": 24.0, "kind": "k2"}
+    learner.ask(context=context)
+    running, fresh = learner.belief.running_in(context).mean(None), learner.estimate(context=context)
+    seen = learner.belief.exposure > 50
+    assert seen.sum() >= 3
+    assert np.abs(running - fresh.mean)[seen].max() < 0.15
+
+
+def test_units_change_no_decision_and_a_vector_is_like_its_fields():
+    rng = np.random.default_rng(0)
+    contexts, slopes = rng.normal(size=(80, 3)), rng.normal(size=(3, 5))
+    forms = [contexts, 7e5 + contexts * [1e3, 1, 50], [row for _, row in pd.DataFrame(contexts, columns=[*"abc"]).iterrows()]]
+    runs = []
+    for form in forms:
+        learner, chosen = learner_of(), []
+        for given, context in zip(form, contexts, strict=True):
+            learner.tell(decision := learner.ask(context=given), (context @ slopes)[decision.action])
+            chosen.append(decision.items)
+        runs.append(chosen)
+    assert runs[0] == runs[1] == runs[2]
+
+
+@pytest.mark.parametrize("feedback", FEEDBACKS[:2], ids=repr)
+@pytest.mark.parametrize("half_life", [None, 15])
+def test_a_copy_goes_on_exactly_and_queries_change_nothing(feedback, half_life, tmp_path):
+    play(learner := learner_of(feedback, half_life=half_life), 40)
+    late = learner.ask(context={"kind": "new", "rain": 1})
+    before, unknown = state_of(learner), {"kind": "never", "snow": 2}
+    learner.recommend(context=unknown), learner.estimate(context=unknown), learner.predict([0, 1], context=unknown)
+    assert state_of(learner) == before
+    ck.save(learner, tmp_path / "learner")
+    copies = [learner, ck.load(tmp_path / "learner"), pickle.loads(pickle.dumps(learner))]
+    for each in copies:
+        each.tell(late.id, [1.0] * late.view.size)
+    assert len({play(each, 30, seed=1).tobytes() for each in copies}) == 1
+
+
+@pytest.mark.parametrize("sums", [False, True])
+def test_intervals_in_a_context_hold_the_truth(sums):
+    held = []
+    for seed in range(40):
+        learner, (draw, rng) = learner_of(FEEDBACKS[sums]), world(seed)
+        for _ in range(40):
+            context, means = draw()
+            decision = learner.ask(context=context)
+            learner.tell(decision, decision.matrix @ (means + rng.normal(0, 1, 5)))
+        context, means = draw()
+        best = learner.recommend(context=context)
+        found = learner.predict(best, context=context)
+        held.append((found.low <= means[best].sum() <= found.high, found.high - found.low))
+    assert np.mean(held, axis=0)[0] >= 0.87
+    assert np.median(held, axis=0)[1] < 6
+
+
+def test_a_context_that_was_never_seen_is_less_certain():
+    play(learner := learner_of(), 200)
+    known, new, far = ({"kind": kind, "heat": heat} for kind, heat in (("k0", 20), ("other", 20), ("k0", 200)))
+    assert 3 * learner.predict([0, 1], context=known).sd < min(learner.predict([0, 1], context=each).sd for each in (new, far))
+
+
+@pytest.mark.parametrize("feedback", FEEDBACKS[:2], ids=repr)
+def test_responses_move_to_another_problem_by_label(feedback, tmp_path):
+    learner, (draw, rng) = learner_of(feedback), world(0)
+    for _ in range(400):
+        context, means = draw()
+        probe = rng.choice(5, 2 if feedback == ck.FullBandit() else 1, replace=False).tolist()
+        learner.observe([probe], [means[probe].sum() + rng.normal(0, 0.1)], context=context)
+    with ck.Study.create(tmp_path / "study", learner) as study:
+        study.migrate(ck.TopK([4, "new", 0, 1, 2], 2))
+        context, means = draw()
+        assert study.estimate(context=context).mean[[0, 2, 3, 4]] == pytest.approx(means[[4, 0, 1, 2]], abs=0.25)
+        assert len(study.ask(context=context).items) == 2
+
+
+def test_a_flood_of_categories_and_a_large_state_meet_limits_with_a_cure():
+    learner = learner_of()
+    learner.ask_many(200, contexts=[{"user": f"u{each}"} for each in range(200)])
+    before = state_of(learner)
+    with pytest.raises(ck.InputError, match=r"'user'.*200 categories.*other"):
+        learner.ask_many(2, contexts=[{"user": "u1"}, {"user": "one more"}])
+    with pytest.raises(ck.InputError, match="was a category before"):
+        learner.ask(context={"user": 3})
+    assert state_of(learner) == before
+    with pytest.raises(ck.InputError, match="features="):
+        learner_of(items=100_000).ask(context=np.zeros(100))
+    with pytest.raises(ck.InputError, match="report single outcomes"):
+        learner_of(ck.FullBandit(), items=500).ask(context=np.zeros(10))
+
+
+def test_what_cannot_take_a_context_says_so():
+    for learner in (learner_of(tuning="paper"), learner_of(kind=ck.CombUCB, tuning="paper"), learner_of(kind=ck.FPL)):
+        with pytest.raises(ck.IncompatibleError, match="context"):
+            learner.ask(context=[1.0])
+    with pytest.raises(ck.IncompatibleError, match="not both"):
+        learner_of(features=np.eye(5)).ask(context=[1.0], features=np.eye(5))
