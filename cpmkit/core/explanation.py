@@ -83,7 +83,9 @@ class Explanation:
 
     def _table(self) -> list[str]:
         rows = [("element", "estimate", "why")]
-        for label, mean in list(self.means.items())[: len(self.items) if math.isnan(self.expected) else None][:_MOST_ROWS]:
+        for label, mean in list(self.means.items())[: len(self.items) if math.isnan(self.expected) else None][
+            :_MOST_ROWS
+        ]:
             why = _WORDS.get(self.reasons.get(label, ""), "left out of the best" if label in self.best else "runner-up")
             name = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
             rows.append((name, "-" if math.isnan(mean) else f"{mean:.3g}", why))

@@ -159,7 +159,7 @@ def check_situation(
     known = None if costs is None else _as_costs(oracle or usual, costs)
     situation = Situation(banned, pinned, variant, known, as_context(context), None, oracle)
     # Fails, if nothing is left, before the learner has drawn or changed anything.
-    if len(pinned) or (variant and usual.linear):
+    if len(pinned) or (variant and usual.linear) or (len(banned) and usual._traits.shows == "clicks"):
         situation.minimiser(usual, np.ones(usual.dim))
     elif len(banned):
         assert usual.outcomes is not None

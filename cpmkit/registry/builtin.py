@@ -4,6 +4,7 @@ Each hook imports its own classes, so that making an oracle loads no learner.
 """
 
 from cpmkit.core.backend import Backend
+from cpmkit.core.feedback.clicks import Cascade, PositionBias
 from cpmkit.core.feedback.models import Aggregate, Audit, Feedback, FullBandit, FullInformation, SemiBandit
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
@@ -19,10 +20,11 @@ def cpmkit_problems() -> list[type[Problem]]:
     from cpmkit.problems.matching import Matching
     from cpmkit.problems.paths import Paths
     from cpmkit.problems.ranking import Ranking
+    from cpmkit.problems.slate import Slate
     from cpmkit.problems.spanning_trees import SpanningTrees
     from cpmkit.problems.top_k import TopK
 
-    return [TopK, Matching, Paths, SpanningTrees, Ranking, Knapsack, BinaryProgram, Explicit, FiniteGame]
+    return [TopK, Matching, Paths, SpanningTrees, Ranking, Knapsack, BinaryProgram, Explicit, FiniteGame, Slate]
 
 
 @hookimpl
@@ -57,4 +59,4 @@ def cpmkit_learners() -> list[type[Learner]]:
 
 @hookimpl
 def cpmkit_feedbacks() -> list[type[Feedback]]:
-    return [SemiBandit, FullBandit, FullInformation, Aggregate, Audit]
+    return [SemiBandit, FullBandit, FullInformation, Aggregate, Audit, Cascade, PositionBias]

@@ -9,6 +9,7 @@ from situation_cases import state_of
 
 import cpmkit as ck
 from cpmkit.beliefs.contexts.fitting import Fit, Variances
+from cpmkit.core.context import as_context
 
 FEEDBACKS = [ck.SemiBandit(), ck.FullBandit(), ck.Aggregate(1), ck.Audit(1)]
 LOOSE = ck.Rewards(-50, 50)
@@ -58,7 +59,9 @@ def test_the_posterior_is_that_of_one_large_regression(sums):
     found, width = Fit(data, Variances(own, 3 * shared, noise)), len(own)
 
     def vector(context):
-        return data.standardised(np.eye(1, width)[0] if context is None else belief.responses.vector_of(context)[0])
+        return data.standardised(
+            np.eye(1, width)[0] if context is None else belief.responses.vector_of(as_context(context))[0]
+        )
 
     design = np.array([np.kron(np.isin(range(5), probe), vector(context)) for probe, context in rows])
     prior = np.diag(data.deviations(own).ravel() ** 2) + np.kron(np.full((5, 5), 100.0**2), np.diag(3 * shared))
@@ -105,7 +108,11 @@ def test_the_running_posterior_agrees_with_a_fresh_fit(feedback):
 def test_units_change_no_decision_and_a_vector_is_like_its_fields():
     rng = np.random.default_rng(0)
     contexts, slopes = rng.normal(size=(80, 3)), rng.normal(size=(3, 5))
-    forms = [contexts, 7e5 + contexts * [1e3, 1, 50], [row for _, row in pd.DataFrame(contexts, columns=[*"abc"]).iterrows()]]
+    forms = [
+        contexts,
+        7e5 + contexts * [1e3, 1, 50],
+        [row for _, row in pd.DataFrame(contexts, columns=[*"abc"]).iterrows()],
+    ]
     runs = []
     for form in forms:
         learner, chosen = learner_of(), []
@@ -151,7 +158,9 @@ def test_intervals_in_a_context_hold_the_truth(sums):
 def test_a_context_that_was_never_seen_is_less_certain():
     play(learner := learner_of(), 200)
     known, new, far = ({"kind": kind, "heat": heat} for kind, heat in (("k0", 20), ("other", 20), ("k0", 200)))
-    assert 3 * learner.predict([0, 1], context=known).sd < min(learner.predict([0, 1], context=each).sd for each in (new, far))
+    assert 3 * learner.predict([0, 1], context=known).sd < min(
+        learner.predict([0, 1], context=each).sd for each in (new, far)
+    )
 
 
 @pytest.mark.parametrize("feedback", FEEDBACKS[:2], ids=repr)

@@ -44,7 +44,9 @@ def test_the_safest_route_is_the_one_least_likely_to_break():
 
 
 @pytest.mark.parametrize("kind", [ck.Thompson, ck.CombUCB])
-@pytest.mark.parametrize("feedback", [ck.Cascade(), ck.PositionBias(LOOKED), ck.PositionBias(LOOKED, hidden=True)], ids=repr)
+@pytest.mark.parametrize(
+    "feedback", [ck.Cascade(), ck.PositionBias(LOOKED), ck.PositionBias(LOOKED, hidden=True)], ids=repr
+)
 def test_appeal_is_learnt_whatever_the_slot(kind, feedback):
     means = np.array([0.05, 0.4, 0.05, 0.6, 0.25, 0.05])
     play(learner := kind(oracle_of(feedback), seed=0), means, 2500)

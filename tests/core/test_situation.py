@@ -26,7 +26,12 @@ def test_a_recommendation_is_the_best_action_of_the_situation(name, seed, backen
     problem = other.subject_to(wages, at_most=float(rng.uniform(0.5, 2))) if seed % 2 else other
     banned, pinned = rng.choice(usual.dim, 2, replace=False)
     allowed = [each for each in actions_of(other) if pinned in each and banned not in each and problem.contains(each)]
-    situation = {"exclude": [usual.labels[banned]], "include": [usual.labels[pinned]], "problem": problem, "costs": costs}
+    situation = {
+        "exclude": [usual.labels[banned]],
+        "include": [usual.labels[pinned]],
+        "problem": problem,
+        "costs": costs,
+    }
     learner = taught(usual, means, backend=backend)
     if not allowed:
         with pytest.raises(ck.InfeasibleError):
@@ -93,7 +98,7 @@ ROADS = ck.Paths([("a", "b"), ("b", "a"), ("b", "c"), ("a", "c")], "a", "c")
     ],
 )
 def test_a_bad_situation_is_refused_before_anything_changes(situation, message):
-    learner = ck.Thompson(ck.make_oracle(ROADS, outcomes=ck.Losses()), seed=0)
+    learner = ck.Thompson(ck.make_oracle(ROADS, outcomes=ck.Losses(), backend="scipy"), seed=0)
     decision = learner.ask(context=[0.0, 1.0])
     learner.tell(decision, [0.5] * len(decision.action))
     before = state_of(learner)

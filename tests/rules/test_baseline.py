@@ -9,7 +9,10 @@ import cpmkit as ck
 def leads(means, feedback, seed, rounds=300, outcomes=None):
     """The expected lead over the first two elements after each round, as a share of their total so far."""
     oracle = ck.make_oracle(ck.TopK(len(means), 2), feedback=feedback, outcomes=outcomes or ck.Rewards())
-    learner, rng = ck.Thompson(oracle, rules=[ck.Baseline([0, 1], tolerance=0.05)], seed=seed), np.random.default_rng(seed)
+    learner, rng = (
+        ck.Thompson(oracle, rules=[ck.Baseline([0, 1], tolerance=0.05)], seed=seed),
+        np.random.default_rng(seed),
+    )
     gains = []
     for _ in range(rounds):
         decision = learner.ask()

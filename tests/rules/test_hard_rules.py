@@ -110,10 +110,12 @@ def test_switching_costs_less_in_all_than_ignoring_it():
     def net(played):
         return played.sum(axis=0) @ means - 0.5 * (np.diff(played, axis=0) > 0).sum()
 
-    learner = learner_of([ck.Switching(0.5)])
-    played = play(learner, means, 400)
-    assert net(played) > net(play(learner_of(None), means, 400)) + 20
-    assert learner.standing()[0].figures["moves"] == (np.diff(played, axis=0) > 0).sum()
+    gains = []
+    for seed in range(8):
+        played = play(learner := learner_of([ck.Switching(0.5)]), means, 400, seed)
+        gains.append(net(played) - net(play(learner_of(None), means, 400, seed)))
+        assert learner.standing()[0].figures["moves"] == (np.diff(played, axis=0) > 0).sum()
+    assert np.mean(gains) > 20
 
 
 def test_a_cap_on_moves_still_reaches_the_best_action():
@@ -153,8 +155,8 @@ def test_a_bonus_on_a_graph_with_cycles_is_solved_exactly_or_refused():
     roads = ck.Paths([("a", "b"), ("b", "a"), ("b", "c"), ("a", "c")], "a", "c")
     rules = [ck.Quota({"bypass": [("b", "c")]}, at_least=0.5, slack=1)]
     with pytest.raises(ck.UnsupportedError, match=r"bonus.*ortools"):
-        ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses()), rules=rules)
-    learner = ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses(), backend="ortools"), rules=rules, seed=0)
+        ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses(), backend="scipy"), rules=rules)
+    learner = ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses()), rules=rules, seed=0)
     assert play(learner, np.array([0.5, 0.0, 0.5, 0.1]), 20)[:, 2].sum() >= 9
 
 
@@ -173,7 +175,7 @@ def test_a_problem_without_a_formulation_keeps_rules_too():
             return True
 
     pay = np.array([4, 3, 1, 0])
-    played = play(learner_of([ck.Budget(pay, 3)], Pair(), backend="enumerate"), np.linspace(0.9, 0.1, 4), 70)
+    played = play(learner_of([ck.Budget(pay, 3)], Pair(), backend="enumeration"), np.linspace(0.9, 0.1, 4), 70)
     assert np.cumsum(played @ pay - 3).max() <= 0
 
 
@@ -181,7 +183,10 @@ RULES = [ck.Budget(np.arange(12), 12, reserve=9), ck.Quota("right", at_least=0.2
 
 
 def test_a_loaded_learner_goes_on_exactly(tmp_path):
-    learner, means = learner_of([*RULES, ck.Baseline([("audio", "A"), ("text", "B")], tolerance=0.3)]), np.linspace(0.9, 0.1, 12)
+    learner, means = (
+        learner_of([*RULES, ck.Baseline([("audio", "A"), ("text", "B")], tolerance=0.3)]),
+        np.linspace(0.9, 0.1, 12),
+    )
     play(learner, means, 30)
     learner.ask()
     ck.save(learner, tmp_path / "learner")

@@ -97,7 +97,9 @@ class ObservationChecker:
             ) from None
         shown = view.elements.tolist()
         if strays := sorted(hit.difference(shown)):
-            raise _refusal(source, f" did not show {abridged(self._labels.take(np.array(strays)))}", "Check the decision's id.")
+            raise _refusal(
+                source, f" did not show {abridged(self._labels.take(np.array(strays)))}", "Check the decision's id."
+            )
         if isinstance(self._clicks, Cascade):
             return cascade_to(min(map(shown.index, hit), default=None), len(shown))
         return [float(each in hit) for each in shown]
