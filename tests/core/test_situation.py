@@ -74,13 +74,13 @@ def test_costs_steer_the_choice_and_never_enter_the_estimates(kind):
         assert learner.estimate().mean[0] == pytest.approx(0.5)
 
 
-ROADS = ck.Paths([("a", "b"), ("b", "a"), ("b", "c"), ("a", "c")], "a", "c")
+ROADS = ck.Paths([("a", "b"), ("b", "a"), ("b", "c"), ("a", "c"), ("b", "d"), ("d", "b"), ("d", "c")], "a", "c")
 
 
 @pytest.mark.parametrize(
     ("situation", "message"),
     [
-        ({"costs": [0, np.nan, 0, 0]}, "costs"),
+        ({"costs": [0, np.nan, 0, 0, 0, 0, 0]}, "costs"),
         ({"costs": [1, 2]}, "one number per element"),
         ({"costs": {("a", "z"): 1}}, "'z'"),
         ({"costs": -1.0}, "negative weights"),
@@ -94,11 +94,11 @@ ROADS = ck.Paths([("a", "b"), ("b", "a"), ("b", "c"), ("a", "c")], "a", "c")
         ({"include": [("a", "c")], "exclude": [("a", "c")]}, "both pinned and excluded"),
         ({"exclude": ROADS.edges_at("c")}, "no feasible action"),
         ({"problem": ck.TopK(4, 1)}, "migrate"),
-        ({"problem": ROADS.subject_to(1, at_least=3)}, "no feasible action"),
+        ({"problem": ROADS.subject_to(1, at_least=4)}, "no feasible action"),
     ],
 )
 def test_a_bad_situation_is_refused_before_anything_changes(situation, message):
-    learner = ck.Thompson(ck.make_oracle(ROADS, outcomes=ck.Losses(), backend="scipy"), seed=0)
+    learner = ck.Thompson(ck.make_oracle(ROADS, outcomes=ck.Losses()), seed=0)
     decision = learner.ask(context=[0.0, 1.0])
     learner.tell(decision, [0.5] * len(decision.action))
     before = state_of(learner)

@@ -152,12 +152,12 @@ def test_a_round_that_cannot_keep_a_rule_names_it_and_the_shortfall():
 
 
 def test_a_bonus_on_a_graph_with_cycles_is_solved_exactly_or_refused():
-    roads = ck.Paths([("a", "b"), ("b", "a"), ("b", "c"), ("a", "c")], "a", "c")
+    roads = ck.Paths([("a", "b"), ("b", "d"), ("b", "c"), ("a", "c"), ("d", "b"), ("d", "c")], "a", "c")
     rules = [ck.Quota({"bypass": [("b", "c")]}, at_least=0.5, slack=1)]
     with pytest.raises(ck.UnsupportedError, match=r"bonus.*ortools"):
-        ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses(), backend="scipy"), rules=rules)
-    learner = ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses()), rules=rules, seed=0)
-    assert play(learner, np.array([0.5, 0.0, 0.5, 0.1]), 20)[:, 2].sum() >= 9
+        ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses()), rules=rules)
+    learner = ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses(), backend="ortools"), rules=rules, seed=0)
+    assert play(learner, np.array([0.5, 0.0, 0.5, 0.1, 0.0, 0.5]), 20)[:, 2].sum() >= 9
 
 
 def test_a_recommendation_is_the_best_that_the_rules_allow_next():
