@@ -127,6 +127,7 @@ from .rules.quota import Quota as Quota
 from .rules.switching import Switching as Switching
 from .saving.files import load as load
 from .saving.files import save as save
+from .sheets.evidence import read_log as read_log
 from .study._control import Gain as Gain
 from .study._history import Record as Record
 from .study._migration import Migration as Migration
