@@ -1,6 +1,7 @@
 """What the adversarial learners share: each element's estimated total loss, and the default tuning's statistics."""
 
 import math
+from abc import abstractmethod
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.views import View
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format, State
 from cpmkit.learners.adversarial.scale import Scale
 
@@ -269,6 +271,15 @@ class AdversarialLearner(Learner):
         if situation.is_plain:
             return self.oracle.best(means, exclude=exclude)[0].action
         return self._solve(self.sign * means, situation)
+
+    def _chances(self, situation: Situation, draws: int) -> Floats:
+        if self._full_information:
+            return np.ones(self.oracle.dim)
+        return self._marginals(situation, draws) if self._is_ours() else super()._chances(situation, draws)
+
+    @abstractmethod
+    def _marginals(self, situation: Situation, draws: int) -> Floats:
+        """Return each element's chance of being in the next action, from this many draws if it has no formula."""
 
     def _able(self, keyword: str) -> str:
         return "FPL" if keyword in ("include", "problem", "costs") else "Thompson"

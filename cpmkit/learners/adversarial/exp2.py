@@ -10,6 +10,7 @@ from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.feedback.models import FullBandit, FullInformation, SemiBandit
 from cpmkit.core.limits import MAX_DENSE_CELLS, MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.situation import Situation
 from cpmkit.learners.adversarial.totals import TotalsLearner
 from cpmkit.learners.listing import as_table, list_actions
 
@@ -99,6 +100,9 @@ class Exp2(TotalsLearner):
         weights: Floats = np.exp(rate * (costs.min() - costs))
         weights /= weights.sum()
         return weights if design is None else (1 - share) * weights + share * design
+
+    def _marginals(self, situation: Situation, draws: int) -> Floats:
+        return np.asarray(np.minimum(self._distribution(situation.exclude) @ self._table, 1))
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
         chances = self._distribution(exclude)

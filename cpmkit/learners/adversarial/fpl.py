@@ -210,6 +210,14 @@ class FPL(TotalsLearner):
 
         return Redraws(self.oracle, situation, losses)
 
+    def _marginals(self, situation: Situation, draws: int) -> Floats:
+        twin = self._twin()
+        # The first draw is the next decision itself, so that what it shows never has chance 0.
+        first = twin._through(twin._choose, situation)
+        hits = self._redraws(situation, twin.rng).hits(draws - 1)
+        hits[first.action if isinstance(first, Choice) else first] += 1
+        return hits / draws
+
     def _made(self, decision: Decision, situation: Situation) -> None:
         if situation is not USUAL and not situation.is_plain:
             self._varied = True

@@ -10,6 +10,7 @@ from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.feedback.models import FullInformation, SemiBandit
 from cpmkit.core.feedback.views import View
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
 from cpmkit.learners.adversarial.base import AdversarialLearner
 from cpmkit.learners.adversarial.oracle_hull import OracleHull
@@ -100,6 +101,9 @@ class MirrorDescent(AdversarialLearner):
             costs = costs.round(_DECIMALS)
         costs += self._offset
         return costs
+
+    def _marginals(self, situation: Situation, draws: int) -> Floats:
+        return self._hull.project(self._costs(), self.potential, situation.exclude, self._hint).marginals.clip(0, 1)
 
     def _choose(self, exclude: Indices) -> Indices | Choice:
         point = self._hull.project(self._costs(), self.potential, exclude, self._hint)

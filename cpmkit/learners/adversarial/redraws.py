@@ -50,9 +50,9 @@ class Redraws(NamedTuple):
             add_terms(marks, term, total)
         return total
 
-    def frequencies(self, draws: int) -> Floats:
-        """Return the share of so many draws that hold each element."""
-        return np.asarray(sum(marks.sum(axis=0) for marks in self._blocks(draws)) / draws)
+    def hits(self, draws: int) -> Floats:
+        """Return how many of these draws hold each element."""
+        return sum((marks.sum(axis=0) for marks in self._blocks(draws)), np.zeros(self.oracle.dim))
 
     def _blocks(self, draws: int, first: int = _BLOCK_CELLS) -> Iterator[Mask]:
         """Yield the draws as rows of marks, in blocks that start at `first` rows and grow."""

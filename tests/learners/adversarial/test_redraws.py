@@ -4,10 +4,11 @@ import itertools
 
 import numpy as np
 import pytest
-from adversaries import build, coins, leader_trap, play
+from adversaries import KINDS, build, coins, leader_trap, play
 
 import cpmkit as ck
 from cpmkit.core.situation import USUAL
+from cpmkit.learners.adversarial.noise import NoiseTable
 from cpmkit.learners.adversarial.redraws import Redraws
 
 
@@ -125,3 +126,28 @@ def test_it_keeps_three_rules_at_once_and_still_learns(feedback, tmp_path):
 def test_a_promise_about_means_is_refused():
     with pytest.raises(ck.IncompatibleError, match="Use Thompson"):
         build("FPL", "semi", ck.TopK(3, 1), rules=[ck.Baseline([0])])
+
+
+@pytest.mark.parametrize(
+    ("kind", "feedback", "situation"),
+    [
+        *((kind, "semi", {"exclude": [1]}) for kind in KINDS),
+        ("Exp2", "total", {}),
+        ("FPL", "total", {}),
+        ("FPL", "semi", {"include": [4], "costs": {0: 0.3}}),
+    ],
+)
+def test_chances_are_the_shares_of_next_decisions_and_change_nothing(kind, feedback, situation):
+    learner, twin = (build(kind, feedback, ck.TopK(5, 2)) for _ in range(2))
+    table = coins(np.linspace(0.3, 0.7, 5), 20)
+    play(learner, table), play(twin, table)
+    chances, shares = learner.chances(**situation), np.zeros(5)
+    assert learner.ask(**situation) == twin.ask(**situation)
+    for _ in range(800):
+        # Asking widens the next round's noise, so each draw starts from the same state.
+        twin.rounds, twin._open = 20, type(twin._open)()
+        if kind.startswith("FPL"):
+            twin._choice_noise = NoiseTable(int(twin.rng.integers(2**32)), 5, frechet="frechet" in kind)
+        shares[twin.ask(**situation).action] += 1 / 800
+    assert chances == pytest.approx(shares, abs=0.08)
+    assert chances.sum() == pytest.approx(2)
