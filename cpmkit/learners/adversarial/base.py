@@ -272,6 +272,9 @@ class AdversarialLearner(Learner):
             return self.oracle.best(means, exclude=exclude)[0].action
         return self._solve(self.sign * means, situation)
 
+    def _known_now(self, situation: Situation) -> tuple[Floats, None]:
+        return self.sign * self._believed_losses() if self._told else np.full(self.oracle.dim, np.nan), None
+
     def _chances(self, situation: Situation, draws: int) -> Floats:
         if self._full_information:
             return np.ones(self.oracle.dim)

@@ -205,3 +205,12 @@ def test_the_automatic_choice_fits_the_oracle():
     assert chosen(LOOPED, ck.FullBandit()) == "Exp2"
     with pytest.raises(ck.IncompatibleError, match="Thompson"):
         chosen(LOOPED, ck.Aggregate(1))
+
+
+@pytest.mark.parametrize("kind", ["FPL", "Exp2", "MirrorDescent"])
+def test_a_decision_is_explained_by_the_averages_so_far(kind):
+    learner = build(kind, "full", ck.TopK(4, 2), outcomes=ck.Rewards())
+    play(learner, [[0.9, 0.1, 0.5, 0.3], [0.7, 0.3, 0.7, 0.5]] * 10)
+    found = learner.explain(learner.ask())
+    assert (found.best, found.runner_up) == ([0, 2], [0, 3])
+    assert found.best_expected == pytest.approx(0.8 + 0.6)
