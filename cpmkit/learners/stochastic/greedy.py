@@ -39,6 +39,7 @@ class Greedy(StochasticLearner):
         ['b']
     """
 
+    _takes_clicks = True
     _honours = frozenset({"include", "problem", "costs", "audits"})
 
     def __init__(
@@ -77,8 +78,7 @@ class Greedy(StochasticLearner):
         if situation.is_plain and (not self.oracle.linear or self.oracle.payoffs is not None):
             action = self.oracle.best(means, exclude=exclude)[0].action
         else:
-            payoffs = self.oracle.payoffs
-            action = self._solve(self.sign * (means if payoffs is None else payoffs @ means), situation)
+            action = self._solve(self._losses(means), situation)
         size = self._traits.probe_size if situation.audits is None else situation.audits
         if not size or not len(action) or (len(action) < size and not self._traits.singles):
             return action

@@ -63,3 +63,12 @@ def test_it_keeps_rules_while_it_explores():
     played = play(learner, [[0.5, 0.5, 0.9, 0.9, 0.1, 0.1]] * 200)
     assert np.diff(played, axis=0).clip(min=0).sum(axis=1).max() == 1
     assert played[0].tolist() == [1, 1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("feedback", [ck.Cascade(), ck.PositionBias([1, 0.5]), ck.PositionBias()], ids=repr)
+def test_it_learns_from_clicks(feedback):
+    learner = ck.Greedy(oracle(ck.Slate(list("abcd"), 2), feedback), optimism=2, seed=0)
+    for _ in range(80):
+        decision = learner.ask()
+        learner.tell(decision, clicked=[each for each in decision.items if each == "c"])
+    assert decision.items[0] == learner.recommend()[0] == "c"
