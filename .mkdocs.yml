@@ -38,17 +38,22 @@ nav:
       - routing.md
       - ranking.md
       - daily-job.md
+      - evidence.md
+      - serving.md
       - experiments.md
       - plugins.md
   - Reference:
       - problems.md
       - feedback.md
+      - situations.md
+      - rules.md
       - backends.md
       - learners.md
       - stochastic.md
       - adversarial.md
       - finite-games.md
       - studies.md
+      - commands.md
       - files.md
       - limits.md
       - api.md

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cpmkit as ck
+from cpmkit.core.situation import Situation
 from cpmkit.learners.stochastic.guide import Guide
 
 OPTIONS = {
@@ -87,5 +88,5 @@ def test_a_bought_probe_is_filled_up_with_the_best_elements():
     for number, observer in enumerate(oracle.observer_set().observers):
         others = [each for each in costs.argsort() if each not in (4, *observer.probe)]
         if 4 not in observer.probe:
-            choice = Guide(oracle)._playable(number, costs, np.array([4]))
+            choice = Guide(oracle, 1.0, None)._playable(number, costs, Situation(np.array([4])))
             assert set(choice.action) == {*observer.probe, *others[:2]}

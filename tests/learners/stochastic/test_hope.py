@@ -7,11 +7,11 @@ import pytest
 
 import cpmkit as ck
 from cpmkit.beliefs.tables import COUNT, GREATEST, LEAST, MEAN, NOISE, SD, TABLE_ROWS, TALLY_ROWS, USUAL_NOISE
-from cpmkit.learners.stochastic.exploring import PLENTIFUL, Hope, Outlook
+from cpmkit.learners.stochastic.exploring import PLENTIFUL, Hope, Outlook, TripCounts
 from cpmkit.learners.stochastic.hope_kernel import gittins, hopeful
 
 STEADY = Outlook(
-    sign=-1, strict=True, to_come=200, steady=1, lucky=0, threshold=0, newcomer=1, jitter=0, curiosity=0, least_noise=1
+    sign=-1, strict=True, to_come=200, steady=1, lucky=0, threshold=0, newcomer=1, jitter=0, curiosity=0, least_noise=1, mercy=1,
 )
 MEANS, SDS = np.array([3.0, 4.0, 5.0]), np.array([0.3, 0.5, 0.7])
 
@@ -29,8 +29,8 @@ def guess(*, means=MEANS, sd=SDS, noise=2.0, usual=2.0, seen=5, extremes=(0, 9),
     tally[COUNT], (tally[LEAST], tally[GREATEST]) = seen, extremes
     awaited, best, cache = np.zeros(size) + awaited, np.zeros(size) + best, np.full((cache_rows(), size), -1.0)
     return hopeful(
-        table, tally, np.zeros(size), awaited, best, cache, np.array(STEADY._replace(**outlook), float), seed
-    )
+        table, tally, np.zeros(size), awaited, best, cache, np.array(STEADY._replace(**outlook), float), seed, 1.0, 1
+    )[0]
 
 
 def test_the_bonus_is_the_index_for_the_share_of_the_variance_that_one_value_removes():
@@ -93,11 +93,11 @@ def informed(values_each, **options):
 
 
 def explorer(belief, horizon=None):
-    return Hope(belief, -1, False, 1.0, horizon, PLENTIFUL)
+    return Hope(belief, -1, False, 1.0, horizon, PLENTIFUL, sticky=False)
 
 
 def hoped(hope, belief, now, seed=0):
-    return hope.guess(belief, np.random.default_rng(seed), now, np.zeros(5), None)
+    return hope.guess(belief, belief.running, np.random.default_rng(seed), now, np.zeros(5), None, 1.0)
 
 
 @pytest.mark.parametrize("horizon", [None, 200])
@@ -137,3 +137,24 @@ def test_under_sums_a_long_run_adds_a_joint_draw():
     guesses = np.array([hoped(hope, learner.belief, 1, seed) for seed in range(50)])
     # Only their sum is known, so what one gains the other loses.
     assert np.corrcoef(guesses[:, 0], guesses[:, 1])[0, 1] < -0.9
+
+
+def test_one_jam_is_forgiven_when_choosing_and_two_are_not():
+    def chosen_after(jams):
+        learner = ck.Thompson(ck.make_oracle(ck.TopK(4, 1), outcomes=ck.Losses(0, 30, out_of_range="accept")), seed=0)
+        calm = np.random.default_rng(0).normal([8, 10, 10, 10], 0.5, (30, 4))
+        learner.observe([[each] for each in range(4)] * 30, calm.ravel())
+        learner.observe([[0]] * jams, [200] * jams)
+        # The estimates count every jam.
+        assert learner.recommend() != [0]
+        return learner.ask().items
+
+    assert chosen_after(1) == [0] != chosen_after(2)
+
+
+def test_a_trip_that_seldom_comes_is_explored_less():
+    roads, counts = ck.Paths([(0, 1), (1, 2), (0, 2), (2, 3)], 0, 3), TripCounts()
+    usual, rare = roads.replace(target=2), roads.replace(source=1)
+    for problem in [usual] * 96 + [rare] * 4:
+        counts.count(problem)
+    assert [counts.reach(each, 100) for each in (usual, rare, ck.TopK(3, 1))] == pytest.approx([0.96**0.5, 0.2, 1])
