@@ -29,7 +29,9 @@ def test_rules_on_an_overlay(data):
             "a moving average that explores 5%": ck.Greedy(oracle, half_life=7, epsilon=0.05, seed=seed),
             "no rules": ck.auto_learner(oracle, seed=seed),
             "`Switching(0.2)`": ck.auto_learner(oracle, rules=[sticky], seed=seed),
-            "that, and the direct link as `Baseline`": ck.auto_learner(oracle, rules=[sticky, ck.Baseline(edges[:1])], seed=seed),
+            "that, and the direct link as `Baseline`": ck.auto_learner(
+                oracle, rules=[sticky, ck.Baseline(edges[:1])], seed=seed
+            ),
         }
         for name, learner in learners.items():
             routes = [np.array([0])] * len(table)

@@ -11,7 +11,17 @@ from cpmkit.learners.stochastic.exploring import PLENTIFUL, Hope, Outlook, TripC
 from cpmkit.learners.stochastic.hope_kernel import gittins, hopeful
 
 STEADY = Outlook(
-    sign=-1, strict=True, to_come=200, steady=1, lucky=0, threshold=0, newcomer=1, jitter=0, curiosity=0, least_noise=1, mercy=1,
+    sign=-1,
+    strict=True,
+    to_come=200,
+    steady=1,
+    lucky=0,
+    threshold=0,
+    newcomer=1,
+    jitter=0,
+    curiosity=0,
+    least_noise=1,
+    mercy=1,
 )
 MEANS, SDS = np.array([3.0, 4.0, 5.0]), np.array([0.3, 0.5, 0.7])
 
