@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from cpmkit.core.batches import batch_situations
 from cpmkit.core.decision import Decision
@@ -31,15 +31,12 @@ def decide(learner: Learner, settings: State, situation: State) -> Asked:
     if running and running["share"]:
         plan = control.playable(learner, running, situation)
         notes["control"] = {"plan": running["number"], "share": running["share"], "played": None}
+    if plan is not None:
+        notes["control"]["played"] = bool(learner.rng.random() < plan.share)
     if settings.get("chances"):
-        notes["chances"] = cast("Any", learner).chances(**situation)
-    if plan is None:
-        return Asked(learner.ask(**situation), notes)
-    notes["control"]["played"] = controlled = bool(learner.rng.random() < plan.share)
-    if "chances" in notes:
-        notes["chances"] = (1 - plan.share) * notes["chances"]
-        notes["chances"][learner.oracle.view(plan.action, None).elements] += plan.share
-    return Asked(plan.issue(learner) if controlled else learner.ask(**situation), notes)
+        # After the draw, since the learner counts its very next decision among those that it samples.
+        notes["chances"] = control.chances(learner, plan, situation)
+    return Asked(plan.issue(learner) if plan and notes["control"]["played"] else learner.ask(**situation), notes)
 
 
 def ask(intake: Intake, key: str | None, situation: State) -> Decision:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpmkit.core.arrays import Indices, Label
+from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.situation import Situation
@@ -122,6 +123,16 @@ def playable(learner: Learner, control: State, keywords: State) -> Plan | None:
     return Plan(action, situation, control["share"]) if terms is None or terms.allow(action, oracle.dim) else None
 
 
+def chances(learner: Learner, plan: Plan | None, keywords: State) -> Floats:
+    """Return each outcome's chance of being seen in a round that may go to this plan."""
+    own = learner.chances(**keywords)
+    if plan is None:
+        return own
+    mixed = (1 - plan.share) * own
+    mixed[learner.oracle.view(plan.action, None).elements] += plan.share
+    return mixed
+
+
 def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, last: int, confidence: float) -> Gain:
     """Compare the two sides over the rounds since the control began, up to the decision `last`."""
     confidence = as_confidence(confidence)
@@ -180,7 +191,7 @@ def _payoff(learner: Learner, entry: Entry, report: Report) -> float:
 
 
 def _stops_at_a_click(learner: Learner) -> bool:
-    return type(learner.oracle.feedback).__name__ == "Cascade"
+    return isinstance(learner.oracle.feedback, Cascade)
 
 
 def _range(learner: Learner, epoch: Epoch, ledger: Ledger, number: int) -> tuple[float, float]:

@@ -52,10 +52,11 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> N
     source[old[old >= 0]] = np.flatnonzero(old >= 0)
     belief.inherit(donor.belief, source)
     belief.advance(learner.belief.clock)
+    looks = None if learner._positions is None else learner._positions.chances
     for number in missed:
         for event in chain.from_iterable(ledger.pages(number)):
             if event.kind in (TELL, OBSERVE):
-                _learn_again(belief, event, ledger, targets[number])
+                _learn_again(belief, event, ledger, targets[number], looks)
     learner.belief.inherit(belief, np.arange(learner.belief.dim))
 
 
@@ -103,12 +104,16 @@ def _extended(assumed: Assumptions, epoch: Epoch, new: Indices) -> Assumptions:
     return replace(assumed, low=low, high=high, span=span, width=width, prior=prior, features=features)
 
 
-def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices) -> None:
+def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices, looks: Floats | None) -> None:
     view, values, counts = rows_of(event, ledger)
     if not (came := ~np.isnan(values)).any():
         return
     seen, shift = _moved(view if came.all() else view.select(came), target), _shift(event, ledger, target, belief, view)
     if event.kind == TELL:
+        if looks is not None:
+            # A slot that is seldom looked at shows only a part of an outcome.
+            seen_in = looks[np.minimum(np.arange(len(values)), len(looks) - 1)]
+            values, counts = values / seen_in, counts * seen_in
         context = ledger.decision(event.decision)._situation.context
         belief.absorb(seen, values[came], event.decision, counts[came], shift, context)
         return

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from numbers import Integral, Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +58,8 @@ class Intake:
         moment, epochs = self.timeline.present, self.ledger.epochs
         if epoch == moment.epoch:
             return moment.learner._checker
-        return ObservationChecker(accepted_outcomes(epochs, epoch), epochs[epoch].problem._outcome_labels)
+        labels = epochs[epoch].problem._outcome_labels
+        return ObservationChecker(accepted_outcomes(epochs, epoch), labels, moment.learner.oracle.feedback)
 
     def report(self, own: Decision, epoch: int, *told: Any) -> Report:
         """Check a decision's observation, counts, total and clicks."""
@@ -187,7 +188,7 @@ class Intake:
         own, before = entry.decision, Report.of(event.payload)
         if report.clicks and not replace and before.is_plain and np.isin(np.nan_to_num(before.values), (0, 1)).all():
             # Clicks come one at a time, and add up.
-            clicked = own._labels.take(own.view.elements[(before.values == 1) | (report.values == 1)])
+            clicked = own._outcome_labels.take(own.view.elements[(before.values == 1) | (report.values == 1)])
             after: Report | None = self.report(own, entry.epoch, ..., None, None, clicked)
         else:
             after = before.joined(report) if not replace or before.assumed is not None else None
@@ -197,9 +198,10 @@ class Intake:
         after = report if after is None else self._possible(entry, before, after, report)
         if after.same_as(before):
             return False
-        moment = self.timeline.present
-        if added and entry.epoch == moment.epoch and before.is_plain and after.is_plain and _adjusts(moment.learner):
-            cast("Any", moment.learner)._amend(own, as_observation(before.values), as_observation(after.values))
+        learner = self.timeline.present.learner
+        simple = added and entry.epoch == self.timeline.present.epoch and before.is_plain and after.is_plain
+        if simple and isinstance(learner, StochasticLearner) and learner._amends:
+            learner._amend(own, as_observation(before.values), as_observation(after.values))
             change = pack({"of": event.step, "before": before.values, "after": after.values})
             step = self.timeline.record(ADJUST, [change], [own.id])
             after = after._replace(
@@ -241,11 +243,6 @@ def as_key(key: object) -> str | None:
 def conflict(fault: str, aim: str = "correct it") -> FeedbackError:
     """Return the error for a call that needs `replace`."""
     return FeedbackError(f"{fault} Nothing was recorded. To {aim}, pass replace=True.")
-
-
-def _adjusts(learner: Learner) -> bool:
-    """Return whether all that the learner keeps of a report is in its belief, where it can be swapped for another."""
-    return type(learner)._learn is StochasticLearner._learn and hasattr(learner, "_amend")
 
 
 def _as_triples(reports: Any) -> list[tuple[Any, Any, Any]]:

@@ -4,7 +4,7 @@ import sys
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import contextmanager
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.outcomes import Rewards
 from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
+from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import unpack
 from cpmkit.study._inheritance import forgets_leavers, heir, recall
@@ -174,7 +175,8 @@ class Moment:
             told = Report.of(self._ledger.event(payload["of"]).payload)
             if told.first is not None and told.since <= event.step:
                 before, after = as_observation(payload["before"]), as_observation(payload["after"])
-                cast("Any", learner)._amend(self._ledger.decision(event.decision), before, after)
+                assert isinstance(learner, StochasticLearner)
+                learner._amend(self._ledger.decision(event.decision), before, after)
         else:
             teach_log(learner, payload)
 

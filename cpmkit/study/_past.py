@@ -60,6 +60,8 @@ def just_after(ledger: Ledger, entry: Entry) -> tuple[Learner, Decision]:
         fault = "was made before this study kept each round's situation"
     elif record.get("control", {}).get("played"):
         fault = "went to the old plan by the live control's draw, and the learner had no say in it"
+    elif isinstance(memo := record["memo"], dict) and "features" in memo:
+        fault = "was made with features= of its own, of which a study keeps only the chosen elements'"
     elif record.get("local"):
         fault = "was made by a local copy, and the study does not know what that copy knew"
     else:

@@ -9,10 +9,11 @@ from contextlib import contextmanager
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
-from cpmkit.core.arrays import Label, as_count
+from cpmkit.core.arrays import Floats, Label, as_count
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.explanation import Explanation
 from cpmkit.core.learner import Learner, decision_state
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Standing
@@ -22,6 +23,7 @@ from cpmkit.study import _control as control
 from cpmkit.study import _evidence as evidence
 from cpmkit.study import _health as health
 from cpmkit.study import _history as history
+from cpmkit.study import _past as past
 from cpmkit.study._control import Gain
 from cpmkit.study._epochs import Epochs
 from cpmkit.study._history import Record
@@ -93,6 +95,20 @@ class Reader:
         """Return the learner's `Prediction` for these items. Only stochastic learners can."""
         with self._turn(write=False):
             return self._timeline.present.learner.predict(items, **options)
+
+    def chances(self, **situation: Any) -> Floats:
+        """Return each outcome's chance of being seen in the next decision, under any live control too."""
+        with self._turn(write=False):
+            moment = self._timeline.present
+            running = moment.settings.get("control", {})
+            plan = control.playable(moment.learner, running, situation) if running.get("share") else None
+            return control.chances(moment.learner, plan, situation)
+
+    def explain(self, decision: Decision | int) -> Explanation:
+        """Say why a decision was made, from what was known then, whatever has been corrected or migrated since."""
+        with self._turn(write=False):
+            learner, own = past.just_after(self._ledger, self._intake.entry(decision))
+            return learner.explain(own)
 
     def standing(self) -> list[Standing]:
         """Return where each of the learner's rules stands."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -123,7 +123,7 @@ def as_report(
             raise FeedbackError(
                 f"Decision {own.id} has both clicks and values. Nothing was recorded. Give one of the two."
             )
-        observation = cast("Any", learner)._clicks(own, clicked)
+        observation = checker.clicked(view, clicked, own.id)
     if total is not None:
         view, observation = learner._total_of(own, observation), [total]
     observation = list(observation) if isinstance(observation, Iterator) else observation

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from typing import Any, Self
 
 from cpmkit.core.arrays import Label, Seed, as_count, as_positive
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import InputError
+from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location
 from cpmkit.core.learner import Learner
@@ -253,6 +253,24 @@ class Study(Reader):
     def max_open(self, most: int) -> None:
         with self._turn(write=True):
             self._storage.set_max_open(min(as_count(most, "max_open"), 2**62))
+
+    @property
+    def keeps_chances(self) -> bool:
+        """Whether each decision is recorded with its `chances`, for `log`. It may be assigned, and slows `ask`."""
+        with self._turn(write=False):
+            return bool(self._timeline.present.settings.get("chances"))
+
+    @keeps_chances.setter
+    def keeps_chances(self, keep: bool) -> None:
+        if not isinstance(keep, bool):
+            raise InputError(f"keeps_chances is True or False, not {keep!r}.")
+        with self._turn(write=True):
+            if keep != self.keeps_chances:
+                if keep:
+                    # A learner that has no chances refuses now, and not at each ask.
+                    with suppress(InfeasibleError):
+                        self._timeline.present.learner.chances()
+                self._timeline.change(chances=keep)
 
     @property
     def notes(self) -> State:
