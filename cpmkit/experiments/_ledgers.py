@@ -7,6 +7,7 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Stretch
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.clicks import Cascade, Clicks
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.situation import Situation
@@ -76,7 +77,7 @@ class Ledger(ABC):
         self._priced, self._total = int(ends[-1]), float(totals[-1])
 
     def _gap(self, action: Indices, best: Indices, values: Floats) -> float:
-        ours, theirs = self._problem.value(action, values), self._problem.value(best, values)
+        ours, theirs = self._optimum.value(action, values), self._optimum.value(best, values)
         return 0.0 if abs(ours - theirs) <= _ROUNDING * abs(theirs) else self._sign * (ours - theirs)
 
 
@@ -89,9 +90,10 @@ class FixedMeans(Ledger):
         super().__init__(learner, optimum, horizon)
         self._means, self._best = means, optimum.payoff(means)
         self._values = means if self._problem.payoffs is None else self._problem.payoffs @ means
+        self._is_sum = self._problem.linear and not isinstance(learner.oracle.feedback, Clicks)
         self._most_unpriced = _MOST_UNPRICED_ELEMENTS // (self._problem.max_size + 20)
         self._stretches: dict[int, int] = {}
-        if optimum.given and self._problem.linear:
+        if optimum.given and self._is_sum:
             self._refuse_unreachable()
 
     def _refuse_unreachable(self) -> None:
@@ -113,11 +115,11 @@ class FixedMeans(Ledger):
         if not self.played or (len(self.played) < self._most_unpriced and not last):
             return
         actions = [action for action in self.played if action is not None]
-        if self._problem.linear:
+        if self._is_sum:
             owners = np.repeat(np.arange(len(actions)), list(map(len, actions)))
             payoffs = np.bincount(owners, self._values[np.concatenate(actions)], len(actions)).astype(np.float64)
         else:
-            payoffs = np.array([self._problem.value(action, self._means) for action in actions])
+            payoffs = np.array([self._optimum.value(action, self._means) for action in actions])
         gaps = self._sign * (payoffs - self._best)
         if self._optimum.given and gaps.min() < -_TYPED_ROUNDING * abs(self._best) - _ROUNDING:
             raise InputError(
@@ -189,7 +191,7 @@ class Hindsight(Ledger):
     def settle(self, block: Block, *, last: bool = False) -> None:
         for action, outcome in zip(self.played, block.outcomes, strict=False):
             assert action is not None
-            self._total += self._problem.value(action, outcome)
+            self._total += self._optimum.value(action, outcome)
             self._sums += outcome
             self._priced += 1
             if self._priced == self.rounds[self._next]:
@@ -235,6 +237,11 @@ def ledger_for(block: Block, learner: Learner, optimum: Optimum, horizon: int) -
                 "Each round has an optimum of its own. Pass an exact oracle for the same problem as best=."
             )
         return OwnOptimum(learner, optimum, horizon)
+    if block.means is None and isinstance(learner.oracle.feedback, Cascade):
+        raise InputError(
+            "A cascade's payoff is not linear, so no oracle can find the best action in hindsight. Use an environment "
+            "with fixed means, such as Empirical(table.T)."
+        )
     if block.means is None and not learner.oracle.linear:
         raise InputError(
             f"{learner.oracle.problem.name}'s payoff is not linear, so no oracle can find the best action in "

@@ -3,22 +3,26 @@
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import BackendError, InputError
+from cpmkit.core.feedback.clicks import Clicks
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.core.situation import Situation
+from cpmkit.core.situation import USUAL, Situation
 from cpmkit.experiments._blocks import Block
 from cpmkit.experiments._ledgers import Ledger
 from cpmkit.experiments._optimum import Optimum
 
 MAX_UNLIKE_ROUNDS = 200_000
 _TOLERANCE = 1e-9
+
+Loss = Callable[[int, Indices], float]
+Chooser = Callable[[int, Floats], Indices]
 
 
 @dataclass
@@ -48,8 +52,15 @@ class BestMixture(Ledger):
             check_size(horizon, MAX_UNLIKE_ROUNDS, "unlike rounds under rules", "Lower the horizon.")
             check_size(horizon * self._problem.dim, MAX_DENSE_CELLS, "means to keep under rules", "Lower the horizon.")
         assert learner._rulebook is not None
-        self._rulebook = learner._rulebook
+        self._rulebook, self._weights_of = learner._rulebook, learner.oracle._losses
         self._in_hindsight = block.means is None and block.situations is None
+        if isinstance(learner.oracle.feedback, Clicks):
+            if self._in_hindsight:
+                raise InputError(
+                    "Under clicks and rules there is no exact optimum in hindsight. Use Empirical(table.T)."
+                )
+            # What has no exact optimum is refused now, and not after the last round.
+            optimum.under(block.outcomes[0], USUAL, np.zeros(self._problem.dim))
         if self._in_hindsight:
             self.benchmark += ", in hindsight"
         self._kinds: list[_Kind] = []
@@ -68,41 +79,37 @@ class BestMixture(Ledger):
             if place == len(self._kinds):
                 self._kinds.append(_Kind(values[row].copy(), situation, action))
             self._kinds[place].count += 1
-            self._rounds.append((self._cleared + row, place, float(self._losses(values[row], situation)[action].sum())))
+            self._rounds.append((self._cleared + row, place, self._loss(action, values[row], situation)))
             if self._in_hindsight:
                 self._outcomes.append(values[row])
         self._clear()
         if last and self._rounds:
             self._add(self._gaps())
 
-    def _losses(self, values: Floats, situation: Situation) -> Floats:
-        payoffs = self._problem.payoffs
-        losses = self._sign * (values if payoffs is None else payoffs @ values)
-        return losses if situation.costs is None else losses + situation.costs
+    def _loss(self, action: Indices, values: Floats, situation: Situation) -> float:
+        costs = 0.0 if situation.costs is None else float(situation.costs[action].sum())
+        return self._sign * self._optimum.value(action, values) + costs
 
     def _gaps(self) -> Floats:
-        kinds, totals = self._kinds, np.mean(self._outcomes, axis=0) if self._in_hindsight else None
-        losses = np.array([self._losses(each.means if totals is None else totals, each.situation) for each in kinds])
+        kinds, optimum = self._kinds, self._optimum
+        if self._in_hindsight:
+            totals = np.mean(self._outcomes, axis=0)
+            kinds = [replace(each, means=totals) for each in kinds]
         shares = np.array([each.count for each in kinds]) / len(self._rounds)
         rows, most = self._rulebook.averages()
-        mixtures = best_mixtures(
-            losses,
+        mixtures, losses = best_mixtures(
             shares,
             rows,
             most * self._counted(rows, shares),
             [each.action for each in kinds],
-            lambda place, weights: self._optimum.argmin(weights, kinds[place].situation),
+            loss=lambda place, action: self._loss(action, kinds[place].means, kinds[place].situation),
+            best=lambda place, prices: optimum.under(kinds[place].means, kinds[place].situation, prices),
+            cheapest=lambda place, prices: optimum.argmin(prices, kinds[place].situation),
         )
         numbers, places, ours = (np.array(each) for each in zip(*self._rounds, strict=True))
+        theirs = losses[places]
         if self._in_hindsight:
-            theirs = np.array(
-                [
-                    self._losses(values, kinds[place].situation) @ mixtures[place]
-                    for values, place in zip(self._outcomes, places, strict=True)
-                ]
-            )
-        else:
-            theirs = (losses * mixtures).sum(axis=1)[places]
+            theirs = (self._weights_of(np.array(self._outcomes)) * mixtures[places]).sum(axis=1)
         gaps = np.zeros(self._cleared)
         gaps[numbers] = np.where(np.abs(ours - theirs) <= _TOLERANCE * np.abs(theirs), 0, ours - theirs)
         return gaps
@@ -129,68 +136,72 @@ def _key(situation: Situation) -> object:
 
 
 def best_mixtures(
-    losses: Floats,
-    shares: Floats,
-    rows: Any,
-    most: Floats,
-    start: list[Indices],
-    argmin: Callable[[int, Floats], Indices],
-) -> Floats:
-    """Return each kind of round's mean action x, of least mean loss such that `rows @ (shares @ x) <= most`.
+    shares: Floats, rows: Any, most: Floats, start: list[Indices], *, loss: Loss, best: Chooser, cheapest: Chooser
+) -> tuple[Floats, Floats]:
+    """Return each kind of round's mean action x and mean loss, least in all such that `rows @ (shares @ x) <= most`.
 
     Where no mixture keeps a row, as a short run with absences may find, the row gives way as little as it can.
 
     Args:
-        losses: A row for each kind of round.
         shares: How often each kind occurs.
         rows: The rules' sparse coefficients.
         most: Their bounds.
         start: Any action for each kind.
-        argmin: Returns a kind's action of least weight.
+        loss: Returns an action's loss in a kind of round.
+        best: Returns a kind's action of least loss plus prices.
+        cheapest: Returns its action of least prices alone.
     """
     # The solver's tolerances are absolute, so rules and losses are brought to a scale of 1.
     scale = abs(rows).max(axis=1).toarray().ravel()
     scale[scale == 0] = 1
-    program = _Program(shares, rows.multiply(1 / scale[:, None]).tocsr(), start, argmin)
-    excess = program.solve(np.zeros_like(losses), most / scale, give=None)[1]
-    return program.solve(losses / (np.abs(losses).max() or 1), most / scale + excess, give=0)[0]
+    unit = max(abs(loss(*each)) for each in [*enumerate(start), (0, best(0, np.zeros(rows.shape[1])))]) or 1
+    program = _Program(shares, rows.multiply(1 / scale[:, None]).tocsr(), start)
+    excess = program.solve(lambda kind, action: 0, cheapest, most / scale, give=None)[2]
+    mixtures, losses, _ = program.solve(
+        lambda kind, action: loss(kind, action) / unit,
+        lambda kind, prices: best(kind, prices * unit),
+        most / scale + excess,
+        give=0,
+    )
+    return mixtures, losses * unit
 
 
 class _Program:
     """Column generation: a linear program mixes the actions found so far, and its prices ask the oracle for more."""
 
-    def __init__(
-        self, shares: Floats, rows: Any, start: list[Indices], argmin: Callable[[int, Floats], Indices]
-    ) -> None:
+    def __init__(self, shares: Floats, rows: Any, start: list[Indices]) -> None:
         # With a mean weight of 1, rare kinds stay above the solver's tolerances.
-        self._weights, self._rows, self._argmin = shares * len(shares), rows, argmin
-        self._columns = {(kind, np.sort(action).tobytes()): action for kind, action in enumerate(start)}
+        self._weights, self._rows = shares * len(shares), rows
+        self._columns = {(kind, action.tobytes()): action for kind, action in enumerate(start)}
 
-    def solve(self, losses: Floats, most: Floats, give: float | None) -> tuple[Floats, Floats]:
-        """Return the best mixtures and each row's excess, which costs 1 and is at most `give`."""
+    def solve(self, loss: Loss, best: Chooser, most: Floats, give: float | None) -> tuple[Floats, Floats, Floats]:
+        """Return the best mixtures, their losses, and each row's excess, which costs 1 and is at most `give`."""
+        known = [loss(kind, action) for (kind, _), action in self._columns.items()]
         while True:
-            mixtures, excess, prices = self._mix(losses, most, give)
-            known, priced = len(self._columns), losses + self._rows.T @ prices
+            mixtures, losses, excess, duals = self._mix(np.array(known), most, give)
             if give is None and not excess.any():
-                return mixtures, excess
-            for kind, weights in enumerate(priced):
-                action = self._argmin(kind, weights)
-                if weights[action].sum() < weights @ mixtures[kind] - _TOLERANCE:
-                    self._columns.setdefault((kind, np.sort(action).tobytes()), action)
-            if len(self._columns) == known:
-                return mixtures, excess
+                return mixtures, losses, excess
+            before, prices = len(known), self._rows.T @ duals
+            for kind, to_beat in enumerate(losses + mixtures @ prices - _TOLERANCE):
+                action = best(kind, prices)
+                own, key = loss(kind, action), (kind, action.tobytes())
+                if own + prices[action].sum() < to_beat and key not in self._columns:
+                    self._columns[key] = action
+                    known.append(own)
+            if len(known) == before:
+                return mixtures, losses, excess
 
-    def _mix(self, losses: Floats, most: Floats, give: float | None) -> tuple[Floats, Floats, Floats]:
+    def _mix(self, losses: Floats, most: Floats, give: float | None) -> tuple[Floats, Floats, Floats, Floats]:
         from scipy.optimize import linprog
         from scipy.sparse import csr_array, eye_array, hstack
 
         kinds, actions = np.array([kind for kind, _ in self._columns]), list(self._columns.values())
         count, rules, total = len(actions), len(most), len(self._weights)
         owners, elements = np.repeat(np.arange(count), list(map(len, actions))), np.concatenate(actions)
-        chosen = csr_array((np.ones(len(owners)), (owners, elements)), shape=(count, losses.shape[1]))
+        chosen = csr_array((np.ones(len(owners)), (owners, elements)), shape=(count, self._rows.shape[1]))
         belongs = csr_array((np.ones(count), (kinds, np.arange(count))), shape=(total, count + rules))
         program: dict[str, Any] = {
-            "c": np.append(np.bincount(owners, losses[kinds[owners], elements], count), np.ones(rules)),
+            "c": np.append(losses, np.ones(rules)),
             "A_ub": hstack([self._rows @ chosen.T, -eye_array(rules)]),
             "b_ub": most * total,
             "A_eq": belongs,
@@ -200,5 +211,5 @@ class _Program:
         found = linprog(**program)
         if not found.success or found.x is None:
             raise BackendError(f"The best mixture under the rules was not found: {found.message}")
-        mixed = (belongs[:, :count] * found.x[:count]) @ chosen
-        return mixed.toarray() / self._weights[:, None], found.x[count:] / total, -found.ineqlin.marginals
+        mixing = csr_array((found.x[:count] / self._weights[kinds], (kinds, np.arange(count))), shape=(total, count))
+        return (mixing @ chosen).toarray(), mixing @ losses, found.x[count:] / total, -found.ineqlin.marginals

@@ -8,9 +8,11 @@ import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask, as_floats, as_indices
 from cpmkit.core.errors import BackendError, InputError
+from cpmkit.core.feedback.clicks import Clicks
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
 from cpmkit.core.solution import Solution
+from cpmkit.experiments._slates import best_order, best_priced
 
 Best: TypeAlias = float | Iterable[int] | Solution | OracleSpec | None
 
@@ -32,6 +34,8 @@ class Optimum:
             signs = [each.outcomes and each.outcomes.sign for each in (best, oracle)]
             if best.labels != oracle.labels or signs[0] != signs[1]:
                 raise InputError(f"best={best!r} does not fit {oracle!r}. Give it the same problem and outcomes.")
+            if best.feedback != oracle.feedback and any(isinstance(each.feedback, Clicks) for each in (best, oracle)):
+                raise InputError(f"Clicks set the payoff, so best={best!r} needs feedback={oracle.feedback!r}.")
             self._oracle = best
         elif isinstance(best, Real):
             self._payoff = float(as_floats(float(best), "best"))
@@ -45,26 +49,40 @@ class Optimum:
                 f"Regret needs the exact optimum, but the {self._oracle.backend} backend only approximates it. {_CURE}"
             )
 
+    def value(self, action: Indices, means: Floats) -> float:
+        """Return an action's expected payoff, without checking the input."""
+        feedback = self._oracle.feedback
+        return (
+            feedback._value(means[action])
+            if isinstance(feedback, Clicks)
+            else self._oracle.problem.value(action, means)
+        )
+
     def payoff(self, means: Floats) -> float:
         """Return the best expected payoff of one round."""
         if self._payoff is not None:
             return self._payoff
-        return self._oracle.problem.value(self.action(means), means)
+        return self.value(self.action(means), means)
 
     def action(self, means: Floats, exclude: Indices = NO_INDICES) -> Indices:
         """Return the best action. This solve is not the learner's, so the oracle does not count it."""
         if self._action is not None:
             return self._action
-        return self._exact(self._oracle, lambda oracle: oracle.best(means, exclude=exclude)[0])
+        return self.under(means, Situation(exclude))
 
-    def under(self, means: Floats, situation: Situation) -> Indices:
-        """Return the best action in a round's situation, its costs included."""
-        oracle = self._oracle
-        if situation.costs is None and not len(situation.include):
-            return self._exact(situation.oracle_for(oracle), lambda own: own.best(means, exclude=situation.exclude)[0])
-        assert oracle.outcomes is not None
-        losses = oracle.outcomes.sign * (means if oracle.payoffs is None else oracle.payoffs @ means)
-        return self.argmin(losses if situation.costs is None else losses + situation.costs, situation)
+    def under(self, means: Floats, situation: Situation, prices: Floats | None = None) -> Indices:
+        """Return the best action in a round's situation, with its costs and any further prices."""
+        oracle, extra = (
+            situation.oracle_for(self._oracle),
+            [each for each in (situation.costs, prices) if each is not None],
+        )
+        if extra and isinstance(oracle.feedback, Clicks):
+            return best_priced(oracle, means, np.sum(extra, axis=0), situation)
+        if extra or len(situation.include):
+            action = self.argmin(oracle._losses(means) + sum(extra), situation)
+        else:
+            action = self._exact(oracle, lambda own: own.best(means, exclude=situation.exclude)[0])
+        return best_order(oracle, action, means)
 
     def argmin(self, weights: Floats, situation: Situation) -> Indices:
         """Return the action of least weight that the situation allows."""

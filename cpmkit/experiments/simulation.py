@@ -12,6 +12,7 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Seed, as_count
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
+from cpmkit.core.feedback.clicks import Clicks
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.rules.rule import Standing
@@ -144,6 +145,11 @@ class Simulation:
         self._is_game = self._oracle.payoffs is not None and hasattr(self._oracle.problem, "encode")
         self._dice = Dice(seed, self._oracle.outcome_dim, self._horizon)
         self._hide_context = hide_context
+        self._clicks = self._oracle.feedback if isinstance(self._oracle.feedback, Clicks) else None
+        self._glances = self._dice.series("glances")
+        if self._clicks is not None:
+            # Refuses a PositionBias that does not say where visitors look.
+            self._clicks._value(np.zeros(self._oracle.max_size))
         self._block = self._draw(0)
         optimum, rules = Optimum(self._oracle, best), learner._rulebook
         if rules is not None and len(rules.averages()[1]):
@@ -151,7 +157,7 @@ class Simulation:
         else:
             self._ledger = ledger_for(self._block, learner, optimum, self._horizon)
         self._past: list[Indices] = []
-        self._late: list[tuple[int, int, Decision, Floats]] = []
+        self._late: list[tuple[int, int, Decision, Any]] = []
         self._observations = self._idle_rounds = 0
         self._accounting_seconds = 0.0
 
@@ -161,7 +167,7 @@ class Simulation:
         ask, tell, record, late = learner.ask, learner.tell, ledger.played.append, self._late
         plain = all(each is None for each in (block.react, block.delays, block.lost, block.absent))
         may_skip = isinstance(ledger, FixedMeans) and type(learner)._stretch is not Learner._stretch
-        if self._actions is not None or ledger.wants_situations or learner._rulebook is not None:
+        if self._actions is not None or ledger.wants_situations or learner._rulebook is not None or self._clicks:
             plain = may_skip = False
         outcomes, start, end = block.outcomes, 0, self._dice.size
         done = reported = observations = 0
@@ -219,7 +225,7 @@ class Simulation:
         if self._actions is None:
             return
         self._actions.append(NO_INDICES if action is None else action)
-        payoff = np.nan if action is None else self._oracle.problem.value(action, self._block.outcomes[row])
+        payoff = np.nan if decision is None else self._payoff(decision, row)
         costs = 0.0 if situation.costs is None else float(situation.costs[action].sum())
         self._payoffs.append(payoff + self._learner.sign * costs)
 
@@ -246,8 +252,23 @@ class Simulation:
             learner.tell(decision, None)
         else:
             due = self._dice.start + row + 1 + (0 if block.delays is None else int(block.delays[row]))
-            heapq.heappush(self._late, (due, decision.id, decision, decision.view.apply(block.outcomes[row])))
+            heapq.heappush(self._late, (due, decision.id, decision, self._seen(decision, row)))
         return decision
+
+    def _seen(self, decision: Decision, row: int) -> Any:
+        """Return the observation. Where a visitor looks depends only on the seed and the round."""
+        outcome = self._block.outcomes[row]
+        if self._clicks is None:
+            return decision.view.apply(outcome)
+        return self._clicks.observe(decision.view, outcome, self._glances(self._dice.start + row))
+
+    def _payoff(self, decision: Decision, row: int) -> float:
+        outcome = self._block.outcomes[row]
+        if self._clicks is None:
+            return self._oracle.problem.value(decision.action, outcome)
+        # A learner may have asked to see nothing, but the visitor saw the whole slate.
+        shown = self._clicks.observe(self._oracle.view(decision.action), outcome, self._glances(self._dice.start + row))
+        return float(sum(filter(None, shown)))
 
     def _situation(self, row: int) -> dict[str, Any]:
         """Return the keywords for `ask`. An absent element is excluded, even if it was pinned."""
@@ -266,7 +287,7 @@ class Simulation:
         while self._late and self._late[0][0] <= done:
             _, _, decision, values = heapq.heappop(self._late)
             self._learner.tell(decision, values)
-            self._observations += len(values)
+            self._observations += len(values) - (values.count(None) if self._clicks else 0)
 
     def _draw(self, done: int) -> Block:
         self._dice.move_to(done)

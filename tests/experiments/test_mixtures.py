@@ -29,7 +29,15 @@ def least_mean_loss(losses, shares, rows, most):
 
 def generated(losses, shares, rows, most):
     start = [np.array([0, 1])] * len(shares)
-    return best_mixtures(losses, shares, csr_array(rows), most, start, lambda kind, weights: np.argsort(weights)[:2])
+    return best_mixtures(
+        shares,
+        csr_array(rows),
+        most,
+        start,
+        loss=lambda kind, action: losses[kind, action].sum(),
+        best=lambda kind, prices: np.argsort(losses[kind] + prices)[:2],
+        cheapest=lambda kind, prices: np.argsort(prices)[:2],
+    )[0]
 
 
 @settings(max_examples=25, deadline=None)
