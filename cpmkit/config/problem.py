@@ -17,6 +17,7 @@ from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold
 from cpmkit.problems.binary_program import BinaryProgram
 from cpmkit.problems.paths import Paths
+from cpmkit.problems.slate import Slate
 from cpmkit.problems.spanning_trees import SpanningTrees
 from cpmkit.registry.catalogue import problem_class, supplied
 from cpmkit.registry.plugin import Kind, name_of
@@ -196,6 +197,7 @@ def _headings_of_files(section: Section, problem: Problem) -> list[str] | None:
     if isinstance(problem, Paths | SpanningTrees) and (ends := sources.get("edges", section.values).get("columns")):
         return list(ends)
     keys = [key for key in ("left", "right", "items", "slots", "n", "labels") if key in section.values]
+    keys = [key for key in keys if not (key == "slots" and isinstance(problem, Slate))]
     if len(keys) != len(usual):
         return None
     own = [sources.get(key, {}).get("column") for key in keys]

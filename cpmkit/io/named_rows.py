@@ -9,8 +9,9 @@ from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.io.elements import ElementColumns
-from cpmkit.io.names import label_text
+from cpmkit.io.names import fold, label_text
 from cpmkit.io.tables import read_table
+from cpmkit.problems.slate import Slate
 
 
 class NamedRows:
@@ -56,11 +57,14 @@ class NamedRows:
         return np.unique(np.concatenate([NO_INDICES, *map(self.elements, rows)]))
 
     def plan(self, rows: Iterable[int] | None = None) -> Indices:
-        """Return the one element of each row, in the rows' order."""
+        """Return the one element of each row, in the order of a column `position`, or else of the rows."""
         if rows is None and not len(self.table):
             raise InputError(f"{self.table.path} has no rows below its header. List the plan's elements.")
-        found = []
-        for row in range(len(self.table)) if rows is None else rows:
+        found, listed = [], list(range(len(self.table)) if rows is None else rows)
+        if isinstance(self._columns.problem, Slate):
+            for heading in [each for each in self.table.columns if fold(each) == "position"]:
+                listed.sort(key=self.table.integers(heading).__getitem__)
+        for row in listed:
             if len(elements := self.elements(row)) != 1:
                 raise self.table.error(row, None, f"Name one element, by its {' and '.join(self._columns.required)}.")
             found.append(int(elements[0]))

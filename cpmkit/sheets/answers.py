@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from cpmkit.core.arrays import Floats
+from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._percent import scaled_numbers
@@ -110,7 +112,7 @@ class _Answers:
                 "single values can go in a log for `cpmkit study import`."
             )
 
-    def merged(self, correct: bool) -> tuple[list[float | None], list[float]]:
+    def merged(self, correct: bool, *, cascade: bool) -> tuple[list[float | None], list[float]]:
         """Return the values and counts that were told before, with the filled cells laid over it."""
         record, number = self.record, self.record.decision.id
         # The rows above a sum have no value, but say what it is the sum of.
@@ -140,7 +142,27 @@ class _Answers:
         fresh = np.where(np.isin(np.arange(len(values)), list(self.cells)), values, np.nan)
         if fault := layout.outside_range(record.decision.view, fresh, record.outcomes, record.problem.outcome_dim):
             raise self.cells[fault[0]].error(fault[1])
+        if cascade:
+            self._follow_cascade(values, correct)
         return [None if math.isnan(each) else each for each in values.tolist()], counts.tolist()
+
+    def _follow_cascade(self, values: Floats, correct: bool) -> None:
+        """All above the first 1 were passed over, so their cells may be left empty. None below it was looked at."""
+        for probe, cell in self.cells.items():
+            if cell.value not in (0, 1) and not math.isnan(cell.value):
+                raise cell.error("A cascade's values are 0 or 1. Write 1 where it stopped, or 0 in every row.")
+        stops = sorted(probe for probe, cell in self.cells.items() if cell.value == 1)
+        if correct and stops:
+            # A corrected click takes the place of the earlier one, wherever that was.
+            values[np.setdiff1d(np.arange(len(values)), list(self.cells))] = np.nan
+        if not (values == 1).any():
+            return
+        first = int((values == 1).argmax())
+        for probe in (first + 1 + np.flatnonzero(~np.isnan(values[first + 1 :]))).tolist():
+            if probe in self.cells:
+                raise self.cells[probe].error("Nothing is looked at below a cascade's first 1. Empty this cell.")
+            raise self.cells[first].error("Values were told for the rows below this 1. To correct them, add --replace.")
+        values[[probe for probe in range(first) if probe not in self.cells]] = 0.0
 
     def _element(self, table: Table, row: int, report: str, names: Sequence[str]) -> int:
         """Return the element that a row names, if the decision's own sheet has such a row."""
@@ -179,7 +201,7 @@ def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, 
         answers: dict[int, _Answers] = {}
         for path in paths:
             _read(study, path, reading, answers)
-        merged = {number: each.merged(replace) for number, each in answers.items() if each.is_filled}
+        merged = {number: each.merged(replace, cascade=isinstance(study.oracle.feedback, Cascade)) for number, each in answers.items() if each.is_filled}
         if not merged and any(each.record.status == "pending" for each in answers.values()):
             raise InputError(
                 f"There is no value in {', '.join(map(str, paths))}. Fill in the last column and save the file. "

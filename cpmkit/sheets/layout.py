@@ -16,6 +16,7 @@ from cpmkit.core.problem import Problem
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold, label_text
 from cpmkit.io.tables import Table
+from cpmkit.problems.slate import Slate
 from cpmkit.sheets.captions import caption
 from cpmkit.sheets.counts import COUNT
 from cpmkit.study._history import Record
@@ -23,6 +24,7 @@ from cpmkit.study.study import Study
 
 DECISION, ROUND, CHOSEN, REPORT, AUDIT = "decision", "round", "chosen", "report", "audit"
 SITUATION, PINNED, KNOWN_COST = "situation", "pinned", "known cost"
+POSITION = "position"
 TOTAL_ROW = re.compile(r"total(?: (\d{1,9}))?\b")
 """How the `report` cell of a row that takes a sum begins."""
 
@@ -91,6 +93,9 @@ def sheet(record: Record, columns: ElementColumns, feedback: Feedback) -> tuple[
     cells: dict[str, list[Any]] = {DECISION: [decision.id] * (len(elements) + len(totals))}
     if record.key is not None:
         cells[ROUND] = [record.key] * len(cells[DECISION])
+    if is_list(record.problem):
+        places = [*range(1, len(chosen) + 1)]
+        cells[POSITION] = places + [None] * (len(cells[DECISION]) - len(places))
     named = columns.rows(elements)
     for place, name in enumerate(columns.names):
         cells[name] = [row[place] for row in named] + [None] * len(totals)
@@ -108,8 +113,15 @@ def sheet(record: Record, columns: ElementColumns, feedback: Feedback) -> tuple[
     return list(cells), [list(row) for row in zip(*cells.values(), strict=True)]
 
 
-def plan_table(columns: ElementColumns, labels: Sequence[Label]) -> list[list[Any]]:
-    """Return a header, and a row for each of these elements."""
+def is_list(problem: Problem) -> bool:
+    """Return whether a decision's order is that of display."""
+    return isinstance(problem, Slate)
+
+
+def plan_table(columns: ElementColumns, labels: Sequence[Label], *, whole: bool = True) -> list[list[Any]]:
+    """Return a header, and a row for each of these elements. A `whole` list has their positions too."""
+    if whole and is_list(columns.problem):
+        return [[POSITION, *columns.names], *([at, *columns.cells(each)] for at, each in enumerate(labels, 1))]
     return [list(columns.names), *map(columns.cells, labels)]
 
 

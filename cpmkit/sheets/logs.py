@@ -12,6 +12,7 @@ import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.clicks import PositionBias
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.io._percent import scaled_numbers
@@ -75,6 +76,11 @@ def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[E
         raise InputError(
             f"{path} has a column 'decision', like the sheets that `cpmkit study tell` takes, and would count twice if "
             "it were both told and imported. If it is a log, delete or rename that column."
+        )
+    if isinstance(oracle.feedback, PositionBias) and {layout.POSITION, "slot"} & set(map(fold, table.columns)):
+        raise InputError(
+            f"{path} has positions, and an import would count every row as seen at the top. Import only the rows of "
+            "the first position, without that column."
         )
     entries = entries_of(table, oracle, columns, form, spelling.categories, empty=empty)
     return [each._replace(context=spelling.of(each.context)) if each.context else each for each in entries]

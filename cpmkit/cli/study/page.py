@@ -106,7 +106,7 @@ def _estimates(study: Study, known: Knowledge) -> Iterator[Markup]:
 
 def _elements(known: Knowledge, elements: Indices) -> Iterator[Markup]:
     shown, bands = elements[:_MOST_ROWS], known.bands
-    header, *rows = layout.plan_table(known.columns, known.oracle.labels.take(shown))
+    header, *rows = layout.plan_table(known.columns, known.oracle.labels.take(shown), whole=elements is known.chosen)
     if bands is None or known.oracle.payoffs is not None or np.isnan(bands[shown, 0]).all():
         yield table(header, rows)
     else:
