@@ -95,9 +95,7 @@ class StudyFile:
     def _set_evidence(self, study: Study) -> None:
         if self.control is not None:
             study.control(self.control[0], share=self.control[1])
-        study._timeline.change(chances=self.chances) if self.chances or study._timeline.present.settings.get(
-            "chances"
-        ) else None
+        study.keeps_chances = self.chances
 
     def _control_text(self) -> str:
         if self.control is None:
@@ -131,7 +129,7 @@ def read_study(toml: Path, check_headings: Callable[[Sequence[str]], None]) -> S
         if "rules" in recipe.options:
             raise root.error("rules", "The table [learner] has rules too. Keep them in one place.")
         recipe = replace(recipe, options=recipe.options | {"rules": read_rules(root, named)})
-    max_open, chances = root.get("max_open", int, None), False
+    max_open, chances = root.get("max_open", int, None), root.get("chances", bool, False)
     categories, control = root.texts("categories", []), None
     if "control" in root:
         section = root.section("control")
@@ -139,8 +137,11 @@ def read_study(toml: Path, check_headings: Callable[[Sequence[str]], None]) -> S
         section.finish()
     root.finish()
     learner, automatic = recipe.build(oracle), recipe.type == "auto"
+    # Checked here, so that a refusal leaves no study behind.
+    if chances:
+        with root.blame("chances"):
+            learner.chances()
     if control is not None:
-        # Checked here, so that a refusal leaves no study behind.
         with root.blame("control"):
             control_setting(learner, None, *control)
     return StudyFile(toml, learner, automatic, list(named.columns.names), max_open, categories, control, chances)
@@ -157,7 +158,7 @@ def _settings(study: Study) -> dict[str, bytes]:
     parts = {
         "rules": moment.learner._rules_option,
         "control": moment.settings.get("control"),
-        "chances": bool(moment.settings.get("chances")),
+        "chances": study.keeps_chances,
         "others": [notes.get("columns"), notes.get("categories", []), study.max_open],
     }
     return {name: pack(each) for name, each in parts.items()}

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from cpmkit.core.arrays import Floats
-from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._percent import scaled_numbers
 from cpmkit.io.elements import ElementColumns
@@ -148,7 +148,7 @@ class _Answers:
 
     def _follow_cascade(self, values: Floats, correct: bool) -> None:
         """All above the first 1 were passed over, so their cells may be left empty. None below it was looked at."""
-        for probe, cell in self.cells.items():
+        for cell in self.cells.values():
             if cell.value not in (0, 1) and not math.isnan(cell.value):
                 raise cell.error("A cascade's values are 0 or 1. Write 1 where it stopped, or 0 in every row.")
         stops = sorted(probe for probe, cell in self.cells.items() if cell.value == 1)
@@ -201,7 +201,11 @@ def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, 
         answers: dict[int, _Answers] = {}
         for path in paths:
             _read(study, path, reading, answers)
-        merged = {number: each.merged(replace, cascade=isinstance(study.oracle.feedback, Cascade)) for number, each in answers.items() if each.is_filled}
+        merged = {
+            number: each.merged(replace, cascade=isinstance(study.oracle.feedback, Cascade))
+            for number, each in answers.items()
+            if each.is_filled
+        }
         if not merged and any(each.record.status == "pending" for each in answers.values()):
             raise InputError(
                 f"There is no value in {', '.join(map(str, paths))}. Fill in the last column and save the file. "

@@ -98,6 +98,33 @@ def test_a_live_control_shows_its_gain_and_ends_with_its_table():
     assert run("status")["gain"]["share"] == 0
 
 
+def test_a_decision_is_explained_as_it_was_made_also_later():
+    new()
+    run("ask")
+    assert run("explain", "1")["expected"] is None
+    play(10)
+    decision = run("ask", "--key", "monday", "--pin", "text->a")
+    then = run("explain", "monday")
+    assert then["items"] == decision["items"]
+    assert [each["label"] for each in then["elements"] if each["reason"] == "pinned"] == [["text", "a"]]
+    play(10)
+    assert run("explain", "12") == then
+    assert "has made 22 decisions" in refused("explain", "23")
+
+
+def test_recorded_chances_let_a_backtest_weigh_and_can_be_turned_off():
+    new("chances = true")
+    play(6)
+    assert run("backtest", "--method", "inverse")["rounds"] == 6
+    with ck.Study.open("s.study") as study:
+        assert study.record(6).chances.sum() == pytest.approx(3)
+    write("s.toml", CREW)
+    assert run("migrate", "s.toml")["notes"] == ["Chances are not recorded."]
+    play(1)
+    with ck.Study.open("s.study") as study:
+        assert study.record(7).chances is None
+
+
 def test_the_whole_history_has_the_unaudited_and_the_pending_too():
     new('feedback = { type = "Audit", size = 1 }')
     first, second = run("ask", "a.csv"), run("ask", "--absent", "d")

@@ -3,7 +3,14 @@ from command_line import fill, new, refused, rows, run, save, write
 
 import cpmkit as ck
 
-SHOP = '[problem]\ntype = "Slate"\nitems = { file = "shop.csv", column = "product" }\nslots = 3\n[outcomes]\ntype = "Rewards"\n'
+SHOP = """
+[problem]
+type = "Slate"
+items = { file = "shop.csv", column = "product" }
+slots = 3
+[outcomes]
+type = "Rewards"
+"""
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ from cpmkit.cli.study import status as statuses
 from cpmkit.cli.study.backtest import Backtest, backtest_options, worded
 from cpmkit.cli.study.knowledge import gather
 from cpmkit.cli.study.options import FILE, Place, check_new, confidence_option, situation_options, study_command
+from cpmkit.cli.study.reports import explained
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import replacing
 from cpmkit.io.tables import write_table
@@ -52,6 +53,22 @@ def recommend(place: Place, table: Path | None, **situation: Any) -> Report:
         write_table(table, header, rows)
     lines = ["Best so far:", aligned([header, *rows], indent="  "), *[f"Wrote {table}."] * (table is not None)]
     return Report({"best": best, "table": table and str(table)}, lines)
+
+
+@study_command("explain")
+@click.argument("which", metavar="ID")
+def explain(place: Place, which: str) -> Report:
+    """Say why a decision was made, from what was known then.
+
+    ID is the decision's number, or else its key.
+    """
+    with place.open() as study:
+        numbered = which.isdecimal() and len(which) < 19 and 0 < int(which) <= study.rounds
+        if (decision := int(which) if numbered else study.find(which)) is None:
+            made = counted(study.rounds, "decision")
+            raise InputError(f"No decision has the number or the key {which!r}. The study has made {made}.")
+        record = study.record(decision)
+        return explained(study.explain(record.decision.id), record, layout.naming(study, record.problem))
 
 
 @study_command("backtest")
@@ -108,4 +125,4 @@ def history(place: Place, table: Path, everything: bool) -> Report:
     return Report({"table": str(table), f"{noun}s": count}, [f"Wrote {counted(count, noun)} to {table}."])
 
 
-COMMANDS = [status, recommend, backtest, report, history]
+COMMANDS = [status, recommend, explain, backtest, report, history]

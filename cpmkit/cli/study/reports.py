@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cpmkit.cli.output import Report, aligned
+from cpmkit.cli.output import Report, aligned, plain
+from cpmkit.core.explanation import Explanation
+from cpmkit.io.elements import ElementColumns
+from cpmkit.io.names import label_text
+from cpmkit.sheets.captions import caption
 from cpmkit.sheets.answers import Told
 from cpmkit.sheets.asking import Asked
 from cpmkit.sheets.counts import COUNT
@@ -113,6 +118,19 @@ def imported(done: Imported, path: Path, replace: bool) -> Report:
         lines.append(f"Left out {counted(unknown, 'value')} of unknown names: {some_of(sorted(done.unknown))}.")
     data = {"imported": done.imported, "repeated": done.repeated * (not replace), "replaced": done.repeated * replace}
     return Report(data | {"unknown": unknown} | ({"withdrawn": done.withdrawn} if replace else {}), lines)
+
+
+def explained(why: Explanation, record: Record, columns: ElementColumns) -> Report:
+    """Give an explanation, with names as the sheets spell them, and its round's situation."""
+    text, situation = str(why), caption(record.decision._situation, columns)
+    for label in why.means:
+        text = text.replace(repr(label), label_text(label)) if isinstance(label, tuple) else text
+    lines = [f"Situation: {situation}."] * bool(situation)
+    lines += ["The live control gave this round to the old plan."] * bool(record.controlled)
+    # JSON's keys are text, and a label may be a pair.
+    data = {name: each for name, each in asdict(why).items() if name not in ("reasons", "means")}
+    data["elements"] = [{"label": label, "mean": mean, "reason": why.reasons.get(label)} for label, mean in why.means.items()]
+    return Report(plain(data) | {"key": record.key, "situation": situation, "controlled": record.controlled}, [*lines, text])
 
 
 def _title(record: Record) -> str:

@@ -33,9 +33,7 @@ def status(study: Study, described: Described, picture: Path | None, everything:
     ]
     lines += [f"Situation: {known.situation}."] * bool(known.situation)
     lines += (
-        [known.obstacle]
-        if known.obstacle
-        else ["Best so far:", _elements(known, known.chosen), *known.payoff_text()]
+        [known.obstacle] if known.obstacle else ["Best so far:", _elements(known, known.chosen), *known.payoff_text()]
     )
     lines += ["", *_other_estimates(known, everything), ""]
     for title, texts in (("Rules:", known.standings), ("Live control:", known.gain_text())):
@@ -77,7 +75,9 @@ def _figures(band: Floats) -> list[str]:
 
 
 def _elements(known: Knowledge, elements: Indices) -> str:
-    header, *named = layout.plan_table(known.columns, known.oracle.labels.take(elements), whole=elements is known.chosen)
+    header, *named = layout.plan_table(
+        known.columns, known.oracle.labels.take(elements), whole=elements is known.chosen
+    )
     if known.bands is None or known.oracle.payoffs is not None:
         return aligned([header, *named], indent="  ")
     rows = [[*cells, *_figures(known.bands[each])] for cells, each in zip(named, elements, strict=True)]
