@@ -10,9 +10,9 @@ from cpmkit.cli.output import Report, aligned, plain
 from cpmkit.core.explanation import Explanation
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import label_text
-from cpmkit.sheets.captions import caption
 from cpmkit.sheets.answers import Told
 from cpmkit.sheets.asking import Asked
+from cpmkit.sheets.captions import caption
 from cpmkit.sheets.counts import COUNT
 from cpmkit.sheets.imports import Imported
 from cpmkit.sheets.layout import AUDIT, SITUATION, shows_symbols
@@ -129,8 +129,12 @@ def explained(why: Explanation, record: Record, columns: ElementColumns) -> Repo
     lines += ["The live control gave this round to the old plan."] * bool(record.controlled)
     # JSON's keys are text, and a label may be a pair.
     data = {name: each for name, each in asdict(why).items() if name not in ("reasons", "means")}
-    data["elements"] = [{"label": label, "mean": mean, "reason": why.reasons.get(label)} for label, mean in why.means.items()]
-    return Report(plain(data) | {"key": record.key, "situation": situation, "controlled": record.controlled}, [*lines, text])
+    data["elements"] = [
+        {"label": label, "mean": mean, "reason": why.reasons.get(label)} for label, mean in why.means.items()
+    ]
+    return Report(
+        plain(data) | {"key": record.key, "situation": situation, "controlled": record.controlled}, [*lines, text]
+    )
 
 
 def _title(record: Record) -> str:
