@@ -87,7 +87,8 @@ def _decide(study: Study, described: Described, audits: int | None) -> tuple[Rec
         if "exclude" not in situation:
             raise
         absent = absent_names(study.oracle.index(situation["exclude"]), layout.naming(study, study.oracle.problem))
-        raise InfeasibleError(f"No decision is possible without {some_of(absent)}. {error}") from None
+        cause = error if len(situation) > 1 or study.standing() else "Name fewer as absent."
+        raise InfeasibleError(f"No decision is possible without {some_of(absent)}. {cause}") from None
     if not decision.view.size:
         study.tell(decision, [])
     return study.record(decision), True

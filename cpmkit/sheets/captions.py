@@ -1,6 +1,6 @@
 """A round's situation in words."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -54,11 +54,14 @@ def absent_names(exclude: Indices, columns: ElementColumns) -> list[Label]:
         return [(0 if columns._graph else place, name) for place, name in enumerate(columns.cells(label)[:width])]
 
     gone = labels.take(exclude)
-    counts = Counter(member for label in gone for member in members(label))
-    whole = {
-        (place, name): name
-        for (place, name), count in counts.items()
-        if count > 1
-        and count == sum(len(columns._holding[each][name]) for each in ((0, 1) if columns._graph else (place,)))
-    }
-    return [*whole.values(), *(label for label in gone if whole.keys().isdisjoint(members(label)))]
+    holding: dict[tuple[int, Label], set[Label]] = defaultdict(set)
+    for label in gone:
+        for member in members(label):
+            holding[member].add(label)
+    names, left = [], set(gone)
+    for (place, name), held in sorted(holding.items(), key=lambda each: -len(each[1])):
+        usual = sum(len(columns._holding[each][name]) for each in ((0, 1) if columns._graph else (place,)))
+        if len(held) == usual > 1 and not held.isdisjoint(left):
+            names.append(name)
+            left -= held
+    return [*names, *(label for label in gone if label in left)]

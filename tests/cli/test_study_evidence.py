@@ -41,8 +41,9 @@ def random_log(days=150):
     ]
 
 
-def test_a_backtest_finds_the_true_gain_as_evaluate_does_on_the_same_rounds():
-    new()
+@pytest.mark.parametrize("rules", ["", '[[rules]]\ntype = "Baseline"\nitems = { file = "team.csv" }'])
+def test_a_backtest_finds_the_true_gain_and_weighs_by_the_log_s_chances(rules):
+    new(body=CREW + rules)
     save("log.csv", [["Round", "Task", "Worker", "Chance", "Score"], *(logged := random_log())], delimiter=";")
     before = Path("s.study").read_bytes()
     found = run("backtest", "log.csv", "--against", "team.csv")

@@ -146,7 +146,7 @@ def test_a_trip_has_its_own_ends_a_closed_node_and_a_known_link():
     new(body=ROADS)
     assert run("ask", "--set", "source=2", "--set", "target=3")["items"] == [[2, 3]]
     assert "no node '9'" in refused("ask", "--set", "target=9")
-    assert "No decision is possible" in refused("ask", "--absent", "2", "--absent", "3")
+    assert "without 2, 3. Name fewer" in refused("ask", "--absent", "2", "--absent", "3")
     assert run("ask", "a.csv", "--absent", "2")["situation"] == "absent: 2"
     assert [row[1:] for row in rows("a.csv")[1:]] == [["1", "3", "0.5"], ["3", "4", ""]]
     assert "There is no value" in refused("tell", "a.csv")

@@ -34,7 +34,7 @@ td:has(.track) { width: 35%; min-width: 4rem; }
 .ends { display: flex; justify-content: space-between; gap: 1rem; }
 img { max-width: 100%; }
 @media (max-width: 30rem) { body { padding: .5rem .7rem 2rem; } table { font-size: .8rem; }
-  th, td { padding: .25rem .2rem; } th { font-size: .7rem; font-weight: 400; } }
+  th, td { padding: .25rem .2rem; max-width: 6.5rem; } th { font-size: .7rem; font-weight: 400; } }
 """
 
 

@@ -66,7 +66,7 @@ def _gain(known: Knowledge, backtest: tuple[Evaluation, list[str]] | None) -> It
 def _around_zero(low: float, high: float, value: float) -> Iterator[Markup]:
     reach = 1.15 * max(abs(each) for each in (low, high, value, 1e-12) if math.isfinite(each))
     yield track((-reach, reach), max(low, -reach), min(high, reach), value, 0)
-    yield ends("← the old plan is better", "the new plan is better →")
+    yield ends("← old plan better", "new plan better →")
 
 
 def _plan(study: Study, known: Knowledge) -> Iterator[Markup]:
@@ -177,7 +177,7 @@ def _rule_picture(standing: Standing, size: int) -> Iterator[Markup]:
 
 
 def _drawing(study: Study, known: Knowledge, description: str) -> Markup:
-    picture.draw(study, known, stream := io.BytesIO(), "png")
+    picture.draw(study, known, stream := io.BytesIO(), "png", inches=(6, 4))
     return tag("img", src=f"data:image/png;base64,{base64.b64encode(stream.getvalue()).decode()}", alt=description)
 
 

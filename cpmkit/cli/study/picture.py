@@ -37,12 +37,12 @@ def is_network(problem: object) -> bool:
     return hasattr(problem, "tails") and hasattr(problem, "node_labels")
 
 
-def draw(study: Study, known: Knowledge, target: Path | BinaryIO, kind: str) -> None:
+def draw(study: Study, known: Knowledge, target: Path | BinaryIO, kind: str, inches: tuple[int, int] = (8, 5)) -> None:
     """Write the picture in the format `kind`."""
     problem, chosen, bands = known.oracle.problem, known.chosen, known.bands
     # Names are text, even between dollar signs.
     with matplotlib.rc_context({"text.parse_math": False}):
-        figure = Figure(figsize=(8, 5), layout="constrained")
+        figure = Figure(figsize=inches, layout="constrained")
         ax = figure.subplots()
         if is_network(problem):
             draw_network(ax, problem, chosen, None, None)

@@ -26,7 +26,7 @@ from cpmkit.sheets.wording import counted
 @confidence_option
 @situation_options
 def status(place: Place, picture: Path | None, everything: bool, confidence: float, **situation: Any) -> Report:
-    """Show the best decision, the estimates, the rules and what is pending."""
+    """Show the best decision, estimates, rules and what is pending."""
     everything = everything or click.get_current_context().params["as_json"]
     with place.open() as study:
         return statuses.status(study, Described(**situation), picture, everything, confidence)
