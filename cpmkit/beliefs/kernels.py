@@ -109,17 +109,12 @@ def shrink(tally: Floats, table: Floats, elements: Indices, lumpiness: float, fl
 
 
 @compiled
-def follow(
-    tally: Floats,
-    table: Floats,
-    elements: Indices,
-    worst: Floats,
-    sign: float,
-    lumpiness: float,
-    flexible: bool,
-    known: bool,
-) -> None:
-    """Do as `shrink`, and fill in what each mean owes to one piece of bad luck. `worst` is each range's bad end."""
+def follow(tally: Floats, table: Floats, elements: Indices, worst: Floats, settings: Floats) -> None:
+    """Do as `shrink`, and fill in what each mean owes to one piece of bad luck.
+
+    `worst` is each range's bad end. The settings are the sign of a worse outcome, and `shrink`'s last three arguments.
+    """
+    sign, lumpiness, flexible, known = settings[0], settings[1], settings[2] > 0, settings[3] > 0
     shrink(tally, table, elements, lumpiness, flexible, known)
     for i in elements:
         count, value, usual = tally[COUNT, i], tally[GREATEST if sign > 0 else LEAST, i], table[USUAL_NOISE, i]
@@ -137,6 +132,20 @@ def follow(
         allowed = BAD_LUCK * math.sqrt(noise + sd**2)
         if sign * (value - mean) > allowed:
             table[LUCKLESS, i] = mean + sign * allowed * sd**2 / (noise + sd**2) - table[MEAN, i]
+
+
+@compiled
+def take(
+    tally: Floats, table: Floats, elements: Indices, values: Floats, bounds: Floats, worst: Floats, settings: Floats
+) -> bool:
+    """Do as `add` and `follow`, and return True; or return False, if a value is no number or outside any `bounds`."""
+    for row, element in enumerate(elements):
+        low, high = (bounds[0, element], bounds[1, element]) if bounds.shape[1] else (-1e100, 1e100)
+        if not low <= values[row] <= high:
+            return False
+    add(tally, elements, values, 1.0)
+    follow(tally, table, elements, worst, settings)
+    return True
 
 
 @compiled

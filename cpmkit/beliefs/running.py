@@ -109,9 +109,17 @@ class Independent(Follower):
         self._table = np.zeros((TABLE_ROWS, self._dim))
         # The features' weights: their mean, and deviations that stand for their covariance.
         self._weights = np.zeros((len(evidence.model.offset) - self._dim, 1 + _WEIGHT_DRAWS))
-        self._lumpiness = 0.0
-        self._flags = not evidence.assumed.literal, evidence.assumed.noise_known
-        self._sign, self._worst = evidence.assumed.sign, evidence.assumed.worst
+        assumed = evidence.assumed
+        self._settings = np.array([assumed.sign, 0.0, not assumed.literal, assumed.noise_known], dtype=np.float64)
+        self._tally, self._worst = evidence.tally, assumed.worst
+
+    @property
+    def _lumpiness(self) -> float:
+        return float(self._settings[1])
+
+    @_lumpiness.setter
+    def _lumpiness(self, lumpiness: float) -> None:
+        self._settings[1] = lumpiness
 
     @property
     def _priors(self) -> Floats:
@@ -138,9 +146,11 @@ class Independent(Follower):
         self.aged()
 
     def follow_tally(self, elements: Indices, values: Floats, weights: Floats | float) -> None:
-        self._shrink(
-            self._evidence.tally, self._table, elements, self._worst, self._sign, self._lumpiness, *self._flags
-        )
+        self._kernels.follow(self._tally, self._table, elements, self._worst, self._settings)
+
+    def take(self, elements: Indices, values: Floats, bounds: Floats) -> bool:
+        """Add one outcome of each element to the tally and follow it, unless one is outside its bounds."""
+        return self._kernels.take(self._tally, self._table, elements, values, bounds, self._worst, self._settings)  # type: ignore[no-any-return]
 
     def follow(self, rows: Rows, values: Floats, precision: Floats) -> None:
         """Hand each element what the row says of it, given the others. The next fit restores their correlation."""
@@ -182,17 +192,17 @@ class Independent(Follower):
         return np.asarray(self.marginals(shift)[SD] ** 2 * function)
 
     @cached_property
-    def _shrink(self) -> Any:
-        from cpmkit.beliefs.kernels import follow
+    def _kernels(self) -> Any:
+        from cpmkit.beliefs import kernels
 
-        return follow
+        return kernels
 
     def _restore(self, state: State) -> None:
         super()._restore(state)
         self.aged()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_shrink"}
+        return {name: value for name, value in vars(self).items() if name != "_kernels"}
 
 
 class Correlated(Follower):

@@ -23,6 +23,10 @@ def as_context(given: Any) -> Context | None:
     """Return a checked copy, without the fields that are None. An empty context is none at all."""
     if given is None:
         return None
+    plain = type(given) is np.ndarray and given.dtype is _FLOAT and given.ndim == 1
+    # One product finds NaN, infinity and huge values alike.
+    if plain and len(given) <= MAX_CONTEXT_COLUMNS and np.vdot(given, given) <= _LARGEST**2:
+        return given.copy() if len(given) else None
     if isinstance(given, Mapping):
         return _fields(given)
     if type(given) is not np.ndarray and isinstance(found := keyed(given), Keyed):
@@ -32,10 +36,6 @@ def as_context(given: Any) -> Context | None:
         return _fields(dict(zip(found.keys, found.values, strict=True))) if named else as_context(found.values)
     if isinstance(given, str | Real):
         raise InputError(f"context must be a vector or a mapping. Give {given!r} a name: {{'kind': {given!r}}}.")
-    plain = type(given) is np.ndarray and given.dtype is _FLOAT and given.ndim == 1
-    # One product finds NaN, infinity and huge values alike.
-    if plain and len(given) <= MAX_CONTEXT_COLUMNS and np.vdot(given, given) <= _LARGEST**2:
-        return given.copy() if len(given) else None
     vector = as_floats(given, "context", shape=(None,))
     _check_width(len(vector))
     if np.abs(vector).max(initial=0) > _LARGEST:

@@ -3,41 +3,34 @@
 import copy
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
-from contextvars import ContextVar
-from numbers import Integral
-from typing import Any, ClassVar, Self, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_count, as_generator, as_indices
 from cpmkit.core.batches import batch_situations, checked_reports, undone_on_error
-from cpmkit.core.context import Context
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.explanation import Basis, Explanation, Memory, explain
 from cpmkit.core.feedback.models import Feedback, traits_of
 from cpmkit.core.feedback.observations import ObservationChecker
-from cpmkit.core.feedback.views import NOTHING, Singles, Total, View
+from cpmkit.core.feedback.views import NOTHING, View
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
 from cpmkit.core.oracle import OracleSpec, other_backends
 from cpmkit.core.problem import Problem
-from cpmkit.core.rules.rule import Bounds, Standing
-from cpmkit.core.rules.rulebook import Rulebook
-from cpmkit.core.situation import USUAL, Situation, check_situation, situation_from_state
+from cpmkit.core.reports import learn_unusual, open_decision, total_of
+from cpmkit.core.rules.rule import Standing
+from cpmkit.core.situated import Situated
+from cpmkit.core.situation import USUAL, Situation, situation_from_state
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 
 _TIE_BREAK = 1e-9
-# Prices cannot reach every action that the rules allow, so now and then a veto is solved exactly.
-_EXACT_EVERY = 64
 _DRAWS = 1000
-_PASSING: ContextVar[tuple[object, Situation]] = ContextVar("situation", default=(None, USUAL))
-
-Answer = TypeVar("Answer")
 
 
-class Learner(Stateful, ABC):
+class Learner(Situated, Stateful, ABC):
     """Chooses an action each round with `ask`, and learns from what `tell` reports.
 
     A subclass writes `_choose`, `_learn` and `_believed_best`. It keeps each constructor option in an attribute of the
@@ -73,15 +66,11 @@ class Learner(Stateful, ABC):
     _keeps_shapes = False
     # Whether `_learn` takes a total in place of the values that were asked for.
     _takes_sums = False
-    # The keywords of `ask`, beside `exclude`, that `_choose` and `_believed_best` respect.
-    _honours: frozenset[str] = frozenset()
     _takes_clicks = False
-    _rulebook: Rulebook | None = None
     # What the latest decisions rested on, if the learner keeps that; and `rounds` when it last learnt anything.
     _memory: Memory | None = None
     _learnt_at = 0
     _last_terms: Situation | None = None
-    _rules_option: list[State] | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -181,7 +170,7 @@ class Learner(Stateful, ABC):
             if seen.size:
                 self._learn(own, seen, values)
         else:
-            self._learn_unusual(own, observation, counts, total)
+            learn_unusual(self, own, observation, counts, total)
         del self._open[own.id]
         self._learnt_at = self.rounds
         self._closed(own)
@@ -336,15 +325,8 @@ class Learner(Stateful, ABC):
                 twin._restore(before)
         return seen / draws
 
-    def _check_context(self, context: Context) -> None:
-        """Refuse a context that does not fit the earlier ones."""
-
     def _before_choice(self, situation: Situation) -> None:
         """Bring up to date what `_choose` would have, when history is replayed without it."""
-
-    def _stakes(self) -> float:
-        """Return the typical difference between two elements' losses in a round, by which rules set their prices."""
-        return float((self.high - self.low).mean()) / 4
 
     def _stretch(self, most: int) -> Stretch | None:
         """Return up to `most` coming rounds that are sure to play one action and want no feedback, or None.
@@ -362,40 +344,6 @@ class Learner(Stateful, ABC):
         return constructor_arguments(self, skip=("oracle", "seed"))
 
     # What a subclass may call.
-
-    def _situation_of(self, exclude: Indices) -> Situation:
-        """Return the round's whole situation, inside a hook that was given its exclusions."""
-        owner, situation = _PASSING.get()
-        situation = situation if owner is self else USUAL
-        return situation if exclude is situation.exclude else situation._replace(exclude=exclude)
-
-    def _solve(self, losses: Floats, situation: Situation) -> Indices:
-        """Return the best action for these losses a round, under the situation's pins, problem, costs and rules."""
-        if situation is USUAL or situation.is_plain:
-            return self.oracle.minimiser(losses, situation.exclude)
-        return situation.solve(self.oracle, losses)
-
-    def _adopt_rules(self, rules: Any) -> None:
-        """Keep these rules from now on. Call it in the constructor, whose argument must be named `rules`."""
-        if rules is None or (isinstance(rules, list | tuple) and not rules):
-            return
-        if not self._is_ours():
-            raise IncompatibleError(f"{self.name} has a _choose of its own, which may break a rule. Use Thompson.")
-        self._rulebook = Rulebook(self.oracle, rules, self.horizon)
-        self._rules_option = [account.description for account in self._rulebook.accounts]
-        for account in self._rulebook.accounts:
-            if account.needs_bounds:
-                account.bounds = self._cautious_bounds()
-
-    def _inherit_rules(self, previous: Self, source: Indices) -> None:
-        """Let the rules go on from where those of `previous` stand. Call it in `_inherit`."""
-        if self._rulebook is not None and previous._rulebook is not None:
-            self._rulebook.inherit(previous._rulebook, source)
-
-    def _cautious_bounds(self) -> Callable[[], Bounds]:
-        raise IncompatibleError(
-            f"Baseline is a promise about fixed means, which {self.name} does not assume. Use Thompson."
-        )
 
     def _require(self, *feedbacks: type[Feedback], instead: str = "Thompson or GCB") -> None:
         """Refuse the oracle unless its payoff is a plain sum and its feedback like one of these."""
@@ -437,88 +385,15 @@ class Learner(Stateful, ABC):
 
     # Bookkeeping.
 
-    def _learn_unusual(self, decision: Decision, observation: Any, counts: Any, total: Any) -> None:
-        view = decision.view
-        if total is not None:
-            view, observation = self._total_of(decision, observation), [total]
-        seen, values, counted = self._checker.check_counted(view, observation, counts, decision.id)
-        if seen.size and (counted != 1).any():
-            if not self._takes_counts():
-                Learner._learn_counted(self, decision, seen, values, counted)
-            self._learn_counted(decision, seen, values, counted)
-        elif seen.size:
-            self._learn(decision, seen, values)
-
     def _takes_counts(self) -> bool:
         # A subclass's own `_learn` must not be passed over.
         hooks = next(each for each in map(vars, type(self).__mro__) if {"_learn", "_learn_counted"} & each.keys())
         return "_learn_counted" in hooks
 
-    def _total_of(self, decision: Decision, observation: Any) -> View:
-        """Return the view of a decision's total, if this learner can use it."""
-        view = decision.view
-        if observation is not ... and observation is not None:
-            fault, cure = "has both an observation and a total", "Give one of the two."
-        elif not len(decision.action):
-            fault, cure = "chose nothing, so it has no total", "Tell it an empty list."
-        elif view.size == 1 and isinstance(view, Singles | Total) and set(view.elements) == set(decision.action):
-            return view
-        elif isinstance(view, Total):
-            fault, cure = "wants the sum of its probe, and a total is that of all its items", "Tell that sum by itself."
-        elif (
-            not (self._takes_sums and self.oracle.linear and self.oracle.payoffs is None)
-            or self._traits.shows == "clicks"
-        ):
-            fault, cure = f"was made by {self.name}, which cannot learn from its total", "Use Thompson."
-        else:
-            return Total(decision.action)
-        raise FeedbackError(f"Decision {decision.id} {fault}. Nothing was recorded. {cure}")
-
     def _no_means(self) -> IncompatibleError:
         return IncompatibleError(
             f"{self.name} assumes no fixed means. Use recommend(), or a stochastic learner such as Thompson."
         )
-
-    def _checked_situation(
-        self,
-        exclude: Iterable[Label] = (),
-        include: Iterable[Label] = (),
-        problem: Problem | None = None,
-        costs: Any = None,
-        context: Any = None,
-        audits: int | None = None,
-    ) -> Situation:
-        """Check a round's keywords, and that some action is left."""
-        pinned = type(include) is not tuple or bool(include)
-        if not pinned and problem is costs is context is audits is None:
-            if type(exclude) is tuple and not exclude:
-                return USUAL
-            return check_situation(self.oracle, exclude)
-        if pinned and isinstance(include, Iterable) and not isinstance(include, str):
-            include = list(include)
-            pinned = bool(include)
-        given = {"include": pinned or None, "problem": problem, "costs": costs, "context": context, "audits": audits}
-        for name, value in given.items():
-            if value is not None and name not in self._honours:
-                raise IncompatibleError(f"{self.name} takes no {name}=. Leave it out, or use {self._able(name)}.")
-        situation = check_situation(self.oracle, exclude, include, problem, costs, context)
-        if situation.context is not None:
-            self._check_context(situation.context)
-        if audits is None:
-            return situation
-        if not (self._traits.probe_size and self._traits.singles) or self._traits.observers_only:
-            raise InputError(f"audits= needs Audit feedback, not {self.oracle.feedback!r}. Leave it out.")
-        return situation._replace(audits=as_count(audits, "audits", least=0))
-
-    def _able(self, keyword: str) -> str:
-        """Name a learner like this one that takes this keyword."""
-        return "Thompson"
-
-    def _situation_from(self, **keywords: Any) -> Situation:
-        """Check any keywords of `ask`."""
-        if unknown := keywords.keys() - {"exclude", "include", "problem", "costs", "context", "audits"}:
-            raise InputError(f"{self.name}'s ask takes no {min(unknown)}=. Leave it out, or correct its spelling.")
-        return self._checked_situation(**keywords)
 
     def _twin(self) -> Self:
         """Return a copy with the same oracle, and without the open decisions."""
@@ -545,31 +420,6 @@ class Learner(Stateful, ABC):
 
     def _recommended(self, situation: Situation) -> list[Label]:
         return self.oracle.labels.take(self._through(self._believed_best, self._ruled(situation, exact=True)))
-
-    def _ruled(self, situation: Situation, *, check: bool = True, exact: bool = False) -> Situation:
-        """Return the situation with the rules' terms for the next round."""
-        if self._rulebook is None or situation.terms is not None:
-            return situation
-        situation = situation._replace(
-            terms=self._rulebook.terms(
-                situation, self._stakes(), exact=exact or self.rounds % _EXACT_EVERY == _EXACT_EVERY - 1
-            )
-        )
-        if check:
-            self._rulebook.check(situation)
-        return situation
-
-    def _through(self, hook: Callable[[Indices], Answer], situation: Situation) -> Answer:
-        """Call a hook that subclasses may override. It takes only the exclusions, so the rest goes round it."""
-        token = _PASSING.set((self, situation))
-        try:
-            return hook(situation.exclude)
-        finally:
-            _PASSING.reset(token)
-
-    def _is_ours(self) -> bool:
-        """Return whether the choice is made by cpmkit's own code, and not by a subclass's."""
-        return type(self)._choose.__module__.startswith("cpmkit.")
 
     def _issue(
         self,
@@ -605,26 +455,15 @@ class Learner(Stateful, ABC):
         self._before_choice(situation)
         return self._issue(state["id"], action, probe, state["silent"], state["memo"], situation)
 
+    def _find(self, decision: object) -> Decision:
+        return open_decision(self, decision)
+
+    def _total_of(self, decision: Decision, observation: Any) -> View:
+        return total_of(self, decision, observation)
+
     def _expire(self, number: int) -> None:
         self._last_expired = max(self._last_expired, number)
         self._closed(self._open.pop(number))
-
-    def _find(self, decision: object) -> Decision:
-        number = decision.id if isinstance(decision, Decision) else decision
-        if not isinstance(number, Integral) or isinstance(number, bool):
-            raise FeedbackError(f"tell takes a Decision or its id first, not {decision!r}. Nothing was recorded.")
-        own = self._open.get(int(number))
-        if own is not None and (not isinstance(decision, Decision) or own == decision):
-            return own
-        if own is not None:
-            fault = "was made by another learner"
-        elif not 1 <= int(number) <= self.rounds:
-            fault = "is unknown: this learner never made it"
-        elif int(number) <= self._last_expired:
-            fault = f"was already told, or has expired (at most {self.max_open:,} stay open)"
-        else:
-            fault = "was already told"
-        raise FeedbackError(f"Decision {number} {fault}. Nothing was recorded. pending() lists the open decisions.")
 
 
 def decision_state(decision: Decision) -> State:

@@ -175,7 +175,9 @@ class OracleSpec(ABC):
 
     def minimiser(self, weights: Floats, exclude: Indices = NO_INDICES) -> Indices:
         """Return the action of `argmin` without checking the input: for weights that a learner computed itself."""
-        self._count_solves(1)
+        self.calls += 1
+        if self._parent_oracle is not None:
+            self._parent_oracle.calls += 1
         return self.solver.minimiser(weights, exclude)
 
     def first_hits(
@@ -221,8 +223,8 @@ class OracleSpec(ABC):
         assert self.outcomes is not None
         if self.payoffs is not None:
             means = means @ self.payoffs.T
-        elif isinstance(self.feedback, Clicks):
-            means = self.feedback._additive(means)
+        elif self._traits.shows == "clicks":
+            means = self.feedback._additive(means)  # type: ignore[attr-defined]
         return means if self.outcomes.sign > 0 else -means
 
     def _in_order(self, action: Indices, losses: Floats) -> Indices:

@@ -75,7 +75,7 @@ class Situation(NamedTuple):
 
     def remembered(self) -> Situation:
         """Return the part that a decision keeps."""
-        return Situation(*self[:6])
+        return self if self.oracle is self.shift is self.terms is None else Situation(*self[:6])
 
     def oracle_for(self, usual: OracleSpec) -> OracleSpec:
         """Return the oracle that solves this round."""
@@ -91,7 +91,7 @@ class Situation(NamedTuple):
     def minimiser(self, usual: OracleSpec, weights: Floats) -> Indices:
         """Return the round's action of least weight, costs and rules aside."""
         oracle = self.oracle_for(usual)
-        if len(self.include) or not oracle.solver.guarantee.negative_weights:
+        if len(self.include) or not (oracle.solver.guarantee.negative_weights or weights[weights.argmin()] >= 0):
             # These may be refused, so they take the way that checks.
             return np.array(oracle.argmin(weights, include=self.include, exclude=self.exclude).action)
         return oracle.minimiser(weights, self.exclude)
@@ -158,8 +158,9 @@ def check_situation(
         raise InputError(f"{abridged(usual.labels.take(both))} is both pinned and excluded. Leave out one of the two.")
     known = None if costs is None else _as_costs(oracle or usual, costs)
     situation = Situation(banned, pinned, variant, known, as_context(context), None, oracle)
-    # Fails, if nothing is left, before the learner has drawn or changed anything.
-    if len(pinned) or (variant and usual.linear) or (len(banned) and usual._traits.shows == "clicks"):
+    # This fails, if nothing is left, before the learner has changed anything. A trip has a route once it is built.
+    doubtful = variant and (len(banned) or variant.problem._trip is None or variant.problem._limits)
+    if len(pinned) or (doubtful and usual.linear) or (len(banned) and usual._traits.shows == "clicks"):
         situation.minimiser(usual, np.ones(usual.dim))
     elif len(banned):
         assert usual.outcomes is not None

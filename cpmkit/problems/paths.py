@@ -113,8 +113,8 @@ class Paths(BuiltIn):
         return trip
 
     @property
-    def _trip(self) -> int:
-        return int(self.source_index * len(self.node_labels) + self.target_index)
+    def _trip(self) -> int | None:
+        return None if self._altered else int(self.source_index * len(self.node_labels) + self.target_index)
 
     def _with_ends(self, source: Label, target: Label) -> Self:
         trip = self._with_shared_parts()

@@ -140,7 +140,7 @@ class _Lead(Account):
         lead = 0.0 - float(bounds.mean @ self._swapped) - self._known
         least = 0.0 - bounds.most(self._swapped, self._z) - self._known
         figures = {"lead": lead, "lead_at_least": least, "rounds": self._rounds, "other_rounds": self._others}
-        others = f" In {self._others:,} other rounds it could not be played." if self._others else ""
+        others = f" Rounds in which it could not be played: {self._others:,}." if self._others else ""
         return figures, (
             f"the lead over the old plan is about {lead:,.3g}, and at least {least:,.3g}, "
             f"in {self._rounds:,} rounds.{others}"

@@ -81,7 +81,10 @@ class ObservationChecker:
 
     def all_within(self, elements: Indices, values: Floats) -> bool:
         """Return whether these single outcomes are all numbers within their ranges."""
-        if self._always_valid[0] <= values.min() and values.max() <= self._always_valid[1]:
+        if (
+            not len(values)
+            or self._always_valid[0] <= values[values.argmin()] <= values[values.argmax()] <= self._always_valid[1]
+        ):
             return True
         return bool(((self._low[elements] <= values) & (values <= self._high[elements])).all())
 

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.decision import Decision, decisions_of
 from cpmkit.core.feedback.views import Singles
 from cpmkit.core.situation import USUAL, Situation
-from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.learners.stochastic.exploring import Hope
 
 if TYPE_CHECKING:
@@ -25,15 +23,11 @@ _MOST_CELLS_AT_ONCE, _MOST_ELEMENTS = 1_000_000, 200_000
 
 def can_batch(learner: Thompson, situation: Situation = USUAL) -> bool:
     """Return whether the round is a guess and an oracle call, and nothing else."""
-    belief, kind = learner.belief, type(learner)
     return (
-        isinstance(learner._explorer, Hope)
-        and isinstance(belief.running, Independent)
-        and kind.__module__.startswith("cpmkit.")
-        and learner._traits.shows in ("chosen", "clicks")
-        and not (learner._rulebook or learner._nonnegative or belief.assumed.half_life)
+        learner._lane is not None
+        and not learner._nonnegative
         and learner.feedback_budget == 1
-        and belief.dim <= _MOST_ELEMENTS
+        and learner.belief.dim <= _MOST_ELEMENTS
         and not (len(situation.include) or situation.variant)
         and situation.context is situation.shift is None
     )
@@ -98,7 +92,6 @@ def tell_many(learner: Thompson, reports: list[Any]) -> bool:
     """
     if not can_batch(learner) or learner._traits.shows != "chosen" or learner.belief.responses.active:
         return False
-    assert type(learner)._learn is StochasticLearner._learn
     try:
         decisions, observations = zip(*reports, strict=True)
         numbers, actions = [each.id for each in decisions], [each.action for each in decisions]

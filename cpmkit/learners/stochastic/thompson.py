@@ -26,11 +26,13 @@ from cpmkit.learners.stochastic import serving
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.learners.stochastic.exploring import PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw, TripCounts
 from cpmkit.learners.stochastic.guide import Guide
+from cpmkit.learners.stochastic.lane import Lane
 from cpmkit.learners.stochastic.probing import Awaited, FreeProbe, Prober, Round
 
 # A few equal values look like no noise at all. Where no more may come unless they are bought, that would end it.
 _INDIRECT = Doubt(rows=20)
 _MOST_CHECKED_AT_ONCE = 200
+_NONE = ()
 
 
 def _from_version_1(state: State) -> State:
@@ -123,6 +125,7 @@ class Thompson(StochasticLearner):
         self._adopt_rules(rules)
         self._explorer, self._prober = self._parts()
         self._memory = Memory(self)
+        self._lane = Lane(self) if Lane.suits(self) else None
 
     def ask(
         self,
@@ -136,9 +139,12 @@ class Thompson(StochasticLearner):
         audits: int | None = None,
     ) -> Decision:
         """Return the next decision, as `Learner.ask` does. `features` replaces the constructor's for this round."""
-        situation = self._checked_situation(exclude, include, problem, costs, context, audits)
+        if exclude is include is _NONE and problem is costs is context is audits is None:
+            situation = USUAL
+        else:
+            situation = self._checked_situation(exclude, include, problem, costs, context, audits)
         if features is None:
-            return self._decide(situation)
+            return self._lane.ask(situation) if self._lane and self.feedback_budget == 1 else self._decide(situation)
         choice = self._through(self._choose, situation := self._ruled(self._with_features(situation, features)))
         choice = choice if isinstance(choice, Choice) else Choice(choice)
         seen = np.union1d(self.oracle.view(choice.action, choice.probe).elements, choice.action)
@@ -153,6 +159,20 @@ class Thompson(StochasticLearner):
         if not serving.can_batch(self, checked):
             return super().ask_many(count, **each[0])
         return serving.ask_many(self, checked, len(each))
+
+    def tell(
+        self,
+        decision: Decision | int,
+        observation: Any = ...,
+        *,
+        counts: Any = None,
+        total: Any = None,
+        clicked: Iterable[Label] | None = None,
+    ) -> None:
+        """Report what was seen, as `Learner.tell` does."""
+        plain = self._lane is not None and type(decision) is Decision and counts is total is clicked is None
+        if not (plain and self._lane.tell(decision, observation)):  # type: ignore[union-attr, arg-type]
+            super().tell(decision, observation, counts=counts, total=total, clicked=clicked)
 
     def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]]) -> None:
         """Tell all of these pairs or none, as `Learner.tell_many` does."""
@@ -220,7 +240,10 @@ class Thompson(StochasticLearner):
         return self._prober.choose(action, guess, consulted)
 
     def _best_for(self, means: Floats, situation: Situation, wanted: Indices = NO_INDICES) -> Indices:
-        if self._nonnegative:
+        if self._nonnegative and isinstance(self.belief.running, Independent):
+            # A guess has no ties, and this keeps it so below zero.
+            means = np.maximum(means, -1e-9 * means) if self.sign > 0 else np.minimum(means, -1e-9 * means)
+        elif self._nonnegative:
             covariance = partial(self.belief.running.covariance, shift=situation.shift)
             means = self._untied(self._solvable(means, covariance), self.rng)
         losses = self.oracle._losses(means)

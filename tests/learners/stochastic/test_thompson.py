@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from situation_cases import state_of
 
 import cpmkit as ck
 
@@ -250,3 +251,21 @@ def test_the_element_that_is_left_out_is_chosen_fairly(feedback):
     oracle = rewards(ck.TopK(5, 4), feedback)
     left_out = [10 - ck.Thompson(oracle, seed=seed).ask().action.sum() for seed in range(200)]
     assert np.bincount(left_out, minlength=5).min() >= 25
+
+
+@pytest.mark.parametrize("situation", [{}, {"context": {"kind": "a"}}, {"costs": 0.01}, {"problem": "other"}])
+def test_the_quick_way_through_a_round_is_the_general_one(situation):
+    roads, states = ck.Paths([(0, 1), (1, 2), (2, 1), (1, 3), (2, 3), (0, 2)], 0, 3), []
+    situation = {"problem": roads.replace(target=2)} if "problem" in situation else situation
+    for quick in (True, False):
+        learner, rng = ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses()), seed=0), np.random.default_rng(0)
+        assert learner._lane is not None
+        learner._lane = learner._lane if quick else None
+        for number in range(80):
+            decisions = [learner.ask(**situation) for _ in range(1 + (number % 7 == 0))]
+            for decision in decisions:
+                learner.tell(decision, rng.random(len(decision.action)) ** 3)
+        with pytest.raises(ck.FeedbackError, match="outside"):
+            learner.tell(decision := learner.ask(), np.full(len(decision.action), 2.0))
+        states.append(state_of(learner))
+    assert states[0] == states[1]

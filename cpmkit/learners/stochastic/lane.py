@@ -1,0 +1,108 @@
+"""Thompson's most common rounds, in as few steps as they allow. The decisions are those of the general way."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cpmkit.beliefs.running import Independent
+from cpmkit.beliefs.tables import MEAN
+from cpmkit.core.arrays import NO_INDICES
+from cpmkit.core.decision import Decision
+from cpmkit.core.feedback.views import Singles
+from cpmkit.core.situation import USUAL, Situation
+from cpmkit.learners.stochastic.exploring import Hope
+
+if TYPE_CHECKING:
+    from cpmkit.learners.stochastic.thompson import Thompson
+
+_FLOAT = np.dtype(np.float64)
+
+
+class Lane:
+    """For single outcomes of the chosen elements, without rules or a half-life.
+
+    On a small problem, Python's calls take most of a round, and the general way makes about forty.
+    """
+
+    __slots__ = ("_awaited", "_bases", "_belief", "_bounds", "_hope", "_learner", "_oracle", "_running")
+
+    def __init__(self, learner: Thompson) -> None:
+        running, hope, memory = learner.belief.running, learner._explorer, learner._memory
+        assert isinstance(running, Independent) and isinstance(hope, Hope) and memory is not None  # noqa: PT018
+        self._learner, self._belief, self._running, self._hope = learner, learner.belief, running, hope
+        self._oracle, self._awaited, self._bases = learner.oracle, learner._awaited, memory.bases
+        self._bounds = np.array([learner.low, learner.high]) if learner._strict else np.empty((2, 0))
+
+    @staticmethod
+    def suits(learner: Thompson) -> bool:
+        """Return whether this learner's rounds are a guess and an oracle call, and nothing else."""
+        assumed = learner.belief.assumed
+        return (
+            type(learner).__module__.startswith("cpmkit.")
+            and isinstance(learner._explorer, Hope)
+            and isinstance(learner.belief.running, Independent)
+            and type(learner.oracle.feedback).__module__.startswith("cpmkit.")
+            and learner._traits.shows in ("chosen", "clicks")
+            and learner._rulebook is None
+            and assumed.half_life is None
+        )
+
+    def ask(self, situation: Situation) -> Decision:
+        """Make and open a decision."""
+        learner, belief, awaited, oracle = self._learner, self._belief, self._awaited, self._oracle
+        now, context, variant = learner.rounds + 1, situation.context, situation.variant
+        if belief._rows_to_refit <= 0 or awaited._latest is not None or context is not None:
+            learner._before_choice(situation)
+        table = self._running._table if context is None else belief.running_in(context).marginals(None)
+        reach = 1.0 if variant is None else learner._trips.reach(variant.problem, now)
+        guess = self._hope._hopes(belief, table, learner.rng, now, awaited.counts, reach, 1)[0]
+        if situation is USUAL and not learner._nonnegative:
+            action = oracle.minimiser(oracle._losses(guess), NO_INDICES)
+        else:
+            action = learner._best_for(guess, situation)
+        action.setflags(write=False)
+        if variant is not None:
+            learner._trips.count(variant.problem)
+            situation = situation.remembered()
+        labels, waiting = oracle.labels, learner._open
+        waiting[now] = decision = Decision(now, action, None, Singles(action), None, labels, labels, situation)
+        learner.rounds = belief.clock = now
+        learner._asked += len(action) > 0
+        awaited._latest = now, action
+        if belief._all_tried:
+            self._bases.append((now, action, table[MEAN].copy(), None, situation))
+        else:
+            learner._made(decision, situation)
+        if len(waiting) > learner.max_open:
+            learner._expire(next(iter(waiting)))
+        return decision
+
+    def tell(self, decision: Decision, values: Any) -> bool:
+        """Learn from the latest decision's values and return True, or change nothing and return False."""
+        learner, belief, latest = self._learner, self._belief, self._awaited._latest
+        if (
+            type(values) is not np.ndarray
+            or latest is None
+            or latest[1] is not decision.action
+            or values.dtype is not _FLOAT
+            or values.shape != latest[1].shape
+            or decision.memo is not None
+            or decision.view.size != len(values)
+            or self._oracle._traits.shows != "chosen"
+            or learner._open.get(decision.id) is not decision
+        ):
+            return False
+        if belief.responses.active:
+            if not learner._checker.all_within(latest[1], values):
+                return False
+            belief.absorb(decision.view, values, None, None, None, decision._situation.context)
+        elif belief.fits and self._running.take(latest[1], values, self._bounds):
+            belief._rows_to_refit -= len(values)
+            belief._derived = None
+        else:
+            return False
+        self._awaited._latest, learner._learnt_at = None, learner.rounds
+        del learner._open[decision.id]
+        return True
