@@ -187,7 +187,7 @@ def explain(learner: Learner, basis: Basis) -> Explanation:
         if element in pinned:
             return "pinned"
         if element in best:
-            return "exploring" if untried[element] else "best"
+            return "exploring" if untried[element] or np.isnan(basis.means[0]) else "best"
         return "exploring" if element not in settled else "costs" if element in cheap else "rules"
 
     def payoff(elements: Indices) -> float:

@@ -5,7 +5,7 @@ from cpmkit.evidence.question import Question
 _NOTHING_UNRECORDED = "It assumes that nothing unrecorded drove the old choices"
 
 
-def assumptions_of(question: Question, method: str, learns: bool, unused_chances: str) -> tuple[str, ...]:
+def assumptions_of(question: Question, method: str, learns: bool, unused_chances: str, ruled: bool) -> tuple[str, ...]:
     """Return the sentences that apply. `unused_chances` says why logged chances were passed over, if they were."""
     records = question.records
     if method == "pseudo_inverse":
@@ -29,6 +29,7 @@ def assumptions_of(question: Question, method: str, learns: bool, unused_chances
         "An element's outcome must not depend on what is chosen with it.": True,
         "Values that never came are taken to be like those that did.": len(records.unanswered) > 0,
         training: learns,
+        "The learner's rules are set aside here, and keeping them may cost part of any gain.": ruled,
         "The known costs are counted.": any(each.costs is not None for each in records.situations),
         f"The fixed choice cannot be played in {left_out:,} of the rounds, which are left out.": left_out,
     }

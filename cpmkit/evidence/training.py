@@ -58,9 +58,15 @@ class Training:
         unsteady = min(float(unsteady * np.sqrt(len(parts) - 1)), 1.0)
         return Plan(vstack(parts, format="csr"), chosen, np.ones(len(folds), dtype=bool), unsteady)
 
+    @property
+    def has_rules(self) -> bool:
+        """Whether the learner has rules, which are set aside."""
+        return self._learner._rulebook is not None
+
     def _trained(self, rounds: Mask) -> Any:
         given, records = self._learner, self._records
-        learner: Any = type(given)(given.oracle, **given._options())
+        # Rules hold over time. In a new learner's first round, a Baseline would allow only the old plan.
+        learner: Any = type(given)(given.oracle, **given._options() | ({"rules": None} if self.has_rules else {}))
         learner._tie_seed, learner.rng = given._tie_seed, np.random.default_rng(given._tie_seed)
         rows = np.flatnonzero(rounds[records.round_of_row])
         contexts = self._contexts[records.round_of_row[rows]]

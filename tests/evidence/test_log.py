@@ -133,3 +133,13 @@ def test_an_oracle_whose_payoff_is_no_plain_sum_is_refused():
 def test_clicks_are_refused(feedback):
     with pytest.raises(ck.IncompatibleError, match="depends on its place"):
         ck.Log(ck.make_oracle(ck.Slate(5, 2), feedback=feedback, outcomes=ck.Rewards()))
+
+
+def test_a_learner_is_scored_without_its_rules_and_the_result_says_so():
+    oracle = ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards())
+    log = ck.Log(oracle)
+    for day in range(100):
+        log.add([[0], [1]], [0.2 + day % 2 / 10, 0.8 - day % 2 / 10])
+    found = ck.evaluate(log, ck.Thompson(oracle, rules=[ck.Baseline([0])], seed=0), against=[0])
+    assert found.value == pytest.approx(0.5, abs=0.02)
+    assert "rules are set aside" in str(found)

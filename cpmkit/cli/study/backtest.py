@@ -80,17 +80,12 @@ class Backtest:
             raise InputError("The options that name columns need a log. Give one, or leave them out.")
         elif not len(log := study.log()):
             raise InputError("No decision of this study has been scored yet. Give a log of past rounds.")
-        caveat = []
-        if plan is None and learner.standing():
-            # Rules hold over time. In a new learner's first round, a Baseline would allow only the old plan.
-            learner = type(learner)(learner.oracle, seed=0, **learner._options() | {"rules": None})
-            caveat = ["The study's rules are set aside here, and keeping them may cost part of any gain."]
         policy = learner if plan is None else plan
         found = evaluate(log, policy, against=against, confidence=confidence, method=self.method)
         source = "the study's own rounds" if self.log is None else self.log.name
         judged = f"what {learner.name} would recommend from that log alone" if plan is None else some_of(plan)
         other = [] if against is None else [f"The old plan is {some_of(against)}."]
-        return found, [f"The log is {source}. The new plan is {judged}.", *other, *caveat]
+        return found, [f"The log is {source}. The new plan is {judged}.", *other]
 
     def _team(self, option: str, given: Sequence[str], columns: ElementColumns) -> list[Label] | None:
         from cpmkit.sheets.evidence import read_team

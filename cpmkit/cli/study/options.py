@@ -52,10 +52,10 @@ def study_command(name: str) -> Callable[[Callable[..., Report]], click.Command]
 
     def decorate(function: Callable[..., Report]) -> click.Command:
         @wraps(function)
-        def run(location: str, name: str | None, as_json: bool, **options: Any) -> None:
-            show(function(Place(location, name), **options), as_json)
+        def run(path: str, name: str | None, as_json: bool, **options: Any) -> None:
+            show(function(Place(path, name), **options), as_json)
 
-        command = click.command(name)(click.argument("location", metavar="STUDY")(run))
+        command = click.command(name)(click.argument("path", metavar="STUDY")(run))
         click.option("--name", help="If STUDY is a server's URL, the study's name there.")(command)
         json_option(command)
         return command
@@ -79,8 +79,8 @@ def _limit(side: str) -> Decorator:
 
 
 reading_options = together(
-    click.option("--encoding", metavar="NAME", help="The encoding of a CSV file read, if not UTF-8 or Windows-1252."),
     click.option("--tab", "sheet", metavar="NAME", help="The sheet of a workbook read, if several have such a table."),
+    click.option("--encoding", metavar="NAME", help="The encoding of a CSV file read, if not UTF-8 or Windows-1252."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if numbers leave it open."),
 )
 confidence_option = click.option(
