@@ -35,8 +35,8 @@ class Timeline:
         self._step, self._slow = 0, False
         self.new_turn()
         self._replay_from: tuple[int, int] | None = None
-        # None if no snapshot is due. Otherwise the step until which it is also useful as a checkpoint, or 0.
-        self._due: int | None = None
+        # Whether this call must end in a snapshot, and the roundest step that it has passed.
+        self._due, self._roundness = False, 0
 
     def new_turn(self) -> None:
         """Note that others may have written since."""
@@ -94,11 +94,10 @@ class Timeline:
         if epoch == moment.epoch:
             moment.open.advance(self._step)
             moment.open.trim()
-            useful_until = self._useful_until(first, self._step)
+            self._roundness = max(self._roundness, _roundness(first, self._step))
             # A log may hold years of data, and a call that is not cheap gains nothing by appending.
             large = kind == OBSERVE and len(payloads[0]) > self._stride * _BYTES_A_STEP
-            if useful_until or large or self._slow or (kind == ASK and not _replays_exactly(moment.learner)):
-                self._due = max(self._due or 0, useful_until)
+            self._due |= large or self._slow or (kind == ASK and not _replays_exactly(moment.learner))
         return first
 
     def change(self, **settings: Any) -> None:
@@ -114,20 +113,23 @@ class Timeline:
 
     def cross(self) -> None:
         """Take the present learner into the epoch that was just added."""
-        self._present, self._due, self._changes = self._cross(self.present), 0, self._changes + 1
+        self._present, self._due, self._changes = self._cross(self.present), True, self._changes + 1
 
     def store(self) -> None:
         """End a call: replay what was corrected, and write a snapshot if one is due."""
         if self._replay_from is not None:
-            self._present, self._due, self._replay_from = self._replay(*self._replay_from), 0, None
-        if self._due is None or self._present is None:
+            self._present, self._due, self._replay_from = self._replay(*self._replay_from), True, None
+        due, roundness, self._due, self._roundness = self._due, self._roundness, False, 0
+        if self._present is None or not (due or roundness >= self._stride):
             return
         snapshot = self._present.pack()
-        self._storage.set_head(snapshot)
-        if self._due > self._step:
-            self._keep(self._present, self._due, snapshot)
-        self._revision, self._step = self._storage.position()
-        self._due, self._slow, self._stride = None, False, _stride_for(snapshot)
+        # The state may have grown since the last one, and then call for a longer wait.
+        self._stride = _stride_for(snapshot)
+        if due or roundness >= self._stride:
+            self._storage.set_head(snapshot)
+            if self._is_useful(self._present.open.step, roundness):
+                self._keep(self._present, roundness, snapshot)
+            (self._revision, self._step), self._slow = self._storage.position(), False
 
     def _caught_up(self) -> Moment:
         revision, step = self._storage.position()
@@ -152,22 +154,20 @@ class Timeline:
         moment, last = self._last_checkpoint(epoch), self._epochs.last
         while True:
             for learnt in moment.onwards():
-                if (useful_until := self._useful_until(learnt, learnt)) > self._step:
-                    self._keep(moment, useful_until, moment.pack())
+                if self._is_useful(learnt, roundness := _roundness(learnt, learnt)):
+                    self._keep(moment, roundness, moment.pack())
             if moment.epoch == last:
                 return moment
             moment = self._cross(moment)
 
-    def _useful_until(self, first: int, last: int) -> int:
-        """Return how long to keep a checkpoint taken after these steps, or 0 if they call for none."""
+    def _is_useful(self, step: int, roundness: int) -> bool:
+        return roundness >= self._stride and step + 2 * roundness > self._step
+
+    def _keep(self, moment: Moment, roundness: int, snapshot: bytes) -> None:
         # The rounder a step's number, the longer its checkpoint is kept: about one for each doubling of age. So they
         # take little room, and a correction replays a few times as many events as have happened since.
-        roundness = 1 << (((first - 1) ^ last).bit_length() - 1)
-        return last + 2 * roundness if roundness >= self._stride else 0
-
-    def _keep(self, moment: Moment, useful_until: int, snapshot: bytes) -> None:
         self._storage.drop_stale_checkpoints(self._step)
-        self._storage.set_checkpoint(moment.epoch, moment.open.step, useful_until, snapshot)
+        self._storage.set_checkpoint(moment.epoch, moment.open.step, moment.open.step + 2 * roundness, snapshot)
 
     def _cross(self, moment: Moment) -> Moment:
         """Keep this moment as its epoch's last, and return the first of the next epoch."""
@@ -178,6 +178,11 @@ class Timeline:
 
     def _last_checkpoint(self, epoch: int) -> Moment:
         return Moment.unpack(self._storage.last_checkpoint(epoch), self._ledger)
+
+
+def _roundness(first: int, last: int) -> int:
+    """Return the greatest power of two that divides one of these steps."""
+    return 1 << (((first - 1) ^ last).bit_length() - 1)
 
 
 def _stride_for(snapshot: bytes) -> int:
