@@ -119,7 +119,7 @@ def test_anaheims_demand_adds_up_to_its_published_total(data):
 
 
 def test_a_rules_setting_can_be_swept_and_its_use_is_printed():
-    rule = 'rules = [{ rule = "Switching", cost = "{tries}" }]'
+    rule = 'rules = [{ type = "Switching", cost = "{tries}" }]'
     done = run(SWEEP.replace('resamples = "{tries}" }, "CombUCB"', rule + " }").replace("[3, 5]", "[5]"))
     runs = read(Path("trial.toml").read_text()).run(store="trial-results").at(tries=4).runs["FPL"]
     assert runs[0].standing[0].figures["paid"] == 4 * runs[0].moves
