@@ -11,6 +11,7 @@ import numpy as np
 
 from cpmkit.config.data_folder import DataSection
 from cpmkit.config.problem import NamedProblem, build_problem, call, keywords
+from cpmkit.config.rules import read_rules
 from cpmkit.config.schema import LearnerRecipe, build_oracle, build_outcomes, choose, read_learner
 from cpmkit.config.sections import REQUIRED, Section
 from cpmkit.config.situations import labelled_table, trips
@@ -28,7 +29,7 @@ from cpmkit.experiments.situations import LabelledTable, Trips
 from cpmkit.io.outcomes import read_outcome_table, read_samples
 from cpmkit.learners import bounds
 
-_TABLES = ("problem", "feedback", "outcomes", "backend", "environment", "conditions", "learners", "sweep")
+_TABLES = ("problem", "feedback", "outcomes", "backend", "environment", "conditions", "learners", "rules", "sweep")
 _SETTINGS = ("horizon", "seeds", "best", "title", "keep")
 _DEFAULT_SEEDS = 10
 _THEOREMS: dict[str, Callable[..., float]] = {"GCB": bounds.gcb_bound, "FPL": bounds.fpl_bound}
@@ -128,6 +129,8 @@ def _add_learner(experiment: Experiment, root: Section, section: Section, named:
         raise section.error("seed", "Each run has a seed of its own. Remove this, and set seeds at the top.")
     oracle = build_oracle(root, named, section)
     recipe = read_learner(section, named, oracle.outcomes)
+    if "rules" in root:
+        recipe = replace(recipe, options={"rules": read_rules(root, named)} | recipe.options)
     if recipe.options.get("tuning") == "paper":
         recipe = replace(recipe, options={"horizon": experiment.horizon} | recipe.options)
     learner = recipe.build(oracle, experiment.seeds[0])

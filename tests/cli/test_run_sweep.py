@@ -124,3 +124,8 @@ def test_a_rules_setting_can_be_swept_and_its_use_is_printed():
     runs = read(Path("trial.toml").read_text()).run(store="trial-results").at(tries=4).runs["FPL"]
     assert runs[0].standing[0].figures["paid"] == 4 * runs[0].moves
     assert f"FPL with seed 0, Switching: {runs[0].moves} moves so far" in done.stdout
+
+
+def test_the_files_rules_hold_for_each_learner_without_its_own():
+    text = SWEEP.replace('"{tries}" }', '"{tries}", rules = [] }') + '[[rules]]\ntype = "Switching"\ncost = 1\n'
+    assert [len(maker(0).standing()) for maker in read(text).first.makers.values()] == [0, 1]
