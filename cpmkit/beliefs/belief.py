@@ -222,6 +222,9 @@ class Belief(Stateful):
         if context is None:
             return self._refit(doubt)
         self.responses.admit(context, lambda: self.posterior)
+        if self.responses.stale and self._derived:
+            # Its columns may have changed.
+            self._derived.pop("_responded", None)
         due = self._refit(doubt)
         self.responses.moved_on()
         if self.responses.stale:

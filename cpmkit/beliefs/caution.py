@@ -48,25 +48,31 @@ class Bounds:
 
     def each(self, z: float) -> tuple[Floats, Floats]:
         """Return what each loss is at least and at most."""
-        radius = self._bias + z * np.sqrt(self._variance)
-        assumed = self._belief.assumed
-        # A range that the estimate itself has passed is no bound.
-        least, most = (assumed.low, assumed.high) if assumed.sign > 0 else (-assumed.high, -assumed.low)
-        lower, upper = self.mean - radius, self.mean + radius
-        return np.maximum(lower, least, out=lower, where=self.mean >= least), np.minimum(
-            upper, most, out=upper, where=self.mean <= most
-        )
+        return self._ends(self.mean, self._bias + z * np.sqrt(self._variance))
 
-    def moved(self, situation: Situation, z: float) -> tuple[Floats, Floats] | None:
-        """Return the least and the most that a round's context or features add to each loss, or None."""
-        belief = self._belief
-        if (situation.context is None and situation.shift is None) or not belief.fits:
+    def within(self, situation: Situation, z: float) -> tuple[Floats, Floats, Floats] | None:
+        """Return each loss's estimate, least and most under a round's context or features, or None without any."""
+        belief, assumed = self._belief, self._belief.assumed
+        if situation.context is not None:
+            noise = np.maximum(belief.running.noise() / (assumed.width**2 + 1e-300), belief.running.level)
+            mean, bias, variance = belief.responses.cautious(situation.context, noise)
+            stretch = 1 + _DOUBT / max(float(np.maximum(belief.tally[REPORTS] - 1, 0).sum()), 0.5)
+            radius = bias + z * np.sqrt(stretch * variance)
+        elif situation.shift is not None:
+            table = belief.running.marginals(situation.shift)
+            mean, radius = (table[MEAN], z * table[SD]) if belief.fits else (assumed.sign * self.mean, assumed.span)
+        else:
             return None
-        running = belief.running if situation.context is None else belief.running_in(situation.context)
-        usual, now = belief.running.marginals(None), running.marginals(situation.shift)
-        change = belief.assumed.sign * (now[MEAN] - usual[MEAN])
-        radius = z * np.sqrt(np.maximum(now[SD] ** 2 - usual[SD] ** 2, 0.0))
-        return change - radius, change + radius
+        return assumed.sign * mean, *self._ends(assumed.sign * mean, radius)
+
+    def _ends(self, losses: Floats, radius: Floats) -> tuple[Floats, Floats]:
+        assumed = self._belief.assumed
+        least, most = (assumed.low, assumed.high) if assumed.sign > 0 else (-assumed.high, -assumed.low)
+        lower, upper = losses - radius, losses + radius
+        # A range that the estimate itself has passed is no bound.
+        np.maximum(lower, least, out=lower, where=losses >= least)
+        np.minimum(upper, most, out=upper, where=losses <= most)
+        return lower, upper
 
 
 class Caution(Stateful):

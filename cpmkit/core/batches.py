@@ -27,7 +27,9 @@ def batch_situations(learner: Learner, count: int, contexts: Any, shared: dict[s
         raise InputError("Give context= for the whole batch, or contexts= with one for each decision, not both.")
     if hasattr(contexts, "iterrows"):
         named = all(isinstance(name, str) for name in contexts.columns)
-        contexts = contexts.to_dict("records") if named else contexts.to_numpy()
+        contexts = (
+            contexts.astype(object).where(contexts.notna(), None).to_dict("records") if named else contexts.to_numpy()
+        )
     if isinstance(contexts, Mapping | str) or not isinstance(contexts, Iterable):
         raise InputError("contexts must list one context for each decision. For one that holds for all, use context=.")
     if len(listed := list(contexts)) != count:

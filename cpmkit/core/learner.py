@@ -23,7 +23,7 @@ from cpmkit.core.problem import Problem
 from cpmkit.core.reports import learn_unusual, open_decision, total_of
 from cpmkit.core.rules.rule import Standing
 from cpmkit.core.situated import Situated
-from cpmkit.core.situation import USUAL, Situation, situation_from_state
+from cpmkit.core.situation import USUAL, Situation, check_situation, situation_from_state
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 
 _TIE_BREAK = 1e-9
@@ -75,7 +75,11 @@ class Learner(Situated, Stateful, ABC):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.name = vars(cls).get("name", cls.__name__)
-        if "_choose" in vars(cls) and not cls.__module__.startswith("cpmkit.") and "_honours" not in vars(cls):
+        if (
+            {"_choose", "_believed_best"} & vars(cls).keys()
+            and not cls.__module__.startswith("cpmkit.")
+            and "_honours" not in vars(cls)
+        ):
             # Its own choice may pass over the pins, the problem and the costs, and nothing would show that.
             cls._honours = cls._honours & {"audits"}
 
@@ -460,6 +464,9 @@ class Learner(Situated, Stateful, ABC):
 
     def _total_of(self, decision: Decision, observation: Any) -> View:
         return total_of(self, decision, observation)
+
+    def _available(self, exclude: Iterable[Label]) -> Indices:
+        return check_situation(self.oracle, exclude).exclude
 
     def _expire(self, number: int) -> None:
         self._last_expired = max(self._last_expired, number)

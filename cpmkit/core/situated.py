@@ -70,8 +70,8 @@ class Situated:
         """Keep these rules from now on. Call it in the constructor, whose argument must be named `rules`."""
         if rules is None or (isinstance(rules, list | tuple) and not rules):
             return
-        if not self._is_ours():
-            raise IncompatibleError(f"{self.name} has a _choose of its own, which may break a rule. Use Thompson.")
+        if not self._is_ours() or "costs" not in self._honours:
+            raise IncompatibleError(f"{self.name} has a choice of its own, which may break a rule. Use Thompson.")
         self._rulebook = Rulebook(self.oracle, rules, self.horizon)
         self._rules_option = [account.description for account in self._rulebook.accounts]
         for account in self._rulebook.accounts:
@@ -105,6 +105,11 @@ class Situated:
             for name, value in zip(_KEYWORDS, (pinned or None, problem, costs, context, audits), strict=True):
                 if value is not None and name not in self._honours:
                     raise IncompatibleError(f"{self.name} takes no {name}=. Leave it out, or use {self._able(name)}.")
+        if costs is not None and self._traits.shows == "clicks":
+            raise IncompatibleError(
+                f"Under {self.oracle.feedback!r}, an item's worth depends on the others, so costs= cannot be weighed "
+                "against it. Use a Budget, or subject_to for one round."
+            )
         situation = check_situation(self.oracle, exclude, include, problem, costs, context)
         if situation.context is not None:
             self._check_context(situation.context)

@@ -62,12 +62,12 @@ class Allowance(Account):
         return Term(prices, Limit(self.rows, room, self._unit, self.blame), aim, (rate, counts))
 
     def count(self, chosen: Floats, term: Term) -> None:
-        assert term.aim is not None
+        assert term.limit is not None
         use, (rate, counts) = self.rows.apply(chosen), term.note
         self.used, self.earned, self.rounds = self.used + use, self.earned + rate, self.rounds + 1
         left = self._horizon - self.rounds
         over = left + 1 if left >= 0 else _FIRST_ROUNDS + _AS_MANY_AGAIN * self.rounds
-        drift = use - rate + (self._swing + use - term.aim) / over
+        drift = use - rate + (self._swing + self._margin + use - term.limit.most) / over
         step = _STEP / self._swing / math.sqrt(self.rounds + _HEAD_START)
         self.pressure = np.maximum(self.pressure + step * (drift if counts is None else counts * drift), 0.0)
 

@@ -10,7 +10,7 @@ from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.labels import abridged
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.rules.rule import Account, Rule
+from cpmkit.core.rules.rule import Account, Bounds, Rule
 from cpmkit.core.rules.sums import Limit, chosen_mask, one_row
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
@@ -78,15 +78,24 @@ class _Lead(Account):
 
     _format = Format(
         "baseline",
-        {"swapped": "_swapped", "planned": "_planned", "known": "_known", "rounds": "_rounds", "others": "_others"},
+        {
+            "swapped": "_swapped",
+            "planned": "_planned",
+            "settled": "_settled",
+            "rounds": "_rounds",
+            "others": "_others",
+        },
     )
     needs_bounds = True
 
     def __init__(self, rule: Baseline, oracle: OracleSpec, plan: Indices) -> None:
         self._oracle, self._plan, self._mask = oracle, plan, chosen_mask(plan, oracle.dim)
         self._tolerance, self._surprise = rule.tolerance, -2 * math.log1p(-rule.confidence)
-        # Each element's plays beyond the plan's, and the plan's own; and what costs and contexts have added at most.
-        self._swapped, self._planned, self._known = np.zeros(oracle.dim), np.zeros(oracle.dim), 0.0
+        # Each has two rows: for the rounds that count, and for those too in which only a cap on moves bars the plan.
+        # Each element's plays beyond the plan's, and the plan's own.
+        self._swapped, self._planned = np.zeros((2, 2, oracle.dim))
+        # What is valued for good: the expected loss beside the plan, the most that it is, and the tolerance earned.
+        self._settled = np.zeros((2, 3))
         self._rounds = self._others = 0
 
     @property
@@ -95,53 +104,67 @@ class _Lead(Account):
         return math.sqrt(self._surprise + 2 * math.log1p(math.log1p(self._rounds)))
 
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
-        if not (situation.admits(self._oracle, self._plan) and before.allow(self._plan, dim)):
+        if not (situation.admits(self._oracle, self._plan) and before.allow(self._plan, dim, at_once=False)):
             return Term()
-        z, ours, planned = self._z, self._mask > 0, self._planned + self._mask
-        bounds = self.bounds()
-        # The tolerance is a share of the plan's total, whichever its sign.
-        share = math.copysign(self._tolerance, bounds.mean @ planned)
-        in_hand = -bounds.most(self._swapped - share * planned, z) - self._known
-        # To leave one of the plan's elements may forgo its best, and to take another may bring its worst.
-        risks, extra = np.where(ours, *bounds.each(z)), situation.costs
-        if (moved := bounds.moved(situation, z)) is not None:
-            extra = np.where(ours, *moved) + (0.0 if extra is None else extra)
-        risks = risks if extra is None else risks + extra
+        z, ours, bounds = self._z, self._mask > 0, self.bounds()
+        costs = 0.0 * self._mask if situation.costs is None else situation.costs
+        # What holds in one context only cannot be valued again later.
+        if (special := bounds.within(situation, z)) is None:
+            risks, settled, earned = np.where(ours, *bounds.each(z)) + costs, (costs, costs), None
+        else:
+            mean, least, most = special
+            risks = np.where(ours, least, most) + costs
+            settled, earned = (mean + costs, risks), self._tolerance * max(least[ours].sum(), -most[ours].sum(), 0.0)
+        in_hand = [self._in_hand(bounds, row, z, earned) for row in range(1 + (before.cap is not None))]
         if not self._oracle.guarantee.negative_weights:
             # Counting less on a saving keeps the promise too.
             risks = np.where(ours, risks, np.maximum(risks, 0.0))
-        most = risks @ self._mask + max(in_hand, 0.0) + 1e-12 * np.abs(risks[ours]).sum()
-        limit = Limit(one_row(risks), np.array([most]), float(risks.std()) or stakes)
-        return Term(None, limit, None, (extra,), self._plan)
+        even = float(risks @ self._mask) + 1e-12 * float(np.abs(risks[ours]).sum())
+        counts = before.cap is None or before.allow(self._plan, dim)
+        most_risk = even + max(min(in_hand), 0.0) if counts else np.inf
+        # Where the way back takes several rounds, what is in hand must last for all of them.
+        aim = min(most_risk, even + max(in_hand[-1], 0.0) / before.rounds_to_replace(len(self._plan)))
+        limit = Limit(one_row(risks), np.array([most_risk]), float(risks.std()) or stakes)
+        return Term(None, limit, np.array([aim]), (counts, settled, earned), self._plan if counts else None)
 
     def count(self, chosen: Floats, term: Term) -> None:
-        if term.limit is None:
-            self._others += 1
+        counts, settled, earned = term.note or (False, None, None)
+        self._rounds, self._others = self._rounds + counts, self._others + (not counts)
+        if settled is None:
             return
-        change, (extra,) = chosen - self._mask, term.note
-        self._swapped, self._planned, self._rounds = (
-            self._swapped + change,
-            self._planned + self._mask,
-            self._rounds + 1,
-        )
-        self._known += 0.0 if extra is None else float(extra @ change)
+        rows, change = slice(0 if counts else 1, 2), chosen - self._mask
+        self._settled[rows] += settled[0] @ change, settled[1] @ change, earned or 0.0
+        if earned is None:
+            self._swapped[rows] += change
+            self._planned[rows] += self._mask
 
     def inherit(self, previous: Self, source: Indices) -> None:
-        bounds, gone = previous.bounds(), np.ones(len(previous._mask))
+        bounds, gone, self._settled = previous.bounds(), np.ones(len(previous._mask)), previous._settled.copy()
         gone[source[source >= 0]] = 0.0
-        # Elements that have left are valued for the last time.
-        share = math.copysign(previous._tolerance, bounds.mean @ previous._planned)
-        self._known = previous._known + bounds.most(gone * (previous._swapped - share * previous._planned), previous._z)
-        self._swapped, self._planned = (np.append(each, 0.0)[source] for each in (previous._swapped, previous._planned))
+        for row, (swapped, planned) in enumerate(zip(previous._swapped, previous._planned, strict=True)):
+            # Elements that have left are valued for the last time.
+            share = math.copysign(previous._tolerance, bounds.mean @ planned)
+            most, allowed = (bounds.most(gone * each, previous._z) for each in (swapped, -share * planned))
+            self._settled[row] += bounds.mean @ (gone * swapped), most, -allowed
+        self._swapped, self._planned = (
+            each[:, source] * (source >= 0) for each in (previous._swapped, previous._planned)
+        )
         self._rounds, self._others = previous._rounds, previous._others
 
     def standing(self) -> tuple[dict[str, Any], str]:
-        bounds = self.bounds()
-        lead = 0.0 - float(bounds.mean @ self._swapped) - self._known
-        least = 0.0 - bounds.most(self._swapped, self._z) - self._known
+        bounds, swapped, (expected, most, _) = self.bounds(), self._swapped[0], self._settled[0].tolist()
+        lead, least = 0.0 - float(bounds.mean @ swapped) - expected, 0.0 - bounds.most(swapped, self._z) - most
         figures = {"lead": lead, "lead_at_least": least, "rounds": self._rounds, "other_rounds": self._others}
         others = f" Rounds in which it could not be played: {self._others:,}." if self._others else ""
         return figures, (
             f"the lead over the old plan is about {lead:,.3g}, and at least {least:,.3g}, "
             f"in {self._rounds:,} rounds.{others}"
         )
+
+    def _in_hand(self, bounds: Bounds, row: int, z: float, earned: float | None) -> float:
+        """Return what this round may lose beside the plan. `earned` is its tolerance, if that is valued for good."""
+        planned = self._planned[row] + self._mask if earned is None else self._planned[row]
+        # The tolerance is a share of the plan's total, whichever its sign.
+        share = math.copysign(self._tolerance, bounds.mean @ planned)
+        _, lost, allowed = self._settled[row].tolist()
+        return float(allowed + (earned or 0.0) - lost - bounds.most(self._swapped[row] - share * planned, z))

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -41,7 +41,7 @@ class Budget(Rule):
     """
 
     def __init__(self, spend: Any, per_round: float, *, reserve: float = 0) -> None:
-        self.spend = copy.deepcopy(spend)
+        self.spend: Any = list(spend) if isinstance(spend, Iterator) else copy.deepcopy(spend)
         self.per_round, self.reserve = as_amount(per_round, "Budget's per_round"), as_amount(reserve, "Its reserve")
 
     def __repr__(self) -> str:
@@ -88,6 +88,7 @@ class _Spending(Allowance):
         swing = unit * math.sqrt(max(len(cheapest.action), 1))
         rate, reserve, margin = np.array([[rule.per_round], [rule.reserve], [min(rule.reserve, swing) / 2]])
         super().__init__(one_row(spend), rate, reserve, margin, unit, swing, horizon)
+        self._size = oracle.max_size
         self._deficit = max(cheapest.cost - rule.per_round, 0.0)
         if cheapest.optimal and cheapest.cost > self.average().most[0] + 1e-12 * abs(cheapest.cost):
             ending = "" if horizon or not rule.reserve else " If the reserve need only last so long, pass horizon=."
@@ -101,11 +102,16 @@ class _Spending(Allowance):
 
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         term = super().term(situation, before, stakes, dim)
-        if not self._deficit or term.limit is None:
+        assert term.limit is not None and term.aim is not None  # noqa: PT018
+        if self._deficit:
+            # What the rounds up to the horizon must draw from the reserve is no longer free.
+            return term._replace(aim=term.limit.most - self._deficit * max(self._horizon - self.rounds - 1, 0))
+        if before.cap is None:
             return term
-        # What the rounds up to the horizon must draw from the reserve is no longer free.
-        needed = self._deficit * max(self._horizon - self.rounds - 1, 0)
-        return term._replace(aim=term.limit.most - needed)
+        # A dear action cannot be left at once, so the surplus must last for the whole way back.
+        return term._replace(
+            aim=np.minimum(term.aim, self.rate + (term.aim - self.rate) / before.rounds_to_replace(self._size))
+        )
 
     def inherit(self, previous: Self, source: Indices) -> None:
         self.take_over(previous, [0])

@@ -1,7 +1,7 @@
 """A floor and a ceiling on how often each group is used."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +12,14 @@ from cpmkit.core.feedback.views import Rows
 from cpmkit.core.labels import Labels, abridged, as_label
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Account, Rule
+from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
 from cpmkit.rules._allowance import Allowance
 from cpmkit.rules._checks import as_amount
 
 _GOLDEN = 0.6180339887498949
+# Under a cap on moves, a group without any room left has this many times the stakes as its price.
+_URGENT = 30.0
 
 
 class Quota(Rule):
@@ -44,7 +47,11 @@ class Quota(Rule):
     def __init__(self, groups: Any, *, at_least: float = 0, at_most: float | None = None, slack: float = 5) -> None:
         if not isinstance(groups, Mapping | str):
             raise InputError(f"Quota needs a dict from each group's name to its labels, or a side, not {groups!r:.60}.")
-        self.groups = groups if isinstance(groups, str) else {name: copy.copy(each) for name, each in groups.items()}
+        self.groups = (
+            groups
+            if isinstance(groups, str)
+            else {name: list(each) if isinstance(each, Iterator) else copy.copy(each) for name, each in groups.items()}
+        )
         self.at_least, self.slack = as_amount(at_least, "Quota's at_least"), as_amount(slack, "Its slack")
         self.at_most = None if at_most is None else as_amount(at_most, "Quota's at_most")
         if self.at_most is None and not self.at_least:
@@ -115,6 +122,17 @@ class _Shares(Allowance):
     def blame(self, row: int, excess: float) -> str:
         side = "short of" if self._signs[row] < 0 else "over"
         return f"Group {self._names[row % len(self._names)]!r} is {excess:.3g} uses {side} its Quota."
+
+    def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
+        term = super().term(situation, before, stakes, dim)
+        if before.cap is None or term.limit is None or term.prices is None:
+            return term
+        # Groups must queue for the few moves, so the one with the least room left must come first, and early.
+        wait = np.abs(self.rate) * before.rounds_to_replace(len(self._names)) + 1
+        urgency = np.maximum(1 - term.limit.most / np.minimum(wait, self.reserve + 1), 0.0) ** 2
+        return term._replace(
+            prices=term.prices + self.rows.spread(_URGENT * stakes * urgency, dim), aim=term.limit.most
+        )
 
     def counts(self, situation: Situation) -> Floats | None:
         if not len(situation.exclude):

@@ -64,7 +64,7 @@ class _Moves(Account):
     )
 
     def __init__(self, rule: Switching, oracle: OracleSpec, horizon: int | None) -> None:
-        self.toll, self._cap, self._oracle, self._horizon = rule.cost, rule.max_moves, oracle, horizon or 0
+        self.toll, self.cap, self._oracle, self._horizon = rule.cost, rule.max_moves, oracle, horizon or 0
         # 1 for each element that is not in the last action, and whether that may be no action of the usual problem.
         self._outside, self._unusual = np.ones(oracle.dim), False
         self._rounds = self._moves = self._most = 0
@@ -76,12 +76,14 @@ class _Moves(Account):
             return Term(note=unusual)
         stay, left = _FIRST_STAY + _STAY * math.sqrt(self._rounds), self._horizon - self._rounds
         prices = self._outside * (self.toll / (min(stay, left) if left > 0 else stay))
-        if self._cap is None:
+        if self.cap is None:
             return Term(prices, note=unusual)
-        most = self._cap
+        most = self.cap
         if self._unusual or situation.restricts:
             most = max(most, int(self._outside[situation.minimiser(self._oracle, self._outside)].sum()))
-        return Term(prices, Limit(one_row(self._outside), np.array([float(most)]), 1.0, _blame), note=unusual)
+        return Term(
+            prices, Limit(one_row(self._outside), np.array([float(most)]), 1.0, _blame), note=unusual, is_cap=True
+        )
 
     def count(self, chosen: Floats, term: Term) -> None:
         moves = int(chosen @ self._outside) if self._rounds else 0

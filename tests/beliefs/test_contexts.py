@@ -198,3 +198,12 @@ def test_what_cannot_take_a_context_says_so():
             learner.ask(context=[1.0])
     with pytest.raises(ck.IncompatibleError, match="not both"):
         learner_of(features=np.eye(5)).ask(context=[1.0], features=np.eye(5))
+
+
+def test_a_query_between_two_asks_with_different_categories_is_not_reused():
+    play(learner := learner_of(), 30)
+    known = {"kind": "k0", "heat": 20.0}
+    learner.ask(context=known)
+    before = learner.recommend(context=known)
+    learner.ask(context={"kind": "new", "heat": 20.0})
+    assert learner.recommend(context=known) == before

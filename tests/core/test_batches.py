@@ -46,9 +46,9 @@ def test_a_batch_spreads_as_a_burst_does(kind):
 
 
 def test_each_decision_of_a_batch_has_its_context():
-    contexts = pd.DataFrame({"kind": ["a", "b"], "age": [30, 40]})
+    contexts = pd.DataFrame({"kind": ["a", "b"], "age": [30, None]})
     found = [each.situation["context"] for each in learner_of(ck.TopK(3, 1)).ask_many(2, contexts=contexts)]
-    assert found == [{"kind": "a", "age": 30.0}, {"kind": "b", "age": 40.0}]
+    assert found == [{"kind": "a", "age": 30.0}, {"kind": "b"}]
     with pytest.raises(ck.InputError, match="2 entries for 3 decisions"):
         learner_of(ck.TopK(3, 1)).ask_many(3, contexts=contexts)
 

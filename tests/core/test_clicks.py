@@ -65,11 +65,13 @@ def test_examination_is_learnt_from_items_that_change_slots():
     assert learner._positions.chances == pytest.approx(looked, abs=0.06)
 
 
-def test_pins_costs_and_rules_pick_the_items_and_appeal_orders_them():
+def test_pins_and_rules_pick_the_items_and_appeal_orders_them():
     means = np.array([0.05, 0.4, 0.05, 0.6, 0.25, 0.05])
     learner = ck.Thompson(oracle_of(ck.Cascade()), rules=[ck.Budget({1: 1}, 0)], seed=0)
     play(learner, means, 600, context={"kind": "any"})
-    assert learner.recommend(include=[0], costs={3: 0.5}) == [3, 4, 0]
+    assert learner.recommend(include=[0]) == [3, 4, 0]
+    with pytest.raises(ck.IncompatibleError, match="Use a Budget"):
+        learner.ask(costs={3: 0.5})
 
 
 def test_clicked_is_the_same_as_the_values():

@@ -113,7 +113,11 @@ def test_a_learner_that_might_pass_over_a_keyword_refuses_it(keyword):
         def _choose(self, exclude):
             return self.oracle.minimiser(self.rng.random(3), exclude)
 
-    for kind in (Own, ck.GCB):
+    class Opinion(ck.Thompson):
+        def _believed_best(self, exclude):
+            return np.array([1, 2])
+
+    for kind in (Own, Opinion, ck.GCB):
         with pytest.raises(ck.IncompatibleError, match=f"no {min(keyword)}=.*Thompson"):
             kind(ck.make_oracle(ck.TopK(3, 2), outcomes=ck.Rewards())).ask(**keyword)
 

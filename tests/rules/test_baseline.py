@@ -60,3 +60,26 @@ def test_rounds_in_which_the_plan_cannot_be_played_are_counted_apart():
     assert [each == [0] for each in plays] == [True, False, False, False, True]
     figures = learner.standing()[0].figures
     assert (figures["rounds"], figures["other_rounds"]) == (2, 3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_what_a_log_shows_in_one_context_vouches_for_no_other(seed):
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards()), rules=[ck.Baseline([0])], seed=seed)
+    rng, means, ahead = np.random.default_rng(seed), np.array([0.9, 0.1]), 0.0
+    learner.observe([[0], [1]] * 200, rng.binomial(8, [0.2, 0.8] * 200) / 8, context={"kind": "a"})
+    for day in range(1, 60):
+        decision = learner.ask(context={"kind": "b"})
+        learner.tell(decision, rng.binomial(8, means[decision.action]) / 8)
+        ahead += means[decision.action[0]] - 0.9
+        assert ahead >= max(-0.05 * 0.9 * day, learner.standing()[0].figures["lead_at_least"]) - 1e-9
+
+
+def test_a_cap_on_moves_is_no_way_out_of_the_promise():
+    rules, means = [ck.Baseline(range(4)), ck.Switching(0, max_moves=1)], np.repeat([0.9, 0.2], [4, 40])
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(44, 4), outcomes=ck.Rewards()), rules=rules, seed=0)
+    rng, total = np.random.default_rng(0), 0.0
+    for day in range(1, 150):
+        decision = learner.ask()
+        learner.tell(decision, rng.binomial(4, means[decision.action]) / 4)
+        total += means[decision.action].sum()
+        assert total >= 0.95 * 3.6 * day

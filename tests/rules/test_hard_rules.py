@@ -230,3 +230,26 @@ def test_accounts_follow_their_labels_through_a_migration(tmp_path):
 def test_a_bad_rule_is_refused(build):
     with pytest.raises(ck.InputError):
         build()
+
+
+@pytest.mark.parametrize("kind", [ck.Thompson, ck.CombUCB, ck.FPL])
+def test_a_cap_on_moves_leads_a_budget_and_a_quota_into_no_dead_end(kind):
+    pay, cap = np.repeat([1, 10], 5), ck.Switching(0, max_moves=1)
+    played = play(
+        learner_of([ck.Budget(pay, 15, reserve=20), cap], ck.TopK(10, 5), kind), np.repeat([0.2, 0.8], 5), 120
+    )
+    assert 0.9 * 15 * 120 < (played @ pay).sum() <= 15 * 120 + 20
+    quota = ck.Quota({each: iter([each]) for each in range(20)}, at_least=0.2)
+    played = play(learner_of([quota, cap], ck.TopK(20, 5), kind), np.linspace(0.1, 0.9, 20), 150)
+    assert np.cumsum(0.2 - played, axis=0).max() <= 5 + 1e-9
+
+
+def test_a_budget_keeps_its_own_account_when_another_is_dropped(tmp_path):
+    hours, pay = ck.Budget(100, 300), ck.Budget(np.arange(12), 12)
+    with ck.Study.create(tmp_path / "study", learner_of([hours, pay])) as study:
+        study.ask_many(5)
+        spent = study.standing()[1].figures["spent"]
+        with pytest.raises(ck.InputError, match="one at a time"):
+            study.migrate(CROWD, rules=[ck.Budget(1, 5)])
+        study.migrate(CROWD, rules=[ck.Budget(np.arange(12), 13)])
+        assert study.standing()[0].figures["spent"] == spent < 100

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cpmkit.beliefs.contexts.columns import Columns
+from cpmkit.beliefs.contexts.columns import NUMBERS, Columns
 from cpmkit.beliefs.contexts.evidence import Products, check_room
 from cpmkit.beliefs.contexts.fitting import Fit, Regression, Variances, fit
 from cpmkit.beliefs.contexts.running import Current, InContext
@@ -168,6 +168,32 @@ class Responses(Stateful):
             columns, source = columns.widened(context)
             products = products.widened(source)
         return fit(Regression(columns, products.faded(self._fading), blind), _QUERY_STEPS)
+
+    def cautious(self, context: Context, noise: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return each mean in a context from the element's own values alone, with its worst bias and its variance.
+
+        `noise` is each element's level. Each response may be as large as the element's whole range.
+        """
+        assumed, products, vector = self._evidence.assumed, self._products, self._known(context)
+        middle, half = (assumed.low + assumed.high) / 2, assumed.span / 2
+        if products.tied or not self._singles:
+            raise IncompatibleError("A Baseline cannot be vouched for in contexts under sums. Leave context= out.")
+        if vector is None or not self.active:
+            return middle, half, np.zeros(self._dim)
+        gram = self._fading * products.gram / noise[:, None, None]
+        pulls = self._fading * products.pulls / noise[:, None] - gram[:, 0] * (middle - products.centre)[:, None]
+        # A number is measured in its own typical size, and one that has never varied may do anything.
+        squares = gram.diagonal(axis1=1, axis2=2).sum(axis=0)
+        sizes = np.sqrt(squares / (squares[self._columns.given] + 1e-300))
+        sizes = np.where(self._columns.family != NUMBERS, 1.0, np.where(sizes > 0, sizes, np.abs(vector) + 1e-150))
+        scale = np.outer(half, np.where(np.arange(len(vector)), 2.0, 1.0) / sizes)
+        loads = scale * vector
+        left = np.linalg.solve(np.eye(len(vector)) + scale[:, :, None] * gram * scale[:, None], loads[..., None])[
+            ..., 0
+        ]
+        jams = self._fading * products.excess / np.maximum(self._evidence.tally[COUNT], 1)
+        variance = np.maximum((left * (loads - left)).sum(axis=1), 0.0)
+        return middle + (left * scale * pulls).sum(axis=1) + jams, np.abs(left).sum(axis=1), variance
 
     def vector_of(self, context: Context) -> tuple[Floats, bool]:
         """Return a context's vector in the columns that `fitted` gives it, and whether those are the present ones."""

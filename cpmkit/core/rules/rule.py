@@ -50,8 +50,8 @@ class Bounds(Protocol):
     def each(self, z: float) -> tuple[Floats, Floats]:
         """Return what each loss is at least and at most."""
 
-    def moved(self, situation: Situation, z: float) -> tuple[Floats, Floats] | None:
-        """Return the least and the most that a round's context or features add to each loss, or None."""
+    def within(self, situation: Situation, z: float) -> tuple[Floats, Floats, Floats] | None:
+        """Return each loss's estimate, least and most under a round's context or features, or None without any."""
 
 
 class Account(Stateful, ABC):
@@ -60,12 +60,14 @@ class Account(Stateful, ABC):
     Attributes:
         description: The rule as plain data, by label.
         toll: What each element that enters the action costs.
+        cap: The most elements that may enter in a round, or None.
         bounds: Set by the learner, for an account that `needs_bounds`.
     """
 
     description: State
     toll = 0.0
     resists_change = False
+    cap: int | None = None
     # Such an account comes last, and never leaves a round without an action.
     needs_bounds = False
     bounds: Callable[[], Bounds]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
-from cpmkit.core.errors import IncompatibleError, InfeasibleError
+from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.rules.rule import Account, Standing, as_rule
 from cpmkit.core.rules.sums import chosen_mask
 from cpmkit.core.rules.terms import Terms
@@ -37,13 +36,14 @@ class Rulebook(Stateful):
         if sum(account.needs_bounds for account in self.accounts) > 1:
             raise IncompatibleError("A round cannot fall back on two plans at once. Give one Baseline.")
         self.toll = sum(account.toll for account in self.accounts)
+        self._cap = min((account.cap for account in self.accounts if account.cap is not None), default=None)
         # An action of the usual problem that kept the rules lately. It only saves a search.
         self._witness: Indices | None = None
         self._check_averages()
 
     def terms(self, situation: Situation, stakes: float, *, exact: bool) -> Terms:
         """Return what the rules ask of the next round. This changes nothing."""
-        terms = Terms(stakes, exact=exact)
+        terms = Terms(stakes, self._cap, exact=exact)
         for account in self._ordered:
             terms.add(account.term(situation, terms, stakes, self._oracle.dim))
         return terms
@@ -68,11 +68,21 @@ class Rulebook(Stateful):
             self._witness = action
 
     def inherit(self, previous: Self, source: Indices) -> None:
-        """Let each rule go on from the earlier one of its kind: the first Budget from the first, and so on."""
-        earlier = dict(zip(_places(previous.accounts), previous.accounts, strict=True))
-        for place, account in zip(_places(self.accounts), self.accounts, strict=True):
-            if place in earlier:
-                account.inherit(earlier[place], source)
+        """Let each rule go on from the earlier one that is the same, or about the same things, or alone of its kind."""
+        ours, theirs = list(self.accounts), list(previous.accounts)
+        for keys in (None, ("rule", "spend", "groups"), ("rule",)):
+            for account in list(ours):
+                earlier = [each for each in theirs if _alike(each, account, keys)]
+                rivals = [each for each in ours if _alike(each, account, keys)]
+                if keys == ("rule",) and earlier and len(earlier) + len(rivals) > 2:
+                    raise InputError(
+                        f"It is not clear which earlier {account.description['rule']} each new one goes on from. "
+                        "Change or drop one at a time."
+                    )
+                if earlier:
+                    account.inherit(earlier[0], source)
+                    ours.remove(account)
+                    theirs.remove(earlier[0])
 
     def standing(self) -> list[Standing]:
         """Return where each rule stands."""
@@ -124,10 +134,5 @@ class Rulebook(Stateful):
             account._restore(stored)
 
 
-def _places(accounts: list[Account]) -> list[tuple[str, int]]:
-    seen: Counter[str] = Counter()
-    places = []
-    for account in accounts:
-        seen[name := account.description["rule"]] += 1
-        places.append((name, seen[name]))
-    return places
+def _alike(one: Account, other: Account, keys: tuple[str, ...] | None) -> bool:
+    return all(one.description.get(key) == other.description.get(key) for key in keys or one.description)

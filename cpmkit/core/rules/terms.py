@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # A price that vetoes starts at this share of the stakes, and grows by this factor at most so often.
 _FIRST_RAISE, _GROWTH, _MOST_RAISES = 0.3, 4.0, 7
-_MOST_EASINGS = 4
+_MOST_EASINGS, _PUSH = 4, 1000.0
 
 
 class Term(NamedTuple):
@@ -28,6 +28,7 @@ class Term(NamedTuple):
         aim: Bounds for the limit's rows that leave room for later rounds, and are met if prices can do it.
         note: What the rule needs to count the decision.
         fallback: An action that meets this limit and all before it, or None.
+        is_cap: Whether the limit is on the number of moves.
     """
 
     prices: Floats | None = None
@@ -35,6 +36,7 @@ class Term(NamedTuple):
     aim: Floats | None = None
     note: Any = None
     fallback: Indices | None = None
+    is_cap: bool = False
 
 
 class _Try(NamedTuple):
@@ -50,14 +52,15 @@ class Terms:
 
     Args:
         stakes: The typical difference between two elements' losses.
+        cap: The most elements that may enter in a round, or None. Other rules must then plan further ahead.
         exact: Whether a veto is answered with the best action that is allowed, and not by raising prices.
 
     Attributes:
         fallback: An action that is known to meet all limits, or None.
     """
 
-    def __init__(self, stakes: float, *, exact: bool) -> None:
-        self._stakes, self._exact = stakes, exact
+    def __init__(self, stakes: float, cap: int | None, *, exact: bool) -> None:
+        self._stakes, self.cap, self._exact = stakes, cap, exact
         self.each: list[Term] = []
         self.limits: list[Limit] = []
         self._aims: list[Floats] = []
@@ -74,10 +77,15 @@ class Terms:
             self.limits.append(term.limit)
             self._aims.append(term.limit.most if term.aim is None else term.aim)
 
-    def allow(self, action: Indices, dim: int) -> bool:
-        """Return whether no rule vetoes this action."""
+    def allow(self, action: Indices, dim: int, *, at_once: bool = True) -> bool:
+        """Return whether no rule vetoes this action. Unless it is wanted `at_once`, a cap on moves does not."""
         chosen = chosen_mask(action, dim)
-        return all(limit.holds(chosen) for limit in self.limits)
+        limits = (term.limit for term in self.each if at_once or not term.is_cap)
+        return all(limit is None or limit.holds(chosen) for limit in limits)
+
+    def rounds_to_replace(self, count: int) -> int:
+        """Return how many rounds it takes to replace this many elements."""
+        return 1 if self.cap is None else -(-count // max(self.cap, 1)) or 1
 
     def solve(self, usual: OracleSpec, situation: Situation, weights: Floats, *, any_will_do: bool = False) -> Indices:
         """Return a good action that keeps the rules: by raising prices if that will do, else the best one exactly."""
@@ -93,6 +101,15 @@ class Terms:
             if (action := least_within(solver, aimed, weights, *pins)) is not None:
                 return action
         tries = self._raised(usual, situation, weights, first)
+        if self.cap is not None and all(each.excess for each in tries) and solver.problem._has_formulation:
+            # Under a cap, prices fight each other, and a missed aim may be past mending. So come as near as can be.
+            push = np.zeros(usual.dim)
+            for limit, aim, use in zip(self.limits, self._aims, first.uses, strict=True):
+                push += limit.priced((use > aim) * (aim < limit.most) * _PUSH * self._stakes / limit.unit, usual.dim)
+            aimed = [limit._replace(most=aim) for limit, aim in zip(self.limits, self._aims, strict=True)]
+            for limits, tilted in ((aimed, weights), (self.limits, weights + push)):
+                if (action := least_within(solver, limits, tilted, *pins)) is not None:
+                    return action
         if allowed := [each for each in tries if self._allowed(each)]:
             return min(allowed, key=lambda each: (each.excess, weights[each.action].sum())).action
         if self.fallback is not None:
@@ -162,5 +179,5 @@ class Terms:
             )
         return InfeasibleError(
             f"No action keeps {subject} in this round. {' '.join(faults)} Nothing was changed. Relax a rule, or this "
-            "round's exclusions and pins."
+            "round's exclusions and pins. Only exclude= excuses a group from its Quota."
         )
