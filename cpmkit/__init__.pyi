@@ -17,7 +17,6 @@ from .core.errors import InfeasibleError as InfeasibleError
 from .core.errors import InputError as InputError
 from .core.errors import UnobservableError as UnobservableError
 from .core.errors import UnsupportedError as UnsupportedError
-from .core.explanation import Explanation as Explanation
 from .core.feedback.clicks import Cascade as Cascade
 from .core.feedback.clicks import PositionBias as PositionBias
 from .core.feedback.models import Aggregate as Aggregate
@@ -36,6 +35,7 @@ from .core.files import StorageError as StorageError
 from .core.labelled import by_label as by_label
 from .core.labels import Labels as Labels
 from .core.learner import Learner as Learner
+from .core.learning.explanation import Explanation as Explanation
 from .core.limits import check_size as check_size
 from .core.milp.formulation import Cut as Cut
 from .core.milp.formulation import Formulation as Formulation

@@ -109,6 +109,7 @@ _ALLOWED = [(0, 0), (0, 1), (1, 1), (1, 2), (1, 3), (2, 0), (2, 2), (2, 3)]
 
 SMALL_PROBLEMS = {
     "top-k": ck.TopK(6, 3),
+    "slate": ck.Slate(5, 2),
     "top-all": ck.TopK(3, 3),
     "matching-square": ck.Matching(4, 4),
     "matching-wide": ck.Matching(["ana", "bo"], ["w", "x", "y", "z"]),

@@ -33,8 +33,12 @@ LEARNERS = {
     "Exp2": lambda: ck.Exp2(on_crew(), seed=1),
     "MirrorDescent": lambda: ck.MirrorDescent(on_crew(), seed=1),
     "CBP": lambda: ck.CBP(on_game(), seed=1),
+    "Greedy": lambda: ck.Greedy(on_crew(), seed=1, optimism=1, epsilon=0.1),
+    "ESCB": lambda: ck.ESCB(on_crew(), seed=1),
+    "IDS": lambda: ck.IDS(on_crew(), seed=1),
+    "Balaton": lambda: ck.Balaton(ck.make_oracle(ck.FiniteGame([[1, 0], [0, 1]], [["a", "a"], ["a", "b"]])), seed=1),
 }
-ON_CREW = [name for name in LEARNERS if name != "CBP"]
+ON_CREW = [name for name in LEARNERS if name not in ("CBP", "Balaton")]
 
 
 def skill(label):

@@ -28,6 +28,7 @@ from cpmkit.core.compiled import compiled
 
 # A wild element strays this many times as far as the median one. Normal noise does so once in ten million.
 _WILD = 8.0
+_MANY = 24
 
 
 @compiled
@@ -130,7 +131,8 @@ def follow(tally: Floats, table: Floats, elements: Indices, worst: Floats, setti
             (count - 1, count - 1, others, max(squares, 0.0)), table, i, lumpiness, True, known
         )
         allowed = BAD_LUCK * math.sqrt(noise + sd**2)
-        if sign * (value - mean) > allowed:
+        # Where the other values are wild too, such luck is the rule.
+        if sign * (value - mean) > allowed and noise < BAD_LUCK**2 * usual:
             table[LUCKLESS, i] = mean + sign * allowed * sd**2 / (noise + sd**2) - table[MEAN, i]
 
 
@@ -179,7 +181,14 @@ def summarise(tally: Floats, offset: Floats, span: Floats) -> tuple[float, float
         i = place[row]
         ends = (tally[GREATEST, i] - offset[i]) / span[i] - median, median - (tally[LEAST, i] - offset[i]) / span[i]
         far[row] = max(ends[0], ends[1])
-    farthest, noisiest = _WILD * _middle(far[:size]), _WILD * _middle(own[:size])
+    # A few single values may agree by chance. Many that vary without any wild one show the scale for sure.
+    shown = math.inf
+    for row in range(size):
+        reports = tally[REPORTS, place[row]]
+        if reports >= _MANY and jump[row] < 0.8 * math.sqrt(reports) * own[row]:
+            shown = min(shown, own[row])
+    farthest = _WILD * max(_middle(far[:size]), shown if shown < math.inf else 0.0)
+    noisiest = _WILD * _middle(own[:size])
     tame = total = between = within = freedom = averaged = 0.0
     for row in range(size):
         i = place[row]

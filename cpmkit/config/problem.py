@@ -12,7 +12,7 @@ from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import CpmkitError, did_you_mean
 from cpmkit.core.labels import as_label
 from cpmkit.core.problem import Problem, check_problem
-from cpmkit.io._text import existing, format_of
+from cpmkit.io.cells.text import existing, format_of
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold
 from cpmkit.problems.binary_program import BinaryProgram

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.files import Location
-from cpmkit.io._text import read_text, split_lines
+from cpmkit.io.cells.text import read_text, split_lines
 
 REQUIRED: Any = object()
 TOP_LEVEL = ("problem", "feedback", "outcomes", "learner", "backend", "max_open", "chances", "categories")

@@ -19,8 +19,8 @@ from cpmkit.core.labels import as_label
 from cpmkit.experiments.environments import Environment
 from cpmkit.experiments.situations import LabelledTable, Trips
 from cpmkit.io._graphs import real
-from cpmkit.io._numbers import is_missing, readings
-from cpmkit.io._text import existing, format_of, numbered_lines, read_text
+from cpmkit.io.cells.numbers import is_missing, readings
+from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.names import NameFinder, fold, one_spelling
 from cpmkit.io.outcomes import read_outcome_table
 from cpmkit.io.tables import Table, read_table

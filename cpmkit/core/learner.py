@@ -10,19 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_count, as_generator, as_indices
-from cpmkit.core.batches import batch_situations, checked_reports, undone_on_error
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
-from cpmkit.core.explanation import Basis, Explanation, Memory, explain
 from cpmkit.core.feedback.models import Feedback, traits_of
 from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.views import NOTHING, View
+from cpmkit.core.learning.batches import batch_situations, checked_reports, undone_on_error
+from cpmkit.core.learning.explanation import Basis, Explanation, Memory, explain
+from cpmkit.core.learning.reports import learn_unusual, open_decision, total_of
+from cpmkit.core.learning.situated import Situated
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
 from cpmkit.core.oracle import OracleSpec, other_backends
 from cpmkit.core.problem import Problem
-from cpmkit.core.reports import learn_unusual, open_decision, total_of
 from cpmkit.core.rules.rule import Standing
-from cpmkit.core.situated import Situated
 from cpmkit.core.situation import USUAL, Situation, check_situation, situation_from_state
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 

@@ -11,7 +11,7 @@ from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.limits import check_elements
 from cpmkit.io._costs import cost_name, spelt
 from cpmkit.io._graphs import Graph, check_count, real
-from cpmkit.io._text import read_bytes
+from cpmkit.io.cells.text import read_bytes
 from cpmkit.io.names import fold
 
 

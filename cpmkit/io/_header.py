@@ -10,9 +10,9 @@ from pathlib import Path
 
 from cpmkit.core.errors import InputError
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.io._grid import Row, count_rows, csv_rows, trimmed
-from cpmkit.io._text import format_of, read_text
-from cpmkit.io._workbook import workbook_rows
+from cpmkit.io.cells.grid import Row, count_rows, csv_rows, trimmed
+from cpmkit.io.cells.text import format_of, read_text
+from cpmkit.io.cells.workbook import workbook_rows
 from cpmkit.io.names import NameFinder, fold
 
 _DELIMITERS = ",;\t|"

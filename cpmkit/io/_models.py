@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from cpmkit.core.errors import InputError
-from cpmkit.io._text import split_lines
+from cpmkit.io.cells.text import split_lines
 
 # To HiGHS, characters for private use are letters. One marks each name, and the others stand in for ASCII.
 _MARK = "\ue000"

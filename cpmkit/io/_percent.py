@@ -6,7 +6,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.io._numbers import is_percentage
+from cpmkit.io.cells.numbers import is_percentage
 from cpmkit.io.tables import Table
 
 

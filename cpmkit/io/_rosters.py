@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain, groupby, pairwise
 
-from cpmkit.io._numbers import readings, yes_or_no
+from cpmkit.io.cells.numbers import readings, yes_or_no
 from cpmkit.io.names import fold, is_summary
 from cpmkit.io.tables import Table
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cpmkit.core.errors import InputError
 from cpmkit.io._header import heading_key
-from cpmkit.io._numbers import is_missing, readings
+from cpmkit.io.cells.numbers import is_missing, readings
 from cpmkit.io.names import one_spelling
 from cpmkit.io.tables import Table
 

@@ -17,7 +17,7 @@ from cpmkit.io._graphs import Graph, check_count, paths_between, real, whole
 from cpmkit.io._header import heading_key
 from cpmkit.io._percent import scaled_numbers
 from cpmkit.io._rosters import listed_names
-from cpmkit.io._text import existing, format_of, numbered_lines, read_text
+from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.elements import EDGE_ALIASES
 from cpmkit.io.instance import Instance
 from cpmkit.io.names import one_spelling

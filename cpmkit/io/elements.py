@@ -12,7 +12,7 @@ from cpmkit.core.arrays import Indices, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.core.problem import Problem
-from cpmkit.io._grid import tidy
+from cpmkit.io.cells.grid import tidy
 from cpmkit.io.names import NameFinder, label_text, loosest
 from cpmkit.io.tables import Table, read_table
 from cpmkit.problems.matching import Matching

@@ -13,7 +13,7 @@ from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
 from cpmkit.io._models import invalid, plain_lp, plain_mps, undisguised
-from cpmkit.io._text import existing, format_of, read_text
+from cpmkit.io.cells.text import existing, format_of, read_text
 from cpmkit.io.instance import Instance
 from cpmkit.problems.binary_program import BinaryProgram
 

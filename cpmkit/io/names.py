@@ -6,7 +6,7 @@ from itertools import islice
 
 from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InputError, did_you_mean
-from cpmkit.io._grid import tidy
+from cpmkit.io.cells.grid import tidy
 
 _MOST_SEARCHED_FOR_A_HINT = 20_000
 _SEVERAL = -1

@@ -15,12 +15,12 @@ from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.files import Location, as_path, replacing
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.io._grid import trimmed, write_csv
 from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
-from cpmkit.io._numbers import Habits, is_missing, readings
-from cpmkit.io._spills import Spills
-from cpmkit.io._text import existing, format_of
-from cpmkit.io._workbook import UNSAVED_FORMULA, write_workbook
+from cpmkit.io.cells.grid import trimmed, write_csv
+from cpmkit.io.cells.numbers import Habits, is_missing, readings
+from cpmkit.io.cells.spills import Spills
+from cpmkit.io.cells.text import existing, format_of
+from cpmkit.io.cells.workbook import UNSAVED_FORMULA, write_workbook
 from cpmkit.io.names import label_text
 
 _ROWS_SEARCHED_FOR_A_MARK = 1000

@@ -12,7 +12,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.core.limits import check_elements
 from cpmkit.io._graphs import Graph, check_count, paths_between, real, whole
-from cpmkit.io._text import existing, numbered_lines, read_text
+from cpmkit.io.cells.text import existing, numbered_lines, read_text
 from cpmkit.io.instance import Instance
 from cpmkit.problems.paths import Paths
 

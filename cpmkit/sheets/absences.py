@@ -10,7 +10,7 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Indices
 from cpmkit.core.errors import InputError
 from cpmkit.io._header import heading_key
-from cpmkit.io._numbers import is_missing, yes_or_no
+from cpmkit.io.cells.numbers import is_missing, yes_or_no
 from cpmkit.io.days import date_columns
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.tables import Table, read_table

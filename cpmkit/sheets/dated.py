@@ -10,7 +10,7 @@ import numpy as np
 from cpmkit.core.arrays import Indices
 from cpmkit.core.errors import InputError
 from cpmkit.io._header import heading_key
-from cpmkit.io._numbers import is_missing, yes_or_no
+from cpmkit.io.cells.numbers import is_missing, yes_or_no
 from cpmkit.io.days import DATE_HEADINGS, column_of_day, date_columns, is_day, mentions, rows_of_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows

@@ -12,7 +12,7 @@ from cpmkit.core._arguments import keywords_of
 from cpmkit.core.errors import InputError
 from cpmkit.core.labels import Labels
 from cpmkit.core.problem import Problem
-from cpmkit.io._numbers import readings, yes_or_no
+from cpmkit.io.cells.numbers import readings, yes_or_no
 from cpmkit.io.contexts import typed_number
 from cpmkit.io.days import DATE_HEADINGS
 from cpmkit.io.elements import ElementColumns

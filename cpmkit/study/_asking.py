@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cpmkit.core.batches import batch_situations
 from cpmkit.core.decision import Decision
 from cpmkit.core.learner import Learner
+from cpmkit.core.learning.batches import batch_situations
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
 from cpmkit.study import _control as control

@@ -13,8 +13,8 @@ from cpmkit.core.arrays import Floats, Label, as_count
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, InputError
-from cpmkit.core.explanation import Explanation
 from cpmkit.core.learner import Learner, decision_state
+from cpmkit.core.learning.explanation import Explanation
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Standing
 from cpmkit.learners.stochastic.base import StochasticLearner

@@ -15,11 +15,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 from cpmkit.core.arrays import Seed, as_generator, as_positive
-from cpmkit.core.batches import batch_situations
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import CpmkitError, FeedbackError, IncompatibleError, InputError
 from cpmkit.core.files import StorageError
 from cpmkit.core.learner import Learner
+from cpmkit.core.learning.batches import batch_situations
 from cpmkit.saving import recipes
 from cpmkit.study._asking import decide
 from cpmkit.study._intake import LOCAL_KEY, as_key, takes_any_decision

@@ -250,3 +250,9 @@ def test_intervals_hold_while_each_element_has_been_seen_only_once(seen):
         log(learner, np.arange(seen), rng.normal(means[:seen], 5))
         held.append([(found := learner.predict([each])).low < means[each] < found.high for each in (0, 29)])
     assert np.mean(held, axis=0).min() >= 0.9
+
+
+def test_two_values_that_agree_by_chance_do_not_set_the_scale_for_good():
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Rewards(0, 100)))
+    learner.observe([[0], [2], *[[1]] * 40], [28.7, 28.2, *np.random.default_rng(0).uniform(40, 50, 40)])
+    assert learner.estimate().sd[0] == pytest.approx(10 / 12**0.5, rel=0.3)

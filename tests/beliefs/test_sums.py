@@ -34,7 +34,7 @@ def totals(problem, **options):
 
 def test_the_state_grows_with_the_totals_seen_and_not_with_the_square_of_the_elements():
     learner = ck.Thompson(ck.make_oracle(ck.TopK(900, 20), outcomes=ck.Rewards()), seed=0)
-    ck.simulate(learner, ck.Bernoulli(np.linspace(0.1, 0.9, 900)), 20, seed=0)
+    ck.simulate(learner, ck.Bernoulli(np.linspace(0.1, 0.9, 900)), 40, seed=0)
     before = len(pack(learner.to_state()))
     learner.tell(learner.ask(), total=12)
     ck.simulate(learner, ck.Bernoulli(np.linspace(0.1, 0.9, 900)), 20, seed=1)

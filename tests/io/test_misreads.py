@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cpmkit as ck
-from cpmkit.io import _grid, _header, tables
+from cpmkit.io import _header, tables
 from cpmkit.io._rosters import listed_names
+from cpmkit.io.cells import grid
 from cpmkit.io.elements import ElementColumns
 
 ONE = ck.TopK(["a"], 1)
@@ -162,5 +163,5 @@ def test_a_file_past_the_cell_limit_is_refused_before_it_is_parsed(saved, monkey
 def test_the_quick_count_of_rows_is_never_too_high(lines, block):
     text, filled = "\r\n".join(lines), sum(bool(each.strip(", ")) for each in lines)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_grid, "_BLOCK", block)
-        assert filled - -(-len(text) // block) <= _grid.count_rows(text, ",", 10**6) <= filled
+        patch.setattr(grid, "_BLOCK", block)
+        assert filled - -(-len(text) // block) <= grid.count_rows(text, ",", 10**6) <= filled

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpmkit import InputError, read_table, write_table
-from cpmkit.io import _text, tables
+from cpmkit.io import tables
+from cpmkit.io.cells import text as file_text
 
 CLEAN = "worker,score\nZoë,0.5\n007,1\nNA,0.25\n"
 
@@ -245,7 +246,7 @@ def test_limits_hold_for_what_a_file_unpacks_to(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_DENSE_CELLS", 5)
     with pytest.raises(InputError, match="6 cells in"):
         read_table(saved(tmp_path, CLEAN))
-    monkeypatch.setattr(_text, "MAX_FILE_BYTES", 10_000)
+    monkeypatch.setattr(file_text, "MAX_FILE_BYTES", 10_000)
     for path in (saved(tmp_path, gzip.compress(b"a\n" * 6000), "a.csv.gz"), workbook(tmp_path, Data=[["a" * 20_000]])):
         assert path.stat().st_size < 10_000
         with pytest.raises(InputError, match="more than the limit of 10,000"):

@@ -65,6 +65,10 @@ class Regression:
         self._gram = self.standardised(half).reshape(products.gram.shape)
         wild = blind.noise / (_ORDINARY * blind.levels.noise * self._width2 + 1e-300)
         self._say = 1 / np.maximum(wild, 1.0)
+        # The blind variance leaves out an element that stands apart. Contexts may well explain why it does.
+        say = self._say * np.isin(np.arange(dim), data.active) * (self._spread > 0)
+        apart = (blind.mean - blind.expected)[:dim] / (self._spread + 1e-150)
+        self._between = max(float(blind.levels.variances[0]), float(say @ apart**2) / max(float(say.sum()), 1.0))
 
     def centres(self) -> list[tuple[int, Floats]]:
         """Return each column that says whether numbers were given, and those numbers' means in standard deviations."""
@@ -88,7 +92,7 @@ class Regression:
     def expected(self) -> Variances:
         """Return the variances before the data have a say."""
         sizes = np.where(self._family == NUMBERS, np.count_nonzero(self._family == NUMBERS), 1)
-        own = _EXPECTED * self.blind.levels.variances[0] * (self._family != FIXED) / sizes
+        own = _EXPECTED * self._between * (self._family != FIXED) / sizes
         return Variances(own, own, self.blind.levels.noise)
 
     def deviations(self, variances: Floats) -> Floats:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cpmkit.cli.output import Report, aligned, plain
-from cpmkit.core.explanation import Explanation
+from cpmkit.core.learning.explanation import Explanation
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import label_text
 from cpmkit.sheets.answers import Told

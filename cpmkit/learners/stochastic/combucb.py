@@ -10,9 +10,9 @@ from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_option
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
-from cpmkit.core.explanation import Memory
 from cpmkit.core.feedback.clicks import Cascade, PositionBias
 from cpmkit.core.feedback.models import FullInformation, SemiBandit
+from cpmkit.core.learning.explanation import Memory
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import Situation

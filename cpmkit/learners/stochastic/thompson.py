@@ -12,11 +12,11 @@ from cpmkit.beliefs.assumptions import Assumptions, Groups, Prior, as_features, 
 from cpmkit.beliefs.belief import Doubt
 from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_option
-from cpmkit.core.batches import batch_situations
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.explanation import Memory
 from cpmkit.core.labelled import by_column, column_names
+from cpmkit.core.learning.batches import batch_situations
+from cpmkit.core.learning.explanation import Memory
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.rules.rule import Rule

@@ -12,9 +12,9 @@ from typing import IO, Any, TypeAlias, cast
 
 from cpmkit.core.errors import CpmkitError, InputError
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.io._grid import Row, tidy, trimmed
-from cpmkit.io._numbers import Exact, Percentage
-from cpmkit.io._text import check_bytes, read_bytes
+from cpmkit.io.cells.grid import Row, tidy, trimmed
+from cpmkit.io.cells.numbers import Exact, Percentage
+from cpmkit.io.cells.text import check_bytes, read_bytes
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 UNSAVED_FORMULA = "(a formula that was never calculated: open the workbook and save it)"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from cpmkit.io._numbers import is_missing, readings
+from cpmkit.io.cells.numbers import is_missing, readings
 
 _WHOLE = re.compile(r"[+\-−]?[0-9]+")
 _REST = re.compile(r"[0-9]+(?: ?%|[eE][+-]?[0-9]+)?|[0-9]{3}\.[0-9]+")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 from cpmkit.core.errors import InputError
-from cpmkit.io._text import split_lines
+from cpmkit.io.cells.text import split_lines
 
 Row: TypeAlias = tuple[int, list[str]]
 """A row's number, as a spreadsheet shows it, and its cells. A CSV file's empty cells at the end are kept."""

@@ -1,0 +1,1 @@
+"""The parts of `Learner` that have a job of their own."""
