@@ -1,12 +1,14 @@
 """The learners whose files are kept for each format version: every kind of saved state, and every problem class."""
 
 import numpy as np
-from study_cases import LEARNERS, on_crew, on_game
+from study_cases import LEARNERS, answer, on_crew, on_game
 
 import cpmkit as ck
 
 FEATURES = np.column_stack([np.ones(8), np.linspace(-1, 1, 8), np.arange(8) % 2])
 ROADS = [("a", "b"), ("b", "c"), ("a", "c"), ("c", "d"), ("b", "d"), ("c", "b")]
+TEAM = [("audio", "ana"), ("text", "bo")]
+RULES = [ck.Budget(np.arange(8), 7, reserve=9), ck.Quota("right", at_least=0.2), ck.Switching(0.1, max_moves=2)]
 PROBLEMS = {
     "TopK": lambda: ck.TopK(list("abcde"), 2),
     "Matching": lambda: ck.Matching(["audio", "text"], list("vwxyz"), demand=2),
@@ -27,6 +29,15 @@ def with_logged_sum(learner):
 def with_open_contexts(learner):
     for shift in (0.25, 0.5):
         learner.ask(features=FEATURES + shift)
+    return learner
+
+
+def in_situations(learner):
+    for day in range(12):
+        situation = {"context": {"heat": day, "sky": "ab"[day % 2]}, "costs": {TEAM[0]: 0.1}, "include": TEAM[1:]}
+        decision = learner.ask(problem=learner.oracle.problem.replace(demand={"audio": 2}), **situation)
+        if day != 10:
+            learner.tell(decision, answer(decision))
     return learner
 
 
@@ -61,6 +72,15 @@ CASES = {
 ADDED_IN_VERSION_2 = {
     "Thompson-audits": lambda: ck.Thompson(on_crew(ck.Audit(1)), seed=1, explore=0.5, horizon=200),
     "Thompson-groups": lambda: ck.Thompson(on_crew(), seed=1, groups=[{"odd": [("audio", "007"), ("text", "007")]}]),
+    "Thompson-situations": lambda: in_situations(ck.Thompson(on_crew(), seed=1)),
+    "Thompson-situations-sums": lambda: in_situations(ck.Thompson(on_crew(ck.FullBandit()), seed=1)),
+    "Thompson-rules": lambda: ck.Thompson(on_crew(), seed=1, rules=[*RULES, ck.Baseline(TEAM, tolerance=0.2)]),
+    "FPL-rules": lambda: ck.FPL(on_crew(), seed=1, rules=RULES),
+    "FPL-totals": lambda: ck.FPL(on_crew(ck.FullBandit()), seed=1),
+    "Slate": lambda: ck.Thompson(
+        on(ck.Slate(list("abcde"), 2).subject_to({"a": 1, "b": 1}, at_most=1), ck.PositionBias()), seed=1
+    ),
+    **{name: LEARNERS[name] for name in ("Greedy", "ESCB", "IDS", "Balaton")},
 }
 CASES |= ADDED_IN_VERSION_2
 # What is done to a learner after its rounds, just before it is saved.

@@ -38,7 +38,7 @@ def test_version_1_has_every_case_and_every_kind_of_study():
 
 def test_the_present_version_has_them_too():
     stems = {path.stem for path in RECORDED if path.parent.name == f"version-{FORMAT_VERSION}"}
-    assert stems == {*CASES, "crew", "sums", "contexts", "commands", "reports"}
+    assert stems == {*CASES, "crew", "sums", "contexts", "commands", "reports", "serving"}
 
 
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: f"{path.parent.name}/{path.name}")

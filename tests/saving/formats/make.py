@@ -18,8 +18,8 @@ from cpmkit.saving.files import FORMAT_VERSION
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1]))
 
-from format_cases import CASES, FEATURES, LAST_STEPS  # noqa: E402
-from study_cases import WORKERS, answer, crew, play, wrong_answer  # noqa: E402
+from format_cases import CASES, FEATURES, LAST_STEPS, TEAM, in_situations  # noqa: E402
+from study_cases import WORKERS, answer, crew, on_crew, play, wrong_answer  # noqa: E402
 
 
 def knowledge(player):
@@ -98,11 +98,24 @@ def write_reports(path):
         return knowledge(study)
 
 
+def write_serving(path):
+    """A batch, situations, rules, a live control, recorded chances, silence taken for 0, and a late click."""
+    with ck.Study.create(path, ck.Thompson(on_crew(), seed=1, rules=[ck.Budget(1, 3)])) as study:
+        study.tell_many((each, answer(each)) for each in study.ask_many(6, key="batch"))
+        study.keeps_chances = True
+        study.control(TEAM, share=0.3)
+        play(in_situations(study), 10)
+        study.expire([silent := study.ask()], value=0)
+        study.tell(silent, clicked=silent.items[:1])
+        return knowledge(study)
+
+
 WRITERS = {f"{name}.learner": write_learner for name in CASES} | {
     "crew.study": write_crew,
     "sums.study": lambda path: write_crew(path, "Thompson-totals"),
     "contexts.study": write_contexts,
     "reports.study": write_reports,
+    "serving.study": write_serving,
     "commands.study": write_by_command,
 }
 
