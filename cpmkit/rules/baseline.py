@@ -107,10 +107,11 @@ class _Lead(Account):
         if not (situation.admits(self._oracle, self._plan) and before.allow(self._plan, dim, at_once=False)):
             return Term()
         z, ours, bounds = self._z, self._mask > 0, self.bounds()
-        costs = 0.0 * self._mask if situation.costs is None else situation.costs
+        costs: Any = 0.0 if situation.costs is None else situation.costs
         # What holds in one context only cannot be valued again later.
         if (special := bounds.within(situation, z)) is None:
-            risks, settled, earned = np.where(ours, *bounds.each(z)) + costs, (costs, costs), None
+            risks, earned = np.where(ours, *bounds.each(z)) + costs, None
+            settled: tuple[Floats, ...] = () if situation.costs is None else (costs, costs)
         else:
             mean, least, most = special
             risks = np.where(ours, least, most) + costs
@@ -119,12 +120,14 @@ class _Lead(Account):
         if not self._oracle.guarantee.negative_weights:
             # Counting less on a saving keeps the promise too.
             risks = np.where(ours, risks, np.maximum(risks, 0.0))
-        even = float(risks @ self._mask) + 1e-12 * float(np.abs(risks[ours]).sum())
+        even = math.fsum(own := risks[self._plan].tolist()) + 1e-12 * sum(map(abs, own))
         counts = before.cap is None or before.allow(self._plan, dim)
         most_risk = even + max(min(in_hand), 0.0) if counts else np.inf
         # Where the way back takes several rounds, what is in hand must last for all of them.
         aim = min(most_risk, even + max(in_hand[-1], 0.0) / before.rounds_to_replace(len(self._plan)))
-        limit = Limit(one_row(risks), np.array([most_risk]), float(risks.std()) or stakes)
+        limit = Limit(
+            one_row(risks), np.array([most_risk]), float(risks[risks.argmax()] - risks[risks.argmin()]) / 4 or stakes
+        )
         return Term(None, limit, np.array([aim]), (counts, settled, earned), self._plan if counts else None)
 
     def count(self, chosen: Floats, term: Term) -> None:
@@ -133,7 +136,8 @@ class _Lead(Account):
         if settled is None:
             return
         rows, change = slice(0 if counts else 1, 2), chosen - self._mask
-        self._settled[rows] += settled[0] @ change, settled[1] @ change, earned or 0.0
+        if settled:
+            self._settled[rows] += settled[0] @ change, settled[1] @ change, earned or 0.0
         if earned is None:
             self._swapped[rows] += change
             self._planned[rows] += self._mask

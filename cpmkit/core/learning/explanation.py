@@ -139,7 +139,8 @@ class Memory(Stateful):
         for basis in (Basis(*each) for each in self.bases):
             # A problem that cannot be stored must not keep a learner from being saved once its decision is closed.
             with suppress(InputError):
-                plain = {"situation": basis.situation.to_state(), "ruled": ruled_best(self._learner, basis)}
+                plain: State = {"situation": basis.situation.to_state(), "ruled": ruled_best(self._learner, basis)}
+                plain["untried"] = basis.untried if basis.untried is not None and basis.untried.any() else None
                 stored.append(basis._asdict() | plain)
         return {"bases": stored}
 

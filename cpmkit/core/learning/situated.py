@@ -16,7 +16,7 @@ from cpmkit.core.situation import USUAL, Situation, check_situation
 from cpmkit.core.state import State
 
 # Prices cannot reach every action that the rules allow, so now and then a veto is solved exactly.
-_EXACT_EVERY = 64
+_EXACT_FIRST, _EXACT_EVERY = 40, 256
 _KEYWORDS = ("include", "problem", "costs", "context", "audits")
 _PASSING: ContextVar[tuple[object, Situation]] = ContextVar("situation", default=(None, USUAL))
 
@@ -131,7 +131,7 @@ class Situated:
             return situation
         situation = situation._replace(
             terms=self._rulebook.terms(
-                situation, self._stakes(), exact=exact or self.rounds % _EXACT_EVERY == _EXACT_EVERY - 1
+                situation, self._stakes(), exact=exact or self.rounds % _EXACT_EVERY == _EXACT_FIRST
             )
         )
         if check:

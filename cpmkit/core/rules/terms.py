@@ -110,6 +110,8 @@ class Terms:
             for limits, tilted in ((aimed, weights), (self.limits, weights + push)):
                 if (action := least_within(solver, limits, tilted, *pins)) is not None:
                     return action
+        if len(tries) == 2 and not tries[1].excess:
+            return tries[1].action
         if allowed := [each for each in tries if self._allowed(each)]:
             return min(allowed, key=lambda each: (each.excess, weights[each.action].sum())).action
         if self.fallback is not None:
@@ -137,17 +139,17 @@ class Terms:
         tries, surcharges = [first], [np.zeros(limit.rows.size) for limit in self.limits]
         signed = situation.oracle_for(usual).solver.guarantee.negative_weights
         while tries[-1].excess and len(tries) <= _MOST_RAISES:
-            extra = np.zeros(usual.dim)
+            extra: Any = 0.0
             for limit, aim, use, surcharge in zip(self.limits, self._aims, tries[-1].uses, surcharges, strict=True):
                 off = (use - aim) / limit.unit
                 # Where not all can be served, those that are furthest off come first.
                 raised = np.maximum(_GROWTH * surcharge, _FIRST_RAISE * self._stakes / limit.unit * (1 + off))
                 np.copyto(surcharge, raised, where=off > 0)
-                extra += limit.priced(surcharge, usual.dim)
+                extra = extra + limit.priced(surcharge, usual.dim)
             if not signed and (weights + extra).min() < 0:
                 return tries
             tries.append(self._try(usual, situation, weights + extra))
-        if tries[-1].excess or sum(map(np.count_nonzero, surcharges)) > 1:
+        if tries[-1].excess or sum(len(each) for each in surcharges if np.count_nonzero(each)) > 1:
             return tries
         # One sum's price may have overshot. Try the one at which the actions on either side of its aim tie.
         over, within = tries[-2:]

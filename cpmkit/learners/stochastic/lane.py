@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cpmkit.beliefs.running import Independent
-from cpmkit.beliefs.tables import MEAN
+from cpmkit.beliefs.tables import COUNT, MEAN
 from cpmkit.core.arrays import NO_INDICES
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Singles
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from cpmkit.learners.stochastic.thompson import Thompson
 
 _FLOAT = np.dtype(np.float64)
+# Whether any element is still untried is looked up once in this many rounds.
+_RECOUNT = 64
 
 
 class Lane:
@@ -73,6 +75,8 @@ class Lane:
         awaited._latest = now, action
         if belief._all_tried:
             self._bases.append((now, action, table[MEAN].copy(), None, situation))
+        elif belief.information and now % _RECOUNT and not belief.sums.count:
+            self._bases.append((now, action, table[MEAN].copy(), belief.tally[COUNT] <= 0, situation))
         else:
             learner._made(decision, situation)
         if len(waiting) > learner.max_open:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # A batch is made in this many parts, each of which knows what the earlier ones will show.
 _PARTS = 8
+# Fewer decisions than this are quicker one by one.
+_FEW = 30
 _MOST_CELLS_AT_ONCE, _MOST_ELEMENTS = 1_000_000, 200_000
 
 
@@ -46,6 +48,8 @@ def chosen(learner: Thompson, situation: Situation, awaited: Floats, count: int)
 def ask_many(learner: Thompson, situation: Situation, count: int) -> list[Decision]:
     """Make and open a batch, leaving the learner as the same decisions would one by one."""
     oracle, belief = learner.oracle, learner.belief
+    if count < _FEW and learner._lane is not None:
+        return [learner._lane.ask(situation) for _ in range(count)]
     learner._before_choice(situation)
     awaited, actions = learner._awaited.counts.copy(), []
     size = max(min(-(-count // _PARTS), _MOST_CELLS_AT_ONCE // oracle.dim), 1)
