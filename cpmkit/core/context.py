@@ -51,7 +51,7 @@ def _fields(given: Mapping[Any, Any]) -> Context | None:
             raise InputError(f"context's fields need names that are strings, not {name!r}.")
         if isinstance(value, str):
             fields[name] = str(value)
-        elif isinstance(value, Real | np.bool_) and -_LARGEST <= value <= _LARGEST:  # type: ignore[operator]
+        elif isinstance(value, Real | np.bool_) and _is_usable(value):
             fields[name] = float(value)
         elif value is not None:
             raise InputError(
@@ -59,6 +59,11 @@ def _fields(given: Mapping[Any, Any]) -> Context | None:
                 "or None if it is not known."
             )
     return fields or None
+
+
+def _is_usable(number: Any) -> bool:
+    # A huge integer does not fit a float, and the limit does not fit a narrow one.
+    return bool(abs(number if isinstance(number, int) else float(number)) <= _LARGEST)
 
 
 def _check_width(count: int) -> None:

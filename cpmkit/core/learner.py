@@ -221,7 +221,7 @@ class Learner(Situated, Stateful, ABC):
         """Say why a decision was made, from what was known then. This changes nothing.
 
         `Thompson` and `CombUCB` remember up to 31 decisions, and other learners only the last one, until they next
-        learn anything. A `Study` explains all.
+        learn anything. A `Study` explains older ones too.
         """
         number = decision.id if isinstance(decision, Decision) else as_count(decision, "A decision's id")
         basis = None if self._memory is None else self._memory.find(number)
@@ -230,7 +230,7 @@ class Learner(Situated, Stateful, ABC):
         if basis is None or (isinstance(decision, Decision) and not np.array_equal(decision.action, basis.action)):
             raise InputError(
                 f"{self.name} does not remember what decision {number} rested on, or never made it. Call explain "
-                "sooner, or keep the learner in a Study, which can explain any decision."
+                "sooner, or keep the learner in a Study, which can explain older ones."
             )
         return explain(self, basis)
 

@@ -69,6 +69,17 @@ def evaluate(
     return case.evaluated(chosen, confidence, reason)
 
 
+def _dealt(records: Records, folds: int) -> Indices:
+    """Return each round's fold. They are drawn, since a log may repeat with any period."""
+    draws = np.random.default_rng(0).permutation(records.rounds)
+    repeated = np.bincount(records.context_of)[records.context_of] >= folds
+    if not records.has_contexts or not repeated.any():
+        return draws % folds
+    # Each fold is fitted alone, so rounds that show the same in the same context are spread over all of them.
+    shown = np.bincount(np.repeat(records.round_of_row, records.lengths), np.sqrt(records.elements + 2), records.rounds)
+    return np.asarray(np.lexsort((draws, shown, records.context_of * repeated)).argsort() % folds)
+
+
 class _Case:
     """A log, and one or two policies."""
 
@@ -78,8 +89,7 @@ class _Case:
         self._sign = oracle.outcomes.sign
         self._signs = {"policy": 1.0} if len(policies) == 1 else {"policy": -self._sign, "against": self._sign}
         folds = _FOLDS if records.rounds <= _LONG else _FOLDS_IF_LONG
-        # Drawn, since a log may repeat with any period.
-        self._folds: Indices = np.random.default_rng(0).permutation(records.rounds) % folds
+        self._folds = _dealt(records, folds)
         self._trainings = {
             name: Training(each, oracle, records) for name, each in policies.items() if isinstance(each, Learner)
         }

@@ -107,11 +107,11 @@ class Sweep:
     def _rows(self, confidence: float, metrics: Metrics | None) -> _tables.Rows:
         chosen = as_metrics(metrics)
         learners = list(dict.fromkeys(name for each in self.comparisons for name in each.runs))
-        several = len(chosen) > 1
-        rows: list[list[str | _tables.Interval]] = [[*self.points[0], *["metric"] * several, *learners]]
+        named = list(chosen) != ["regret"]
+        rows: list[list[str | _tables.Interval]] = [[*self.points[0], *["metric"] * named, *learners]]
         for metric, (point, comparison) in product(chosen, zip(self.points, self.comparisons, strict=True)):
             cells = [measure(chosen, metric, comparison.runs.get(name, []), confidence) for name in learners]
-            rows.append([*map(value_text, point.values()), *[metric] * several, *cells])
+            rows.append([*map(value_text, point.values()), *[metric] * named, *cells])
         return rows
 
     def _stacked(self, frames: list[pd.DataFrame]) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.learner import Learner
+from cpmkit.core.limits import check_size
 from cpmkit.learners.observing.base import ObservingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving.packing import pack
@@ -24,6 +25,7 @@ from cpmkit.study._timeline import Timeline
 from cpmkit.study.storage.base import NEVER
 
 # A local copy marks each of its decisions with its key, under this attribute.
+_LONGEST_KEY = 2000
 LOCAL_KEY = "_local_key"
 _FLOAT = np.dtype(np.float64)
 _CLOSED_AT_ONCE = 4096
@@ -237,6 +239,13 @@ def as_key(key: object) -> str | None:
         return None
     if not isinstance(key, str | Integral | date) or not (text := str(key)) or not text.isprintable():
         raise InputError(f"key must be a line of text, a whole number or a date, not {key!r}.")
+    return text
+
+
+def as_new_key(key: object) -> str | None:
+    """Return a key that any storage can index."""
+    if (text := as_key(key)) is not None:
+        check_size(len(text.encode()), _LONGEST_KEY, "bytes in a key", "Use a shorter name, or a hash of it.")
     return text
 
 

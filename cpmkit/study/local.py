@@ -20,9 +20,11 @@ from cpmkit.core.errors import CpmkitError, FeedbackError, IncompatibleError, In
 from cpmkit.core.files import StorageError
 from cpmkit.core.learner import Learner
 from cpmkit.core.learning.batches import batch_situations
+from cpmkit.core.problem import Problem
 from cpmkit.saving import recipes
+from cpmkit.saving.packing import pack
 from cpmkit.study._asking import decide
-from cpmkit.study._intake import LOCAL_KEY, as_key, takes_any_decision
+from cpmkit.study._intake import LOCAL_KEY, as_key, as_new_key, takes_any_decision
 from cpmkit.study._merging import Made, Told, merge
 from cpmkit.study._reports import as_report
 
@@ -58,13 +60,16 @@ class LocalCopy:
             key: A name that no other visit has, such as a UUID. With it any worker can `tell`, and the study `find`.
             **situation: The keywords of the learner's `ask`.
         """
-        name = uuid.uuid4().hex if key is None else as_key(key)
+        name = uuid.uuid4().hex if key is None else as_new_key(key)
         assert name is not None
         with self._ready():
             if self._refusal is not None:
                 raise self._refusal.with_traceback(None)
             if (earlier := self._recent.get(name)) is not None:
                 return earlier.decision
+            if isinstance(problem := situation.get("problem"), Problem):
+                # A decision that cannot be stored would hold up all that are sent with it.
+                pack(problem._changes_from(self._learner.oracle.problem))
             asked = decide(self._learner, self._settings, batch_situations(self._learner, 1, None, situation)[0])
             vars(asked.decision)[LOCAL_KEY] = name
             made = self._recent[name] = Made(asked.decision, asked.notes, name, time.time(), self._epoch)

@@ -89,6 +89,8 @@ ROADS = ck.Paths([("a", "b"), ("b", "a"), ("b", "c"), ("a", "c"), ("b", "d"), ("
         ({"context": [1.0, 2.0, 3.0]}, "earlier ones had 2"),
         ({"context": {"hour": 3}}, "vectors of 2"),
         ({"context": {"hour": float("nan")}}, "or None"),
+        ({"context": {"hour": np.float32("inf")}}, "or None"),
+        ({"context": {"hour": 10**400}}, "or None"),
         ({"context": "rush hour"}, "Give 'rush hour' a name"),
         ({"context": np.zeros(501)}, "limit of 500"),
         ({"include": [("a", "c")], "exclude": [("a", "c")]}, "both pinned and excluded"),

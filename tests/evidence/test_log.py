@@ -143,3 +143,13 @@ def test_a_learner_is_scored_without_its_rules_and_the_result_says_so():
     found = ck.evaluate(log, ck.Thompson(oracle, rules=[ck.Baseline([0])], seed=0), against=[0])
     assert found.value == pytest.approx(0.5, abs=0.02)
     assert "rules are set aside" in str(found)
+
+
+def test_a_balanced_log_supports_a_learner_in_every_category():
+    oracle, rng = ck.make_oracle(ck.TopK(5, 1), outcomes=ck.Rewards()), np.random.default_rng(0)
+    log = ck.Log(oracle)
+    for day in range(200):
+        log.add([[day % 5]], [0.1 + 0.15 * (day % 5) + 0.2 * rng.random()], context={"zone": str(day // 5 % 4)})
+    found = ck.evaluate(log, ck.Thompson(oracle, seed=0), against=[0])
+    assert found.unsupported == []
+    assert 0.4 < found.low < 0.6 < found.high < 0.8

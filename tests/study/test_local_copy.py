@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from study_cases import LEARNERS, answer, assert_knows_its_history, crew, drain, launch, on_crew
+from study_cases import LEARNERS, WORKERS, answer, assert_knows_its_history, crew, drain, launch, on_crew
 
 import cpmkit as ck
 from cpmkit.study import local
@@ -148,3 +148,18 @@ def test_forked_workers_get_streams_of_their_own_and_sync_by_themselves(place):
     with place.open() as study:
         assert_knows_its_history(study)
         assert study.rounds == 24
+
+
+def test_an_ask_that_could_not_be_stored_is_refused_and_holds_nothing_up(study):
+    class Other(ck.Matching):
+        pass
+
+    with study.local_copy(every=None) as worker:
+        serve(worker, 3)
+        for fault, message in (
+            ({"problem": Other(["audio", "text"], WORKERS)}, "another class"),
+            ({"key": "k" * 3000}, "shorter"),
+        ):
+            with pytest.raises(ck.InputError, match=message):
+                worker.ask(**fault)
+    assert study.rounds == 3
