@@ -38,6 +38,9 @@ def _reckon(
     usual = table[USUAL_NOISE, i] + 1e-300
     # An element that began unluckily may look steadier than it is.
     noise = max(table[NOISE, i], least_noise * usual)
+    if table[LUCKLESS, i]:
+        # A value that is forgiven must not also count as a reason to doubt.
+        noise = least_noise * usual
     sd = table[SD, i] * math.sqrt(noise / (table[NOISE, i] + 1e-300))
     sd /= math.sqrt(1 + awaited * sd**2 / noise)
     bonus = sd * gittins(to_come * sd**2 / (sd**2 + noise))

@@ -168,3 +168,14 @@ def test_a_trip_that_seldom_comes_is_explored_less():
     for problem in [usual] * 96 + [rare] * 4:
         counts.count(problem)
     assert [counts.reach(each, 100) for each in (usual, rare, ck.TopK(3, 1))] == pytest.approx([0.96**0.5, 0.2, 1])
+
+
+def test_a_wild_value_is_no_reason_to_try_a_bad_element():
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(4, 1), outcomes=ck.Losses(0, 1e4)), seed=0)
+    learner.observe(
+        [[each] for each in range(4)] * 3, np.random.default_rng(0).normal([3, 4, 5, 9], 0.5, (3, 4)).ravel()
+    )
+    learner.observe([[3]], [9999])
+    for _ in range(100):
+        learner.tell(decision := learner.ask(), [3.0 + decision.items[0]])
+        assert decision.items != [3]
