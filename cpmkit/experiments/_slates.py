@@ -44,7 +44,7 @@ def best_priced(oracle: OracleSpec, means: Floats, prices: Floats, situation: Si
 
 @lru_cache(maxsize=4)
 def _subsets(items: int, size: int) -> Indices:
-    count, cure = math.comb(items, size), "Simulate fewer items or slots, or leave out the costs, Budget and Quota."
+    count, cure = math.comb(items, size), "Simulate fewer items or slots, or leave out the Budget and Quota."
     check_size(count, MAX_RANKED_ACTIONS, "slates to try for a cascade's exact optimum", cure)
     return np.fromiter(chain.from_iterable(combinations(range(items), size)), np.int64).reshape(count, size)
 
@@ -53,5 +53,5 @@ def _require_plain_slate(oracle: OracleSpec) -> None:
     if not oracle.problem._in_order_of_merit or oracle.problem._limits:
         raise UnsupportedError(
             f"Regret needs the exact optimum, which is not known for {oracle.problem!r} under {oracle.feedback!r} "
-            "with these limits, costs or rules. Leave them out of the simulation."
+            "with these limits or rules. Leave them out of the simulation."
         )

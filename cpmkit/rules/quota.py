@@ -130,9 +130,11 @@ class _Shares(Allowance):
         # Groups must queue for the few moves, so the one with the least room left must come first, and early.
         wait = np.abs(self.rate) * before.rounds_to_replace(len(self._names)) + 1
         urgency = np.maximum(1 - term.limit.most / np.minimum(wait, self.reserve + 1), 0.0) ** 2
-        return term._replace(
-            prices=term.prices + self.rows.spread(_URGENT * stakes * urgency, dim), aim=term.limit.most
-        )
+        # Served one after another, would any come close to missing its turn?
+        turns = np.sort(term.limit.most[self._signs < 0] / -self.rate[self._signs < 0])
+        pressing = bool((turns < np.arange(len(turns)) / max(before.cap, 1) + 2).any())
+        prices = term.prices + self.rows.spread(_URGENT * stakes * urgency, dim)
+        return term._replace(prices=prices, aim=term.limit.most, pressing=pressing)
 
     def counts(self, situation: Situation) -> Floats | None:
         if not len(situation.exclude):

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from cpmkit.core.arrays import Floats, Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.outcomes import Outcomes
@@ -157,9 +159,27 @@ def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tu
         decision, status = entry.decision, _status(end)
         told, counts, total = _told(decision, end)
         times = entry.at, end.at if end and status == "told" else None
-        optional = counts, total, decision.situation or None, entry.record.get("control", {}).get("played")
+        optional = counts, total, _situation(decision) or None, entry.record.get("control", {}).get("played")
         old = replaced.pop(entry.closed or 0, [])
         yield decision.id, entry.key, status, *times, decision.items, decision.probes, told, old, *optional
+
+
+def _situation(decision: Decision) -> dict[str, Any]:
+    """Return the situation as values that print and compare: a problem as its changes, and arrays as lists."""
+    own = decision._situation
+    labelled = {"exclude": own.exclude, "include": own.include}
+    return {
+        name: decision._labels.take(labelled[name]) if name in labelled else _listed(each)
+        for name, each in own.to_state().items()
+    }
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _listed(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_listed(each) for each in value]
+    return value.tolist() if isinstance(value, np.ndarray) else value
 
 
 def _status(end: Event | None) -> str:

@@ -84,6 +84,7 @@ def check_action(problem: Problem, action: Indices, what: str, exclude: Indices 
     assert getattr(action, "dtype", None) == np.int64, f"{what} gave {action!r}. An action is an int64 array."
     assert problem.contains(action), f"{what} gave {action.tolist()}, which is not an action of {problem!r}."
     natural = problem.arrange(np.sort(action)).tolist()
+    natural = action.tolist() if problem._in_order_of_merit else natural
     assert action.tolist() == natural, f"{what} gave {action.tolist()}, not in its natural order, {natural}."
     assert not np.isin(action, exclude).any(), f"{what} gave {action.tolist()} despite exclude={exclude.tolist()}."
 

@@ -42,14 +42,17 @@ def few_elements(dim):
     return st.lists(st.integers(0, dim - 1), max_size=2, unique=True)
 
 
-def check_answers(answers, actions, weights, expected, include=(), exclude=()):
+def check_answers(oracle, answers, actions, weights, expected, include=(), exclude=()):
+    in_display_order = oracle is not None and isinstance(oracle.problem, ck.Slate)
     tolerance = 1e-11 * np.abs(weights).max()
     listed = {tuple(action.tolist()) for action in actions}
     assert [each.cost for each in answers] == pytest.approx(expected, rel=0, abs=tolerance)
     assert len({tuple(each.action.tolist()) for each in answers}) == len(answers)
     for each in answers:
         chosen = each.action.tolist()
-        assert tuple(chosen) in listed
+        if in_display_order:
+            assert weights[chosen].tolist() == sorted(weights[chosen])
+        assert tuple(sorted(chosen) if in_display_order else chosen) in listed
         assert set(include) <= set(chosen)
         assert set(exclude).isdisjoint(chosen)
         assert each.cost == pytest.approx(weights[chosen].sum(), rel=0, abs=tolerance)
@@ -75,7 +78,7 @@ def check_argmin(oracle, actions, weights, include, exclude):
             oracle.argmin(weights, include=include, exclude=exclude)
     else:
         answer = oracle.argmin(weights, include=include, exclude=exclude)
-        check_answers([answer], actions, weights, expected[:1], include, exclude)
+        check_answers(oracle, [answer], actions, weights, expected[:1], include, exclude)
 
 
 def check_oracle(oracle, actions, data):
@@ -90,13 +93,15 @@ def check_oracle(oracle, actions, data):
 
     k, rows = data.draw(st.integers(3, 6), label="k"), np.array([weights, weights[::-1]])
     if expected := ranked_costs(actions, weights, exclude=exclude):
-        check_answers(oracle.k_best(weights, k, exclude=exclude), actions, weights, expected[:k], exclude=exclude)
+        check_answers(
+            oracle, oracle.k_best(weights, k, exclude=exclude), actions, weights, expected[:k], exclude=exclude
+        )
         second = oracle.second_best(weights, exclude=exclude)
-        check_answers([] if second is None else [second], actions, weights, expected[1:2], exclude=exclude)
+        check_answers(oracle, [] if second is None else [second], actions, weights, expected[1:2], exclude=exclude)
         for row, marks in zip(rows, oracle.argmin_batch(rows, exclude=exclude), strict=True):
             answer = ck.Solution(np.flatnonzero(marks), row @ marks)
             best = ranked_costs(actions, row, exclude=exclude)[:1]
-            check_answers([answer], map(np.sort, actions), row, best, exclude=exclude)
+            check_answers(None, [answer], map(np.sort, actions), row, best, exclude=exclude)
     else:
         with pytest.raises(ck.InfeasibleError):
             oracle.k_best(weights, k, exclude=exclude)

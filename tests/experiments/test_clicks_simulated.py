@@ -36,20 +36,16 @@ def test_regret_is_in_expected_clicks_and_the_clicks_come_at_that_rate(feedback,
 
 
 @MODELS
-@pytest.mark.parametrize("costs", [None, PAY])
-def test_the_optimum_respects_pins_exclusions_and_costs(feedback, value, costs):
+def test_the_optimum_respects_pins_and_exclusions(feedback, value):
     given = [{"include": [0]}, {"exclude": [1]}, {"include": [4, 2]}, {}]
-    visits = ck.Situated(lambda number, rng: (ck.Bernoulli(APPEAL), given[number % 4] | {"costs": costs}))
+    visits = ck.Situated(lambda number, rng: (ck.Bernoulli(APPEAL), given[number % 4]))
     run = ck.simulate(learner(feedback), visits, 40, seed=0, keep=True)
 
-    def net(slate):
-        return value(slate) - (0 if costs is None else costs[slate].sum())
-
     best = [
-        max(net(s) for s in SLATES if {*each.get("include", ())} <= {*s} and {*s}.isdisjoint(each.get("exclude", ())))
+        max(value(s) for s in SLATES if {*each.get("include", ())} <= {*s} and {*s}.isdisjoint(each.get("exclude", ())))
         for each in given
     ]
-    assert run.final_regret == pytest.approx(10 * sum(best) - sum(map(net, run.actions)))
+    assert run.final_regret == pytest.approx(10 * sum(best) - sum(map(value, run.actions)))
 
 
 @MODELS

@@ -253,3 +253,13 @@ def test_a_budget_keeps_its_own_account_when_another_is_dropped(tmp_path):
             study.migrate(CROWD, rules=[ck.Budget(1, 5)])
         study.migrate(CROWD, rules=[ck.Budget(np.arange(12), 13)])
         assert study.standing()[0].figures["spent"] == spent < 100
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_groups_that_come_due_together_take_turns_under_a_cap_and_a_budget(seed):
+    pay, oracle = np.tile([10, 10, 10, 20, 20, 20], 3), ck.make_oracle(ck.Matching(3, 6), outcomes=ck.Rewards())
+    rules = [ck.Budget(pay, 40), ck.Quota("right", at_least=0.2, slack=2), ck.Switching(0, max_moves=1)]
+    learner = ck.Thompson(oracle, rules=rules, seed=seed)
+    for _ in range(40):
+        learner.tell(decision := learner.ask(), pay[decision.action] / 25)
+    assert min(learner.standing()[1].figures["uses"].values()) >= 6

@@ -29,6 +29,7 @@ class Term(NamedTuple):
         note: What the rule needs to count the decision.
         fallback: An action that meets this limit and all before it, or None.
         is_cap: Whether the limit is on the number of moves.
+        pressing: Whether so little room is left that a veto must be answered exactly.
     """
 
     prices: Floats | None = None
@@ -37,6 +38,7 @@ class Term(NamedTuple):
     note: Any = None
     fallback: Indices | None = None
     is_cap: bool = False
+    pressing: bool = False
 
 
 class _Try(NamedTuple):
@@ -70,7 +72,7 @@ class Terms:
     def add(self, term: Term) -> None:
         """Take in one more rule's part, before the terms are used."""
         self.each.append(term)
-        self.fallback = term.fallback
+        self.fallback, self._exact = term.fallback, self._exact or term.pressing
         if term.prices is not None:
             self._prices = term.prices if self._prices is None else self._prices + term.prices
         if term.limit is not None:
