@@ -199,7 +199,7 @@ class Belief(Stateful):
     def inherit(self, previous: Self, source: Indices) -> None:
         """Take over the evidence about another problem. `source` has each outcome's old index, or -1."""
         inherit(self._evidence, previous._evidence, lambda: previous.posterior, source)
-        self.responses.inherit(previous.responses, lambda: previous._responded()[0], source)
+        self.responses.inherit(previous.responses, lambda: previous.posterior, source)
         self.clock, self._rows_to_refit, self._derived = previous.clock, 0.0, None
 
     def advance(self, now: int) -> None:

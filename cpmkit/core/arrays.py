@@ -76,6 +76,18 @@ def as_positive(value: object, name: str) -> float:
     raise InputError(f"{name} must be a number above zero, not {value!r}.")
 
 
+def as_within(value: object, most: float, demand: str) -> float:
+    """Return a number from 0 to `most`. `demand` is the sentence that a refusal ends with ", not ..."."""
+    # A huge integer does not fit a float, and `most` may not fit a narrow one.
+    if (
+        isinstance(value, Real)
+        and not isinstance(value, bool)
+        and 0 <= (value if isinstance(value, int) else float(value)) <= most
+    ):
+        return float(value)
+    raise InputError(f"{demand}, not {value!r:.40}.")
+
+
 def as_option(value: object, name: str, options: tuple[str, ...]) -> str:
     """Return `value`, which must be one of `options`."""
     if isinstance(value, str) and value in options:

@@ -301,7 +301,7 @@ class Learner(Situated, Stateful, ABC):
 
     def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
         """Like `_learn`, for values that each average `counts` outcomes."""
-        raise IncompatibleError(f"{self.name} weighs all values alike. Leave counts= out, or use Thompson.")
+        raise self._no_counts()
 
     def _opened(self, decision: Decision) -> None:
         """Note that a decision is waiting. Count it here, not in `_choose`, so that history can be replayed."""
@@ -389,10 +389,15 @@ class Learner(Situated, Stateful, ABC):
 
     # Bookkeeping.
 
-    def _takes_counts(self) -> bool:
+    def _check_counts(self, counts: Floats) -> None:
+        """Refuse values that average several outcomes, unless this learner can weigh them."""
         # A subclass's own `_learn` must not be passed over.
         hooks = next(each for each in map(vars, type(self).__mro__) if {"_learn", "_learn_counted"} & each.keys())
-        return "_learn_counted" in hooks
+        if "_learn_counted" not in hooks and (counts != 1).any():
+            raise self._no_counts()
+
+    def _no_counts(self) -> IncompatibleError:
+        return IncompatibleError(f"{self.name} weighs all values alike. Leave counts= out, or use Thompson.")
 
     def _no_means(self) -> IncompatibleError:
         return IncompatibleError(

@@ -133,9 +133,8 @@ def as_report(
         return Report(as_stored(observation, view.size), None, view is not own.view, clicks=clicked is not None)
     counted = checker.check_counted(view, observation, counts, own.id)[2]
     values = as_stored(observation, view.size)
-    if (counted != 1).any() and not learner._takes_counts():
-        # It only refuses. A late tell would otherwise fail in the replay, having been recorded.
-        Learner._learn_counted(learner, own, view, values, counted)
+    # A late tell would otherwise fail in the replay, having been recorded.
+    learner._check_counts(counted)
     return Report(values, stored_counts(values, counted), view is not own.view)
 
 

@@ -60,14 +60,14 @@ class Responses(Stateful):
         assumed = evidence.assumed
         self._assumed = (assumed.width > 0) / (assumed.width**2 + 1e-300), assumed.worst, assumed.sign
 
-    def check(self, context: Context | None, *, sums: bool = False) -> None:
+    def check(self, context: Context, *, sums: bool = False) -> None:
         """Refuse a context, or `sums` seen in it, that cannot be taken in. This changes nothing."""
         if self._evidence.assumed.literal:
             raise IncompatibleError(
                 "A published tuning or a finite game has no contexts. Use Thompson without tuning=."
             )
         tied = sums or not self._singles or self._products.tied
-        if context is not None and self._known(context) is None:
+        if self._known(context) is None:
             width = len(self._columns.widened(context)[0])
             cure = "Use fewer numbers and categories in the context."
             check_size(width - 2, MAX_CONTEXT_COLUMNS, "context columns, one for each number and category,", cure)
@@ -93,7 +93,7 @@ class Responses(Stateful):
     def add_singles(self, elements: Indices, values: Floats, weight: float, context: Context, noise: Floats) -> bool:
         """Take in one outcome of each element the quick way, if that can be done. `noise` ignores contexts."""
         products, current, vector = self._products, self._current, self._known(context)
-        if self.stale or vector is None or len(products.gram) < self._dim or not self.active:
+        if self.stale or vector is None or len(products.gram) < self._dim:
             return False
         if len(current.constant) and vector[current.constant].any():
             return False
@@ -162,8 +162,7 @@ class Responses(Stateful):
 
     def fitted(self, blind: Posterior, context: Context | None = None) -> Fit:
         """Return the posterior of all the evidence, with columns for this context too. This changes nothing."""
-        columns = self._columns
-        products = self._products if self.active else Products.of_singles(self._evidence)
+        columns, products = self._columns, self._products
         if context is not None and self._known(context) is None:
             columns, source = columns.widened(context)
             products = products.widened(source)
@@ -203,7 +202,7 @@ class Responses(Stateful):
         assert vector is not None
         return vector, False
 
-    def inherit(self, previous: Self, found: Callable[[], Fit], source: Indices) -> None:
+    def inherit(self, previous: Self, blind: Callable[[], Posterior], source: Indices) -> None:
         """Take over the evidence about another problem. `source` has each outcome's old index, or -1."""
         if not previous.active:
             return
@@ -214,7 +213,10 @@ class Responses(Stateful):
         factor[source[stays]] = (theirs.width[source[stays]] / (ours.width[stays] + 1e-150)) ** 2 * (
             ours.width[stays] > 0
         )
-        prior = found().regression.prior(found().variances) if products.tied else (np.empty(0), np.empty(0))
+        prior = np.empty(0), np.empty(0)
+        if products.tied:
+            fitted = previous.fitted(blind())
+            prior = fitted.regression.prior(fitted.variances)
         products = products.faded(previous._fading).inherited(source, np.clip(0.0, ours.low, ours.high), factor, prior)
         self._products = products.joined() if tied and not products.tied else products
         self._columns._restore(previous._columns._snapshot())

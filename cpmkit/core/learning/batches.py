@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cpmkit.core.arrays import as_count
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
+from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.limits import check_size
 
 if TYPE_CHECKING:
@@ -54,9 +54,7 @@ def checked_reports(learner: Learner, reports: Any) -> list[tuple[Decision, Any,
         if counts is None:
             learner._checker.check(own.view, observation, own.id)
         else:
-            counted = learner._checker.check_counted(own.view, observation, counts, own.id)[2]
-            if (counted != 1).any() and not learner._takes_counts():
-                raise IncompatibleError(f"{learner.name} weighs all values alike. Leave counts out, or use Thompson.")
+            learner._check_counts(learner._checker.check_counted(own.view, observation, counts, own.id)[2])
         checked[own.id] = own, observation, counts
     return list(checked.values())
 

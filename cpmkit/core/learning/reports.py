@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import FeedbackError, IncompatibleError
+from cpmkit.core.errors import FeedbackError
 from cpmkit.core.feedback.views import Singles, Total, View
 
 if TYPE_CHECKING:
@@ -39,8 +39,7 @@ def learn_unusual(learner: Learner, decision: Decision, observation: Any, counts
         view, observation = total_of(learner, decision, observation), [total]
     seen, values, counted = learner._checker.check_counted(view, observation, counts, decision.id)
     if seen.size and (counted != 1).any():
-        if not learner._takes_counts():
-            raise IncompatibleError(f"{learner.name} weighs all values alike. Leave counts= out, or use Thompson.")
+        learner._check_counts(counted)
         learner._learn_counted(decision, seen, values, counted)
     elif seen.size:
         learner._learn(decision, seen, values)

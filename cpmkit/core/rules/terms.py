@@ -98,22 +98,19 @@ class Terms:
         if not first.excess or (any_will_do and self._allowed(first)):
             return first.action
         solver, pins = situation.oracle_for(usual).solver, (situation.include, situation.exclude)
-        if self._exact and not any_will_do and solver.problem._has_formulation:
-            aimed = [limit._replace(most=aim) for limit, aim in zip(self.limits, self._aims, strict=True)]
-            if (action := least_within(solver, aimed, weights, *pins)) is not None:
-                return action
+        exact = self._exact and not any_will_do and solver.problem._has_formulation
+        if exact and (action := least_within(solver, self._aimed(), weights, *pins)) is not None:
+            return action
         tries = self._raised(usual, situation, weights, first)
         if self.cap is not None and all(each.excess for each in tries) and solver.problem._has_formulation:
             # Under a cap, prices fight each other, and a missed aim may be past mending. So come as near as can be.
+            if not exact and (action := least_within(solver, self._aimed(), weights, *pins)) is not None:
+                return action
             push = np.zeros(usual.dim)
             for limit, aim, use in zip(self.limits, self._aims, first.uses, strict=True):
                 push += limit.priced((use > aim) * (aim < limit.most) * _PUSH * self._stakes / limit.unit, usual.dim)
-            aimed = [limit._replace(most=aim) for limit, aim in zip(self.limits, self._aims, strict=True)]
-            for limits, tilted in ((aimed, weights), (self.limits, weights + push)):
-                if (action := least_within(solver, limits, tilted, *pins)) is not None:
-                    return action
-        if len(tries) == 2 and not tries[1].excess:
-            return tries[1].action
+            if (action := least_within(solver, self.limits, weights + push, *pins)) is not None:
+                return action
         if allowed := [each for each in tries if self._allowed(each)]:
             return min(allowed, key=lambda each: (each.excess, weights[each.action].sum())).action
         if self.fallback is not None:
@@ -121,6 +118,9 @@ class Terms:
         if (action := least_within(solver, self.limits, weights, *pins)) is None:
             raise self._shortfall(usual, situation, min(tries, key=lambda each: each.excess).action)
         return action
+
+    def _aimed(self) -> list[Limit]:
+        return [limit._replace(most=aim) for limit, aim in zip(self.limits, self._aims, strict=True)]
 
     def _try(self, usual: OracleSpec, situation: Situation, weights: Floats) -> _Try:
         action = situation.minimiser(usual, weights)

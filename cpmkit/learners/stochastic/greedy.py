@@ -1,15 +1,14 @@
 """Greedy play on running averages: the baseline."""
 
 from collections.abc import Iterable
-from numbers import Real
 
 import numpy as np
 
 from cpmkit.beliefs.assumptions import Assumptions, assume
 from cpmkit.beliefs.tables import AVERAGE, COUNT
-from cpmkit.core.arrays import Floats, Indices, Seed
+from cpmkit.core.arrays import Floats, Indices, Seed, as_within
 from cpmkit.core.decision import Choice, Decision
-from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import Situation
@@ -53,8 +52,8 @@ class Greedy(StochasticLearner):
         half_life: float | None = None,
         rules: Iterable[Rule] | None = None,
     ) -> None:
-        self.optimism = _as_within(optimism, "optimism", 1e12, "a number of at least 0")
-        self.epsilon = _as_within(epsilon, "epsilon", 1, "a share between 0 and 1")
+        self.optimism = as_within(optimism, 1e12, "optimism must be a number of at least 0")
+        self.epsilon = as_within(epsilon, 1, "epsilon must be a share between 0 and 1")
         self.half_life = half_life
         super().__init__(oracle, seed=seed, horizon=horizon)
         if self._traits.observers_only:
@@ -102,9 +101,3 @@ class Greedy(StochasticLearner):
 
     def _opened(self, decision: Decision) -> None:
         self.belief.advance(decision.id)
-
-
-def _as_within(value: object, name: str, most: float, wanted: str) -> float:
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= most:
-        return float(value)
-    raise InputError(f"{name} must be {wanted}, not {value!r}.")

@@ -78,8 +78,7 @@ def ask_many(learner: Thompson, situation: Situation, count: int) -> list[Decisi
 def _actions(learner: Thompson, elements: Indices, marks: Mask, losses: Floats) -> list[Indices]:
     oracle = learner.oracle
     if oracle.min_size == oracle.max_size and oracle.problem._ascends:
-        table = elements.reshape(len(marks), -1)
-        table = oracle._in_order(table, losses) if oracle.problem._in_order_of_merit else table
+        table = oracle._in_order(elements.reshape(len(marks), -1), losses)
         table.setflags(write=False)
         return list(table)
     parts = np.split(elements, marks.sum(axis=1).cumsum()[:-1])

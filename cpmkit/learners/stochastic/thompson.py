@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 from cpmkit.beliefs.assumptions import Assumptions, Groups, Prior, as_features, as_groups, assume, dense
 from cpmkit.beliefs.belief import Doubt
 from cpmkit.beliefs.running import Independent
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_option
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Seed, as_option, as_within
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.labelled import by_column, column_names
@@ -347,6 +346,4 @@ class Thompson(StochasticLearner):
 
 
 def _as_number(value: object, most: float, meaning: str) -> float:
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= most:
-        return float(value)
-    raise InputError(f"{meaning}. Give a number from 0 to {most:g}, not {value!r}.")
+    return as_within(value, most, f"{meaning}. Give a number from 0 to {most:g}")
