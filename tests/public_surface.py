@@ -21,6 +21,7 @@ RELEASED = Path(__file__).with_name("public_api.txt")
 RESULTS = {
     *("ComparedRun", "Comparison", "Decision", "Failure", "Identification", "Migration", "Observer", "ObserverSet"),
     *("PluginInfo", "Prediction", "Record", "Run", "Study", "Table"),
+    *("Evaluation", "Explanation", "Gain", "LocalCopy", "Standing", "Sweep"),
 }
 # What a subclass writes or calls, though its name is private.
 HOOKS = {
@@ -63,8 +64,12 @@ def same_shape(kind, base, member):
     return not (inspect.isfunction(ours) and inspect.isfunction(theirs)) or signature(ours) == signature(theirs)
 
 
+def is_public(kind):
+    return kind.__name__ in ck.__all__ and getattr(ck, kind.__name__) is kind
+
+
 def class_lines(name, kind, *, inherited=True, sample=None):
-    bases = [base for base in kind.__mro__[1:] if base in (ValueError, OSError) or base.__name__ in ck.__all__]
+    bases = [base for base in kind.__mro__[1:] if base in (ValueError, OSError) or is_public(base)]
     yield f"class {name}({', '.join(base.__name__ for base in bases)})"
     if inspect.isabstract(kind) or sample is not None:
         yield f"abstract {name}({', '.join(sorted(getattr(kind, '__abstractmethods__', ())))})"

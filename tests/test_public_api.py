@@ -67,6 +67,12 @@ def test_a_planted_change_to_a_base_class_is_noticed(plant, line, monkeypatch):
     assert line in broken()
 
 
+def test_the_record_does_not_take_a_private_base_for_its_public_namesake():
+    lines = list(current_lines(inherited=False))
+    assert "class Learner()" in lines
+    assert "class Trips(Environment)" in lines
+
+
 def test_a_choice_may_gain_fields_only_at_its_end():
     class Longer(NamedTuple):
         action: object
