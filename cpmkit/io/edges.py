@@ -17,6 +17,7 @@ from cpmkit.io._graphs import Graph, check_count, paths_between, real, whole
 from cpmkit.io._header import heading_key
 from cpmkit.io._percent import scaled_numbers
 from cpmkit.io._rosters import listed_names
+from cpmkit.io.cells.numbers import yes_or_no
 from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.elements import EDGE_ALIASES
 from cpmkit.io.instance import Instance
@@ -29,7 +30,6 @@ from cpmkit.problems.spanning_trees import SpanningTrees
 _DIRECTIONS = {"directed": True, "one way": True, "oneway": True} | dict.fromkeys(
     ("undirected", "un directed", "mutual", "bidirectional", "bi directional", "two way", "twoway", "both ways"), False
 )
-_ANSWERS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
 
 @overload
@@ -138,7 +138,8 @@ def _directions(heading: str, cells: list[str]) -> list[bool] | None:
     """Return for each row whether it is one-way, or None if the column is about something else."""
     meanings = _DIRECTIONS
     if (yes := _DIRECTIONS.get(heading_key(heading).removeprefix("is ").rstrip("?"))) is not None:
-        meanings = _DIRECTIONS | {answer: truth == yes for answer, truth in _ANSWERS.items()}
+        answers = {heading_key(cell): yes_or_no(cell) for cell in set(cells)}
+        meanings = _DIRECTIONS | {cell: answer == yes for cell, answer in answers.items() if answer is not None}
     elif heading_key(heading) in ("direction", "directions", "dir"):
         meanings = _DIRECTIONS | {heading_key(each): False for each in ("both", "<->", "↔")}
     found = {cell: meanings.get(heading_key(cell)) for cell in set(cells)}

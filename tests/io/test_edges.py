@@ -131,6 +131,9 @@ def test_names_that_differ_only_in_case_keep_their_own_costs(tmp_path, kind):
         ("directed", "FALSE", False),
         ("is_directed", "1", True),
         ("oneway", "no", False),
+        ("oneway", "0.0", False),
+        ("oneway", "FALSCH", False),
+        ("Two way", "x", False),
         ("Bidirectional?", "yes", False),
     ],
 )
