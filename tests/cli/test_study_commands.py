@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from click.testing import CliRunner
@@ -103,3 +104,9 @@ def test_status_promises_the_model_s_figures_and_marks_what_is_unmeasured():
     assert all(0 < each["expected"]["mean"] < each["expected"]["high"] for each in unmeasured)
     text = CliRunner().invoke(main, ["study", "status", "s.study"]).output
     assert len(re.findall(r"0\.\d+ +[\d.]+ to [\d.]+ +unmeasured", text)) == 6
+
+
+def test_a_control_character_in_a_name_leaves_the_picture_readable():
+    new(body='outcomes = "Rewards"\nproblem = { type = "TopK", n = ["a\\u0001b", "c"], k = 1 }')
+    run("status", "--picture", "a.svg")
+    assert ElementTree.parse("a.svg").getroot().tag.endswith("svg")

@@ -21,7 +21,6 @@ from cpmkit.study.study import Study
 
 _MOST_ROWS = 25
 _RECENT = 200
-_LONGEST_NAME = 40
 
 
 def save(study: Study, known: Knowledge, path: Path) -> None:
@@ -103,9 +102,7 @@ def _draw_shares(ax: Axes, study: Study, chosen: Indices) -> None:
 
 def _name_rows(ax: Axes, labels: list[Label], total: int) -> None:
     look.tidy(ax)
-    names = [
-        text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…" for text in map(label_text, labels)
-    ]
+    names = [look.shown(label_text(each)) for each in labels]
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(max(len(names), 1) - 0.5, -0.5)
     if len(names) < total:
