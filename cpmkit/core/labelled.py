@@ -76,6 +76,15 @@ def column_names(table: Any) -> list[Label]:
     return [] if _numbers(keys) else list(keys)
 
 
+def frame_rows(table: Any) -> Any:
+    """Return a DataFrame's rows: dicts with None for a gap, if its columns have names. Anything else stays as it is."""
+    if not hasattr(table, "iterrows"):
+        return table
+    if not all(isinstance(name, str) for name in table.columns):
+        return table.to_numpy()
+    return table.astype(object).where(table.notna(), None).to_dict("records")
+
+
 def by_column(table: Any, names: list[Label], name: str) -> Any:
     """Return a DataFrame with its columns in the order of `names`. With none of them, it goes by position."""
     given = column_names(table)

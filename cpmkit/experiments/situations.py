@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import Floats, Label, as_floats
 from cpmkit.core.context import Context, as_context
 from cpmkit.core.errors import InfeasibleError, InputError, did_you_mean
+from cpmkit.core.labelled import frame_rows
 from cpmkit.core.labels import as_label
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
@@ -177,9 +178,7 @@ class Trips(Condition):
 
 
 def _as_contexts(given: Any) -> list[Context | None]:
-    if hasattr(given, "iterrows"):
-        named = all(isinstance(name, str) for name in given.columns)
-        given = given.astype(object).where(given.notna(), None).to_dict("records") if named else given.to_numpy()
+    given = frame_rows(given)
     if isinstance(given, Mapping | str) or not np.iterable(given):
         raise InputError("contexts must have one context for each row: an array, a DataFrame or a list of dicts.")
     contexts = []

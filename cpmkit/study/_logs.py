@@ -9,7 +9,7 @@ from cpmkit.core.arrays import NO_INDICES, Label
 from cpmkit.core.context import Context, as_context
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.views import Rows
-from cpmkit.core.labelled import by_column, by_label, by_probe
+from cpmkit.core.labelled import by_column, by_label, by_probe, frame_rows
 from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
@@ -64,9 +64,7 @@ def _distinct(contexts: Any, count: int, options: State) -> State:
     """Return the different contexts of a log's rows, and which one each row has."""
     if options.get("context") is not None:
         raise InputError("Give context= for the whole log, or contexts= with one for each probe, not both.")
-    if hasattr(contexts, "iterrows"):
-        named = all(isinstance(name, str) for name in contexts.columns)
-        contexts = contexts.to_dict("records") if named else contexts.to_numpy()
+    contexts = frame_rows(contexts)
     if (
         isinstance(contexts, Mapping | str)
         or not isinstance(contexts, Iterable)

@@ -164,3 +164,11 @@ def test_the_log_of_a_study_is_the_one_that_its_calls_would_fill(in_file):
         policy = [("audio", "bo"), ("text", "ana")]
         assert repr(study.log()) == repr(by_hand)
         assert ck.evaluate(study.log(), policy) == ck.evaluate(by_hand, policy)
+
+
+def test_a_gap_in_a_frame_of_contexts_is_a_field_that_is_not_known(in_file):
+    contexts = [{"day": "busy", "load": 2.0}, {"day": "calm"}, {"load": 0.5}]
+    rows = [[crew().labels[0]]] * 3, [0.1, 0.5, 0.9]
+    with in_file.create(ck.Thompson(on_crew(), seed=0)) as study:
+        assert study.observe(*rows, contexts=pd.DataFrame(contexts), key="log")
+        assert not study.observe(*rows, contexts=contexts, key="log")

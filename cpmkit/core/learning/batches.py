@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cpmkit.core.arrays import as_count
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.labelled import frame_rows
 from cpmkit.core.limits import check_size
 
 if TYPE_CHECKING:
@@ -25,11 +26,7 @@ def batch_situations(learner: Learner, count: int, contexts: Any, shared: dict[s
         return [shared] * count
     if "context" in shared:
         raise InputError("Give context= for the whole batch, or contexts= with one for each decision, not both.")
-    if hasattr(contexts, "iterrows"):
-        named = all(isinstance(name, str) for name in contexts.columns)
-        contexts = (
-            contexts.astype(object).where(contexts.notna(), None).to_dict("records") if named else contexts.to_numpy()
-        )
+    contexts = frame_rows(contexts)
     if isinstance(contexts, Mapping | str) or not isinstance(contexts, Iterable):
         raise InputError("contexts must list one context for each decision. For one that holds for all, use context=.")
     if len(listed := list(contexts)) != count:
