@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from cpmkit.core.arrays import Indices
 from cpmkit.core.decision import Estimate
@@ -34,17 +35,18 @@ class Failure:
         seed: The seed.
         error: The error's type and message.
         traceback: Where it was raised, as Python prints it.
-        point: In a sweep, the parameters' values as text.
+        point: In a sweep, the parameters' values, as in `Sweep.points`.
     """
 
     learner: str
     seed: int
     error: str
     traceback: str = field(default="", repr=False)
-    point: str = field(default="", kw_only=True)
+    point: dict[str, Any] = field(default_factory=dict, kw_only=True, hash=False)
 
     def __str__(self) -> str:
-        return f"{self.learner!r} failed with seed {self.seed}{self.point and f' at {self.point}'}: {self.error}"
+        where = f" at {point_text(self.point)}" if self.point else ""
+        return f"{self.learner!r} failed with seed {self.seed}{where}: {self.error}"
 
 
 def value_text(value: object) -> str:

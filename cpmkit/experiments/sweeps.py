@@ -246,5 +246,5 @@ def _trials_at(
 
 def _at(point: dict[str, Any], report: Report) -> Report:
     if isinstance(report.outcome, Failure):
-        return replace(report, outcome=replace(report.outcome, point=point_text(point)))
+        return replace(report, outcome=replace(report.outcome, point=point))
     return report

@@ -72,6 +72,7 @@ def test_a_point_that_fails_is_named_and_the_others_stay():
     with pytest.warns(UserWarning, match="'FPL' failed with seed 0 at resamples = -1"):
         found = ck.sweep(only_fpl, {"resamples": [-1, 2]}, 5, seeds=2)
     assert (found.points, len(found.failures)) == ([{"resamples": 2}], 2)
+    assert [each.point for each in set(found.failures)] == [{"resamples": -1}] * 2
 
 
 @pytest.mark.parametrize(
