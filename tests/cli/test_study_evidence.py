@@ -54,6 +54,16 @@ def test_a_backtest_finds_the_true_gain_and_weighs_by_the_log_s_chances(rules):
     assert plain["value"] == pytest.approx(sum(row[4] / 0.25 for row in logged if tuple(row[1:3]) in OLD) / 150)
 
 
+def test_a_log_s_rounds_and_chances_may_have_any_heading():
+    new()
+    save("usual.csv", [["round", "task", "worker", "chance", "score"], *random_log(30)])
+    save("own.csv", [["shift", "task", "worker", "odds", "score"], *random_log(30)])
+    named = ["--against", "team.csv", "--round", "shift", "--chance", "odds"]
+    assert run("backtest", "own.csv", *named) == run("backtest", "usual.csv", "--against", "team.csv")
+    run("report", "page.html", "--log", "own.csv", *named)
+    assert "30 logged rounds, by doubly robust" in Path("page.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize(
     ("lines", "fault"),
     [
