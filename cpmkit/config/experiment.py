@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from cpmkit.config.data_folder import DataSection
-from cpmkit.config.problem import NamedProblem, build_problem, call, keywords
+from cpmkit.config.problem import NamedProblem, build_problem, call, choose, keywords
 from cpmkit.config.rules import read_rules
-from cpmkit.config.schema import LearnerRecipe, build_oracle, build_outcomes, choose, read_learner
+from cpmkit.config.schema import LearnerRecipe, build_oracle, build_outcomes, read_learner
 from cpmkit.config.sections import REQUIRED, Section
 from cpmkit.config.situations import labelled_table, trips
 from cpmkit.config.values import per_element, table_options
@@ -59,11 +59,6 @@ class Experiment:
     title: str | None
     keep: bool
     hide_context: list[str]
-
-
-def read_experiment(file: Path, *, data: Path | None, horizon: int | None, seeds: int | None) -> Experiment:
-    """Read a file without a sweep. `horizon` and `seeds` replace the file's."""
-    return build_experiment(DataSection.of(Section.load(file).values, file, data), horizon, seeds)
 
 
 def build_experiment(root: DataSection, horizon: int | None, seeds: int | None) -> Experiment:

@@ -9,8 +9,8 @@ from cpmkit.config.sections import Section
 from cpmkit.config.values import table_options
 from cpmkit.core.arrays import NO_INDICES, Indices, Label
 from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import one_spelling
-from cpmkit.io.tables import read_table
 
 
 def read_groups(section: Section, key: str, columns: ElementColumns) -> list[dict[str, list[Label]] | str]:
@@ -44,29 +44,15 @@ def _inline(source: Section, columns: ElementColumns) -> dict[str, list[Indices]
 
 
 def _from_file(source: Section, columns: ElementColumns) -> dict[str, list[Indices]]:
-    """A row names one element or, as in a roster, someone who is part of several. An empty cell means no group."""
+    """An empty cell means no group."""
     path, options = source.path("file"), table_options(source)
     column, by = source.get("column", str), source.get("by", str, None)
     source.finish()
     members = defaultdict(list)
     with source.blame():
-        table = read_table(
-            path, [column, *filter(None, [by])], [] if by else columns.names, aliases=columns.aliases, **options
-        )
-        naming = [by] if by else [each for each in columns.names if each in table]
-        if not naming:
-            raise source.error(
-                "by",
-                f"{path} has no column {' or '.join(map(repr, columns.required))}. Say here which one has the names.",
-            )
-        cells = zip(*(table.text(each, blank=each in columns.optional) for each in naming), strict=True)
-        for row, (name, names) in enumerate(zip(one_spelling(table.text(column, blank=True)), cells, strict=True)):
-            with table.blame(row):
-                if name and len(naming) > 1:
-                    members[name].append(np.array([columns.find(names)]))
-                elif name:
-                    members[name].append(
-                        columns.involving(f"{naming[0]}={names[0]}" if naming[0] in columns.names else names[0])
-                    )
+        named = NamedRows(path, columns, [column], by=by, **options)
+        for row, name in enumerate(one_spelling(named.table.text(column, blank=True))):
+            if name:
+                members[name].append(named.elements(row))
     # Sorted, so that a table in another order is no migration.
     return dict(sorted(members.items()))

@@ -27,8 +27,6 @@ from cpmkit.registry.catalogue import feedback_class, learner_class
 from cpmkit.registry.oracles import make_oracle
 from cpmkit.registry.plugin import Kind
 
-__all__ = ["LearnerRecipe", "build_feedback", "build_oracle", "build_outcomes", "choose", "read_learner"]
-
 _PLAIN_KINDS = {kind.__name__: kind for kind in (int, float, bool, str)}
 
 

@@ -19,11 +19,11 @@ from cpmkit.core.labels import as_label
 from cpmkit.experiments.environments import Environment
 from cpmkit.experiments.situations import LabelledTable, Trips
 from cpmkit.io._graphs import real
-from cpmkit.io.cells.numbers import is_missing, readings
 from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
-from cpmkit.io.names import NameFinder, fold, one_spelling
+from cpmkit.io.contexts import read_contexts
+from cpmkit.io.names import NameFinder, fold
 from cpmkit.io.outcomes import read_outcome_table
-from cpmkit.io.tables import Table, read_table
+from cpmkit.io.tables import read_table
 from cpmkit.problems.paths import Paths
 
 _ALIASES = {
@@ -46,11 +46,10 @@ def labelled_table(section: Section, named: NamedProblem, scale: Outcomes | None
         headings = list(dict.fromkeys(_matching(section, "context", others, others) + categories))
         if not headings:
             raise InputError(f"{path} has no column left for a context. Add one, or use Replay.")
-        fields = {each: _field(table, each, is_category=each in categories) for each in headings}
-        if all(isinstance(each, np.ndarray) and not np.isnan(each).any() for each in fields.values()):
-            return LabelledTable(np.column_stack(list(fields.values())), outcomes, shuffle=shuffle)
-        rows = [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)]
-        return LabelledTable(rows, outcomes, shuffle=shuffle)
+        contexts: Any = read_contexts(table, headings, categories)
+        if all(isinstance(row.get(each), float) for row in contexts for each in headings):
+            contexts = np.array([[row[each] for each in headings] for row in contexts])
+        return LabelledTable(contexts, outcomes, shuffle=shuffle)
 
 
 def _matching(section: Section, key: str, headings: list[str], default: list[str]) -> list[str]:
@@ -64,15 +63,6 @@ def _matching(section: Section, key: str, headings: list[str], default: list[str
             raise section.error(key, f"No column fits {pattern!r}, apart from the elements' own.{hint}")
         chosen += found
     return chosen
-
-
-def _field(table: Table, heading: str, *, is_category: bool) -> Any:
-    """Return numbers if most cells hold one, so that a typing mistake among them is refused, and else text."""
-    cells = table.text(heading, blank=True)
-    filled = [each for each in cells if not is_missing(each)]
-    if not is_category and 2 * sum(bool(readings(each)) for each in filled) >= len(filled):
-        return table.numbers(heading, blank=True)
-    return [each or None for each in one_spelling(cells)]
 
 
 def trips(section: Section, inner: Environment, named: NamedProblem) -> Trips:

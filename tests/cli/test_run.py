@@ -12,7 +12,7 @@ from matplotlib.image import imread
 
 import cpmkit as ck
 from cpmkit.cli.main import main
-from cpmkit.config.experiment import read_experiment
+from cpmkit.config.sweep import read_plan
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "docs" / "examples"
 ANSWERS = "worker,task,correct\nana,text,1\nana,audio,0\nana,audio,1\nbo,text,0\nbo,text,1\nbo,audio,1\n"
@@ -116,7 +116,7 @@ def test_every_kind_of_environment_and_condition_can_be_named():
         Path("trial.toml").write_text(
             text.replace('type = "Delayed"\nrounds = 2', conditions or 'type = "Lossy"\nprobability = 0')
         )
-        return read_experiment(Path("trial.toml"), data=None, horizon=None, seeds=None).environment
+        return read_plan(Path("trial.toml"), data=None, horizon=None, seeds=None).first.environment
 
     Path("means.csv").write_text("task,worker,p\ntext,bo,0.4\naudio,bo,0.3\ntext,ana,0.2\naudio,ana,0.1\n")
     means = 'means = { file = "means.csv", column = "p" }'
@@ -197,7 +197,7 @@ def test_the_examples_run_on_the_public_data(name, picture, data, undrawn):
 
 def test_the_examples_have_the_known_optima(data):
     crowd, abilene = (
-        read_experiment(EXAMPLES / f"{name}.toml", data=data / name, horizon=None, seeds=None)
+        read_plan(EXAMPLES / f"{name}.toml", data=data / name, horizon=None, seeds=None).first
         for name in ("crowd", "abilene")
     )
     accuracies, loads = crowd.environment.means, abilene.environment.table.sum(axis=0)
@@ -209,5 +209,5 @@ def test_the_examples_have_the_known_optima(data):
 def test_percentages_are_read_on_the_scale_of_the_outcomes():
     Path("answers.csv").write_text(ANSWERS.replace(",1\n", ",80%\n"))
     Path("trial.toml").write_text(FILE.replace('"Rewards"', '{ type = "Rewards", high = 100 }'))
-    experiment = read_experiment(Path("trial.toml"), data=None, horizon=None, seeds=None)
+    experiment = read_plan(Path("trial.toml"), data=None, horizon=None, seeds=None).first
     assert experiment.environment.means.tolist() == [40, 80, 80, 40]
