@@ -76,6 +76,13 @@ def as_positive(value: object, name: str) -> float:
     raise InputError(f"{name} must be a number above zero, not {value!r}.")
 
 
+def as_confidence(confidence: object) -> float:
+    """Return a number between 0 and 1."""
+    if (level := as_positive(confidence, "confidence")) >= 1:
+        raise InputError(f"confidence must be below 1, such as 0.95, not {confidence!r}.")
+    return level
+
+
 def as_within(value: object, most: float, demand: str) -> float:
     """Return a number from 0 to `most`. `demand` is the sentence that a refusal ends with ", not ..."."""
     # A huge integer does not fit a float, and `most` may not fit a narrow one.

@@ -30,6 +30,12 @@ def as_path(path: object) -> Path:
     return named
 
 
+def check_folder(path: Path) -> None:
+    """Refuse to write a file whose folder is missing."""
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent} to write {path.name} in. Create it first.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft to write, which then takes the place of `path` in one step."""

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Label, Mask, as_option
+from cpmkit.core.arrays import Floats, Indices, Label, Mask, as_confidence, as_option
 from cpmkit.core.errors import InputError
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
@@ -19,7 +19,6 @@ from cpmkit.evidence.pooling import pooled
 from cpmkit.evidence.question import Answer, Question, Scale, sums_by
 from cpmkit.evidence.records import Records
 from cpmkit.evidence.regression import Regression
-from cpmkit.evidence.sequences import as_confidence
 from cpmkit.evidence.training import Training
 from cpmkit.evidence.weighting import Weighting
 

@@ -13,6 +13,7 @@ import pandas as pd
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.context import as_context
 from cpmkit.core.errors import FeedbackError, InputError, did_you_mean
+from cpmkit.core.feedback.observations import MOST_COUNTED
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.labels import abridged, as_label
 from cpmkit.core.situation import check_situation
@@ -41,7 +42,8 @@ class FrameReader:
 
         matrix, numbers, size = self._probes(probes), self._numbers(values), len(self._frame)
         counted = np.ones(size) if counts is None else np.nan_to_num(self._numbers(counts), nan=1.0)
-        self._refuse(((counted <= 0) | (counted > 1e12)) & ~np.isnan(numbers), f"{counts!r} must be a count above 0.")
+        wrong = (counted <= 0) | (counted > MOST_COUNTED)
+        self._refuse(wrong & ~np.isnan(numbers), f"{counts!r} must be a count above 0.")
         own = np.full(size, np.nan) if chances is None else self._chances(chances, ~np.isnan(numbers))
         rows: Indices = np.arange(size)
         if totals:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmkit.core.arrays import Floats, Mask, as_floats, as_positive
+from cpmkit.core.arrays import Floats, Mask, as_confidence, as_floats
 from cpmkit.core.errors import InputError
 
 # Stakes halve from the boldest that can be of use. Bold ones pay soonest, so they get most of the capital.
@@ -51,13 +51,6 @@ def live_gain(
     if old.any() and not old.all():
         gain = float(np.average(values, weights=~old / (1 - chances)) - np.average(values, weights=old / chances))
     return span * min(max(gain, least), most), span * least, span * most
-
-
-def as_confidence(confidence: object) -> float:
-    """Return a number between 0 and 1."""
-    if (level := as_positive(confidence, "confidence")) >= 1:
-        raise InputError(f"confidence must be below 1, such as 0.95, not {confidence!r}.")
-    return level
 
 
 def _least_gain(values: Floats, old: Mask, chances: Floats, tail: float) -> float:

@@ -1,19 +1,15 @@
 """Confidence intervals over seeds."""
 
-from numbers import Real
-
 import numpy as np
 
-from cpmkit.core.arrays import Floats
-from cpmkit.core.errors import InputError
+from cpmkit.core.arrays import Floats, as_confidence
 
 
 def mean_and_margin(samples: Floats, confidence: float) -> tuple[Floats, Floats]:
     """Return the mean over the first axis and the half-width of its Student-t interval. NaN where it takes more."""
     from scipy.special import stdtrit
 
-    if not isinstance(confidence, Real) or not 0 < confidence < 1:
-        raise InputError(f"confidence must lie between 0 and 1, such as 0.95, not {confidence!r}.")
+    confidence = as_confidence(confidence)
     count, unknown = len(samples), np.full(samples.shape[1:], np.nan)
     if count < 2:
         return (samples[0] if count else unknown), unknown

@@ -12,7 +12,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError, did_you_mean
-from cpmkit.core.files import Location, as_path, replacing
+from cpmkit.core.files import Location, as_path, check_folder, replacing
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
@@ -273,8 +273,7 @@ def write_table(path: Location, columns: Sequence[str], rows: Iterable[Sequence[
     kind = format_of(file)
     if file.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
         raise InputError(f"{file} must end in .csv or .xlsx.")
-    if not file.parent.is_dir():
-        raise InputError(f"There is no folder {file.parent} to write {file.name} in. Create it first.")
+    check_folder(file)
     if not np.iterable(rows):
         raise InputError(f"rows must be a list of rows, not {rows!r}.")
     cells = ([_plain(value) for value in _cells(row)] for row in chain([columns], rows))

@@ -34,13 +34,13 @@ class EnumerationBackend(Backend):
         return _Enumeration(problem)
 
 
-def can_try_all_subsets(problem: Problem, most: int = MAX_LISTED) -> bool:
-    """Return whether the problem can judge a subset, and has at most `most` of a size that it may allow."""
+def can_try_all_subsets(problem: Problem) -> bool:
+    """Return whether the problem can judge a subset, and has at most `MAX_LISTED` of a size that it may allow."""
     total = 0
     for size in range(problem.min_size, problem.max_size + 1):
         # Spares computing a huge binomial: n choose k is at least 2 ** min(k, n - k).
-        total += math.comb(problem.dim, size) if min(size, problem.dim - size) < 64 else most + 1
-        if total > most:
+        total += math.comb(problem.dim, size) if min(size, problem.dim - size) < 64 else MAX_LISTED + 1
+        if total > MAX_LISTED:
             return False
     return _defines(problem, "allows") or _defines(problem, "formulation")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.files import replacing
+from cpmkit.core.files import check_folder, replacing
 from cpmkit.core.problem import same_labels
 from cpmkit.io.names import fold
 from cpmkit.io.tables import read_table, write_table
@@ -47,8 +47,8 @@ def ask(study: Study, path: Path | None, described: Described, number: int | Non
     """Make or repeat a decision, and write its sheet."""
     if path is not None and path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"{path} must end in .csv or .xlsx.")
-    if path is not None and not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent} to write {path.name} in. Create it first.")
+    if path is not None:
+        check_folder(path)
     written = False
     try:
         # The sheet is drafted inside the transaction and appears after it: no decision is made whose sheet cannot be

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from cpmkit.core.arrays import Floats
-from cpmkit.core.feedback.observations import _MOST_COUNTED
+from cpmkit.core.feedback.observations import MOST_COUNTED
 from cpmkit.io.names import fold
 from cpmkit.io.tables import Table
 
@@ -26,11 +26,11 @@ def read_counts(table: Table, column: str | None, valued: Collection[bool]) -> F
         return np.full(len(table), np.nan)
     counts = table.numbers(column, blank=True)
     counts[(counts == 0) & ~np.array(valued, dtype=bool)] = np.nan
-    if len(wrong := np.flatnonzero((counts <= 0) | (counts > _MOST_COUNTED))):
+    if len(wrong := np.flatnonzero((counts <= 0) | (counts > MOST_COUNTED))):
         raise table.error(
             int(wrong[0]),
             column,
-            f"A count says how many outcomes the value averages, so it is above 0 and at most {_MOST_COUNTED:g}. "
+            f"A count says how many outcomes the value averages, so it is above 0 and at most {MOST_COUNTED:g}. "
             "Nothing was recorded. Correct it, or rename the column if it means something else.",
         )
     return counts

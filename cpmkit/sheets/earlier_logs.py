@@ -139,9 +139,7 @@ class EarlierLogs:
             self._rows[place] = [
                 Held(probe_name(map(self._identity, probe)), value, key, probe, weight, context)
                 for key in note["keys"]
-                for (probe, value, weight), context in zip(
-                    self._study._observed(key), self._study._observed_contexts(key), strict=True
-                )
+                for probe, value, weight, context in self._study._observed(key)
             ] + [Held(name, value, None, None) for name, value in note["waiting"]]
         return self._rows[place]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.arrays import Floats, Indices, Label, as_confidence
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.feedback.clicks import Cascade
@@ -15,8 +15,8 @@ from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import State
-from cpmkit.evidence.sequences import as_confidence, live_gain
-from cpmkit.study._epochs import Epoch
+from cpmkit.evidence.sequences import live_gain
+from cpmkit.study._epochs import Epochs
 from cpmkit.study._history import closed_entries
 from cpmkit.study._intake import takes_any_decision
 from cpmkit.study._ledger import TELL, Entry, Ledger, Turn
@@ -158,7 +158,7 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
         reached = entry.decision.id
     payoffs, controlled, shares = np.array(rounds).reshape(-1, 3).T
     with turn():
-        ends = [_range(learner, ledger.epochs[each], ledger, each) for each in {*epochs, ledger.epochs.last}]
+        ends = [_range(learner, ledger.epochs, each) for each in {*epochs, ledger.epochs.last}]
     # A round's own problem may allow a larger action than the usual one.
     reach = -learner.sign * np.concatenate([np.ravel(ends), payoffs])
     value, low, high = live_gain(-learner.sign * payoffs, controlled, shares, reach.min(), reach.max(), confidence)
@@ -194,12 +194,12 @@ def _stops_at_a_click(learner: Learner) -> bool:
     return isinstance(learner.oracle.feedback, Cascade)
 
 
-def _range(learner: Learner, epoch: Epoch, ledger: Ledger, number: int) -> tuple[float, float]:
+def _range(learner: Learner, epochs: Epochs, number: int) -> tuple[float, float]:
     """Return the least and the greatest payoff of an epoch's actions, from their sizes alone."""
     if _stops_at_a_click(learner):
         return 0.0, 1.0
-    problem = epoch.problem
-    low, high = accepted_outcomes(ledger.epochs, number).bounds(problem.dim)
+    problem = epochs[number].problem
+    low, high = accepted_outcomes(epochs, number).bounds(problem.dim)
     sizes = slice(problem.min_size, problem.max_size + 1)
     least, most = (np.append(0, np.cumsum(each))[sizes] for each in (np.sort(low), np.sort(high)[::-1]))
     return float(least.min()), float(most.max())

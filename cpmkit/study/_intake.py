@@ -24,8 +24,9 @@ from cpmkit.study._reports import Report, as_observation, as_report
 from cpmkit.study._timeline import Timeline
 from cpmkit.study.storage.base import NEVER
 
-# A local copy marks each of its decisions with its key, under this attribute.
+# PostgreSQL cannot index a much longer one.
 _LONGEST_KEY = 2000
+# A local copy marks each of its decisions with its key, under this attribute.
 LOCAL_KEY = "_local_key"
 _FLOAT = np.dtype(np.float64)
 _CLOSED_AT_ONCE = 4096

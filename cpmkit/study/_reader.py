@@ -146,8 +146,8 @@ class Reader:
         """Return one row per value that was told or observed: its decision or key, time, probe, value and any count."""
         return history.observations(self._ledger, self.snapshot)
 
-    def _observed(self, key: str) -> list[tuple[list[Label], float, float]]:
-        """Return the probes, values and counts that were observed under a key, without reading other history."""
+    def _observed(self, key: str) -> list[tuple[list[Label], float, float, Context | None]]:
+        """Return the probes, values, counts and contexts that were observed under a key."""
         with self._turn(write=False):
             if (event := self._ledger.log(key)) is None:
                 return []
@@ -156,15 +156,9 @@ class Reader:
             _, elements, starts = view.compressed()
             named = labels.take(elements)
             probes = (named[start:end] for start, end in pairwise(starts.tolist()))
-            return list(zip(probes, values.tolist(), counts.tolist(), strict=True))
-
-    def _observed_contexts(self, key: str) -> list[Context | None]:
-        """Return the context of each row of `_observed`."""
-        with self._turn(write=False):
-            if (event := self._ledger.log(key)) is None:
-                return []
             found = {row: context for rows, context in by_context(event.payload) for row in rows.tolist()}
-            return [found[row] for row in range(len(found))]
+            contexts = map(found.get, range(view.size))
+            return list(zip(probes, values.tolist(), counts.tolist(), contexts, strict=True))
 
     def to_learner(self) -> Learner:
         """Return a copy of the learner as it is now. Nothing done to it reaches the study."""

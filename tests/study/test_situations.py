@@ -117,7 +117,7 @@ def test_a_log_may_have_a_context_for_each_row(in_file):
                 study.observe(*rows[:2], contexts=bad)
         assert study.observe(*rows[:2], counts=rows[2], contexts=rows[3], key="log")
         assert not other.observe(*rows[:2], counts=rows[2], contexts=rows[3], key="log")
-        assert other._observed_contexts("log") == rows[3]
+        assert [context for *_, context in other._observed("log")] == rows[3]
         other.migrate(crew())
         for probe, value, count, context in zip(*rows, strict=True):
             twin.observe([probe], [value], counts=count, context=context)

@@ -11,6 +11,7 @@ from cpmkit.cli.demos.by_hand import OptimisticMeans, RandomPlay
 from cpmkit.cli.output import aligned
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
+from cpmkit.core.files import check_folder
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
@@ -59,8 +60,7 @@ def check_plot_path(plot: Path) -> None:
     """Refuse a place where the plot cannot go, before any time is spent."""
     if plot.suffix.lower() not in _PICTURES or plot.is_dir():
         raise InputError(f"--plot must name a file that ends in {' or '.join(_PICTURES)}, not {plot}.")
-    if not plot.parent.is_dir():
-        raise InputError(f"There is no folder {plot.parent} to save the plot in. Create it first.")
+    check_folder(plot)
 
 
 def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:

@@ -12,7 +12,7 @@ from cpmkit.cli.study.knowledge import gather
 from cpmkit.cli.study.options import FILE, Place, check_new, confidence_option, situation_options, study_command
 from cpmkit.cli.study.reports import explained
 from cpmkit.core.errors import InputError
-from cpmkit.core.files import replacing
+from cpmkit.core.files import check_folder, replacing
 from cpmkit.io.tables import write_table
 from cpmkit.sheets import history as histories
 from cpmkit.sheets import layout
@@ -100,8 +100,7 @@ def report(place: Place, target: Path, title: str | None, confidence: float, **o
 
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{target} must end in .html.")
-    if not target.parent.is_dir():
-        raise InputError(f"There is no folder {target.parent} to write {target.name} in. Create it first.")
+    check_folder(target)
     test = Backtest(**options)
     with place.open() as study:
         found = test.run(study, confidence) if test.log or test.against or test.plan else None

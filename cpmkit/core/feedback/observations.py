@@ -18,7 +18,7 @@ _FLOAT = np.dtype(np.float64)
 _ROUNDING = 1e-9
 # Up to this many values, plain Python beats NumPy's overhead per call.
 _FEW = 48
-_MOST_COUNTED = 1e12
+MOST_COUNTED = 1e12
 
 
 class ObservationChecker:
@@ -73,8 +73,8 @@ class ObservationChecker:
             if seen.size < view.size:
                 given = given[[each is not None for each in observation]]
             counted = [1.0 if each is None else as_positive(each, "Each count") for each in given]
-            if max(counted) > _MOST_COUNTED:
-                raise InputError(f"A count of {max(counted):g} is above the limit of {_MOST_COUNTED:g}.")
+            if max(counted) > MOST_COUNTED:
+                raise InputError(f"A count of {max(counted):g} is above the limit of {MOST_COUNTED:g}.")
         except InputError as error:
             raise FeedbackError(f"{_origin(source)}: {error} Nothing was recorded.") from None
         return seen, values, np.array(counted)

@@ -12,7 +12,7 @@ from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.caution import Caution
 from cpmkit.beliefs.positions import Positions
 from cpmkit.beliefs.running import Independent
-from cpmkit.core.arrays import Floats, Indices, Label, Mask, Seed, as_floats, as_positive
+from cpmkit.core.arrays import Floats, Indices, Label, Mask, Seed, as_confidence, as_floats
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
@@ -231,8 +231,7 @@ class StochasticLearner(Learner):
     def _predict(self, items: Iterable[Label], confidence: float, situation: Situation) -> Prediction:
         from scipy.special import stdtrit
 
-        if as_positive(confidence, "confidence") >= 1:
-            raise InputError(f"confidence must be below 1, such as 0.95, not {confidence!r}.")
+        as_confidence(confidence)
         elements, belief, shift = self.oracle.index(items), self.belief, situation.shift
         if len(np.unique(elements)) < len(elements):
             raise InputError("items holds an element twice. List each once.")
