@@ -98,12 +98,12 @@ def _members(problem: Problem, keyword: str, usual: Any) -> Labels | None:
 def _with_entry(problem: Problem, keyword: str, before: Any, name: str, value: Any) -> tuple[Any, Any]:
     """Return the keyword's value with one name's entry changed, and that name."""
     if isinstance(before, Mapping):
-        key = NameFinder(list(before), f"name in {keyword}").label(name)
+        key = NameFinder(list(before), f"{keyword} for").label(name)
         return {**before, key: value}, key
     if (members := _members(problem, keyword, before)) is None:
         raise InputError(f"{keyword} has no value for each name. Write {keyword}=VALUE.")
     entries = list(before) if np.ndim(before) else [before] * len(members)
-    entries[at := NameFinder(members, f"name in {keyword}").position(name)] = value
+    entries[at := NameFinder(members, f"{keyword} for").position(name)] = value
     return entries, at
 
 
