@@ -1,6 +1,7 @@
 """The files behind environments that supply situations: a labelled table, and the demand for trips."""
 
 import re
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -15,9 +16,10 @@ from cpmkit.config.values import table_options
 from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.core.labels import as_label
+from cpmkit.core.labels import abridged, as_label
 from cpmkit.experiments.environments import Environment
 from cpmkit.experiments.situations import LabelledTable, Trips
+from cpmkit.io._costs import with_quantities
 from cpmkit.io._graphs import real
 from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.contexts import read_contexts
@@ -111,6 +113,13 @@ def _nodes(roads: Paths) -> NameFinder:
 
 def _table_rows(file: Path, options: dict[str, Any]) -> Iterator[tuple[str, str, str, float]]:
     table = read_table(file, ["source", "target"], ["demand"], aliases=_ALIASES, **options)
+    others = {name: cells for name, cells in table._by_heading() if name not in _ALIASES}
+    if "demand" not in table and (unused := with_quantities(others, others.__getitem__)):
+        warnings.warn(
+            f"Every row of {file} is one trip, and its numbers under {abridged(unused)} are not used. "
+            "If one of them is the demand, head it 'demand'.",
+            stacklevel=3,
+        )
     amounts = table.numbers("demand").tolist() if "demand" in table else [1.0] * len(table)
     return zip(map(table.where, range(len(table))), table.text("source"), table.text("target"), amounts, strict=True)
 

@@ -37,6 +37,13 @@ def spelt(name: str, names: Collection[str]) -> list[str]:
     return [name] if name in names else [each for each in names if fold(each) == fold(name)]
 
 
+def with_quantities(names: Iterable[str], values: Callable[[str], Iterable[str]]) -> list[str]:
+    """Return the names under which there are numbers, other than ids."""
+    return [
+        each for each in names if not _has(_IDENTIFIER, each) and any(map(_STARTS_WITH_A_NUMBER.match, values(each)))
+    ]
+
+
 def cost_name(file: Path, names: Collection[str], values: Callable[[str], Iterable[str]]) -> str | None:
     """Return the name under which the costs stand, or None if every edge costs 1. Refuse if there is doubt."""
 
@@ -61,7 +68,7 @@ def cost_name(file: Path, names: Collection[str], values: Callable[[str], Iterab
             f"{file} does not say what holds the costs: {abridged(found)}. "
             f"Set weight to {found[0]!r} or another name, or to false for a cost of 1 each."
         )
-    if unused := [each for each in names if not _has(_IDENTIFIER, each) and numeric(each)]:
+    if unused := with_quantities(names, values):
         warnings.warn(
             f"Every edge of {file} costs 1, and its numbers under {abridged(unused)} are not used. "
             "Set weight to the name that holds the costs, or to false.",
