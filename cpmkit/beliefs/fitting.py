@@ -8,10 +8,8 @@ import numpy as np
 from cpmkit.beliefs.data import Data
 from cpmkit.beliefs.systems import DenseSystem, SparseSystem, System
 from cpmkit.beliefs.tables import (
-    AVERAGE,
     BAD_LUCK,
     CONTRADICTION,
-    COUNT,
     NOISE,
     PRIOR_MEAN,
     PRIOR_VARIANCE,
@@ -25,8 +23,6 @@ from cpmkit.core.arrays import Floats
 _MOST_STEPS = 12
 # Variances this close, as a ratio, give much the same posterior.
 _SETTLED = 1.15
-# An element counts in full towards what others share until it is this many times as noisy as usual.
-_ORDINARY = 4.0
 # A sum that is this many standard deviations worse than its fit shows that the tails are heavy.
 _WILD_SUM = 4.0
 
@@ -58,38 +54,27 @@ class Fit:
     """
 
     def __init__(self, data: Data, levels: Levels, is_dense: bool, previous: "Fit | None" = None) -> None:
-        from cpmkit.beliefs.kernels import shrink
+        from cpmkit.beliefs.kernels import shrink, weigh
 
         self.data, self.levels = data, levels
         assumed, model, tied = data.assumed, data.model, data.tied
-        count, usual = data.tally[COUNT], levels.noise * data.width2 + 1e-300
         self.offset = data.offset if model.free_level is None else data.offset + data.centre * data.level
         self.residual = levels.variances[0] * data.spread2
         self.lumpiness = 0.0 if assumed.noise_known else data.jump / levels.noise
 
         table = np.empty((TABLE_ROWS, data.size))
-        table[PRIOR_VARIANCE], table[USUAL_NOISE] = self.residual, usual
+        table[PRIOR_VARIANCE], table[USUAL_NOISE] = self.residual, levels.noise * data.width2 + 1e-300
         if previous is None:
             table[PRIOR_MEAN], table[SHARED_VARIANCE] = self.offset, data.variance * data.span**2
         else:
             table[PRIOR_MEAN], table[SHARED_VARIANCE] = previous.without_own()
         shrink(data.tally, table, np.arange(data.size), self.lumpiness, not assumed.literal, assumed.noise_known)
-        widened, self.noise = table[WIDENED], table[NOISE]
+        self._widened, self.noise = table[WIDENED], table[NOISE]
         if previous is not None and len(tied) and not assumed.literal:
-            widened[tied] = np.maximum(widened[tied], previous.widening_by_sums())
+            self._widened[tied] = np.maximum(self._widened[tied], previous.widening_by_sums())
 
-        self.kept = usual / (usual + count * widened)
-        self.own = np.sqrt(self.kept * widened * (self.noise / usual))
-        # An outlier, or an element with wild values, says little of what the others share.
-        self.trust = (
-            (self.residual * count + usual) / (widened * count + usual) / np.maximum(self.noise / usual / _ORDINARY, 1)
-        )
-        self.trust *= self.residual > 0
-        self._ordinary = np.ones(data.size)
-        self._ordinary[tied] = self.residual[tied] / (widened[tied] + 1e-300)
-        self.weight = self.trust * count / (self.residual * count + usual)
-        self.away = data.tally[AVERAGE] - self.offset
-        self.base = self.offset + (1 - self.kept) * self.away
+        weigh(data.tally, table, self.offset, weighed := np.empty((6, data.size)))
+        self.kept, self.own, self.trust, self.weight, self.away, self.base = weighed
 
         kind = DenseSystem if is_dense else SparseSystem
         scale = np.sqrt(levels.variances)[model.blocks]
@@ -122,7 +107,6 @@ class Fit:
 
     def widening_by_sums(self) -> Floats:
         """Return for each tied residual the least variance that the sums do not contradict."""
-
         away, precision = self.told_by_sums()
         return (away / CONTRADICTION) ** 2 - 1 / precision
 
@@ -132,12 +116,13 @@ class Fit:
         determined = np.maximum(1 - system.variances, 0)
         squares = np.bincount(data.model.blocks, self.effects**2, count).astype(np.float64)
         freedom = np.bincount(data.model.blocks, determined[: system.shared], count).astype(np.float64)
-        residuals = (1 - self.kept) * (self.away - self.shared)
-        own_freedom = (1 - self.kept) * np.maximum(1 - self.weight * self.shared_variance, 0)
+        own_share, counted = 1 - self.kept, self.trust * (data.spread2 > 0)
+        residuals = own_share * (self.away - self.shared)
+        own_freedom = own_share * np.maximum(1 - self.weight * self.shared_variance, 0)
         if len(tied):
             residuals[tied] += system.own * self.parameters[system.shared :]
             own_freedom[tied] += self.kept[tied] * determined[system.shared :]
-        counted = np.minimum(self.trust, self._ordinary) * (data.spread2 > 0)
+            counted[tied] = np.minimum(counted[tied], self.residual[tied] / (self._widened[tied] + 1e-300))
         squares[0], freedom[0] = counted**2 @ (residuals**2 / (data.spread2 + 1e-300)), counted @ own_freedom
         return squares, freedom
 
@@ -180,8 +165,8 @@ def fit(data: Data, is_dense: bool, conviction: float = 1.0) -> Fit:
         squares, freedom = current.evidence_on_variances()
         variances = np.where(learnt, (squares + weight * expected) / (freedom + weight), expected)
         levels, before = Levels(_noise(data, *current.evidence_on_noise()), variances), current.levels
-        ratios = np.append(levels.variances / before.variances, levels.noise / before.noise)
-        if step and max(ratios.max(), 1 / ratios.min()) < _SETTLED:
+        ratios = [*(levels.variances / before.variances).tolist(), levels.noise / before.noise]
+        if step and min(ratios) > 1 / _SETTLED and max(ratios) < _SETTLED:
             break
         current = current.at(levels)
     return current

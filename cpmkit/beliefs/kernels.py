@@ -29,6 +29,8 @@ from cpmkit.core.compiled import compiled
 # A wild element strays this many times as far as the median one. Normal noise does so once in ten million.
 _WILD = 8.0
 _MANY = 24
+# An element counts in full towards what others share until it is this many times as noisy as usual.
+_ORDINARY = 4.0
 
 
 @compiled
@@ -110,6 +112,19 @@ def shrink(tally: Floats, table: Floats, elements: Indices, lumpiness: float, fl
 
 
 @compiled
+def weigh(tally: Floats, table: Floats, offset: Floats, into: Floats) -> None:
+    """Fill in what a `Fit` keeps of each element's own values, from a table that `shrink` has filled."""
+    for i in range(len(offset)):
+        count, usual, noisier = tally[COUNT, i], table[USUAL_NOISE, i], table[NOISE, i] / table[USUAL_NOISE, i]
+        residual, widened, away = table[PRIOR_VARIANCE, i], table[WIDENED, i], tally[AVERAGE, i] - offset[i]
+        kept = usual / (usual + count * widened)
+        # An outlier, or an element with wild values, says little of what the others share.
+        trust = (residual * count + usual) / (widened * count + usual) / max(noisier / _ORDINARY, 1) * (residual > 0)
+        own, weight = math.sqrt(kept * widened * noisier), trust * count / (residual * count + usual)
+        into[:, i] = kept, own, trust, weight, away, offset[i] + (1 - kept) * away
+
+
+@compiled
 def follow(tally: Floats, table: Floats, elements: Indices, worst: Floats, settings: Floats) -> None:
     """Do as `shrink`, and fill in what each mean owes to one piece of bad luck.
 
@@ -137,16 +152,16 @@ def follow(tally: Floats, table: Floats, elements: Indices, worst: Floats, setti
 
 
 @compiled
-def take(
-    tally: Floats, table: Floats, elements: Indices, values: Floats, bounds: Floats, worst: Floats, settings: Floats
-) -> bool:
-    """Do as `add` and `follow`, and return True; or return False, if a value is no number or outside any `bounds`."""
+def take(tally: Floats, table: Floats, settings: Floats, limits: Floats, elements: Indices, values: Floats) -> bool:
+    """Do as `add` and `follow`, and return True; or return False, if a value is no number or not allowed.
+
+    The rows of `limits` are the least value allowed, the greatest, and `follow`'s `worst`.
+    """
     for row, element in enumerate(elements):
-        low, high = (bounds[0, element], bounds[1, element]) if bounds.shape[1] else (-1e100, 1e100)
-        if not low <= values[row] <= high:
+        if not limits[0, element] <= values[row] <= limits[1, element]:
             return False
     add(tally, elements, values, 1.0)
-    follow(tally, table, elements, worst, settings)
+    follow(tally, table, elements, limits[2], settings)
     return True
 
 

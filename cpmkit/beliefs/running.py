@@ -1,7 +1,8 @@
 """Posteriors that follow each round's values cheaply, at the levels of the last fit."""
 
 from abc import ABC, abstractmethod
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,9 +149,13 @@ class Independent(Follower):
     def follow_tally(self, elements: Indices, values: Floats, weights: Floats | float) -> None:
         self._kernels.follow(self._tally, self._table, elements, self._worst, self._settings)
 
-    def take(self, elements: Indices, values: Floats, bounds: Floats) -> bool:
-        """Add one outcome of each element to the tally and follow it, unless one is outside its bounds."""
-        return self._kernels.take(self._tally, self._table, elements, values, bounds, self._worst, self._settings)  # type: ignore[no-any-return]
+    def take(self, limits: Floats, elements: Indices, values: Floats) -> bool:
+        """Add one outcome of each element to the tally and follow it, unless one is outside the kernel's `limits`."""
+        return self._kernels.take(self._tally, self._table, self._settings, limits, elements, values)  # type: ignore[no-any-return]
+
+    def taker(self, limits: Floats) -> Callable[[Indices, Floats], bool]:
+        """Return `take` for many rounds in a row, without a call in Python."""
+        return partial(self._kernels.take, self._tally, self._table, self._settings, limits)
 
     def follow(self, rows: Rows, values: Floats, precision: Floats) -> None:
         """Hand each element what the row says of it, given the others. The next fit restores their correlation."""

@@ -98,11 +98,11 @@ class DenseSystem(System):
         return np.asarray(np.einsum("ij,ij->i", self.root, self.root))
 
     def shared_variance(self, design: Matrix) -> Floats:
-        from cpmkit.beliefs.kernels import quadratic_forms
-
         half = self.root[: self.shared] * self.scale[:, None]
         if isinstance(design, np.ndarray):
             return np.asarray(np.einsum("ij,ij->i", design @ (half @ half.T), design))
+        from cpmkit.beliefs.kernels import quadratic_forms
+
         return quadratic_forms(design.data, design.indices, design.indptr, half @ half.T)
 
 

@@ -339,6 +339,13 @@ class Learner(Situated, Stateful, ABC):
         """
         return None
 
+    def _play_unasked(self, outcomes: Floats) -> list[Indices]:
+        """Play a plain round on each row and return the actions, if that is quicker than `ask` and `tell`; or none.
+
+        It ends in the same state, except that `explain` does not know these rounds.
+        """
+        return []
+
     def _inherit(self, previous: Self, source: Indices) -> None:
         """Take over what `previous` learnt on another problem. `source` has each element's old index, or -1 if new."""
         raise IncompatibleError(f"{self.name} cannot carry what it learnt over to another problem. Start a new study.")

@@ -28,9 +28,9 @@ class Moves:
         self._last, dim = actions[-1], self._dim
         sizes = np.fromiter(map(len, actions), np.int64, len(actions))
         # A key stands for a round and an element, so an element has stayed if its key less `dim` is there too.
-        keys = np.sort(np.repeat(np.arange(len(actions)) * dim, sizes) + np.concatenate(actions))
+        keys = np.repeat(np.arange(len(actions)) * dim, sizes) + np.concatenate(actions)
         later = keys[sizes[0] :]
-        rounds = later[keys[np.searchsorted(keys, later - dim)] != later - dim] // dim
+        rounds = later[np.isin(later - dim, keys, assume_unique=True, invert=True)] // dim
         self.entries += len(rounds)
         counts = np.bincount(rounds, minlength=len(actions))[1:]
         self.switches += int(((counts > 0) | (sizes[1:] != sizes[:-1])).sum())

@@ -14,6 +14,7 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.feedback.clicks import Clicks
 from cpmkit.core.learner import Learner
+from cpmkit.core.learning.explanation import MOST_REMEMBERED
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.rules.rule import Standing
 from cpmkit.core.situation import USUAL
@@ -170,6 +171,8 @@ class Simulation:
         if self._actions is not None or ledger.wants_situations or learner._rulebook is not None or self._clicks:
             plain = may_skip = False
         outcomes, start, end = block.outcomes, 0, self._dice.size
+        # The last decisions are made in full, so that the learner can explain them.
+        unasked = horizon - MOST_REMEMBERED if plain else 0
         done = reported = observations = 0
         calls, began = self._oracle.calls, time.perf_counter()
         while done < horizon:
@@ -187,6 +190,11 @@ class Simulation:
                 self._block = self._draw(done)
                 outcomes, start, reported = self._block.outcomes, self._dice.start, done
                 end = start + self._dice.size
+            if done == start < unasked and (actions := learner._play_unasked(outcomes[: unasked - start])):
+                ledger.played += actions
+                observations += sum(map(len, actions))
+                done += len(actions)
+                continue
             if plain:
                 decision = ask()
                 view = decision.view

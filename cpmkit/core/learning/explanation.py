@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from cpmkit.core.learner import Learner
 
 # A learner remembers this many numbers' worth of its latest decisions, within these counts.
-_REMEMBERED_NUMBERS, _FEWEST, _MOST = 20_000, 2, 31
+_REMEMBERED_NUMBERS, _FEWEST, MOST_REMEMBERED = 20_000, 2, 31
 _WORDS = {
     "exploring": "to explore",
     "costs": "for its cost",
@@ -126,7 +126,7 @@ class Memory(Stateful):
 
     def __init__(self, learner: Learner) -> None:
         self._learner = learner
-        most = min(max(_REMEMBERED_NUMBERS // learner.oracle.outcome_dim, _FEWEST), _MOST)
+        most = min(max(_REMEMBERED_NUMBERS // learner.oracle.outcome_dim, _FEWEST), MOST_REMEMBERED)
         # Plain tuples, which are quicker to make.
         self.bases: deque[tuple] = deque(maxlen=most)  # type: ignore[type-arg]
 

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -187,16 +188,28 @@ class Hope(Explorer):
         shift: Matrix,
         reach: float,
     ) -> Floats:
-        guess: Floats = self._hopes(belief, running.marginals(shift), rng, now, awaited, reach, 1)[0]
+        guess = self.hopes(belief, running.marginals(shift), rng, now, awaited, reach)
         if self._summed and self._joint > 1e-3:
             guess += reach * self._joint * running.deviation(rng, shift)
         return guess
 
     def guesses(self, belief: Belief, rng: np.random.Generator, now: int, awaited: Floats, count: int) -> Floats:
         """Return independent guesses for a plain round with single outcomes, a row each."""
-        return self._hopes(belief, belief.running.marginals(None), rng, now, awaited, 1.0, count)
+        return self.hopes(belief, belief.running.marginals(None), rng, now, awaited, 1.0, count).reshape(count, -1)
 
-    def _hopes(
+    def in_turn(
+        self, belief: Belief, rng: np.random.Generator, first: int, awaited: Floats, count: int
+    ) -> Iterator[Floats]:
+        """Yield what `hopes` would return in `count` plain rounds from `first` on, each when it is asked for."""
+        table, tally, summed, kernel = belief.running.marginals(None), belief.tally, belief.sums.exposure, self._kernel
+        seeds, guesses = (rng.bit_generator.random_raw(count) >> 1).tolist(), np.empty((count, belief.dim))
+        for now, seed, guess in zip(range(first, first + count), seeds, guesses, strict=True):
+            if belief.fits != self._valid[0] or now not in self._valid[1]:
+                self._look_ahead(belief, now)
+            kernel(table, tally, summed, awaited, self._best, self._cache, self._outlook, seed, 1.0, guess)
+            yield guess
+
+    def hopes(
         self,
         belief: Belief,
         table: Floats,
@@ -204,26 +217,17 @@ class Hope(Explorer):
         now: int,
         awaited: Floats,
         reach: float,
-        count: int,
+        count: int = 1,
     ) -> Floats:
+        """Return `count` guesses from a table of marginals, one after another, without a joint draw."""
         if belief.fits != self._valid[0] or now not in self._valid[1]:
             self._look_ahead(belief, now)
         seed = rng.bit_generator.random_raw() >> 1
         if self._sticky and belief.information:
             # Luck that changed every round would pay for moves there and back. So it lasts until the next fit.
             seed = hash((belief.information, belief.fits)) % 2**63
-        hopes: Floats = self._kernel(
-            table,
-            belief.tally,
-            belief.sums.exposure,
-            awaited,
-            self._best,
-            self._cache,
-            self._outlook,
-            seed,
-            reach,
-            count,
-        )
+        hopes, summed = np.empty(count * belief.dim), belief.sums.exposure
+        self._kernel(table, belief.tally, summed, awaited, self._best, self._cache, self._outlook, seed, reach, hopes)
         return hopes
 
     def _maturity(self, belief: Belief) -> float:

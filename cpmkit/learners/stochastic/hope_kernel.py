@@ -70,14 +70,14 @@ def hopeful(
     outlook: Floats,
     seed: int,
     reach: float,
-    count: int,
-) -> Floats:
-    """Return `count` rows of the means, each moved towards better by a share of its bonus, times `reach`.
+    guesses: Floats,
+) -> None:
+    """Fill `guesses` with the means, again and again, each moved towards better by a share of its bonus, times `reach`.
 
     `outlook` holds the fields of an `Outlook`.
     """
     sign, strict, to_come, steady, lucky, threshold, newcomer, jitter, curiosity, least_noise, mercy = outlook
-    guesses, beyond, tried = np.empty((count, len(best))), 0, 0
+    beyond, tried = 0, 0
     for i in range(len(best)):
         beyond += sign * (table[MEAN, i] - best[i]) < 0
         tried += tally[COUNT, i] + summed[i] > 0
@@ -92,7 +92,8 @@ def hopeful(
     untried = max(steady, newcomer * (tried / len(best)) ** 8)
     state, means, luckless, sds, bonuses = np.uint64(seed), table[MEAN], table[LUCKLESS], cache[_SD], cache[_BONUS]
     counts = tally[COUNT]
-    for guess in guesses:
+    for start in range(0, len(guesses), len(best)):
+        guess = guesses[start : start + len(best)]
         state += np.uint64(0x9E3779B97F4A7C15)
         curious = tried > 0 and np.int64(_mixed(state) >> np.uint64(11)) * 2.0**-53 * tried < curiosity * reach
         for i in range(len(guess)):
@@ -109,4 +110,3 @@ def hopeful(
             hoped = means[i] + mercy * luckless[i] - sign * reach * (bonuses[i] * share + jitter * sds[i] * luck)
             hoped -= (curious & new) * sign * max(sign * (means[i] - best[i]), 0.0)
             guess[i] = hoped + cut * sign * max(sign * (best[i] - hoped), 0.0)
-    return guesses

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cpmkit.beliefs.running import Independent
 from cpmkit.beliefs.tables import COUNT, MEAN
-from cpmkit.core.arrays import NO_INDICES
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Singles
 from cpmkit.core.situation import USUAL, Situation
@@ -28,14 +29,16 @@ class Lane:
     On a small problem, Python's calls take most of a round, and the general way makes about forty.
     """
 
-    __slots__ = ("_awaited", "_bases", "_belief", "_bounds", "_hope", "_learner", "_oracle", "_running")
+    __slots__ = ("_awaited", "_bases", "_belief", "_hope", "_learner", "_limits", "_oracle", "_running")
 
     def __init__(self, learner: Thompson) -> None:
         running, hope, memory = learner.belief.running, learner._explorer, learner._memory
         assert isinstance(running, Independent) and isinstance(hope, Hope) and memory is not None  # noqa: PT018
         self._learner, self._belief, self._running, self._hope = learner, learner.belief, running, hope
         self._oracle, self._awaited, self._bases = learner.oracle, learner._awaited, memory.bases
-        self._bounds = np.array([learner.low, learner.high]) if learner._strict else np.empty((2, 0))
+        self._limits = np.array([learner.low, learner.high, learner.belief.assumed.worst])
+        if not learner._strict:
+            self._limits[0], self._limits[1] = -1e100, 1e100
 
     @staticmethod
     def suits(learner: Thompson) -> bool:
@@ -48,6 +51,7 @@ class Lane:
             and type(learner.oracle.feedback).__module__.startswith("cpmkit.")
             and learner._traits.shows in ("chosen", "clicks")
             and learner._rulebook is None
+            and not len(learner._never_best)
             and assumed.half_life is None
         )
 
@@ -59,7 +63,7 @@ class Lane:
             learner._before_choice(situation)
         table = self._running._table if context is None else belief.running_in(context).marginals(None)
         reach = 1.0 if variant is None else learner._trips.reach(variant.problem, now)
-        guess = self._hope._hopes(belief, table, learner.rng, now, awaited.counts, reach, 1)[0]
+        guess = self._hope.hopes(belief, table, learner.rng, now, awaited.counts, reach)
         if situation is USUAL and not learner._nonnegative:
             action = oracle.minimiser(oracle._losses(guess), NO_INDICES)
         else:
@@ -102,7 +106,7 @@ class Lane:
             if not learner._checker.all_within(latest[1], values):
                 return False
             belief.absorb(decision.view, values, None, None, None, decision._situation.context)
-        elif belief.fits and self._running.take(latest[1], values, self._bounds):
+        elif belief.fits and self._running.take(self._limits, latest[1], values):
             belief._rows_to_refit -= len(values)
             belief._derived = None
         else:
@@ -110,3 +114,26 @@ class Lane:
         self._awaited._latest, learner._learnt_at = None, learner.rounds
         del learner._open[decision.id]
         return True
+
+    def play(self, outcomes: Floats) -> list[Indices]:
+        """Do as `ask` and `tell` for each row, but make no decisions; or return no actions and change nothing."""
+        learner, belief, oracle = self._learner, self._belief, self._oracle
+        if learner._open or belief.responses.active or oracle._traits.shows != "chosen":
+            return []
+        if not ((self._limits[0] <= outcomes.min(axis=0)) & (outcomes.max(axis=0) <= self._limits[1])).all():
+            return []
+        actions, take = [], self._running.taker(self._limits)
+        guesses = self._hope.in_turn(belief, learner.rng, learner.rounds + 1, self._awaited.counts, len(outcomes))
+        as_they_are = learner.sign > 0 and not learner._nonnegative
+        solve = oracle.minimiser if as_they_are else partial(learner._best_for, situation=USUAL)
+        for outcome in outcomes:
+            if belief._rows_to_refit <= 0:
+                belief._derived = None
+                learner._before_choice(USUAL)
+            actions.append(action := solve(next(guesses)))
+            take(action, outcome[action])
+            belief._rows_to_refit -= len(action)
+            learner.rounds = belief.clock = learner.rounds + 1
+        learner._asked += sum(map(bool, map(len, actions)))
+        learner._learnt_at, belief._derived = learner.rounds, None
+        return actions

@@ -73,7 +73,7 @@ class Awaited(Stateful):
             self.counts[self._latest[1]] += 1
             self._latest = None
         if outrun:
-            self.counts = np.floor(self.counts / 2)
+            self.counts //= 2
 
 
 class Prober(ABC):

@@ -238,6 +238,9 @@ class Thompson(StochasticLearner):
         consulted = Round(belief, running, self.rng, self._awaited.counts, situation, self._best_for)
         return self._prober.choose(action, guess, consulted)
 
+    def _play_unasked(self, outcomes: Floats) -> list[Indices]:
+        return self._lane.play(outcomes) if self._lane and self.feedback_budget == 1 else []
+
     def _best_for(self, means: Floats, situation: Situation, wanted: Indices = NO_INDICES) -> Indices:
         if self._nonnegative and isinstance(self.belief.running, Independent):
             # A guess has no ties, and this keeps it so below zero.

@@ -38,9 +38,9 @@ def guess(*, means=MEANS, sd=SDS, noise=2.0, usual=2.0, seen=5, extremes=(0, 9),
     table[MEAN], table[SD], table[NOISE], table[USUAL_NOISE] = means, sd, noise, usual
     tally[COUNT], (tally[LEAST], tally[GREATEST]) = seen, extremes
     awaited, best, cache = np.zeros(size) + awaited, np.zeros(size) + best, np.full((cache_rows(), size), -1.0)
-    return hopeful(
-        table, tally, np.zeros(size), awaited, best, cache, np.array(STEADY._replace(**outlook), float), seed, 1.0, 1
-    )[0]
+    outlook, guesses = np.array(STEADY._replace(**outlook), float), np.empty(size)
+    hopeful(table, tally, np.zeros(size), awaited, best, cache, outlook, seed, 1.0, guesses)
+    return guesses
 
 
 def test_the_bonus_is_the_index_for_the_share_of_the_variance_that_one_value_removes():

@@ -269,3 +269,32 @@ def test_the_quick_way_through_a_round_is_the_general_one(situation):
             learner.tell(decision := learner.ask(), np.full(len(decision.action), 2.0))
         states.append(state_of(learner))
     assert states[0] == states[1]
+
+
+@pytest.mark.parametrize("outcomes", [ck.Losses(), ck.Rewards(), ck.Losses(0, 0.5, out_of_range="accept")], ids=repr)
+@pytest.mark.parametrize(
+    "problem",
+    [ck.TopK(9, 3), ck.Matching(2, 3, partial=True), ck.Paths([(0, 1), (1, 2), (2, 1), (1, 3), (2, 3), (0, 2)], 0, 3)],
+    ids=repr,
+)
+def test_a_simulation_that_skips_decisions_ends_as_one_that_makes_them(problem, outcomes, monkeypatch):
+    world, results, asked = ck.Bernoulli(np.linspace(0.2, 0.8, problem.dim)), [], []
+    ask = ck.Thompson.ask
+    monkeypatch.setattr(ck.Thompson, "ask", lambda learner: asked.append(learner) or ask(learner))
+    backend = "native" if outcomes.sign > 0 or not isinstance(problem, ck.Paths) else "ortools"
+    for keep in (False, True):
+        learner = ck.Thompson(ck.make_oracle(problem, outcomes=outcomes, backend=backend), seed=0, horizon=200)
+        run = ck.simulate(learner, world, 300, seed=0, keep=keep)
+        assert asked.count(learner) == (300 if keep else 31)
+        results.append((state_of(learner), run.regret.tolist(), run.oracle_calls, run.observations, run.moves))
+    assert results[0] == results[1]
+
+
+def test_a_simulation_still_refuses_a_value_outside_its_range():
+    class Wild(ck.Environment):
+        def draw(self, rng, rounds):
+            return np.full((rounds, 3), 0.5) + 2 * (np.arange(rounds) == 5)[:, None]
+
+    learner = ck.Thompson(rewards(ck.TopK(3, 1), ck.SemiBandit()), seed=0)
+    with pytest.raises(ck.FeedbackError, match=r"(?i)decision 6.*outside"):
+        ck.simulate(learner, Wild([0.5] * 3), 100, seed=0)
