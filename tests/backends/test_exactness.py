@@ -1,6 +1,7 @@
 """Every problem on every backend, held to brute force."""
 
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -206,6 +207,20 @@ def test_one_huge_weight_does_not_blur_the_others(name, backend):
     weights = rng.random(oracle.dim) - (0 if oracle.wants_nonnegative else 0.5)
     weights[rng.integers(oracle.dim)] = 1e18
     assert oracle.argmin(weights).cost == pytest.approx(ranked_costs(actions_of(name), weights)[0], rel=1e-12)
+
+
+@given(st.integers(1, 6), st.integers(0, 1), st.sampled_from([1e18, np.inf]), st.booleans(), st.integers(0, 2**16))
+@settings(max_examples=300)
+def test_many_huge_costs_that_need_not_be_paid_do_not_blur_an_assignment(height, spare, huge, tied, seed):
+    rng, width = np.random.default_rng(seed), height + spare
+    costs = rng.integers(3, size=(height, width)) * 1.0 if tied else rng.normal(size=(height, width))
+    barred = rng.random(costs.shape) < rng.random()
+    barred[np.arange(height), rng.permutation(width)[:height]] = False
+    costs[barred] = huge
+    least = min(costs[range(height), columns].sum() for columns in permutations(range(width), height))
+    oracle = ck.make_oracle(ck.Matching(height, width), backend="native")
+    found = oracle.argmin(np.nan_to_num(costs.ravel(), posinf=0), exclude=np.flatnonzero(np.isinf(costs)))
+    assert found.cost == pytest.approx(least, abs=1e-12)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

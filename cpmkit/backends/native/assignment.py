@@ -10,6 +10,10 @@ from cpmkit.core.compiled import compiled
 from cpmkit.problems.matching import Matching
 
 _LARGEST = np.iinfo(np.int64).max
+# A row that is outbid bids in its turn, up to this many times. Longer chains are quicker as shortest paths.
+_MOST_BIDS = 4
+
+Workspace = tuple[Floats, Floats, Floats, Floats, Indices, Indices, Indices]
 
 
 @compiled
@@ -20,33 +24,71 @@ def _ordinal(value: float) -> int:
 
 
 @compiled
-def _reduce_columns(costs: Floats, duals: Floats, cheapest_rows: Indices, owners: Indices, columns_of: Indices) -> None:
-    """Start each column with its cheapest row, if that is free. This is sound only if every column will be taken."""
-    for column in range(len(duals)):
-        duals[column] = np.inf
-    for row in range(len(costs)):
-        for column in range(len(duals)):
-            cost, least = costs[row, column], duals[column]
-            cheapest_rows[column] = row if cost < least else cheapest_rows[column]
-            duals[column] = cost if cost < least else least
-    for column in range(len(duals)):
-        row = cheapest_rows[column]
-        if columns_of[row] < 0 and duals[column] < np.inf:
-            columns_of[row], owners[column] = column, row
+def _value(ordinal: int) -> float:
+    return np.int64(ordinal ^ ((ordinal >> 63) & _LARGEST)).view(np.float64)
 
 
 @compiled
-def _assign(costs: Floats, columns_of: Indices) -> bool:
+def _workspace(width: int) -> Workspace:
+    reals, whole = np.empty((4, width)), np.zeros((3, width), np.int64)
+    return reals[0], reals[1], reals[2], reals[3], whole[0], whole[1], whole[2]
+
+
+@compiled
+def _level_columns(costs: Floats, duals: Floats, least: Floats, second: Floats) -> bool:
+    """Start each column's dual at its third least cost, which varies less by chance than the least.
+
+    This is sound only if every column will be taken. Return False if one cannot be.
+    """
+    for column in range(len(duals)):
+        least[column] = second[column] = duals[column] = np.inf
+    for row in range(len(costs)):
+        for column in range(len(duals)):
+            cost, first, next_one = costs[row, column], least[column], second[column]
+            least[column], cost = cost if cost < first else first, cost if cost > first else first
+            second[column], cost = cost if cost < next_one else next_one, cost if cost > next_one else next_one
+            duals[column] = cost if cost < duals[column] else duals[column]
+    # A huge cost that need not be paid must not become a dual, or it would round the small ones away.
+    cap = max(least)
+    for column in range(len(duals)):
+        duals[column] = min(duals[column], cap)
+    return bool(cap < np.inf)
+
+
+@compiled
+def _bid(costs: Floats, duals: Floats, owners: Indices, columns_of: Indices) -> None:
+    """Let each row take its best column, at the price that makes its second best as good. That places most of them."""
+    for newcomer in range(len(costs)):
+        row = newcomer
+        for _ in range(_MOST_BIDS):
+            lowest, next_one, best = _LARGEST, _LARGEST, 0
+            for column in range(len(duals)):
+                cost = _ordinal(costs[row, column] - duals[column])
+                best = column if cost < lowest else best
+                lowest, next_one = min(lowest, cost), min(next_one, max(lowest, cost))
+            least, second = _value(lowest), _value(next_one)
+            if not least < second < np.inf:
+                break
+            duals[best] -= second - least
+            columns_of[row] = best
+            row, owners[best] = owners[best], row
+            if row < 0:
+                break
+            columns_of[row] = -1
+
+
+@compiled
+def _assign(costs: Floats, columns_of: Indices, space: Workspace) -> bool:
     """Give each row a column of its own at the least total cost. Return False if infinite costs forbid it."""
     height, width = costs.shape
-    duals, open_duals, distances, final = np.zeros(width), np.empty(width), np.empty(width), np.empty(width)
-    owners, via, scanned = np.empty(width, np.int64), np.zeros(width, np.int64), np.empty(width, np.int64)
+    duals, open_duals, distances, final, owners, via, scanned = space
     for column in range(width):
-        owners[column] = -1
+        owners[column], duals[column] = -1, 0.0
     for row in range(height):
         columns_of[row] = -1
-    if height == width:
-        _reduce_columns(costs, duals, via, owners, columns_of)
+    if height == width and not _level_columns(costs, duals, distances, final):
+        return False
+    _bid(costs, duals, owners, columns_of)
     for start in range(height):
         if columns_of[start] >= 0:
             continue
@@ -86,7 +128,9 @@ def _assign(costs: Floats, columns_of: Indices) -> bool:
 
 
 @compiled
-def _cheapest(prices: Floats, action: Indices, cells: Indices, height: int, width: int, partial: bool) -> int:
+def _cheapest_in(
+    space: Workspace, prices: Floats, action: Indices, cells: Indices, height: int, width: int, partial: bool
+) -> int:
     """Write the cheapest matching's elements to `action`, and return their number, or `FAILED`.
 
     `cells` holds the element in each cell of the table, or -1. It is empty if the prices are the table itself.
@@ -98,7 +142,7 @@ def _cheapest(prices: Floats, action: Indices, cells: Indices, height: int, widt
             cost = prices[cells[cell]] if cells[cell] >= 0 else np.inf
             # In a partial matching, a pair that costs nothing stands for no pair.
             costs[cell] = min(cost, 0.0) if partial else cost
-    if not _assign(costs.reshape(height, width), action):
+    if not _assign(costs.reshape(height, width), action, space):
         return FAILED
     size = 0
     for row in range(height):
@@ -109,14 +153,19 @@ def _cheapest(prices: Floats, action: Indices, cells: Indices, height: int, widt
 
 
 @compiled
+def _cheapest(prices: Floats, action: Indices, cells: Indices, height: int, width: int, partial: bool) -> int:
+    return _cheapest_in(_workspace(width), prices, action, cells, height, width, partial)
+
+
+@compiled
 def _mark_rows(
     bans: Floats, weights: Floats, chosen: Mask, cells: Indices, height: int, width: int, partial: bool
 ) -> int:
-    prices, action = np.empty(len(bans)), np.empty(height, np.int64)
+    prices, action, space = np.empty(len(bans)), np.empty(height, np.int64), _workspace(width)
     for row in range(len(weights)):
         for i in range(len(prices)):
             prices[i] = bans[i] + weights[row, i]
-        size = _cheapest(prices, action, cells, height, width, partial)
+        size = _cheapest_in(space, prices, action, cells, height, width, partial)
         if size == FAILED:
             return FAILED
         for position in range(size):
@@ -137,13 +186,13 @@ def _count_rows(
     partial: bool,
 ) -> int:
     prices, ever_chosen, waiting = np.empty(len(base)), np.zeros(len(base), np.bool_), len(elements)
-    action = np.empty(height, np.int64)
+    action, space = np.empty(height, np.int64), _workspace(width)
     for row in range(len(noise)):
         if not waiting:
             return row
         for i in range(len(prices)):
             prices[i] = base[i] + scale[i] * noise[row, i]
-        size = _cheapest(prices, action, cells, height, width, partial)
+        size = _cheapest_in(space, prices, action, cells, height, width, partial)
         if size == FAILED:
             return FAILED
         for position in range(size):

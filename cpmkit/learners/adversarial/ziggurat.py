@@ -73,9 +73,14 @@ def _carefully(bits: np.uint64) -> float:
 
 @compiled
 def _fill_exponentials(out: Floats, state: np.uint64) -> None:
+    # The draws that need more are listed without a branch, which would be mispredicted, and finished afterwards.
+    unfinished, count, current = np.empty(len(out), np.uint32), np.uint64(0), state
     for place in range(len(out)):
-        state += np.uint64(_STEP)
-        bits = _mixed(state)
+        current += np.uint64(_STEP)
+        bits = _mixed(current)
         layer = bits & np.uint64(_LAYERS - 1)
-        value = _uniform(bits) * _EXPONENTIAL[0, layer]
-        out[place] = value if value < _EXPONENTIAL[0, layer + np.uint64(1)] else _carefully(bits)
+        out[place] = value = _uniform(bits) * _EXPONENTIAL[0, layer]
+        unfinished[count] = place
+        count += np.uint64(value >= _EXPONENTIAL[0, layer + np.uint64(1)])
+    for place in unfinished[:count]:
+        out[place] = _carefully(_mixed(state + np.uint64(place + 1) * np.uint64(_STEP)))
