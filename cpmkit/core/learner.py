@@ -339,12 +339,22 @@ class Learner(Situated, Stateful, ABC):
         """
         return None
 
-    def _play_unasked(self, outcomes: Floats) -> list[Indices]:
-        """Play a plain round on each row and return the actions, if that is quicker than `ask` and `tell`; or none.
+    def _play_valid(self, outcomes: Floats) -> tuple[list[Indices], int]:
+        """Do as `ask` and `tell` for each row of valid outcomes. Return the actions, and how many values were seen.
 
-        It ends in the same state, except that `explain` does not know these rounds.
+        A quicker way must end in the same state, except that `explain` need not know these rounds.
         """
-        return []
+        actions, seen = [], 0
+        for outcome in outcomes:
+            decision = self._decide(USUAL)
+            if (view := decision.view).size:
+                self._learn(decision, view, view.apply(outcome))
+                seen += view.size
+            del self._open[decision.id]
+            self._learnt_at = self.rounds
+            self._closed(decision)
+            actions.append(decision.action)
+        return actions, seen
 
     def _inherit(self, previous: Self, source: Indices) -> None:
         """Take over what `previous` learnt on another problem. `source` has each element's old index, or -1 if new."""

@@ -171,8 +171,9 @@ class Simulation:
         if self._actions is not None or ledger.wants_situations or learner._rulebook is not None or self._clicks:
             plain = may_skip = False
         outcomes, start, end = block.outcomes, 0, self._dice.size
-        # The last decisions are made in full, so that the learner can explain them.
-        unasked = horizon - MOST_REMEMBERED if plain else 0
+        # Up to this round a block is checked and played at once. The last go one by one, so that they can be explained.
+        ours = type(learner).__module__.startswith("cpmkit.") and self._oracle.payoffs is None
+        at_once = horizon - MOST_REMEMBERED if plain and ours and not may_skip else 0
         done = reported = observations = 0
         calls, began = self._oracle.calls, time.perf_counter()
         while done < horizon:
@@ -190,9 +191,10 @@ class Simulation:
                 self._block = self._draw(done)
                 outcomes, start, reported = self._block.outcomes, self._dice.start, done
                 end = start + self._dice.size
-            if done == start < unasked and (actions := learner._play_unasked(outcomes[: unasked - start])):
+            if done == start < at_once and learner._checker.all_valid(outcomes):
+                actions, seen = learner._play_valid(outcomes[: at_once - start])
                 ledger.played += actions
-                observations += sum(map(len, actions))
+                observations += seen
                 done += len(actions)
                 continue
             if plain:

@@ -5,6 +5,7 @@ from itertools import combinations
 import games
 import numpy as np
 import pytest
+from situation_cases import state_of
 
 import cpmkit as ck
 
@@ -240,3 +241,21 @@ def test_a_refused_run_leaves_the_learner_as_it_was(change, message):
     with pytest.raises(ck.InputError, match=message):
         ck.simulate(learner, **{"environment": ck.Bernoulli(MEANS), "horizon": 10} | change)
     assert learner.ask() == ck.FPL(top_two(), seed=0).ask()
+
+
+@pytest.mark.parametrize(
+    ("kind", "feedback"),
+    [
+        (ck.FPL, ck.SemiBandit()),
+        (ck.MirrorDescent, ck.FullInformation()),
+        (ck.CombUCB, ck.SemiBandit()),
+        (ck.Thompson, ck.Aggregate(2)),
+        (lambda oracle, seed: ck.Thompson(oracle, seed=seed, feedback_budget=0.5), ck.SemiBandit()),
+    ],
+)
+def test_playing_a_block_at_once_leaves_the_learner_as_ask_and_tell_do(kind, feedback):
+    table = np.random.default_rng(0).random((200, 5)) * MEANS
+    simulated, asked = kind(top_two(feedback), seed=0), kind(top_two(feedback), seed=0)
+    ck.simulate(simulated, ck.Replay(table), 200)
+    by_hand(asked, table)
+    assert state_of(simulated) == state_of(asked)

@@ -88,6 +88,11 @@ class ObservationChecker:
             return True
         return bool(((self._low[elements] <= values) & (values <= self._high[elements])).all())
 
+    def all_valid(self, outcomes: Floats) -> bool:
+        """Return whether these rows of outcomes are all within their ranges, and so any sum of them too."""
+        low, high = (self._low, self._high) if self._strict else np.array([-1e100, 1e100]) / len(self._low)
+        return bool(((low <= outcomes.min(axis=0)) & (outcomes.max(axis=0) <= high)).all())
+
     def clicked(self, view: View, labels: Any, source: int) -> list[float | None]:
         """Return the observation in which these elements got a 1, and the others that were looked at a 0."""
         if not isinstance(view, Singles):

@@ -115,13 +115,9 @@ class Lane:
         del learner._open[decision.id]
         return True
 
-    def play(self, outcomes: Floats) -> list[Indices]:
-        """Do as `ask` and `tell` for each row, but make no decisions; or return no actions and change nothing."""
+    def play(self, outcomes: Floats) -> tuple[list[Indices], int]:
+        """Do as `Learner._play_valid`, without making decisions. None may be open, and no context may have come."""
         learner, belief, oracle = self._learner, self._belief, self._oracle
-        if learner._open or belief.responses.active or oracle._traits.shows != "chosen":
-            return []
-        if not ((self._limits[0] <= outcomes.min(axis=0)) & (outcomes.max(axis=0) <= self._limits[1])).all():
-            return []
         actions, take = [], self._running.taker(self._limits)
         guesses = self._hope.in_turn(belief, learner.rng, learner.rounds + 1, self._awaited.counts, len(outcomes))
         as_they_are = learner.sign > 0 and not learner._nonnegative
@@ -134,6 +130,7 @@ class Lane:
             take(action, outcome[action])
             belief._rows_to_refit -= len(action)
             learner.rounds = belief.clock = learner.rounds + 1
-        learner._asked += sum(map(bool, map(len, actions)))
+        sizes = list(map(len, actions))
+        learner._asked += len(sizes) - sizes.count(0)
         learner._learnt_at, belief._derived = learner.rounds, None
-        return actions
+        return actions, sum(sizes)

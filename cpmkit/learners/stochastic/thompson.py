@@ -238,8 +238,9 @@ class Thompson(StochasticLearner):
         consulted = Round(belief, running, self.rng, self._awaited.counts, situation, self._best_for)
         return self._prober.choose(action, guess, consulted)
 
-    def _play_unasked(self, outcomes: Floats) -> list[Indices]:
-        return self._lane.play(outcomes) if self._lane and self.feedback_budget == 1 else []
+    def _play_valid(self, outcomes: Floats) -> tuple[list[Indices], int]:
+        quick = self.feedback_budget == 1 and self._traits.shows == "chosen" and not self.belief.responses.active
+        return self._lane.play(outcomes) if self._lane and quick and not self._open else super()._play_valid(outcomes)
 
     def _best_for(self, means: Floats, situation: Situation, wanted: Indices = NO_INDICES) -> Indices:
         if self._nonnegative and isinstance(self.belief.running, Independent):
