@@ -150,7 +150,7 @@ class Belief(Stateful):
             # The running posterior is as of its last fit, when these values would have counted for more.
             weight, fresher = weight * self._weight_of(when), 1 / max(self._weight_of(self.fitted_at), 0.5)
         if (context is not None or self.responses.active) and shift is None:
-            self._respond(view, values, counts, weight, context)
+            self.respond(view, values, counts, weight, context, self.running.noise())
         self._rows_to_refit -= view.size
         self._all_tried = self._all_tried and weight > 0
         if type(view) is Singles and shift is None and self._tallies:
@@ -366,11 +366,12 @@ class Belief(Stateful):
             self.responses.check(context, sums=sums)
             self.responses.admit(context, lambda: self.posterior, sums=sums)
 
-    def _respond(
-        self, view: View, values: Floats, counts: Floats | None, weight: float, context: Context | None
+    def respond(
+        self, view: View, values: Floats, counts: Floats | None, weight: float, context: Context | None, noise: Floats
     ) -> None:
+        """Do the responses' part of `absorb`. `noise` is the running posterior's, before these values."""
         quick = type(view) is Singles and counts is None and context is not None
-        if quick and self.responses.add_singles(view.elements, values, weight, context, self.running.noise()):  # type: ignore[arg-type]
+        if quick and self.responses.add_singles(view.elements, values, weight, context, noise):  # type: ignore[arg-type]
             return
         view, values, precision = row_algebra.independent_rows(view, values, counts, self.assumed)
         self._admit(context, sums=len(view.elements) > view.size)

@@ -51,14 +51,15 @@ class Columns(Stateful):
 
     def encode(self, context: Context) -> Floats | None:
         """Return the context's vector, or None if the columns must first be `widened` for it."""
-        vector = np.zeros(len(self.family))
-        vector[0] = 1.0
         if isinstance(context, np.ndarray):
             if len(context) != self._vector:
                 return None
-            vector[1], vector[2:] = 1.0, context - self._origin[2:]
+            vector = np.empty(len(self.family))
+            vector[0], vector[1], vector[2:] = 1.0, 1.0, context
+            vector -= self._origin
             return vector
-        numbers = 0
+        vector, numbers = np.zeros(len(self.family)), 0
+        vector[0] = 1.0
         for name, value in context.items():
             column = self._categories.get(name, {}).get(value) if isinstance(value, str) else self._numbers.get(name)
             if column is None:

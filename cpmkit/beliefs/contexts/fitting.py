@@ -120,7 +120,8 @@ class Fit:
         self._sizes = regression.deviations(variances.own)
         (dim, width), shape = self._sizes.shape, regression._pulls.shape
         scale = self._sizes.reshape(shape) / np.sqrt(variances.noise)
-        precision = regression._gram * scale[:, :, None] * scale[:, None, :]
+        precision = regression._gram * scale[:, :, None]
+        precision *= scale[:, None, :]
         self._diagonal = precision.diagonal(axis1=1, axis2=2).reshape(dim, width).copy()
         precision += np.eye(shape[1])
         self._root = _inverse_root(precision)

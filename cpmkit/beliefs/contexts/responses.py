@@ -66,8 +66,8 @@ class Responses(Stateful):
             raise IncompatibleError(
                 "A published tuning or a finite game has no contexts. Use Thompson without tuning=."
             )
-        tied = sums or not self._singles or self._products.tied
         if self._known(context) is None:
+            tied = sums or not self._singles or self._products.tied
             width = len(self._columns.widened(context)[0])
             cure = "Use fewer numbers and categories in the context."
             check_size(width - 2, MAX_CONTEXT_COLUMNS, "context columns, one for each number and category,", cure)
@@ -155,6 +155,13 @@ class Responses(Stateful):
         if self._view is None or self._view[0] is not context:
             self._view = context, InContext(blind, self._current, vector, self._products.excess, self._kernels)
         return self._view[1]
+
+    def marginals(self, blind: Floats, context: Context) -> Floats | None:
+        """Return the table that `running` would, if the last fit covers this context and ties no elements."""
+        if self.stale or (vector := self._known(context)) is None or len(self._current.means) < self._dim:
+            return None
+        self._kernels.marginals(table := blind.copy(), self._current.fields, vector, self._products.excess)
+        return table
 
     def moved_on(self) -> None:
         """Note that the posteriors have changed, or may have."""

@@ -57,10 +57,10 @@ class InContext(Running):
     def __init__(self, blind: Running, current: Current, vector: Floats, excess: Floats, kernels: Any) -> None:
         self._blind, self._current, self._vector, self._dim = blind, current, vector, blind._dim
         self._tied = len(current.means) < self._dim
-        if not self._tied:
-            self._table: Floats = kernels.marginals(blind.marginals(None), current.fields, vector, excess)
-            return
         self._table = table = blind.marginals(None).copy()
+        if not self._tied:
+            kernels.marginals(table, current.fields, vector, excess)
+            return
         table[MEAN] = current.means.reshape(self._dim, -1) @ vector
         table[SD] = np.sqrt(table[SD] ** 2 + current.conditional @ vector**2)
         table[[NOISE, USUAL_NOISE]] *= current.levels[2]

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self, TypeVar
 
-from cpmkit.core.arrays import Floats, Indices, Label, as_count
-from cpmkit.core.context import Context
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, as_count
+from cpmkit.core.context import Context, as_context
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.feedback.models import FeedbackTraits
 from cpmkit.core.oracle import OracleSpec
@@ -94,10 +94,12 @@ class Situated:
     ) -> Situation:
         """Check a round's keywords, and that some action is left."""
         pinned = type(include) is not tuple or bool(include)
-        if not pinned and problem is costs is context is audits is None:
-            if type(exclude) is tuple and not exclude:
+        if not pinned and problem is costs is audits is None and type(exclude) is tuple and not exclude:
+            if context is None:
                 return USUAL
-            return check_situation(self.oracle, exclude)
+            if "context" in self._honours and (context := as_context(context)) is not None:
+                self._check_context(context)
+                return Situation(NO_INDICES, NO_INDICES, None, None, context)
         if pinned and isinstance(include, Iterable) and not isinstance(include, str):
             include = list(include)
             pinned = bool(include)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cpmkit.beliefs.running import Independent
 from cpmkit.beliefs.tables import COUNT, MEAN
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Singles
 from cpmkit.core.situation import USUAL, Situation
@@ -59,13 +59,16 @@ class Lane:
         """Make and open a decision."""
         learner, belief, awaited, oracle = self._learner, self._belief, self._awaited, self._oracle
         now, context, variant = learner.rounds + 1, situation.context, situation.variant
-        if belief._rows_to_refit <= 0 or awaited._latest is not None or context is not None:
+        if belief._rows_to_refit <= 0 or awaited._latest is not None:
             learner._before_choice(situation)
-        table = self._running._table if context is None else belief.running_in(context).marginals(None)
+        table = self._running._table if context is None else belief.responses.marginals(self._running._table, context)
+        if table is None:
+            learner._before_choice(situation)
+            table = belief.running_in(context).marginals(None)  # type: ignore[arg-type]
         reach = 1.0 if variant is None else learner._trips.reach(variant.problem, now)
         guess = self._hope.hopes(belief, table, learner.rng, now, awaited.counts, reach)
-        if situation is USUAL and not learner._nonnegative:
-            action = oracle.minimiser(oracle._losses(guess), NO_INDICES)
+        if (situation is USUAL or situation.is_plain) and not learner._nonnegative:
+            action = oracle.minimiser(oracle._losses(guess), situation.exclude)
         else:
             action = learner._best_for(guess, situation)
         action.setflags(write=False)
@@ -102,15 +105,14 @@ class Lane:
             or learner._open.get(decision.id) is not decision
         ):
             return False
-        if belief.responses.active:
-            if not learner._checker.all_within(latest[1], values):
-                return False
-            belief.absorb(decision.view, values, None, None, None, decision._situation.context)
-        elif belief.fits and self._running.take(self._limits, latest[1], values):
-            belief._rows_to_refit -= len(values)
-            belief._derived = None
-        else:
+        # Responses are judged by the noise as it was before these values.
+        noise = self._running.noise().copy() if belief.responses.active else None
+        if not (belief.fits and self._running.take(self._limits, latest[1], values)):
             return False
+        belief._rows_to_refit -= len(values)
+        belief._derived = None
+        if noise is not None:
+            belief.respond(decision.view, values, None, 1.0, decision._situation.context, noise)
         self._awaited._latest, learner._learnt_at = None, learner.rounds
         del learner._open[decision.id]
         return True
