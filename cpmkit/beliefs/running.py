@@ -147,6 +147,9 @@ class Independent(Follower):
         self.aged()
 
     def follow_tally(self, elements: Indices, values: Floats, weights: Floats | float) -> None:
+        if len(elements) > self._dim:
+            # A batch brings each many times.
+            elements = np.bincount(elements).nonzero()[0]
         self._kernels.follow(self._tally, self._table, elements, self._worst, self._settings)
 
     def take(self, limits: Floats, elements: Indices, values: Floats) -> bool:

@@ -18,19 +18,19 @@ from cpmkit.core.feedback.views import NOTHING, View
 from cpmkit.core.learning.batches import batch_situations, checked_reports, undone_on_error
 from cpmkit.core.learning.explanation import Basis, Explanation, Memory, explain
 from cpmkit.core.learning.reports import learn_unusual, open_decision, total_of
-from cpmkit.core.learning.situated import Situated
+from cpmkit.core.learning.situated import SituationMixin
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
 from cpmkit.core.oracle import OracleSpec, other_backends
 from cpmkit.core.problem import Problem
 from cpmkit.core.rules.rule import Standing
-from cpmkit.core.situation import USUAL, Situation, check_situation, situation_from_state
+from cpmkit.core.situation import USUAL, Situation, situation_from_state
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 
 _TIE_BREAK = 1e-9
 _DRAWS = 1000
 
 
-class Learner(Situated, Stateful, ABC):
+class Learner(SituationMixin, Stateful, ABC):
     """Chooses an action each round with `ask`, and learns from what `tell` reports.
 
     A subclass writes `_choose`, `_learn` and `_believed_best`. It keeps each constructor option in an attribute of the
@@ -486,9 +486,6 @@ class Learner(Situated, Stateful, ABC):
 
     def _total_of(self, decision: Decision, observation: Any) -> View:
         return total_of(self, decision, observation)
-
-    def _available(self, exclude: Iterable[Label]) -> Indices:
-        return check_situation(self.oracle, exclude).exclude
 
     def _expire(self, number: int) -> None:
         self._last_expired = max(self._last_expired, number)

@@ -270,14 +270,14 @@ class Simulation:
         outcome = self._block.outcomes[row]
         if self._clicks is None:
             return decision.view.apply(outcome)
-        return self._clicks.observe(decision.view, outcome, self._glances(self._dice.start + row))
+        return self._clicks._shown(decision.view, outcome, self._glances(self._dice.start + row))
 
     def _payoff(self, decision: Decision, row: int) -> float:
         outcome = self._block.outcomes[row]
         if self._clicks is None:
             return self._oracle.problem.value(decision.action, outcome)
         # A learner may have asked to see nothing, but the visitor saw the whole slate.
-        shown = self._clicks.observe(self._oracle.view(decision.action), outcome, self._glances(self._dice.start + row))
+        shown = self._clicks._shown(self._oracle.view(decision.action), outcome, self._glances(self._dice.start + row))
         return float(sum(filter(None, shown)))
 
     def _situation(self, row: int) -> dict[str, Any]:

@@ -183,6 +183,7 @@ def test_six_panels_share_one_legend_that_covers_nothing(result):
 def test_regret_is_drawn_against_the_parameter(result):
     figure = result.plot("arms")
     assert [ax.get_title() for ax in figure.axes] == ["resamples = 1", "resamples = 8"]
+    assert figure.axes[0].get_ylim() == figure.axes[1].get_ylim()
     sizes, regrets = figure.axes[1].containers[0].lines[0].get_data()
     assert list(sizes) == GRID["arms"]
     assert list(regrets) == pytest.approx([result.summary().loc[(size, 8, "FPL"), "regret_mean"] for size in sizes])

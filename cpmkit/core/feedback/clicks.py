@@ -25,7 +25,7 @@ class Clicks(Feedback):
         return Singles(action)
 
     @abstractmethod
-    def observe(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
+    def _shown(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
         """Return what a simulated visitor with these outcomes would show."""
 
     @abstractmethod
@@ -49,7 +49,7 @@ class Cascade(Clicks):
     a route's first broken link.
     """
 
-    def observe(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
+    def _shown(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
         """Return what a simulated visitor would show. An outcome between 0 and 1 is the chance of a 1."""
         hits = (rng.random(view.size) < view.apply(outcome)).tolist()
         return cascade_to(hits.index(True) if True in hits else None, view.size)
@@ -95,7 +95,7 @@ class PositionBias(Clicks):
                 raise InputError("examination has each slot's chance of being looked at, above 0 and at most 1.")
             object.__setattr__(self, "examination", tuple(chances.tolist()))
 
-    def observe(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
+    def _shown(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
         """Return what a simulated visitor would show: the outcome of each slot that was looked at, and else 0."""
         values: list[Any] = (view.apply(outcome) * (rng.random(view.size) < self._true(view.size))).tolist()
         return values

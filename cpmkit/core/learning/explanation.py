@@ -67,7 +67,8 @@ class Explanation:
             lines = [f"Decision {self.id} was expected to give {self.expected:.4g}.", self._beside_the_best()]
             if self.runner_up is not None:
                 gap = abs(self.best_expected - self.runner_up_expected)
-                lines.append(f"The runner-up, {gap:.3g} worse than the best, has {_swap(self.runner_up, self.best)}.")
+                other = f"The runner-up, {gap:.3g} worse than the best, has {_swap(self.runner_up, self.best)}."
+                lines.append("The decision is the runner-up." if set(self.runner_up) == set(self.items) else other)
         for reason, words in (("exploring", "To explore"), ("costs", "For known costs"), ("rules", "For a rule")):
             if listed := [label for label, each in self.reasons.items() if each == reason]:
                 lines.append(f"{words}: {abridged(listed)}.")

@@ -23,7 +23,7 @@ _PASSING: ContextVar[tuple[object, Situation]] = ContextVar("situation", default
 Answer = TypeVar("Answer")
 
 
-class Situated:
+class SituationMixin:
     """A base of `Learner`, which sets the attributes that are only declared here."""
 
     name: ClassVar[str]

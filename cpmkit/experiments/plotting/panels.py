@@ -33,6 +33,7 @@ _NARROWEST_INCHES = 2.2
 _MARKERS = "os^DvPX"
 # Values this many times apart are easier to read on a logarithmic axis.
 _WIDE_RANGE = 10
+_MOST_FLATTENED = 5
 
 
 def plot_panels(
@@ -69,7 +70,7 @@ def plot_panels(
         label_regret(ax, log, curves)
         ax.set_xlabel("Round", fontsize=_FONT)
         _short_numbers(ax.xaxis, 3)
-        _short_numbers(ax.yaxis, 5)
+    _scale_alike(axes)
     banded = any(np.isfinite(margin).all() for curves in panels for _, _, margin in curves.values())
     figure.supylabel(look.with_interval("Total regret", confidence, banded), fontsize=_FONT)
     _legend(figure, {name: look.style(place) for place, name in enumerate(names)})
@@ -117,6 +118,8 @@ def plot_sweep(
     for ax, series in zip(axes, measured, strict=True):
         _draw_series(ax, series, styles, log, apart=not numeric)
         _label_parameter(ax, against, places, numeric, log)
+    for first in range(0, len(axes), len(groups)):
+        _scale_alike(axes[first : first + len(groups)])
     banded = any(each.margin >= 0 for series in measured for line in series.values() for each in line.values())
     what = "Value" if len(metrics) > 1 else next(iter(metrics))
     label = look.with_interval("Final regret" if what == "regret" else look.shown(what), confidence, banded)
@@ -167,7 +170,18 @@ def _draw_series(
         ax.set_yscale("log")
         # An interval that reaches zero would pull the axis down without end.
         ax.set_ylim(bottom=min(positive) / 2)
-    _short_numbers(ax.yaxis, 5)
+
+
+def _scale_alike(axes: Sequence[Axes]) -> None:
+    """Give panels of one quantity the same scale, so that heights compare, unless that would flatten one of them."""
+    limits = np.array([ax.get_ylim() for ax in axes])
+    low, high = limits[:, 0].min(), limits[:, 1].max()
+    scales = {ax.get_yscale() for ax in axes}
+    alike = scales == {"log"} or (len(scales) == 1 and high - low <= _MOST_FLATTENED * np.diff(limits).min())
+    for ax in axes:
+        if alike:
+            ax.set_ylim(low, high)
+        _short_numbers(ax.yaxis, 5)
 
 
 def _label_parameter(ax: Axes, name: str, places: dict[str, Any], numeric: bool, log: bool) -> None:

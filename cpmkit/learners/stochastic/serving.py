@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from itertools import chain
+from operator import is_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -104,8 +105,9 @@ def tell_many(learner: Thompson, reports: list[Any]) -> bool:
         values = np.concatenate(observations) if kinds == {np.ndarray} else np.array(list(chain(*observations)))
     except (AttributeError, TypeError, ValueError):
         return False
-    known = learner._open.get
-    if len(set(numbers)) < len(numbers) or any(each.memo or known(each.id) is not each for each in decisions):
+    if len(set(numbers)) < len(numbers) or not all(map(is_, decisions, map(learner._open.get, numbers))):
+        return False
+    if learner.features is not None and any(each.memo for each in decisions):
         return False
     elements = np.concatenate(actions)
     if values.shape != elements.shape or values.dtype.kind not in "fiub" or not len(values):
