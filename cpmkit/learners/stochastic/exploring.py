@@ -30,8 +30,6 @@ _JITTER = 0.03
 # A few elements that happen to be alike say little of the rest. The next is the best so far with a chance of about
 # one over their number, and this share of that chance is spent on finding out.
 _CURIOSITY = 0.1
-# What each element's own hope cannot express, such as that two are always seen together, comes from a joint draw.
-_JOINT = 0.3
 # Where moves are costly, a run counts as a long one only this many times as late.
 _PATIENCE = 8
 # Trips are counted in this many buckets, a prime. Even a trip that is new is worth this share of the usual exploring.
@@ -44,14 +42,19 @@ class Pace(NamedTuple):
     Attributes:
         long: The information at which a run counts as a long one.
         luck: The further share of its index that an element gets in a long run, for each standard deviation of luck.
+        joint: The scale of a joint draw that a long run adds under sums. It expresses what each element's own hope
+            cannot, such as that two are always seen together.
     """
 
     long: float
     luck: float
+    joint: float = 0.3
 
 
 # Where a round shows only a probe or a sum, information comes slowly, and only the luckiest few hopes can be tested.
-PLENTIFUL, SCARCE = Pace(13, 0.205), Pace(4, 0.155)
+PLENTIFUL, SCARCE = Pace(13, 0.205), Pace(1.5, 0.155)
+# Where a sum cannot be picked freely, its terms are told apart only if the action varies. Steady hopes hardly vary it.
+ENTANGLED = Pace(0.05, 0.155, 0.4)
 
 
 class Outlook(NamedTuple):
@@ -89,12 +92,15 @@ class TripCounts(Stateful):
 
     What one trip teaches mostly serves that trip, so a rare one is worth little exploring. And varied trips see much of
     the network without any.
+
+    Attributes:
+        recurrence: The chance that two rounds had the same ends, as of the last `settle`.
     """
 
-    _format = Format("trips", {"counts": "_counts"})
+    _format = Format("trips", {"counts": "_counts", "recurrence": "recurrence"})
 
     def __init__(self) -> None:
-        self._counts = np.zeros(0)
+        self._counts, self.recurrence = np.zeros(0), 1.0
 
     def count(self, problem: Problem) -> None:
         """Note a round's problem."""
@@ -108,6 +114,12 @@ class TripCounts(Stateful):
             return 1.0
         share = self._counts.item(trip % _TRIP_BUCKETS) / now if len(self._counts) else 0.0
         return max(math.sqrt(share), _LEAST_REACH)
+
+    def settle(self, rounds: int) -> None:
+        """Bring `recurrence` up to date, after this many rounds of any kind."""
+        if len(self._counts):
+            counts = np.append(self._counts, max(rounds - self._counts.sum(), 0.0))
+            self.recurrence = float(counts @ counts / counts.sum() ** 2)
 
 
 class Explorer(ABC):
@@ -165,11 +177,20 @@ class Hope(Explorer):
     """
 
     def __init__(
-        self, belief: Belief, sign: float, strict: bool, scale: float, horizon: int | None, pace: Pace, *, sticky: bool
+        self,
+        belief: Belief,
+        sign: float,
+        strict: bool,
+        scale: float,
+        horizon: int | None,
+        pace: Pace,
+        trips: TripCounts,
+        *,
+        sticky: bool,
     ) -> None:
         self._sign, self._strict, self._scale, self._horizon = sign, strict, scale, horizon or 0
         self._best = belief.assumed.low if sign > 0 else belief.assumed.high
-        self._pace = pace._replace(long=_PATIENCE * pace.long) if sticky else pace
+        self._pace, self._trips = pace._replace(long=_PATIENCE * pace.long) if sticky else pace, trips
         self._summed, self._sticky = not isinstance(belief.running, Independent), sticky
         # What follows from the belief and the round, kept for as long as it holds.
         self._cache, self._outlook, self._joint = np.zeros((5, belief.dim)), np.zeros(0), 0.0
@@ -232,7 +253,8 @@ class Hope(Explorer):
 
     def _maturity(self, belief: Belief) -> float:
         """Return how sure it is that the run is a long one, from 0 to 1."""
-        information = belief.information * max(self._horizon / (belief.fitted_at + 1), 1)
+        # It must be long for the typical trip.
+        information = belief.information * self._trips.recurrence * max(self._horizon / (belief.fitted_at + 1), 1)
         return 1 - 1 / (1 + min(information / self._pace.long, 1e6) ** 4)
 
     def _look_ahead(self, belief: Belief, now: int) -> None:
@@ -244,7 +266,7 @@ class Hope(Explorer):
         else:
             step = 1 << max(now.bit_length() - 4, 3)
             rounds = range(now, now - now % step + step)
-            took = belief.fitted_at * self._pace.long / (belief.information + 1e-9)
+            took = belief.fitted_at * self._pace.long / (belief.information * self._trips.recurrence + 1e-9)
             to_come = _FIRST_ROUNDS + _AS_MANY_AGAIN * rounds[-1] + maturity * _LONGER * took
         if belief.assumed.half_life is not None:
             to_come = min(to_come, 2 * belief.assumed.half_life)
@@ -263,7 +285,7 @@ class Hope(Explorer):
             curiosity=scale * _CURIOSITY * bool(to_come and belief.assumed.prior is None),
         )
         self._outlook, self._valid = np.array(outlook, dtype=np.float64), (belief.fits, rounds)
-        self._joint = scale * _JOINT * maturity * bool(to_come)
+        self._joint = scale * self._pace.joint * maturity * bool(to_come)
         self._cache[0] = -1
 
     @cached_property

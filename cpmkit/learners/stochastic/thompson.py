@@ -23,7 +23,7 @@ from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format, State
 from cpmkit.learners.stochastic import serving
 from cpmkit.learners.stochastic.base import StochasticLearner
-from cpmkit.learners.stochastic.exploring import PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw, TripCounts
+from cpmkit.learners.stochastic.exploring import ENTANGLED, PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw, TripCounts
 from cpmkit.learners.stochastic.guide import Guide
 from cpmkit.learners.stochastic.lane import Lane
 from cpmkit.learners.stochastic.probing import Awaited, FreeProbe, Prober, Round
@@ -268,16 +268,27 @@ class Thompson(StochasticLearner):
             return PosteriorDraw(self._explore_option, Doubt() if paper else _INDIRECT), Guide(
                 oracle, self._explore_option, self.horizon
             )
-        pace = PLENTIFUL if isinstance(self.belief.running, Independent) and not traits.probe_size else SCARCE
+        plentiful = isinstance(self.belief.running, Independent) and not traits.probe_size
+        picks_freely = traits.singles or 0 < traits.probe_size <= oracle.min_size
+        pace = PLENTIFUL if plentiful else SCARCE if picks_freely else ENTANGLED
         sticky = self._rulebook is not None and any(each.resists_change for each in self._rulebook.accounts)
         explorer = (
             PosteriorDraw(self._explore_option, Doubt())
             if paper
-            else Hope(self.belief, self.sign, self._strict, self._explore_option, self.horizon, pace, sticky=sticky)
+            else Hope(
+                self.belief,
+                self.sign,
+                self._strict,
+                self._explore_option,
+                self.horizon,
+                pace,
+                self._trips,
+                sticky=sticky,
+            )
         )
         if not traits.probe_size:
             return explorer, None
-        if traits.singles or oracle.min_size >= traits.probe_size:
+        if picks_freely:
             return explorer, FreeProbe(oracle, sparing=not paper)
         # An action that is too small for a probe shows nothing.
         if oracle.dim <= _MOST_CHECKED_AT_ONCE or oracle.max_size < traits.probe_size:
@@ -285,7 +296,9 @@ class Thompson(StochasticLearner):
         return explorer, Guide(oracle, self._explore_option, self.horizon)
 
     def _before_choice(self, situation: Situation) -> None:
-        self._awaited.update(self.belief.prepare(self._explorer.doubt, situation.context))
+        self._awaited.update(refitted := self.belief.prepare(self._explorer.doubt, situation.context))
+        if refitted:
+            self._trips.settle(self.belief.clock)
 
     def _opened(self, decision: Decision) -> None:
         self.belief.advance(decision.id)

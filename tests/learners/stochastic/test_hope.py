@@ -102,8 +102,8 @@ def informed(values_each, **options):
     return learner.belief
 
 
-def explorer(belief, horizon=None):
-    return Hope(belief, -1, False, 1.0, horizon, PLENTIFUL, sticky=False)
+def explorer(belief, horizon=None, trips=None):
+    return Hope(belief, -1, False, 1.0, horizon, PLENTIFUL, trips or TripCounts(), sticky=False)
 
 
 def hoped(hope, belief, now, seed=0):
@@ -168,6 +168,27 @@ def test_a_trip_that_seldom_comes_is_explored_less():
     for problem in [usual] * 96 + [rare] * 4:
         counts.count(problem)
     assert [counts.reach(each, 100) for each in (usual, rare, ck.TopK(3, 1))] == pytest.approx([0.96**0.5, 0.2, 1])
+
+
+def test_a_run_is_long_only_if_it_is_long_for_the_typical_trip():
+    roads, trips = ck.Paths([(node, node + 1) for node in range(9)], 0, 9), TripCounts()
+    for target in list(range(1, 9)) * 10:
+        trips.count(roads.replace(target=target))
+    # The other 20 rounds had the usual ends.
+    trips.settle(100)
+    assert trips.recurrence == pytest.approx(8 * 0.1**2 + 0.2**2)
+    belief = informed(100)
+    assert explorer(belief, trips=trips).doubt(belief).widening < 1.1 < 3 < explorer(belief).doubt(belief).widening
+
+
+def test_totals_are_told_apart_within_a_thousand_rounds():
+    oracle, lost, at_random = ck.make_oracle(ck.Matching(6, 6), feedback=ck.FullBandit(), outcomes=ck.Rewards()), 0, 0
+    for seed in range(12):
+        means = np.random.default_rng(seed).uniform(0.1, 0.9, 36)
+        lost += ck.simulate(ck.Thompson(oracle, seed=seed), ck.Bernoulli(means), 1000, seed=seed).regret[-1]
+        at_random += 1000 * (means[oracle.argmin(-means).action].sum() - 6 * means.mean())
+    # Steady hopes alone lose about a fourth.
+    assert lost / at_random < 0.18
 
 
 def test_a_wild_value_is_no_reason_to_try_a_bad_element():
