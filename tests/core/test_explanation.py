@@ -26,6 +26,13 @@ def test_the_best_and_the_runner_up_are_those_of_the_estimates(kind):
     assert "has ['c'] in place of ['b']" in str(found)
 
 
+def test_a_decision_that_is_the_runner_up_is_called_so():
+    learner = knowing()
+    decision = learner.ask(costs={"b": 0.4})
+    assert decision.items == ["a", "c"]
+    assert "The decision is the runner-up." in str(learner.explain(decision))
+
+
 @pytest.mark.parametrize(
     ("options", "situation", "reasons"),
     [
