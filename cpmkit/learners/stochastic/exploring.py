@@ -197,7 +197,9 @@ class Hope(Explorer):
         self._valid = (-1.0, range(0))
 
     def doubt(self, belief: Belief) -> Doubt:
-        return Doubt(1 + (_WIDER - 1) * self._maturity(belief))
+        # A stated prior says how far the means may be off, and scarce feedback is no reason to doubt that sooner.
+        long = self._pace.long if belief.assumed.prior is None else max(self._pace.long, PLENTIFUL.long)
+        return Doubt(1 + (_WIDER - 1) * self._maturity(belief, long))
 
     def guess(
         self,
@@ -251,14 +253,14 @@ class Hope(Explorer):
         self._kernel(table, belief.tally, summed, awaited, self._best, self._cache, self._outlook, seed, reach, hopes)
         return hopes
 
-    def _maturity(self, belief: Belief) -> float:
+    def _maturity(self, belief: Belief, long: float) -> float:
         """Return how sure it is that the run is a long one, from 0 to 1."""
         # It must be long for the typical trip.
         information = belief.information * self._trips.recurrence * max(self._horizon / (belief.fitted_at + 1), 1)
-        return 1 - 1 / (1 + min(information / self._pace.long, 1e6) ** 4)
+        return 1 - 1 / (1 + min(information / long, 1e6) ** 4)
 
     def _look_ahead(self, belief: Belief, now: int) -> None:
-        maturity, left = self._maturity(belief), self._horizon - now
+        maturity, left = self._maturity(belief, self._pace.long), self._horizon - now
         # The outlook moves in steps of a few per cent, so that most rounds reuse the last one's bonuses.
         if left >= 0:
             step = 1 << max(left.bit_length() - 4, 0)

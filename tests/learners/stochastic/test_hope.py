@@ -7,7 +7,7 @@ import pytest
 
 import cpmkit as ck
 from cpmkit.beliefs.tables import COUNT, GREATEST, LEAST, MEAN, NOISE, SD, TABLE_ROWS, TALLY_ROWS, USUAL_NOISE
-from cpmkit.learners.stochastic.exploring import PLENTIFUL, Hope, Outlook, TripCounts
+from cpmkit.learners.stochastic.exploring import ENTANGLED, PLENTIFUL, Hope, Outlook, TripCounts
 from cpmkit.learners.stochastic.hope_kernel import gittins, hopeful
 
 STEADY = Outlook(
@@ -130,6 +130,15 @@ def test_doubt_starts_from_the_fit_and_grows_with_information():
     first, second, third = (explorer(belief := informed(each)).doubt(belief).widening for each in (1, 30, 1000))
     assert first == pytest.approx(1, abs=0.01)
     assert first < second < third
+
+
+def test_a_stated_prior_is_doubted_no_sooner_under_totals():
+    def widening(pace, **options):
+        belief = informed(5, **options)
+        return Hope(belief, -1, False, 1.0, None, pace, TripCounts(), sticky=False).doubt(belief).widening
+
+    assert widening(ENTANGLED) > 2 * widening(PLENTIFUL)
+    assert widening(ENTANGLED, prior=(4, 1)) == widening(PLENTIFUL, prior=(4, 1))
 
 
 def test_curiosity_is_rare():
