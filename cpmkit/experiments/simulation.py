@@ -172,8 +172,7 @@ class Simulation:
             plain = may_skip = False
         outcomes, start, end = block.outcomes, 0, self._dice.size
         # Up to this round a block is checked and played at once. The last go one by one, so that they can be explained.
-        ours = type(learner).__module__.startswith("cpmkit.") and self._oracle.payoffs is None
-        at_once = horizon - MOST_REMEMBERED if plain and ours and not may_skip else 0
+        at_once = horizon - MOST_REMEMBERED if plain and not may_skip and _has_no_hooks(learner) else 0
         done = reported = observations = 0
         calls, began = self._oracle.calls, time.perf_counter()
         while done < horizon:
@@ -329,3 +328,9 @@ class Simulation:
         began = time.perf_counter()
         self._ledger.settle(self._block, last=last)
         self._accounting_seconds += time.perf_counter() - began
+
+
+def _has_no_hooks(learner: Learner) -> bool:
+    """Return whether no code but cpmkit's own could tell if `ask` and `tell` were passed by."""
+    ours = all(type(each).__module__.startswith("cpmkit.") for each in (learner, learner.oracle.feedback))
+    return ours and learner.oracle.payoffs is None and not {"ask", "tell"} & vars(learner).keys()

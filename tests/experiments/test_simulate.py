@@ -1,6 +1,7 @@
 """`simulate` against loops written by hand."""
 
 from itertools import combinations
+from unittest import mock
 
 import games
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from situation_cases import state_of
 
 import cpmkit as ck
+from cpmkit.core.feedback.views import Singles
 
 MEANS = np.array([0.9, 0.7, 0.5, 0.4, 0.1])
 PAIRS = [list(each) for each in combinations(range(5), 2)]
@@ -259,3 +261,44 @@ def test_playing_a_block_at_once_leaves_the_learner_as_ask_and_tell_do(kind, fee
     ck.simulate(simulated, ck.Replay(table), 200)
     by_hand(asked, table)
     assert state_of(simulated) == state_of(asked)
+
+
+def test_an_interrupted_block_leaves_no_stale_figures():
+    def interrupted(keep):
+        learner = ck.Thompson(ck.make_oracle(ck.TopK(6, 2), outcomes=ck.Rewards()), seed=0)
+        ck.simulate(learner, ck.Bernoulli(np.linspace(0.2, 0.8, 6)), 2000, seed=0)
+        learner.predict([4, 5])
+        solve = learner.oracle.solver.minimiser
+
+        def until_interrupted(*arguments):
+            if learner.rounds == 2100:
+                raise KeyboardInterrupt
+            return solve(*arguments)
+
+        with mock.patch.object(learner.oracle.solver, "minimiser", until_interrupted), pytest.raises(KeyboardInterrupt):
+            ck.simulate(learner, ck.Bernoulli(np.linspace(0.9, 0, 6)), 1000, seed=1, keep=keep)
+        return learner.predict([4, 5])
+
+    assert interrupted(keep=False) == interrupted(keep=True)
+
+
+def test_a_method_replaced_on_the_learner_sees_every_round():
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(6, 2), outcomes=ck.Rewards()), seed=0)
+    with mock.patch.object(learner, "tell", wraps=learner.tell) as spy:
+        ck.simulate(learner, ck.Bernoulli(np.full(6, 0.5)), 200, seed=0)
+    assert spy.call_count == 200
+
+
+def test_a_custom_view_may_refuse_any_round():
+    class Fussy(Singles):
+        def fault(self, values):
+            return "two clicks" if values.sum() > 1 else None
+
+    class OneClick(ck.SemiBandit):
+        def view(self, action, probe, dim):
+            return Fussy(action)
+
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(6, 2), feedback=OneClick(), outcomes=ck.Rewards()), seed=0)
+    with pytest.raises(ck.CpmkitError, match="two clicks"):
+        ck.simulate(learner, ck.Bernoulli(np.ones(6)), 200, seed=0)
+    assert learner.rounds == 1

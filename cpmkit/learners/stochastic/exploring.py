@@ -94,7 +94,8 @@ class TripCounts(Stateful):
     the network without any.
 
     Attributes:
-        recurrence: The chance that two rounds had the same ends, as of the last `settle`.
+        recurrence: The chance that two rounds had the same ends, as of the last `settle`. Rounds that name no ends
+            count as a trip of their own.
     """
 
     _format = Format("trips", {"counts": "_counts", "recurrence": "recurrence"})

@@ -124,15 +124,18 @@ class Lane:
         guesses = self._hope.in_turn(belief, learner.rng, learner.rounds + 1, self._awaited.counts, len(outcomes))
         as_they_are = learner.sign > 0 and not learner._nonnegative
         solve = oracle.minimiser if as_they_are else partial(learner._best_for, situation=USUAL)
-        for outcome in outcomes:
-            if belief._rows_to_refit <= 0:
-                belief._derived = None
-                learner._before_choice(USUAL)
-            actions.append(action := solve(next(guesses)))
-            take(action, outcome[action])
-            belief._rows_to_refit -= len(action)
-            learner.rounds = belief.clock = learner.rounds + 1
-        sizes = list(map(len, actions))
-        learner._asked += len(sizes) - sizes.count(0)
-        learner._learnt_at, belief._derived = learner.rounds, None
+        try:
+            for outcome in outcomes:
+                if belief._rows_to_refit <= 0:
+                    belief._derived = None
+                    learner._before_choice(USUAL)
+                actions.append(action := solve(next(guesses)))
+                take(action, outcome[action])
+                belief._rows_to_refit -= len(action)
+                learner.rounds = belief.clock = learner.rounds + 1
+        finally:
+            # An interrupted run keeps what it learnt. Only its generator has run ahead, to the end of the block.
+            sizes = list(map(len, actions))
+            learner._asked += len(sizes) - sizes.count(0)
+            learner._learnt_at, belief._derived = learner.rounds, None
         return actions, sum(sizes)

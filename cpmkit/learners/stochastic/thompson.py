@@ -359,6 +359,7 @@ class Thompson(StochasticLearner):
     def _inherit(self, previous: Self, source: Indices) -> None:
         super()._inherit(previous, source)
         self._asked = previous._asked
+        self._trips._restore(previous._trips._snapshot())
         self._feature_names = previous._feature_names or self._feature_names
 
 

@@ -190,6 +190,17 @@ def test_a_run_is_long_only_if_it_is_long_for_the_typical_trip():
     assert explorer(belief, trips=trips).doubt(belief).widening < 1.1 < 3 < explorer(belief).doubt(belief).widening
 
 
+def test_a_migration_remembers_how_the_trips_varied(tmp_path):
+    roads = ck.Paths([(node, node + 1) for node in range(5)], 0, 5)
+    with ck.Study.create(tmp_path / "trips", ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses()))) as study:
+        for day in range(41):
+            if day == 40:
+                study.migrate(outcomes=ck.Losses(0, 2))
+            decision = study.ask(problem=roads.replace(target=1 + day % 4))
+            study.tell(decision, np.full(len(decision.action), 0.5))
+        assert study._timeline.present.learner._trips.recurrence == pytest.approx(1 / 4)
+
+
 def test_totals_are_told_apart_within_a_thousand_rounds():
     oracle, lost, at_random = ck.make_oracle(ck.Matching(6, 6), feedback=ck.FullBandit(), outcomes=ck.Rewards()), 0, 0
     for seed in range(12):
