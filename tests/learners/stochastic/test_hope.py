@@ -187,7 +187,10 @@ def test_a_run_is_long_only_if_it_is_long_for_the_typical_trip():
     trips.settle(100)
     assert trips.recurrence == pytest.approx(8 * 0.1**2 + 0.2**2)
     belief = informed(100)
-    assert explorer(belief, trips=trips).doubt(belief).widening < 1.1 < 3 < explorer(belief).doubt(belief).widening
+    varied, alike = explorer(belief, trips=trips).doubt(belief), explorer(belief).doubt(belief)
+    belief.information *= trips.recurrence
+    assert varied.widening == pytest.approx(explorer(belief).doubt(belief).widening)
+    assert varied.widening < alike.widening / 2
 
 
 def test_a_migration_remembers_how_the_trips_varied(tmp_path):
