@@ -339,6 +339,11 @@ class Learner(SituationMixin, Stateful, ABC):
         """
         return None
 
+    @property
+    def _is_stock(self) -> bool:
+        """Whether the learner and its feedback are of cpmkit's own classes, so that a shortcut skips no override."""
+        return all(type(each).__module__.startswith("cpmkit.") for each in (self, self.oracle.feedback))
+
     def _play_valid(self, outcomes: Floats) -> tuple[list[Indices], int]:
         """Do as `ask` and `tell` for each row of valid outcomes. Return the actions, and how many values were seen.
 

@@ -332,5 +332,4 @@ class Simulation:
 
 def _has_no_hooks(learner: Learner) -> bool:
     """Return whether no code but cpmkit's own could tell if `ask` and `tell` were passed by."""
-    ours = all(type(each).__module__.startswith("cpmkit.") for each in (learner, learner.oracle.feedback))
-    return ours and learner.oracle.payoffs is None and not {"ask", "tell"} & vars(learner).keys()
+    return learner._is_stock and learner.oracle.payoffs is None and not {"ask", "tell"} & vars(learner).keys()

@@ -45,10 +45,9 @@ class Lane:
         """Return whether this learner's rounds are a guess and an oracle call, and nothing else."""
         assumed = learner.belief.assumed
         return (
-            type(learner).__module__.startswith("cpmkit.")
+            learner._is_stock
             and isinstance(learner._explorer, Hope)
             and isinstance(learner.belief.running, Independent)
-            and type(learner.oracle.feedback).__module__.startswith("cpmkit.")
             and learner._traits.shows in ("chosen", "clicks")
             and learner._rulebook is None
             and not len(learner._never_best)
