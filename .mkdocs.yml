@@ -57,6 +57,7 @@ nav:
       - files.md
       - limits.md
       - api.md
+      - changelog.md
       - architecture.md
       - contributing.md
   - Measurements:
