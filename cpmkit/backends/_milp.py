@@ -76,7 +76,7 @@ class FormulationSolver(Solver):
     @cached_property
     def program(self) -> Program:
         """The solver's model, built on first use."""
-        formulation = self.problem._whole_formulation()
+        formulation = self.problem.whole_formulation()
         if not isinstance(formulation, Formulation) or formulation.dim != self.problem.dim:
             raise UnsupportedError(
                 f"{self.problem.name}.formulation() must return a Formulation({self.problem.dim}), with one column for "

@@ -75,7 +75,7 @@ def assume(
 ) -> Assumptions:
     """Check the options, and add what the oracle tells."""
     assert oracle.outcomes is not None
-    labels = oracle.problem._outcome_labels
+    labels = oracle.problem.outcome_labels
     low, high = oracle.outcomes.bounds(oracle.outcome_dim)
     width = span = high - low
     if oracle.outcomes.out_of_range == "accept":

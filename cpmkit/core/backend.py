@@ -95,7 +95,7 @@ class Solver(ABC):
         ]
         cure = f" {' and '.join(limits)}. Force or exclude fewer elements." if limits else ". Relax its constraints."
         error = InfeasibleError(f"{self.problem!r} has no feasible action{cure}")
-        error._diagnose = partial(self.problem._why_infeasible, include.copy(), exclude.copy())
+        error._diagnose = partial(self.problem.why_infeasible, include.copy(), exclude.copy())
         return error
 
 
@@ -112,7 +112,7 @@ class Backend(ABC):
     def build(self, problem: Problem, **options: Any) -> Solver:
         """Return a solver. Name each option as a keyword argument, and `make_oracle` refuses all others."""
 
-    def _build_on_shared(self, problem: Problem) -> Solver | None:
+    def build_on_shared(self, problem: Problem) -> Solver | None:
         """Return an exact solver made in no time from what the problem shares with its replacements, or None."""
         return None
 

@@ -102,7 +102,7 @@ class Learner(SituationMixin, Stateful, ABC):
         self.low, self.high = oracle.outcomes.bounds(oracle.outcome_dim)
         if oracle.linear and (self.low if self.sign > 0 else -self.high).min() < 0:
             self._require_negative_weights(f"{oracle.outcomes!r} gives")
-        self._outcome_labels = oracle.problem._outcome_labels
+        self._outcome_labels = oracle.problem.outcome_labels
         self._checker = ObservationChecker(oracle.outcomes, self._outcome_labels, oracle.feedback)
         self._open: OrderedDict[int, Decision] = OrderedDict()
         self._last_expired = 0
@@ -432,7 +432,7 @@ class Learner(SituationMixin, Stateful, ABC):
         return copy.deepcopy(self, shared | {id(each): each for each in (self._checker, self._outcome_labels)})
 
     def _losses(self, means: Floats) -> Floats:
-        return self.oracle._losses(means)
+        return self.oracle.losses(means)
 
     def _payoff(self, action: Indices, means: Floats) -> float:
         return self.oracle.value(action, means)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core._arguments import plain_copy, same
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, as_count, as_floats, as_indices
-from cpmkit.core.backend import Backend, Solver
+from cpmkit.core.backend import Solver
 from cpmkit.core.errors import InputError, UnsupportedError
 from cpmkit.core.feedback.clicks import Cascade, Clicks, PositionBias
 from cpmkit.core.feedback.models import Feedback, SemiBandit, traits_of
@@ -50,14 +50,14 @@ class OracleSpec(ABC):
 
     backend: str
     # Whether "auto" picked the backend, which may then change with the problem.
-    _automatic = False
-    # The oracle that `_under` made this one from.
+    automatic = False
+    # The oracle that `under` made this one from.
     _parent_oracle: OracleSpec | None = None
 
     def __init__(self, problem: Problem, *, feedback: Feedback | None = None, outcomes: Outcomes | None = None) -> None:
         self.problem = check_problem(problem)
         self.feedback = _feedback_for(problem, feedback)
-        self._traits = traits_of(self.feedback)
+        self.traits = traits_of(self.feedback)
         self.outcomes = _outcomes_for(problem, outcomes)
         self.dim, self.outcome_dim, self.labels = problem.dim, problem.outcome_dim, problem.labels
         self.linear, self.payoffs = problem.linear, problem.payoffs
@@ -74,8 +74,8 @@ class OracleSpec(ABC):
         solver = self._build_solver()
         if not isinstance(solver, Solver):
             return solver
-        solver = LimitedSolver(solver) if self.problem._limits else solver
-        return OrderedSolver(solver, self._in_order) if self.problem._in_order_of_merit else solver
+        solver = LimitedSolver(solver) if self.problem.sum_limits else solver
+        return OrderedSolver(solver, self.in_order) if self.problem.in_order_of_merit else solver
 
     @cached_property
     def max_size(self) -> int:
@@ -109,7 +109,7 @@ class OracleSpec(ABC):
 
     def ability(self, protocol: type[Ability]) -> Ability | None:
         """Return the solver or the problem, whichever follows this runtime-checkable protocol, or None."""
-        if self.problem._limits:
+        if self.problem.sum_limits:
             return None
         return next((each for each in (self.solver, self.problem) if isinstance(each, protocol)), None)
 
@@ -125,14 +125,14 @@ class OracleSpec(ABC):
             if np.isin(forced, banned).any():
                 raise self.solver.infeasible(forced, banned)
             if not self.guarantee.include:
-                raise self._unsupported("force elements into an action")
-        self._count_solves(1)
+                raise self.unsupported("force elements into an action")
+        self.count_solves(1)
         return self.solver.argmin(checked, forced, banned)
 
     def argmin_batch(self, weights: ArrayLike, *, exclude: Iterable[int] = ()) -> Mask:
         """Solve each row of weights. Returns a boolean array of the same shape that marks the chosen elements."""
         checked = self._as_weights(weights, (None, self.dim))
-        self._count_solves(len(checked))
+        self.count_solves(len(checked))
         return self.solver.argmin_batch(checked, self._as_set(exclude, "exclude"))
 
     def second_best(self, weights: ArrayLike, *, exclude: Iterable[int] = ()) -> Solution | None:
@@ -143,12 +143,12 @@ class OracleSpec(ABC):
     def k_best(self, weights: ArrayLike, k: int, *, exclude: Iterable[int] = ()) -> list[Solution]:
         """Return the `k` actions of least weight in order, or all if there are fewer."""
         checked, k, banned = self._as_weights(weights, (self.dim,)), _as_k(k), self._as_set(exclude, "exclude")
-        self._count_solves(k)
+        self.count_solves(k)
         return [self.solver.argmin(checked, NO_INDICES, banned)] if k == 1 else self.solver.k_best(checked, k, banned)
 
     def value(self, action: Iterable[int], means: ArrayLike) -> float:
         """Return the action's expected payoff in the user's units."""
-        checked = self._as_means(means)
+        checked = self.as_means(means)
         elements = as_indices(action, self.dim, "action")
         if isinstance(self.feedback, Clicks):
             return self.feedback._value(checked[elements])
@@ -156,10 +156,10 @@ class OracleSpec(ABC):
 
     def best(self, means: ArrayLike, *, k: int = 1, exclude: Iterable[int] = ()) -> list[Solution]:
         """Return the `k` actions of best expected payoff, best first. Each `cost` is that payoff, in user units."""
-        checked = self._as_means(means)
+        checked = self.as_means(means)
         if not self.linear:
             k = _as_k(k)
-            self._count_solves(k)
+            self.count_solves(k)
             return self.solver.best(checked, k, self._as_set(exclude, "exclude"))
         if self.outcomes is None:
             raise InputError(
@@ -168,7 +168,7 @@ class OracleSpec(ABC):
         sign = self.outcomes.sign
         banned = self._as_set(exclude, "exclude")
         exclude = banned if len(banned) else self.problem.never_best
-        ranked = self.k_best(self._losses(checked), k, exclude=exclude)
+        ranked = self.k_best(self.losses(checked), k, exclude=exclude)
         if isinstance(self.feedback, Clicks):
             return [replace(each, cost=self.feedback._value(checked[each.action])) for each in ranked]
         return [replace(each, cost=sign * each.cost + 0.0) for each in ranked]
@@ -185,7 +185,7 @@ class OracleSpec(ABC):
     ) -> tuple[Indices, int]:
         """Resample without checking the input: see `Solver.first_hits`."""
         hits, used = self.solver.first_hits(base, scale, noise, elements, exclude)
-        self._count_solves(used)
+        self.count_solves(used)
         return hits, used
 
     def feedback_matrix(self, action: Iterable[int], probe: Iterable[int] | None = None) -> csr_array[np.float64]:
@@ -196,7 +196,7 @@ class OracleSpec(ABC):
 
     def view(self, action: Indices, probe: Indices | None = None) -> View:
         """Return the rows of `feedback_matrix` in a cheaper form, without checking the input."""
-        if probe is not None and self._traits.observers_only and frozenset(probe.tolist()) not in self._observer_probes:
+        if probe is not None and self.traits.observers_only and frozenset(probe.tolist()) not in self._observer_probes:
             return NOTHING
         return self.feedback.view(action, probe, self.outcome_dim)
 
@@ -218,18 +218,18 @@ class OracleSpec(ABC):
     def _observer_probes(self) -> set[frozenset[int]]:
         return {frozenset(each.probe.tolist()) for each in self.observer_set().observers if each.probe is not None}
 
-    def _losses(self, means: Floats) -> Floats:
+    def losses(self, means: Floats) -> Floats:
         """Turn mean outcomes, or rows of them, into weights whose least sum marks the best action."""
         assert self.outcomes is not None
         if self.payoffs is not None:
             means = means @ self.payoffs.T
-        elif self._traits.shows == "clicks":
+        elif self.traits.shows == "clicks":
             means = self.feedback._additive(means)  # type: ignore[attr-defined]
         return means if self.outcomes.sign > 0 else -means
 
-    def _in_order(self, action: Indices, losses: Floats) -> Indices:
+    def in_order(self, action: Indices, losses: Floats) -> Indices:
         """Return an action, or rows of them, in display order if the problem has one: the best where most look."""
-        if not self.problem._in_order_of_merit:
+        if not self.problem.in_order_of_merit:
             return action
         if action.ndim == 1:
             ordered: Indices = action[losses[action].argsort(kind="stable")]
@@ -240,23 +240,23 @@ class OracleSpec(ABC):
             return np.ascontiguousarray(ordered[..., places.argsort()])
         return ordered
 
-    def _under(self, problem: Problem) -> OracleSpec:
+    def under(self, problem: Problem) -> OracleSpec:
         """Return the oracle for the same elements under other constraints. Its solves count in this one's `calls`.
 
         Its bounds, `guarantee` and `wants_nonnegative` are its own, and the bounds may be dear to read.
         """
         if self._parent_oracle is not None:
-            return self._parent_oracle._under(problem)
+            return self._parent_oracle.under(problem)
         self._check_same_elements(problem)
         if isinstance(self.feedback, PositionBias) and problem.max_size > self.max_size:
             raise self._needs_migration(problem, "more slots")
-        if not problem._limits and (quick := self._on_shared(problem)) is not None:
+        if not problem.sum_limits and (quick := self._on_shared(problem)) is not None:
             return quick
         # Each round brings a new object, so recent problems are known by their arguments.
         key: object = problem
         with suppress(InputError):
-            arguments = check_problem(problem)._arguments_beside(self.problem)
-            key = type(problem), plain_copy(arguments, "arguments"), problem._limits_state()
+            arguments = check_problem(problem).arguments_beside(self.problem)
+            key = type(problem), plain_copy(arguments, "arguments"), problem.sum_limits_state()
         for earlier, oracle in tuple(self._recent_oracles):
             if same(earlier, key):
                 return oracle
@@ -313,14 +313,14 @@ class OracleSpec(ABC):
         oracle.problem, oracle.calls, oracle._parent_oracle = problem, 0, self
         return oracle
 
-    def _count_solves(self, solves: int) -> None:
+    def count_solves(self, solves: int) -> None:
         self.calls += solves
         if self._parent_oracle is not None:
             self._parent_oracle.calls += solves
 
-    def _as_means(self, means: ArrayLike, name: str = "means") -> Floats:
+    def as_means(self, means: ArrayLike, name: str = "means") -> Floats:
         if type(means) is not np.ndarray:
-            means = by_label(means, self.problem._outcome_labels, name)
+            means = by_label(means, self.problem.outcome_labels, name)
         return as_floats(means, name, shape=(self.outcome_dim,))
 
     def _as_weights(self, weights: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
@@ -328,7 +328,7 @@ class OracleSpec(ABC):
             weights = by_label(weights, self.labels, "weights", axis=1 if len(shape) == 2 else None)
         checked = as_floats(weights, "weights", shape=shape)
         if not self.solver.guarantee.negative_weights and checked.size and checked.min() < 0:
-            raise self._unsupported("take negative weights")
+            raise self.unsupported("take negative weights")
         return checked
 
     def _as_set(self, indices: Iterable[int], name: str) -> Indices:
@@ -338,15 +338,15 @@ class OracleSpec(ABC):
         return np.unique(checked) if len(checked) > 1 else checked
 
     def _as_probe(self, probe: Iterable[int], action: Indices) -> Indices:
-        if not (size := self._traits.probe_size):
+        if not (size := self.traits.probe_size):
             raise InputError(f"{self.feedback!r} takes no probe. Leave it out, or use Aggregate or Audit feedback.")
         summed = as_indices(probe, self.dim, "probe")
-        size = len(summed) if self._traits.singles and size > 1 else size
+        size = len(summed) if self.traits.singles and size > 1 else size
         if len(summed) != size or len(np.intersect1d(summed, action)) != len(summed):
             raise InputError(f"A probe is {size} different elements of the action, not {summed.tolist()}.")
         return summed
 
-    def _unsupported(self, request: str) -> UnsupportedError:
+    def unsupported(self, request: str) -> UnsupportedError:
         return UnsupportedError(
             f"The {self.backend} backend cannot {request} for {self.problem!r}. {other_backends(self.problem)}"
         )
@@ -356,27 +356,6 @@ class OracleSpec(ABC):
 
     def __repr__(self) -> str:
         return f"<oracle for {self.problem!r}, {self.feedback!r}, {self.outcomes!r}, backend={self.backend!r}>"
-
-
-class BackendOracle(OracleSpec):
-    """The oracle whose solver a `Backend` builds."""
-
-    def __init__(
-        self,
-        problem: Problem,
-        backend: Backend,
-        *,
-        feedback: Feedback | None = None,
-        outcomes: Outcomes | None = None,
-        options: dict[str, Any] | None = None,
-    ) -> None:
-        super().__init__(problem, feedback=feedback, outcomes=outcomes)
-        self.backend = backend.name
-        self.options = dict(options or {})
-        self._builder = backend
-
-    def _build_solver(self) -> Solver:
-        return self._builder.build(self.problem, **self.options)
 
 
 def other_backends(problem: Problem) -> str:
@@ -406,7 +385,7 @@ def _check_clicks(oracle: OracleSpec) -> None:
     ):
         raise InputError(f"{feedback!r} needs outcomes from 0 to 1, not {outcomes!r}. Use Rewards() or Losses().")
     if isinstance(feedback, PositionBias):
-        if not problem._in_order_of_merit:
+        if not problem.in_order_of_merit:
             raise InputError(f"PositionBias needs slots, which {problem!r} has not. Use Slate(items, slots).")
         if feedback.examination is not None and len(feedback.examination) < problem.max_size:
             raise InputError(
@@ -426,11 +405,11 @@ def _feedback_for(problem: Problem, feedback: Feedback | None) -> Feedback:
 
 def _outcomes_for(problem: Problem, outcomes: Outcomes | None) -> Outcomes | None:
     if outcomes is None:
-        return problem.outcomes and problem.outcomes._for(problem._outcome_labels)
+        return problem.outcomes and problem.outcomes._for(problem.outcome_labels)
     if not isinstance(outcomes, Outcomes) or type(outcomes) is Outcomes:
         raise InputError(f"outcomes must be Rewards(low, high) or Losses(low, high), not {outcomes!r}.")
     if problem.outcomes is not None and outcomes.sign != problem.outcomes.sign:
         raise InputError(f"{problem.name}'s outcomes are {problem.outcomes!r}, not {outcomes!r}. Leave outcomes= out.")
-    outcomes = outcomes._for(problem._outcome_labels)
+    outcomes = outcomes._for(problem.outcome_labels)
     outcomes.bounds(problem.outcome_dim)
     return outcomes

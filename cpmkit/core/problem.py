@@ -59,9 +59,9 @@ class Problem(Described):
     feedback: Feedback | None = None
     outcomes: Outcomes | None = None
     # Those of `subject_to`. Only the oracle and `contains` enforce them, so no subclass need know.
-    _limits: tuple[Limit, ...] = ()
+    sum_limits: tuple[Limit, ...] = ()
     # Whether an action lists its elements from the best to the worst.
-    _in_order_of_merit = False
+    in_order_of_merit = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -86,11 +86,11 @@ class Problem(Described):
         return self.dim if self.payoffs is None else self.payoffs.shape[1]
 
     @property
-    def _outcome_labels(self) -> Labels:
+    def outcome_labels(self) -> Labels:
         return self.labels if self.payoffs is None else Labels(self.outcome_dim)
 
     @property
-    def _trip(self) -> int | None:
+    def trip_number(self) -> int | None:
         """A number for the part of the elements that this problem is about, where replacements differ in that."""
         return None
 
@@ -110,7 +110,9 @@ class Problem(Described):
             return False
         if not (elements < self.dim).all():
             return False
-        return all(each.holds(chosen_mask(elements, self.dim)) for each in self._limits) and bool(self.allows(elements))
+        return all(each.holds(chosen_mask(elements, self.dim)) for each in self.sum_limits) and bool(
+            self.allows(elements)
+        )
 
     def allows(self, elements: Indices) -> bool:
         """Decide `contains` for valid, distinct, ascending indices. By default, the formulation does."""
@@ -148,7 +150,7 @@ class Problem(Described):
             >>> ck.TopK(["soup", "salad", "pie"], 2).replace(k=1)
             <TopK: 1 of 3 items>
         """
-        kind, known, arguments = type(self), keywords_of(type(self), Problem), self._constructor_arguments()
+        kind, known, arguments = type(self), keywords_of(type(self), Problem), self.constructor_arguments()
         for name in keywords:
             if name not in known and name not in arguments:
                 hint = did_you_mean(name, known)
@@ -192,52 +194,52 @@ class Problem(Described):
                 most = sign * float(as_floats(bound, name, shape=()))
                 # A sum that meets its limit on paper must not miss it by a rounding error.
                 added.append([sign * row, most + 1e-12 * max(abs(most), float(np.abs(row).max()))])
-        return self._with_limits(self._limits_state() + added)
+        return self.with_sum_limits(self.sum_limits_state() + added)
 
-    def _limits_state(self) -> list[Any]:
+    def sum_limits_state(self) -> list[Any]:
         """Return each limit as plain data: its coefficients, and the most that their sum may be."""
-        return [[limit.rows.compressed()[0], float(limit.most[0])] for limit in self._limits]
+        return [[limit.rows.compressed()[0], float(limit.most[0])] for limit in self.sum_limits]
 
-    def _with_limits(self, state: list[Any]) -> Self:
-        """Return this problem with exactly the limits that `_limits_state` described."""
-        if not state and not self._limits:
+    def with_sum_limits(self, state: list[Any]) -> Self:
+        """Return this problem with exactly the limits that `sum_limits_state` described."""
+        if not state and not self.sum_limits:
             return self
         twin = copy.copy(self)
         rows = [(one_row(as_floats(row, "weights", shape=(self.dim,))), np.array([most])) for row, most in state]
-        twin._limits = tuple(Limit(*each) for each in rows)
+        twin.sum_limits = tuple(Limit(*each) for each in rows)
         twin.never_best = NO_INDICES if state else self.never_best
         return twin
 
     def _limiting(self, twin: Self) -> Self:
         """Return a replacement of this problem with the same limits."""
-        if self._limits and not same_labels(twin.labels, self.labels):
+        if self.sum_limits and not same_labels(twin.labels, self.labels):
             raise InputError("The limits of subject_to hold for these elements only. Replace first, and then limit.")
-        return twin._with_limits(self._limits_state()) if self._limits else twin
+        return twin.with_sum_limits(self.sum_limits_state()) if self.sum_limits else twin
 
     @property
-    def _ascends(self) -> bool:
+    def ascends(self) -> bool:
         """Whether the natural order of an action's elements is that of their indices."""
         return type(self).arrange is Problem.arrange
 
     @property
-    def _has_formulation(self) -> bool:
+    def has_formulation(self) -> bool:
         return type(self).formulation is not Problem.formulation
 
-    def _whole_formulation(self) -> Formulation | None:
+    def whole_formulation(self) -> Formulation | None:
         """Return `formulation()` with the limits of `subject_to`."""
         formulation = self.formulation()
         if isinstance(formulation, Formulation):
-            for limit in self._limits:
+            for limit in self.sum_limits:
                 formulation.add_rows(limit.rows.matrix(self.dim), upper=limit.most)
         return formulation
 
-    def _with_changes(self, changes: State) -> Self:
-        """Return the problem that `_changes_from` described."""
+    def with_changes(self, changes: State) -> Self:
+        """Return the problem that `changes_from` described."""
         keywords = {name: each for name, each in changes.items() if name != _LIMITS}
         problem = self.replace(**keywords) if keywords else self
-        return problem._with_limits(changes[_LIMITS]) if _LIMITS in changes else problem
+        return problem.with_sum_limits(changes[_LIMITS]) if _LIMITS in changes else problem
 
-    def _constructor_arguments(self) -> State:
+    def constructor_arguments(self) -> State:
         """Return the arguments as far as they can be told, or else the state that `from_state` takes."""
         known, state = keywords_of(type(self), Problem), {}
         with suppress(InputError):
@@ -250,21 +252,21 @@ class Problem(Described):
         takes_any = any(name[0] == "*" for name in known)
         return kept | {name: each for name, each in state.items() if name in known or takes_any}
 
-    def _changes_from(self, base: "Problem") -> State:
-        """Return the plain data with which `base._with_changes` builds this problem."""
+    def changes_from(self, base: "Problem") -> State:
+        """Return the plain data with which `base.with_changes` builds this problem."""
         if type(self) is not type(base):
             raise InputError(
                 f"{self!r} cannot be stored as a change to {base!r}, which is of another class. Make it with replace()."
             )
-        ours, theirs = self._arguments_beside(base), base._arguments_beside(self)
+        ours, theirs = self.arguments_beside(base), base.arguments_beside(self)
         changed = [name for name, each in ours.items() if name not in theirs or not same(each, theirs[name])]
         changes = {name: plain_copy(ours[name], f"{self.name}'s {name}") for name in changed}
-        limits = self._limits_state()
-        return changes if same(limits, base._limits_state()) else changes | {_LIMITS: limits}
+        limits = self.sum_limits_state()
+        return changes if same(limits, base.sum_limits_state()) else changes | {_LIMITS: limits}
 
-    def _arguments_beside(self, beside: "Problem") -> State:
+    def arguments_beside(self, beside: "Problem") -> State:
         """Return all arguments in which this problem may differ from that one, or refuse if one is not known."""
-        arguments = self._constructor_arguments()
+        arguments = self.constructor_arguments()
         lost = self._lost_arguments(arguments)
         if lost and not (arguments and _has_own_state(type(self))):
             raise self._keeps_no(lost[0])
@@ -279,7 +281,7 @@ class Problem(Described):
         cure = "Name each keyword" if name[0] == "*" else f"Store it as self.{name}"
         return InputError(f"{self.name} keeps no attribute for its argument {name!r}. {cure}, or define to_state.")
 
-    def _why_infeasible(self, include: Indices, exclude: Indices) -> str:
+    def why_infeasible(self, include: Indices, exclude: Indices) -> str:
         """Return sentences, with a leading space, on why no action is left, or an empty string."""
         return ""
 

@@ -30,12 +30,12 @@ class Variant:
     @cached_property
     def problem(self) -> Problem:
         """The round's problem."""
-        return self._usual._with_changes(self.changes)
+        return self._usual.with_changes(self.changes)
 
     @cached_property
     def changes(self) -> State:
         """Plain data."""
-        return self.problem._changes_from(self._usual)
+        return self.problem.changes_from(self._usual)
 
 
 class Situation(NamedTuple):
@@ -79,7 +79,7 @@ class Situation(NamedTuple):
 
     def oracle_for(self, usual: OracleSpec) -> OracleSpec:
         """Return the oracle that solves this round."""
-        return usual if self.variant is None else self.oracle or usual._under(self.variant.problem)
+        return usual if self.variant is None else self.oracle or usual.under(self.variant.problem)
 
     def admits(self, usual: OracleSpec, action: Indices) -> bool:
         """Return whether an action of the usual problem can be played in this round, rules aside."""
@@ -101,7 +101,7 @@ class Situation(NamedTuple):
         weights = losses if self.costs is None else losses + self.costs
         action = self.minimiser(usual, weights) if self.terms is None else self.terms.solve(usual, self, weights)
         # A price is the same in every slot, so it has no say in the order.
-        return usual._in_order(action, losses)
+        return usual.in_order(action, losses)
 
     def keywords(self, labels: Labels) -> dict[str, Any]:
         """Return the keywords of `ask` that were given."""
@@ -153,14 +153,14 @@ def check_situation(
     banned, pinned = _as_set(usual, exclude), _as_set(usual, include)
     oracle = variant = None
     if problem is not None and problem is not usual.problem:
-        oracle, variant = usual._under(problem), Variant(usual.problem, problem)
+        oracle, variant = usual.under(problem), Variant(usual.problem, problem)
     if len(pinned) and len(both := np.intersect1d(pinned, banned)):
         raise InputError(f"{abridged(usual.labels.take(both))} is both pinned and excluded. Leave out one of the two.")
     known = None if costs is None else _as_costs(oracle or usual, costs)
     situation = Situation(banned, pinned, variant, known, as_context(context), None, oracle)
     # This fails, if nothing is left, before the learner has changed anything. A trip has a route once it is built.
-    doubtful = variant and (len(banned) or variant.problem._trip is None or variant.problem._limits)
-    if len(pinned) or (doubtful and usual.linear) or (len(banned) and usual._traits.shows == "clicks"):
+    doubtful = variant and (len(banned) or variant.problem.trip_number is None or variant.problem.sum_limits)
+    if len(pinned) or (doubtful and usual.linear) or (len(banned) and usual.traits.shows == "clicks"):
         situation.minimiser(usual, np.ones(usual.dim))
     elif len(banned):
         assert usual.outcomes is not None
@@ -185,5 +185,5 @@ def _as_set(oracle: OracleSpec, labels: Any) -> Indices:
 def _as_costs(oracle: OracleSpec, costs: Any) -> Floats:
     checked = per_element(costs, oracle.labels, "costs")
     if not oracle.guarantee.negative_weights and checked.min() < 0:
-        raise oracle._unsupported("take the negative weights that a cost below zero may give")
+        raise oracle.unsupported("take the negative weights that a cost below zero may give")
     return checked

@@ -25,7 +25,7 @@ class LimitedSolver(_Around):
     def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
         found = self._inner.argmin(weights, include, exclude)
         chosen = chosen_mask(found.action, self.problem.dim)
-        if all(limit.holds(chosen) for limit in self.problem._limits):
+        if all(limit.holds(chosen) for limit in self.problem.sum_limits):
             return found
         if (action := least_within(self, [], weights, include, exclude)) is None:
             raise self.infeasible(include, exclude)

@@ -52,7 +52,7 @@ class BestMixture(Ledger):
             check_size(horizon, MAX_UNLIKE_ROUNDS, "unlike rounds under rules", "Lower the horizon.")
             check_size(horizon * self._problem.dim, MAX_DENSE_CELLS, "means to keep under rules", "Lower the horizon.")
         assert learner._rulebook is not None
-        self._rulebook, self._weights_of = learner._rulebook, learner.oracle._losses
+        self._rulebook, self._weights_of = learner._rulebook, learner.oracle.losses
         self._in_hindsight = block.means is None and block.situations is None
         if isinstance(learner.oracle.feedback, Clicks):
             if self._in_hindsight:

@@ -79,7 +79,7 @@ class Optimum:
         if extra and isinstance(oracle.feedback, Clicks):
             return best_priced(oracle, means, np.sum(extra, axis=0), situation)
         if extra or len(situation.include):
-            action = self.argmin(oracle._losses(means) + sum(extra), situation)
+            action = self.argmin(oracle.losses(means) + sum(extra), situation)
         else:
             action = self._exact(oracle, lambda own: own.best(means, exclude=situation.exclude)[0])
         return best_order(oracle, action, means)

@@ -20,7 +20,7 @@ def best_order(oracle: OracleSpec, action: Indices, means: Floats) -> Indices:
         return action
     _require_plain_slate(oracle)
     places = np.argsort(-oracle.feedback._true(len(action)), kind="stable")
-    return action[np.argsort(oracle._losses(means)[action], kind="stable")][places.argsort()]
+    return action[np.argsort(oracle.losses(means)[action], kind="stable")][places.argsort()]
 
 
 def best_priced(oracle: OracleSpec, means: Floats, prices: Floats, situation: Situation) -> Indices:
@@ -50,7 +50,7 @@ def _subsets(items: int, size: int) -> Indices:
 
 
 def _require_plain_slate(oracle: OracleSpec) -> None:
-    if not oracle.problem._in_order_of_merit or oracle.problem._limits:
+    if not oracle.problem.in_order_of_merit or oracle.problem.sum_limits:
         raise UnsupportedError(
             f"Regret needs the exact optimum, which is not known for {oracle.problem!r} under {oracle.feedback!r} "
             "with these limits or rules. Leave them out of the simulation."

@@ -53,7 +53,7 @@ class Environment(ABC):
         """Return this environment with its outcomes in the problem's order."""
         if not self._keyed:
             return self
-        labels = oracle.problem._outcome_labels
+        labels = oracle.problem.outcome_labels
         if type(self).draw.__module__ != __name__:
             name, found = self._keyed[0]
             return _Reordered(self, by_label(replace(found, values=np.arange(len(found.keys))), labels, name))
@@ -67,7 +67,7 @@ class Environment(ABC):
         outcomes = self.draw(dice.rng("outcomes"), dice.size)
         if type(self).__module__ != __name__:
             name = f"{type(self).__name__}.draw()"
-            outcomes = by_label(outcomes, oracle.problem._outcome_labels, name, axis=1)
+            outcomes = by_label(outcomes, oracle.problem.outcome_labels, name, axis=1)
             outcomes = as_floats(outcomes, name, shape=(dice.size, oracle.outcome_dim))
         return Block(outcomes, self.means)
 
@@ -262,7 +262,7 @@ class Replay(Sequential):
     def _for(self, oracle: OracleSpec) -> "Replay":
         if self._given is None:
             return self
-        return Replay(np.asarray(by_label(self._given, oracle.problem._outcome_labels, "table", axis=1)))
+        return Replay(np.asarray(by_label(self._given, oracle.problem.outcome_labels, "table", axis=1)))
 
     def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
         # The last block wraps round. Those rows lie past the horizon, and are never played.
@@ -306,7 +306,7 @@ class Adversary(Sequential):
         def react(row: int, past: Sequence[Indices]) -> Floats:
             chosen = self.function(past, rng_of(dice.start + row)) if self.randomised else self.function(past)
             name = f"The adversary's answer in round {dice.start + row + 1}"
-            return oracle._as_means(chosen, name)
+            return oracle.as_means(chosen, name)
 
         return Block(np.zeros((dice.size, oracle.outcome_dim)), react=react)
 

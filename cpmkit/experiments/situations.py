@@ -59,7 +59,7 @@ class Situated(Sequential):
         for row, number in enumerate(range(dice.start, min(dice.start + dice.size, dice.horizon))):
             environment, situations[row] = self._checked(self.function(number, rng_of(number)), number)
             environment, name = environment._for(oracle), f"The environment of round {number}"
-            outcomes[row] = oracle._as_means(environment.draw(noise_of(number), 1)[0], name)
+            outcomes[row] = oracle.as_means(environment.draw(noise_of(number), 1)[0], name)
             assert environment.means is not None
             means[row] = environment.means
         return Block(outcomes, means, situations=situations)

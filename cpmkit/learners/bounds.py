@@ -135,7 +135,7 @@ def _ranges(oracle: OracleSpec) -> tuple[Floats, Floats]:
 
 
 def _as_means(means: ArrayLike, oracle: OracleSpec) -> Floats:
-    checked = oracle._as_means(means)
+    checked = oracle.as_means(means)
     low, high = _ranges(oracle)
     outside = np.maximum(low - checked, checked - high) > 1e-9 * (np.abs(low) + np.abs(high))
     if outside.any():

@@ -14,7 +14,7 @@ class BuiltIn(Problem):
     """
 
     log_count_is_exact: bool = False
-    _altered: ClassVar[bool] = False
+    alters_actions: ClassVar[bool] = False
     _shared_parts: ClassVar[tuple[str, ...]] = ()
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -24,13 +24,13 @@ class BuiltIn(Problem):
         if changed == ["formulation"]:
             # The inherited check knows nothing of the new constraints, so the formulation must judge.
             cls.allows = Problem.allows  # type: ignore[method-assign]
-        cls._altered = bool(changed)
+        cls.alters_actions = bool(changed)
         if next(kind for kind in cls.__mro__ if "__init__" in vars(kind)) is not original:
             cls._shared_parts = ()
 
     def __init__(self, *arguments: Any, **bounds: Any) -> None:
         super().__init__(*arguments, **bounds)
-        if self._altered:
+        if self.alters_actions:
             self.log_count_is_exact, self.max_gap = False, None
 
     def replace(self, /, **keywords: Any) -> Self:
@@ -53,13 +53,13 @@ class BuiltIn(Problem):
     def _set_constraints(self, *args: Any, **kwargs: Any) -> None:
         raise NotImplementedError
 
-    def _arguments_beside(self, beside: Problem) -> State:
+    def arguments_beside(self, beside: Problem) -> State:
         parts = self._shared_parts
         if parts and type(beside) is type(self) and all(getattr(self, each) is getattr(beside, each) for each in parts):
             return self._get_constraints()
-        return super()._arguments_beside(beside)
+        return super().arguments_beside(beside)
 
 
 def is_unaltered(problem: Problem, *kinds: type[BuiltIn]) -> bool:
     """Return whether the problem is of one of these kinds. A subclass that changes what is allowed is not."""
-    return isinstance(problem, kinds) and not problem._altered
+    return isinstance(problem, kinds) and not problem.alters_actions

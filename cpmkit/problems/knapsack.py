@@ -67,22 +67,22 @@ class Knapsack(BuiltIn):
             raise InputError(f"capacity must be at least 0, not {self.capacity:g}.")
         # Added up in another order, the same sizes may come to a last digit less.
         least = np.cumsum(np.sort(self.sizes)) * (1 - np.finfo(float).eps * np.arange(len(self.sizes)))
-        most = int(np.count_nonzero(self._fits(least)))
-        usable = int(np.count_nonzero(self._fits(self.sizes)))
+        most = int(np.count_nonzero(self.fits(least)))
+        usable = int(np.count_nonzero(self.fits(self.sizes)))
         super().__init__(self.labels, max_size=most)
         self.log_count = min(self.log_count, usable * math.log(2))
 
-    def _fits(self, total: Any) -> Any:
+    def fits(self, total: Any) -> Any:
         """Return whether a total size, or each of an array of them, is within the capacity."""
         return total - self.capacity <= rounding_slack(total)
 
     def allows(self, elements: Indices) -> bool:
-        return bool(self._fits(self.sizes[elements].sum()))
+        return bool(self.fits(self.sizes[elements].sum()))
 
     def formulation(self) -> Formulation:
         model = Formulation(self.dim)
         # An item that fits nowhere would set the row's scale, and blur the sizes that matter.
-        usable = self._fits(self.sizes)
+        usable = self.fits(self.sizes)
         model.add(np.flatnonzero(usable), self.sizes[usable], upper=self.capacity)
         model.add(np.flatnonzero(~usable), upper=0)
         return model

@@ -166,17 +166,17 @@ class Matching(BuiltIn):
             >>> crew.spread_shortage(away).demands.tolist()
             [1, 2]
         """
-        if self._altered:
+        if self.alters_actions:
             raise UnsupportedError(
                 f"{self.name} has a rule of its own, which spread_shortage cannot keep. Use replace(demand=...)."
             )
         demands = self.demands if demand is None else _as_quotas(demand, self.left, "demand", "left member")
-        supply, pinned = self._supply(demands, np.unique(self.index(include)), self.index(exclude))
+        supply, pinned = self.supply_for(demands, np.unique(self.index(include)), self.index(exclude))
         if not (lowered := pinned + supply.fair_shares(demands, pinned)).any():
             raise InfeasibleError("No left member can get any partner. Exclude fewer pairs.")
         return self.replace(demand=lowered.tolist())
 
-    def _supply(self, demands: Indices, include: Indices, exclude: Indices) -> tuple[Supply, Indices]:
+    def supply_for(self, demands: Indices, include: Indices, exclude: Indices) -> tuple[Supply, Indices]:
         """Return what is left to choose from, and how many partners each left member has in `include`."""
         if len(both := np.intersect1d(include, exclude)):
             raise InfeasibleError(f"{self.labels[both[0]]!r} is both included and excluded.")
@@ -191,9 +191,9 @@ class Matching(BuiltIn):
         free[include] = free[exclude] = False
         return Supply(self.rows[free], self.columns[free], self.capacities - taken), pinned
 
-    def _why_infeasible(self, include: Indices, exclude: Indices) -> str:
+    def why_infeasible(self, include: Indices, exclude: Indices) -> str:
         try:
-            supply, pinned = self._supply(self.demands, include, exclude)
+            supply, pinned = self.supply_for(self.demands, include, exclude)
         except InfeasibleError as error:
             return f" {error}"
         if self.partial or not (shortages := supply.shortages(self.demands - pinned)):
@@ -205,7 +205,7 @@ class Matching(BuiltIn):
         ]
         if rest := sum(missing for _, missing in shortages[_MOST_SHORTAGES_SHOWN:]):
             places.append(f"{rest:,} for others")
-        cure = "" if self._altered else " To lower the demands evenly, use spread_shortage(exclude)."
+        cure = "" if self.alters_actions else " To lower the demands evenly, use spread_shortage(exclude)."
         return f" Partners missing: {'; '.join(places)}.{cure}"
 
     def formulation(self) -> Formulation:

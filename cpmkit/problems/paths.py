@@ -101,10 +101,10 @@ class Paths(BuiltIn):
 
     def replace(self, /, **keywords: Any) -> Self:
         """Return a problem like this one, with these arguments changed. New ends alone cost next to nothing."""
-        if not self._shared_parts or self._limits or not keywords.keys() <= {"source", "target"}:
+        if not self._shared_parts or self.sum_limits or not keywords.keys() <= {"source", "target"}:
             return super().replace(**keywords)
         trip = self._with_ends(keywords.get("source", self.source), keywords.get("target", self.target))
-        cyclic = self._network.meets_a_cycle(trip.source_index, trip.target_index) if type(self) is Paths else None
+        cyclic = self.network.meets_a_cycle(trip.source_index, trip.target_index) if type(self) is Paths else None
         if cyclic is None:
             trip._survey()
         else:
@@ -113,12 +113,12 @@ class Paths(BuiltIn):
         return trip
 
     @property
-    def _trip(self) -> int | None:
-        return None if self._altered else int(self.source_index * len(self.node_labels) + self.target_index)
+    def trip_number(self) -> int | None:
+        return None if self.alters_actions else int(self.source_index * len(self.node_labels) + self.target_index)
 
     def _with_ends(self, source: Label, target: Label) -> Self:
         trip = self._with_shared_parts()
-        trip.no_through, trip._closed_nodes, trip._network = self.no_through, self._closed_nodes, self._network
+        trip.no_through, trip._closed_nodes, trip.network = self.no_through, self._closed_nodes, self.network
         trip._set_ends(source, target)
         return trip
 
@@ -132,7 +132,7 @@ class Paths(BuiltIn):
             return object.__getattribute__(self, name)
 
     @cached_property
-    def _network(self) -> Network:
+    def network(self) -> Network:
         return Network(*self._all_arcs(), len(self.node_labels), self._closed_nodes)
 
     @classmethod
@@ -219,7 +219,7 @@ class Paths(BuiltIn):
 
     def action_through(self, element: int) -> Indices | None:
         """Return a route that uses this edge, or None."""
-        if self._altered:
+        if self.alters_actions:
             raise NotImplementedError
         return self._detours.through(element)
 

@@ -20,7 +20,7 @@ class Slate(TopK):
         (['c', 'a'], 0.6)
     """
 
-    _in_order_of_merit = True
+    in_order_of_merit = True
 
     def __init__(self, items: Names, slots: int) -> None:
         self.items, self.slots = Labels(items, "items"), as_count(slots, "slots")

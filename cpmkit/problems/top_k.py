@@ -39,7 +39,7 @@ class TopK(BuiltIn):
         self.k = as_count(k, "k")
         if self.k > len(self.n):
             raise InfeasibleError(f"TopK cannot choose {self.k:,} of {len(self.n):,} items. Lower k, or add items.")
-        self.any_subset = not self._altered
+        self.any_subset = not self.alters_actions
         super().__init__(self.n, max_size=self.k, min_size=self.k, log_count=log_choose(len(self.n), self.k))
 
     def formulation(self) -> Formulation:

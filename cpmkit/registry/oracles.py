@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from cpmkit.core.backend import Backend, Solver
+from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import BackendError, InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.core.oracle import BackendOracle, OracleSpec
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.registry.catalogue import BUILT_IN, backend_named, backends, broken_plugins, supplied, why_unusable
 from cpmkit.registry.enumeration import EnumerationBackend, outgrew_its_formulation
@@ -54,7 +55,7 @@ def make_oracle(
 
     if isinstance(backend, str) and backend == "auto":
         picked = _fastest_exact(problem, options, join)
-        picked._automatic = True
+        picked.automatic = True
         return picked
     chosen = _as_backend(backend)
     if reason := why_unusable(chosen):
@@ -70,7 +71,7 @@ class _MadeOracle(BackendOracle):
     """Keeps its backend under other constraints, unless that cannot take them and "auto" may pick another."""
 
     def _on_shared(self, problem: Problem) -> OracleSpec | None:
-        solver = self._builder._build_on_shared(problem)
+        solver = self._builder.build_on_shared(problem)
         if solver is None or (self._needs_negative_weights and not solver.guarantee.negative_weights):
             return None
         oracle = self._copied_for(problem)
@@ -85,11 +86,11 @@ class _MadeOracle(BackendOracle):
         def made(backend: str | Backend) -> OracleSpec:
             return make_oracle(problem, feedback=self.feedback, outcomes=self.outcomes, backend=backend, **self.options)
 
-        with suppress(*[UnsupportedError] if self._automatic else []):
+        with suppress(*[UnsupportedError] if self.automatic else []):
             oracle = made(self._builder)
             if self._needs_negative_weights and not oracle.guarantee.negative_weights:
-                raise oracle._unsupported(f"take the negative weights of {self.outcomes!r}")
-            if oracle.guarantee.exact or not self._automatic:
+                raise oracle.unsupported(f"take the negative weights of {self.outcomes!r}")
+            if oracle.guarantee.exact or not self.automatic:
                 return oracle
         return made("auto")
 

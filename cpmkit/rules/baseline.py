@@ -52,7 +52,7 @@ class Baseline(Rule):
         return f"<Baseline: within {self.tolerance:.3g} of {abridged(self.items)}>"
 
     def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
-        if oracle.payoffs is not None or oracle._traits.shows == "clicks":
+        if oracle.payoffs is not None or oracle.traits.shows == "clicks":
             raise IncompatibleError(
                 "Baseline needs a payoff that is the sum of the chosen elements' outcomes. To compare with an old "
                 "plan here, give a study a live control."

@@ -58,7 +58,7 @@ class Budget(Rule):
             listed = np.flatnonzero(spend) if stored == "some" else np.arange(len(labels))
             table = dict(zip(labels.take(listed), spend[listed].tolist(), strict=True))
         if spend.min() < 0 and not oracle.guarantee.negative_weights:
-            raise oracle._unsupported("take the negative weights that a spend below zero gives")
+            raise oracle.unsupported("take the negative weights that a spend below zero gives")
         account = _Spending(self, oracle, spend, horizon)
         account.description = {
             "rule": "Budget",

@@ -64,7 +64,7 @@ class Quota(Rule):
 
     def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
         if self.at_least and not oracle.guarantee.negative_weights:
-            raise oracle._unsupported("take the negative weights that a Quota's bonus gives")
+            raise oracle.unsupported("take the negative weights that a Quota's bonus gives")
         members = self._members(oracle.labels)
         account = _Shares(self, members, oracle.dim, horizon)
         groups = self.groups

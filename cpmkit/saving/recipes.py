@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import CpmkitError, InputError
 from cpmkit.core.feedback.models import Feedback, LinearFeedback
 from cpmkit.core.feedback.outcomes import Losses, Outcomes, Rewards
 from cpmkit.core.learner import Learner
-from cpmkit.core.oracle import BackendOracle, OracleSpec
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.registry.catalogue import feedback_class, is_newer, learner_class, problem_class, stored_class, supplied
@@ -33,13 +34,13 @@ def oracle_recipe(oracle: OracleSpec) -> State:
     if _shadows(type(problem), problem_class):
         stored = {"state": None, "reason": "another class is registered under its name"}
     labels = _digest(problem) if stored["state"] is None else None
-    limits = {"limits": problem._limits_state()} if problem._limits else {}
+    limits = {"limits": problem.sum_limits_state()} if problem.sum_limits else {}
     backend = _storable(lambda: oracle.options) if isinstance(oracle, BackendOracle) else _CODE
     return {
         "problem": {**_naming(problem), "labels": labels, **stored, **limits},
         "feedback": None if feedback == problem.feedback else _feedback_recipe(feedback),
         "outcomes": {"name": "Losses" if outcomes.sign > 0 else "Rewards", "state": outcomes.to_state()},
-        "backend": {"name": oracle.backend, "auto": oracle._automatic, **backend},
+        "backend": {"name": oracle.backend, "auto": oracle.automatic, **backend},
     }
 
 
@@ -78,7 +79,7 @@ def build_oracle(recipe: State, source: object, problem: Problem | None = None) 
         **_state_of(recipe, "backend", source),
     )
     # Older files do not say, and most backends were left to "auto".
-    oracle._automatic = recipe["backend"].get("auto", True)
+    oracle.automatic = recipe["backend"].get("auto", True)
     return oracle
 
 
@@ -87,7 +88,7 @@ def build_problem(recipe: State, source: object) -> Problem:
     state = _state_of(recipe, "problem", source)
     with _needed_by(source):
         kind: type[Problem] = _class_of("problem", recipe["problem"])
-    return kind.from_state(state)._with_limits(recipe["problem"].get("limits", []))
+    return kind.from_state(state).with_sum_limits(recipe["problem"].get("limits", []))
 
 
 def build_outcomes(recipe: State) -> Outcomes:

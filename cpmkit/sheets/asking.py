@@ -117,7 +117,7 @@ def _beyond_absences(keywords: dict[str, Any], record: Record) -> bytes:
     context, problem = keywords.get("context"), keywords.get("problem")
     if isinstance(context, dict):
         context = sorted((fold(name), fold(str(value))) for name, value in context.items())
-    changes = {} if problem is None else problem._changes_from(record.problem)
+    changes = {} if problem is None else problem.changes_from(record.problem)
     return pack([keywords.get("include"), keywords.get("costs"), context, changes])
 
 

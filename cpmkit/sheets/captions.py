@@ -40,7 +40,7 @@ def _changes(situation: Situation, columns: ElementColumns) -> Iterator[str]:
     limits = changes.pop(_LIMITS, [])
     if changes:
         yield from settings.described(columns.problem, changes)
-    for weights, most in limits[len(columns.problem._limits) :]:
+    for weights, most in limits[len(columns.problem.sum_limits) :]:
         yield f"a sum of at least {-most:z.10g}" if np.max(weights) <= 0 else f"a sum of at most {most:z.10g}"
 
 

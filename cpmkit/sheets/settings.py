@@ -54,7 +54,7 @@ def read_settings(path: Path, columns: ElementColumns, today: Today) -> Iterator
 
 def changes_of(problem: Problem, settings: Iterable[Setting]) -> dict[str, Any]:
     """Return the keywords for `replace`. Names that a setting leaves out keep their usual values."""
-    finder, usual = NameFinder(_keywords(problem), "setting"), problem._constructor_arguments()
+    finder, usual = NameFinder(_keywords(problem), "setting"), problem.constructor_arguments()
     changes: dict[str, Any] = {}
     given: dict[tuple[str, Any], Any] = {}
     # One value for all comes first, so that single names can differ from it.
@@ -73,7 +73,7 @@ def changes_of(problem: Problem, settings: Iterable[Setting]) -> dict[str, Any]:
 
 def described(problem: Problem, changes: Mapping[str, Any]) -> Iterator[str]:
     """Word changes to a problem as `--set` takes them."""
-    usual = problem._constructor_arguments()
+    usual = problem.constructor_arguments()
     for keyword, value in changes.items():
         members = _members(problem, keyword, usual.get(keyword))
         if members is not None and np.shape(value) == (len(members),):

@@ -24,11 +24,11 @@ def spread(problem: Problem, changes: dict[str, Any], include: Indices, exclude:
 def refuse_shortage(columns: ElementColumns, changes: dict[str, Any], include: Indices, exclude: Indices) -> None:
     """Say how many partners a matching lacks, and where, if it lacks any."""
     problem = columns.problem
-    if not isinstance(problem, Matching) or problem._altered or changes.get("partial", problem.partial):
+    if not isinstance(problem, Matching) or problem.alters_actions or changes.get("partial", problem.partial):
         return
     # Without `partial`, a demand that is too high could not even be stated.
     wanted = problem.replace(**changes | {"partial": True})
-    supply, pinned = wanted._supply(wanted.demands, include, exclude)
+    supply, pinned = wanted.supply_for(wanted.demands, include, exclude)
     places = [
         f"{missing:,} of {wanted.demands[members].sum():,} missing for {some_of(wanted.left.take(members))}"
         + " together" * (len(members) > 1)

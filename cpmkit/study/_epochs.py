@@ -7,9 +7,10 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from functools import cached_property
 
+from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.core.oracle import BackendOracle, OracleSpec
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.registry.catalogue import problem_class

@@ -109,7 +109,7 @@ def values(ledger: Ledger, turn: Turn) -> Iterator[tuple[int | None, str | None,
                     continue
                 key = ledger.known(event.decision).key if event.kind == TELL else event.key
                 view, numbers, counts = rows_of(event, ledger)
-                page.append((event, key, ledger.epochs[event.epoch].problem._outcome_labels, view, numbers, counts))
+                page.append((event, key, ledger.epochs[event.epoch].problem.outcome_labels, view, numbers, counts))
                 count += view.size
         for event, key, labels, view, numbers, counts in page:
             for (elements, _), value, times in zip(view.rows(), as_observation(numbers), counts.tolist(), strict=True):

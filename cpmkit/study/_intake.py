@@ -61,7 +61,7 @@ class Intake:
         moment, epochs = self.timeline.present, self.ledger.epochs
         if epoch == moment.epoch:
             return moment.learner._checker
-        labels = epochs[epoch].problem._outcome_labels
+        labels = epochs[epoch].problem.outcome_labels
         return ObservationChecker(accepted_outcomes(epochs, epoch), labels, moment.learner.oracle.feedback)
 
     def report(self, own: Decision, epoch: int, *told: Any) -> Report:

@@ -11,13 +11,14 @@ import numpy as np
 
 from cpmkit.beliefs.assumptions import Matrix
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label
+from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import IncompatibleError, InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback.models import LinearFeedback
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.labelled import by_column
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
-from cpmkit.core.oracle import BackendOracle, OracleSpec
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.core.state import State
 from cpmkit.registry.oracles import implies_negative_weights, make_oracle
@@ -186,12 +187,12 @@ def _oracle_like(old: OracleSpec, ancestry: _Ancestry, outcomes: Outcomes | None
         outcomes = type(old.outcomes)(low, high, out_of_range=old.outcomes.out_of_range)
     feedback = None if own_feedback else old.feedback
     build = partial(make_oracle, problem, feedback=feedback, outcomes=outcomes, **old.options)
-    if not old._automatic:
+    if not old.automatic:
         return build(backend=old.backend)
     with suppress(UnsupportedError):
         kept = build(backend=old.backend)
         if kept.guarantee.exact and (kept.guarantee.negative_weights or not implies_negative_weights(kept)):
-            kept._automatic = True
+            kept.automatic = True
             return kept
     return build(backend="auto")
 

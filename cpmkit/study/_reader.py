@@ -151,7 +151,7 @@ class Reader:
         with self._turn(write=False):
             if (event := self._ledger.log(key)) is None:
                 return []
-            labels = self._epochs[event.epoch].problem._outcome_labels
+            labels = self._epochs[event.epoch].problem.outcome_labels
             view, values, counts = rows_of(event, self._ledger)
             _, elements, starts = view.compressed()
             named = labels.take(elements)

@@ -79,7 +79,7 @@ def build_decision(record: State, epoch: Epoch) -> Decision:
     view = epoch.oracle.view(action, probe) if record["view"] is None else _build_view(record["view"])
     situation = situation_from_state(record.get("situation"), problem)
     return Decision(
-        record["id"], action, probe, view, record["memo"], problem.labels, problem._outcome_labels, situation
+        record["id"], action, probe, view, record["memo"], problem.labels, problem.outcome_labels, situation
     )
 
 

@@ -69,7 +69,7 @@ class LocalCopy:
                 return earlier.decision
             if isinstance(problem := situation.get("problem"), Problem):
                 # A decision that cannot be stored would hold up all that are sent with it.
-                pack(problem._changes_from(self._learner.oracle.problem))
+                pack(problem.changes_from(self._learner.oracle.problem))
             asked = decide(self._learner, self._settings, batch_situations(self._learner, 1, None, situation)[0])
             vars(asked.decision)[LOCAL_KEY] = name
             made = self._recent[name] = Made(asked.decision, asked.notes, name, time.time(), self._epoch)

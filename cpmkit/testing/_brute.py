@@ -68,7 +68,7 @@ def sample_exclusions(problem: Problem, action: Indices) -> list[Indices]:
 
 def sample_replacements(problem: Problem) -> list[Problem]:
     """Return problems over the same elements that have an action: the same again, and with a number moved by 1."""
-    numbers = {name: each for name, each in problem._constructor_arguments().items() if type(each) in (int, float)}
+    numbers = {name: each for name, each in problem.constructor_arguments().items() if type(each) in (int, float)}
     found = []
     for keywords in [{}, *({name: each + step} for name, each in numbers.items() for step in (-1, 1))]:
         # A constructor may refuse a guess in any way.
@@ -84,7 +84,7 @@ def check_action(problem: Problem, action: Indices, what: str, exclude: Indices 
     assert getattr(action, "dtype", None) == np.int64, f"{what} gave {action!r}. An action is an int64 array."
     assert problem.contains(action), f"{what} gave {action.tolist()}, which is not an action of {problem!r}."
     natural = problem.arrange(np.sort(action)).tolist()
-    natural = action.tolist() if problem._in_order_of_merit else natural
+    natural = action.tolist() if problem.in_order_of_merit else natural
     assert action.tolist() == natural, f"{what} gave {action.tolist()}, not in its natural order, {natural}."
     assert not np.isin(action, exclude).any(), f"{what} gave {action.tolist()} despite exclude={exclude.tolist()}."
 

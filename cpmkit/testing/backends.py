@@ -151,7 +151,7 @@ class BackendContract:
         before = [oracle.argmin(weights) for weights in samples]
         for problem in brute.sample_replacements(oracle.problem):
             try:
-                other = oracle._under(problem)
+                other = oracle.under(problem)
             except UnsupportedError:
                 continue
             for weights in list(brute.sample_weights(other))[::4]:

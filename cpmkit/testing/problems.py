@@ -145,7 +145,7 @@ class ProblemContract:
 
     def test_replace_keeps_what_it_is_not_given(self, problem: Problem) -> None:
         """`replace` builds the same problem from no keyword, and from any one of the problem's own arguments."""
-        for keywords in [{}, *({name: each} for name, each in problem._constructor_arguments().items())]:
+        for keywords in [{}, *({name: each} for name, each in problem.constructor_arguments().items())]:
             how = f"replace({', '.join(f'{name}=...' for name in keywords)})"
             try:
                 twin = problem.replace(**keywords)

@@ -15,7 +15,7 @@ LOLLIPOP = ck.Paths([(0, 1), (1, 2), (2, 3), (3, 2), (3, 4), (2, 4)], 0, 1)
 
 
 def check_against_brute_force(parent, problem, rng):
-    oracle, actions = parent._under(problem), all_actions(problem)
+    oracle, actions = parent.under(problem), all_actions(problem)
     assert oracle.backend == parent.backend
     assert oracle.min_size <= min(map(len, actions)) <= max(map(len, actions)) <= oracle.max_size
     weights = rng.uniform(-int(oracle.guarantee.negative_weights), 1, problem.dim)
@@ -74,24 +74,24 @@ def test_other_quotas_agree_with_brute_force(backend, name, keyword, values):
 def test_it_keeps_the_settings_and_counts_in_the_parent():
     base = ck.TopK(5, 2)
     parent = ck.make_oracle(base, feedback=ck.FullBandit(), outcomes=ck.Losses(0, 9), backend="ortools", time_limit=7)
-    oracle = parent._under(base.replace(k=3))
+    oracle = parent.under(base.replace(k=3))
     assert (oracle.feedback, oracle.outcomes, oracle.solver.time_limit) == (parent.feedback, parent.outcomes, 7)
     oracle.k_best(np.arange(5), 2)
-    oracle._under(base.replace(k=1)).minimiser(np.ones(5))
+    oracle.under(base.replace(k=1)).minimiser(np.ones(5))
     assert parent.calls == 3
-    assert parent._under(base.replace(k=3)).solver is oracle.solver
-    assert pickle.loads(pickle.dumps(parent))._under(base.replace(k=3)).max_size == 3
+    assert parent.under(base.replace(k=3)).solver is oracle.solver
+    assert pickle.loads(pickle.dumps(parent)).under(base.replace(k=3)).max_size == 3
 
 
 def test_auto_picks_again_and_a_named_backend_refuses():
     trip, program = LOLLIPOP.replace(source=1, target=4), ck.BinaryProgram([[1] * 6], 2, 2, labels=LOLLIPOP.labels)
     automatic, named = (ck.make_oracle(LOLLIPOP, outcomes=ck.Rewards(), backend=each) for each in ("auto", "native"))
-    assert [automatic._under(each).backend for each in (trip, program, LOLLIPOP)] == ["ortools", "ortools", "native"]
-    assert automatic._under(trip).best(np.ones(6))[0].cost == 3
+    assert [automatic.under(each).backend for each in (trip, program, LOLLIPOP)] == ["ortools", "ortools", "native"]
+    assert automatic.under(trip).best(np.ones(6))[0].cost == 3
     with pytest.raises(ck.UnsupportedError, match="native backend cannot take the negative weights"):
-        named._under(trip)
+        named.under(trip)
     with pytest.raises(ck.UnsupportedError, match="native backend cannot solve"):
-        named._under(program)
+        named.under(program)
 
 
 class Weakest(ck.TopK):
@@ -113,9 +113,9 @@ GAME = ck.FiniteGame([[1, 0], [0, 1]], ["ab", "cc"])
 )
 def test_other_elements_or_payoffs_need_a_migration(base, other):
     oracle = ck.make_oracle(base)
-    assert oracle._under(base.replace()).max_size == 1
+    assert oracle.under(base.replace()).max_size == 1
     with pytest.raises(ck.InputError, match=r"Study\.migrate"):
-        oracle._under(other)
+        oracle.under(other)
 
 
 def test_a_users_own_oracle_builds_its_solver_anew():
@@ -127,5 +127,5 @@ def test_a_users_own_oracle_builds_its_solver_anew():
 
     parent = Own(ck.TopK(4, 1))
     assert len(parent.minimiser(np.ones(4))) == parent.max_size == 1
-    oracle = parent._under(ck.TopK(4, 3))
+    oracle = parent.under(ck.TopK(4, 3))
     assert (len(oracle.minimiser(np.ones(4))), oracle.max_size, parent.calls) == (3, 3, 2)

@@ -43,7 +43,7 @@ def test_the_result_is_the_constructors_and_can_be_stored(name, keywords):
     if name == "program-cover":
         arguments = {"matrix": base.matrix, "lower": 1, "upper": None}
     fresh, replaced = type(base)(**(arguments | keywords)), base.replace(**keywords)
-    changes = unpack(pack(replaced._changes_from(base)), "a test")
+    changes = unpack(pack(replaced.changes_from(base)), "a test")
     assert changes.keys() == keywords.keys()
     for each in (replaced, base.replace(**changes), pickle.loads(pickle.dumps(replaced))):
         assert pack(each.to_state()) == pack(fresh.to_state())
@@ -83,10 +83,10 @@ def test_trips_across_a_city_make_no_pass_over_its_edges(monkeypatch):
     monkeypatch.delattr(ck.Paths, "_survey")
     for row in range(12):
         trip = city.replace(source=(row, 0), target=(11 - row, 11))
-        under = oracle._under(trip)
+        under = oracle.under(trip)
         assert under.wants_nonnegative
         assert len(trip.nodes(under.minimiser(np.ones(city.dim)))) == 12 + abs(11 - 2 * row)
-        assert trip._changes_from(city).keys() <= {"source", "target"}
+        assert trip.changes_from(city).keys() <= {"source", "target"}
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_a_subclass_keeps_its_own_arguments_and_its_rule():
     assert [base.replace(target=1).contains(each) for each in ([0], [1, 2, 3])] == [True, False]
     longer = base.replace(target=1, most=3)
     assert longer.contains([1, 2, 3])
-    assert longer._changes_from(base) == {"target": 1, "most": 3}
+    assert longer.changes_from(base) == {"target": 1, "most": 3}
 
 
 class Picks(ck.Problem):
@@ -140,7 +140,7 @@ class Picks(ck.Problem):
 
 def test_a_problem_with_a_state_of_its_own_is_replaced_through_it():
     base = Picks(nx.path_graph(3), 1)
-    assert base.replace(most=2)._changes_from(base) == {"most": 2}
+    assert base.replace(most=2).changes_from(base) == {"most": 2}
     assert base.replace(graph=nx.path_graph(4), most=1).dim == 4
 
 
@@ -157,11 +157,11 @@ class Open(ck.Problem):
 
 def test_what_cannot_be_told_or_stored_is_refused():
     base = Ruled(3, len)
-    assert base.replace(labels=4)._changes_from(base) == {"labels": 4}
+    assert base.replace(labels=4).changes_from(base) == {"labels": 4}
     with pytest.raises(ck.InputError, match="Ruled's rule cannot be stored"):
-        base.replace(rule=sum)._changes_from(base)
+        base.replace(rule=sum).changes_from(base)
     with pytest.raises(ck.InputError, match="another class"):
-        ck.TopK(3, 1)._changes_from(base)
+        ck.TopK(3, 1).changes_from(base)
     with pytest.raises(ck.InputError, match=r"\*\*options"):
         Open(3, most=2).replace(labels=4)
 

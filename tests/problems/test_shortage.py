@@ -56,7 +56,7 @@ def test_the_shortage_is_counted_and_spread_as_brute_force_would(seed):
     # Spare partners, all of them absent, get any demand past the constructor.
     strict = ck.Matching(lefts, rights + 4, demand=demand, capacity=[*capacity, 4, 4, 4, 4])
     banned = strict.index([*loose.labels.take(exclude), *(pair for pair in strict.labels if pair[1] >= rights)])
-    reason = strict._why_infeasible(strict.index(loose.labels.take(include)), banned)
+    reason = strict.why_infeasible(strict.index(loose.labels.take(include)), banned)
     assert sum(map(int, re.findall(r"(\d+) of \d+ for", reason))) == demand.sum() - most
 
 

@@ -26,7 +26,7 @@ class NativeBackend(Backend):
 
         return solver_for(problem)
 
-    def _build_on_shared(self, problem: Problem) -> Solver | None:
+    def build_on_shared(self, problem: Problem) -> Solver | None:
         if not is_trip(problem):
             return None
         from cpmkit.backends.native.solvers import trip_solver_for

@@ -138,7 +138,7 @@ class AcyclicTripSolver(PricedSolver):
     problem: Paths
 
     def _solve(self, prices: Floats) -> Indices | None:
-        problem, network = self.problem, self.problem._network
+        problem, network = self.problem, self.problem.network
         assert network.order is not None
         path, ends = (
             np.empty(network.size, np.int64),

@@ -84,7 +84,7 @@ class KnapsackSolver(PricedSolver):
     def __init__(self, problem: Knapsack) -> None:
         super().__init__(problem)
         room = problem.capacity + float(rounding_slack(problem.capacity))
-        self._sizes, self._room = _in_whole_units(np.where(problem._fits(problem.sizes), problem.sizes, np.inf), room)
+        self._sizes, self._room = _in_whole_units(np.where(problem.fits(problem.sizes), problem.sizes, np.inf), room)
 
     def _solve(self, prices: Floats) -> Indices | None:
         return self._fitting(prices, NO_INDICES)

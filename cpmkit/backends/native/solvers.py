@@ -30,8 +30,8 @@ class _RankingSolver(RankingSolver, WithHull):
 def trip_solver_for(problem: Paths) -> Solver | None:
     """Return a solver that searches the problem's whole network, or None if that cannot take all that it should."""
     if problem.hard_when_negative:
-        return CyclicPathSolver(problem, problem._network)
-    return None if problem._network.order is None else AcyclicTripSolver(problem)
+        return CyclicPathSolver(problem, problem.network)
+    return None if problem.network.order is None else AcyclicTripSolver(problem)
 
 
 def solver_for(problem: Problem) -> Solver:

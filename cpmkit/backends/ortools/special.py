@@ -203,7 +203,7 @@ class KnapsackSolver(_SpecialSolver):
     @cached_property
     def _whole(self) -> tuple[Indices, int]:
         capacity = int(self.problem.capacity)
-        capacity += bool(self.problem._fits(capacity + 1))
+        capacity += bool(self.problem.fits(capacity + 1))
         return np.minimum(self.problem.sizes, capacity + 1).astype(np.int64), capacity
 
     def _choose(self, weights: Floats, include: Indices, exclude: Indices) -> Indices | None:

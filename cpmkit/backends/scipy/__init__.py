@@ -26,9 +26,9 @@ class ScipyBackend(Backend):
 
         return solver_for(problem)
 
-    def _build_on_shared(self, problem: Problem) -> Solver | None:
+    def build_on_shared(self, problem: Problem) -> Solver | None:
         if not is_trip(problem) or not problem.hard_when_negative:
             return None
         from cpmkit.backends.scipy.graphs import CyclicPathSolver
 
-        return CyclicPathSolver(problem, problem._network)
+        return CyclicPathSolver(problem, problem.network)

@@ -110,7 +110,7 @@ def _shortfall(learner: Learner, scenario: Scenario) -> float:
     """Return how far the recommendation falls short of the best, on average over the scenario's trips."""
     oracle, gaps = scenario.oracle, []
     for trip in scenario.trips or [oracle.problem]:
-        best = (oracle._under(trip) if scenario.trips else oracle).best(scenario.means)[0]
+        best = (oracle.under(trip) if scenario.trips else oracle).best(scenario.means)[0]
         items = learner.recommend(problem=trip) if scenario.trips else learner.recommend()
         gaps.append(abs(oracle.value(oracle.index(items), scenario.means) - best.cost))
     return sum(gaps) / len(gaps)

@@ -233,5 +233,5 @@ def _ranked(learner: Learner, situation: Situation, losses: Floats) -> list[Indi
     with suppress(UnsupportedError):
         for each in oracle.k_best(prized, 2, exclude=situation.exclude):
             if set(each.action.tolist()) != set(best.tolist()) and np.isin(pins, each.action).all():
-                return [best, oracle._in_order(each.action, losses)]
+                return [best, oracle.in_order(each.action, losses)]
     return [best]

@@ -84,7 +84,7 @@ class Constraints:
         """Check some cuts, and make one row of each."""
         rows = Formulation(len(columns.integer))
         for cut in cuts:
-            rows._add_cut(cut)
+            rows.add_cut(cut)
         return cls(rows.matrix, rows.lower, rows.upper, columns)
 
     def __len__(self) -> int:

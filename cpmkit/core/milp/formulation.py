@@ -105,7 +105,7 @@ class Formulation:
         bounds = _as_bounds(lower, upper, rows.shape[0])
         self._append(rows.row.astype(np.int64), rows.col.astype(np.int64), as_floats(rows.data, "matrix"), bounds)
 
-    def _add_cut(self, cut: Cut) -> None:
+    def add_cut(self, cut: Cut) -> None:
         """Keep a lazy constraint as an ordinary one."""
         self.add(cut.columns, cut.coefficients, lower=cut.lower, upper=cut.upper)
 

@@ -34,5 +34,5 @@ def solve(
     search = Search(in_highs(formulation))
     values = search.find(weights, include, exclude).values
     for cut in search.lazy_cuts:
-        formulation._add_cut(cut)
+        formulation.add_cut(cut)
     return None if values is None else np.flatnonzero(values[: formulation.dim])

@@ -72,7 +72,7 @@ def chosen_observers(oracle: OracleSpec, listed: Any) -> ObserverSet:
 
 
 def _as_play(oracle: OracleSpec, entry: Any) -> Play:
-    size, probed = oracle._traits.probe_size, None
+    size, probed = oracle.traits.probe_size, None
     if size:
         if not isinstance(entry, list | tuple) or len(entry) != 2 or not all(map(np.iterable, entry)):
             raise InputError(f"Under {oracle.feedback!r} an observer is a pair of lists: its items and its probe.")
@@ -83,7 +83,7 @@ def _as_play(oracle: OracleSpec, entry: Any) -> Play:
     action = oracle.problem.arrange(elements)
     probe = None if probed is None else oracle.index(probed)
     if probe is not None:
-        right_size = 0 < len(probe) <= size if oracle._traits.singles else len(probe) == size
+        right_size = 0 < len(probe) <= size if oracle.traits.singles else len(probe) == size
         if not right_size or len(np.intersect1d(probe, action)) < len(probe):
             named = abridged(oracle.labels.take(probe))
             raise InputError(f"Its probe must be {size} different ones of its items, not {named}.")

@@ -100,7 +100,7 @@ class Rulebook(Stateful):
     def _check_averages(self) -> None:
         """Refuse rules that no mixture of actions keeps, as far as the relaxed formulation shows it."""
         limits = [limit for each in self.accounts if (limit := each.average()) is not None]
-        if sum(limit.rows.size for limit in limits) < 2 or (model := self._oracle.problem._whole_formulation()) is None:
+        if sum(limit.rows.size for limit in limits) < 2 or (model := self._oracle.problem.whole_formulation()) is None:
             return
         from scipy.optimize import Bounds, LinearConstraint, milp
         from scipy.sparse import csr_array, eye_array, hstack

@@ -66,8 +66,8 @@ def least_within(
     from cpmkit.core.milp.questions import solve
 
     problem = solver.problem
-    if (formulation := problem._whole_formulation()) is None:
-        return _first_ranked(solver, [*limits, *problem._limits], weights, include, exclude)
+    if (formulation := problem.whole_formulation()) is None:
+        return _first_ranked(solver, [*limits, *problem.sum_limits], weights, include, exclude)
     for limit in limits:
         formulation.add_rows(limit.rows.matrix(problem.dim), upper=limit.most)
     elements = solve(formulation, weights, include, exclude)

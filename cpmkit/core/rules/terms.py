@@ -98,11 +98,11 @@ class Terms:
         if not first.excess or (any_will_do and self._allowed(first)):
             return first.action
         solver, pins = situation.oracle_for(usual).solver, (situation.include, situation.exclude)
-        exact = self._exact and not any_will_do and solver.problem._has_formulation
+        exact = self._exact and not any_will_do and solver.problem.has_formulation
         if exact and (action := least_within(solver, self._aimed(), weights, *pins)) is not None:
             return action
         tries = self._raised(usual, situation, weights, first)
-        if self.cap is not None and all(each.excess for each in tries) and solver.problem._has_formulation:
+        if self.cap is not None and all(each.excess for each in tries) and solver.problem.has_formulation:
             # Under a cap, prices fight each other, and a missed aim may be past mending. So come as near as can be.
             if not exact and (action := least_within(solver, self._aimed(), weights, *pins)) is not None:
                 return action

@@ -84,7 +84,7 @@ def plot_matching(learner: Informed, true_means: ArrayLike | None = None, *, ax:
     grid. Both mark the recommended pairs, and show a pair that the feedback has not identified as unmeasured.
     """
     oracle = _oracle_of(learner, "plot_matching", "a Matching", ("left", "right", "rows", "columns"))
-    truth = None if true_means is None else oracle._as_means(true_means, "true_means")
+    truth = None if true_means is None else oracle.as_means(true_means, "true_means")
     estimate, chosen = learner.estimate(), oracle.index(learner.recommend())
     ax = look.axes(ax)
     if truth is None:
@@ -110,7 +110,7 @@ def plot_route(
         ax: Where to draw. By default, a new figure.
     """
     oracle = _oracle_of(learner, "plot_route", "Paths or SpanningTrees", ("node_labels", "tails", "heads"))
-    truth = None if true_means is None else oracle._as_means(true_means, "true_means")
+    truth = None if true_means is None else oracle.as_means(true_means, "true_means")
     best = None if truth is None else _best(oracle, truth)
     return draw_network(ax, oracle.problem, oracle.index(learner.recommend()), best, positions)
 

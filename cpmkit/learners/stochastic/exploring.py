@@ -105,13 +105,13 @@ class TripCounts(Stateful):
 
     def count(self, problem: Problem) -> None:
         """Note a round's problem."""
-        if (trip := problem._trip) is not None:
+        if (trip := problem.trip_number) is not None:
             self._counts = self._counts if len(self._counts) else np.zeros(_TRIP_BUCKETS)
             self._counts[trip % _TRIP_BUCKETS] += 1
 
     def reach(self, problem: Problem, now: int) -> float:
         """Return the share of the usual exploring that this problem is worth in round `now`."""
-        if (trip := problem._trip) is None:
+        if (trip := problem.trip_number) is None:
             return 1.0
         share = self._counts.item(trip % _TRIP_BUCKETS) / now if len(self._counts) else 0.0
         return max(math.sqrt(share), _LEAST_REACH)

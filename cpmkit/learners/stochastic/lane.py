@@ -67,7 +67,7 @@ class Lane:
         reach = 1.0 if variant is None else learner._trips.reach(variant.problem, now)
         guess = self._hope.hopes(belief, table, learner.rng, now, awaited.counts, reach)
         if (situation is USUAL or situation.is_plain) and not learner._nonnegative:
-            action = oracle.minimiser(oracle._losses(guess), situation.exclude)
+            action = oracle.minimiser(oracle.losses(guess), situation.exclude)
         else:
             action = learner._best_for(guess, situation)
         action.setflags(write=False)
@@ -100,7 +100,7 @@ class Lane:
             or values.shape != latest[1].shape
             or decision.memo is not None
             or decision.view.size != len(values)
-            or self._oracle._traits.shows != "chosen"
+            or self._oracle.traits.shows != "chosen"
             or learner._open.get(decision.id) is not decision
         ):
             return False

@@ -41,7 +41,7 @@ def chosen(learner: Thompson, situation: Situation, awaited: Floats, count: int)
     assert isinstance(learner._explorer, Hope)
     guesses = learner._explorer.guesses(learner.belief, learner.rng, learner.rounds + 1, awaited, count)
     losses, oracle = learner._losses(guesses), learner.oracle
-    oracle._count_solves(count)
+    oracle.count_solves(count)
     weights = losses if situation.costs is None else losses + situation.costs
     return oracle.solver.argmin_batch(weights, situation.exclude), losses
 
@@ -78,12 +78,12 @@ def ask_many(learner: Thompson, situation: Situation, count: int) -> list[Decisi
 
 def _actions(learner: Thompson, elements: Indices, marks: Mask, losses: Floats) -> list[Indices]:
     oracle = learner.oracle
-    if oracle.min_size == oracle.max_size and oracle.problem._ascends:
-        table = oracle._in_order(elements.reshape(len(marks), -1), losses)
+    if oracle.min_size == oracle.max_size and oracle.problem.ascends:
+        table = oracle.in_order(elements.reshape(len(marks), -1), losses)
         table.setflags(write=False)
         return list(table)
     parts = np.split(elements, marks.sum(axis=1).cumsum()[:-1])
-    actions = [oracle._in_order(oracle.problem.arrange(each), row) for each, row in zip(parts, losses, strict=True)]
+    actions = [oracle.in_order(oracle.problem.arrange(each), row) for each, row in zip(parts, losses, strict=True)]
     for action in actions:
         action.setflags(write=False)
     return actions

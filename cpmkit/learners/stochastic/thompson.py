@@ -249,7 +249,7 @@ class Thompson(StochasticLearner):
         elif self._nonnegative:
             covariance = partial(self.belief.running.covariance, shift=situation.shift)
             means = self._untied(self._solvable(means, covariance), self.rng)
-        losses = self.oracle._losses(means)
+        losses = self.oracle.losses(means)
         if len(wanted):
             # A prize that outweighs any action is quicker than forcing them in.
             largest = np.abs(losses).max() + (0 if situation.costs is None else np.abs(situation.costs).max())
