@@ -128,8 +128,8 @@ from .rules.switching import Switching as Switching
 from .saving.files import load as load
 from .saving.files import save as save
 from .sheets.evidence import read_log as read_log
-from .study._control import Gain as Gain
-from .study._history import Record as Record
-from .study._migration import Migration as Migration
-from .study.local import LocalCopy as LocalCopy
+from .study.control import Gain as Gain
+from .study.history.frames import Record as Record
+from .study.migration.planning import Migration as Migration
+from .study.serving.local import LocalCopy as LocalCopy
 from .study.study import Study as Study

@@ -15,8 +15,8 @@ from cpmkit.core.files import Location
 from cpmkit.core.learner import Learner
 from cpmkit.io.elements import ElementColumns
 from cpmkit.saving.packing import pack
-from cpmkit.study._control import setting as control_setting
-from cpmkit.study._migration import Migration
+from cpmkit.study.control import setting as control_setting
+from cpmkit.study.migration.planning import Migration
 from cpmkit.study.study import Study
 
 

@@ -20,8 +20,8 @@ from cpmkit.io.outcomes import VALUE_HEADINGS
 from cpmkit.io.tables import Table
 from cpmkit.sheets import layout
 from cpmkit.sheets.counts import count_column, read_counts
-from cpmkit.study._history import Record
-from cpmkit.study._reports import Report
+from cpmkit.study.history.frames import Record
+from cpmkit.study.history.reports import Report
 from cpmkit.study.study import Study
 
 # A spreadsheet keeps 15 digits, so a sheet that was only saved again may differ by this share.

@@ -17,7 +17,7 @@ from cpmkit.sheets import layout
 from cpmkit.sheets.captions import absent_names, caption
 from cpmkit.sheets.situations import Described
 from cpmkit.sheets.wording import some_of
-from cpmkit.study._history import Record
+from cpmkit.study.history.frames import Record
 from cpmkit.study.study import Study
 
 

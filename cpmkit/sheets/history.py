@@ -10,7 +10,7 @@ from cpmkit.io.names import label_text
 from cpmkit.io.tables import write_table
 from cpmkit.sheets import layout
 from cpmkit.sheets.captions import caption
-from cpmkit.study._history import Record, closed_entries, values
+from cpmkit.study.history.frames import Record, closed_entries, values
 from cpmkit.study.study import Study
 
 

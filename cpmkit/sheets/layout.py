@@ -19,7 +19,7 @@ from cpmkit.io.tables import Table
 from cpmkit.problems.slate import Slate
 from cpmkit.sheets.captions import caption
 from cpmkit.sheets.counts import COUNT
-from cpmkit.study._history import Record
+from cpmkit.study.history.frames import Record
 from cpmkit.study.study import Study
 
 DECISION, ROUND, CHOSEN, REPORT, AUDIT = "decision", "round", "chosen", "report", "audit"

@@ -20,16 +20,15 @@ from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import UnstorableError, pack, unpack
-from cpmkit.study import _asking as asking
-from cpmkit.study import _control as control
-from cpmkit.study import _health as health
-from cpmkit.study import _logs as logs
-from cpmkit.study import _migration as migration
-from cpmkit.study._epochs import describe
-from cpmkit.study._intake import as_key
-from cpmkit.study._migration import Migration
-from cpmkit.study._reader import Reader
-from cpmkit.study.local import LocalCopy
+from cpmkit.study import asking, control
+from cpmkit.study import observing as logs
+from cpmkit.study.history.epochs import describe
+from cpmkit.study.intake import as_key
+from cpmkit.study.migration import planning as migration
+from cpmkit.study.migration.planning import Migration
+from cpmkit.study.reader import Reader
+from cpmkit.study.replay import health
+from cpmkit.study.serving.local import LocalCopy
 from cpmkit.study.storage import check_place, connect, copy
 
 

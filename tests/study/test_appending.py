@@ -11,8 +11,8 @@ from study_cases import LEARNERS, answer, assert_knows_its_history, assert_same_
 import cpmkit as ck
 from cpmkit.core.learner import decision_state
 from cpmkit.saving.packing import pack, unpack
-from cpmkit.study import _timeline
-from cpmkit.study._records import pack_decision, pack_values
+from cpmkit.study.history.records import pack_decision, pack_values
+from cpmkit.study.replay import timeline as _timeline
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import cpmkit as ck
-from cpmkit.study._timeline import Timeline
+from cpmkit.study.replay.timeline import Timeline
 
 ITEMS = ["kettle", "lamp", "mug", "rug", "vase"]
 MODELS = [ck.Cascade(), ck.PositionBias([1, 0.5, 0.25]), ck.SemiBandit()]

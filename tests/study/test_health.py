@@ -12,7 +12,7 @@ from study_cases import LEARNERS, answer, play
 
 import cpmkit as ck
 from cpmkit.cli.main import main
-from cpmkit.study import _history
+from cpmkit.study.history import frames as _history
 from cpmkit.study.storage.sqlite_file import SqliteFile, as_uri
 
 PAGE = 4096

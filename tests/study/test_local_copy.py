@@ -10,7 +10,7 @@ import pytest
 from study_cases import LEARNERS, WORKERS, answer, assert_knows_its_history, crew, drain, launch, on_crew
 
 import cpmkit as ck
-from cpmkit.study import local
+from cpmkit.study.serving import local
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 forks = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")

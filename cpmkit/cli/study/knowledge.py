@@ -19,7 +19,7 @@ from cpmkit.io.elements import ElementColumns
 from cpmkit.sheets import layout
 from cpmkit.sheets.captions import caption
 from cpmkit.sheets.wording import counted
-from cpmkit.study._control import Gain
+from cpmkit.study.control import Gain
 from cpmkit.study.study import Study
 
 Answer = TypeVar("Answer")

@@ -17,8 +17,8 @@ from cpmkit.sheets.counts import COUNT
 from cpmkit.sheets.imports import Imported
 from cpmkit.sheets.layout import AUDIT, SITUATION, shows_symbols
 from cpmkit.sheets.wording import counted, some_of
-from cpmkit.study._history import Record
-from cpmkit.study._migration import Migration
+from cpmkit.study.history.frames import Record
+from cpmkit.study.migration.planning import Migration
 
 if TYPE_CHECKING:
     from cpmkit.config.study import StudyFile

@@ -13,10 +13,10 @@ from cpmkit.core.labelled import by_column, by_label, by_probe, frame_rows
 from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
-from cpmkit.study._intake import Intake, conflict
-from cpmkit.study._ledger import OBSERVE
-from cpmkit.study._moment import teach_log
-from cpmkit.study._reports import as_observation, as_stored, stored_counts
+from cpmkit.study.history.ledger import OBSERVE
+from cpmkit.study.history.reports import as_observation, as_stored, stored_counts
+from cpmkit.study.intake import Intake, conflict
+from cpmkit.study.replay.moment import teach_log
 
 
 def observe(intake: Intake, probes: Any, values: Any, key: str | None, replace: bool, options: State) -> bool:

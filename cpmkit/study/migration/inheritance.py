@@ -13,9 +13,9 @@ from cpmkit.core.feedback.views import Rows, Singles, Total, View
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.learners.stochastic.base import StochasticLearner
-from cpmkit.study._epochs import Epoch
-from cpmkit.study._ledger import OBSERVE, TELL, Event, Ledger, by_context, rows_of
-from cpmkit.study._migration import positions, stacked
+from cpmkit.study.history.epochs import Epoch, positions
+from cpmkit.study.history.ledger import OBSERVE, TELL, Event, Ledger, by_context, rows_of
+from cpmkit.study.migration.planning import stacked
 
 
 def heir(previous: Learner, epoch: Epoch) -> Learner:

@@ -13,9 +13,9 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Rows, View
 from cpmkit.core.state import State
 from cpmkit.saving.packing import damaged, pack, unpack
-from cpmkit.study._epochs import Epochs
-from cpmkit.study._records import build_decision, unpack_record
-from cpmkit.study._reports import Report
+from cpmkit.study.history.epochs import Epochs
+from cpmkit.study.history.records import build_decision, unpack_record
+from cpmkit.study.history.reports import Report
 from cpmkit.study.storage.base import DecisionRow, EventRow, Storage
 
 # The kinds of event, with their payloads.

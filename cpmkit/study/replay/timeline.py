@@ -9,9 +9,9 @@ from cpmkit.core.state import State
 from cpmkit.learners.adversarial.mirror_descent import MirrorDescent
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import damaged, pack
-from cpmkit.study._ledger import ASK, OBSERVE, SET, Ledger
-from cpmkit.study._moment import Moment
-from cpmkit.study._records import pack_decision
+from cpmkit.study.history.ledger import ASK, OBSERVE, SET, Ledger
+from cpmkit.study.history.records import pack_decision
+from cpmkit.study.replay.moment import Moment
 from cpmkit.study.storage.base import DecisionRow
 
 # The steps between two snapshots: enough that writing a large one costs each step little.

@@ -16,12 +16,11 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import State
 from cpmkit.evidence.sequences import live_gain
-from cpmkit.study._epochs import Epochs
-from cpmkit.study._history import closed_entries
-from cpmkit.study._intake import takes_any_decision
-from cpmkit.study._ledger import TELL, Entry, Ledger, Turn
-from cpmkit.study._migration import accepted_outcomes
-from cpmkit.study._reports import Report
+from cpmkit.study.history.epochs import Epochs, accepted_outcomes
+from cpmkit.study.history.frames import closed_entries
+from cpmkit.study.history.ledger import TELL, Entry, Ledger, Turn
+from cpmkit.study.history.reports import Report
+from cpmkit.study.intake import takes_any_decision
 
 _SITUATION = ("exclude", "include", "problem", "costs", "context", "audits")
 

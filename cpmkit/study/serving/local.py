@@ -23,10 +23,10 @@ from cpmkit.core.learning.batches import batch_situations
 from cpmkit.core.problem import Problem
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
-from cpmkit.study._asking import decide
-from cpmkit.study._intake import LOCAL_KEY, as_key, as_new_key, takes_any_decision
-from cpmkit.study._merging import Made, Told, merge
-from cpmkit.study._reports import as_report
+from cpmkit.study.asking import decide
+from cpmkit.study.history.reports import as_report
+from cpmkit.study.intake import LOCAL_KEY, as_key, as_new_key, takes_any_decision
+from cpmkit.study.serving.merging import Made, Told, merge
 
 if TYPE_CHECKING:
     from cpmkit.study.study import Study

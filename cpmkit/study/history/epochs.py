@@ -6,7 +6,11 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Outcomes
@@ -121,3 +125,38 @@ class Epochs:
             self.given.append(oracle)
         epoch = self[number]
         epoch.oracle, epoch.problem = oracle, oracle.problem
+
+
+def positions(wanted: Problem, among: Problem) -> Indices:
+    """Return the index that each of one problem's elements has in another, or -1."""
+    find = among.labels.find
+    either_way = not any(getattr(each, "directed", not hasattr(each, "tails")) for each in (wanted, among))
+
+    def position(label: Any) -> int:
+        found = find(label)
+        if found is None and either_way and isinstance(label, tuple) and len(label) > 1:
+            found = find((label[1], label[0], *label[2:]))
+        return -1 if found is None else found
+
+    return np.fromiter(map(position, wanted.labels), dtype=np.int64, count=wanted.dim)
+
+
+def accepted_outcomes(epochs: Epochs, epoch: int) -> Outcomes:
+    """Return an epoch's ranges, widened to the present ones: a migration is how a range is widened."""
+    then, now = epochs[epoch], epochs[epochs.last]
+    if then is now:
+        return now.outcomes
+    dim = then.problem.outcome_dim
+    low, high = then.outcomes.bounds(dim)
+    if np.ndim(now.outcomes.low) or np.ndim(now.outcomes.high):
+        source = np.arange(dim) if then.problem.payoffs is not None else positions(then.problem, now.problem)
+        wider = [np.where(source >= 0, each[source], np.nan) for each in now.outcomes.bounds(now.problem.outcome_dim)]
+    else:
+        wider = list(now.outcomes.bounds(1))
+    lenient = "accept" in (then.outcomes.out_of_range, now.outcomes.out_of_range)
+    low, high = np.fmin(low, wider[0]), np.fmax(high, wider[1])
+    return type(then.outcomes)(_condensed(low), _condensed(high), out_of_range="accept" if lenient else "raise")
+
+
+def _condensed(values: Floats) -> float | Floats:
+    return values if np.ptp(values) else float(values[0])

@@ -15,7 +15,7 @@ from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
-from cpmkit.study._records import pack_values
+from cpmkit.study.history.records import pack_values
 
 
 class Report(NamedTuple):

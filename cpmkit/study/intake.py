@@ -17,11 +17,11 @@ from cpmkit.core.limits import check_size
 from cpmkit.learners.observing.base import ObservingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving.packing import pack
-from cpmkit.study._ledger import ADJUST, EXPIRE, NO_PAYLOAD, TELL, Entry, Event, Ledger
-from cpmkit.study._migration import accepted_outcomes
-from cpmkit.study._records import pack_values
-from cpmkit.study._reports import Report, as_observation, as_report
-from cpmkit.study._timeline import Timeline
+from cpmkit.study.history.epochs import accepted_outcomes
+from cpmkit.study.history.ledger import ADJUST, EXPIRE, NO_PAYLOAD, TELL, Entry, Event, Ledger
+from cpmkit.study.history.records import pack_values
+from cpmkit.study.history.reports import Report, as_observation, as_report
+from cpmkit.study.replay.timeline import Timeline
 from cpmkit.study.storage.base import NEVER
 
 # PostgreSQL cannot index a much longer one.

@@ -10,10 +10,10 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import CpmkitError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.evidence.log import Log
-from cpmkit.study._history import closed_entries
-from cpmkit.study._ledger import TELL, Entry, Event, Ledger, Turn
-from cpmkit.study._migration import positions
-from cpmkit.study._reports import Report, as_observation
+from cpmkit.study.history.epochs import positions
+from cpmkit.study.history.frames import closed_entries
+from cpmkit.study.history.ledger import TELL, Entry, Event, Ledger, Turn
+from cpmkit.study.history.reports import Report, as_observation
 
 
 def log(ledger: Ledger, turn: Turn, oracle: OracleSpec, epoch: int, last: int) -> Log:

@@ -24,7 +24,7 @@ from cpmkit.core.state import State
 from cpmkit.registry.oracles import implies_negative_weights, make_oracle
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
-from cpmkit.study._epochs import Epoch, Epochs
+from cpmkit.study.history.epochs import Epoch, Epochs, positions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,20 +51,6 @@ class Plan(NamedTuple):
     options: State
     donor: int
     report: Migration
-
-
-def positions(wanted: Problem, among: Problem) -> Indices:
-    """Return the index that each of one problem's elements has in another, or -1."""
-    find = among.labels.find
-    either_way = not any(getattr(each, "directed", not hasattr(each, "tails")) for each in (wanted, among))
-
-    def position(label: Any) -> int:
-        found = find(label)
-        if found is None and either_way and isinstance(label, tuple) and len(label) > 1:
-            found = find((label[1], label[0], *label[2:]))
-        return -1 if found is None else found
-
-    return np.fromiter(map(position, wanted.labels), dtype=np.int64, count=wanted.dim)
 
 
 def stacked(blocks: list[Matrix]) -> Matrix:
@@ -146,27 +132,6 @@ def plan(epochs: Epochs, learner: Learner, target: Any, outcomes: Outcomes | Non
         changed=not same or (then.recipe["problem"]["state"] is None and problem is not old.problem),
     )
     return Plan(oracle, options, ancestry.donor, report)
-
-
-def accepted_outcomes(epochs: Epochs, epoch: int) -> Outcomes:
-    """Return an epoch's ranges, widened to the present ones: a migration is how a range is widened."""
-    then, now = epochs[epoch], epochs[epochs.last]
-    if then is now:
-        return now.outcomes
-    dim = then.problem.outcome_dim
-    low, high = then.outcomes.bounds(dim)
-    if np.ndim(now.outcomes.low) or np.ndim(now.outcomes.high):
-        source = np.arange(dim) if then.problem.payoffs is not None else positions(then.problem, now.problem)
-        wider = [np.where(source >= 0, each[source], np.nan) for each in now.outcomes.bounds(now.problem.outcome_dim)]
-    else:
-        wider = list(now.outcomes.bounds(1))
-    lenient = "accept" in (then.outcomes.out_of_range, now.outcomes.out_of_range)
-    low, high = np.fmin(low, wider[0]), np.fmax(high, wider[1])
-    return type(then.outcomes)(_condensed(low), _condensed(high), out_of_range="accept" if lenient else "raise")
-
-
-def _condensed(values: Floats) -> float | Floats:
-    return values if np.ptp(values) else float(values[0])
 
 
 def _oracle_like(old: OracleSpec, ancestry: _Ancestry, outcomes: Outcomes | None) -> OracleSpec:

@@ -3,8 +3,8 @@
 from itertools import chain
 
 from cpmkit.saving.packing import damaged, unpack
-from cpmkit.study._ledger import ADJUST, ASK, OBSERVE, SET, Ledger, Turn
-from cpmkit.study._timeline import Timeline
+from cpmkit.study.history.ledger import ADJUST, ASK, OBSERVE, SET, Ledger, Turn
+from cpmkit.study.replay.timeline import Timeline
 from cpmkit.study.storage.base import DecisionRow
 
 # Two of a database's pages: a crash or a broken copy spoils what was written last.

@@ -19,17 +19,16 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Standing
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving import recipes
-from cpmkit.study import _control as control
-from cpmkit.study import _evidence as evidence
-from cpmkit.study import _health as health
-from cpmkit.study import _history as history
-from cpmkit.study import _past as past
-from cpmkit.study._control import Gain
-from cpmkit.study._epochs import Epochs
-from cpmkit.study._history import Record
-from cpmkit.study._intake import Intake, as_key
-from cpmkit.study._ledger import Ledger, by_context, rows_of
-from cpmkit.study._timeline import Timeline
+from cpmkit.study import control
+from cpmkit.study.control import Gain
+from cpmkit.study.history import evidence
+from cpmkit.study.history import frames as history
+from cpmkit.study.history.epochs import Epochs
+from cpmkit.study.history.frames import Record
+from cpmkit.study.history.ledger import Ledger, by_context, rows_of
+from cpmkit.study.intake import Intake, as_key
+from cpmkit.study.replay import health, past
+from cpmkit.study.replay.timeline import Timeline
 from cpmkit.study.storage.base import Storage
 
 if TYPE_CHECKING:

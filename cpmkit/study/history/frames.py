@@ -14,9 +14,9 @@ from cpmkit.core.arrays import Floats, Label
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.problem import Problem
-from cpmkit.study._ledger import ASK, OBSERVE, TELL, Entry, Event, Ledger, Turn, rows_of
-from cpmkit.study._migration import accepted_outcomes
-from cpmkit.study._reports import Report, as_observation
+from cpmkit.study.history.epochs import accepted_outcomes
+from cpmkit.study.history.ledger import ASK, OBSERVE, TELL, Entry, Event, Ledger, Turn, rows_of
+from cpmkit.study.history.reports import Report, as_observation
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,7 +13,7 @@ from cpmkit.core.learner import decision_state
 from cpmkit.core.situation import USUAL, situation_from_state
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack, unpack
-from cpmkit.study._epochs import Epoch
+from cpmkit.study.history.epochs import Epoch
 
 # The note on a decision that a local copy made.
 LOCAL = {"local": True}

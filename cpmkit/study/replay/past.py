@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.learner import Learner
-from cpmkit.study._ledger import Entry, Event, Ledger, Superseded
-from cpmkit.study._moment import Moment
+from cpmkit.study.history.ledger import Entry, Event, Ledger, Superseded
+from cpmkit.study.replay.moment import Moment
 from cpmkit.study.storage.base import NEVER
 
 

@@ -16,10 +16,10 @@ from cpmkit.core.state import State
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import unpack
-from cpmkit.study._inheritance import forgets_leavers, heir, recall
-from cpmkit.study._ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, Ledger, by_context
-from cpmkit.study._records import unpack_record
-from cpmkit.study._reports import Report, as_observation
+from cpmkit.study.history.ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, Ledger, by_context
+from cpmkit.study.history.records import unpack_record
+from cpmkit.study.history.reports import Report, as_observation
+from cpmkit.study.migration.inheritance import forgets_leavers, heir, recall
 from cpmkit.study.storage.base import NEVER
 
 # A decision in memory may hold a cost for each element.

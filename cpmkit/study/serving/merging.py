@@ -8,11 +8,11 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.learner import decision_state
 from cpmkit.core.state import State
-from cpmkit.study._asking import Asked, write_down
-from cpmkit.study._intake import Intake
-from cpmkit.study._ledger import Entry
-from cpmkit.study._records import LOCAL
-from cpmkit.study._reports import Report
+from cpmkit.study.asking import Asked, write_down
+from cpmkit.study.history.ledger import Entry
+from cpmkit.study.history.records import LOCAL
+from cpmkit.study.history.reports import Report
+from cpmkit.study.intake import Intake
 
 
 class Made(NamedTuple):

@@ -9,10 +9,10 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.learning.batches import batch_situations
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
-from cpmkit.study import _control as control
-from cpmkit.study._intake import Intake
-from cpmkit.study._ledger import ASK, NO_PAYLOAD
-from cpmkit.study._records import pack_decision, unpack_record
+from cpmkit.study import control
+from cpmkit.study.history.ledger import ASK, NO_PAYLOAD
+from cpmkit.study.history.records import pack_decision, unpack_record
+from cpmkit.study.intake import Intake
 
 
 class Asked(NamedTuple):

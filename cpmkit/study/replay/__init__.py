@@ -1,0 +1,1 @@
+"""Rebuilding the learner of any moment from a study's history."""

@@ -1,0 +1,1 @@
+"""Local copies, which decide in web workers and merge into their study."""
