@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+import study_server
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -16,3 +17,11 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not at ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def server():
+    if reason := study_server.lacking():
+        pytest.skip(reason)
+    with study_server.Server() as running:
+        yield running

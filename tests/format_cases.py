@@ -1,5 +1,8 @@
 """The learners whose files are kept for each format version: every kind of saved state, and every problem class."""
 
+import json
+from contextlib import suppress
+
 import numpy as np
 from study_cases import LEARNERS, answer, on_crew, on_game
 
@@ -46,6 +49,41 @@ def on(problem, feedback=None):
     return ck.make_oracle(problem, feedback=feedback, outcomes=outcomes)
 
 
+def on_slate(feedback, items="abcde"):
+    return ck.make_oracle(ck.Slate(list(items), 2), feedback=feedback, outcomes=ck.Rewards())
+
+
+def contents(player):
+    """Return, as JSON would hold it, all that a stored file must keep however its evidence is weighed."""
+    learner = player.to_learner() if isinstance(player, ck.Study) else player
+    found = {
+        "class": type(learner).__name__,
+        "problem": [type(player.oracle.problem).__name__, type(player.oracle.feedback).__name__, player.oracle.dim],
+        "pending": [[each.id, each.items, each.probes, sorted(each.situation)] for each in player.pending()],
+        # A Baseline's lead is an estimate.
+        "accounts": [
+            [each.rule, {name: figure for name, figure in each.figures.items() if not name.startswith("lead")}]
+            for each in player.standing()
+        ],
+    }
+    if isinstance(player, ck.Study):
+        history, seen = player.history(), player.observations()
+        found["history"] = history[["id", "status", "items", "values", "replaced"]].to_numpy().tolist()
+        found["keys"] = history["key"].dropna().tolist()
+        found["values"] = [len(seen), seen["value"].sum(), seen["count"].sum() if "count" in seen else len(seen)]
+        found["settings"] = [player.max_open, player.keeps_chances, player.notes]
+        with suppress(ck.InputError):
+            gain = player.gain()
+            found["control"] = [gain.value, gain.items, gain.share, gain.rounds, gain.controlled, gain.missing]
+    return json.loads(json.dumps(found))
+
+
+def measurements(player):
+    """Return the measured means by position, or None for a learner that has none."""
+    with suppress(ck.IncompatibleError):
+        return {str(place): mean for place, mean in enumerate(player.estimate().mean.tolist()) if np.isfinite(mean)}
+
+
 CASES = {
     **LEARNERS,
     "Thompson-sparse": lambda: ck.Thompson(on(ck.TopK([f"e{i}" for i in range(1250)], 3), ck.Aggregate(2)), seed=1),
@@ -80,6 +118,20 @@ ADDED_IN_VERSION_2 = {
     "Slate": lambda: ck.Thompson(
         on(ck.Slate(list("abcde"), 2).subject_to({"a": 1, "b": 1}, at_most=1), ck.PositionBias()), seed=1
     ),
+    **{
+        f"Thompson-{type(rule).__name__}": lambda rule=rule: ck.Thompson(on_crew(), seed=1, rules=[rule])
+        for rule in [*RULES, ck.Baseline(TEAM, tolerance=0.2)]
+    },
+    "CombUCB-rules": lambda: ck.CombUCB(on_crew(), seed=1, rules=RULES),
+    "Greedy-rules": lambda: ck.Greedy(on_crew(), seed=1, rules=RULES),
+    "Thompson-cascade": lambda: ck.Thompson(on_slate(ck.Cascade()), seed=1),
+    "CombUCB-cascade": lambda: ck.CombUCB(on_slate(ck.Cascade()), seed=1),
+    "Thompson-positions": lambda: ck.Thompson(on_slate(ck.PositionBias([1, 0.5])), seed=1),
+    "Thompson-half_life": lambda: ck.Thompson(on_crew(), seed=1, half_life=30),
+    "Thompson-all-options": lambda: ck.Thompson(
+        on_crew(), seed=1, features=FEATURES, prior=([0.4, 0, 0], 0.5), half_life=30, groups=[{"old": TEAM}]
+    ),
+    "Thompson-situations-probes": lambda: in_situations(ck.Thompson(on_crew(ck.Aggregate(2)), seed=1)),
     **{name: LEARNERS[name] for name in ("Greedy", "ESCB", "IDS", "Balaton")},
 }
 CASES |= ADDED_IN_VERSION_2

@@ -60,6 +60,15 @@ def wrong_answer(decision):
     return right[::-1] if decision.items[0] in (0, 1, 2) else np.array([float(len(each)) for each in decision.probes])
 
 
+def report(player, decision):
+    """Tell `answer`, or under a cascade a click on the first item whose answer is high."""
+    if isinstance(player.oracle.feedback, ck.Cascade):
+        values = zip(decision.items, answer(decision), strict=True)
+        player.tell(decision, clicked=[item for item, value in values if value > 0.15 + decision.id % 7 / 10][:1])
+    else:
+        player.tell(decision, answer(decision))
+
+
 def play(player, rounds, *, lag=0):
     """Play with feedback `lag` rounds late, and return what was decided."""
     played = []
@@ -68,7 +77,7 @@ def play(player, rounds, *, lag=0):
         played.append((decision.id, decision.items, decision.probes))
         for due in player.pending() if lag else [decision]:
             if due.id <= decision.id - lag:
-                player.tell(due, answer(due))
+                report(player, due)
     return played
 
 

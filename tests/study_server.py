@@ -69,6 +69,12 @@ class Server:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
+    def dump(self, schema):
+        """Return a schema as plain statements, which `execute` takes."""
+        command = [programs() / "pg_dump", "--no-owner", "--inserts", "--schema", schema, self.url]
+        lines = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout.splitlines()
+        return "".join(f"{line}\n" for line in lines if line and not line.startswith(("--", "\\")))
+
     def _run(self, program, *arguments):
         command = [programs() / program, "-D", self._folder / "data", *arguments]
         done = subprocess.run(command, user=self._user, cwd=self._folder, capture_output=True, text=True, check=False)

@@ -11,7 +11,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import damaged, unpack
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_SAVED_BYTES = 2_000_000_000
 
 _SIGNATURE = b"cpmkit learner, format "

@@ -26,7 +26,7 @@ def test_each_file_loads_the_class_that_wrote_it(tmp_path):
         assert learner_class("Greedy") is Greedy
         assert not [each for each in ck.list_plugins() if each.unusable and each.kind in ("learner", "plugin")]
         ck.save(Greedy(ORACLE), theirs)
-        theirs.write_bytes(theirs.read_bytes().replace(b"format 2", b"format 1", 1))
+        theirs.write_bytes(theirs.read_bytes().replace(b"format 3", b"format 1", 1))
         ck.save(ck.Greedy(ORACLE), ours)
         assert (type(ck.load(theirs)), type(ck.load(ours))) == (Greedy, ck.Greedy)
     finally:

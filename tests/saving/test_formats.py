@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from format_cases import ADDED_IN_VERSION_2, CASES
-from study_cases import answer, crew, play
+from format_cases import ADDED_IN_VERSION_2, CASES, contents, measurements
+from study_cases import assert_same_state, crew, play, report
 
 import cpmkit as ck
 from cpmkit.beliefs.model import prior_from_ranges
@@ -22,9 +22,30 @@ RECORDED = {
     for path in sorted(Path(__file__).parent.glob("formats/version-*/knowledge.json"))
     for name, known in json.loads(path.read_text()).items()
 }
+CONTENTS = {
+    path.with_name(name): held
+    for path in sorted(Path(__file__).parent.glob("formats/version-*/contents.json"))
+    for name, held in json.loads(path.read_text()).items()
+}
+# Their estimates are averages, which no change of the model may move. Others are fits, or forget.
+FITTED = ("sums", "totals", "mixed", "features", "contexts", "situations", "prior", "options", "half_life", "reports")
+FITTED += ("sparse", "serving", "GCB", "PEGE", "game", "CBP", "Balaton", "Slate", "positions")
 # Version 1 ranked untried elements at random, ignored what the features leave out, trusted a few labels, and took the
 # best-looking averages at face value. The tests of their evidence cover these files instead.
 REWEIGHED = {"Thompson-sparse", "Thompson-features", "Thompson-game", "commands"}
+
+
+@pytest.fixture
+def restored(request, path, tmp_path):
+    """A copy of what a file or a dump holds."""
+    if path.suffix != ".sql":
+        yield opened(path, tmp_path)
+        return
+    server = request.getfixturevalue("server")
+    server.execute(path.read_text(encoding="utf-8"))
+    with ck.Study.open(server.url, name="shop") as study:
+        yield study
+    server.execute("DROP SCHEMA cpmkit_shop CASCADE")
 
 
 def opened(path, tmp_path):
@@ -36,14 +57,36 @@ def test_version_1_has_every_case_and_every_kind_of_study():
     assert stems == {*CASES, "crew", "sums", "contexts", "commands"} - {*ADDED_IN_VERSION_2}
 
 
-def test_the_present_version_has_them_too():
-    stems = {path.stem for path in RECORDED if path.parent.name == f"version-{FORMAT_VERSION}"}
-    assert stems == {*CASES, "crew", "sums", "contexts", "commands", "reports", "serving"}
+@pytest.mark.parametrize("folder", sorted({path.parent for path in CONTENTS}), ids=lambda folder: folder.name)
+def test_later_versions_have_them_too(folder):
+    studies = {"crew", "sums", "contexts", "commands", "reports", "serving", "merges", "rules", "situations", "server"}
+    assert {path.stem for path in CONTENTS if path.parent == folder} == {*CASES, *studies}
+
+
+@pytest.mark.parametrize("path", CONTENTS, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_a_stored_file_opens_whole(path, restored):
+    held = dict(CONTENTS[path])
+    means, fitted = held.pop("means"), any(word in path.stem for word in FITTED)
+    assert_same_state(contents(restored), held)
+    assert measurements(restored) == (means and pytest.approx(means, abs=0.05 if fitted else 1e-9))
+
+
+@pytest.mark.parametrize(
+    "path", [each for each in CONTENTS if each.suffix != ".learner"], ids=lambda path: f"{path.parent.name}/{path.name}"
+)
+def test_a_stored_study_is_the_same_when_its_whole_past_is_replayed(path, restored):
+    restored.check()
+    first = restored.record(int(restored.history().query("status == 'told'")["id"].iloc[0]))
+    accounts, means = contents(restored)["accounts"], measurements(restored)
+    assert restored.tell(first.decision, None, replace=True)
+    assert restored.tell(first.decision, first.values, counts=first.counts, replace=True)
+    assert_same_state(contents(restored)["accounts"], accounts)
+    assert measurements(restored) == pytest.approx(means, abs=0.05 if any(w in path.stem for w in FITTED) else 1e-9)
 
 
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_stored_file_holds_its_knowledge_and_goes_on(path, tmp_path):
-    player, known = opened(path, tmp_path), RECORDED[path]
+def test_a_stored_file_holds_its_knowledge_and_goes_on(path, restored, tmp_path):
+    player, known = restored, RECORDED[path]
     assert (player.rounds, [each.id for each in player.pending()]) == (known["rounds"], known["pending"])
     best = [tuple(each) if isinstance(each, list) else each for each in known["best"]]
     comparable = path.parent != VERSION_1 or path.stem not in REWEIGHED
@@ -58,7 +101,7 @@ def test_a_stored_file_holds_its_knowledge_and_goes_on(path, tmp_path):
         coming = [items for _, items, _ in play(opened(path, tmp_path), 8, lag=2)]
         assert json.loads(json.dumps(coming)) == known["next"]
     for decision in player.pending():
-        player.tell(decision, answer(decision))
+        report(player, decision)
     assert play(player, 5)[-1][0] == known["rounds"] + 5
     assert player.pending() == []
 
@@ -114,7 +157,7 @@ def test_the_past_of_a_version_1_study_can_still_be_replayed(tmp_path):
 
 
 @pytest.mark.parametrize("path", sorted(VERSION_1.glob("*.study")), ids=lambda path: path.stem)
-def test_a_version_1_study_becomes_version_2_with_its_first_change_and_no_sooner(path, tmp_path):
+def test_a_version_1_study_takes_the_present_version_with_its_first_change_and_no_sooner(path, tmp_path):
     study = opened(path, tmp_path)
     study.check()
     study.recommend()
@@ -126,5 +169,5 @@ def test_a_version_1_study_becomes_version_2_with_its_first_change_and_no_sooner
         raise KeyError
     assert study.path.read_bytes() == path.read_bytes()
     study.ask()
-    assert [int.from_bytes(each.read_bytes()[60:64]) for each in (path, study.path)] == [1, 2]
+    assert [int.from_bytes(each.read_bytes()[60:64]) for each in (path, study.path)] == [1, FORMAT_VERSION]
     ck.Study.open(study.path).check()

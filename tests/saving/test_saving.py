@@ -143,8 +143,8 @@ def test_a_pickle_is_refused_and_never_run(path, tmp_path):
 def test_a_newer_version_a_missing_file_and_a_study_are_named(path, tmp_path):
     learner = LEARNERS["FPL"]()
     ck.save(learner, path)
-    path.write_bytes(path.read_bytes().replace(b"format 2", b"format 3"))
-    with pytest.raises(ck.InputError, match=r"version 3, newer .* Upgrade"):
+    path.write_bytes(path.read_bytes().replace(b"format 3", b"format 4"))
+    with pytest.raises(ck.InputError, match=r"version 4, newer .* Upgrade"):
         ck.load(path)
     with pytest.raises(ck.CpmkitError, match="could not be read"):
         ck.load(tmp_path / "nowhere")

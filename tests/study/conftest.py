@@ -2,7 +2,6 @@ import uuid
 from typing import NamedTuple
 
 import pytest
-import study_server
 
 import cpmkit as ck
 
@@ -18,14 +17,6 @@ class Place(NamedTuple):
 
     def open(self, **options):
         return ck.Study.open(self.path, name=self.name, **options)
-
-
-@pytest.fixture(scope="session")
-def server():
-    if reason := study_server.lacking():
-        pytest.skip(reason)
-    with study_server.Server() as running:
-        yield running
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ def test_a_study_of_format_1_survives_a_kill_in_its_upgrade(path):
         assert path.read_bytes() == released
         study.ask_many(300)
         study.check()
-    assert int.from_bytes(path.read_bytes()[60:64]) == 2
+    assert int.from_bytes(path.read_bytes()[60:64]) == 3
 
 
 def limit_files(size):

@@ -153,7 +153,7 @@ def test_a_dropped_newer_or_damaged_study_is_named(server):
                 "UPDATE cpmkit_spoilt.events SET payload = payload || 'x'::bytea, kind = 'tall' WHERE step = 2",
                 "damaged",
             ),
-            ("UPDATE cpmkit_spoilt.format SET version = 3", "version 3, newer"),
+            ("UPDATE cpmkit_spoilt.format SET version = 4", "version 4, newer"),
             ("DROP SCHEMA cpmkit_spoilt CASCADE", "no study"),
         ]:
             server.execute(statement)

@@ -268,7 +268,7 @@ def test_missing_foreign_truncated_and_newer_files_are_named(study, path, tmp_pa
         (b"", "empty"),
         (whole[: len(whole) // 2], "damaged"),
         (whole.replace(b'"rounds":0', b'"rounds":9'), "damaged"),
-        (whole[:60] + (3).to_bytes(4) + whole[64:], "version 3, newer"),
+        (whole[:60] + (4).to_bytes(4) + whole[64:], "version 4, newer"),
     ]:
         other.write_bytes(content)
         with pytest.raises(ck.InputError, match=fault):

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Self
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # A step that no study reaches.
 NEVER = 2**62
 

@@ -18,8 +18,9 @@ from cpmkit.saving.files import FORMAT_VERSION
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1]))
 
-from format_cases import CASES, FEATURES, LAST_STEPS, TEAM, in_situations  # noqa: E402
+from format_cases import CASES, FEATURES, LAST_STEPS, RULES, TEAM, contents, in_situations, measurements, on_slate  # noqa: E402
 from study_cases import WORKERS, answer, crew, on_crew, play, wrong_answer  # noqa: E402
+from study_server import Server  # noqa: E402
 
 
 def knowledge(player):
@@ -110,6 +111,74 @@ def write_serving(path):
         return knowledge(study)
 
 
+def write_merges(path):
+    """Two local copies, with clicks that come by key, after silence was taken for 0, and across a migration."""
+    with ck.Study.create(path, CASES["Thompson-cascade"]()) as study:
+        with study.local_copy(every=None, seed=1) as one, study.local_copy(every=None, seed=2) as other:
+            shown = [one.ask(key=f"visit {number}") for number in range(12)]
+            for number in range(0, 12, 3):
+                other.tell(f"visit {number}", clicked=shown[number].items[number % 2 :][:1])
+            one.sync()
+            other.sync()
+            study.expire(study.pending()[:5], value=0)
+            other.tell("visit 1", clicked=shown[1].items[:1])
+            other.sync()
+            one.tell(one.ask(key="before the migration"), clicked=[])
+            study.migrate(on_slate(ck.Cascade(), "abcdf").problem)
+        play(study, 5)
+        return knowledge(study)
+
+
+def write_rules(path, name=None):
+    """Every rule, and a control that has ended, while a worker leaves and comes back."""
+    learner = ck.Thompson(on_crew(), seed=1, rules=[*RULES, ck.Baseline(TEAM, tolerance=0.5)])
+    with ck.Study.create(path, learner, name=name, max_open=50, notes={"owner": "Zoë"}) as study:
+        study.control(TEAM, share=0.4)
+        play(study, 14)
+        study.migrate(crew(["ana", "Zoë", "bo"]))
+        play(study, 10)
+        study.tell(3, wrong_answer(study.record(3).decision), replace=True)
+        study.migrate(crew(), rules=[*RULES, ck.Baseline(TEAM, tolerance=0.5)])
+        play(study, 10)
+        study.control(None)
+        study.ask(key="still out")
+        return knowledge(study)
+
+
+def write_situations(path):
+    """Contexts under sums, also in a log, while a worker leaves and comes back."""
+    with ck.Study.create(path, ck.Thompson(on_crew(ck.FullBandit()), seed=1, half_life=50)) as study:
+        study.observe([TEAM, TEAM[:1]], [0.9, 0.4], contexts=[{"heat": 1, "sky": "a"}, {"heat": 2, "sky": "b"}])
+        in_situations(study).migrate(crew(["ana", "Zoë", "bo"]))
+        in_situations(study).migrate(crew())
+        return knowledge(study)
+
+
+def write_dump(path):
+    with Server() as server:
+        known = write_rules(server.url, "shop")
+        path.write_text(server.dump("cpmkit_shop"), encoding="utf-8")
+        return known
+
+
+def read_back(path):
+    """Return what this release finds in a file."""
+    if path.suffix == ".sql":
+        with Server() as server:
+            server.execute(path.read_text(encoding="utf-8"))
+            with ck.Study.open(server.url, name="shop") as study:
+                return contents(study) | {"means": measurements(study)}
+    player = ck.load(path) if path.suffix == ".learner" else ck.Study.open(path)
+    return contents(player) | {"means": measurements(player)}
+
+
+def add_to(record, find):
+    recorded = json.loads(record.read_text()) if record.exists() else {}
+    recorded |= {name: find(record.with_name(name)) for name in WRITERS if name not in recorded}
+    lines = [f"  {json.dumps(name)}: {json.dumps(known)}" for name, known in recorded.items()]
+    record.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 WRITERS = {f"{name}.learner": write_learner for name in CASES} | {
     "crew.study": write_crew,
     "sums.study": lambda path: write_crew(path, "Thompson-totals"),
@@ -117,13 +186,14 @@ WRITERS = {f"{name}.learner": write_learner for name in CASES} | {
     "reports.study": write_reports,
     "serving.study": write_serving,
     "commands.study": write_by_command,
+    "merges.study": write_merges,
+    "rules.study": write_rules,
+    "situations.study": write_situations,
+    "server.sql": write_dump,
 }
 
 if __name__ == "__main__":
     folder = HERE / f"version-{FORMAT_VERSION}"
     folder.mkdir(exist_ok=True)
-    record = folder / "knowledge.json"
-    recorded = json.loads(record.read_text()) if record.exists() else {}
-    recorded |= {name: write(folder / name) for name, write in WRITERS.items() if not (folder / name).exists()}
-    lines = [f"  {json.dumps(name)}: {json.dumps(known)}" for name, known in recorded.items()]
-    record.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    add_to(folder / "knowledge.json", lambda path: WRITERS[path.name](path))
+    add_to(folder / "contents.json", read_back)
