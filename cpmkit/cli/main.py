@@ -9,19 +9,19 @@ from typing import Any
 
 import click
 
-from cpmkit.core.errors import CpmkitError
+from cpmkit.core.errors import CpmkitError, printable
 
 _COMMANDS = ("demo", "plugins", "run", "study")
 # A URL that stands where a file should would be repeated in the message.
 _PASSWORD = re.compile(r"(postgres[\w+]*:[/\\]+[^:/@\s]*:)\S*(?=@)|(password\s*=\s*)[^\s&]+", re.IGNORECASE)
 
 
-def _without_password(text: str) -> str:
-    return _PASSWORD.sub(r"\1\2***", text)
+def _safe(text: str) -> str:
+    return printable(_PASSWORD.sub(r"\1\2***", text))
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {message}", err=True)
+    click.echo(_safe(f"Warning: {message}"), err=True)
 
 
 class _Commands(click.Group):
@@ -43,12 +43,14 @@ class _Commands(click.Group):
                 return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except click.UsageError as error:
-            if _PASSWORD.search(message := error.format_message()):
-                raise click.UsageError(_without_password(message), error.ctx) from None
-            raise
+        except click.ClickException as error:
+            if (safe := _safe(message := error.format_message())) == message:
+                raise
+            if isinstance(error, click.UsageError):
+                raise click.UsageError(safe, error.ctx) from None
+            raise click.ClickException(safe) from None
         except (CpmkitError, OSError) as error:
-            raise click.ClickException(_without_password(str(error))) from error
+            raise click.ClickException(_safe(str(error))) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

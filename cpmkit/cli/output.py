@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from cpmkit.core.errors import printable
 from cpmkit.io.names import label_text
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
@@ -21,9 +22,14 @@ class Report:
     lines: list[str]
 
 
+def echo(text: str, *, err: bool = False) -> None:
+    """Print text that may hold users' names. All that the commands say goes through here."""
+    click.echo(printable(text), err=err)
+
+
 def show(report: Report, as_json: bool) -> None:
     """Print one of the forms."""
-    click.echo(json.dumps(report.data, default=str, allow_nan=False) if as_json else "\n".join(report.lines))
+    echo(json.dumps(report.data, default=str, allow_nan=False) if as_json else "\n".join(report.lines))
 
 
 def finite(number: float) -> float | None:
@@ -44,7 +50,11 @@ def plain(value: Any) -> Any:
 
 def aligned(rows: Sequence[Sequence[Any]], sides: str = "", *, indent: str = "") -> str:
     """Lay out rows in columns, each flush left (`<`) or right (`>`). Those past the end of `sides` are flush left."""
-    cells = [["" if cell is None else label_text(cell) for cell in row] for row in rows]
+    cells = [["" if cell is None else _in_one_line(label_text(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     forms = [f"{side}{width}" for side, width in zip(sides.ljust(len(widths), "<"), widths, strict=True)]
     return "\n".join(indent + "  ".join(map(format, row, forms)).rstrip() for row in cells)
+
+
+def _in_one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n").replace("\t", "\\t")

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import click
 
+from cpmkit.cli.output import echo
 from cpmkit.registry.catalogue import PluginInfo, list_plugins
 
 _HEADINGS = {
@@ -22,7 +23,7 @@ def command(as_json: bool) -> None:
     """List problems, backends, learners and feedback models, and why any is unusable."""
     found = list_plugins()
     if as_json:
-        click.echo(json.dumps([asdict(each) for each in found], indent=2))
+        echo(json.dumps([asdict(each) for each in found], indent=2))
         return
     name_width = max(len(each.name) for each in found)
     origin_width = max(len(_origin(each)) for each in found)
@@ -35,7 +36,7 @@ def command(as_json: bool) -> None:
         ]
         if lines:
             sections.append("\n".join([heading, *lines]))
-    click.echo("\n\n".join(sections))
+    echo("\n\n".join(sections))
 
 
 def _origin(info: PluginInfo) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from cpmkit.cli.output import echo
 from cpmkit.core.errors import InputError
 
 
@@ -58,8 +59,8 @@ def command(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".* runs failed, and are listed in")
         result = plan.run(n_jobs=jobs, dask=dask, store=folder)
-    click.echo(run_report.text(plan, result))
-    click.echo(f"\nWrote to {folder}: {', '.join(run_report.write(plan, result, folder, parquet=parquet))}")
+    echo(run_report.text(plan, result))
+    echo(f"\nWrote to {folder}: {', '.join(run_report.write(plan, result, folder, parquet=parquet))}")
     if result.failures:
         raise click.ClickException(
             f"{len(result.failures):,} of the runs failed; see {folder / 'failures.txt'}. {result.failures[0]}"

@@ -1,12 +1,24 @@
 """Every error that cpmkit raises on purpose."""
 
 import difflib
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
+
+# Control characters, and the marks that reverse the direction of what follows.
+_ACTED_ON = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Spell out what a terminal would act on, such as an escape code in a label. Line feeds and tabs stay."""
+    return _ACTED_ON.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class CpmkitError(Exception):
     """The base of all cpmkit errors."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class InputError(CpmkitError, ValueError):
@@ -20,7 +32,7 @@ class InfeasibleError(InputError):
     _diagnose: Callable[[], str] | None = None
 
     def __str__(self) -> str:
-        return super().__str__() + (self._diagnose() if self._diagnose else "")
+        return super().__str__() + (printable(self._diagnose()) if self._diagnose else "")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (type(self), (str(self),)) if self._diagnose else tuple(super().__reduce__())

@@ -77,12 +77,26 @@ def column_names(table: Any) -> list[Label]:
 
 
 def frame_rows(table: Any) -> Any:
-    """Return a DataFrame's rows: dicts with None for a gap, if its columns have names. Anything else stays as it is."""
+    """Return a DataFrame's rows: dicts of `series_cells`, if its columns have names. Anything else stays as it is."""
     if not hasattr(table, "iterrows"):
         return table
     if not all(isinstance(name, str) for name in table.columns):
         return table.to_numpy()
-    return table.astype(object).where(table.notna(), None).to_dict("records")
+    if not table.columns.is_unique:
+        raise InputError("The contexts name a field twice. Give each column a name of its own.")
+    columns = {name: series_cells(column) for name, column in table.items()}
+    return [{name: cells[row] for name, cells in columns.items()} for row in range(len(table))]
+
+
+def series_cells(series: Any) -> list[Any]:
+    """Return what a Series holds as a context's values: None for a gap, and text for a category or an interval."""
+    pandas = sys.modules["pandas"]
+    if isinstance(series.dtype, pandas.CategoricalDtype):
+        # A column of integers turns into floats once it has had a gap.
+        names = [*map(str, _keys_of(series.cat.categories)), None]
+        return [names[code] for code in series.cat.codes.tolist()]
+    cells = zip(series.tolist(), series.isna().tolist(), strict=True)
+    return [None if gap else str(each) if isinstance(each, pandas.Interval) else each for each, gap in cells]
 
 
 def by_column(table: Any, names: list[Label], name: str) -> Any:

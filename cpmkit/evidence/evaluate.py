@@ -10,7 +10,7 @@ from cpmkit.core.arrays import Floats, Indices, Label, Mask, as_confidence, as_o
 from cpmkit.core.errors import InputError
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.evidence import intervals
+from cpmkit.evidence import chances, intervals
 from cpmkit.evidence.assumptions import assumptions_of
 from cpmkit.evidence.evaluation import METHODS, Evaluation
 from cpmkit.evidence.log import Log
@@ -57,11 +57,16 @@ def evaluate(
     if not isinstance(log, Log):
         raise InputError(f"evaluate takes a Log first, not a {type(log).__name__}. Use Log.from_frame or study.log().")
     confidence, method = as_confidence(confidence), as_option(method, "method", ("auto", *METHODS))
-    records = log._store.read(log.oracle.dim)
+    records = log.records()
     if not len(records.values):
         raise InputError("The log has no rows with a value. Add the past rounds with log.add, or use Log.from_frame.")
     if method in _WEIGHING and (obstacle := _obstacle_to_weights(records)):
         raise InputError(f'method="{method}" needs single values with chances, but {obstacle}. Use method="auto".')
+    if method == "auto":
+        chances.refuse_gaps(records)
+    # A weighted average needs chances only in proportion.
+    if method in ("auto", "inverse", "doubly_robust"):
+        chances.refuse_impossible(records, log.oracle.labels)
     policies = {"policy": policy} if against is None else {"policy": policy, "against": against}
     case = _Case(log.oracle, records, policies)
     chosen, reason = case.best_method() if method == "auto" else (method, "")

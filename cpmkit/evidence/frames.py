@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Hashable
 from contextlib import suppress
@@ -11,27 +12,33 @@ import numpy as np
 import pandas as pd
 
 from cpmkit.core.arrays import Floats, Indices, Mask
-from cpmkit.core.context import as_context
+from cpmkit.core.context import as_context, with_kinds
 from cpmkit.core.errors import FeedbackError, InputError, did_you_mean
-from cpmkit.core.feedback.observations import MOST_COUNTED
+from cpmkit.core.feedback.observations import MOST_COUNTED, ObservationChecker
 from cpmkit.core.feedback.views import Rows
+from cpmkit.core.labelled import series_cells
 from cpmkit.core.labels import abridged, as_label
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import check_situation
-from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE
+from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE, Store
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class FrameReader:
-    """Reads the rows and then the rounds into an empty log, which is of no use after a refusal."""
+    """Reads the rows and then the rounds into an empty store, which is of no use after a refusal."""
 
-    def __init__(self, log: Any, frame: Any, rounds: Hashable | None) -> None:
+    def __init__(
+        self, oracle: OracleSpec, checker: ObservationChecker, store: Store, frame: Any, rounds: Hashable
+    ) -> None:
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"frame must be a pandas DataFrame, not a {type(frame).__name__}.")
         if not len(frame):
             raise InputError("The frame has no rows. Give it one for each value that was seen.")
-        self._log, self._frame = log, frame
+        self._oracle, self._checker, self._store, self._frame = oracle, checker, store, frame
         self._round_of: Indices = np.arange(len(frame))
         if rounds is not None:
-            found = pd.factorize(self._column(rounds))[0].astype(np.int64)
+            found = _in_order(self._column(rounds))
             self._refuse(found < 0, f"{rounds!r} is empty. Give each row its round.")
             order = np.argsort(found, kind="stable")
             self._frame, self._round_of = frame.iloc[order], found[order]
@@ -41,7 +48,7 @@ class FrameReader:
         from scipy.sparse import csr_array
 
         matrix, numbers, size = self._probes(probes), self._numbers(values), len(self._frame)
-        counted = np.ones(size) if counts is None else np.nan_to_num(self._numbers(counts), nan=1.0)
+        counted = np.ones(size) if counts is None else self._numbers(counts)
         wrong = (counted <= 0) | (counted > MOST_COUNTED)
         self._refuse(wrong & ~np.isnan(numbers), f"{counts!r} must be a count above 0.")
         own = np.full(size, np.nan) if chances is None else self._chances(chances, ~np.isnan(numbers))
@@ -56,35 +63,43 @@ class FrameReader:
         matrix, lengths, rows = matrix[np.flatnonzero(answered)], lengths[answered], rows[answered]
         seen = Rows(matrix.data, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64))
         self._check_values(seen, numbers[rows], rows)
+        if totals and counts is not None:
+            counted = counted[self._agreed(pd.Series(counted), counts)][self._round_of]
+        self._refuse_gaps(counted, rows, counts)
+        self._refuse_gaps(own, rows[lengths == 1], chances)
         own = np.where(lengths == 1, own[rows], np.nan)
         if len(weighted := np.flatnonzero(own > 0)):
             twice = np.zeros(size, dtype=bool)
             cells = self._round_of[rows[weighted]] * matrix.shape[1] + matrix.indices[matrix.indptr[weighted]]
             twice[rows[weighted]] = pd.Index(cells).duplicated()
             self._refuse(twice, "An element with a chance is seen once a round. Give its values' average, and counts=.")
-        self._log._store.extend(
+        self._store.extend(
             elements=seen.elements,
             lengths=lengths,
             round_of_row=self._round_of[rows],
             values=numbers[rows],
-            counts=counted[rows],
+            counts=np.nan_to_num(counted[rows], nan=1.0),
             chances=own,
             unanswered=unanswered,
         )
 
-    def read_rounds(self, context: Any, situation: dict[str, Hashable | None]) -> None:
-        """Store each round's context and situation."""
-        log, count = self._log, int(self._round_of[-1]) + 1
+    def read_rounds(self, context: Any, situation: dict[str, Hashable | None]) -> dict[str | None, str]:
+        """Store each round's context and situation, and return the kinds of the contexts' fields."""
+        count, kinds = int(self._round_of[-1]) + 1, dict[str | None, str]()
         contexts, situations = np.zeros((2, count), dtype=np.int64)
         if names := list(context) if isinstance(context, list | tuple | pd.Index) else [context]:
-            fields = [self._field(name) for name in names]
-            keys, places = list(map(str, names)), dict[Hashable, int]()
-            for number, cells in enumerate(zip(*fields, strict=True)):
-                if cells not in places:
-                    checked = self._in_round(number, as_context, dict(zip(keys, cells, strict=True)))
-                    log._context_kinds = log._kinds_with(checked)
-                    places[cells] = log._store.place_context(checked)
-                contexts[number] = places[cells]
+            fields, keys = zip(*map(self._field, names), strict=True)
+            places = dict[Hashable, int]()
+            for number, key in enumerate(zip(*keys, strict=True)):
+                if key not in places:
+                    cells = [each[number] for each in fields]
+                    whole = len(cells) == 1 and not pd.api.types.is_scalar(cells[0])
+                    checked = self._in_round(
+                        number, as_context, cells[0] if whole else dict(zip(map(str, names), cells, strict=True))
+                    )
+                    kinds = self._in_round(number, with_kinds, kinds, checked)
+                    places[key] = self._store.place_context(checked)
+                contexts[number] = places[key]
         given: dict[int, dict[str, Any]] = {}
         for keyword, name in situation.items():
             if name is not None:
@@ -93,10 +108,11 @@ class FrameReader:
                         single = keyword in ("exclude", "include") and self._is_label(cell)
                         given.setdefault(number, {}).setdefault(keyword, [cell] if single else cell)
         for number, keywords in given.items():
-            situations[number] = log._store.place_situation(
-                self._in_round(number, check_situation, log.oracle, **keywords)
+            situations[number] = self._store.place_situation(
+                self._in_round(number, check_situation, self._oracle, **keywords)
             )
-        log._store.extend(context_of=contexts, situation_of=situations, table_of=np.full(count, -1))
+        self._store.extend(context_of=contexts, situation_of=situations, table_of=np.full(count, -1))
+        return kinds
 
     def _column(self, name: Hashable) -> Any:
         columns: list[Any] = self._frame.columns.tolist()
@@ -108,9 +124,17 @@ class FrameReader:
 
     def _numbers(self, name: Hashable) -> Floats:
         column = self._column(name)
+        if column.dtype.kind in "mMc":
+            cure = "Give plain numbers, such as a duration's .dt.total_seconds() / 60."
+            self._refuse(column.notna().to_numpy(), f"{name!r} holds {column.dtype}. {cure}")
         numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
         self._refuse(np.isnan(numbers) & column.notna().to_numpy(), f"{name!r} is not a number. Correct or empty it.")
         return np.asarray(numbers)
+
+    def _refuse_gaps(self, numbers: Floats, rows: Indices, name: Hashable) -> None:
+        """A column that some of these rows fill must be filled in all, since no stand-in is safe."""
+        if (empty := np.isnan(numbers[rows])).any() and not empty.all():
+            raise self._refusal(int(rows[empty.argmax()]), f"{name!r} is empty, unlike in other rows. Fill it in.")
 
     def _chances(self, name: Hashable, answered: Mask) -> Floats:
         chances = self._numbers(name)
@@ -134,7 +158,7 @@ class FrameReader:
                 distinct.append(self._elements(key, row))
             codes[row] = places[key]
         starts = np.cumsum([0, *map(len, distinct)])
-        shape = len(distinct), self._log.oracle.dim
+        shape = len(distinct), self._oracle.dim
         return csr_array((np.ones(starts[-1]), np.concatenate(distinct), starts), shape=shape)[codes]
 
     def _hashable(self, cell: Any) -> Hashable:
@@ -145,13 +169,13 @@ class FrameReader:
 
     def _is_label(self, cell: Any) -> bool:
         with suppress(TypeError):
-            return not isinstance(cell, list) and cell in self._log.oracle.labels
+            return not isinstance(cell, list) and cell in self._oracle.labels
         return False
 
     def _elements(self, key: Any, row: int) -> Indices:
         listed = isinstance(key, tuple) and not self._is_label(key) and any(map(self._is_label, key))
         try:
-            elements: Indices = self._log.oracle.labels.locate(key if listed else [key])
+            elements: Indices = self._oracle.labels.locate(key if listed else [key])
         except InputError as error:
             raise self._refusal(row, str(error)) from None
         if len(set(elements.tolist())) < len(elements):
@@ -160,7 +184,7 @@ class FrameReader:
 
     def _check_values(self, seen: Rows, numbers: Floats, rows: Indices) -> None:
         def check(keep: Mask, source: str) -> None:
-            self._log._checker.check(seen.select(keep), numbers[keep], source)
+            self._checker.check(seen.select(keep), numbers[keep], source)
 
         def fails(last: int) -> bool:
             with suppress(FeedbackError):
@@ -172,12 +196,12 @@ class FrameReader:
             first = bisect_left(range(len(self._frame)), True, key=fails)
             check(rows == first, self._name(first))
 
-    def _field(self, name: Hashable) -> list[Any]:
-        """Return a context column's entry for each round: a number, a string or None."""
+    def _field(self, name: Hashable) -> tuple[list[Any], list[Hashable]]:
+        """Return a context column's entry for each round, and keys that are equal where those are."""
         column = self._column(name)
-        column = column.iloc[self._agreed(column, name)]
-        plain = float if pd.api.types.is_numeric_dtype(column) else str
-        return [plain(each) if known else None for each, known in zip(column.tolist(), column.notna(), strict=True)]
+        keys = column.map(_as_key) if column.dtype == object else column
+        rows = self._agreed(keys, name)
+        return series_cells(column.iloc[rows]), pd.factorize(keys)[0][rows].tolist()
 
     def _agreed(self, column: Any, name: Hashable) -> Indices:
         """Return each round's first row with an entry, or else its first. A round's entries must agree."""
@@ -205,3 +229,23 @@ class FrameReader:
 
     def _name(self, row: int) -> str:
         return f"Row {self._frame.index[row]} of the frame"
+
+
+def _in_order(rounds: Any) -> Indices:
+    """Number the rounds by their dates or numbers, or else as they first appear. A gap gets -1."""
+    codes, names = pd.factorize(rounds)
+    if isinstance(rounds.dtype, pd.CategoricalDtype):
+        ordered = rounds.dtype.ordered
+    else:
+        kind = pd.api.types.infer_dtype(names)
+        ordered = all(map(_ISO_DATE.match, names)) if kind == "string" else not kind.startswith("mixed")
+    return np.asarray(pd.factorize(rounds, sort=True)[0] if ordered else codes, dtype=np.int64)
+
+
+def _as_key(cell: Any) -> Any:
+    """Return a vector or a mapping in a form that can be hashed."""
+    if pd.api.types.is_scalar(cell):
+        return cell
+    if hasattr(cell, "items"):
+        return frozenset((name, _as_key(each)) for name, each in cell.items())
+    return tuple(map(_as_key, cell)) if np.iterable(cell) else id(cell)

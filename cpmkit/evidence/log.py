@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Label, as_floats
-from cpmkit.core.context import Context, as_context
+from cpmkit.core.context import as_context, with_kinds
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.feedback.observations import ObservationChecker
@@ -20,7 +20,7 @@ from cpmkit.core.labelled import by_label
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.situation import USUAL, check_situation
-from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE, Store
+from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE, Records, Store
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -104,7 +104,7 @@ class Log:
             situation, checked = USUAL, as_context(context)
             if not (problem is costs is None and type(exclude) is type(include) is tuple and not exclude + include):
                 situation = check_situation(self.oracle, exclude, include, problem, costs)
-            kinds = self._kinds_with(checked)
+            kinds = with_kinds(self._context_kinds, checked)
             place = store.place_table(table)
         except FeedbackError:
             raise
@@ -150,11 +150,13 @@ class Log:
             frame: An empty value never came.
             probes: Holds a label, or a list of the labels that are summed. For pairs, name their two columns.
             values: Holds the values.
-            rounds: Rows that agree here form a round. By default, each row is one.
+            rounds: Rows that agree here form a round, and dates or numbers give the rounds' order. By default, each
+                row is one.
             totals: Whether a round's rows list its elements, and the value is their total, repeated or given once.
             counts: Holds how many outcomes each value is the average of.
             chances: Holds the chance that the row's element had of being seen.
-            context: One column or a list of them. Numbers are quantities, and all else is a category.
+            context: One column or a list of them. Numbers are quantities; text and categoricals are categories. A
+                single column may also hold whole contexts.
             exclude: Holds what `add` takes, as do the next three. A round's first entry counts.
             include: Holds lists of pinned labels.
             problem: Holds problems.
@@ -162,10 +164,16 @@ class Log:
         """
         from cpmkit.evidence.frames import FrameReader
 
-        reader = FrameReader(log := cls(oracle), frame, rounds)
+        log = cls(oracle)
+        reader = FrameReader(oracle, log._checker, log._store, frame, rounds)
         reader.read_rows(probes, values, counts, chances, totals)
-        reader.read_rounds(context, {"exclude": exclude, "include": include, "problem": problem, "costs": costs})
+        situation = {"exclude": exclude, "include": include, "problem": problem, "costs": costs}
+        log._context_kinds = reader.read_rounds(context, situation)
         return log
+
+    def records(self) -> Records:
+        """Return the rounds so far as arrays, for `evaluate`. Do not write to them."""
+        return self._store.read(self.oracle.dim)
 
     def __len__(self) -> int:
         return len(self._store)
@@ -227,17 +235,3 @@ class Log:
 
     def _no_chance(self, element: int, chance: object) -> InputError:
         return InputError(f"The chance of {self.oracle.labels[element]!r} is {chance!r}. Give a number from 0 to 1.")
-
-    def _kinds_with(self, context: Context | None) -> dict[str | None, str]:
-        """Return what the contexts and each of their fields are, refusing one that differs from the earlier ones."""
-        if context is None:
-            return self._context_kinds
-        kinds: dict[str | None, str] = {None: f"a vector of {len(context)}"}
-        if isinstance(context, dict):
-            kinds = {name: "a category" if isinstance(each, str) else "a number" for name, each in context.items()}
-            kinds[None] = "a mapping"
-        for name, kind in kinds.items():
-            if (earlier := self._context_kinds.get(name, kind)) != kind:
-                place = "context" if name is None else f"context[{name!r}]"
-                raise InputError(f"{place} is {kind}, but was {earlier} before. Keep to one of the two.")
-        return self._context_kinds | kinds

@@ -16,8 +16,8 @@ from cpmkit.core.limits import check_size
 from cpmkit.core.situation import USUAL, Situation
 
 MAX_LOGGED_CHANCES = 250_000_000
-# Weights are raised to the fourth power, and chances are often sums of floats.
-LEAST_CHANCE, MOST_CHANCE = 1e-30, 1 + 1e-9
+# Weights are raised to the fourth power, and chances are often sums of floats, some in single precision.
+LEAST_CHANCE, MOST_CHANCE = 1e-30, 1 + 1e-6
 _COLUMNS = {
     "q": ("elements", "lengths", "round_of_row", "context_of", "situation_of", "table_of", "unanswered"),
     "d": ("values", "counts", "chances"),

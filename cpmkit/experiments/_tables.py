@@ -10,14 +10,13 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from cpmkit.core import csv_cells
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import as_path, replacing
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# A spreadsheet runs a CSV cell that starts like this, unless an apostrophe comes first.
-_FORMULA = re.compile(r"^(?='*\s*[=+\-@])")
 _MARKDOWN = str.maketrans({each: f"\\{each}" for each in "\\`*_[]{}|"} | {each: f"&#{ord(each)};" for each in "&<>$~"})
 _LATEX = str.maketrans(
     {each: f"\\{each}" for each in "&%$#_{}"}
@@ -77,16 +76,10 @@ def latex(rows: Rows) -> str:
 
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Write a frame. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def guarded(cell: object) -> object:
-        return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
-
-    safe = frame.copy()
-    for name in frame.select_dtypes(exclude="number"):
-        safe[name] = frame[name].map(guarded)
+    """Write a frame, with an empty cell for each gap."""
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
     with replacing(as_path(path).expanduser()) as draft:
-        safe.rename(columns=guarded).to_csv(draft, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+        csv_cells.write_csv(draft, [list(frame.columns), *rows])
 
 
 def write_parquet(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:

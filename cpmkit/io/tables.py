@@ -1,7 +1,7 @@
 """Tables in CSV files and workbooks, as people save them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.csv_cells import write_csv
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.files import Location, as_path, check_folder, replacing
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
-from cpmkit.io.cells.grid import trimmed, write_csv
+from cpmkit.io.cells.grid import trimmed
 from cpmkit.io.cells.numbers import Habits, is_missing, readings
 from cpmkit.io.cells.spills import Spills
 from cpmkit.io.cells.text import existing, format_of
-from cpmkit.io.cells.workbook import UNSAVED_FORMULA, write_workbook
+from cpmkit.io.cells.workbook import UNSAVED_FORMULA, check_rows, workbook_bytes
 from cpmkit.io.names import label_text
 
 _ROWS_SEARCHED_FOR_A_MARK = 1000
@@ -276,12 +277,14 @@ def write_table(path: Location, columns: Sequence[str], rows: Iterable[Sequence[
     check_folder(file)
     if not np.iterable(rows):
         raise InputError(f"rows must be a list of rows, not {rows!r}.")
+    if kind in WORKBOOKS and isinstance(rows, Sized):
+        check_rows(len(rows) + 1, file)
     cells = ([_plain(value) for value in _cells(row)] for row in chain([columns], rows))
-    with replacing(file) as draft, draft.open("wb") as stream:
+    with replacing(file) as draft:
         if kind in WORKBOOKS:
-            write_workbook(stream, cells, file)
+            draft.write_bytes(workbook_bytes(cells, file))
         else:
-            write_csv(stream, cells, "\t" if kind == "tsv" else ",")
+            write_csv(draft, cells, "\t" if kind == "tsv" else ",")
 
 
 def _cells(row: Any) -> Iterable[Any]:

@@ -12,7 +12,7 @@ CREW = ck.make_oracle(ck.Matching(["audio", "text"], ["ana", "bo"]), outcomes=ck
 
 
 def contents(log):
-    records = log._store.read(log.oracle.dim)
+    records = log.records()
     found = {each.name: getattr(records, each.name) for each in fields(records) if each.name != "store"}
     return found | {"situations": [each.to_state() for each in records.situations]}
 
@@ -23,7 +23,7 @@ def test_a_frame_gives_the_same_log_as_calls():
             "day": ["tue", "mon", "tue", "wed", "mon"],
             "probe": ["soup", "pie", "pie", ["soup", "salad"], "salad"],
             "value": [0.1, 0.2, 0.3, 1.4, None],
-            "n": [2, None, 3, 1, 0],
+            "n": [2, 1, 3, 1, 0],
             "p": [0.5, 0.25, 1, None, 0.5],
             "sky": ["wet", "dry", None, "wet", "dry"],
             "heat": [3, 20, 3, None, 20],
@@ -46,7 +46,7 @@ def test_a_frame_gives_the_same_log_as_calls():
 def test_a_rounds_total_may_be_repeated_or_given_once(totals):
     frame = pd.DataFrame({"day": [1, 1, 2, 2], "job": ["audio", "text"] * 2, "who": ["ana", "bo", "bo", "ana"]})
     read = ck.Log.from_frame(CREW, frame.assign(value=totals), probes=["job", "who"], rounds="day", totals=True)
-    records = read._store.read(4)
+    records = read.records()
     assert records.matrix.toarray().tolist() == [[1, 0, 0, 1], [0, 1, 1, 0]]
     assert records.values.tolist() == [1.5, 0.5]
 
@@ -92,6 +92,8 @@ def test_a_bad_round_is_named_and_changes_nothing(probes, values, options, messa
         ("value", "good", "not a number"),
         ("p", 0, "above 0 and at most 1"),
         ("p", 1.5, "above 0 and at most 1"),
+        ("p", None, "'p' is empty"),
+        ("n", None, "'n' is empty"),
         ("n", -1, "count above 0"),
         ("day", None, "is empty"),
         ("sky", "dry", "differs from an earlier row"),
@@ -116,9 +118,9 @@ def test_a_frame_without_rows_or_columns_is_refused():
 def test_a_log_grows_while_it_is_being_read():
     log = ck.Log(MENU)
     log.add([["pie"]], [1])
-    earlier = log._store.read(3)
+    earlier = log.records()
     log.add([["soup"]], [0])
-    assert (earlier.values.tolist(), log._store.read(3).values.tolist()) == ([1], [1, 0])
+    assert (earlier.values.tolist(), log.records().values.tolist()) == ([1], [1, 0])
 
 
 def test_an_oracle_whose_payoff_is_no_plain_sum_is_refused():

@@ -5,10 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import click
-
 from cpmkit.cli.demos.by_hand import OptimisticMeans, RandomPlay
-from cpmkit.cli.output import aligned
+from cpmkit.cli.output import aligned, echo
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import check_folder
@@ -66,7 +64,7 @@ def check_plot_path(plot: Path) -> None:
 def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
     """Play every learner, print the decisions and the regrets, and save the plot."""
     oracle, rounds = scenario.oracle, rounds or scenario.rounds
-    click.echo(f"{scenario.story}\nPlaying {rounds:,} {scenario.unit}s on the {oracle.backend} backend.\n")
+    echo(f"{scenario.story}\nPlaying {rounds:,} {scenario.unit}s on the {oracle.backend} backend.\n")
     leader, default = auto_learner(oracle, seed=seed), scenario.learner(oracle, seed=seed)
     learners = {f"auto_learner ({leader.name})": leader, f"{default.name}, default tuning": default}
     if scenario.without_paper is None:
@@ -80,7 +78,7 @@ def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
         for place, (name, learner) in enumerate(learners.items(), 1)
     }
     best = oracle.best(scenario.means)[0]
-    click.echo(f"\n{scenario.describe(oracle.index(leader.recommend()), best.action)}\n")
+    echo(f"\n{scenario.describe(oracle.index(leader.recommend()), best.action)}\n")
 
     naive = runs["random play"].final_regret
     rows = [["learner", "regret", "of random", "final choice", "seconds"]]
@@ -89,21 +87,17 @@ def race(scenario: Scenario, rounds: int | None, seed: int, plot: Path) -> None:
         verdict = "" if gap is None else "the best" if gap <= 1e-9 * abs(best.cost) else f"{gap:.3g} worse"
         share = f"{run.final_regret / naive:.1%}" if naive > 0 else "-"
         rows.append([name, f"{run.final_regret:,.1f}", share, verdict, f"{run.seconds:.1f}"])
-    click.echo(aligned(rows, "<>>>>"))
-    click.echo(
-        f"\nRegret: {scenario.regret_unit} lost over all {scenario.unit}s, against knowing the best from the start."
-    )
+    echo(aligned(rows, "<>>>>"))
+    echo(f"\nRegret: {scenario.regret_unit} lost over all {scenario.unit}s, against knowing the best from the start.")
     if scenario.trips:
-        click.echo(
-            f"Final choice: the mean time that the recommended route loses, on {len(scenario.trips)} more trips."
-        )
-    click.echo("Greedy plays the best running means, which start at the best value. It shares a sum out equally.")
-    click.echo("Random play guesses every value at random within its range, and acts on the guess.")
+        echo(f"Final choice: the mean time that the recommended route loses, on {len(scenario.trips)} more trips.")
+    echo("Greedy plays the best running means, which start at the best value. It shares a sum out equally.")
+    echo("Random play guesses every value at random within its range, and acts on the guess.")
     if scenario.without_paper:
-        click.echo(scenario.without_paper)
+        echo(scenario.without_paper)
     # The paper's tuning goes last, so that the others have the same colours whether or not it ran.
     _save_plot(dict(sorted(runs.items(), key=lambda each: "paper" in each[0])), scenario, plot)
-    click.echo(f"Saved the regret plot to {plot}")
+    echo(f"Saved the regret plot to {plot}")
 
 
 def _shortfall(learner: Learner, scenario: Scenario) -> float:
@@ -120,7 +114,7 @@ def _play(label: str, learner: Learner, scenario: Scenario, rounds: int, seed: i
     from tqdm import tqdm
 
     if not sys.stderr.isatty():
-        click.echo(label, err=True)
+        echo(label, err=True)
     shape = "{desc:<32}{percentage:4.0f}% |{bar:24}| {elapsed}"
     # The size is given because tqdm draws nothing on a terminal that reports none.
     with tqdm(total=rounds, desc=label, bar_format=shape, ncols=79, nrows=24, disable=None) as bar:

@@ -1,23 +1,18 @@
-"""The cells of a CSV file, as rows of text, in and out."""
+"""The cells of a CSV file, as rows of text."""
 
 import csv
-import io
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import TypeAlias
 
+from cpmkit.core.csv_cells import unguarded
 from cpmkit.core.errors import InputError
 from cpmkit.io.cells.text import split_lines
 
 Row: TypeAlias = tuple[int, list[str]]
 """A row's number, as a spreadsheet shows it, and its cells. A CSV file's empty cells at the end are kept."""
 
-# A spreadsheet runs a CSV cell that starts like this, and in much of Europe it starts a new cell at each semicolon.
-# Apostrophes that are already there get one more, so that guarding can be undone.
-_RUNS = re.compile(r"(^|;)(?='*+\s*+[=+\-@])")
-_GUARDED = re.compile(r"(^|;)'(?='*+\s*+[=+\-@])")
 # Ends up inside a cell only if a quotation is left open. The csv module's strict mode would also refuse `"a" ,b`.
 _END = "\uffff"
 _BLOCK = 1 << 20
@@ -46,7 +41,7 @@ def csv_rows(text: str, delimiter: str, path: Path) -> Iterator[Row]:
                 if raw != [_END]:
                     raise InputError(f"{path}, row {number}: a quotation mark is never closed. Close or delete it.")
                 return
-            if any(cells := [_unguarded(tidy(each)) for each in raw]):
+            if any(cells := [unguarded(tidy(each)) for each in raw]):
                 yield number, cells
     except csv.Error as error:
         raise InputError(f"{path}, row {number + 1}: {error}. Check its quotation marks.") from None
@@ -64,18 +59,3 @@ def count_rows(text: str, delimiter: str, most: int) -> int:
         if count > most:
             break
     return count
-
-
-def _unguarded(text: str) -> str:
-    return _GUARDED.sub(r"\1", text) if "'" in text else text
-
-
-def write_csv(stream: IO[bytes], rows: Iterable[Sequence[Any]], delimiter: str) -> None:
-    """Write UTF-8 with a byte-order mark, without which Excel garbles accents."""
-    text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
-    try:
-        csv.writer(text, delimiter=delimiter).writerows(
-            [_RUNS.sub(r"\1'", each) if isinstance(each, str) else each for each in row] for row in rows
-        )
-    finally:
-        text.detach()

@@ -7,6 +7,7 @@ import zipfile
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from datetime import datetime, time
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
 
@@ -149,35 +150,49 @@ def _cell_text(cell: Any, results: bool) -> str:
     return tidy(_ESCAPE.sub(lambda found: chr(int(found[1], 16)), str(value)))
 
 
-def write_workbook(stream: IO[bytes], rows: Iterable[Sequence[Any]], path: Path) -> None:
-    """Write one sheet, in which text is marked as text and the header stays in view."""
+def check_rows(count: int, path: Path) -> None:
+    """Refuse more rows than a sheet holds."""
+    check_size(count, _SHEET_ROWS, f"rows in {path}", "Write a .csv file.")
+
+
+def workbook_bytes(rows: Iterable[Sequence[Any]], path: Path) -> bytes:
+    """Return a workbook of one sheet, in which text is marked as text and the header stays in view."""
     import openpyxl
     from openpyxl.styles import Font
     from openpyxl.utils import get_column_letter
 
+    # Making cells is what takes time and memory, so every refusal comes first.
+    listed = list(islice(rows, _SHEET_ROWS + 1))
+    check_rows(len(listed), path)
+    widths = _widths(listed, path)
     book = openpyxl.Workbook()
     sheet = book.worksheets[0]
-    widths: dict[int, int] = {}
-    for number, row in enumerate(rows, 1):
-        check_size(number, _SHEET_ROWS, f"rows in {path}", "Write a .csv file.")
-        check_size(len(row), _SHEET_COLUMNS, f"columns in {path}", "Write a .csv file.")
+    for number, row in enumerate(listed, 1):
         for column, value in enumerate(row, 1):
-            if value is None:
-                continue
-            check_size(len(str(value)), _CELL_LENGTH, f"characters in a cell of {path}", "Write a .csv file.")
             if isinstance(value, str):
-                if _NOT_IN_XML.search(value):
-                    raise InputError(f"A workbook cannot hold the control character in {value!r}. Write .csv.")
                 cell = sheet.cell(number, column, _LIKE_AN_ESCAPE.sub("_x005F_", value))
                 cell.data_type, cell.number_format = "s", "@"
-            else:
+            elif value is not None:
                 sheet.cell(number, column, value)
-            widths[column] = max(widths.get(column, 8), min(len(str(value)), 60))
     for column, width in widths.items():
-        sheet.column_dimensions[get_column_letter(column)].width = width + 2
+        sheet.column_dimensions[get_column_letter(column)].width = min(width, 60) + 2
         sheet.cell(1, column).font = Font(bold=True)
     sheet.freeze_panes = "A2"
     # A write that fails inside openpyxl leaves its archive open, to print a traceback when it is collected.
     content = io.BytesIO()
     book.save(content)
-    stream.write(content.getvalue())
+    return content.getvalue()
+
+
+def _widths(rows: list[Sequence[Any]], path: Path) -> dict[int, int]:
+    """Return the longest text of each column, refusing what a sheet cannot hold."""
+    check_size(max(map(len, rows)), _SHEET_COLUMNS, f"columns in {path}", "Write a .csv file.")
+    widths: dict[int, int] = {}
+    for row in rows:
+        for column, value in enumerate(row, 1):
+            if value is not None:
+                if _NOT_IN_XML.search(text := str(value)):
+                    raise InputError(f"A workbook cannot hold the control character in {value!r}. Write .csv.")
+                widths[column] = max(widths.get(column, 8), len(text))
+    check_size(max(widths.values(), default=0), _CELL_LENGTH, f"characters in a cell of {path}", "Write a .csv file.")
+    return widths
