@@ -35,6 +35,8 @@ def cheapest_first(prices: Floats) -> Indices:
 class PricedSolver(Solver):
     """A solver whose algorithm never chooses an element of infinite price."""
 
+    checks_answers = True
+
     @abstractmethod
     def _solve(self, prices: Floats) -> Indices | None:
         """Return the cheapest action in its natural order, or None. The prices must not be changed."""

@@ -14,6 +14,8 @@ from cpmkit.problems.ranking import Ranking
 class RankingSolver(Solver):
     """Renumber the elements for `inner`, a solver of `problem.matching`, and its answers back again."""
 
+    checks_answers = True
+
     def __init__(self, problem: Ranking, inner: Solver) -> None:
         super().__init__(problem)
         self.guarantee, self._inner = inner.guarantee, inner

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cpmkit.core.answers import check_answer
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
 from cpmkit.core.errors import InfeasibleError, UnsupportedError
 from cpmkit.core.labels import abridged
@@ -21,9 +22,15 @@ class Solver(ABC):
     The oracle checks all input first. Weights are finite, contiguous floats and must not be changed. `include` and
     `exclude` are disjoint integer arrays without repeats. Nothing arrives that `guarantee` rules out. Equal input must
     give equal answers, whatever was solved before, so that a loaded learner goes on as the original would.
+
+    Attributes:
+        guarantee: What it can do.
+        checks_answers: Whether its answers are sure to have a possible size, and to keep `include` and `exclude`. If
+            not, the oracle checks each one.
     """
 
     guarantee = Guarantee()
+    checks_answers = False
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -68,24 +75,28 @@ class Solver(ABC):
             )
         by_exclusion = not self.guarantee.include or (k == 2 and not self.problem.nested)
         split = by_edge_exclusion if by_exclusion else by_lawler
-        return rank_actions(
-            self.problem, lambda forced, banned: self.argmin(weights, forced, banned), split, k, exclude
-        )
+
+        def solve(forced: Indices, banned: Indices) -> Solution:
+            found = self.argmin(weights, forced, banned)
+            if not self.checks_answers:
+                # An answer that ignores its restriction would be split again and again.
+                check_answer(self.problem, found.action, forced, banned)
+            return found
+
+        return rank_actions(self.problem, solve, split, k, exclude)
 
     def best(self, means: Floats, k: int, exclude: Indices) -> list[Solution]:
         """For a nonlinear payoff: return the best `k` actions, best first. By default, the problem finds them."""
         return self.problem.best(means, k=k, exclude=exclude)
 
-    @property
-    def _unlimited(self) -> "Solver":
-        """The solver that may pass over the limits of `Problem.subject_to`."""
-        return self
-
     def solution(self, elements: Iterable[int], weights: Floats, *, optimal: bool = True) -> Solution:
         """Wrap the chosen elements, given in any order, as an answer."""
         indices = np.array(elements if isinstance(elements, np.ndarray) else list(elements), dtype=np.int64)
+        if len(indices) and indices.max() >= len(weights):
+            check_answer(self.problem, indices, NO_INDICES, NO_INDICES)
         action = self.problem.arrange(indices)
-        return Solution(action, float(weights[action].sum()), optimal)
+        known = self.problem.objective_of(action) if self.guarantee.objective else 0.0
+        return Solution(action, float(weights[action].sum()) + known, optimal)
 
     def infeasible(self, include: Indices, exclude: Indices) -> InfeasibleError:
         """Return the error to raise when no action is left."""

@@ -24,6 +24,7 @@ class BackendOracle(OracleSpec):
         super().__init__(problem, feedback=feedback, outcomes=outcomes)
         self.backend = backend.name
         self.options = dict(options or {})
+        self.time_limit = self.options.get("time_limit")
         self._builder = backend
 
     def _build_solver(self) -> Solver:

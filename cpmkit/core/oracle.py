@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -16,17 +16,19 @@ from numpy.typing import ArrayLike
 from cpmkit.core._arguments import plain_copy, same
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, as_count, as_floats, as_indices
 from cpmkit.core.backend import Solver
-from cpmkit.core.errors import InputError, UnsupportedError
+from cpmkit.core.errors import BackendError, InfeasibleError, InputError, UnsupportedError
 from cpmkit.core.feedback.clicks import Cascade, Clicks, PositionBias
 from cpmkit.core.feedback.models import Feedback, SemiBandit, traits_of
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import NOTHING, View
 from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels
+from cpmkit.core.limited import LimitedSolver
 from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
 from cpmkit.core.problem import Problem, check_problem, same_labels
 from cpmkit.core.solution import Guarantee, Solution
-from cpmkit.core.wrappers import LimitedSolver, OrderedSolver
+from cpmkit.core.sums import Limit
+from cpmkit.core.wrappers import CheckedSolver, OrderedSolver
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -36,12 +38,15 @@ if TYPE_CHECKING:
 Ability = TypeVar("Ability")
 
 _MOST_RECENT_ORACLES = 8
+# These hold solvers, which need not pickle.
+_REBUILT = ("solver", "_own_solver", "_limited", "_without_objective", "_recent_oracles")
 
 
 class OracleSpec(ABC):
     """A problem, its feedback, its outcomes and a solver, behind one interface. `make_oracle` builds one.
 
-    Oracles speak element indices. A subclass supplies `backend` and `solver`.
+    Oracles speak element indices. Weights are one round's losses in the outcomes' units, to which every solve adds
+    the known objective of a model that has one. A subclass supplies `backend` and `_build_solver`.
 
     Attributes:
         backend: The backend's name.
@@ -51,6 +56,8 @@ class OracleSpec(ABC):
     backend: str
     # Whether "auto" picked the backend, which may then change with the problem.
     automatic = False
+    # The seconds that the backend may take for an action, which also hold for solves under limits.
+    time_limit: float | None = None
     # The oracle that `under` made this one from.
     _parent_oracle: OracleSpec | None = None
 
@@ -71,11 +78,50 @@ class OracleSpec(ABC):
     @cached_property
     def solver(self) -> Solver:
         """The backend's solver, which trusts its input. It is rebuilt after unpickling."""
-        solver = self._build_solver()
-        if not isinstance(solver, Solver):
-            return solver
-        solver = LimitedSolver(solver) if self.problem.sum_limits else solver
+        solver = self._limited if self.problem.sum_limits else self._own_solver
         return OrderedSolver(solver, self.in_order) if self.problem.in_order_of_merit else solver
+
+    @cached_property
+    def _own_solver(self) -> Solver:
+        solver, problem = self._build_solver(), self.problem
+        if not isinstance(solver, Solver):
+            raise BackendError(
+                f"The {self.backend} backend's build returned a {type(solver).__name__}. Return a cpmkit.Solver."
+            )
+        if not problem.linear and type(solver).best is Solver.best and not problem.has_best:
+            raise UnsupportedError(
+                f"{problem.name} has a nonlinear payoff, which the {self.backend} backend cannot optimise. "
+                "Give the problem a best(), or choose a backend that has one."
+            )
+        if not solver.guarantee.objective and problem.has_objective:
+            raise self.unsupported("count the known objective")
+        # The answers for a nonlinear payoff may come from the problem's own best().
+        return solver if solver.checks_answers and problem.linear else CheckedSolver(solver)
+
+    @cached_property
+    def _limited(self) -> LimitedSolver:
+        return LimitedSolver(self._own_solver, self.time_limit)
+
+    @cached_property
+    def has_objective(self) -> bool:
+        """Whether the payoff has a known part, from a model's objective or a formulation's costs."""
+        return self.problem.has_objective
+
+    def objective(self, action: Indices) -> float:
+        """Return the known part of an action's payoff, as a loss. For a new action this may take a solve."""
+        return self.problem.objective_of(action) if self.has_objective else 0.0
+
+    @property
+    def without_objective(self) -> OracleSpec:
+        """The oracle that goes by the weights alone, for weights that are not losses."""
+        return self._without_objective if self.has_objective else self
+
+    @cached_property
+    def _without_objective(self) -> OracleSpec:
+        assert self._limited.milp is not None
+        twin = self._copied_for(self.problem, self._limited.milp.without_objective())
+        twin.has_objective = False
+        return twin
 
     @cached_property
     def max_size(self) -> int:
@@ -111,7 +157,8 @@ class OracleSpec(ABC):
         """Return the solver or the problem, whichever follows this runtime-checkable protocol, or None."""
         if self.problem.sum_limits:
             return None
-        return next((each for each in (self.solver, self.problem) if isinstance(each, protocol)), None)
+        solver = self.solver.inner if isinstance(self.solver, CheckedSolver) else self.solver
+        return next((each for each in (solver, self.problem) if isinstance(each, protocol)), None)
 
     def index(self, labels: Iterable[Label]) -> Indices:
         """Return the indices of these labels."""
@@ -152,7 +199,9 @@ class OracleSpec(ABC):
         elements = as_indices(action, self.dim, "action")
         if isinstance(self.feedback, Clicks):
             return self.feedback._value(checked[elements])
-        return self.problem.value(elements, checked)
+        if not self.has_objective:
+            return self.problem.value(elements, checked)
+        return self.problem.value(elements, checked) + self._sign("value") * self.objective(elements)
 
     def best(self, means: ArrayLike, *, k: int = 1, exclude: Iterable[int] = ()) -> list[Solution]:
         """Return the `k` actions of best expected payoff, best first. Each `cost` is that payoff, in user units."""
@@ -161,17 +210,29 @@ class OracleSpec(ABC):
             k = _as_k(k)
             self.count_solves(k)
             return self.solver.best(checked, k, self._as_set(exclude, "exclude"))
-        if self.outcomes is None:
-            raise InputError(
-                "best() must know whether more is better. Pass outcomes=Rewards() or Losses() to make_oracle."
-            )
-        sign = self.outcomes.sign
+        sign = self._sign("best")
         banned = self._as_set(exclude, "exclude")
         exclude = banned if len(banned) else self.problem.never_best
         ranked = self.k_best(self.losses(checked), k, exclude=exclude)
         if isinstance(self.feedback, Clicks):
             return [replace(each, cost=self.feedback._value(checked[each.action])) for each in ranked]
         return [replace(each, cost=sign * each.cost + 0.0) for each in ranked]
+
+    def _sign(self, call: str) -> float:
+        if self.outcomes is None:
+            raise InputError(
+                f"{call}() must know whether more is better. Pass outcomes=Rewards() or Losses() to make_oracle."
+            )
+        return self.outcomes.sign
+
+    def least_within(
+        self, limits: Sequence[Limit], weights: Floats, include: Indices = NO_INDICES, exclude: Indices = NO_INDICES
+    ) -> Indices | None:
+        """Return the action of least weight that keeps these limits, or None, without checking the input."""
+        try:
+            return self._limited.least_within(limits, weights, include, exclude).action
+        except InfeasibleError:
+            return None
 
     def minimiser(self, weights: Floats, exclude: Indices = NO_INDICES) -> Indices:
         """Return the action of `argmin` without checking the input: for weights that a learner computed itself."""
@@ -250,8 +311,8 @@ class OracleSpec(ABC):
         self._check_same_elements(problem)
         if isinstance(self.feedback, PositionBias) and problem.max_size > self.max_size:
             raise self._needs_migration(problem, "more slots")
-        if not problem.sum_limits and (quick := self._on_shared(problem)) is not None:
-            return quick
+        if not problem.sum_limits and (quick := self._solver_on_shared(problem)) is not None:
+            return self._copied_for(problem, quick)
         # Each round brings a new object, so recent problems are known by their arguments.
         key: object = problem
         with suppress(InputError):
@@ -261,7 +322,7 @@ class OracleSpec(ABC):
             if same(earlier, key):
                 return oracle
         oracle = self._built_for(check_problem(problem))
-        oracle._parent_oracle = self
+        vars(oracle).update(_parent_oracle=self)
         self._recent_oracles.appendleft((key, oracle))
         return oracle
 
@@ -297,8 +358,8 @@ class OracleSpec(ABC):
             "problem.replace(). To change more, use Study.migrate."
         )
 
-    def _on_shared(self, problem: Problem) -> OracleSpec | None:
-        """Return the oracle for this problem if it can be had without building a solver anew."""
+    def _solver_on_shared(self, problem: Problem) -> Solver | None:
+        """Return a solver of this problem if it can be had without building one anew."""
         return None
 
     def _built_for(self, problem: Problem) -> OracleSpec:
@@ -307,10 +368,13 @@ class OracleSpec(ABC):
             raise UnsupportedError(f"{type(self).__name__}._build_solver must build a solver of self.problem.")
         return oracle
 
-    def _copied_for(self, problem: Problem) -> Self:
+    def _copied_for(self, problem: Problem, solver: Solver | None = None) -> Self:
         oracle, cached = object.__new__(type(self)), _cached_attributes(type(self))
-        oracle.__dict__ = {name: value for name, value in vars(self).items() if name not in cached}
-        oracle.problem, oracle.calls, oracle._parent_oracle = problem, 0, self
+        state = {name: value for name, value in vars(self).items() if name not in cached}
+        state.update(problem=problem, calls=0, _parent_oracle=self._parent_oracle or self)
+        if solver is not None:
+            state["solver"] = state["_own_solver"] = solver
+        oracle.__dict__ = state
         return oracle
 
     def count_solves(self, solves: int) -> None:
@@ -352,7 +416,7 @@ class OracleSpec(ABC):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("solver", "_recent_oracles")}
+        return {name: value for name, value in vars(self).items() if name not in _REBUILT}
 
     def __repr__(self) -> str:
         return f"<oracle for {self.problem!r}, {self.feedback!r}, {self.outcomes!r}, backend={self.backend!r}>"
@@ -360,7 +424,7 @@ class OracleSpec(ABC):
 
 def other_backends(problem: Problem) -> str:
     """Return a sentence that names the backends which take any weights and any forced elements."""
-    if type(problem).formulation is Problem.formulation:
+    if not problem.has_formulation:
         return "Choose another backend, or give the problem a formulation()."
     return 'Use backend="ortools" or backend="pulp", which solve it exactly as an integer program.'
 
@@ -378,7 +442,7 @@ def _as_k(k: int) -> int:
 
 def _check_clicks(oracle: OracleSpec) -> None:
     feedback, problem, outcomes = oracle.feedback, oracle.problem, oracle.outcomes
-    if not problem.linear:
+    if not problem.linear or problem.has_objective:
         raise InputError(f"{feedback!r} sets the payoff, and {problem.name} has one of its own. Use other feedback.")
     if outcomes is not None and (
         np.min(outcomes.low) < 0 or (isinstance(feedback, Cascade) and np.max(outcomes.high) > 1)

@@ -4,21 +4,23 @@ import copy
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from cpmkit.core._arguments import keywords_of, plain_copy, same
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, as_floats, as_indices
-from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
+from cpmkit.core.errors import InfeasibleError, InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.core.labels import Labels, Names
+from cpmkit.core.labels import Labels, Names, abridged
 from cpmkit.core.milp.formulation import Formulation
-from cpmkit.core.rules.sums import Limit, chosen_mask, one_row
-from cpmkit.core.situation import per_element
+from cpmkit.core.milp.questions import Completer, in_highs, satisfies
+from cpmkit.core.milp.search import LoadedModel
 from cpmkit.core.solution import Solution
 from cpmkit.core.state import Described, State
+from cpmkit.core.sums import Limit, chosen_mask, one_row, per_element
 
 # No keyword can have this name.
 _LIMITS = "subject to"
@@ -116,8 +118,6 @@ class Problem(Described):
 
     def allows(self, elements: Indices) -> bool:
         """Decide `contains` for valid, distinct, ascending indices. By default, the formulation does."""
-        from cpmkit.core.milp.questions import satisfies
-
         formulation = self.formulation()
         if formulation is None:
             raise UnsupportedError(f"{self.name} cannot check an action. Give it formulation() or allows(elements).")
@@ -223,12 +223,46 @@ class Problem(Described):
 
     @property
     def has_formulation(self) -> bool:
-        return type(self).formulation is not Problem.formulation
+        """Whether `formulation` states the actions. One that is inherited by a class with a new `allows` does not."""
+        kind = type(self)
+        if kind.formulation is Problem.formulation or kind.allows is Problem.allows:
+            return kind.formulation is not Problem.formulation
+        return "formulation" in next(
+            each for each in map(vars, kind.__mro__) if {"allows", "formulation"} & each.keys()
+        )
+
+    @property
+    def has_best(self) -> bool:
+        """Whether the problem finds its own best actions, as one with a nonlinear payoff may."""
+        return type(self).best is not Problem.best
+
+    @cached_property
+    def has_objective(self) -> bool:
+        """Whether the formulation has known costs."""
+        return self.linear and isinstance(model := self.whole_formulation(), Formulation) and model.has_objective
+
+    def objective_of(self, action: Indices) -> float:
+        """Return the least that the formulation's known costs can be with exactly these elements."""
+        if not self.has_objective:
+            return 0.0
+        if (cost := self._completer.cost(action)) is None:
+            raise InfeasibleError(f"{abridged(self.labels.take(np.asarray(action)))} is not an action of {self!r}.")
+        return cost
+
+    @cached_property
+    def _completer(self) -> Completer:
+        return Completer(self._loaded_model)
+
+    def _loaded_model(self) -> LoadedModel:
+        formulation = self.formulation()
+        assert formulation is not None
+        return in_highs(formulation)
 
     def whole_formulation(self) -> Formulation | None:
         """Return `formulation()` with the limits of `subject_to`."""
-        formulation = self.formulation()
+        formulation = self.formulation() if self.has_formulation else None
         if isinstance(formulation, Formulation):
+            vars(self).setdefault("has_objective", self.linear and formulation.has_objective)
             for limit in self.sum_limits:
                 formulation.add_rows(limit.rows.matrix(self.dim), upper=limit.most)
         return formulation

@@ -10,9 +10,9 @@ import numpy as np
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_floats, as_indices
 from cpmkit.core.context import Context, as_context
 from cpmkit.core.errors import InputError
-from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels, abridged
 from cpmkit.core.state import State
+from cpmkit.core.sums import per_element
 
 if TYPE_CHECKING:
     from cpmkit.core.oracle import OracleSpec
@@ -166,16 +166,6 @@ def check_situation(
         assert usual.outcomes is not None
         usual.best(usual.outcomes.bounds(usual.outcome_dim)[usual.outcomes.sign > 0], exclude=banned)
     return situation
-
-
-def per_element(values: Any, labels: Labels, name: str) -> Floats:
-    """Return a new array from one number, one per element, or some by label, where the rest are 0."""
-    array = as_floats(by_label(values, labels, name, missing=0.0), name)
-    if array.shape not in ((), (len(labels),)):
-        raise InputError(f"{name} must be one number per element ({len(labels):,}) or go by label, not {array.shape}.")
-    if np.abs(array).max() > 1e100:
-        raise InputError(f"{name} holds a number above 1e100. To rule an element out, use exclude=.")
-    return np.full(len(labels), array)
 
 
 def _as_set(oracle: OracleSpec, labels: Any) -> Indices:

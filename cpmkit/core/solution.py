@@ -13,7 +13,8 @@ class Solution:
 
     Attributes:
         action: Element indices in their natural order: source to target for a path, ascending otherwise.
-        cost: The sum of the action's weights. From `best`, its expected payoff in the user's units.
+        cost: The sum of the action's weights, and a model's known objective. From `best`, its expected payoff in the
+            user's units.
         optimal: False after a time-out or from an approximate solver: a better answer may exist.
     """
 
@@ -35,14 +36,17 @@ class Guarantee:
     """What a solver promises for one problem.
 
     Attributes:
-        ratio: 1 for an exact solver, else its approximation ratio.
+        ratio: 1 for an exact solver, else its approximation ratio, or 0 if none is known.
         negative_weights: Whether it takes weights below zero.
         include: Whether it can force elements in.
+        objective: Whether it minimises the known costs of a formulation together with the weights. If not, it is
+            refused a problem that has any.
     """
 
     ratio: float = 1.0
     negative_weights: bool = True
     include: bool = True
+    objective: bool = False
 
     @property
     def exact(self) -> bool:

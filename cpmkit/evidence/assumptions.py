@@ -27,7 +27,7 @@ def assumptions_of(question: Question, method: str, learns: bool, unused_chances
         f"The chances are not used, since {unused_chances}.": bool(unused_chances),
         basis: True,
         "An element's outcome must not depend on what is chosen with it.": True,
-        "Values that never came are taken to be like those that did.": len(records.unanswered) > 0,
+        "Values that never came are taken to be like those that did.": question.scale.span[records.unanswered].any(),
         training: learns,
         "The learner's rules are set aside here, and keeping them may cost part of any gain.": ruled,
         "The known costs are counted.": any(each.costs is not None for each in records.situations),

@@ -14,11 +14,11 @@ from cpmkit.evidence import chances, intervals
 from cpmkit.evidence.assumptions import assumptions_of
 from cpmkit.evidence.evaluation import METHODS, Evaluation
 from cpmkit.evidence.log import Log
-from cpmkit.evidence.policies import Plan, fixed_plan, function_plan
+from cpmkit.evidence.policies import PolicyPlan, fixed_plan, function_plan
 from cpmkit.evidence.pooling import pooled
-from cpmkit.evidence.question import Answer, Question, Scale, sums_by
+from cpmkit.evidence.question import Answer, OutcomeScale, Question, sums_by
 from cpmkit.evidence.records import Records
-from cpmkit.evidence.regression import Regression
+from cpmkit.evidence.regression import LeastSquares
 from cpmkit.evidence.training import Training
 from cpmkit.evidence.weighting import Weighting
 
@@ -89,7 +89,7 @@ class _Case:
 
     def __init__(self, oracle: OracleSpec, records: Records, policies: dict[str, Any]) -> None:
         assert oracle.outcomes is not None
-        self._oracle, self._records, self._scale = oracle, records, Scale.of(oracle, records)
+        self._oracle, self._records, self._scale = oracle, records, OutcomeScale.of(oracle, records)
         self._sign = oracle.outcomes.sign
         self._signs = {"policy": 1.0} if len(policies) == 1 else {"policy": -self._sign, "against": self._sign}
         folds = _FOLDS if records.rounds <= _LONG else _FOLDS_IF_LONG
@@ -125,7 +125,7 @@ class _Case:
 
         net, sizes = uses.sum(axis=0) / question.count, abs(uses).sum(axis=0) / question.count
         more, less = (sizes + net) / 2, (sizes - net) / 2
-        unseen = np.flatnonzero((sizes > 0) & ~records.seen & (scale.span > 0))
+        unseen = np.flatnonzero((sizes > 0) & ~records.seen)
         guesses, ranges = scale.usual[unseen] * (method != "inverse"), (scale.low[unseen], scale.high[unseen])
         slack = sum(intervals.slack(each[unseen], guesses, *ranges).sum(axis=1) for each in (more, -less))
         value = answer.value + float(net[unseen] @ guesses)
@@ -159,7 +159,7 @@ class _Case:
         if method in _WEIGHING:
             answer: Answer = getattr(Weighting(question), method)()
             return answer
-        regression = Regression(question, responds=method == "model")
+        regression = LeastSquares(question, responds=method == "model")
         if not (shrinks and self._trainings):
             return regression.answer()
         given = np.zeros(self._records.dim)
@@ -185,13 +185,14 @@ class _Case:
                     "No logged round allows both policies. Give a function that takes the round's exclude."
                 )
             uses, records, scale = self._combined(plans, scored), self._records, self._scale
-            # An element whose range is one point needs no data.
-            certain = scale.span == 0
+            # An element whose range is one point needs no data, so it moves from the uses to what is known.
+            known = self._costs(uses) + uses @ (scale.low * (scale.span == 0))
+            uses = _only(uses, scale.span[uses.indices] > 0)
             question = Question(
                 records=records,
                 scale=scale,
-                uses=_only(uses, (records.seen & ~certain)[uses.indices]),
-                known=self._costs(uses) + uses @ (scale.low * certain),
+                uses=_only(uses, records.seen[uses.indices]),
+                known=known,
                 scored=scored,
                 folds=self._folds,
                 held_out=held_out,
@@ -199,7 +200,7 @@ class _Case:
             self._asked[held_out] = question, uses, max(plan.unsteady for plan in plans.values())
         return self._asked[held_out]
 
-    def _combined(self, plans: dict[str, Plan], scored: Mask) -> Any:
+    def _combined(self, plans: dict[str, PolicyPlan], scored: Mask) -> Any:
         first, *others = ((self._signs[name] * plan.plays)[plan.chosen] for name, plan in plans.items())
         uses = sum(others, first)
         uses.sort_indices()

@@ -13,7 +13,8 @@ from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.errors import InputError
 from cpmkit.core.labels import abridged
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.situation import Situation, per_element
+from cpmkit.core.situation import Situation
+from cpmkit.core.sums import per_element
 from cpmkit.evidence.records import Records
 
 _MOST_REMEMBERED = 100_000
@@ -26,7 +27,7 @@ class Play(NamedTuple):
     shares: Floats | None = None
 
 
-class Plan(NamedTuple):
+class PolicyPlan(NamedTuple):
     """What a policy does in the logged rounds.
 
     Attributes:
@@ -42,7 +43,7 @@ class Plan(NamedTuple):
     unsteady: float = 0.0
 
 
-def fixed_plan(oracle: OracleSpec, records: Records, policy: Any, name: str) -> Plan:
+def fixed_plan(oracle: OracleSpec, records: Records, policy: Any, name: str) -> PolicyPlan:
     """Play the same in each round that allows it."""
     try:
         play = as_play(oracle, policy)
@@ -56,10 +57,10 @@ def fixed_plan(oracle: OracleSpec, records: Records, policy: Any, name: str) -> 
             f"{name} can be played in none of the logged rounds. In the first, it {faults[records.situation_of[0]]}. "
             "Give the labels of a whole action, or a function that takes the round's exclude, include and problem."
         )
-    return Plan(stacked(oracle.dim, [play]), np.zeros(records.rounds, dtype=np.int64), playable)
+    return PolicyPlan(stacked(oracle.dim, [play]), np.zeros(records.rounds, dtype=np.int64), playable)
 
 
-def function_plan(oracle: OracleSpec, records: Records, policy: Callable[..., Any], name: str) -> Plan:
+def function_plan(oracle: OracleSpec, records: Records, policy: Callable[..., Any], name: str) -> PolicyPlan:
     """Call the function for each round, with the context and those of the situation's keywords that it names."""
     if isinstance(policy, type):
         raise InputError(f"{name} must be a learner, not the class. Write {policy.__name__}(log.oracle).")
@@ -84,7 +85,7 @@ def function_plan(oracle: OracleSpec, records: Records, policy: Callable[..., An
             if key is not None and len(checked) < _MOST_REMEMBERED:
                 checked[key] = found
         chosen[number] = found
-    return Plan(stacked(oracle.dim, plays), chosen, np.ones(records.rounds, dtype=bool))
+    return PolicyPlan(stacked(oracle.dim, plays), chosen, np.ones(records.rounds, dtype=bool))
 
 
 def as_play(oracle: OracleSpec, given: Any) -> Play:

@@ -11,7 +11,7 @@ from cpmkit.core.feedback.views import Rows
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.evidence.question import Answer, Question
 from cpmkit.evidence.records import Records
-from cpmkit.evidence.regression import Regression
+from cpmkit.evidence.regression import LeastSquares
 
 _ROWS_AT_ONCE = 200_000
 
@@ -24,7 +24,7 @@ def absorb(belief: Belief, records: Records, rows: Indices, weights: Floats) -> 
         belief.absorb_log(view, records.values[some], weights[start : start + _ROWS_AT_ONCE], records.counts[some])
 
 
-def pooled(oracle: OracleSpec, question: Question, regression: Regression, given: Floats) -> Answer:
+def pooled(oracle: OracleSpec, question: Question, regression: LeastSquares, given: Floats) -> Answer:
     """Return the posterior's answer, for a log without contexts.
 
     Args:

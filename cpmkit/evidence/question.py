@@ -25,7 +25,7 @@ class Uses(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
+class OutcomeScale:
     """The outcomes' ranges, and the typical logged value.
 
     Attributes:
@@ -41,18 +41,22 @@ class Scale:
     strict: bool
 
     @classmethod
-    def of(cls, oracle: OracleSpec, records: Records) -> Scale:
+    def of(cls, oracle: OracleSpec, records: Records) -> OutcomeScale:
         """Return the scale of a log. Ranges that may be left are stretched to hold each element's average."""
         assert oracle.outcomes is not None
         low, high = oracle.outcomes.bounds(oracle.dim)
         span, strict, matrix = high - low, oracle.outcomes.out_of_range == "raise", records.matrix
         if not strict:
-            span[span == 0] = span[span > 0].min()
+            # An element whose range is one point stays known until it is seen elsewhere.
+            alone = records.lengths == 1
+            elements = records.elements[matrix.indptr[:-1][alone]]
+            strayed = elements[(span[elements] == 0) & ~np.isclose(records.values[alone], low[elements], 1e-9, 0)]
+            span[strayed] = span[span > 0].min()
         widths = matrix @ span
         above = records.values - matrix @ low
         usual = low + span * (above.sum() / widths.sum() if widths.any() else 0.5)
         if not strict:
-            levels = matrix.T @ above / np.maximum(matrix.T @ widths, 1e-300)
+            levels = (matrix.T @ above)[span > 0] / np.maximum(matrix.T @ widths, 1e-300)[span > 0]
             low, high = low + span * min(levels.min(), 0), low + span * max(levels.max(), 1)
         return cls(low, high, span, usual, strict)
 
@@ -71,7 +75,7 @@ class Question:
     """
 
     records: Records
-    scale: Scale
+    scale: OutcomeScale
     uses: Any
     known: Floats
     scored: Mask

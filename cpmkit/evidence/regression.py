@@ -43,7 +43,7 @@ class Part(NamedTuple):
     doubt: float
 
 
-class Regression:
+class LeastSquares:
     """Least squares for one question. A learner's choices are scored on the folds that it did not learn from.
 
     Args:

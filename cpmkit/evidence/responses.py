@@ -63,7 +63,7 @@ def features_of(records: Records, wanted: bool = True) -> Features:
     return Features(table, is_category, records.context_of)
 
 
-class Block(NamedTuple):
+class GramBlock(NamedTuple):
     """Independent systems of one size: each has a row of `elements`, and a Gram matrix over their coefficients."""
 
     elements: Indices
@@ -121,17 +121,17 @@ class Design:
         rows = self._row_of_entry
         return self.gathered(self.matrix.data * values[rows], self.rounds[rows], self.matrix.indices)
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[GramBlock]:
         """Return the Gram matrix in blocks: one for each element, but one for all that sums tie together."""
         lengths = np.diff(self.matrix.indptr)
         is_tied = np.zeros(len(self.elements), dtype=bool)
         is_tied[self.matrix.indices[np.repeat(lengths > 1, lengths)]] = True
         tied, alone = np.flatnonzero(is_tied), np.flatnonzero(~is_tied)
-        blocks = [Block(alone[:, None], self._own_grams(alone))]
+        blocks = [GramBlock(alone[:, None], self._own_grams(alone))]
         if len(tied):
             cure = "Each summed element has one, and one more for each column of the context. Use a learner's predict."
             check_size(len(tied) * self.width, MAX_TIED_UNKNOWNS, "unknowns behind sums", cure)
-            blocks.append(Block(tied[None], self._joint_gram(tied)[None]))
+            blocks.append(GramBlock(tied[None], self._joint_gram(tied)[None]))
         return blocks
 
     @property

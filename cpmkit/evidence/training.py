@@ -11,7 +11,7 @@ from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import same_labels
-from cpmkit.evidence.policies import Plan, Play, stacked
+from cpmkit.evidence.policies import Play, PolicyPlan, stacked
 from cpmkit.evidence.pooling import absorb
 from cpmkit.evidence.records import Records
 
@@ -33,12 +33,12 @@ class Training:
         self._learner, self._oracle, self._records = learner, oracle, records
         self._contexts = records.context_of * (records.has_contexts and "context" in learner._honours)
 
-    def on_all(self) -> Plan:
+    def on_all(self) -> PolicyPlan:
         """Recommend from the whole log."""
         everything = np.ones(self._records.rounds, dtype=bool)
-        return Plan(*self._choices(self._trained(everything), np.flatnonzero(everything)), everything)
+        return PolicyPlan(*self._choices(self._trained(everything), np.flatnonzero(everything)), everything)
 
-    def on_other_folds(self, folds: Indices) -> Plan:
+    def on_other_folds(self, folds: Indices) -> PolicyPlan:
         """Recommend for each round from the folds that do not hold it."""
         from scipy.sparse import vstack
 
@@ -56,7 +56,7 @@ class Training:
         unsteady = differing / (sum((one + other).sum() for one, other in pairwise(compared)) or 1)
         # The learners share most of their data, and would differ more on logs of their own.
         unsteady = min(float(unsteady * np.sqrt(len(parts) - 1)), 1.0)
-        return Plan(vstack(parts, format="csr"), chosen, np.ones(len(folds), dtype=bool), unsteady)
+        return PolicyPlan(vstack(parts, format="csr"), chosen, np.ones(len(folds), dtype=bool), unsteady)
 
     @property
     def has_rules(self) -> bool:

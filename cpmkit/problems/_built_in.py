@@ -1,5 +1,6 @@
 """The base of cpmkit's own problems, which users may subclass to add a rule."""
 
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from cpmkit.core.problem import Problem
@@ -33,6 +34,11 @@ class BuiltIn(Problem):
         if self.alters_actions:
             self.log_count_is_exact, self.max_gap = False, None
 
+    @cached_property
+    def has_objective(self) -> bool:
+        """Only a subclass can have added known costs."""
+        return self.alters_actions and super().has_objective
+
     def replace(self, /, **keywords: Any) -> Self:
         """Return a problem like this one, built with these of the constructor's arguments changed."""
         if not self._shared_parts or not keywords.keys() <= (constraints := self._get_constraints()).keys():
@@ -61,5 +67,8 @@ class BuiltIn(Problem):
 
 
 def is_unaltered(problem: Problem, *kinds: type[BuiltIn]) -> bool:
-    """Return whether the problem is of one of these kinds. A subclass that changes what is allowed is not."""
-    return isinstance(problem, kinds) and not problem.alters_actions
+    """Return whether the problem is of one of these kinds. A subclass that changes what is allowed is not.
+
+    Nor is one with another payoff and no `best` for it, since solvers of these kinds know only sums.
+    """
+    return isinstance(problem, kinds) and not problem.alters_actions and (problem.linear or problem.has_best)

@@ -2,7 +2,6 @@
 
 The first to claim a name keeps it: cpmkit itself, then installed plugins by distribution, then those that the program
 registered. Installed plugins are imported only once something is wanted that cpmkit itself does not have.
-The names that cpmkit took after its first release are the exception: a plugin may have had them first, and keeps them.
 """
 
 from collections.abc import Iterator
@@ -23,6 +22,7 @@ from cpmkit.registry.plugin import BASES, HOOKS, PLUGIN_ERRORS, Kind, Plugin, de
 
 BUILT_IN = Plugin("cpmkit", "cpmkit").attach(builtin)
 
+# In a stored file, one of these names without the mark "newer" is that of a plugin's class, which had it first.
 _NEWER = frozenset({"Greedy", "Balaton", "ESCB", "IDS", "Slate"})
 
 _imported: dict[metadata.EntryPoint, Plugin] = {}
@@ -142,20 +142,21 @@ def feedback_class(name: str) -> type[Feedback]:
 
 
 def is_newer(item: type) -> bool:
-    """Return whether this is cpmkit's own class, under a name that a plugin may hold."""
-    return name_of(item) in _NEWER and item.__module__.startswith("cpmkit.")
+    """Return whether a file must mark this class's name, to tell it from that of a plugin in an older file."""
+    return name_of(item) in _NEWER and any(item in BUILT_IN.offer(kind).items for kind in ("problem", "learner"))
 
 
 def stored_class(kind: Kind, name: str, *, newer: bool) -> Any:
     """Return the class that a file names. `newer` is what `is_newer` said when it was written."""
-    if newer and (own := next((each for each in BUILT_IN.offer(kind).items if name_of(each) == name), None)):
-        return own
-    if is_newer(found := _named(kind, name)):
-        raise InputError(
-            f"Its {kind} {name!r} is a plugin's, not cpmkit's own of that name. "
-            f"Install or register that plugin.{broken_plugins(kind)}"
-        )
-    return found
+    if not is_newer(found := _named(kind, name)) or newer:
+        return found
+    for plugin, item, _ in _claims(kind):
+        if plugin is not BUILT_IN and name in (name_of(item), item.__name__):
+            return item
+    raise InputError(
+        f"Its {kind} {name!r} is a plugin's, not cpmkit's own of that name. Install that plugin, or register its "
+        f'class {name} with a name of its own, such as name = "My{name}".{broken_plugins(kind)}'
+    )
 
 
 def supplied(kind: Kind) -> Iterator[tuple[Plugin, Any]]:
@@ -196,8 +197,6 @@ def _claims(kind: Kind, *candidates: Plugin) -> Iterator[tuple[Plugin, Any, str 
     holders: dict[str, tuple[Plugin, Any]] = {}
     for plugin in _plugins(*candidates):
         for item in plugin.offer(kind).items:
-            if plugin is BUILT_IN and name_of(item) in _NEWER:
-                continue
             if name_of(item) not in holders:
                 holders[name_of(item)] = plugin, item
                 yield plugin, item, None
@@ -205,7 +204,6 @@ def _claims(kind: Kind, *candidates: Plugin) -> Iterator[tuple[Plugin, Any, str 
                 holder = holders[name_of(item)][0]
                 owner = holder.distribution or f"the plugin {holder.name!r}"
                 yield plugin, item, f"The {kind} name {name_of(item)!r} is taken by {owner}. Rename one of the two."
-    yield from ((BUILT_IN, item, None) for item in BUILT_IN.offer(kind).items if name_of(item) not in holders)
 
 
 def _plugins(*candidates: Plugin) -> Iterator[Plugin]:

@@ -26,9 +26,8 @@ class EnumerationBackend(Backend):
 
     def supports(self, problem: Problem) -> bool:
         if problem.linear:
-            unstated = not _defines(problem, "formulation") or outgrew_its_formulation(problem)
-            return unstated and can_try_all_subsets(problem)
-        return _defines(problem, "best")
+            return not problem.has_formulation and can_try_all_subsets(problem)
+        return problem.has_best
 
     def build(self, problem: Problem) -> Solver:  # type: ignore[override]
         return _Enumeration(problem)
@@ -52,20 +51,13 @@ def allowed_subsets(problem: Problem) -> list[Indices]:
     return [each for each in subsets if problem.allows(each)]
 
 
-def outgrew_its_formulation(problem: Problem) -> bool:
-    """Return whether a user's subclass changed `allows` but inherits a formulation that knows nothing of it."""
-    if not _defines(problem, "allows"):
-        return False
-    owner = next(kind for kind in type(problem).__mro__ if {"allows", "formulation"} & vars(kind).keys())
-    is_users = not owner.__module__.startswith("cpmkit.")
-    return is_users and "formulation" not in vars(owner) and _defines(problem, "formulation")
-
-
 def _defines(problem: Problem, method: str) -> bool:
     return getattr(type(problem), method) is not getattr(Problem, method)
 
 
 class _Enumeration(Solver):
+    checks_answers = True
+
     def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
         return self._ranked(weights, 1, include, exclude)[0]
 

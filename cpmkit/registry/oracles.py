@@ -8,13 +8,12 @@ from typing import Any
 
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.backend_oracle import BackendOracle
-from cpmkit.core.errors import BackendError, InputError, UnsupportedError, did_you_mean
+from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.registry.catalogue import BUILT_IN, backend_named, backends, broken_plugins, supplied, why_unusable
-from cpmkit.registry.enumeration import EnumerationBackend, outgrew_its_formulation
 from cpmkit.registry.plugin import PLUGIN_ERRORS, fault_of
 
 
@@ -50,7 +49,7 @@ def make_oracle(
 
     def join(chosen: Backend) -> BackendOracle:
         oracle = _MadeOracle(problem, chosen, feedback=feedback, outcomes=outcomes, options=options)
-        _check_solver(oracle)
+        _ = oracle.solver
         return oracle
 
     if isinstance(backend, str) and backend == "auto":
@@ -60,7 +59,7 @@ def make_oracle(
     chosen = _as_backend(backend)
     if reason := why_unusable(chosen):
         raise UnsupportedError(f"The {chosen.name} backend cannot run here: {reason} {_who_can(problem)}")
-    if not _supports(chosen, problem):
+    if not chosen.supports(problem):
         raise UnsupportedError(f"The {chosen.name} backend cannot solve {problem!r}. {_who_can(problem)}")
     if (unknown := _unknown_options(chosen, options)) and not _checks_its_own_options(chosen):
         raise _option_error(problem, unknown[0], chosen)
@@ -70,13 +69,11 @@ def make_oracle(
 class _MadeOracle(BackendOracle):
     """Keeps its backend under other constraints, unless that cannot take them and "auto" may pick another."""
 
-    def _on_shared(self, problem: Problem) -> OracleSpec | None:
+    def _solver_on_shared(self, problem: Problem) -> Solver | None:
         solver = self._builder.build_on_shared(problem)
         if solver is None or (self._needs_negative_weights and not solver.guarantee.negative_weights):
             return None
-        oracle = self._copied_for(problem)
-        oracle.solver = solver
-        return oracle
+        return solver
 
     @cached_property
     def _needs_negative_weights(self) -> bool:
@@ -107,7 +104,7 @@ def option_names(backend: Backend) -> list[str]:
 
 
 def _check_payoff(problem: Problem) -> None:
-    if problem.linear and (type(problem).value is not Problem.value or type(problem).best is not Problem.best):
+    if problem.linear and (type(problem).value is not Problem.value or problem.has_best):
         raise InputError(
             f"{problem.name} has a value() or best() of its own, which solvers ignore while its payoff is linear. "
             "Set linear = False and lipschitz."
@@ -163,50 +160,25 @@ def _in_order_of_preference(problem: Problem) -> Iterator[Backend]:
     """Yield the usable backends that support the problem: its author's, cpmkit's (fastest first), then others'."""
     own: list[Backend] = []
     others: list[Backend] = []
-    if _package(type(problem)) != "cpmkit":
+    built_in = BUILT_IN.offer("problem").items
+    if type(problem) not in built_in:
         for plugin, backend in supplied("backend"):
             if plugin is not BUILT_IN:
-                kinds = [kind for kind in plugin.offer("problem").items if _package(kind) != "cpmkit"]
-                related = isinstance(problem, tuple(kinds)) or _package(type(backend)) == _package(type(problem))
-                (own if related else others).append(backend)
+                kinds = tuple(kind for kind in plugin.offer("problem").items if kind not in built_in)
+                # What the program registered itself, it registered for its own problems.
+                (own if isinstance(problem, kinds) or plugin.distribution is None else others).append(backend)
     for backend in (*own, *BUILT_IN.offer("backend").items):
-        if _supports(backend, problem) and not why_unusable(backend):
+        if backend.supports(problem) and not why_unusable(backend):
             yield backend
     yield from (backend for backend in others if _can_solve(backend, problem))
-
-
-def _package(kind: type) -> str:
-    return kind.__module__.partition(".")[0]
-
-
-def _supports(backend: Backend, problem: Problem) -> bool:
-    if _package(type(backend)) == "cpmkit" and not isinstance(backend, EnumerationBackend):
-        # These know only sums, and leave any other payoff to the problem's own best().
-        lacks_best = not problem.linear and type(problem).best is Problem.best
-        if lacks_best or outgrew_its_formulation(problem):
-            return False
-    return backend.supports(problem)
 
 
 def _can_solve(backend: Backend, problem: Problem) -> bool:
     """Ask a backend that nobody named. If it fails on a problem that it does not know, that only rules it out."""
     try:
-        return _supports(backend, problem) and not why_unusable(backend)
+        return backend.supports(problem) and not why_unusable(backend)
     except PLUGIN_ERRORS:
         return False
-
-
-def _check_solver(oracle: OracleSpec) -> None:
-    solver, problem = oracle.solver, oracle.problem
-    if not isinstance(solver, Solver):
-        raise BackendError(
-            f"The {oracle.backend} backend's build returned a {type(solver).__name__}. It must return a cpmkit.Solver."
-        )
-    if not problem.linear and type(solver).best is Solver.best and type(problem).best is Problem.best:
-        raise UnsupportedError(
-            f"{problem.name} has a nonlinear payoff, which the {oracle.backend} backend cannot optimise. "
-            "Give the problem a best(), or choose a backend that has one."
-        )
 
 
 def implies_negative_weights(oracle: OracleSpec) -> bool:

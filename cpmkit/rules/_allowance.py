@@ -9,10 +9,10 @@ import numpy as np
 from cpmkit.core.arrays import Floats
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.rules.rule import Account
-from cpmkit.core.rules.sums import Limit
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
+from cpmkit.core.sums import Limit
 
 # Dual descent: a sum that is one swing over its rate raises its price by this share of the stakes, over √t.
 _STEP, _HEAD_START = 1.0, 4

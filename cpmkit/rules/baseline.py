@@ -11,10 +11,10 @@ from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.labels import abridged
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Account, Bounds, Rule
-from cpmkit.core.rules.sums import Limit, chosen_mask, one_row
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
+from cpmkit.core.sums import Limit, chosen_mask, one_row
 from cpmkit.rules._checks import as_amount
 
 

@@ -13,9 +13,9 @@ from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.labels import Labels, abridged
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Account, Rule
-from cpmkit.core.rules.sums import one_row
 from cpmkit.core.rules.terms import Term, Terms
-from cpmkit.core.situation import Situation, per_element
+from cpmkit.core.situation import Situation
+from cpmkit.core.sums import one_row, per_element
 from cpmkit.rules._allowance import Allowance
 from cpmkit.rules._checks import as_amount
 

@@ -8,10 +8,10 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices, as_count
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Account, Rule
-from cpmkit.core.rules.sums import Limit, one_row
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
+from cpmkit.core.sums import Limit, one_row
 from cpmkit.rules._checks import as_amount
 
 # The cost of entering in round t is spread over a stay of this many rounds, plus this many times √t.

@@ -131,8 +131,7 @@ def test_none_is_no_bound(backend):
 @pytest.mark.parametrize(
     ("fill", "message"),
     [
-        (lambda model: model.add_columns(1, upper=np.inf), "needs finite bounds"),
-        (lambda model: model.add_columns(1, upper=1e19, integer=True), "needs finite bounds"),
+        (lambda model: model.add_columns(1, upper=1e19, integer=True), "bounds must lie within"),
         (lambda model: ck.Formulation(2, cuts=[ck.Cut([0], upper=0)]), "must be a function"),
     ],
 )

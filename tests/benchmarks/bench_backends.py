@@ -19,8 +19,8 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 
 import cpmkit as ck
-from cpmkit.backends.ortools.general import TUNING
 from cpmkit.core.arrays import NO_INDICES
+from cpmkit.core.milp.cp_sat import TUNING
 from cpmkit.core.milp.highs import _OPTIONS as HIGHS_OPTIONS
 
 SECONDS_PER_ROW = 1.5

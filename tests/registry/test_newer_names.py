@@ -1,9 +1,9 @@
-"""A plugin keeps a name that cpmkit took only after its first release."""
+"""A file that names a plugin's class still loads it after cpmkit has taken that name."""
 
 import pytest
 
 import cpmkit as ck
-from cpmkit.registry.catalogue import learner_class
+from cpmkit.saving import recipes
 
 ORACLE = ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Rewards())
 
@@ -19,18 +19,16 @@ class Greedy(ck.Learner):
         return self.oracle.minimiser(self.low, exclude)
 
 
-def test_each_file_loads_the_class_that_wrote_it(tmp_path):
+def test_each_file_loads_the_class_that_wrote_it(tmp_path, monkeypatch):
     theirs, ours = tmp_path / "theirs", tmp_path / "ours"
-    name = ck.register_plugin(Greedy)
-    try:
-        assert learner_class("Greedy") is Greedy
-        assert not [each for each in ck.list_plugins() if each.unusable and each.kind in ("learner", "plugin")]
+    with monkeypatch.context() as earlier:
+        earlier.setattr(recipes, "_shadows", lambda *_: False)
         ck.save(Greedy(ORACLE), theirs)
-        theirs.write_bytes(theirs.read_bytes().replace(b"format 3", b"format 1", 1))
-        ck.save(ck.Greedy(ORACLE), ours)
-        assert (type(ck.load(theirs)), type(ck.load(ours))) == (Greedy, ck.Greedy)
-    finally:
-        ck.unregister_plugin(name)
-    assert learner_class("Greedy") is type(ck.load(ours)) is ck.Greedy
+    ck.save(ck.Greedy(ORACLE), ours)
+    with pytest.raises(ck.InputError, match="'Greedy' is taken by cpmkit"):
+        ck.register_plugin(Greedy)
     with pytest.raises(ck.InputError, match="is a plugin's, not cpmkit's own"):
         ck.load(theirs)
+    monkeypatch.setattr(Greedy, "name", "MyGreedy")
+    ck.register_plugin(Greedy)
+    assert (type(ck.load(theirs)), type(ck.load(ours))) == (Greedy, ck.Greedy)

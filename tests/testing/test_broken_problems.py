@@ -117,7 +117,7 @@ class TestSoundProblems(ProblemContract):
 
 @pytest.mark.parametrize(("check", "problem", "message"), BROKEN, ids=[each[0] for each in BROKEN])
 def test_the_check_catches_its_fault(check, problem, message):
-    with pytest.raises(AssertionError, match=message):
+    with pytest.raises((AssertionError, ck.BackendError), match=message):
         getattr(ProblemContract(), f"test_{check}")(problem)
 
 

@@ -23,7 +23,7 @@ from cpmkit.problems.spanning_trees import SpanningTrees
 from cpmkit.problems.top_k import TopK
 
 
-class _RankingSolver(RankingSolver, WithHull):
+class _RankingWithHull(RankingSolver, WithHull):
     """Solves the ranking as a matching, and offers the hull of the ranking itself."""
 
 
@@ -42,7 +42,7 @@ def solver_for(problem: Problem) -> Solver:
         case Matching():
             return AssignmentSolver(problem) if fits_a_table(problem) else FlowSolver(problem)
         case Ranking():
-            return _RankingSolver(problem, solver_for(problem.matching))
+            return _RankingWithHull(problem, solver_for(problem.matching))
         case Paths():
             return CyclicPathSolver(problem) if problem.hard_when_negative else AcyclicPathSolver(problem)
         case SpanningTrees():

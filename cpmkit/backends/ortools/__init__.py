@@ -1,8 +1,5 @@
 """Google OR-Tools: its graph and knapsack solvers where they fit, else CP-SAT."""
 
-from importlib.util import find_spec
-
-from cpmkit.backends._milp import has_formulation
 from cpmkit.backends._ranking import RankingSolver
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.problem import Problem
@@ -20,7 +17,7 @@ class OrToolsBackend(Backend):
 
     def supports(self, problem: Problem) -> bool:
         """Return whether the problem has a formulation."""
-        return has_formulation(problem)
+        return problem.has_formulation and (problem.linear or problem.has_best)
 
     def build(self, problem: Problem, *, time_limit: float | None = None) -> Solver:  # type: ignore[override]
         """Return a solver that searches for each action for at most `time_limit` seconds."""
@@ -30,15 +27,11 @@ class OrToolsBackend(Backend):
         if isinstance(problem, Ranking) and is_unaltered(problem, Ranking):
             return RankingSolver(problem, self.build(problem.matching, time_limit=time_limit))
         if isinstance(problem, Matching) and is_unaltered(problem, Matching):
-            return special.MatchingSolver(problem, time_limit=time_limit)
+            return special.OrToolsMatchingSolver(problem, time_limit=time_limit)
         if isinstance(problem, Paths) and is_unaltered(problem, Paths):
-            return special.PathSolver(problem, time_limit=time_limit)
+            return special.OrToolsPathSolver(problem, time_limit=time_limit)
         if isinstance(problem, Knapsack) and is_unaltered(problem, Knapsack) and special.is_quick_to_tabulate(problem):
-            return special.KnapsackSolver(problem, time_limit=time_limit)
+            return special.OrToolsKnapsackSolver(problem, time_limit=time_limit)
         solver = GeneralSolver(problem, time_limit=time_limit)
-        _ = solver.program
+        _ = solver.model
         return solver
-
-    def unusable(self) -> str | None:
-        """Return why this backend cannot run here, or None."""
-        return None if find_spec("ortools") else "OR-Tools is not installed. Run: pip install ortools"

@@ -8,8 +8,8 @@ from ortools.linear_solver import linear_solver_pb2, pywraplp
 from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import BackendError
 from cpmkit.core.milp.constraints import Columns, Constraints
+from cpmkit.core.milp.engine import FLOAT_COST_BITS, Engine, Verdict, scaled
 from cpmkit.core.milp.interrupt import interruptibly
-from cpmkit.core.milp.search import FLOAT_COST_BITS, Answer, Engine, scaled
 
 _LONGEST_LIMIT = 1e9
 
@@ -30,7 +30,7 @@ class Scip(Engine):
                 var_index=columns, coefficient=coefficients, lower_bound=lower, upper_bound=upper
             )
 
-    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Answer:
+    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Verdict:
         """Minimise within these column bounds."""
         settings = np.column_stack([scaled(costs, FLOAT_COST_BITS), lower, upper]).tolist()
         for variable, setting in zip(self._model.variable, settings, strict=True):
@@ -46,7 +46,7 @@ class Scip(Engine):
         status = interruptibly(lambda: solver.Solve(parameters), solver.InterruptSolve)
         if status in (solver.OPTIMAL, solver.FEASIBLE):
             values = np.array([variable.solution_value() for variable in solver.variables()])
-            return Answer(values, proven=status == solver.OPTIMAL)
+            return Verdict(values, proven=status == solver.OPTIMAL)
         if status != solver.INFEASIBLE and math.isinf(seconds):
             raise BackendError(f'SCIP failed with status {status}. Try backend="pulp".')
-        return Answer(None, proven=status == solver.INFEASIBLE)
+        return Verdict(None, proven=status == solver.INFEASIBLE)

@@ -9,12 +9,12 @@ from ortools.algorithms.python import knapsack_solver
 from ortools.graph.python.linear_sum_assignment import SimpleLinearSumAssignment
 from ortools.graph.python.min_cost_flow import SimpleMinCostFlow
 
-from cpmkit.backends._milp import Found, sharpened
 from cpmkit.backends.ortools.general import GeneralSolver
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend import Solver
 from cpmkit.core.errors import BackendError
-from cpmkit.core.milp.search import scaled
+from cpmkit.core.milp.engine import scaled
+from cpmkit.core.milp_solver import Found, sharpened
 from cpmkit.core.solution import Solution
 from cpmkit.problems.knapsack import Knapsack
 from cpmkit.problems.matching import Matching
@@ -65,11 +65,11 @@ class _SpecialSolver(GeneralSolver):
             action = self._choose(costs, include, exclude)
             if action is None:
                 raise self.infeasible(include, exclude)
-            return action, True
+            return Found(action, proven=True)
 
         found = sharpened(find, weights, np.concatenate([include, exclude]) if len(include) else exclude)
         assert found is not None
-        return Solution(found[0], float(np.add.reduce(weights[found[0]])))
+        return Solution(found.elements, float(np.add.reduce(weights[found.elements])))
 
     def _free(self, include: Indices, exclude: Indices) -> Indices:
         """An infinite cost would wrap round to the best of all, so fixed elements are left out, not priced out."""
@@ -78,7 +78,7 @@ class _SpecialSolver(GeneralSolver):
         return free.nonzero()[0]
 
 
-class MatchingSolver(_SpecialSolver):
+class OrToolsMatchingSolver(_SpecialSolver):
     """The assignment solver for a square, one-to-one matching, and a minimum-cost flow for any other."""
 
     problem: Matching
@@ -137,7 +137,7 @@ class MatchingSolver(_SpecialSolver):
         return (GeneralSolver if self.problem.nested else Solver).k_best(self, weights, k, exclude)
 
 
-class PathSolver(_SpecialSolver):
+class OrToolsPathSolver(_SpecialSolver):
     """One unit of minimum-cost flow. A forced edge or a negative cycle would let it add loops beside the route."""
 
     problem: Paths
@@ -195,7 +195,7 @@ def is_quick_to_tabulate(problem: Knapsack) -> bool:
     return bool((problem.sizes % 1 == 0).all()) and problem.dim * problem.capacity <= _MOST_TABLE_CELLS
 
 
-class KnapsackSolver(_SpecialSolver):
+class OrToolsKnapsackSolver(_SpecialSolver):
     """Dynamic programming over whole sizes."""
 
     problem: Knapsack

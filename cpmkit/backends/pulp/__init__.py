@@ -1,9 +1,7 @@
 """PuLP, and through it any MILP solver that it finds."""
 
-from importlib.util import find_spec
 from typing import Any
 
-from cpmkit.backends._milp import has_formulation
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.problem import Problem
 
@@ -15,7 +13,7 @@ class PulpBackend(Backend):
 
     def supports(self, problem: Problem) -> bool:
         """Return whether the problem has a formulation."""
-        return has_formulation(problem)
+        return problem.has_formulation and (problem.linear or problem.has_best)
 
     def build(  # type: ignore[override]
         self, problem: Problem, *, solver: Any = "HiGHS", time_limit: float | None = None
@@ -27,9 +25,5 @@ class PulpBackend(Backend):
         from cpmkit.backends.pulp.model import PulpSolver
 
         built = PulpSolver(problem, solver=solver, time_limit=time_limit)
-        _ = built.program
+        _ = built.model
         return built
-
-    def unusable(self) -> str | None:
-        """Return why this backend cannot run here, or None."""
-        return None if find_spec("pulp") else "PuLP is not installed. Run: pip install pulp highspy"

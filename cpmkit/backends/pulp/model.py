@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 import pulp
 
-from cpmkit.backends._milp import FormulationSolver
 from cpmkit.backends.pulp.solvers import configured
 from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import BackendError, UnsupportedError
 from cpmkit.core.milp import highs
 from cpmkit.core.milp.constraints import Columns, Constraints
+from cpmkit.core.milp.engine import FLOAT_COST_BITS, FLOAT_LARGEST_COEFFICIENT, Engine, Verdict, scaled
 from cpmkit.core.milp.formulation import Formulation
-from cpmkit.core.milp.search import FLOAT_COST_BITS, FLOAT_LARGEST_COEFFICIENT, Answer, Engine, Program, scaled
+from cpmkit.core.milp.search import LoadedModel
+from cpmkit.core.milp_solver import FormulationSolver
 from cpmkit.core.problem import Problem
 
 _PULP_4 = hasattr(pulp, "LpSolveStatus")
@@ -31,14 +32,18 @@ class PulpSolver(FormulationSolver):
 
     def __init__(self, problem: Problem, *, solver: Any, time_limit: float | None) -> None:
         self._solver = configured(solver)
+        # A solver object has settings of its own, such as a log, so it gets every solve.
+        self._relax = isinstance(solver, str)
         super().__init__(problem, time_limit=self._solver.timeLimit if time_limit is None else time_limit)
 
-    def _load(self, formulation: Formulation) -> Program:
-        if self._solver.name == "CPSAT" and not formulation.integer.all():
+    def _load(self, formulation: Formulation) -> LoadedModel:
+        if self._solver.name == "CPSAT" and not Columns.of(formulation).countable.all():
             raise UnsupportedError(
-                f'PuLP\'s CPSAT would round the continuous columns of {self.problem!r}. Use solver="HiGHS".'
+                f'PuLP\'s CPSAT takes only bounded integers, unlike {self.problem!r}. Use solver="HiGHS".'
             )
-        return Program(formulation, partial(_Model, self._solver), FLOAT_LARGEST_COEFFICIENT)
+        return LoadedModel(
+            formulation, partial(_PulpEngine, self._solver), FLOAT_LARGEST_COEFFICIENT, relax=self._relax
+        )
 
 
 def _expression(terms: Iterable[tuple[Any, float]]) -> Any:
@@ -46,7 +51,7 @@ def _expression(terms: Iterable[tuple[Any, float]]) -> Any:
     return (pulp.LpAffineExpression.from_list if _PULP_4 else pulp.LpAffineExpression)(list(terms))
 
 
-class _Model(Engine):
+class _PulpEngine(Engine):
     def __init__(self, solver: Any, columns: Columns) -> None:
         self._solver = solver
         self._largest, self._integer = 0.0, columns.integer
@@ -68,14 +73,15 @@ class _Model(Engine):
             if upper < math.inf:
                 self._model += total <= upper
 
-    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Answer:
+    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Verdict:
         prices = scaled(costs, FLOAT_COST_BITS).tolist()
         if not costs.any():
             # PuLP meets an empty objective with a dummy variable that stays in the model. Any other will do here.
             prices[0] = 1.0
         self._model.setObjective(_expression(zip(self._variables, prices, strict=True)))
         for variable, low, high in zip(self._variables, lower.tolist(), upper.tolist(), strict=True):
-            variable.lowBound, variable.upBound, variable.varValue = low, high, None
+            variable.lowBound, variable.upBound = (each if math.isfinite(each) else None for each in (low, high))
+            variable.varValue = None
         self._solver.timeLimit = seconds if math.isfinite(seconds) else None
         start = time.monotonic()
         try:
@@ -93,13 +99,13 @@ class _Model(Engine):
                     f"{self._solver.name} stopped without an answer. Raise its own limits, or try another solver=."
                 )
             # CBC calls a model infeasible when time runs out in its preprocessing.
-            return Answer(None, proven and time.monotonic() - start < seconds)
+            return Verdict(None, proven and time.monotonic() - start < seconds)
         values = np.array([variable.varValue for variable in self._variables], dtype=np.float64)
         # Some solvers never see a column that is in no row and costs nothing.
-        values = np.where(np.isnan(values), lower, values)
+        values = np.where(np.isnan(values), np.clip(0, lower, upper), values)
         # An option may have loosened integrality, and the rounded optimum of another problem proves nothing.
         whole = np.abs(values - np.rint(values))[self._integer].max(initial=0) < _MOST_OFF_A_WHOLE_NUMBER
-        return Answer(values, proven and bool(whole))
+        return Verdict(values, proven and bool(whole))
 
     def _run(self) -> Any:
         if isinstance(self._solver, pulp.COIN_CMD) and self._largest > _LARGEST_FOR_CBC_PREPROCESSING:

@@ -9,14 +9,14 @@ from cpmkit.core.milp import highs
 from cpmkit.core.milp.interrupt import interruptibly
 
 
-class _Highs(pulp.HiGHS):  # type: ignore[misc]
+class _StoppableHighs(pulp.HiGHS):  # type: ignore[misc]
     def callSolver(self, lp: Any, **_: Any) -> None:  # noqa: N802
         # A model has one callback, and the user's own comes first.
         highs.run(lp.solverModel, stoppable=not self.callbackTuple)
 
 
 # PuLP 3 has no CP-SAT.
-class _CpSat(getattr(pulp, "CPSAT", pulp.LpSolver)):  # type: ignore[misc]
+class _StoppableCpSat(getattr(pulp, "CPSAT", pulp.LpSolver)):  # type: ignore[misc]
     def callSolver(self, lp: Any, **_: Any) -> tuple[Any, Any]:  # noqa: N802
         # PuLP's own method keeps its CpSolver to itself, so nothing could ask that one to stop.
         from ortools.sat.python.cp_model import CpSolver
@@ -42,7 +42,7 @@ def stoppable(solver: Any) -> Any:
     settings = {"mip": solver.mip, "msg": solver.msg, "timeLimit": solver.timeLimit, **solver.optionsDict}
     if type(solver) is pulp.HiGHS:
         own = {name: getattr(solver, name) for name in ("callbackTuple", "callbacksToActivate", "gapRel", "gapAbs")}
-        return _Highs(**own | {"threads": solver.threads or 1} | settings)
+        return _StoppableHighs(**own | {"threads": solver.threads or 1} | settings)
     if type(solver) is getattr(pulp, "CPSAT", None):
-        return _CpSat(**settings)
+        return _StoppableCpSat(**settings)
     return solver

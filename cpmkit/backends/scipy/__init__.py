@@ -29,6 +29,6 @@ class ScipyBackend(Backend):
     def build_on_shared(self, problem: Problem) -> Solver | None:
         if not is_trip(problem) or not problem.hard_when_negative:
             return None
-        from cpmkit.backends.scipy.graphs import CyclicPathSolver
+        from cpmkit.backends.scipy.graphs import ScipyCyclicPathSolver
 
-        return CyclicPathSolver(problem, problem.network)
+        return ScipyCyclicPathSolver(problem, problem.network)

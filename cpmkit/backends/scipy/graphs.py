@@ -60,7 +60,7 @@ def _links_of(network: Network) -> _Links:
     return _Links(network.tails, network.heads, network.size)
 
 
-class CyclicPathSolver(DijkstraSolver):
+class ScipyCyclicPathSolver(DijkstraSolver):
     """Dijkstra's algorithm. It searches the usable arcs, or else all of `network`."""
 
     def __init__(self, problem: Paths, network: Network | None = None) -> None:
@@ -81,7 +81,7 @@ class CyclicPathSolver(DijkstraSolver):
         return None if arcs is None else self._elements[arcs]
 
 
-class AcyclicPathSolver(AcyclicSolver):
+class ScipyAcyclicPathSolver(AcyclicSolver):
     """Dijkstra's algorithm, after a toll for each step along the topological order, which all routes pay alike."""
 
     def __init__(self, problem: Paths) -> None:
@@ -98,7 +98,7 @@ class AcyclicPathSolver(AcyclicSolver):
         return None if arcs is None else problem.arc_elements[arcs]
 
 
-class TreeSolver(PricedSolver):
+class ScipyTreeSolver(PricedSolver):
     """`minimum_spanning_tree` on the weights' ranks: it would drop a weight of zero, and a rank names its edge."""
 
     def __init__(self, problem: SpanningTrees) -> None:

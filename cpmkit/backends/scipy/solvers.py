@@ -4,12 +4,12 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from cpmkit.backends._matchings import fits_a_table, solve_table_with, table_of
-from cpmkit.backends._milp import HighsMilp
 from cpmkit.backends._priced import PricedSolver
 from cpmkit.backends._ranking import RankingSolver
-from cpmkit.backends.scipy.graphs import AcyclicPathSolver, CyclicPathSolver, TreeSolver
+from cpmkit.backends.scipy.graphs import ScipyAcyclicPathSolver, ScipyCyclicPathSolver, ScipyTreeSolver
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend import Solver
+from cpmkit.core.milp_solver import HighsMilp
 from cpmkit.core.problem import Problem
 from cpmkit.problems.matching import Matching
 from cpmkit.problems.paths import Paths
@@ -22,19 +22,19 @@ def solver_for(problem: Problem) -> Solver:
     """Return SciPy's fastest solver of this problem."""
     match problem:
         case TopK():
-            return TopKSolver(problem)
+            return ScipyTopKSolver(problem)
         case Matching() if fits_a_table(problem):
-            return AssignmentSolver(problem)
+            return ScipyAssignmentSolver(problem)
         case Ranking():
             return RankingSolver(problem, solver_for(problem.matching))
         case Paths():
-            return CyclicPathSolver(problem) if problem.hard_when_negative else AcyclicPathSolver(problem)
+            return ScipyCyclicPathSolver(problem) if problem.hard_when_negative else ScipyAcyclicPathSolver(problem)
         case SpanningTrees():
-            return TreeSolver(problem)
+            return ScipyTreeSolver(problem)
     return HighsMilp(problem)
 
 
-class TopKSolver(PricedSolver):
+class ScipyTopKSolver(PricedSolver):
     """A partial sort."""
 
     def _solve(self, prices: Floats) -> Indices | None:
@@ -43,7 +43,7 @@ class TopKSolver(PricedSolver):
         return np.sort(order[:k]) if prices[order[k - 1]] < np.inf else None
 
 
-class AssignmentSolver(PricedSolver):
+class ScipyAssignmentSolver(PricedSolver):
     """One-to-one matchings by `linear_sum_assignment`."""
 
     problem: Matching

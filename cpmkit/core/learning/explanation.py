@@ -13,9 +13,9 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices, Label, Mask, as_floats, as_indices
 from cpmkit.core.errors import InfeasibleError, InputError, UnsupportedError
 from cpmkit.core.labels import abridged
-from cpmkit.core.rules.sums import chosen_mask
 from cpmkit.core.situation import Situation, situation_from_state
 from cpmkit.core.state import State, Stateful
+from cpmkit.core.sums import chosen_mask
 
 if TYPE_CHECKING:
     from cpmkit.core.learner import Learner

@@ -11,6 +11,7 @@ import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
 from cpmkit.core.milp.formulation import Cut, Formulation
+from cpmkit.core.sums import Limit
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -21,6 +22,8 @@ _CONTINUOUS_TOLERANCE = 2e-6
 # Whole numbers up to here add without error in floats.
 _LARGEST_TOTAL = 1e15
 _FLOAT_ERROR = 1e-15
+# An integer column that may reach this far is restated like a continuous one, since its totals cannot be kept exact.
+_FAR = 1e9
 _MOST_STEPS = 24
 _SMALL_REMAINDER = 1e-2
 
@@ -63,6 +66,11 @@ class Columns:
         return np.maximum(np.abs(self.lower), np.abs(self.upper))
 
     @cached_property
+    def countable(self) -> Mask:
+        """Which columns are integers with bounds near enough for exact arithmetic."""
+        return self.integer & (self.reach < _FAR)
+
+    @cached_property
     def unit(self) -> Floats:
         """The unit in which a solver sees each column: 1, or less for one that would vanish in its tolerance."""
         return np.where(self.reach > 0, np.minimum(self.reach, 1), 1)
@@ -87,6 +95,14 @@ class Constraints:
             rows.add_cut(cut)
         return cls(rows.matrix, rows.lower, rows.upper, columns)
 
+    @classmethod
+    def of_limits(cls, limits: Sequence[Limit], columns: Columns) -> Constraints:
+        """Make one block of rows from limits on sums over the elements."""
+        rows = Formulation(width := len(columns.integer))
+        for limit in limits:
+            rows.add_rows(limit.rows.matrix(width), upper=limit.most)
+        return cls(rows.matrix, rows.lower, rows.upper, columns)
+
     def __len__(self) -> int:
         return len(self.lower)
 
@@ -94,6 +110,22 @@ class Constraints:
         """Return one row's columns and coefficients."""
         entries = slice(self.matrix.indptr[index], self.matrix.indptr[index + 1])
         return self.matrix.indices[entries].astype(np.int64), self.matrix.data[entries]
+
+    @cached_property
+    def transposed(self) -> Any:
+        """The matrix with a row for each column."""
+        return self.matrix.T
+
+    def normalised(self) -> Constraints:
+        """Return the same rows, with those of whole numbers divided by the power of two that brings them under 2."""
+        from scipy.sparse import csr_array
+
+        largest = np.where(self._continuous_unit > 0, 1, self._row_maxima(np.abs(self.matrix.data)))
+        scale = np.ldexp(1.0, 1 - np.frexp(largest)[1])
+        parts = self.matrix.data * scale[self._entry_rows], self.matrix.indices, self.matrix.indptr
+        return Constraints(
+            csr_array(parts, shape=self.matrix.shape), self.lower * scale, self.upper * scale, self.columns
+        )
 
     def broken(self, values: Floats) -> Indices:
         """Return the rows that these values, whole in the integer columns, break by more than rounding."""
@@ -170,7 +202,7 @@ class Constraints:
         from scipy.sparse import csr_array
 
         rows, at, sizes = self._entry_rows, self.matrix.indices, np.abs(self.matrix.data)
-        unit, magnitude = self._continuous_unit, self._row_sums(sizes * np.maximum(self.columns.reach[at], 1))
+        unit, magnitude = self._continuous_unit, self._row_sums(sizes * np.clip(self.columns.reach[at], 1, _FAR))
         whole = unit == 0
         with np.errstate(divide="ignore", over="ignore"):
             room = np.minimum(largest / self._row_maxima(sizes), _LARGEST_TOTAL / magnitude)
@@ -205,9 +237,11 @@ class Constraints:
 
     @cached_property
     def _continuous_unit(self) -> Floats:
-        """For each row, how much one step of a continuous column can move it: 0 if it has none."""
-        step = np.where(self.columns.integer, 0, self.columns.unit)
-        return self._row_maxima(np.abs(self.matrix.data) * step[self.matrix.indices])
+        """For each row, how much a step of a continuous column moves it, as near to 1 as any does: 0 if it has none."""
+        steps = np.abs(self.matrix.data) * np.where(self.columns.countable, 0, self.columns.unit)[self.matrix.indices]
+        least = np.full(len(self), np.inf)
+        np.minimum.at(least, self._entry_rows[steps > 0], steps[steps > 0])
+        return np.minimum(np.maximum(least, 1), self._row_maxima(steps))
 
     def _row_sums(self, entries: Floats | Mask) -> Floats:
         return np.bincount(self._entry_rows, entries, minlength=len(self)).astype(np.float64)
@@ -219,5 +253,6 @@ class Constraints:
 
     def _row_ranges(self, entries: Floats) -> tuple[Floats, Floats]:
         """Return the least and the most that each row could total, if these were its coefficients."""
-        ends = entries * self.columns.lower[self.matrix.indices], entries * self.columns.upper[self.matrix.indices]
+        at = self.matrix.indices
+        ends = [entries * np.where(entries == 0, 0, bound[at]) for bound in (self.columns.lower, self.columns.upper)]
         return self._row_sums(np.minimum(*ends)), self._row_sums(np.maximum(*ends))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 # Floats hold every whole number up to here, and so do the solvers.
-_LARGEST_BOUND = 1e15
+LARGEST_BOUND = 1e15
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,19 @@ class Cut:
 class Formulation:
     """Linear constraints, stated once and solved by every MILP backend.
 
-    Columns 0 to `dim - 1` are the elements, each 0 or 1. `add_columns` appends auxiliary ones, which cost nothing.
-    A constraint's bound may be infinite or None.
+    Columns 0 to `dim - 1` are the elements, each 0 or 1. `add_columns` appends auxiliary ones. A bound may be infinite
+    or None.
 
     Args:
         dim: The number of elements.
         cuts: For constraints too many to list. It takes the values of all columns in a solution, and returns `Cut`s
             that this solution breaks, or none if the solution is an action.
+
+    Attributes:
+        costs: Each column's known cost a unit. With `constant` they are the known objective, which is minimised
+            together with the weights.
+        constant: What every action costs besides.
+        names: The columns' names, for messages. It may be left empty.
 
     Examples:
         >>> model = Formulation(3)
@@ -57,6 +63,9 @@ class Formulation:
         self.column_lower: Floats = np.zeros(dim)
         self.column_upper: Floats = np.ones(dim)
         self.integer: Mask = np.ones(dim, dtype=bool)
+        self.costs: Floats = np.zeros(dim)
+        self.constant = 0.0
+        self.names: Sequence[str] = ()
         self._entries: list[tuple[Indices, Indices, Floats]] = []
         self._bounds: list[Floats] = [np.empty((2, 0))]
         self._height = 0
@@ -66,19 +75,35 @@ class Formulation:
         """The number of columns, auxiliary ones included."""
         return len(self.integer)
 
-    def add_columns(self, count: int, *, lower: ArrayLike = 0, upper: ArrayLike = 1, integer: bool = False) -> Indices:
-        """Append auxiliary columns, with finite bounds, and return their indices."""
+    @property
+    def has_objective(self) -> bool:
+        """Whether anything has a known cost."""
+        return bool(self.constant or self.costs.any())
+
+    def add_columns(
+        self,
+        count: int,
+        *,
+        lower: ArrayLike | None = 0,
+        upper: ArrayLike | None = 1,
+        integer: bool | Mask = False,
+        cost: ArrayLike = 0,
+    ) -> Indices:
+        """Append auxiliary columns, and return their indices. `cost` is a unit's, in the outcomes' units."""
         count = as_count(count, "count", least=0)
-        bounds = _as_bounds(lower, upper, count)
-        if (reach := np.abs(bounds).max(initial=0)) > _LARGEST_BOUND:
+        bounds, costs = (
+            _as_bounds(lower, upper, count),
+            as_floats(cost, "cost", shape=(count,) if np.ndim(cost) else ()),
+        )
+        if (reach := np.abs(bounds[np.isfinite(bounds)]).max(initial=0)) > LARGEST_BOUND:
             raise InputError(
-                f"An auxiliary column needs finite bounds within ±{_LARGEST_BOUND:g}, not {reach:g}. "
-                "Give the least and the most that it can be in any action."
+                f"A column's bounds must lie within ±{LARGEST_BOUND:g}, not {reach:g}. For no bound, write None."
             )
         first = self.width
         self.column_lower = np.concatenate([self.column_lower, bounds[0]])
         self.column_upper = np.concatenate([self.column_upper, bounds[1]])
         self.integer = np.concatenate([self.integer, np.full(count, integer)])
+        self.costs = np.concatenate([self.costs, np.full(count, costs)])
         return np.arange(first, self.width)
 
     def add(

@@ -12,9 +12,10 @@ import numpy as np
 from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import BackendError
 from cpmkit.core.milp.constraints import Columns, Constraints
+from cpmkit.core.milp.engine import FLOAT_COST_BITS, Engine, Verdict, scaled
 from cpmkit.core.milp.interrupt import interruptibly
-from cpmkit.core.milp.search import FLOAT_COST_BITS, Answer, Engine, scaled
 
+STATUS = highspy.HighsModelStatus
 _OPTIONS = {
     "output_flag": False,
     "threads": 1,
@@ -32,7 +33,10 @@ def run(highs: Any, *, stoppable: bool = True) -> None:
     HiGHS keeps its pool of workers per calling thread. So it neither meets a pool that the program set up with another
     size, nor leaves one that would hang a forked child.
     """
-    highs.HandleUserInterrupt = stoppable
+    if not stoppable:
+        interruptibly(highs.run, lambda: None)
+        return
+    highs.HandleUserInterrupt = True
     try:
         interruptibly(highs.run, highs.cancelSolve)
     finally:
@@ -40,12 +44,28 @@ def run(highs: Any, *, stoppable: bool = True) -> None:
         highs.HandleUserInterrupt = False
 
 
+def new_highs(lower: Floats, upper: Floats) -> Any:
+    """Return a quiet and exact HiGHS that has columns with these bounds."""
+    highs = highspy.Highs()
+    for name, value in _OPTIONS.items():
+        highs.setOptionValue(name, value)
+    highs.addVars(len(lower), lower, upper)
+    return highs
+
+
+def add_rows(highs: Any, rows: Constraints) -> None:
+    """Append rows to a model."""
+    entries = rows.matrix.nnz, rows.matrix.indptr, rows.matrix.indices, rows.matrix.data
+    if highs.addRows(len(rows), rows.lower, rows.upper, *entries) == highspy.HighsStatus.kError:
+        raise BackendError("HiGHS refused the model. Rescale its coefficients.")
+
+
 def has_values(highs: Any) -> bool:
     """Return whether the solve found any feasible point."""
     return bool(highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible)
 
 
-class Highs(Engine):
+class HighsEngine(Engine):
     """Rows that a new HiGHS reads for each solve, since an old one would start from its last answer."""
 
     def __init__(self, columns: Columns) -> None:
@@ -56,23 +76,18 @@ class Highs(Engine):
         """Add rows for good."""
         self._rows.append(rows)
 
-    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Answer:
+    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Verdict:
         """Minimise within these column bounds."""
-        highs, width, integers = highspy.Highs(), len(costs), len(self._integer)
-        for name, value in (*_OPTIONS.items(), ("time_limit", seconds)):
-            highs.setOptionValue(name, value)
-        highs.addVars(width, lower, upper)
+        highs, width, integers = new_highs(lower, upper), len(costs), len(self._integer)
+        highs.setOptionValue("time_limit", seconds)
         highs.changeColsCost(width, np.arange(width), scaled(costs, FLOAT_COST_BITS))
         highs.changeColsIntegrality(integers, self._integer, np.ones(integers, dtype=np.uint8))
         for rows in self._rows:
-            matrix = rows.matrix
-            entries = matrix.nnz, matrix.indptr, matrix.indices, matrix.data
-            if highs.addRows(len(rows), rows.lower, rows.upper, *entries) == highspy.HighsStatus.kError:
-                raise BackendError("HiGHS refused the model. Rescale its coefficients.")
+            add_rows(highs, rows)
         run(highs)
-        status, statuses = highs.getModelStatus(), highspy.HighsModelStatus
-        if status not in (statuses.kOptimal, statuses.kInfeasible, statuses.kTimeLimit):
+        status = highs.getModelStatus()
+        if status not in (STATUS.kOptimal, STATUS.kInfeasible, STATUS.kTimeLimit):
             raise BackendError(f'HiGHS failed: {highs.modelStatusToString(status)}. Try backend="ortools".')
-        found = has_values(highs) or status == statuses.kOptimal
+        found = has_values(highs) or status == STATUS.kOptimal
         values = np.array(highs.getSolution().col_value) if found else None
-        return Answer(values, proven=status != statuses.kTimeLimit)
+        return Verdict(values, proven=status != STATUS.kTimeLimit)

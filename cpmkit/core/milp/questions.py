@@ -1,18 +1,26 @@
 """The questions about a formulation that core must answer, whatever the backend."""
 
+import threading
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.milp.constraints import Constraints
+from cpmkit.core.milp.engine import FLOAT_LARGEST_COEFFICIENT
 from cpmkit.core.milp.formulation import Formulation
-from cpmkit.core.milp.search import FLOAT_LARGEST_COEFFICIENT, Program, Search, cuts_against
+from cpmkit.core.milp.search import LoadedModel, Search, cuts_against
+
+_MOST_REMEMBERED = 4096
 
 
-def in_highs(formulation: Formulation) -> Program:
+def in_highs(formulation: Formulation) -> LoadedModel:
     """Load the formulation into HiGHS, which is always installed."""
-    from cpmkit.core.milp.highs import Highs
+    from cpmkit.core.milp.highs import HighsEngine
 
-    return Program(formulation, Highs, FLOAT_LARGEST_COEFFICIENT)
+    return LoadedModel(formulation, HighsEngine, FLOAT_LARGEST_COEFFICIENT)
 
 
 def satisfies(formulation: Formulation, elements: Indices) -> bool:
@@ -30,9 +38,44 @@ def satisfies(formulation: Formulation, elements: Indices) -> bool:
 def solve(
     formulation: Formulation, weights: Floats, include: Indices = NO_INDICES, exclude: Indices = NO_INDICES
 ) -> Indices | None:
-    """Return the elements of a least-weight solution, or None. The lazy cuts that it needed stay in the formulation."""
+    """Return the elements of a least-weight solution, known costs aside, or None.
+
+    The lazy cuts that it needed stay in the formulation.
+    """
     search = Search(in_highs(formulation))
     values = search.find(weights, include, exclude).values
     for cut in search.lazy_cuts:
         formulation.add_cut(cut)
     return None if values is None else np.flatnonzero(values[: formulation.dim])
+
+
+class Completer:
+    """Settles the auxiliary columns of given actions at least cost, on a model that is loaded when first needed."""
+
+    def __init__(self, load: Callable[[], LoadedModel]) -> None:
+        self._load, self._lock = load, threading.Lock()
+        self._remembered = lru_cache(_MOST_REMEMBERED)(self._cost)
+
+    @cached_property
+    def _model(self) -> LoadedModel:
+        return self._load()
+
+    def values(self, elements: Indices) -> Floats | None:
+        """Return the values of all columns, or None if these elements are no action."""
+        with self._lock:
+            model = self._model
+            others, costs = np.delete(np.arange(model.dim), elements), model.costs.copy()
+            # The elements' own costs are the same to every answer, and must not set the scale.
+            costs[: model.dim] = 0
+            return Search(model).find(costs, elements, others).values
+
+    def cost(self, elements: Indices) -> float | None:
+        """Return the known objective of those values, or None."""
+        return self._remembered(np.sort(np.asarray(elements, dtype=np.int64)).tobytes())
+
+    def _cost(self, key: bytes) -> float | None:
+        values = self.values(np.frombuffer(key, dtype=np.int64))
+        return None if values is None else float(self._model.costs @ values + self._model.constant)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Completer, (self._load,)

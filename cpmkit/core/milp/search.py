@@ -1,55 +1,23 @@
 """Exact answers from a MILP solver that works to tolerances: solve, check the answer, cut it off if it is wrong."""
 
+import copy
 import math
-import sys
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import BackendError, InputError
 from cpmkit.core.milp.constraints import Columns, Constraints
+from cpmkit.core.milp.engine import Engine, Verdict
 from cpmkit.core.milp.formulation import Cut, Formulation
+from cpmkit.core.milp.relaxation import Relaxation
 
-# Solvers in floating point lose near ties unless the costs are large beside their absolute tolerances.
-FLOAT_COST_BITS = 20
-FLOAT_LARGEST_COEFFICIENT = 1e6
 _MOST_NEAR_MISSES = 100
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """The values of all columns, if any were found, and whether the solver proved them optimal or that none exist."""
-
-    values: Floats | None
-    proven: bool
-
-
-class Engine(ABC):
-    """One solver's model of some columns and rows. A solve leaves nothing behind that could sway the next."""
-
-    @abstractmethod
-    def add(self, rows: Constraints) -> None:
-        """Add rows for good."""
-
-    @abstractmethod
-    def solve(self, costs: Floats, lower: Floats, upper: Floats, seconds: float) -> Answer:
-        """Minimise within these column bounds. `costs` has any scale, and `seconds` may be infinite."""
-
-
-def extremes(values: Floats) -> tuple[float, float]:
-    """Return the least value and the greatest, in a third of the time that `min` and `max` take on a short array."""
-    return values.item(values.argmin()), values.item(values.argmax())
-
-
-def scaled(costs: Floats, bits: int) -> Floats:
-    """Multiply by the power of two, which keeps ties, that brings the largest magnitude just under `2 ** bits`."""
-    least, greatest = extremes(costs)
-    shift = bits - math.frexp(max(greatest, -least))[1]
-    return costs * 2.0**shift if shift < sys.float_info.max_exp else np.ldexp(costs, shift)
+# Costs of continuous columns are only as exact as the columns themselves.
+_COST_TOLERANCE = 1e-7
 
 
 def no_good(columns: Indices, values: Floats) -> Cut:
@@ -68,29 +36,38 @@ def cuts_against(function: Callable[[Floats], Iterable[Cut]], values: Floats) ->
     return cuts
 
 
-class Program:
+class LoadedModel:
     """A formulation, loaded into a solver once and shared by all searches.
 
     Args:
-        formulation: The constraints. Later changes to it are not seen.
+        formulation: The constraints and the known costs. Later changes to it are not seen.
         new_engine: Makes a model without rows.
         largest: The largest whole coefficient that this solver handles reliably.
+        relax: Whether to try the linear relaxation before the solver.
     """
 
-    def __init__(self, formulation: Formulation, new_engine: Callable[[Columns], Engine], largest: float) -> None:
+    def __init__(
+        self, formulation: Formulation, new_engine: Callable[[Columns], Engine], largest: float, *, relax: bool = True
+    ) -> None:
         self.dim, self.cuts, self.largest = formulation.dim, formulation.cuts, largest
+        self.costs, self.constant = formulation.costs.copy(), formulation.constant
         self.rows = Constraints.of(formulation)
         self.columns = self.rows.columns
         self._new_engine = new_engine
-        self._loaded = None if (self.columns.lower > self.columns.upper).any() else self.rows.for_solver(largest)
-        self.engine = self.load()
+        # None if the constraints plainly cannot be met.
+        self.restated = None if (self.columns.lower > self.columns.upper).any() else self.rows.for_solver(largest)
+        self.relaxation = Relaxation(self.restated, formulation.names) if relax and self.restated is not None else None
 
-    def load(self) -> Engine | None:
-        """Return a new model of the constraints, or None if they plainly cannot be met."""
-        if self._loaded is None:
-            return None
+    @cached_property
+    def engine(self) -> Engine:
+        """The solver's model of the formulation alone."""
+        return self.load()
+
+    def load(self) -> Engine:
+        """Return a new model of the constraints."""
+        assert self.restated is not None
         engine = self._new_engine(self.columns)
-        engine.add(self._loaded)
+        engine.add(self.restated)
         return engine
 
 
@@ -101,10 +78,14 @@ class Search:
         lazy_cuts: Those of the formulation's lazy cuts that were needed.
     """
 
-    def __init__(self, program: Program, time_limit: float = math.inf) -> None:
+    def __init__(self, model: LoadedModel, time_limit: float = math.inf) -> None:
         self.lazy_cuts: list[Cut] = []
-        self._program, self._engine, self._time_limit = program, program.engine, time_limit
-        self._lazy_rows: list[Constraints] = []
+        self._model, self._time_limit, self._hopeless = model, time_limit, model.restated is None
+        self._checked = [model.rows]
+        self._added: list[Constraints] = []
+        # A model of this search's own, and how many of the added rows it has.
+        self._engine: Engine | None = None
+        self._loaded = 0
         self.restart_clock()
 
     def restart_clock(self) -> None:
@@ -112,70 +93,110 @@ class Search:
         self._deadline: float | None = None
 
     def add(self, cuts: list[Cut]) -> None:
-        """Hold every later answer to these cuts."""
-        rows = Constraints.of_cuts(cuts, self._program.columns).for_solver(self._program.largest)
-        if self._engine is self._program.engine:
-            self._engine = self._program.load()
-        if rows is None or self._engine is None:
-            self._engine = None
-        else:
-            self._engine.add(rows)
+        """Hold every later answer to these cuts, whose coefficients are small whole numbers."""
+        self._add_rows(Constraints.of_cuts(cuts, self._model.columns))
 
-    def find(self, weights: Floats, include: Indices, exclude: Indices) -> Answer:
-        """Return values that meet every constraint at least cost. Without values and unproven, time ran out."""
-        program = self._program
-        costs = np.zeros(len(program.columns.lower))
-        costs[: program.dim] = weights
-        lower, upper = program.columns.lower.copy(), program.columns.upper.copy()
-        lower[include], upper[exclude] = 1, 0
-        near_misses = 0
+    def require(self, rows: Constraints) -> None:
+        """Hold every later answer to any rows, exactly."""
+        self._checked.append(rows)
+        self._add_rows(rows)
+
+    def _add_rows(self, rows: Constraints) -> None:
+        if (restated := rows.for_solver(self._model.largest)) is None:
+            self._hopeless = True
+        elif len(restated):
+            self._added.append(restated)
+
+    def find(self, costs: Floats, include: Indices, exclude: Indices) -> Verdict:
+        """Return values that meet every constraint at least cost. Without values and unproven, time ran out.
+
+        `costs` has one number for each column, or for each element if the auxiliary columns are to cost nothing.
+        """
+        columns = self._model.columns
+        lower, upper, padded = columns.lower.copy(), columns.upper.copy(), np.zeros(len(columns.lower))
+        lower[include], upper[exclude], padded[: len(costs)] = 1, 0, costs
+        return self.cheaper_than(math.inf, padded, lower, upper)
+
+    def cheaper_than(self, ceiling: float, costs: Floats, lower: Floats, upper: Floats, misses: int = 0) -> Verdict:
+        """Do the same within these bounds, for values that cost less than `ceiling`, after so many near misses."""
         while True:
-            answer = self._solve(costs, lower, upper)
-            if answer.values is None:
-                return answer
-            values = answer.values
+            verdict = self._solve(costs, lower, upper)
+            if (values := verdict.values) is None:
+                return verdict
+            if ceiling < math.inf and costs @ values >= ceiling:
+                return Verdict(None, verdict.proven)
             if miss := self._first_broken(values):
-                near_misses += 1
-                if not answer.proven:
-                    return Answer(None, proven=False)
-                if near_misses > _MOST_NEAR_MISSES:
+                misses += 1
+                if not verdict.proven:
+                    return Verdict(None, proven=False)
+                if misses > _MOST_NEAR_MISSES:
                     raise _too_coarse()
-                if (mended := self._mend(values, *miss)) is None:
+                if (values := self._mend(values, costs, *miss)) is None:
                     continue
-                values = mended
-            if not self._add_lazy_cuts(values):
-                return Answer(values, answer.proven)
+            if self._add_lazy_cuts(values):
+                continue
+            if not miss or costs @ (values - verdict.values) <= _COST_TOLERANCE * np.abs(costs) @ np.abs(values):
+                return Verdict(values, verdict.proven)
+            # The solver's tolerance made this choice look cheaper than it is, so another may be better.
+            ceiling = min(ceiling, cost := float(costs @ values))
+            other = self._without(values).cheaper_than(ceiling, costs, lower, upper, misses)
+            better = other.values is not None and costs @ other.values < cost
+            return Verdict(other.values if better else values, verdict.proven and other.proven)
 
-    def _solve(self, costs: Floats, lower: Floats, upper: Floats) -> Answer:
-        if self._engine is None:
-            return Answer(None, proven=True)
-        now = time.monotonic()
-        seconds = self._time_limit if self._deadline is None else self._deadline - now
-        self._deadline = now + seconds
+    def _without(self, values: Floats) -> "Search":
+        """Return a search with the same deadline that rules out this pattern of the binary columns."""
+        rest = copy.copy(self)
+        vars(rest).update(_checked=[*self._checked], _added=[*self._added], _engine=None, _loaded=0)
+        rest.add([no_good(np.flatnonzero(self._model.columns.binary), values)])
+        return rest
+
+    def _solve(self, costs: Floats, lower: Floats, upper: Floats) -> Verdict:
+        if self._hopeless:
+            return Verdict(None, proven=True)
+        seconds = self._time_limit if self._deadline is None else self._deadline - time.monotonic()
         if seconds <= 0:
-            return Answer(None, proven=False)
-        columns = self._program.columns
-        answer = self._engine.solve(costs, lower / columns.unit, upper / columns.unit, seconds)
-        if answer.values is None:
-            return answer
-        values = np.where(columns.integer, np.rint(answer.values), answer.values * columns.unit)
-        return Answer(np.minimum(np.maximum(values, lower), upper), answer.proven)
+            return Verdict(None, proven=False)
+        columns, relaxation = self._model.columns, self._model.relaxation
+        question, verdict = (costs * columns.unit, lower / columns.unit, upper / columns.unit), None
+        self._deadline = time.monotonic() + seconds
+        if relaxation is not None:
+            verdict = relaxation.solve(*question, seconds, self._added)
+        if verdict is None:
+            if (seconds := self._deadline - time.monotonic()) <= 0:
+                return Verdict(None, proven=False)
+            engine = self._loaded_engine()
+            # Building the model does not count.
+            self._deadline = time.monotonic() + seconds
+            verdict = engine.solve(*question, seconds)
+        if verdict.values is None:
+            return verdict
+        values = np.where(columns.integer, np.rint(verdict.values), verdict.values * columns.unit)
+        return Verdict(np.minimum(np.maximum(values, lower), upper), verdict.proven)
+
+    def _loaded_engine(self) -> Engine:
+        if not self._added:
+            return self._model.engine
+        self._engine = self._engine or self._model.load()
+        for rows in self._added[self._loaded :]:
+            self._engine.add(rows)
+        self._loaded = len(self._added)
+        return self._engine
 
     def _first_broken(self, values: Floats) -> tuple[Constraints, int] | None:
-        for rows in (self._program.rows, *self._lazy_rows):
+        for rows in self._checked:
             if len(broken := rows.broken(values)):
                 return rows, int(broken[0])
         return None
 
-    def _mend(self, values: Floats, rows: Constraints, index: int) -> Floats | None:
+    def _mend(self, values: Floats, costs: Floats, rows: Constraints, index: int) -> Floats | None:
         """Deal with values that the solver's tolerance let through: correct them, or cut them off and return None."""
         if cut := rows.cover_cut(index, values):
             self.add([cut])
             return None
         # The fault may lie with the auxiliary columns alone, so settle those again with the binary ones held.
-        columns = self._program.columns
+        columns = self._model.columns
         held = np.where(columns.binary, values, columns.lower), np.where(columns.binary, values, columns.upper)
-        again = self._solve(np.zeros(len(values)), *held)
+        again = self._solve(costs * ~columns.binary, *held)
         if again.values is None:
             if again.proven:
                 self.add([no_good(np.flatnonzero(columns.binary), values)])
@@ -185,17 +206,16 @@ class Search:
         return again.values
 
     def _add_lazy_cuts(self, values: Floats) -> bool:
-        if self._program.cuts is None or not (cuts := cuts_against(self._program.cuts, values)):
+        if self._model.cuts is None or not (cuts := cuts_against(self._model.cuts, values)):
             return False
-        rows = Constraints.of_cuts(cuts, self._program.columns)
+        rows = Constraints.of_cuts(cuts, self._model.columns)
         if not len(rows.broken(values)):
             raise InputError(
                 "The formulation's cuts function returned only cuts that the solution already meets, so solving would "
                 "never end. Return cuts that it breaks, or none if it is an action."
             )
-        self._lazy_rows.append(rows)
         self.lazy_cuts += cuts
-        self.add(cuts)
+        self.require(rows)
         return True
 
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError, did_you_mean
-from cpmkit.core.rules.sums import Limit
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.state import State, Stateful
+from cpmkit.core.sums import Limit
 
 if TYPE_CHECKING:
     from cpmkit.core.oracle import OracleSpec

@@ -10,9 +10,9 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.rules.rule import Account, Standing, as_rule
-from cpmkit.core.rules.sums import chosen_mask
 from cpmkit.core.rules.terms import Terms
 from cpmkit.core.state import State, Stateful
+from cpmkit.core.sums import chosen_mask
 
 if TYPE_CHECKING:
     from cpmkit.core.oracle import OracleSpec

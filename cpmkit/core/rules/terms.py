@@ -8,7 +8,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InfeasibleError
-from cpmkit.core.rules.sums import Limit, chosen_mask, least_within
+from cpmkit.core.sums import Limit, chosen_mask
 
 if TYPE_CHECKING:
     from cpmkit.core.oracle import OracleSpec
@@ -97,25 +97,25 @@ class Terms:
         first = self._try(usual, situation, weights)
         if not first.excess or (any_will_do and self._allowed(first)):
             return first.action
-        solver, pins = situation.oracle_for(usual).solver, (situation.include, situation.exclude)
-        exact = self._exact and not any_will_do and solver.problem.has_formulation
-        if exact and (action := least_within(solver, self._aimed(), weights, *pins)) is not None:
+        oracle, pins = situation.oracle_for(usual), (situation.include, situation.exclude)
+        exact = self._exact and not any_will_do and oracle.problem.has_formulation
+        if exact and (action := oracle.least_within(self._aimed(), weights, *pins)) is not None:
             return action
         tries = self._raised(usual, situation, weights, first)
-        if self.cap is not None and all(each.excess for each in tries) and solver.problem.has_formulation:
+        if self.cap is not None and all(each.excess for each in tries) and oracle.problem.has_formulation:
             # Under a cap, prices fight each other, and a missed aim may be past mending. So come as near as can be.
-            if not exact and (action := least_within(solver, self._aimed(), weights, *pins)) is not None:
+            if not exact and (action := oracle.least_within(self._aimed(), weights, *pins)) is not None:
                 return action
             push = np.zeros(usual.dim)
             for limit, aim, use in zip(self.limits, self._aims, first.uses, strict=True):
                 push += limit.priced((use > aim) * (aim < limit.most) * _PUSH * self._stakes / limit.unit, usual.dim)
-            if (action := least_within(solver, self.limits, weights + push, *pins)) is not None:
+            if (action := oracle.least_within(self.limits, weights + push, *pins)) is not None:
                 return action
         if allowed := [each for each in tries if self._allowed(each)]:
             return min(allowed, key=lambda each: (each.excess, weights[each.action].sum())).action
         if self.fallback is not None:
-            return solver.problem.arrange(self.fallback)
-        if (action := least_within(solver, self.limits, weights, *pins)) is None:
+            return oracle.problem.arrange(self.fallback)
+        if (action := oracle.least_within(self.limits, weights, *pins)) is None:
             raise self._shortfall(usual, situation, min(tries, key=lambda each: each.excess).action)
         return action
 
@@ -167,11 +167,11 @@ class Terms:
 
     def _shortfall(self, usual: OracleSpec, situation: Situation, nearest: Indices) -> InfeasibleError:
         """Blame one rule if it fails by itself, and else those that the nearest action breaks."""
-        solver, dim = situation.oracle_for(usual).solver, usual.dim
+        oracle, dim = situation.oracle_for(usual), usual.dim
         for limit in self.limits:
-            if least_within(solver, [limit], np.zeros(dim), situation.include, situation.exclude) is None:
+            if oracle.least_within([limit], np.zeros(dim), situation.include, situation.exclude) is None:
                 pull = limit.priced(np.ones(limit.rows.size), dim)
-                if limit.rows.size == 1 and (pull.min() >= 0 or solver.guarantee.negative_weights):
+                if limit.rows.size == 1 and (pull.min() >= 0 or oracle.guarantee.negative_weights):
                     nearest = situation.minimiser(usual, pull)
                 faults, subject = [limit.fault(chosen_mask(nearest, dim))], "a rule"
                 break

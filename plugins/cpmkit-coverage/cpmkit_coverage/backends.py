@@ -29,7 +29,7 @@ class ExactBackend(ck.Backend):
                 f"Trying every choice of {problem!r} takes more than the limit of {MAX_EXACT_STEPS:,} steps. "
                 'Use backend="coverage-greedy".'
             )
-        return _Exact(problem)
+        return _ExhaustiveSolver(problem)
 
 
 class GreedyBackend(ck.Backend):
@@ -41,7 +41,7 @@ class GreedyBackend(ck.Backend):
         return _is_plain_coverage(problem)
 
     def build(self, problem: ck.Problem) -> ck.Solver:  # type: ignore[override]
-        return _Greedy(problem)
+        return _GreedySolver(problem)
 
 
 def _is_plain_coverage(problem: ck.Problem) -> bool:
@@ -76,7 +76,7 @@ class _SiteSolver(ck.Solver):
         return ck.Solution(action, self.problem.value(action, means), self.guarantee.exact)
 
 
-class _Exact(_SiteSolver):
+class _ExhaustiveSolver(_SiteSolver):
     def __init__(self, problem: Coverage) -> None:
         super().__init__(problem)
         choices = chain.from_iterable(combinations(range(len(problem.sites)), problem.k))
@@ -95,7 +95,7 @@ class _Exact(_SiteSolver):
         return [self._answer(choices[row], means) for row in order]
 
 
-class _Greedy(_SiteSolver):
+class _GreedySolver(_SiteSolver):
     guarantee = ck.Guarantee(ratio=1 - 1 / math.e)
 
     def best(self, means: ck.Floats, k: int, exclude: ck.Indices) -> list[ck.Solution]:

@@ -77,8 +77,13 @@ def test_ctrl_c_stops_the_search():
             threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
             self.stopped.wait(60)
 
-    with pytest.raises(KeyboardInterrupt):
-        _solve_interruptibly(Endless(), None)
+    # A shell starts a background job with SIGINT ignored, and Python then installs no handler.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            _solve_interruptibly(Endless(), None)
+    finally:
+        signal.signal(signal.SIGINT, inherited)
     assert Endless.stopped.is_set()
 
 

@@ -1,0 +1,63 @@
+"""Limits on sums over the chosen elements."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices, as_floats
+from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.views import Rows
+from cpmkit.core.labelled import by_label
+from cpmkit.core.labels import Labels
+
+
+class Limit(NamedTuple):
+    """Requires `rows @ chosen <= most`.
+
+    Attributes:
+        rows: Sums over the elements.
+        most: The bound of each.
+        unit: By how much a sum typically changes when one element is swapped.
+        blame: Says in a sentence that a row, by its number, is over its bound by so much.
+    """
+
+    rows: Rows
+    most: Floats
+    unit: float = 1.0
+    blame: Callable[[int, float], str] = lambda row, excess: f"A sum is {excess:g} over its limit."
+
+    def holds(self, chosen: Floats) -> bool:
+        """Return whether an action, as a vector of 0 and 1, is within the limit."""
+        return not np.count_nonzero(self.rows.apply(chosen) > self.most)
+
+    def priced(self, prices: Floats, dim: int) -> Floats:
+        """Return what each element costs if a unit of each sum has these prices."""
+        return self.rows.spread(prices, dim)
+
+    def fault(self, chosen: Floats) -> str:
+        """Describe the row that is furthest over its bound."""
+        excess = self.rows.apply(chosen) - self.most
+        return self.blame(row := int(excess.argmax()), float(excess[row]))
+
+
+def one_row(coefficients: Floats) -> Rows:
+    """Return the sum with these coefficients."""
+    return Rows(coefficients, np.arange(len(coefficients)), np.array([0, len(coefficients)]))
+
+
+def chosen_mask(action: Indices, dim: int) -> Floats:
+    """Return an action as a vector of 0 and 1."""
+    chosen = np.zeros(dim)
+    chosen[action] = 1.0
+    return chosen
+
+
+def per_element(values: Any, labels: Labels, name: str) -> Floats:
+    """Return a new array from one number, one per element, or some by label, where the rest are 0."""
+    array = as_floats(by_label(values, labels, name, missing=0.0), name)
+    if array.shape not in ((), (len(labels),)):
+        raise InputError(f"{name} must be one number per element ({len(labels):,}) or go by label, not {array.shape}.")
+    if np.abs(array).max() > 1e100:
+        raise InputError(f"{name} holds a number above 1e100. To rule an element out, use exclude=.")
+    return np.full(len(labels), array)

@@ -1,0 +1,101 @@
+"""No answer of a careless solver reaches a caller, however the solver is called."""
+
+import numpy as np
+import pytest
+
+import cpmkit as ck
+
+NONE = np.empty(0, dtype=np.int64)
+WEIGHTS = np.array([1.0, 2, 3, 4])
+
+
+def lightest_two(self, weights, include=NONE, exclude=NONE):
+    return self.solution(np.argsort(weights)[:2], weights)
+
+
+def sound(self, weights, include, exclude):
+    keys = np.where(np.isin(range(4), include), -np.inf, weights)
+    keys[exclude] = np.inf
+    if len(exclude) > 2 or len(include) > 2:
+        raise self.infeasible(include, exclude)
+    return lightest_two(self, keys)
+
+
+def oracle_with(problem=None, **methods):
+    kind = type("Careless", (ck.Solver,), methods)
+    members = {"name": "careless", "supports": lambda *_: True, "build": lambda _, problem: kind(problem)}
+    backend = type("Careless", (ck.Backend,), members)()
+    return ck.make_oracle(problem or ck.TopK(list("abcd"), 2), backend=backend, outcomes=ck.Losses(0, 10))
+
+
+def taught(oracle):
+    learner = ck.Thompson(oracle, seed=0)
+    learner.observe([[each] for each in "abcd"], WEIGHTS, counts=1000)
+    return learner
+
+
+CALLS = {
+    "exclude": lambda oracle: oracle.argmin(WEIGHTS, exclude=[0]),
+    "include": lambda oracle: oracle.argmin(WEIGHTS, include=[3]),
+    "minimiser": lambda oracle: oracle.minimiser(WEIGHTS, np.array([0])),
+    "batch": lambda oracle: oracle.argmin_batch([WEIGHTS], exclude=[1]),
+    "first_hits": lambda oracle: oracle.first_hits(WEIGHTS, WEIGHTS, np.zeros((2, 4)), np.array([0]), np.array([0])),
+    "second_best": lambda oracle: oracle.second_best(WEIGHTS),
+    "k_best": lambda oracle: oracle.k_best(WEIGHTS, 4),
+    "best": lambda oracle: oracle.best(WEIGHTS, exclude=[0]),
+    "ask": lambda oracle: taught(oracle).ask(exclude=["a"]),
+    "pinned": lambda oracle: taught(oracle).ask(include=["d"]),
+    "recommend": lambda oracle: taught(oracle).recommend(exclude=["a"]),
+    "explain": lambda oracle: (learner := taught(oracle)).explain(learner.ask()),
+    "replaced": lambda oracle: taught(oracle).ask(problem=oracle.problem.replace(k=1)),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_solver_that_knows_only_the_weights_is_caught(call):
+    with pytest.raises(ck.BackendError, match=r"despite|not an action of"):
+        CALLS[call](oracle_with(argmin=lightest_two))
+
+
+@pytest.mark.parametrize("problem", [ck.Slate(list("abcd"), 2), ck.TopK(list("abcd"), 2).subject_to(1, at_most=2)])
+def test_so_it_is_under_an_order_or_a_limit(problem):
+    with pytest.raises(ck.BackendError, match="'a', despite exclude"):
+        oracle_with(problem, argmin=lightest_two).argmin(WEIGHTS, exclude=[0])
+
+
+@pytest.mark.parametrize(
+    ("call", "methods"),
+    [
+        ("minimiser", {"minimiser": lambda *_: np.array([0, 1])}),
+        ("batch", {"argmin_batch": lambda self, weights, exclude: weights < 3}),
+        ("batch", {"argmin_batch": lambda self, weights, exclude: weights == 4}),
+        ("batch", {"argmin_batch": lambda self, weights, exclude: 1 * (weights > 2)}),
+        ("first_hits", {"first_hits": lambda *_: (np.array([1]), 1)}),
+        ("first_hits", {"first_hits": lambda *_: (np.array([0]), 0)}),
+        ("second_best", {"k_best": lambda self, weights, k, exclude: [lightest_two(self, weights)] * k}),
+        ("second_best", {"k_best": lambda self, weights, k, exclude: [self.solution([0], weights)]}),
+        ("k_best", {"argmin": lightest_two, "k_best": lambda *given: ck.Solver.k_best(*given)}),
+    ],
+)
+def test_a_careless_shortcut_is_caught(call, methods):
+    with pytest.raises(ck.BackendError, match="The solver of"):
+        CALLS[call](oracle_with(**{"argmin": sound} | methods))
+
+
+@pytest.mark.parametrize("action", [[0], [0, 1, 2], [1, 1], [-1, 0], [0, 4], [0.0, 1.0], [True, False], [[0, 1]]])
+def test_what_is_no_action_is_refused_and_opens_no_decision(action):
+    learner = ck.Thompson(oracle_with(argmin=lambda *_: ck.Solution(np.array(action), 0.0)), seed=0)
+    with pytest.raises(ck.BackendError, match="The solver of"):
+        learner.ask()
+    assert not learner.pending()
+
+
+def test_a_problems_own_best_is_checked_on_a_built_in_backend():
+    class Careless(ck.TopK):
+        linear, lipschitz = False, 1.0
+
+        def best(self, means, *, k, exclude):
+            return [ck.Solution(np.array([0]), 1.0)]
+
+    with pytest.raises(ck.BackendError, match="despite exclude"):
+        ck.make_oracle(Careless(3, 1), outcomes=ck.Rewards()).best([1, 0, 0], exclude=[0])
