@@ -152,7 +152,7 @@ class FormulationSolver(Solver):
             verdict = search.find(np.concatenate([costs, auxiliary]), include, exclude)
             if verdict.values is not None:
                 chosen, rest = verdict.values[:dim].nonzero()[0], verdict.values[dim:]
-                return Found(chosen, verdict.proven, auxiliary @ rest, np.abs(auxiliary) @ (1 + np.abs(rest)))
+                return Found(chosen, verdict.proven, float(auxiliary @ rest), float(abs(auxiliary) @ (1 + abs(rest))))
             if verdict.proven:
                 raise self.infeasible(include, exclude)
             return None

@@ -241,7 +241,7 @@ class Constraints:
         steps = np.abs(self.matrix.data) * np.where(self.columns.countable, 0, self.columns.unit)[self.matrix.indices]
         least = np.full(len(self), np.inf)
         np.minimum.at(least, self._entry_rows[steps > 0], steps[steps > 0])
-        return np.minimum(np.maximum(least, 1), self._row_maxima(steps))
+        return np.asarray(np.minimum(np.maximum(least, 1), self._row_maxima(steps)))
 
     def _row_sums(self, entries: Floats | Mask) -> Floats:
         return np.bincount(self._entry_rows, entries, minlength=len(self)).astype(np.float64)

@@ -97,7 +97,7 @@ class Relaxation:
         totals = np.concatenate([values, *(rows.matrix @ values for rows in blocks)])
         steep = np.abs(slopes) > _NOISE
         gap = slopes[steep] @ (totals - np.where(slopes > 0, least, most))[steep]
-        if gap > _GAP * max(2.0**FLOAT_COST_BITS, np.abs(costs) @ np.abs(values)):
+        if gap > _GAP * max(2.0**FLOAT_COST_BITS, float(np.abs(costs) @ np.abs(values))):
             return _Vertex(None, unique=False)
         return _Vertex(values, bool(held.all()))
 

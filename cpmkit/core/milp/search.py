@@ -123,7 +123,7 @@ class Search:
             verdict = self._solve(costs, lower, upper)
             if (values := verdict.values) is None:
                 return verdict
-            if ceiling < math.inf and costs @ values >= ceiling:
+            if (claimed := float(costs @ values)) >= ceiling:
                 return Verdict(None, verdict.proven)
             if miss := self._first_broken(values):
                 misses += 1
@@ -135,7 +135,7 @@ class Search:
                     continue
             if self._add_lazy_cuts(values):
                 continue
-            if not miss or costs @ (values - verdict.values) <= _COST_TOLERANCE * np.abs(costs) @ np.abs(values):
+            if not miss or costs @ values - claimed <= _COST_TOLERANCE * np.abs(costs) @ np.abs(values):
                 return Verdict(values, verdict.proven)
             # The solver's tolerance made this choice look cheaper than it is, so another may be better.
             ceiling = min(ceiling, cost := float(costs @ values))
