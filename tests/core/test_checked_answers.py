@@ -74,7 +74,13 @@ def test_so_it_is_under_an_order_or_a_limit(problem):
         ("first_hits", {"first_hits": lambda *_: (np.array([0]), 0)}),
         ("second_best", {"k_best": lambda self, weights, k, exclude: [lightest_two(self, weights)] * k}),
         ("second_best", {"k_best": lambda self, weights, k, exclude: [self.solution([0], weights)]}),
-        ("k_best", {"argmin": lightest_two, "k_best": lambda *given: ck.Solver.k_best(*given)}),
+        (
+            "k_best",
+            {
+                "argmin": lightest_two,
+                "k_best": lambda self, weights, k, exclude: ck.Solver.k_best(self, weights, k, NONE),
+            },
+        ),
     ],
 )
 def test_a_careless_shortcut_is_caught(call, methods):
