@@ -39,6 +39,7 @@ class _Commands(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
             with warnings.catch_warnings():
+                warnings.filterwarnings("default", "Not used in ")
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         except BrokenPipeError:

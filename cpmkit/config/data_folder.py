@@ -29,8 +29,3 @@ class DataSection(Section):
         if not self.inputs[-1].exists():
             raise self.error(key, f"There is no file {self.inputs[-1]}. If the data is elsewhere, pass --data FOLDER.")
         return self.inputs[-1]
-
-    def _child(self, name: str, value: dict[str, Any] | str) -> Section:
-        child = DataSection(super()._child(name, value).values, self.file, name)
-        child.folder, child.inputs = self.folder, self.inputs
-        return child

@@ -27,6 +27,7 @@ from cpmkit.experiments.environments import Bernoulli, Beta, Categorical, Empiri
 from cpmkit.experiments.simulation import Simulation, as_horizon
 from cpmkit.experiments.situations import LabelledTable, Trips
 from cpmkit.io.outcomes import read_outcome_table, read_samples
+from cpmkit.io.tables import name_unused
 from cpmkit.learners import bounds
 
 _TABLES = ("problem", "feedback", "outcomes", "backend", "environment", "conditions", "learners", "rules", "sweep")
@@ -97,6 +98,7 @@ def build_experiment(root: DataSection, horizon: int | None, seeds: int | None) 
             Optimum(learner.oracle, experiment.best)
         with root.blame("best" if isinstance(experiment.best, Real) else "environment"):
             Simulation(learner, environment, horizon, numbers[0], experiment.best, keep, hidden)
+    name_unused(*root.tables)
     return experiment
 
 

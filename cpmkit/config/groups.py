@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from cpmkit.config.sections import Section
-from cpmkit.config.values import table_options
+from cpmkit.config.values import named_rows
 from cpmkit.core.arrays import NO_INDICES, Indices, Label
+from cpmkit.io.cells.numbers import is_missing
 from cpmkit.io.elements import ElementColumns
-from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import one_spelling
 
 
@@ -44,15 +44,16 @@ def _inline(source: Section, columns: ElementColumns) -> dict[str, list[Indices]
 
 
 def _from_file(source: Section, columns: ElementColumns) -> dict[str, list[Indices]]:
-    """An empty cell means no group."""
-    path, options = source.path("file"), table_options(source)
-    column, by = source.get("column", str), source.get("by", str, None)
-    source.finish()
-    members = defaultdict(list)
+    """A cell without a value, such as a dash, means no group."""
+    column = source.get("column", str)
+    named, members = named_rows(source, columns, [column], by=source.get("by", str, None)), defaultdict(list)
     with source.blame():
-        named = NamedRows(path, columns, [column], by=by, **options)
         for row, name in enumerate(one_spelling(named.table.text(column, blank=True))):
-            if name:
+            if name.casefold() == "na":
+                raise named.table.error(
+                    row, column, f"{name!r} may be a group, or none. Spell it out, or empty the cell."
+                )
+            if not is_missing(name):
                 members[name].append(named.elements(row))
     # Sorted, so that a table in another order is no migration.
     return dict(sorted(members.items()))

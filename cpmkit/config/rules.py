@@ -5,11 +5,10 @@ from typing import Any
 from cpmkit.config.groups import read_grouping
 from cpmkit.config.problem import NamedProblem, call, choose, keywords
 from cpmkit.config.sections import Section
-from cpmkit.config.values import amounts, table_options
+from cpmkit.config.values import amounts, named_rows
 from cpmkit.core.arrays import Label
 from cpmkit.core.rules.rule import Rule
 from cpmkit.io.elements import ElementColumns
-from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import NameFinder
 from cpmkit.problems.matching import Matching
 from cpmkit.rules.baseline import Baseline
@@ -32,10 +31,8 @@ def read_plan(section: Section, key: str, columns: ElementColumns) -> list[Label
                 labels[columns.find(each) if isinstance(each, list) else columns.parse(str(each))] for each in given
             ]
     source = section.section(key)
-    path, options, by = source.path("file"), table_options(source), source.get("column", str, None)
-    source.finish()
     with source.blame():
-        return labels.take(NamedRows(path, columns, by=by, **options).plan())
+        return labels.take(named_rows(source, columns, [], by=source.get("column", str, None)).plan())
 
 
 def _rule(section: Section, named: NamedProblem) -> Rule:
@@ -67,4 +64,4 @@ def _groups(section: Section, columns: ElementColumns) -> Any:
     if matching:
         return ("left", "right")[place]
     labels = columns.problem.labels
-    return {name: [labels[each] for each in held] for name, held in columns._holding[place].items() if held}
+    return {name: [labels[each] for each in held] for name, held in columns.holding[place].items() if held}

@@ -4,12 +4,14 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any, Self
 
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.files import Location
 from cpmkit.io.cells.text import read_text, split_lines
+from cpmkit.io.tables import Table
 
 REQUIRED: Any = object()
 TOP_LEVEL = ("problem", "feedback", "outcomes", "learner", "backend", "max_open", "chances", "categories")
@@ -34,10 +36,12 @@ class Section:
         file: The TOML file.
         name: The table's dotted name, empty at the top.
         values: Its content as parsed.
+        tables: Those that the whole file has read, so that a column which none of its keys uses can be named.
     """
 
     def __init__(self, values: dict[str, Any], file: Path, name: str = "") -> None:
         self.values, self.file, self.name = values, file, name
+        self.tables: list[Table] = []
         self._asked: dict[str, None] = {}
 
     @classmethod
@@ -140,4 +144,7 @@ class Section:
             raise self.error(key, str(error)) from error
 
     def _child(self, name: str, value: dict[str, Any] | str) -> "Section":
-        return Section({"type": value} if isinstance(value, str) else value, self.file, name)
+        child = copy(self)
+        Section.__init__(child, {"type": value} if isinstance(value, str) else value, self.file, name)
+        child.tables = self.tables
+        return child

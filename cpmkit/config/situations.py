@@ -1,7 +1,6 @@
 """The files behind environments that supply situations: a labelled table, and the demand for trips."""
 
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
@@ -16,16 +15,15 @@ from cpmkit.config.values import table_options
 from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.core.labels import abridged, as_label
+from cpmkit.core.labels import as_label
 from cpmkit.experiments.environments import Environment
 from cpmkit.experiments.situations import LabelledTable, Trips
-from cpmkit.io._costs import with_quantities
 from cpmkit.io._graphs import real
 from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.contexts import read_contexts
 from cpmkit.io.names import NameFinder, fold
-from cpmkit.io.outcomes import read_outcome_table
-from cpmkit.io.tables import read_table
+from cpmkit.io.outcomes import outcome_table
+from cpmkit.io.tables import name_unused, read_table
 from cpmkit.problems.paths import Paths
 
 _ALIASES = {
@@ -41,9 +39,9 @@ def labelled_table(section: Section, named: NamedProblem, scale: Outcomes | None
     path, options, shuffle = section.path("file"), table_options(section), section.get("shuffle", bool, True)
     section.finish(also=("context", "categories"))
     with section.blame("file"):
-        outcomes = read_outcome_table(path, named.problem, outcomes=scale, **options)
-        table = read_table(path, recognise=lambda heading: named.columns.named_by(heading) is not None, **options)
-        others = [each for each in table.columns if named.columns.named_by(each) is None]
+        table, outcomes = outcome_table(path, named.problem, scale, options)
+        section.tables.append(table)
+        others = table.unread()
         categories = _matching(section, "categories", others, [])
         headings = list(dict.fromkeys(_matching(section, "context", others, others) + categories))
         if not headings:
@@ -113,15 +111,12 @@ def _nodes(roads: Paths) -> NameFinder:
 
 def _table_rows(file: Path, options: dict[str, Any]) -> Iterator[tuple[str, str, str, float]]:
     table = read_table(file, ["source", "target"], ["demand"], aliases=_ALIASES, **options)
-    others = {name: cells for name, cells in table._by_heading() if name not in _ALIASES}
-    if "demand" not in table and (unused := with_quantities(others, others.__getitem__)):
-        warnings.warn(
-            f"Every row of {file} is one trip, and its numbers under {abridged(unused)} are not used. "
-            "If one of them is the demand, head it 'demand'.",
-            stacklevel=3,
-        )
     amounts = table.numbers("demand").tolist() if "demand" in table else [1.0] * len(table)
-    return zip(map(table.where, range(len(table))), table.text("source"), table.text("target"), amounts, strict=True)
+    rows = zip(map(table.where, range(len(table))), table.text("source"), table.text("target"), amounts, strict=True)
+    name_unused(
+        table, cure="" if "demand" in table else " Every row is one trip. If one is the demand, head it 'demand'."
+    )
+    return rows
 
 
 def _tntp_rows(file: Path, encoding: str | None) -> Iterator[tuple[str, str, str, float]]:

@@ -14,6 +14,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.core.learner import Learner
 from cpmkit.io.elements import ElementColumns
+from cpmkit.io.tables import name_unused
 from cpmkit.saving.packing import pack
 from cpmkit.study.control import setting as control_setting
 from cpmkit.study.migration.planning import Migration
@@ -144,6 +145,7 @@ def read_study(toml: Path, check_headings: Callable[[Sequence[str]], None]) -> S
     if control is not None:
         with root.blame("control"):
             control_setting(learner, None, *control)
+    name_unused(*root.tables)
     return StudyFile(toml, learner, automatic, list(named.columns.names), max_open, categories, control, chances)
 
 

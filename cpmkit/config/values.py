@@ -7,17 +7,28 @@ import numpy as np
 from cpmkit.config.sections import Section
 from cpmkit.core.arrays import Floats, as_floats
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.io._percent import scaled_numbers
 from cpmkit.io._rosters import listed_names
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import label_text, one_spelling
-from cpmkit.io.tables import Table, read_table
+from cpmkit.io.tables import Table, read_table, scaled_numbers
 
 
 def table_options(section: Section) -> dict[str, Any]:
     """Return the keys that say how to read a table, as keywords for `read_table`."""
-    return {key: section.get(key, str) for key in ("sheet", "encoding", "decimal") if key in section}
+    options = {key: section.get(key, str) for key in ("sheet", "encoding", "decimal") if key in section}
+    return options | {"ignore": section.texts("ignore", ())}
+
+
+def named_rows(source: Section, columns: ElementColumns, wanted: list[str], **naming: Any) -> NamedRows:
+    """Read the `file` of a table whose other keys have been asked for."""
+    path, options = source.path("file"), table_options(source)
+    source.finish()
+    with source.blame():
+        named = NamedRows(path, columns, wanted, **naming, **options)
+        named.require_names()
+    source.tables.append(named.table)
+    return named
 
 
 def is_reference(value: Any) -> bool:
@@ -35,6 +46,7 @@ def from_columns(source: Section, *, numeric: bool, distinct: bool) -> Any:
     source.finish()
     with source.blame():
         table = read_table(path, [*headings, *([by] if by else [])], **options)
+        source.tables.append(table)
         if not len(table):
             raise source.error("file", f"{path} has no rows below its header.")
         columns: list[list[Any]]
@@ -99,11 +111,9 @@ def amounts(section: Section, key: str, columns: ElementColumns, weights: Floats
             with source.blame(name):
                 summed[columns.involving(name)] += source.get(name, float)
         return summed
-    path, options, column = source.path("file"), table_options(source), source.get("column", str)
-    by, default = source.get("by", str, None), source.get("default", float, np.nan)
-    source.finish()
+    column, by, default = source.get("column", str), source.get("by", str, None), source.get("default", float, np.nan)
     with source.blame():
-        found = NamedRows(path, columns, [column], by=by, **options).amounts(column)
+        found = named_rows(source, columns, [column], by=by).amounts(column)
     found[np.isnan(found)] = default
     _check_complete(source, found, columns)
     return found
@@ -113,15 +123,14 @@ def element_table(
     source: Section, headings: list[str], columns: ElementColumns, scale: Outcomes | None = None
 ) -> Floats:
     """Return these columns of `file` in element order. `default` stands in for elements that it does not list."""
-    path, options, default = source.path("file"), table_options(source), source.get("default", (float, list), None)
-    source.finish()
+    default = source.get("default", (float, list), None)
+    named = named_rows(source, columns, headings, whole=True)
     values = np.full((columns.problem.dim, len(headings)), np.nan)
     if default is not None:
         with source.blame("default"):
             values[:] = as_floats(default, "default", shape=(len(headings),) if isinstance(default, list) else ())
     with source.blame():
-        table = columns.read(path, headings, **options)
-        elements = columns.locate(table)
+        table, elements = named.table, named.each_element()
         first: dict[int, int] = {}
         for row, element in enumerate(elements.tolist()):
             if first.setdefault(element, row) != row:

@@ -31,7 +31,7 @@ def listed_names(table: Table, column: str) -> list[str]:
     if len(names) > 1 and (row := _note(table, column, names)):
         fault = f"{names[row][:80]!r} looks like a note. Delete it, or if it is a name, move it up among the others."
         raise table.error(row, column, fault)
-    for heading, cells in table._by_heading():
+    for heading, cells in table.by_heading().items():
         for row, text in enumerate(cells if fold(heading).rstrip("?") in _MEMBERSHIP else ()):
             if yes_or_no(text) is False:
                 fault = f"This says {text!r}, but every row counts. Delete the row, or rename the column."
@@ -41,10 +41,11 @@ def listed_names(table: Table, column: str) -> list[str]:
 
 def _note(table: Table, column: str, names: list[str]) -> int | None:
     """Return a row that looks like a note, and shares no text, such as a team or a node, with another row."""
-    others = [cells for cells in table._cells if cells is not table._column(column)]
+    columns = table.by_heading()
+    others = [cells for heading, cells in columns.items() if heading != column]
     first: dict[str, int] = {}
     for row in chain(_footnote(names), _set_apart(table, others, names)):
-        first = first or {cells[at]: at for at in reversed(range(len(names))) for cells in table._cells}
+        first = first or {cells[at]: at for at in reversed(range(len(names))) for cells in columns.values()}
         if not any(cells[row] and not readings(cells[row]) and first[cells[row]] < row for cells in others):
             return row
     return None

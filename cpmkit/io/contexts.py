@@ -5,21 +5,22 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._header import heading_key
-from cpmkit.io.cells.numbers import is_missing, readings
+from cpmkit.io.cells.numbers import is_missing, is_percentage, readings
 from cpmkit.io.names import one_spelling
-from cpmkit.io.tables import Table
+from cpmkit.io.tables import Table, on_scale
 
 Fields = dict[str, float | str]
 
 _NOT_FINITE = ("nan", "inf", "infinity")
 
 
-def typed_number(text: str, what: str) -> float:
-    """Read one number that stands alone, as on a command line."""
+def typed_number(text: str, what: str, outcomes: Outcomes | None = None) -> float:
+    """Read one number that stands alone, as on a command line. A percentage is on the scale of any `outcomes`."""
     if (number := _number(text)) is None:
         raise InputError(f"{what} needs a number, not {text!r}.")
-    return number
+    return on_scale([number], outcomes)[0] if is_percentage(text.strip()) else number
 
 
 def typed_field(name: str, text: str, categories: Collection[str]) -> float | str:

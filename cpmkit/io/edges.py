@@ -11,18 +11,17 @@ from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import Location
 from cpmkit.core.limits import check_elements
-from cpmkit.io._costs import USUAL_NAMES, cost_name
+from cpmkit.io._costs import USUAL_NAMES, cost_name, with_quantities
 from cpmkit.io._graphml import read_graphml
 from cpmkit.io._graphs import Graph, check_count, paths_between, real, whole
 from cpmkit.io._header import heading_key
-from cpmkit.io._percent import scaled_numbers
 from cpmkit.io._rosters import listed_names
 from cpmkit.io.cells.numbers import yes_or_no
 from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.elements import EDGE_ALIASES
 from cpmkit.io.instance import Instance
 from cpmkit.io.names import one_spelling
-from cpmkit.io.tables import Table, read_table
+from cpmkit.io.tables import Table, name_unused, read_table, scaled_numbers
 from cpmkit.problems.paths import Paths
 from cpmkit.problems.spanning_trees import SpanningTrees
 
@@ -125,13 +124,17 @@ def _read_list(
                 if first.setdefault(edges[row], row) != row:
                     raise table.error(row, "key", f"Row {table.rows[first[edges[row]]]} has the same ends and key.")
     # A repeated heading is refused only if it turns out to be needed.
-    others = {name: cells for name, cells in table._by_heading() if name not in (*ends, "key")}
+    others = {name: cells for name, cells in table.by_heading().items() if name not in (*ends, "key")}
     directions = {name: found for name, cells in others.items() if (found := _directions(name, cells))}
     rest = [each for each in others if each not in directions]
     column = cost_name(file, rest, others.__getitem__) if weight is True else weight
     if directed is None:
         directed = all(_is_directed(table, name, one_way, edges) for name, one_way in directions.items())
-    return Graph(edges, scaled_numbers(table, [column])[:, 0] if column else None, directed)
+    costs = scaled_numbers(table, [column])[:, 0] if column else None
+    # Where no costs were found, the unused numbers are named already.
+    table.skip(*directions, *with_quantities(rest if column is None else (), others.__getitem__))
+    name_unused(table, cure=" The graph's edges and costs do not depend on that.")
+    return Graph(edges, costs, directed)
 
 
 def _directions(heading: str, cells: list[str]) -> list[bool] | None:

@@ -10,11 +10,9 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices, Label
 from cpmkit.core.errors import InputError
-from cpmkit.core.files import Location
 from cpmkit.core.problem import Problem
 from cpmkit.io.cells.grid import tidy
 from cpmkit.io.names import NameFinder, label_text, loosest
-from cpmkit.io.tables import Table, read_table
 from cpmkit.problems.matching import Matching
 from cpmkit.problems.ranking import Ranking
 from cpmkit.problems.spanning_trees import SpanningTrees
@@ -38,20 +36,21 @@ class ElementColumns:
         required: Those that a table must have.
         optional: The others.
         aliases: Other headings that are understood.
+        is_graph: Whether the elements are edges.
     """
 
     def __init__(self, problem: Problem, names: Sequence[str] | None = None) -> None:
         self.problem = problem
         # Plugins' graphs count too, so this asks for the members and not for the class.
-        self._graph = hasattr(problem, "tails") and hasattr(problem, "heads") and isinstance(problem.labels[0], tuple)
+        self.is_graph = hasattr(problem, "tails") and hasattr(problem, "heads") and isinstance(problem.labels[0], tuple)
         self._directed = getattr(problem, "directed", not isinstance(problem, SpanningTrees))
         usual = self._usual_names()
-        if names is not None and self._graph and len(names) in (2, 3):
+        if names is not None and self.is_graph and len(names) in (2, 3):
             names = [*names, "key"][: len(usual)]
         if names is not None and (len(names) != len(usual) or len(set(names)) != len(names)):
             raise InputError(f"An element of {problem.name} is named by columns like {list(usual)}, not {list(names)}.")
         self.names = usual if names is None else tuple(names)
-        self.required = self.names[:2] if self._graph else self.names
+        self.required = self.names[:2] if self.is_graph else self.names
         self.optional = self.names[len(self.required) :]
         self.aliases = {name: _ALIASES.get(name, ()) for name in self.names}
         if isinstance(problem, Matching):
@@ -66,16 +65,11 @@ class ElementColumns:
         if not isinstance(labels[0], tuple):
             return ("item",)
         sizes = {len(each) if isinstance(each, tuple) else 0 for each in labels}
-        if self._graph:
+        if self.is_graph:
             return ("source", "target", "key")[: max(sizes)]
         return (
             tuple(f"part {each + 1}" for each in range(max(sizes))) if len(sizes) == 1 and max(sizes) > 1 else ("item",)
         )
-
-    def read(self, path: Location, columns: Sequence[str] = (), optional: Sequence[str] = (), **options: Any) -> Table:
-        """Read a table that has these columns beside the element's. `options` are those of `read_table`."""
-        aliases = {**self.aliases, **(options.pop("aliases", None) or {})}
-        return read_table(path, [*self.required, *columns], [*self.optional, *optional], aliases=aliases, **options)
 
     def cells(self, label: Label) -> list[Any]:
         """Return a label as one cell per column."""
@@ -90,7 +84,7 @@ class ElementColumns:
         """Return one text for all spellings of a label, or of a tuple of cells, even if the problem lacks it."""
         texts = [each for each in _JOINTS.split(label_text(label)) if each]
         parts = [tidy(each) if (loose := loosest(each)) in self._confusable else loose for each in texts]
-        if self._graph and not self._directed:
+        if self.is_graph and not self._directed:
             parts[:2] = sorted(parts[:2])
         return "->".join(parts)
 
@@ -99,37 +93,20 @@ class ElementColumns:
         for place, names in enumerate(self._parts):
             for name in names:
                 if isinstance(name, str) and name != tidy(name):
-                    self._finders[place].find(name)
-
-    def locate(self, table: Table) -> Indices:
-        """Return the element that each row names."""
-        columns = [table.text(name, blank=name in self.optional) for name in self.names if name in table]
-        table.require(*self.required)
-        found: dict[tuple[str, ...], int] = {}
-        named = list(zip(*columns, strict=True))
-        for row, texts in enumerate(named):
-            if texts not in found:
-                parts = []
-                for position, text in enumerate(texts):
-                    if text:
-                        with table.blame(row, self.names[position]):
-                            parts.append(self._finders[position].label(text))
-                with table.blame(row):
-                    found[texts] = self._element(parts)
-        return np.array([found[texts] for texts in named], dtype=np.int64)
+                    self.finders[place].find(name)
 
     def find(self, texts: Sequence[Label]) -> int:
         """Return the element that these cells name, one for each column."""
         given = [each for each in texts if each not in ("", None)]
         if not len(self.required) <= len(given) <= len(self.names):
             raise InputError(f"{list(texts)} does not name an element. Give its {' and '.join(self.required)}.")
-        return self._element([finder.label(text) for finder, text in zip(self._finders, given, strict=False)])
+        return self._element([finder.label(text) for finder, text in zip(self.finders, given, strict=False)])
 
     def match(self, texts: Sequence[Label]) -> int | None:
         """Return what `find` does, or None. It is quick for an unknown name, as it looks for no hint."""
         given = [each for each in texts if each not in ("", None)]
         try:
-            known = all(finder.find(text) is not None for finder, text in zip(self._finders, given, strict=False))
+            known = all(finder.find(text) is not None for finder, text in zip(self.finders, given, strict=False))
             return self.find(given) if known else None
         except InputError:
             return None
@@ -164,23 +141,23 @@ class ElementColumns:
         meant = NameFinder(self.names, "column").find(column) if equals else None
         name = text if meant is None else rest.strip()
         searched = range(len(self.required)) if meant is None else [meant]
-        hits = {each: at for each in searched if (at := self._finders[each].find(name)) is not None}
+        hits = {each: at for each in searched if (at := self.finders[each].find(name)) is not None}
         if not hits:
             if len(self.names) > 1 and _JOINTS.search(text):
                 return np.array([self.parse(text)], dtype=np.int64)
             everyone = list(dict.fromkeys(label for each in searched for label in self._parts[each]))
             NameFinder(everyone, " or ".join(self.names[each] for each in searched)).position(name)
-        if len(hits) > 1 and not self._graph:
+        if len(hits) > 1 and not self.is_graph:
             choices = " or ".join(f"'{self.names[each]}={name}'" for each in hits)
             raise InputError(f"{name!r} is in more than one column. Write {choices}.")
         if isinstance(self.problem, Matching):
             ((side, at),) = hits.items()
             return np.flatnonzero((self.problem.columns if side else self.problem.rows) == at)
-        found = [self._holding[each][self._parts[each][at]] for each, at in hits.items()]
+        found = [self.holding[each][self._parts[each][at]] for each, at in hits.items()]
         return np.unique(np.array([element for each in found for element in each], dtype=np.int64))
 
     @cached_property
-    def _holding(self) -> list[dict[Label, list[int]]]:
+    def holding(self) -> list[dict[Label, list[int]]]:
         """For each column, the elements that have each name in it."""
         holding: list[dict[Label, list[int]]] = [defaultdict(list) for _ in self.names]
         for element, label in enumerate(self.problem.labels):
@@ -206,12 +183,13 @@ class ElementColumns:
             return [problem.labels]
         rows = [self.cells(each) for each in problem.labels]
         parts = [dict.fromkeys(each for each in column if each is not None) for column in zip(*rows, strict=True)]
-        if self._graph:
+        if self.is_graph:
             parts[0] = parts[1] = parts[0] | parts[1]
         return [list(each) for each in parts]
 
     @cached_property
-    def _finders(self) -> list[NameFinder]:
+    def finders(self) -> list[NameFinder]:
+        """For each column, what finds a name in it."""
         return [NameFinder(labels, name) for labels, name in zip(self._parts, self.names, strict=True)]
 
     @cached_property
@@ -221,13 +199,13 @@ class ElementColumns:
     def _element(self, parts: list[Label]) -> int:
         labels = self.problem.labels
         spellings: list[Any] = [parts[0] if len(self.names) == 1 else tuple(parts)]
-        if self._graph and not self._directed:
+        if self.is_graph and not self._directed:
             spellings.append((parts[1], parts[0], *parts[2:]))
         for spelling in spellings:
             if (element := labels.find(spelling)) is not None:
                 return element
-        if self._graph and len(parts) == 2:
-            leaving = sorted({at for start, _ in spellings for at in self._holding[0][start]})
+        if self.is_graph and len(parts) == 2:
+            leaving = sorted({at for start, _ in spellings for at in self.holding[0][start]})
             parallel = [at for at in leaving if tuple(self.cells(labels[at])[:2]) in spellings]
             if len(parallel) == 1:
                 return parallel[0]
@@ -235,5 +213,5 @@ class ElementColumns:
                 options = ", ".join(label_text(labels[each]) for each in parallel[:6])
                 raise InputError(f"Several edges join {parts[0]!r} and {parts[1]!r}. Add the key of one: {options}.")
         raise InputError(
-            f"{label_text(spellings[0])!r} is not one of the problem's {'edges' if self._graph else 'elements'}."
+            f"{label_text(spellings[0])!r} is not one of the problem's {'edges' if self.is_graph else 'elements'}."
         )

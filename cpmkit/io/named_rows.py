@@ -1,25 +1,43 @@
-"""Tables in which a row names one element or, as in a roster, someone who is part of several."""
+"""The one reader of tables whose rows name elements, with values: sheets, logs, rosters, costs, plans and groups."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.observations import MOST_COUNTED
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location
+from cpmkit.core.labels import abridged
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold, label_text
-from cpmkit.io.tables import read_table
+from cpmkit.io.tables import read_table, scaled_numbers
 from cpmkit.problems.slate import Slate
+
+VALUE_HEADINGS = ("value", "score", "outcome", "reward", "loss", "cost", "correct")
+COUNT = "count"
+NO_COUNT = "Other rows have a count, and this one has none. Fill it in, with 1 for a single outcome."
+_EMPTY = "The cell is empty. Fill it in, or delete the row."
 
 
 class NamedRows:
-    """Reads a table that has some or all of an element's columns, or else the names in the column `by`.
+    """A table in which a row names one element or, unless it must be `whole`, someone who is part of several.
+
+    Args:
+        path: The file.
+        columns: Those that name an element.
+        wanted: Other headings that must be there.
+        optional: Those that may be.
+        whole: Whether all of an element's columns must be there.
+        by: The heading of the names, in place of `columns`.
+        aliases: As for `read_table`, as are the `options`.
 
     Attributes:
         table: The table.
         naming: The headings of the names.
+        names: Each row's cells under those.
     """
 
     def __init__(
@@ -29,27 +47,66 @@ class NamedRows:
         wanted: Sequence[str] = (),
         optional: Sequence[str] = (),
         *,
+        whole: bool = False,
         by: str | None = None,
+        aliases: Mapping[str, Sequence[str]] | None = None,
         **options: Any,
     ) -> None:
-        needed, possible = ([*wanted, by], optional) if by else (wanted, [*columns.names, *optional])
-        self.table = table = read_table(path, needed, possible, aliases=columns.aliases, **options)
-        self.naming = [by] if by else [each for each in columns.names if each in table]
-        if not self.naming:
-            raise InputError(f"{path} has no column {' or '.join(map(repr, columns.required))}. Head the names so.")
-        self._columns = columns
-        self._cells = list(zip(*(table.text(each, blank=True) for each in self.naming), strict=True))
+        # An earlier problem may have had parallel edges, and so a column more.
+        headings = [by] if by else list(dict.fromkeys([*columns.names, *["key"] * columns.is_graph]))
+        needed = [by] if by else columns.required if whole else ()
+        possible = [each for each in (*headings, *optional) if each not in (*needed, *wanted)]
+        self.table = read_table(
+            path, [*needed, *wanted], possible, aliases={**columns.aliases, **(aliases or {})}, **options
+        )
+        self.columns = columns
+        self._elements: dict[tuple[ElementColumns, tuple[str, ...]], int] = {}
+        self.name_by([each for each in headings if each in self.table])
 
-    def elements(self, row: int) -> Indices:
+    def name_by(self, headings: list[str]) -> None:
+        """Take the names from these columns."""
+        cells = [self.table.text(each, blank=True) for each in headings]
+        self.naming = headings
+        self.names: list[tuple[str, ...]] = list(zip(*cells, strict=True)) if cells else [()] * len(self.table)
+
+    def require_names(self) -> None:
+        """Refuse a table that has no column of names."""
+        if not self.naming:
+            headings = " or ".join(map(repr, self.columns.required))
+            raise InputError(f"{self.table.path} has no column {headings}. Head the names so.")
+
+    def element(self, row: int, columns: ElementColumns | None = None) -> int:
+        """Return the element that a row names in full. A sheet's row may be about an earlier problem's `columns`."""
+        columns = columns or self.columns
+        if (key := (columns, self.names[row])) not in self._elements:
+            cells = dict(zip(self.naming, self.names[row], strict=True))
+            for heading in cells.keys() - set(columns.names) - {"key"}:
+                if cells[heading]:
+                    raise self.table.error(row, heading, "This row has names in other columns too. Keep one kind.")
+            for place, heading in enumerate(columns.required):
+                if not cells.get(heading):
+                    raise self.table.error(row, heading if heading in cells else None, _EMPTY)
+                with self.table.blame(row, heading):
+                    columns.finders[place].position(cells[heading])
+            with self.table.blame(row):
+                self._elements[key] = columns.find([cells.get(each, "") for each in columns.names])
+        return self._elements[key]
+
+    def each_element(self) -> Indices:
+        """Return the `element` of every row."""
+        return np.fromiter(map(self.element, range(len(self.table))), np.int64)
+
+    def elements(self, row: int, columns: ElementColumns | None = None) -> Indices:
         """Return the elements that a row stands for."""
-        columns, cells = self._columns, self._cells[row]
-        filled = [(heading, cell) for heading, cell in zip(self.naming, cells, strict=True) if cell]
+        self.require_names()
+        columns = columns or self.columns
+        filled = [(heading, cell) for heading, cell in zip(self.naming, self.names[row], strict=True) if cell]
         if not filled:
-            raise self.table.error(row, self.naming[0], "The cell is empty. Fill it in, or delete the row.")
-        with self.table.blame(row):
-            if len(filled) > 1:
-                return np.array([columns.find(cells)], dtype=np.int64)
-            ((heading, cell),) = filled
+            raise self.table.error(row, self.naming[0], _EMPTY)
+        if len(filled) > 1:
+            return np.array([self.element(row, columns)], dtype=np.int64)
+        ((heading, cell),) = filled
+        with self.table.blame(row, heading):
             return columns.involving(f"{heading}={cell}" if heading in columns.names else cell)
 
     def all_of(self, rows: Iterable[int]) -> Indices:
@@ -58,22 +115,53 @@ class NamedRows:
 
     def plan(self, rows: Iterable[int] | None = None) -> Indices:
         """Return the one element of each row, in the order of a column `position`, or else of the rows."""
+        self.require_names()
         if rows is None and not len(self.table):
             raise InputError(f"{self.table.path} has no rows below its header. List the plan's elements.")
         found, listed = [], list(range(len(self.table)) if rows is None else rows)
-        if isinstance(self._columns.problem, Slate):
+        if isinstance(self.columns.problem, Slate):
             for heading in [each for each in self.table.columns if fold(each) == "position"]:
                 listed.sort(key=self.table.integers(heading).__getitem__)
         for row in listed:
             if len(elements := self.elements(row)) != 1:
-                raise self.table.error(row, None, f"Name one element, by its {' and '.join(self._columns.required)}.")
+                raise self.table.error(row, None, f"Name one element, by its {' and '.join(self.columns.required)}.")
             found.append(int(elements[0]))
         return np.array(list(dict.fromkeys(found)), dtype=np.int64)
 
-    def amounts(self, column: str, rows: Iterable[int] | None = None) -> Floats:
+    def value_column(self, usual: Sequence[str] = VALUE_HEADINGS) -> str:
+        """Return the one unread column that has a `usual` heading, or else the only one beside any counts."""
+        others = self.table.unread()
+        found = [each for each in others if each in usual] or [each for each in others if fold(each) != COUNT] or others
+        if len(found) != 1:
+            fault = f"any of the columns {abridged(found)} could hold" if found else "no column holds"
+            raise InputError(f"{self.table.path}: {fault} the {usual[0]}s. Head one column {usual[0]!r}.")
+        return found[0]
+
+    def values(self, column: str, outcomes: Outcomes | None) -> Floats:
+        """Return each row's number on the outcomes' scale, or NaN."""
+        return scaled_numbers(self.table, [column], outcomes, blank=True)[:, 0]
+
+    def counts(self, valued: Any) -> tuple[str | None, Floats]:
+        """Return the heading of the counts, and each row's, or NaN. A row that is not `valued` may have 0."""
+        # `read_table` is not asked for this column, and so stays wary of a decimal comma that spills into it.
+        if (column := next((each for each in self.table.unread() if fold(each) == COUNT), None)) is None:
+            return None, np.full(len(self.table), np.nan)
+        counts = self.table.numbers(column, blank=True, counts=True)
+        counts[(counts == 0) & ~np.asarray(valued, dtype=bool)] = np.nan
+        if len(wrong := np.flatnonzero((counts <= 0) | (counts > MOST_COUNTED))):
+            raise self.table.error(
+                int(wrong[0]),
+                column,
+                f"A count says how many outcomes the value averages, so it is above 0 and at most {MOST_COUNTED:g}. "
+                "Nothing was recorded. Correct it, or rename the column if it means something else.",
+            )
+        return column, counts
+
+    def amounts(self, column: str, rows: Iterable[int] | None = None, outcomes: Outcomes | None = None) -> Floats:
         """Return each element's number in this column, or NaN if no row gives it one."""
-        table, labels = self.table, self._columns.problem.labels
-        numbers, amounts = table.numbers(column, blank=True), np.full(len(labels), np.nan)
+        self.require_names()
+        table, labels = self.table, self.columns.problem.labels
+        numbers, amounts = self.values(column, outcomes), np.full(len(labels), np.nan)
         for row in range(len(table)) if rows is None else rows:
             elements = self.elements(row)
             if np.isnan(numbers[row]):

@@ -11,22 +11,10 @@ from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
 from cpmkit.core.problem import Problem
-from cpmkit.io._percent import scaled_numbers
 from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import VALUE_HEADINGS, NamedRows
 from cpmkit.io.names import is_summary, label_text
-from cpmkit.io.tables import Table, read_table
-
-VALUE_HEADINGS = ("value", "score", "outcome", "reward", "loss", "cost", "correct")
-
-
-def value_column(table: Table, naming: Sequence[str]) -> str:
-    """Return the one column, besides those of `naming`, that has a usual heading for values, or else the only one."""
-    others = [each for each in table.columns if each not in naming]
-    candidates = [each for each in others if each in VALUE_HEADINGS] or others
-    if len(candidates) != 1:
-        fault = f"any of the columns {abridged(candidates)} could hold" if candidates else "no column holds"
-        raise InputError(f"{table.path}: {fault} the values. Head one column 'value', or say which it is.")
-    return candidates[0]
+from cpmkit.io.tables import Table, name_unused, read_table, scaled_numbers
 
 
 def read_samples(
@@ -46,12 +34,13 @@ def read_samples(
         columns: The headings that name an element, such as `["category", "worker"]`. By default, the usual ones.
         value: The heading of the observations. By default, `value`, `score` or the like, or the only other column.
         outcomes: The values' range, which says whether `85%` is 0.85 or 85.
-        **options: `sheet`, `encoding` and `decimal`, as for `read_table`.
+        **options: `ignore`, `sheet`, `encoding` and `decimal`, as for `read_table`.
     """
-    naming = ElementColumns(problem, columns)
-    table = naming.read(path, [value] if value else [], [] if value else VALUE_HEADINGS, **options)
-    column = value or value_column(table, naming.names)
-    elements, values = naming.locate(table), scaled_numbers(table, [column], outcomes, blank=True)[:, 0]
+    wanted, optional = ([value], ()) if value else ((), VALUE_HEADINGS)
+    named = NamedRows(path, ElementColumns(problem, columns), wanted, optional, whole=True, **options)
+    column = value or named.value_column()
+    elements, values = named.each_element(), named.values(column, outcomes)
+    name_unused(named.table, cure=" Each row counts as one observation.")
     elements, values = elements[~np.isnan(values)], values[~np.isnan(values)]
     counts = np.bincount(elements, minlength=problem.dim)
     _check_all_present(path, problem, np.flatnonzero(counts == 0), "value")
@@ -62,11 +51,18 @@ def read_outcome_table(path: Location, problem: Problem, *, outcomes: Outcomes |
     """Read a table with one row per round, and return an array with the elements in index order, for `Replay`.
 
     Args:
-        path: A CSV file or a workbook with a column per element, headed like `n0->n1`. Other columns are ignored.
+        path: A CSV file or a workbook with a column per element, headed like `n0->n1`.
         problem: The problem whose elements the headings name.
         outcomes: The values' range, which says whether `85%` is 0.85 or 85.
-        **options: `sheet`, `encoding` and `decimal`, as for `read_table`.
+        **options: `ignore`, `sheet`, `encoding` and `decimal`, as for `read_table`.
     """
+    table, rounds = outcome_table(path, problem, outcomes, options)
+    name_unused(table)
+    return rounds
+
+
+def outcome_table(path: Location, problem: Problem, outcomes: Outcomes | None, options: Any) -> tuple[Table, Floats]:
+    """Return the table as well, for a caller that reads its other columns."""
     naming = ElementColumns(problem)
     elements: dict[str, int | None] = {}
 
@@ -86,9 +82,9 @@ def read_outcome_table(path: Location, problem: Problem, *, outcomes: Outcomes |
     if not len(table):
         raise InputError(f"{path} has no rows below its header. Give one per round.")
     for heading in [each for each in others if table.columns.count(each) == 1]:
-        if is_summary(last := table.text(heading, blank=True)[-1]):
+        if is_summary(last := table.by_heading()[heading][-1]):
             raise table.error(len(table) - 1, heading, f"A row headed {last!r} is not a round. Delete it.")
-    return scaled_numbers(table, [headings[index] for index in range(problem.dim)], outcomes)
+    return table, scaled_numbers(table, [headings[index] for index in range(problem.dim)], outcomes)
 
 
 def _check_all_present(path: Location, problem: Problem, absent: Indices, what: str, spare: Sequence[str] = ()) -> None:

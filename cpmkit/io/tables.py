@@ -1,6 +1,7 @@
 """Tables in CSV files and workbooks, as people save them."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,12 +14,13 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.csv_cells import write_csv
 from cpmkit.core.errors import InputError, did_you_mean
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location, as_path, check_folder, replacing
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
 from cpmkit.io.cells.grid import trimmed
-from cpmkit.io.cells.numbers import Habits, is_missing, readings
+from cpmkit.io.cells.numbers import Habits, is_missing, is_percentage, readings
 from cpmkit.io.cells.spills import Spills
 from cpmkit.io.cells.text import existing, format_of
 from cpmkit.io.cells.workbook import UNSAVED_FORMULA, check_rows, workbook_bytes
@@ -32,22 +34,25 @@ class Table:
 
     Attributes:
         path: The file.
+        origin: The file and its sheet, for a message.
+        unheaded: Whether some filled cell has no heading above it.
         columns: The headings in order. One that was asked for is spelt as it was asked for.
         rows: Each row's number in the file.
     """
 
     def __init__(self, path: Path, layout: Layout, columns: Sequence[str], decimal: str | None) -> None:
         self.path = path
+        self._read: set[str] = set()
         self.columns = [each for each in columns if each]
         self.rows: list[int] = []
-        self._origin = str(path) if layout.sheet is None else f"{path}, sheet {layout.sheet!r}"
+        self.origin = str(path) if layout.sheet is None else f"{path}, sheet {layout.sheet!r}"
         self._decimal, self._delimiter = decimal, layout.delimiter
         self._header = layout.header[1][: len(columns)]
         self._positions: dict[str, list[int]] = {}
         for position, name in enumerate(columns):
             self._positions.setdefault(name, []).append(position)
         self._cells: list[list[str]] = [[] for _ in columns]
-        width, excess = len(columns), []
+        width, excess, self.unheaded = len(columns), [], False
         wanted = {place: each for place, each in enumerate(self._header) if layout.known(each)}
         for number, cells in layout.body:
             extra = len(cells) - len(layout.header[1])
@@ -60,6 +65,7 @@ class Table:
                     f"{path}, row {number}: {len(cells)} cells stand under {width} headings. Give every column a "
                     f"heading, and put quotation marks around a cell that holds {layout.delimiter!r}."
                 )
+            self.unheaded |= len(cells) > width
             if not any(cells[:width]):
                 continue
             self.rows.append(number)
@@ -68,6 +74,9 @@ class Table:
                 check_size(len(self.rows) * width, MAX_DENSE_CELLS, f"cells in {path}", "Split the file.")
             for column, cell in zip(self._cells, chain(cells, [""] * (width - len(cells))), strict=False):
                 column.append(cell)
+        self.unheaded |= any(
+            any(cells) for heading, cells in zip(self._header, self._cells, strict=True) if not heading
+        )
         self._spills = None
         if layout.delimiter == "," and decimal != ".":
             self._spills = Spills(self._header, [place not in wanted for place in range(width)], self._cells, excess)
@@ -79,7 +88,7 @@ class Table:
         return column in self._positions
 
     def __repr__(self) -> str:
-        return f"<Table of {len(self):,} rows from {self._origin}: {abridged(self.columns)}>"
+        return f"<Table of {len(self):,} rows from {self.origin}: {abridged(self.columns)}>"
 
     def text(self, column: str, *, blank: bool = False) -> list[str]:
         """Return a column without the spaces around each cell. An empty cell is refused unless `blank`."""
@@ -90,13 +99,16 @@ class Table:
             raise self.error(cells.index(UNSAVED_FORMULA), column, f"The cell holds {UNSAVED_FORMULA[1:-1]}.")
         return list(map(str, cells))
 
-    def numbers(self, column: str, *, blank: bool = False) -> Floats:
-        """Return a column of finite numbers. With `blank`, an empty cell, `NA` or a dash is NaN."""
+    def numbers(self, column: str, *, blank: bool = False, counts: bool = False) -> Floats:
+        """Return a column of finite numbers. With `blank`, an empty cell, `NA` or a dash is NaN.
+
+        Among `counts`, 1,200 is a whole number if the table has decimal points elsewhere, and 1.200 likewise.
+        """
         self.require(column)
         self._refuse_spill(column)
-        return self._numbers(column, blank)
+        return self._numbers(column, blank, counts)
 
-    def _numbers(self, column: str, blank: bool) -> Floats:
+    def _numbers(self, column: str, blank: bool, counts: bool = False) -> Floats:
         cells = self._column(column)
         numbers = np.full(len(cells), np.nan)
         habits, ambiguous = Habits(), []
@@ -116,7 +128,7 @@ class Table:
                 habits.note(text, options)
                 numbers[row] = next(iter(options.values()))
         for row in ambiguous:
-            numbers[row] = self._resolve(row, column, cells[row], habits)
+            numbers[row] = self._resolve(row, column, cells[row], habits, counts)
         return numbers
 
     def integers(self, column: str) -> Indices:
@@ -130,7 +142,7 @@ class Table:
     def where(self, row: int, column: str | None = None) -> str:
         """Name the file, the row and the column, for a message."""
         heading = "" if column is None else f", column {self._header[self._positions[column][0]]!r}"
-        return f"{self._origin}, row {self.rows[row]}{heading}"
+        return f"{self.origin}, row {self.rows[row]}{heading}"
 
     def error(self, row: int, column: str | None, fault: str) -> InputError:
         """Return an error that says where `fault` is."""
@@ -150,21 +162,28 @@ class Table:
             if column not in self._positions:
                 spare = [each for each in self.columns if each not in columns]
                 raise InputError(
-                    f"{self._origin} has no column {column!r}.{did_you_mean(column, spare)} "
+                    f"{self.origin} has no column {column!r}.{did_you_mean(column, spare)} "
                     f"The row taken for its header holds {abridged([each for each in self._header if each])}."
                 )
             if len(found := self._positions[column]) > 1:
                 headings = [self._header[each] for each in found]
-                raise InputError(
-                    f"{self._origin}: the columns {headings} could each be {column!r}. Rename all but one."
-                )
+                raise InputError(f"{self.origin}: the columns {headings} could each be {column!r}. Rename all but one.")
 
-    def _by_heading(self) -> Iterator[tuple[str, list[str]]]:
-        """Yield each heading with its cells, even if another column repeats it."""
-        return ((name, self._cells[positions[0]]) for name, positions in self._positions.items() if name)
+    def by_heading(self) -> dict[str, list[str]]:
+        """Return each heading's cells, to look at without reading them. Of a repeated heading, those of the first."""
+        return {name: self._cells[positions[0]] for name, positions in self._positions.items() if name}
+
+    def unread(self) -> list[str]:
+        """Return the headings of the columns that were neither read nor skipped."""
+        return [each for each in self.columns if each not in self._read]
+
+    def skip(self, *columns: str) -> None:
+        """Count these columns as read."""
+        self._read.update(columns)
 
     def _column(self, column: str) -> list[str]:
         self.require(column)
+        self._read.add(column)
         return self._cells[self._positions[column][0]]
 
     def _refuse_spill(self, column: str) -> None:
@@ -179,10 +198,13 @@ class Table:
                 'set decimal to ".".',
             )
 
-    def _resolve(self, row: int, column: str, text: str, habits: Habits) -> float:
+    def _resolve(self, row: int, column: str, text: str, habits: Habits, counts: bool) -> float:
         """Read a number such as 1,234 as its column's other numbers are spelt, else as the table's."""
         options = readings(text)
-        if habits.marks:
+        mark: str | None
+        if counts and len(self._habits.marks) == 1:
+            (mark,) = self._habits.marks
+        elif habits.marks:
             mark = habits.mark_of(text)
         elif "." in text and (self._delimiter == "," or (self._delimiter != ";" and "," not in self._habits.marks)):
             mark = "."
@@ -217,6 +239,7 @@ def read_table(
     *,
     aliases: Mapping[str, Sequence[str]] | None = None,
     recognise: Callable[[str], bool] | None = None,
+    ignore: Sequence[str] = (),
     sheet: str | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
@@ -229,6 +252,7 @@ def read_table(
         optional: Headings that may be there.
         aliases: Other headings that serve for a column which is not there under its own.
         recognise: Tells further headings from other text, to help find the header row.
+        ignore: Headings to leave out, where they are there.
         sheet: The workbook's sheet. By default, the one that has the columns.
         encoding: The text's encoding, if it has no byte-order mark and is neither UTF-8 nor Windows-1252.
         decimal: `"."` or `","`. By default, the mark that the numbers themselves show.
@@ -244,9 +268,57 @@ def read_table(
         return heading_key(text) in keys or (recognise is not None and recognise(text))
 
     layout = find_layout(file, known, sheet=sheet, encoding=encoding)
-    table = Table(file, layout, _renamed(trimmed(layout.header[1][:]), spellings), decimal)
+    ignored = set(map(heading_key, [ignore] if isinstance(ignore, str) else ignore))
+    header = ["" if heading_key(each) in ignored else each for each in trimmed(layout.header[1][:])]
+    table = Table(file, layout, _renamed(header, spellings), decimal)
     table.require(*columns)
     return table
+
+
+def or_ignore(heading: str) -> str:
+    """End a refusal with the way out, for a column that may not matter."""
+    return f". If that column has no bearing, pass --ignore {heading!r}, or ignore=[{heading!r}] in Python."
+
+
+def name_unused(*tables: Table, cure: str = "") -> None:
+    """Name each filled column that was not read. A file may be among the tables several times."""
+    for origin in dict.fromkeys(table.origin for table in tables):
+        first, *others = (table for table in tables if table.origin == origin)
+        cells, left = first.by_heading(), [set(map(heading_key, each.unread())) for each in others]
+        unused = [
+            each for each in first.unread() if any(cells[each]) and all(heading_key(each) in keys for keys in left)
+        ]
+        if names := [*map(repr, dict.fromkeys(unused)), *["cells without a heading"] * first.unheaded]:
+            warnings.warn(f"Not used in {origin}: {', '.join(names)}.{cure}", stacklevel=3)
+
+
+def scaled_numbers(
+    table: Table, columns: Sequence[str], outcomes: Outcomes | None = None, *, blank: bool = False
+) -> Floats:
+    """Return columns that share a scale, side by side, with their percentages read as `on_scale` does."""
+    numbers, cells = np.column_stack([table.numbers(each, blank=blank) for each in columns]), table.by_heading()
+    marked = np.column_stack([np.fromiter(map(is_percentage, cells[each]), bool) for each in columns])
+    if marked.any():
+        row, place = np.argwhere(marked)[0].tolist()
+        with table.blame(row, columns[place]):
+            numbers[marked] = on_scale(numbers[marked], outcomes, numbers[~marked & ~np.isnan(numbers)])
+    return numbers
+
+
+def on_scale(shares: Any, outcomes: Outcomes | None, beside: Any = ()) -> Any:
+    """Return what percentages mean: 85% is 0.85 on a scale to 1, and 85 on a scale to 100.
+
+    On any other scale they are refused. Without `outcomes`, the plain numbers `beside` them must not be above 1.
+    """
+    tops = np.abs(beside) if outcomes is None else np.maximum(np.abs(outcomes.low), np.abs(outcomes.high))
+    if outcomes is not None and np.all(tops == 100):
+        return [float(f"{100 * each:.15g}") for each in shares]
+    if np.any(tops > 1):
+        raise InputError(
+            f"{100 * shares[0]:g}% need not mean {shares[0]:g} among values that go up to {np.max(tops):g}. "
+            "Write a plain number, without a percent sign or format."
+        )
+    return shares
 
 
 def _renamed(header: list[str], aliases: dict[str, list[str]]) -> list[str]:

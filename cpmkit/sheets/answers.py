@@ -13,13 +13,11 @@ from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.io._percent import scaled_numbers
 from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import NO_COUNT, VALUE_HEADINGS, NamedRows
 from cpmkit.io.names import NameFinder, fold, label_text
-from cpmkit.io.outcomes import VALUE_HEADINGS
-from cpmkit.io.tables import Table
+from cpmkit.io.tables import name_unused
 from cpmkit.sheets import layout
-from cpmkit.sheets.counts import count_column, read_counts
 from cpmkit.study.history.frames import Record
 from cpmkit.study.history.reports import Report
 from cpmkit.study.study import Study
@@ -50,16 +48,20 @@ class Told:
 
 @dataclass(frozen=True)
 class _Cell:
-    """A filled cell. Its value is NaN if it says that there is none, and its count if none is given."""
+    """A filled cell. Its value is NaN if it says that there is none, and its count if none is given.
+
+    It is `among_counts` if other rows of its table have counts that matter.
+    """
 
     value: float
     count: float
-    table: Table
+    among_counts: bool
+    named: NamedRows
     row: int
     column: str
 
     def error(self, fault: str) -> InputError:
-        return self.table.error(self.row, self.column, f"{fault} Nothing was recorded.")
+        return self.named.table.error(self.row, self.column, f"{fault} Nothing was recorded.")
 
 
 class _Answers:
@@ -68,7 +70,7 @@ class _Answers:
     def __init__(self, record: Record, columns: ElementColumns) -> None:
         self.record, self.columns = record, columns
         self.cells: dict[int, _Cell] = {}
-        self._unfilled: list[tuple[Table, int, str, Sequence[str]]] = []
+        self._unfilled: list[tuple[_Cell, str]] = []
         self._marks = layout.instructions(record)[0]
         self._chosen = set(record.decision.action.tolist())
         self._places = {element: place for place, element in enumerate(record.decision.view.elements.tolist())}
@@ -81,15 +83,15 @@ class _Answers:
             return bool(self.cells)
         return any(known.get(probe) != cell.value for probe, cell in self.cells.items())
 
-    def add(self, cell: _Cell, text: str, report: str, names: Sequence[str]) -> None:
+    def add(self, cell: _Cell, text: str, report: str) -> None:
         """Take in one row."""
-        table, row, decision = cell.table, cell.row, self.record.decision
+        decision = self.record.decision
         total = layout.TOTAL_ROW.match(fold(report))
         if not text:
             if not math.isnan(cell.count):
                 raise cell.error("The row has a count but no value. Fill in the value or NA, or empty the count.")
-            if any(names) and not total and not layout.has_own_rows(self.record):
-                self._unfilled.append((table, row, report, names))
+            if any(cell.named.names[cell.row]) and not total and not layout.has_own_rows(self.record):
+                self._unfilled.append((cell, report))
             return
         if total:
             probe = int(total[1] or 1) - 1
@@ -97,7 +99,7 @@ class _Answers:
                 raise cell.error(f"Decision {decision.id} asks for no such total. Delete the row.")
             self._put(probe, cell)
             return
-        element = self._element(table, row, report, names)
+        element = self._element(cell, report)
         name = label_text(self.record.problem.labels[element])
         watched = self.record.problem.payoffs is None and element in self._places
         if layout.shows_symbols(self.record.problem) and decision.view.size:
@@ -116,12 +118,12 @@ class _Answers:
         """Return the values and counts that were told before, with the filled cells laid over it."""
         record, number = self.record, self.record.decision.id
         # The rows above a sum have no value, but say what it is the sum of.
-        filled = {cell.table for cell in self.cells.values()}
-        for table, row, report, names in self._unfilled:
-            if table in filled:
-                self._element(table, row, report, names)
+        filled = {cell.named for cell in self.cells.values()}
+        for cell, report in self._unfilled:
+            if cell.named in filled:
+                self._element(cell, report)
         values = np.array(record.values or [None] * record.decision.view.size, dtype=np.float64)
-        counts = np.array(_counts(record))
+        counts, known = np.array(_counts(record)), layout.known_values(record)
         for probe, cell in self.cells.items():
             if record.total is not None and not correct:
                 raise cell.error(
@@ -129,6 +131,9 @@ class _Answers:
                 )
             if record.status == "expired" and not correct:
                 raise cell.error(f"Decision {number} has expired. To tell it all the same, add --replace.")
+            is_news = math.isnan(values[probe]) and not math.isnan(cell.value) and probe not in known
+            if is_news and cell.among_counts and math.isnan(cell.count):
+                raise cell.error(NO_COUNT)
             if not math.isnan(cell.count) and not math.isclose(counts[probe], cell.count, rel_tol=_SAME):
                 if not math.isnan(values[probe]) and not correct:
                     told = f"Decision {number} was told the count {counts[probe]:.12g} here"
@@ -164,9 +169,9 @@ class _Answers:
             raise self.cells[first].error("Values were told for the rows below this 1. To correct them, add --replace.")
         values[[probe for probe in range(first) if probe not in self.cells]] = 0.0
 
-    def _element(self, table: Table, row: int, report: str, names: Sequence[str]) -> int:
+    def _element(self, cell: _Cell, report: str) -> int:
         """Return the element that a row names, if the decision's own sheet has such a row."""
-        element = layout.locate(self.columns, names, table, row)
+        element = cell.named.element(cell.row, self.columns)
         name, mark = label_text(self.record.problem.labels[element]), self._marks.get(element, "nothing")
         if element not in self._chosen and element not in self._marks:
             fault = f"did not choose {name!r}"
@@ -174,8 +179,8 @@ class _Answers:
             fault = f"marks {name!r} as {mark!r}, not {report!r}"
         else:
             return element
-        raise table.error(
-            row,
+        raise cell.named.table.error(
+            cell.row,
             None,
             f"Decision {self.record.decision.id} {fault}. Nothing was recorded. Check that the sheet is this study's. "
             "If this was done instead, put it in a log for `cpmkit study import`, with --group for a total.",
@@ -183,7 +188,7 @@ class _Answers:
 
     def _encoded(self, cell: _Cell, text: str, element: int) -> list[float]:
         game: Any = self.record.problem
-        with cell.table.blame(cell.row, cell.column):
+        with cell.named.table.blame(cell.row, cell.column):
             symbol = NameFinder(game.symbols[element], "signal").label(text)
         return list(game.encode([element], symbol))
 
@@ -191,7 +196,7 @@ class _Answers:
         first = self.cells.setdefault(probe, cell)
         if not np.array_equal([first.value, first.count], [cell.value, cell.count], equal_nan=True):
             raise cell.error(
-                f"{first.table.where(first.row)} gives another value or count for the same thing. Keep one."
+                f"{first.named.table.where(first.row)} gives another value or count for the same thing. Keep one."
             )
 
 
@@ -220,19 +225,14 @@ def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, 
     heading = layout.value_heading(problem, study.oracle.outcomes)
     columns = layout.naming(study, problem)
     others = [each for each in VALUE_HEADINGS if each not in map(fold, columns.names)]
-    table = columns.read(
-        path, [layout.DECISION, heading], [layout.REPORT, layout.ROUND], aliases={heading: others}, **reading
-    )
+    own = [layout.DECISION, heading], [layout.REPORT, layout.ROUND]
+    named = NamedRows(path, columns, *own, whole=True, aliases={heading: others}, **reading)
+    table = named.table
     if not len(table):
         raise InputError(f"{path} has no rows below its header. Feed back the sheet that `cpmkit study ask` wrote.")
-    # An earlier problem may have had parallel edges, and so a column more.
-    named = layout.name_cells(table, list(dict.fromkeys([*columns.names, "key"])))
     keys = table.text(layout.ROUND, blank=True) if table.columns.count(layout.ROUND) == 1 else [""] * len(table)
     namings = {id(problem): columns}
-    counted = count_column(table, [*columns.names, heading])
-    for cell, number, text, report in _rows(
-        table, heading, counted, study.oracle.outcomes, layout.shows_symbols(problem)
-    ):
+    for cell, number, text, report in _rows(named, heading, study.oracle.outcomes, layout.shows_symbols(problem)):
         row = cell.row
         if number not in answers:
             with table.blame(row, layout.DECISION):
@@ -243,7 +243,9 @@ def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, 
         if text and keys[row] and _is_other_round(keys[row], key := answers[number].record.key):
             fault = f"Decision {number} is of the round {key!r}, not {keys[row]!r}. Nothing was recorded."
             raise table.error(row, layout.ROUND, f"{fault} Check the number, and that the sheet is this study's.")
-        answers[number].add(cell, text, report, named[row])
+        answers[number].add(cell, text, report)
+    table.skip(*(each for each in table.unread() if fold(each).removesuffix(" (round)") in layout.FOR_THE_READER))
+    name_unused(table, cure=" If one says how many outcomes a value averages, head it 'count'.")
 
 
 def _as_told(study: Study, number: int) -> Record:
@@ -272,16 +274,17 @@ def _is_other_round(cell: str, key: str | None) -> bool:
 
 
 def _rows(
-    table: Table, heading: str, counted: str | None, scale: Outcomes | None, symbols: bool
+    named: NamedRows, heading: str, scale: Outcomes | None, symbols: bool
 ) -> Iterator[tuple[_Cell, int, str, str]]:
-    count = len(table)
-    values = [math.nan] * count if symbols else scaled_numbers(table, [heading], scale, blank=True)[:, 0].tolist()
+    table, count = named.table, len(named.table)
+    values = [math.nan] * count if symbols else named.values(heading, scale).tolist()
     reports = table.text(layout.REPORT, blank=True) if layout.REPORT in table else [""] * count
     table.text(layout.DECISION)
     numbers, texts = table.integers(layout.DECISION).tolist(), table.text(heading, blank=True)
     valued = [bool(each) for each in texts] if symbols else [not math.isnan(each) for each in values]
-    counts = read_counts(table, counted, valued).tolist()
-    cells = (_Cell(values[row], counts[row], table, row, heading) for row in range(count))
+    counts = named.counts(valued)[1].tolist()
+    counted = any(each != 1 for each in counts if not math.isnan(each))
+    cells = (_Cell(values[row], counts[row], counted, named, row, heading) for row in range(count))
     return zip(cells, numbers, texts, reports, strict=True)
 
 

@@ -51,7 +51,7 @@ def absent_names(exclude: Indices, columns: ElementColumns) -> list[Label]:
         return labels.take(exclude)
 
     def members(label: Label) -> list[tuple[int, Label]]:
-        return [(0 if columns._graph else place, name) for place, name in enumerate(columns.cells(label)[:width])]
+        return [(0 if columns.is_graph else place, name) for place, name in enumerate(columns.cells(label)[:width])]
 
     gone = labels.take(exclude)
     holding: dict[tuple[int, Label], set[Label]] = defaultdict(set)
@@ -60,7 +60,7 @@ def absent_names(exclude: Indices, columns: ElementColumns) -> list[Label]:
             holding[member].add(label)
     names, left = [], set(gone)
     for (place, name), held in sorted(holding.items(), key=lambda each: -len(each[1])):
-        usual = sum(len(columns._holding[each][name]) for each in ((0, 1) if columns._graph else (place,)))
+        usual = sum(len(columns.holding[each][name]) for each in ((0, 1) if columns.is_graph else (place,)))
         if len(held) == usual > 1 and not held.isdisjoint(left):
             names.append(name)
             left -= held

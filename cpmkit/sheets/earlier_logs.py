@@ -1,9 +1,10 @@
 """The logs that a study has imported, and which of them a new log holds."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import chain, repeat
 from typing import Any, NamedTuple, TypedDict
 
 from cpmkit.core.arrays import Label
@@ -25,6 +26,7 @@ class Note(TypedDict):
         keys: Those under which its own rows were observed.
         waiting: The names and values of those that were left out as unknown. The first release kept no values.
         cut: Whether rows were withdrawn. What is left was never a file, so it counts only as part of a later log.
+        dates: For each key with dated rows, the youngest one's age, and the rows' days as runs of a day and a length.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Note(TypedDict):
     keys: list[str]
     waiting: list[tuple[str, float | None]]
     cut: bool
+    dates: dict[str, tuple[float, list[tuple[int | None, int]]]]
 
 
 class Held(NamedTuple):
@@ -45,6 +48,7 @@ class Held(NamedTuple):
     probe: list[Label] | None
     weight: float = 1.0
     context: Context | None = None
+    day: int | None = None
 
 
 @lru_cache(maxsize=2**14)
@@ -66,20 +70,26 @@ def weighted_signature(row: Held | Entry) -> tuple[Any, ...]:
 
 @dataclass(frozen=True)
 class Tally:
-    """Rows counted with repeats: by name, and by name and value."""
+    """Rows counted with repeats: by name, by name and value, and by those and the day."""
 
     names: Counter[str]
     rows: Counter[tuple[str, float | None]]
+    dated: Counter[tuple[Any, ...]]
 
     @staticmethod
     def of(rows: Collection[Held] | Collection[Entry]) -> "Tally":
         """Count these rows. One whose value was not kept counts by its name alone."""
         valued = (signature(each) for each in rows if each.value is not None)
-        return Tally(Counter(each.name for each in rows), Counter(valued))
+        dated = ((each.day, *signature(each)) for each in rows if each.day is not None)
+        return Tally(Counter(each.name for each in rows), Counter(valued), Counter(dated))
 
     def holds(self, other: "Tally") -> bool:
-        """Return whether all of the other's rows are among these."""
-        pairs: Any = (self.names, other.names), (self.rows, other.rows)
+        """Return whether all of the other's rows are among these. Days count only if both have them."""
+        pairs: Any = [
+            (self.names, other.names),
+            (self.rows, other.rows),
+            *[(self.dated, other.dated)] * bool(self.dated),
+        ]
         return all(ours[key] >= count for ours, theirs in pairs for key, count in theirs.items())
 
 
@@ -129,6 +139,7 @@ class EarlierLogs:
             if left.holds(needed) and (needed.names or taken.intersection(self.notes[place]["parents"])):
                 left.names.subtract(needed.names)
                 left.rows.subtract(needed.rows)
+                left.dated.subtract(needed.dated if left.dated else ())
                 taken |= places
                 found.append(place)
         return found
@@ -137,17 +148,24 @@ class EarlierLogs:
         if place not in self._rows:
             note = self.notes[place]
             self._rows[place] = [
-                Held(probe_name(map(self._identity, probe)), value, key, probe, weight, context)
+                Held(probe_name(map(self._identity, probe)), value, key, probe, weight, context, day)
                 for key in note["keys"]
-                for probe, value, weight, context in self._study._observed(key)
+                for (probe, value, weight, context), day in zip(
+                    self._study._observed(key), _days(note, key), strict=False
+                )
             ] + [Held(name, value, None, None) for name, value in note["waiting"]]
         return self._rows[place]
 
 
+def _days(note: Note, key: str) -> Iterator[int | None]:
+    _, runs = note["dates"].get(key, (0, []))
+    return chain(*(repeat(day, length) for day, length in runs), repeat(None))
+
+
 def _upgraded(note: Any, notes: list[Any]) -> Note:
-    """Read a note of the first release, in which a log could only begin with one other."""
+    """Read an older note, which has no dates. In the first release, a log could only begin with one other."""
     if "parents" in note:
-        return note  # type: ignore[no-any-return]
+        return {"dates": {}} | note  # type: ignore[no-any-return]
     parents = [] if note["parent"] is None else [note["parent"]]
     return Note(
         name=note["name"],
@@ -157,4 +175,5 @@ def _upgraded(note: Any, notes: list[Any]) -> Note:
         keys=note["keys"],
         waiting=[(name, None) for name in Counter(note["skipped"]).elements()],
         cut=False,
+        dates={},
     )

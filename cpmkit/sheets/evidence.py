@@ -1,6 +1,6 @@
 """A table of past rounds as a `Log` for `evaluate`."""
 
-from collections import defaultdict
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -8,19 +8,21 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.files import Location, as_path
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.evidence.log import Log
 from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE
+from cpmkit.io.cells.numbers import is_missing, readings
+from cpmkit.io.days import Dates
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import fold
-from cpmkit.io.tables import Table
-from cpmkit.sheets.layout import name_cells
+from cpmkit.io.tables import Table, name_unused, or_ignore
 from cpmkit.sheets.logs import Entry, Form, entries_of, shared_context
 
 _ROUND_HEADINGS = ("decision", "round", "date", "day")
-_CHANCE_HEADINGS = ("chance", "propensity")
+_CHANCE_HEADINGS = ("chance", "propensity", "propensity score")
 
 
 def read_log(
@@ -39,6 +41,8 @@ def read_log(
 ) -> Log:
     """Read a table with one row per value as a `Log`. A column `count` says how many outcomes each value averages.
 
+    Rounds are put in the order of their dates or numbers. A warning names the columns that are not used.
+
     Args:
         path: A CSV file or a workbook. Rows without a value are skipped.
         oracle: As for `Log`.
@@ -51,28 +55,36 @@ def read_log(
         context: The headings of the context's fields.
         categories: Those of them that hold names, even if they look like numbers.
         skip_unknown: Whether to leave out rows that name none of the problem's elements, and not refuse them.
-        **options: `sheet`, `encoding` and `decimal`, as for `read_table`.
+        **options: `ignore`, `sheet`, `encoding` and `decimal`, as for `read_table`.
     """
     log, naming = Log(oracle), ElementColumns(oracle.problem, columns)
     if group and chances:
         raise InputError("A chance belongs to a single value, not to a total. Leave out the chances or the group.")
-    form = Form(value=value, group=group, context=[context] if isinstance(context, str) else context, **options)
-    usual = [
-        each for each in _ROUND_HEADINGS + _CHANCE_HEADINGS if each not in map(fold, (*naming.names, *form.context))
-    ]
-    table = form.table(as_path(path), naming, [*filter(None, (rounds, chances))], usual)
-    found = [each for each in usual if each in table and each != value]
-    filled = [] if group else [each for each in found if any(table.text(each, blank=True))]
+    form = Form(value=value, group=group, context=[context] if isinstance(context, str) else context, reading=options)
+    named = form.rows(as_path(path), naming, [*filter(None, (rounds, chances))], _ROUND_HEADINGS + _CHANCE_HEADINGS)
+    table, cells = named.table, named.table.by_heading()
+    found = [each for each in _ROUND_HEADINGS + _CHANCE_HEADINGS if each in table.unread()]
+    dated, filled = form.dates(named, rounds), [] if group else [each for each in found if any(cells[each])]
+    by_date = not rounds and not {"decision", "round"} & set(filled)
     rounds = rounds or next((each for each in filled if each in _ROUND_HEADINGS), None)
     chances = chances or next((each for each in filled if each in _CHANCE_HEADINGS), None)
     if chances and not rounds and oracle.max_size > 1:
         raise InputError(f"{path} gives chances, which hold for a round. Add a column 'round' that tells them apart.")
-    entries = entries_of(table, oracle, naming, form, categories, [*found, *filter(None, (rounds, chances))])
-    if not skip_unknown and (fault := next((each.fault for each in entries if each.fault), None)):
+    table.skip(*(each for each in found if each in (rounds, chances) or not any(cells[each])))
+    entries = entries_of(named, oracle, form, categories, dated)
+    valued = [each for each in entries if not math.isnan(each.value)]
+    if not skip_unknown and (fault := next((each.fault for each in valued if each.fault), None)):
         raise InputError(f"{fault()} To leave such rows out, pass --skip-unknown, or skip_unknown=True in Python.")
-    own = None if chances is None else _chances(table, chances, entries)
-    for members in _by_round(table, naming.names, rounds, entries):
-        _add(log, table, members, own)
+    own = None if chances is None else _chances(table, chances, valued)
+    if not (chances or group or set(found) & set(_CHANCE_HEADINGS)):
+        _refuse_unread_chances(table, valued)
+    name_unused(table, cure=" If one holds counts, dates or chances, head it 'count', 'date' or 'chance'.")
+    if rounds and by_date and (chances or form.context) and oracle.max_size == 1 and _has_visits(table, rounds, valued):
+        rounds = None
+    # A round in which nothing was seen still counts where values are weighted by their chances.
+    for members in _by_round(named, rounds, entries if rounds or chances else valued, dated):
+        if rounds or chances or members[0].elements:
+            _add(log, table, [each for each in members if not (rounds and math.isnan(each.value))], own)
     return log
 
 
@@ -81,40 +93,80 @@ def read_team(given: Sequence[str], columns: ElementColumns, **options: Any) -> 
     elements: list[int] = []
     for text in given:
         is_table = text.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".gz")) and columns.named_by(text) is None
-        elements += NamedRows(text, columns, **options).plan().tolist() if is_table else [columns.parse(text)]
+        if is_table:
+            elements += (named := NamedRows(text, columns, **options)).plan().tolist()
+            name_unused(named.table, cure=" Every row is part of the plan.")
+        else:
+            elements.append(columns.parse(text))
     return np.array(list(dict.fromkeys(elements)), dtype=np.int64)
 
 
-def _chances(table: Table, column: str, entries: list[Entry]) -> Floats:
+def _chances(table: Table, column: str, valued: list[Entry]) -> Floats:
     chances = table.numbers(column, blank=True)
-    for entry in entries:
-        if not (LEAST_CHANCE <= chances[entry.row] <= MOST_CHANCE or np.isnan(chances[entry.row])):
+    for entry in valued:
+        if np.isnan(chances[entry.row]):
+            raise table.error(
+                entry.row, column, f"Other rows have a chance, and this has none. Give it{or_ignore(column)}"
+            )
+        if not LEAST_CHANCE <= chances[entry.row] <= MOST_CHANCE:
             raise table.error(entry.row, column, "This was seen, so its chance is above 0 and at most 1. Correct it.")
     return chances
 
 
-def _by_round(table: Table, naming: Sequence[str], column: str | None, entries: list[Entry]) -> Collection[list[Entry]]:
-    if column is None:
-        return [[each] for each in entries if each.elements]
-    names = list(map(fold, table.text(column)))
-    # A round in which nothing was seen still counts where values are weighted by their chances.
-    listed = (name for name, cells in zip(names, name_cells(table, naming), strict=True) if any(cells))
-    rounds: dict[str, list[Entry]] = defaultdict(list, {name: [] for name in listed})
-    for entry in entries:
-        rounds[names[entry.row]] += [entry] if entry.elements else []
-    return rounds.values()
+def _refuse_unread_chances(table: Table, valued: list[Entry]) -> None:
+    """Refuse a column that could hold chances under any heading, since without them a loss can look like a gain."""
+    for heading, cells in table.by_heading().items():
+        texts = {cells[each.row] for each in valued} if heading in table.unread() else set()
+        numbers = {min(readings(each).values(), default=0) for each in texts if not is_missing(each)}
+        if numbers - {1} and all(0 < each <= MOST_CHANCE for each in numbers):
+            raise InputError(
+                f"{table.path}: {heading!r} may hold each row's chance of being seen, which would change the result. "
+                f"If it does, head it 'chance'{or_ignore(heading)}"
+            )
+
+
+def _has_visits(table: Table, column: str, valued: list[Entry]) -> bool:
+    """Return whether a day has several single outcomes of one element, and so is many rounds."""
+    days = table.text(column)
+    return all(each.weight == 1 for each in valued) and len({(days[each.row], each.name) for each in valued}) < len(
+        valued
+    )
+
+
+def _by_round(
+    named: NamedRows, column: str | None, entries: list[Entry], dated: tuple[str, Dates] | None
+) -> list[list[Entry]]:
+    """Return the rounds in the order of their dates, then of their numbers, and else as they first appear."""
+    rounds = [[each] for each in entries]
+    if column is not None:
+        names, found = list(map(fold, named.table.text(column))), dict[str, list[Entry]]()
+        for entry in entries:
+            if any(named.names[entry.row]):
+                found.setdefault(names[entry.row], []).append(entry)
+        numbered = all(each.isdecimal() and len(each) < 19 for each in found)
+        rounds = [found[each] for each in (sorted(found, key=int) if numbered else found)]
+    return rounds if dated is None else sorted(rounds, key=lambda members: dated[1].times[members[0].row])
 
 
 def _add(log: Log, table: Table, members: list[Entry], chances: Floats | None) -> None:
-    if not members:
+    if not (members := [each for each in members if each.elements]):
         log.add([], [])
         return
-    labels, context, known = log.oracle.labels, shared_context(table, members), None
-    probes = [[labels[element] for element in each.elements] for each in members]
-    if chances is not None and not np.isnan(own := chances[[each.row for each in members]]).all():
-        if np.isnan(own).any():
-            raise table.error(members[np.isnan(own).argmax()].row, None, "Others of its round have a chance. Give it.")
-        known = {probe[0]: float(chance) for probe, chance in zip(probes, own, strict=True)}
+    oracle, context, known = log.oracle, shared_context(table, members), None
+    probes = [[oracle.labels[element] for element in each.elements] for each in members]
+    values, counts = (
+        [None if math.isnan(each.value) else each.value for each in members],
+        [each.weight for each in members],
+    )
+    if chances is not None and None not in values:
+        known = {probe[0]: float(chances[each.row]) for probe, each in zip(probes, members, strict=True)}
+        one_at_a_time = oracle.max_size == 1 and traits_of(oracle.feedback).shows == "chosen"
+        if len(known) < len(members) or (one_at_a_time and len(known) > 1 and min(known.values()) < 1):
+            raise table.error(
+                members[-1].row,
+                None,
+                "A chance holds for one decision, and this round has the rows of several. Give each decision its own "
+                "rows, not a day's average, and name the column that tells them apart with --round or rounds=.",
+            )
     with table.blame(members[0].row):
-        values, counts = [each.value for each in members], [each.weight for each in members]
         log.add(probes, values, counts=None if set(counts) == {1} else counts, chances=known, context=context)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from cpmkit.core.errors import InputError
 from cpmkit.sheets.earlier_logs import EarlierLogs, Held, Note, Tally, signature, weighted_signature
-from cpmkit.sheets.logs import Entry
+from cpmkit.sheets.logs import Entry, oldest_first
 from cpmkit.sheets.wording import counted
 from cpmkit.study.study import Study
 
@@ -61,14 +62,23 @@ def learn(
     done = Imported(earlier=logs.notes[parents[0]]["name"] if parents else None)
     done.namesake = bool(namesakes and not parents)
     for place, partners in pairs.items():
-        _settle(study, logs, place, partners, done)
+        _settle(study, logs, place, partners, done, redate=replace)
     if (
         fresh
         or done.withdrawn
         or all(logs.notes[each]["name"] != path.name or logs.notes[each]["cut"] for each in pairs)
     ):
         logs.notes.append(
-            Note(name=path.name, size=len(entries), own=len(fresh), parents=parents, keys=[], waiting=[], cut=False)
+            Note(
+                name=path.name,
+                size=len(entries),
+                own=len(fresh),
+                parents=parents,
+                keys=[],
+                waiting=[],
+                cut=False,
+                dates={},
+            )
         )
         _take(study, logs.notes, len(logs.notes) - 1, fresh, done)
     study.notes |= {"logs": logs.notes}
@@ -81,6 +91,9 @@ def _pair(
     """Find each row of these imports among the entries: as it was, else with another value. Also return the rest."""
     pairs: dict[int, list[Entry | None]] = {place: [None] * len(logs.rows([place])) for place in sorted(places)}
     keys: list[Callable[[Held | Entry], Hashable]] = [weighted_signature, signature, attrgetter("name")]
+    if entries and entries[0].day is not None:
+        keys[:0] = [lambda row: (row.day, *weighted_signature(row)), lambda row: (row.day, *signature(row))]
+        keys.insert(2, attrgetter("day", "name"))
     for key in keys if places else ():
         if not entries:
             break
@@ -91,7 +104,7 @@ def _pair(
             for at, row in enumerate(logs.rows([place])):
                 if partners[at] is None and (queue := queues.get(key(row))):
                     partners[at] = queue.popleft()
-        entries = sorted((entry for queue in queues.values() for entry in queue), key=attrgetter("row"))
+        entries = sorted((entry for queue in queues.values() for entry in queue), key=oldest_first)
     return pairs, entries
 
 
@@ -131,8 +144,8 @@ def _refuse_a_correction(
         mostly = ours.names >= theirs.names and 2 * (ours.rows & theirs.rows).total() > len(rows)
         if len(rows) > known and (mostly or _same_names(theirs, entries)):
             raise InputError(
-                f"A log named {name} was imported before, with the same rows but other values. Nothing was recorded. "
-                "Add --replace if this one corrects it. If it is new data, give the file another name."
+                f"A log named {name} was imported before, with the same rows but other values or dates. Nothing was "
+                "recorded. Add --replace if this one corrects it. If it is new data, give the file another name."
             )
         if shared := len(logs.rows(lineage & held)):
             raise InputError(
@@ -152,7 +165,9 @@ def _refuse_other_counts(logs: EarlierLogs, pairs: dict[int, list[Entry | None]]
                 )
 
 
-def _settle(study: Study, logs: EarlierLogs, place: int, partners: list[Entry | None], done: Imported) -> None:
+def _settle(
+    study: Study, logs: EarlierLogs, place: int, partners: list[Entry | None], done: Imported, *, redate: bool
+) -> None:
     """Make an earlier import say what its partners do. Corrected values keep their place in the study's history."""
     note = logs.notes[place]
     by_key: dict[str | None, list[tuple[Held, Entry | None]]] = defaultdict(list)
@@ -161,8 +176,12 @@ def _settle(study: Study, logs: EarlierLogs, place: int, partners: list[Entry | 
     waiting = [entry for _, entry in by_key.pop(None, []) if entry]
     for key, pairs in by_key.items():
         kept = [(row.probe or [], entry) for row, entry in pairs if entry]
-        if any(entry is None or weighted_signature(entry) != weighted_signature(row) for row, entry in pairs):
-            study.observe([probe for probe, _ in kept], **_values([each for _, each in kept]), key=key, replace=True)
+        if any(
+            entry is None or weighted_signature(entry) != weighted_signature(row) or (redate and entry.day != row.day)
+            for row, entry in pairs
+        ):
+            arguments = _values(note, str(key), [each for _, each in kept])
+            study.observe([probe for probe, _ in kept], **arguments, key=key, replace=True)
         done.repeated += len(kept)
         done.withdrawn += len(pairs) - len(kept)
     note["own"] = len(partners) - partners.count(None)
@@ -170,10 +189,17 @@ def _settle(study: Study, logs: EarlierLogs, place: int, partners: list[Entry | 
     _take(study, logs.notes, place, waiting, done)
 
 
-def _values(entries: list[Entry]) -> dict[str, Any]:
-    """Return the arguments of `observe`. A plugin's learner may take no counts or contexts."""
+def _values(note: Note, key: str, entries: list[Entry]) -> dict[str, Any]:
+    """Return the arguments of `observe`, and note the dates. A plugin may take nothing but values."""
     values, counts = [each.value for each in entries], [each.weight for each in entries]
     arguments: dict[str, Any] = {"values": values} if set(counts) <= {1} else {"values": values, "counts": counts}
+    least = min((each.age for each in entries), default=0)
+    # Corrected rows are learnt at the time of their import, when the log was shorter and they were younger.
+    youngest = note["dates"].pop(key, (0 if key in note["keys"] else least,))[0]
+    if any(ages := [each.age - least + youngest for each in entries]):
+        arguments["ages"] = ages
+    if any(ages) or any(each.day for each in entries):
+        note["dates"][key] = youngest, [(day, len(list(run))) for day, run in groupby(each.day for each in entries)]
     return arguments | {"contexts": contexts} if any(contexts := [each.context for each in entries]) else arguments
 
 
@@ -183,8 +209,9 @@ def _take(study: Study, notes: list[Note], place: int, entries: list[Entry], don
     note["waiting"] = [(each.name, each.value) for each in entries if each.fault]
     done.unknown.update(name for name, _ in note["waiting"])
     if known := [each for each in entries if each.elements]:
-        note["keys"].append(f"{note['name']} #{place + 1}" + (f".{len(note['keys'])}" if note["keys"] else ""))
+        key = f"{note['name']} #{place + 1}" + (f".{len(note['keys'])}" if note["keys"] else "")
         labels = study.oracle.labels
         named = {each: labels.take(np.array(each)) for each in {entry.elements for entry in known}}
-        study.observe([named[each.elements] for each in known], **_values(known), key=note["keys"][-1])
+        study.observe([named[each.elements] for each in known], **_values(note, key, known), key=key)
+        note["keys"].append(key)
         done.imported += len(known)

@@ -14,17 +14,18 @@ from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import Singles, View
 from cpmkit.core.problem import Problem
 from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import COUNT
 from cpmkit.io.names import fold, label_text
-from cpmkit.io.tables import Table
 from cpmkit.problems.slate import Slate
 from cpmkit.sheets.captions import caption
-from cpmkit.sheets.counts import COUNT
 from cpmkit.study.history.frames import Record
 from cpmkit.study.study import Study
 
 DECISION, ROUND, CHOSEN, REPORT, AUDIT = "decision", "round", "chosen", "report", "audit"
 SITUATION, PINNED, KNOWN_COST = "situation", "pinned", "known cost"
 POSITION = "position"
+FOR_THE_READER = (POSITION, CHOSEN, AUDIT, SITUATION, PINNED, KNOWN_COST)
+"""The columns that a sheet shows, and that say nothing when it comes back."""
 TOTAL_ROW = re.compile(r"total(?: (\d{1,9}))?\b")
 """How the `report` cell of a row that takes a sum begins."""
 
@@ -41,24 +42,6 @@ def check_headings(names: Sequence[str]) -> None:
 def naming(study: Study, problem: Problem) -> ElementColumns:
     """Return the columns that name this problem's elements in the study's tables."""
     return ElementColumns(problem, study.notes.get("columns"))
-
-
-def name_cells(table: Table, names: Sequence[str]) -> list[tuple[str, ...]]:
-    """Return each row's cells in these columns."""
-    return list(zip(*(table.text(name, blank=True) for name in names if name in table), strict=True))
-
-
-def locate(columns: ElementColumns, cells: Sequence[str], table: Table, row: int) -> int:
-    """Return the element that one row names. The rows of a sheet may be of different problems, or name none."""
-    try:
-        return columns.find(cells[: len(columns.names)])
-    except InputError as error:
-        for name, cell in zip(columns.required, cells, strict=False):
-            if not cell:
-                raise table.error(row, name, "The cell is empty. Fill it in, or delete the row.") from None
-            with table.blame(row, name):
-                columns.involving(f"{name}={cell}")
-        raise table.error(row, None, str(error)) from None
 
 
 def value_heading(problem: Problem, outcomes: Outcomes | None) -> str:

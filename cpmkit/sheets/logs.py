@@ -3,10 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,22 +15,25 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.clicks import PositionBias
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.io._percent import scaled_numbers
+from cpmkit.io._header import heading_key
 from cpmkit.io.contexts import Fields, read_contexts
+from cpmkit.io.days import Dates, are_dates, dates_of
 from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import NO_COUNT, VALUE_HEADINGS, NamedRows
 from cpmkit.io.names import fold
-from cpmkit.io.outcomes import VALUE_HEADINGS, value_column
-from cpmkit.io.tables import Table
+from cpmkit.io.tables import Table, name_unused
 from cpmkit.sheets import layout
-from cpmkit.sheets.counts import count_column, read_counts
 from cpmkit.sheets.spelling import Spelling
 from cpmkit.study.study import Study
+
+_DATE_HEADINGS = ("date", "timestamp", "datetime", "day", "time", "round")
 
 
 class Entry(NamedTuple):
     """One value of a log. If it names something unknown, it has no `elements`, and `fault` words why.
 
-    `times` is its count, or NaN if it has none. `context` holds the fields of its context columns.
+    `times` is its count, or NaN if it has none. `context` holds the fields of its context columns. In a
+    dated log it has an `age` in rounds and, if there is no doubt about it, the number of its `day`.
     """
 
     name: str
@@ -40,6 +43,8 @@ class Entry(NamedTuple):
     row: int
     times: float
     context: Fields | None = None
+    age: float = 0.0
+    day: int | None = None
 
     @property
     def weight(self) -> float:
@@ -54,76 +59,95 @@ class Form:
     value: str | None = None
     group: str | None = None
     context: Sequence[str] = ()
-    encoding: str | None = None
-    sheet: str | None = None
-    decimal: str | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
 
-    def table(self, path: Path, columns: ElementColumns, wanted: Sequence[str], optional: Sequence[str]) -> Table:
-        """Read the file, which must also have the `wanted` columns."""
+    def rows(self, path: Path, columns: ElementColumns, wanted: Sequence[str], optional: Sequence[str]) -> NamedRows:
+        """Read the file, which must also have the `wanted` columns. All of those then count as read."""
         wanted = list(dict.fromkeys([*filter(None, (self.value, self.group)), *self.context, *wanted]))
-        optional = [each for each in (*optional, *([] if self.value else VALUE_HEADINGS)) if each not in wanted]
-        return columns.read(path, wanted, optional, encoding=self.encoding, sheet=self.sheet, decimal=self.decimal)
+        optional = [*optional, *([] if self.value else VALUE_HEADINGS)]
+        named = NamedRows(path, columns, wanted, optional, whole=True, **self.reading)
+        named.table.skip(*wanted)
+        return named
+
+    def dates(self, named: NamedRows, rounds: str | None = None) -> tuple[str, Dates] | None:
+        """Return the log's column of dates, if it has one. It may be the one that names its groups or `rounds`."""
+        free = {heading_key(each): each for each in named.table.unread()}
+        own = [free[each] for each in _DATE_HEADINGS if each in free]
+        for heading in [*own, *filter(None, (rounds, self.group))]:
+            # Rounds may be named after their dates in part, or in any other way.
+            loose = heading not in own or heading_key(heading) == layout.ROUND
+            if (not loose or are_dates(named.table.by_heading()[heading])) and (
+                found := dates_of(named.table, heading)
+            ):
+                return heading, found
+        return None
 
 
 def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[Entry]:
-    """Return the log's values, checked. A log without any is refused unless `empty`."""
+    """Return the log's values, checked, oldest first. A log without any is refused unless `empty`."""
     oracle = study.oracle
     if oracle.payoffs is not None:
         raise InputError(f"A log of a {oracle.problem.name} cannot be imported from a table. Use Study.observe.")
-    columns, spelling = layout.naming(study, oracle.problem), Spelling(study)
-    table = form.table(path, columns, (), [layout.DECISION])
-    if layout.DECISION in table and layout.DECISION not in (form.value, form.group):
+    spelling, named = Spelling(study), form.rows(path, layout.naming(study, oracle.problem), (), [layout.DECISION])
+    if layout.DECISION in named.table.unread():
         raise InputError(
             f"{path} has a column 'decision', like the sheets that `cpmkit study tell` takes, and would count twice if "
             "it were both told and imported. If it is a log, delete or rename that column."
         )
-    if isinstance(oracle.feedback, PositionBias) and {layout.POSITION, "slot"} & set(map(fold, table.columns)):
+    if isinstance(oracle.feedback, PositionBias) and {layout.POSITION, "slot"} & set(map(fold, named.table.columns)):
         raise InputError(
             f"{path} has positions, and an import would count every row as seen at the top. Import only the rows of "
             "the first position, without that column."
         )
-    entries = entries_of(table, oracle, columns, form, spelling.categories, empty=empty)
-    return [each._replace(context=spelling.of(each.context)) if each.context else each for each in entries]
+    entries = entries_of(named, oracle, form, spelling.categories, form.dates(named), empty=empty)
+    name_unused(
+        named.table, cure=" If one holds counts or dates, head it 'count' or 'date'. A context takes --context."
+    )
+    valued = sorted((each for each in entries if not math.isnan(each.value)), key=oldest_first)
+    return [each._replace(context=spelling.of(each.context)) if each.context else each for each in valued]
+
+
+def oldest_first(entry: Entry) -> tuple[float, int, int]:
+    """Order entries by their dates, and else as the file does."""
+    return -entry.age, entry.day or 0, entry.row
 
 
 def entries_of(
-    table: Table,
+    named: NamedRows,
     oracle: OracleSpec,
-    columns: ElementColumns,
     form: Form,
     categories: Collection[str],
-    spare: Sequence[str] = (),
+    dated: tuple[str, Dates] | None,
     *,
     empty: bool = False,
 ) -> list[Entry]:
-    """Return a table's values, checked. The columns in `spare` hold something else."""
+    """Return an entry for each row or group, checked, with NaN where it has no value."""
     assert oracle.outcomes is not None
-    path, value, group = table.path, form.value, form.group
-    taken = [*columns.names, *filter(None, (value, group)), *form.context, *spare]
-    # A column of counts with none beside it holds the values themselves.
-    counted = count_column(table, taken) if value or len(set(table.columns) - set(taken)) > 1 else None
-    column = value or value_column(table, [*taken, *filter(None, [counted])])
-    values = scaled_numbers(table, [column], oracle.outcomes, blank=True)[:, 0]
-    entries = _by_row(table, columns, values, read_counts(table, counted, ~np.isnan(values)))
+    table, column = named.table, form.value or named.value_column()
+    values = named.values(column, oracle.outcomes)
+    counted, counts = named.counts(~np.isnan(values))
+    entries = _by_row(named, values, counts)
     if form.context:
         contexts = read_contexts(table, form.context, categories)
         entries = [each._replace(context=context or None) for each, context in zip(entries, contexts, strict=True)]
-    if group:
-        entries = _by_group(table, entries, group, column, counted)
-    entries = [each for each in entries if not math.isnan(each.value)]
-    if not entries and empty:
+    if form.group:
+        entries = _by_group(table, entries, form.group, column, counted)
+    valued = [each for each in entries if not math.isnan(each.value)]
+    if not valued and empty:
         return []
-    if not entries:
-        raise InputError(f"{path} holds no value in its column {column!r}.")
-    known = [each for each in entries if each.elements]
-    if not known and entries[0].fault:
-        raise InputError(f"{entries[0].fault()} No row with a value names any of the study's elements.")
+    if not valued:
+        raise InputError(f"{table.path} holds no value in its column {column!r}.")
+    if (lacking := [each for each in valued if math.isnan(each.times)]) and any(each.weight != 1 for each in valued):
+        raise table.error(lacking[0].row, counted, NO_COUNT)
+    known = [each for each in valued if each.elements]
+    if not known and valued[0].fault:
+        raise InputError(f"{valued[0].fault()} No row with a value names any of the study's elements.")
     rows = [each.elements for each in known]
     starts = np.cumsum([0, *map(len, rows)])
     view = Rows(np.ones(starts[-1]), np.concatenate([NO_INDICES, [each for row in rows for each in row]]), starts)
     if fault := layout.outside_range(view, np.array([each.value for each in known]), oracle.outcomes, oracle.dim):
         raise table.error(known[fault[0]].row, column, f"{fault[1]} Nothing was recorded.")
-    return entries
+    return entries if dated is None else _with_dates(table, entries, *dated)
 
 
 def probe_name(names: Iterable[str]) -> str:
@@ -142,26 +166,36 @@ def shared_context(table: Table, members: Iterable[Entry]) -> Fields | None:
     return context or None
 
 
-def _by_row(table: Table, columns: ElementColumns, values: Floats, counts: Floats) -> list[Entry]:
+def _by_row(named: NamedRows, values: Floats, counts: Floats) -> list[Entry]:
     found: dict[tuple[str, ...], tuple[str, tuple[int, ...], Callable[[], str] | None]] = {}
-    entries = []
-    for row, cells in enumerate(layout.name_cells(table, columns.names)):
+    columns, entries = named.columns, []
+    for row, cells in enumerate(named.names):
         if cells not in found:
-            if (element := columns.match(cells)) is not None:
+            if (element := columns.match(own := cells[: len(columns.names)])) is not None:
                 found[cells] = columns.identity(columns.problem.labels[element]), (element,), None
             else:
                 # A hint searches all names, so it is worded only for the row that is reported.
-                found[cells] = columns.identity(cells), (), partial(_fault, columns, cells, table, row)
+                found[cells] = columns.identity(own), (), partial(_fault, named, row)
         entries.append(Entry(*found[cells], float(values[row]), row, float(counts[row])))
     return entries
 
 
-def _fault(columns: ElementColumns, cells: tuple[str, ...], table: Table, row: int) -> str:
+def _fault(named: NamedRows, row: int) -> str:
     try:
-        layout.locate(columns, cells, table, row)
+        named.element(row)
     except InputError as error:
         return str(error)
-    raise AssertionError(cells)
+    raise AssertionError(row)
+
+
+def _with_dates(table: Table, entries: list[Entry], heading: str, dates: Dates) -> list[Entry]:
+    ages, times, dated = dates.ages.tolist(), dates.times.tolist(), []
+    for each in entries:
+        if not math.isnan(ages[each.row]):
+            dated.append(each._replace(age=ages[each.row], day=int(times[each.row]) if dates.certain else None))
+        elif not math.isnan(each.value):
+            raise table.error(each.row, heading, "Other rows have a date, and this one has none. Fill it in.")
+    return dated
 
 
 def _by_group(table: Table, entries: list[Entry], group: str, column: str, counted: str | None) -> list[Entry]:

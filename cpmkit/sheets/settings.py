@@ -14,10 +14,9 @@ from cpmkit.core.labels import Labels
 from cpmkit.core.problem import Problem
 from cpmkit.io.cells.numbers import readings, yes_or_no
 from cpmkit.io.contexts import typed_number
-from cpmkit.io.days import DATE_HEADINGS
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold, label_text
-from cpmkit.io.tables import read_table
+from cpmkit.io.tables import name_unused
 from cpmkit.problems.matching import Matching
 from cpmkit.sheets.dated import Today, data_columns
 
@@ -37,19 +36,23 @@ def read_settings(path: Path, columns: ElementColumns, today: Today) -> Iterator
     def is_setting(heading: str) -> bool:
         return fold(heading).partition(".")[0] in known
 
-    names = [each for each in columns.names if not is_setting(each)]
-    table = read_table(path, (), [*names, *DATE_HEADINGS], recognise=is_setting, **today.reading)
-    naming = [each for each in names if each in table][:1]
-    if not (headings := data_columns(table, naming)):
+    named = today.read(path, columns, recognise=is_setting, aliases=dict.fromkeys(columns.names, ()))
+    table = named.table
+    # A path's `source` is a setting, and names nothing.
+    headings = [each for each in named.naming if is_setting(each)]
+    rows = today.rows(table, needed=False)
+    if not (headings := headings + data_columns(table)):
         raise InputError(f"{path} has no column headed like a setting: {', '.join(known)}.")
-    owners = table.text(naming[0], blank=True) if naming else [""] * len(table)
+    named.name_by([each for each in named.naming if each not in headings])
     for heading in headings:
         cells = table.text(heading, blank=True)
         if all(readings(each) for each in cells if each) and any("," in each for each in cells):
             cells = ["" if np.isnan(each) else repr(each) for each in table.numbers(heading, blank=True).tolist()]
-        for row in today.rows(table, naming, needed=False):
+        for row in rows:
             if cells[row]:
-                yield Setting(".".join(filter(None, (heading, owners[row]))), cells[row], table.where(row, heading))
+                owner = "->".join(filter(None, named.names[row]))
+                yield Setting(".".join(filter(None, (heading, owner))), cells[row], table.where(row, heading))
+    name_unused(table)
 
 
 def changes_of(problem: Problem, settings: Iterable[Setting]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """A round's situation, from options and tables."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,16 @@ import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.errors import InputError
-from cpmkit.core.labels import abridged
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.io._header import heading_key
 from cpmkit.io.contexts import Fields, read_contexts, typed_field, typed_number
 from cpmkit.io.days import DATE_HEADINGS
 from cpmkit.io.elements import ElementColumns
-from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import label_text
-from cpmkit.io.tables import read_table
+from cpmkit.io.tables import Table, name_unused, read_table
 from cpmkit.sheets import layout, shortage
-from cpmkit.sheets.absences import Absences
+from cpmkit.sheets.attendance import absent_rows, off_roster
 from cpmkit.sheets.dated import Today, data_columns
 from cpmkit.sheets.settings import Setting, changes_of, read_settings
 from cpmkit.sheets.spelling import Spelling
@@ -49,13 +48,11 @@ class Described:
     at_most: Sequence[tuple[Path, str, str]] = ()
     at_least: Sequence[tuple[Path, str, str]] = ()
     spread: bool = False
-    encoding: str | None = None
-    sheet: str | None = None
-    decimal: str | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def _today(self) -> Today:
-        return Today(self.date or self.key, {"encoding": self.encoding, "sheet": self.sheet, "decimal": self.decimal})
+        return Today(self.date or self.key, self.reading)
 
     @property
     def goes_beyond_absences(self) -> bool:
@@ -70,14 +67,22 @@ class Described:
 
     def excluded(self, columns: ElementColumns, *, since: ElementColumns | None = None) -> Indices:
         """Return the elements that are ruled out. A name that only the later problem `since` has rules out none."""
-        # A key alone picks no rows here: in the first release, every row of this table counted.
-        listed = Absences(self.absent, self.absent_file, Today(self.date, self._today.reading))
-        excluded = listed.elements(columns, since=since)
-        if self.roster is None:
-            return excluded
-        off = (since or columns).problem.labels.take(self._today.off_roster(self.roster, since or columns))
-        found = [at for at in map(columns.problem.labels.find, off) if at is not None]
-        return np.union1d(excluded, np.array(found, dtype=np.int64))
+        lookups = [partial(ElementColumns.involving, text=name) for name in self.absent]
+        if self.absent_file is not None:
+            named, rows = absent_rows(self.absent_file, since or columns, self._today)
+            lookups += [partial(named.elements, row) for row in rows]
+        found = [NO_INDICES]
+        for lookup in lookups:
+            try:
+                found.append(lookup(columns))
+            except InputError:
+                if since is None:
+                    raise
+                lookup(since)
+        if self.roster is not None:
+            off = (since or columns).problem.labels.take(off_roster(self.roster, since or columns, self._today))
+            found.append(np.array([at for at in map(columns.problem.labels.find, off) if at is not None], np.int64))
+        return np.unique(np.concatenate(found))
 
     def keywords(self, study: Study, problem: Problem) -> dict[str, Any]:
         """Return the keywords of `ask` for a round of this problem, without those that are as usual."""
@@ -89,7 +94,7 @@ class Described:
             "exclude": labels.take(exclude) or None,
             "include": labels.take(include) or None,
             "problem": self._problem(columns, include, exclude),
-            "costs": self._costs(columns),
+            "costs": self._costs(columns, study.oracle.outcomes),
             "context": self._context(study) or None,
         }
         return {name: value for name, value in given.items() if value is not None}
@@ -97,8 +102,9 @@ class Described:
     def _pins(self, columns: ElementColumns) -> Indices:
         listed = NO_INDICES
         if self.pin_file is not None:
-            named = NamedRows(self.pin_file, columns, optional=DATE_HEADINGS, **self._today.reading)
-            listed = named.plan(self._today.rows(named.table, named.naming, needed=False))
+            named = self._today.read(self.pin_file, columns)
+            listed = named.plan(self._today.rows(named.table, needed=False))
+            name_unused(named.table, cure=" Every row of the day is pinned.")
         return np.union1d(listed, np.array([columns.parse(each) for each in self.pin], dtype=np.int64))
 
     def _problem(self, columns: ElementColumns, include: Indices, exclude: Indices) -> Problem | None:
@@ -118,37 +124,42 @@ class Described:
         except (TypeError, ValueError) as error:
             # A plugin's constructor may refuse a value with Python's own errors.
             raise InputError(f"--set gives {usual.name} a value of the wrong kind ({error}).") from error
+        tables: list[Table] = []
         for side, limits in (("at_most", self.at_most), ("at_least", self.at_least)):
             for path, column, bound in limits:
                 limit = typed_number(bound, f"--{side.replace('_', '-')}")
-                problem = problem.subject_to(self._weights(path, column, columns, exclude), **{side: limit})
+                problem = problem.subject_to(self._weights(path, column, columns, exclude, tables), **{side: limit})
+        name_unused(*tables)
         return None if problem is usual else problem
 
-    def _weights(self, path: Path, column: str, columns: ElementColumns, exclude: Indices) -> Floats:
-        named = NamedRows(path, columns, [column], DATE_HEADINGS, **self._today.reading)
-        weights = named.amounts(column, self._today.rows(named.table, [*named.naming, column]))
+    def _weights(
+        self, path: Path, column: str, columns: ElementColumns, exclude: Indices, tables: list[Table]
+    ) -> Floats:
+        named = self._today.read(path, columns, [column])
+        named.table.skip(column)
+        weights = named.amounts(column, self._today.rows(named.table))
+        tables.append(named.table)
         # Someone who is missing from the table would slip past the limit.
         if len(lacking := np.setdiff1d(np.flatnonzero(np.isnan(weights)), exclude)):
             name = label_text(columns.problem.labels[lacking[0]])
             raise InputError(f"{path} gives no {column} for {name!r}. Add a row, with 0 if it counts nothing.")
         return np.nan_to_num(weights)
 
-    def _costs(self, columns: ElementColumns) -> Floats | None:
+    def _costs(self, columns: ElementColumns, outcomes: Outcomes | None) -> Floats | None:
         if self.costs is None and not self.cost:
             return None
         costs = np.zeros(columns.problem.dim)
         if self.costs is not None:
-            named = NamedRows(self.costs, columns, optional=[*_COST_HEADINGS, *DATE_HEADINGS], **self._today.reading)
-            table = named.table
-            others = data_columns(table, named.naming)
-            if len(found := [each for each in others if each in _COST_HEADINGS] or others) != 1:
-                raise InputError(f"{self.costs} has the columns {abridged(table.columns)}. Head one of them 'cost'.")
-            costs += np.nan_to_num(named.amounts(found[0], self._today.rows(table, named.naming, needed=False)))
+            named = self._today.read(self.costs, columns, optional=_COST_HEADINGS)
+            rows, others = self._today.rows(named.table, needed=False), data_columns(named.table)
+            column = others[0] if len(others) == 1 else named.value_column(_COST_HEADINGS)
+            costs += np.nan_to_num(named.amounts(column, rows, outcomes))
+            name_unused(named.table)
         for each in self.cost:
             name, _, amount = each.rpartition("=")
             if not name:
                 raise InputError(f"--cost {each} lacks a name or a number. Write it like ana=0.1.")
-            costs[columns.involving(name)] += typed_number(amount, f"--cost {name}")
+            costs[columns.involving(name)] += typed_number(amount, f"--cost {name}", outcomes)
         return costs
 
     def _context(self, study: Study) -> Fields:
@@ -169,7 +180,9 @@ class Described:
         first, *others = self._today.rows(table)
         if others:
             raise table.error(others[0], None, "A round has one context. Keep one row, or one for each date.")
-        return read_contexts(table, data_columns(table), categories)[first]
+        context = read_contexts(table, data_columns(table), categories)[first]
+        name_unused(table)
+        return context
 
 
 def _split(text: str, option: str, example: str) -> tuple[str, str]:

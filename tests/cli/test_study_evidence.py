@@ -69,7 +69,7 @@ def test_a_log_s_rounds_and_chances_may_have_any_heading():
     [
         ("1,audio,a,0,1", "row 2, column 'chance': This was seen"),
         ("1,audio,a,1.5,1", "row 2, column 'chance'"),
-        ("1,audio,a,0.5,1\n1,text,b,,1", "row 3: Others of its round have a chance"),
+        ("1,audio,a,0.5,1\n1,text,b,,1", "row 3, column 'chance': Other rows have a chance"),
         ("1,audio,a,0.5,1\n1,audio,zed,0.5,1", "row 3, column 'worker': There is no worker 'zed'"),
         ("1,audio,a,0.5,7", "outside the range"),
         (",audio,a,0.5,1", "Add a column 'round'"),

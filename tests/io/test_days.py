@@ -26,7 +26,8 @@ def table_of(folder, header, *rows):
 
 
 def rows(table, day):
-    return rows_of_day(table, date_columns(table), day)
+    fresh = ck.read_table(table.path, table.columns[:1])
+    return rows_of_day(fresh, date_columns(fresh), day)
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)

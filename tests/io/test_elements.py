@@ -2,6 +2,7 @@ import pytest
 
 import cpmkit as ck
 from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import NameFinder
 
 CREW = ck.Matching(["Zoë", "007", "=1+1"], ["audio", "long text", "NA"])
@@ -23,7 +24,7 @@ def test_every_element_is_found_again_in_a_written_table(tmp_path, names, kind):
     elements = list(range(columns.problem.dim))[::-1]
     ck.write_table(tmp_path / f"a.{kind}", columns.names, columns.rows(elements))
     assert columns.names == names
-    assert columns.locate(columns.read(tmp_path / f"a.{kind}")).tolist() == elements
+    assert NamedRows(tmp_path / f"a.{kind}", columns).each_element().tolist() == elements
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,7 @@ def test_a_misspelt_name_gets_its_place_and_the_nearest(tmp_path):
     (tmp_path / "log.csv").write_text("Worker,Task\n007,audio\n007,long txet\n")
     columns = ElementColumns(CREW)
     with pytest.raises(ck.InputError, match=r"log\.csv, row 3, column 'Task': .* Did you mean 'long text'\?"):
-        columns.locate(columns.read(tmp_path / "log.csv"))
+        NamedRows(tmp_path / "log.csv", columns).each_element()
 
 
 def test_an_undirected_edge_is_found_either_way_and_a_parallel_one_needs_its_key():

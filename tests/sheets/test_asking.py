@@ -64,7 +64,7 @@ def test_an_absence_table_is_read_like_any_other():
         "worker,away\nZoë,Yes\nNA,no\n007,N",
         "worker,absent\nZoë,1\nNA,0\n007,0",
         "Available?,worker,paid\nFALSE,Zoë,no\nTRUE,NA,yes\nTRUE,007,no",
-        "worker,away,reason,date,date\nZoë,2027-03-01,,1 May,2 May",
+        "worker,away,reason,reason\nZoë,sick,in hospital,flu",
         "worker,absent\n,Zoë",
     ],
 )
@@ -78,10 +78,11 @@ def test_an_absence_table_may_say_yes_or_no(table):
     ("heading", "first", "second"),
     [
         ("krank", "ja", "nein"),
-        ("monday", "x", ""),
+        ("Montag", "x", ""),
+        ("status", "sick", "declined"),
         ("status", "sick", "present"),
-        ("away", "3 May", ""),
-        ("off", 2, 0),
+        ("away", "yes", ""),
+        ("off", 1, 2),
         ("away", "yes", "not today"),
         ("status", "sick", "At work"),
     ],

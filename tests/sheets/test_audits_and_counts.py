@@ -52,7 +52,8 @@ def test_any_sheet_takes_counts_which_change_only_on_purpose():
     run("ask", "a.csv")
     for cells, fault in [((0.5, 0), "above 0"), ((0.5, "ten"), "not a number"), (("", 0.5), "a count but no value")]:
         assert fault in refused("tell", counted(cells, (0.25, 1), ("", "")))
-    run("tell", counted((0.5, 10), (0.25, ""), ("", "")))
+    assert "this one has none" in refused("tell", counted((0.5, 10), (0.25, ""), ("", "")))
+    run("tell", counted((0.5, 10), (0.25, 1), ("", "")))
     fill("a.csv", 0.5, 0.25, 1)
     run("tell", "a.csv")
     assert recorded() == [[0.5, 10], [0.25, 1], [1, 1]]
@@ -78,9 +79,11 @@ def test_a_log_s_counts_weigh_its_values_and_it_still_counts_once():
     write("old.csv", "task,worker,share\naudio,NA,1\naudio,NA,0\naudio,NA,0")
     run("import", "old.csv")
     write("log.csv", "task,worker,share,count\naudio,NA,1,7\naudio,NA,0,2\naudio,NA,0,")
+    assert "row 4, column 'count': Other rows have a count" in refused("import", "log.csv")
+    write("log.csv", "task,worker,share,count\naudio,NA,1,7\naudio,NA,0,2\naudio,NA,0,1")
     assert "with other counts" in refused("import", "log.csv")
     run("import", "log.csv", "--replace")
-    write("log.csv", "task,worker,share,count\naudio,NA,0,\naudio,NA,0,2\naudio,NA,1,7\ntext,NA,1,3")
+    write("log.csv", "task,worker,share,count\naudio,NA,0,1\naudio,NA,0,2\naudio,NA,1,7\ntext,NA,1,3")
     assert run("import", "log.csv")["imported"] == 1
     assert means() == pytest.approx({("audio", "NA"): 0.7, ("text", "NA"): 1})
 

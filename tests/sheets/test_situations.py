@@ -122,7 +122,7 @@ def test_a_roster_offers_only_who_is_there_that_day(roster):
     ("roster", "fault"),
     [
         ("Datum,worker\n1.3.2027,a\n2.3.2027,b", "Head that column 'date'"),
-        ("worker,46447\na,x\nb,", "row 3, column '46447': This may mean away"),
+        ("worker,46447\na,x\nb,", "row 3, column '46447': The empty cell does not say"),
         ("worker,2027-03-01\na,x\nb,AL", "'AL' does not say whether"),
     ],
 )

@@ -13,11 +13,10 @@ from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.feedback.models import Aggregate
 from cpmkit.core.feedback.outcomes import Rewards
 from cpmkit.experiments.environments import Bernoulli, Empirical, Environment
-from cpmkit.io._percent import scaled_numbers
 from cpmkit.io._rosters import listed_names
+from cpmkit.io.named_rows import VALUE_HEADINGS
 from cpmkit.io.names import one_spelling
-from cpmkit.io.outcomes import VALUE_HEADINGS
-from cpmkit.io.tables import read_table
+from cpmkit.io.tables import name_unused, read_table, scaled_numbers
 from cpmkit.learners.observing.gcb import GCB
 from cpmkit.problems.matching import Matching
 from cpmkit.registry.oracles import make_oracle
@@ -68,6 +67,7 @@ def _read_answers(data: Path, reading: dict[str, Any]) -> tuple[Matching, list[F
     for pair, value in zip(pairs, scaled_numbers(table, ["correct"], blank=True)[:, 0].tolist(), strict=True):
         if not np.isnan(value):
             answers.setdefault(pair, []).append(value)
+    name_unused(table)
     if not answers:
         raise InputError(f"{data} holds no answers. Give one row for each, with its category, worker and score.")
     categories, workers = (sorted({pair[side] for pair in answers}, key=str.casefold) for side in (0, 1))

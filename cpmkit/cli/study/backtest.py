@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -48,9 +49,7 @@ class Backtest:
     skip_unknown: bool
     rounds: str | None
     chance: str | None
-    encoding: str | None
-    sheet: str | None
-    decimal: str | None
+    reading: dict[str, Any]
 
     def run(self, study: Study, confidence: float) -> tuple[Evaluation, list[str]]:
         """Return the result, and sentences that say what was compared."""
@@ -72,9 +71,7 @@ class Backtest:
                 context=self.context,
                 categories=study.notes.get("categories", ()),
                 skip_unknown=self.skip_unknown,
-                sheet=self.sheet,
-                encoding=self.encoding,
-                decimal=self.decimal,
+                **self.reading,
             )
         elif self.value or self.group or self.context or self.rounds or self.chance or self.skip_unknown:
             raise InputError("The options that name columns need a log. Give one, or leave them out.")
@@ -92,7 +89,7 @@ class Backtest:
 
         if not given:
             return None
-        elements = read_team(given, columns, encoding=self.encoding)
+        elements = read_team(given, columns, **self.reading | {"sheet": None})
         labels = columns.problem.labels.take(elements)
         # The study's own rounds may have had other constraints.
         if self.log is not None and not columns.problem.contains(elements):

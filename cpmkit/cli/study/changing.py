@@ -54,7 +54,7 @@ def ask(place: Place, target: Path | None, audits: int | None, number: int | Non
     """Make the next decision, and write its sheet.
 
     SHEET is a .csv or .xlsx file with an empty last column to fill in. An existing one is never overwritten. Without
-    --date, the key picks the rows of all dated tables but the --absent-file.
+    --date, the key picks the rows of all dated tables.
     """
     described = Described(**situation)
     if number is not None and (described.key is not None or not described.is_usual or audits is not None):
@@ -67,7 +67,7 @@ def ask(place: Place, target: Path | None, audits: int | None, number: int | Non
 @click.argument("sheets", metavar="SHEET...", nargs=-1, required=True, type=FILE)
 @click.option("--replace", is_flag=True, help="Correct values that were told before, or tell an expired decision.")
 @reading_options
-def tell(place: Place, sheets: tuple[Path, ...], replace: bool, **reading: str | None) -> Report:
+def tell(place: Place, sheets: tuple[Path, ...], replace: bool, reading: dict[str, Any]) -> Report:
     """Feed filled sheets back, all or nothing.
 
     An empty cell says nothing, and may be filled in and fed back later. NA says that there is no value. A value that
@@ -89,7 +89,7 @@ def import_(place: Place, log: Path, skip_unknown: bool, replace: bool, again: b
 
     LOG is a table with a row per value, which names its element as the sheets do. A log that was imported before is
     recognised by its content, and of one that has grown, at either end, only the new rows count. A column
-    headed count says how many outcomes each value averages.
+    headed count says how many outcomes each value averages, and one headed date how old it is.
     """
     if replace and again:
         raise click.UsageError("Give --replace or --again, not both.")

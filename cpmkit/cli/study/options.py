@@ -48,11 +48,18 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def study_command(name: str) -> Callable[[Callable[..., Report]], click.Command]:
-    """Make a command of a function that takes a `Place` and returns a `Report`."""
+    """Make a command of a function that takes a `Place` and returns a `Report`.
+
+    It gets any `reading_options` as one argument, `reading`.
+    """
 
     def decorate(function: Callable[..., Report]) -> click.Command:
         @wraps(function)
         def run(path: str, name: str | None, as_json: bool, **options: Any) -> None:
+            if reading := {
+                key: options.pop(key) for key in ("ignore", "sheet", "encoding", "decimal") if key in options
+            }:
+                options["reading"] = reading
             show(function(Place(path, name), **options), as_json)
 
         command = click.command(name)(click.argument("path", metavar="STUDY")(run))
@@ -79,6 +86,7 @@ def _limit(side: str) -> Decorator:
 
 
 reading_options = together(
+    _repeated("--ignore", metavar="COLUMN", text="A column to leave out of any table read."),
     click.option("--tab", "sheet", metavar="NAME", help="The sheet of a workbook read, if several have such a table."),
     click.option("--encoding", metavar="NAME", help="The encoding of a CSV file read, if not UTF-8 or Windows-1252."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if numbers leave it open."),

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from cpmkit.cli.output import Report, aligned, plain
 from cpmkit.core.learning.explanation import Explanation
 from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import COUNT
 from cpmkit.io.names import label_text
 from cpmkit.sheets.answers import Told
 from cpmkit.sheets.asking import Asked
 from cpmkit.sheets.captions import caption
-from cpmkit.sheets.counts import COUNT
 from cpmkit.sheets.imports import Imported
 from cpmkit.sheets.layout import AUDIT, SITUATION, shows_symbols
 from cpmkit.sheets.wording import counted, some_of

@@ -1,0 +1,172 @@
+"""Who is there in a round, from a roster or a table of the absent.
+
+The few words below never make a table pass. A cell that may decide who is there, and is none of them, is refused.
+"""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from cpmkit.core.arrays import Indices
+from cpmkit.core.errors import InputError
+from cpmkit.io._header import heading_key
+from cpmkit.io.cells.numbers import is_missing, readings, yes_or_no
+from cpmkit.io.days import as_day, column_of_day, is_clock_time, is_day
+from cpmkit.io.elements import ElementColumns
+from cpmkit.io.named_rows import NamedRows
+from cpmkit.io.tables import Table, name_unused, or_ignore
+from cpmkit.sheets.dated import Today, is_remark
+
+_AWAY = ("absent", "absence", "away", "off", "out", "sick", "leave", "on leave", "holiday", "unavailable", "closed")
+_HERE = ("present", "available", "here", "in", "working", "attending", "active", "open", "ok", "at work", "on duty")
+_SHIFTS = ("early", "late", "day", "night", "morning", "afternoon", "evening", "am", "pm")
+_ANY_COLUMN = "absent"
+
+
+def off_roster(path: Path, columns: ElementColumns, today: Today) -> Indices:
+    """Return the elements that a roster does not offer today. It has a row or a column for each day."""
+    named = today.read(path, columns, recognise=is_day)
+    named.require_names()
+    table, days = named.table, list(filter(is_day, named.table.unread()))
+    own = None if today.day is None else column_of_day(table, today.day)
+    if days and own is None:
+        raise InputError(f"{path} has no column for {today.day_for(table)}. Add one, or check --date.")
+    table.skip(*days)
+    verdicts = {} if own is None else {own: True}
+    table.skip(*verdicts)
+    rows = today.rows(table)
+    verdicts |= _verdict_columns(table, (*_HERE, "status"))
+    said = [_answers(table, rows, heading, yes, gaps=True) for heading, yes in verdicts.items()]
+    if own is not None:
+        _refuse_twice_listed(named, rows, own, said[0])
+    # Beside the column of a round that has a name, any other may be another round's.
+    if own is None or as_day(today.day_for(table)):
+        said += _other_columns(named, rows, decided=bool(verdicts))
+    name_unused(table)
+    there = [row for row in rows if all(each[row] for each in said)]
+    return np.setdiff1d(np.arange(columns.problem.dim), named.all_of(there))
+
+
+def absent_rows(path: Path, columns: ElementColumns, today: Today) -> tuple[NamedRows, list[int]]:
+    """Return a table of the absent, and the rows that count today."""
+    named = today.read(path, columns, optional=[_ANY_COLUMN])
+    table = named.table
+    if _ANY_COLUMN in table.unread():
+        beside = zip(table.by_heading()[_ANY_COLUMN], named.names, strict=True)
+        if not any(yes_or_no(cell) is not None and any(names) for cell, names in beside):
+            named.name_by([*named.naming, _ANY_COLUMN])
+    named.require_names()
+    if any(map(is_day, table.unread())):
+        raise InputError(f"{path} has a column for each day. Pass it as --roster, or give the absent a column 'date'.")
+    rows, verdicts = today.rows(table, needed=False), _verdict_columns(table, _HERE)
+    cells = table.by_heading()
+    rows = [row for row in rows if any(named.names[row]) or any(cells[each][row] for each in verdicts)]
+    said = [_answers(table, rows, heading, yes, gaps=False) for heading, yes in verdicts.items()]
+    if any(each != said[0] for each in said):
+        raise InputError(f"{path}: the columns {list(verdicts)} disagree on who is absent. Keep one of them.")
+    for heading in [] if said else table.unread():
+        _refuse_bare_answers(table, rows, heading)
+        # A status that varies may be that of a request, such as `declined`.
+        varies = heading_key(heading) == "status" and len(set(cells[heading])) > 1
+        for row in rows:
+            if heading_key(cell := cells[heading][row]) in _HERE or (varies and _is_here(cell) is not False):
+                raise _unclear(table, row, heading)
+    name_unused(table)
+    return named, [row for row in rows if not (said and said[0][row])]
+
+
+def _verdict_columns(table: Table, here: tuple[str, ...]) -> dict[str, bool]:
+    """Return the headings that ask who is there, such as `Is away today?`, and whether a yes means here."""
+    words = {each: heading_key(each).rstrip("?").removeprefix("is ").removesuffix(" today") for each in table.unread()}
+    return {each: word not in _AWAY for each, word in words.items() if word in (*_AWAY, *here)}
+
+
+def _is_here(cell: str) -> bool | None:
+    """Return what a cell says under any heading, or None."""
+    if (word := heading_key(cell)) in _AWAY or re.fullmatch(r"day off|(?!no|not|from)\w+ leave", word):
+        return False
+    return (word in _HERE or word.removesuffix(" shift") in _SHIFTS or is_clock_time(cell)) or None
+
+
+def _answers(table: Table, rows: list[int], heading: str, yes: bool, *, gaps: bool) -> dict[int, bool]:
+    """Return whether each row is here, by a column in which a yes means `yes`. With `gaps`, a gap says no."""
+    cells = table.text(heading, blank=True)
+    meanings: dict[str, bool | None] = {}
+    for cell in set(cells):
+        # Under `away`, a shift or a time is the one that is missed.
+        word = None if _is_here(cell) and not yes and heading_key(cell) not in _HERE else _is_here(cell)
+        meanings[cell] = word if (answer := yes_or_no(cell)) is None else answer == yes
+    # Where only the absent are marked, a gap may as well mean here.
+    if gaps and (not yes or set(meanings.values()) - {None} != {False}):
+        meanings |= dict.fromkeys(filter(is_missing, meanings), not yes)
+    if (row := next((row for row in rows if meanings[cells[row]] is None), None)) is not None:
+        raise _unclear(table, row, heading)
+    return {row: bool(meanings[cells[row]]) for row in rows}
+
+
+def _other_columns(named: NamedRows, rows: list[int], *, decided: bool) -> list[dict[int, bool]]:
+    """Read a roster's columns of unknown heading. Each is understood in full, or shown not to say who is there."""
+    table, worded = named.table, {}
+    repeated = len({named.names[row] for row in rows}) < len(rows)
+    for heading in table.unread():
+        _refuse_bare_answers(table, rows, heading)
+        cells = table.by_heading()[heading]
+        filled = {cells[row] for row in rows if not is_missing(cells[row])}
+        hints = any(
+            word in (*_AWAY, "not")
+            for cell in filled
+            for word in re.findall(r"\w+", heading_key(cell).replace("_", " "))
+        )
+        # Numbers, such as hours, decide nothing, unless they may be weeks that tell one name's rows apart.
+        quantities = all(map(readings, filled)) and not (repeated and len(filled) > 1)
+        ticks = all(map(yes_or_no, filled))
+        if hints or not (decided or quantities or ticks or is_remark(heading) or _is_standing(named, heading)):
+            gap = True if all(_is_here(each) is False for each in filled) else None
+            said = {row: _is_here(cells[row]) if cells[row] in filled else gap for row in rows}
+            if unclear := [row for row in rows if said[row] is None]:
+                raise _unclear(table, next((row for row in unclear if cells[row]), unclear[0]), heading)
+            worded[heading] = {row: bool(each) for row, each in said.items()}
+    if len(worded) > 1 and not all(all(each.values()) for each in worded.values()):
+        raise InputError(
+            f"{table.path}: the columns {list(worded)} may be different days. Head each with its date, or keep one."
+        )
+    table.skip(*worded)
+    return list(worded.values())
+
+
+def _is_standing(named: NamedRows, heading: str) -> bool:
+    """Return whether a column is the same for everyone, or gives each name one entry on many days, as a team does."""
+    names, cells = named.names, named.table.by_heading()[heading]
+    if any(_is_here(each) is not None for each in {heading, *cells}) or heading_key(heading) == "shift":
+        return False
+    return len(set(cells)) == 1 or len(set(zip(names, cells, strict=True))) == len(set(names)) <= len(names) / 2
+
+
+def _refuse_bare_answers(table: Table, rows: list[int], heading: str) -> None:
+    """Refuse a no, or a gap among ticks, under a heading that does not say what was asked."""
+    cells = table.by_heading()[heading]
+    ticks = {yes_or_no(each) for each in cells if not is_missing(each)} == {True}
+    for row in rows:
+        if yes_or_no(cells[row]) is False or (ticks and is_missing(cells[row])):
+            raise _unclear(table, row, heading)
+
+
+def _refuse_twice_listed(named: NamedRows, rows: list[int], heading: str, said: dict[int, bool]) -> None:
+    seen = defaultdict(set)
+    for row in rows:
+        seen[named.names[row]].add(said[row])
+        if len(seen[named.names[row]]) > 1:
+            fault = "An earlier row says otherwise of this name. Keep one, or add a column 'week starting' with dates."
+            raise named.table.error(row, heading, fault)
+
+
+def _unclear(table: Table, row: int, heading: str) -> InputError:
+    cell = table.by_heading()[heading][row]
+    return table.error(
+        row,
+        heading,
+        f"{repr(cell) if cell else 'The empty cell'} does not say whether this one is there. Write 'present' or 'away' "
+        f"in each row, or yes or no under the heading 'available'{or_ignore(heading)}",
+    )

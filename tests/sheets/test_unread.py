@@ -1,0 +1,238 @@
+"""Every column is used or named, and a cell that decides something is understood or refused."""
+
+from datetime import date, timedelta
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from command_line import fill, new, refused, rows, run, save, write
+
+import cpmkit as ck
+from cpmkit.cli.main import main
+
+CREW = '[problem]\ntype = "TopK"\nn = ["kim", "lee", "max"]\nk = 1\n[outcomes]\ntype = "Rewards"\n'
+TUESDAY = "--key", "2027-03-09"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def table(text, name="t.csv"):
+    write(name, text.replace(" | ", "\n"))
+    return name
+
+
+def warned(command, *arguments):
+    done = CliRunner().invoke(main, ["study", command, "s.study", *arguments], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stderr
+
+
+def oracle():
+    return ck.make_oracle(ck.TopK(["kim", "lee", "max"], 1), outcomes=ck.Rewards())
+
+
+@pytest.mark.parametrize(
+    "roster",
+    [
+        "item,Mon 08/03,Tue 09/03 | kim,0,1 | lee,1,0 | max,1,1",
+        "item,Mon 3/8,Tue 3/9 | kim,0,1 | lee,1,0 | max,1,1",
+        "item,8 Mar,9-Mar | kim,,x | lee,x, | max,x,x",
+        "item,08.03.,09.03. | kim,off,9-17 | lee,early,Day off | max,late,late",
+        "w/c,item,Mon,Tue | 1.3.27,kim,1,0 | 1.3.27,lee,1,1 | 8.3.27,kim,1,1 | 8.3.27,lee,1,0 | 8.3.27,max,0,1",
+        "Week ending,item,Tue | 7.3.27,lee,1 | 14.3.27,kim,1 | 14.3.27,max,1",
+        "item,available,Mon,Tue | kim,yes,1,1 | lee,no,1,1 | max,yes,1,1",
+        "item,team,Tue | kim,red,1 | lee,red,0 | max,blue,1",
+        "day,item,shift | Tue,kim,early | Tue,lee,Annual leave | Tue,max,Night shift",
+        "date,item,start,end | 9.3.27,kim,9:00,17:00 | 8.3.27,lee,9:00,17:00 | 9.3.27,max,1pm,9pm",
+        "day,item,team | Mon,kim,red | Tue,kim,red | Mon,lee,red | Wed,lee,red | Tue,max,blue | Wed,max,blue",
+        "item,hours,notes | kim,8,new starter | max,4,",
+    ],
+)
+def test_a_roster_is_read_for_its_day(roster):
+    new(body=CREW)
+    assert run("ask", *TUESDAY, "--roster", table(roster))["situation"] == "absent: lee"
+
+
+@pytest.mark.parametrize(
+    ("roster", "fault"),
+    [
+        ("item,M,T | kim,1,1 | lee,1,0", "row 3, column 'T'"),
+        ("item,Tue AM,Tue PM | kim,x,x | lee,,x", "row 3, column 'Tue AM'"),
+        ("item,Montag,Dienstag | kim,off,early | lee,early,off", "may be different days"),
+        ("item,09/03,10/03 | kim,1,1 | lee,0,1", "the day or the month"),
+        ("item,Mon 09/03 | kim,1", "wrong weekday"),
+        ("item,Tue,Tuesday | kim,1,0", "Keep one"),
+        ("item,Tue | kim, | lee,off", "The empty cell"),
+        ("week,item,Tue | 9,lee,1 | 10,lee,0", "says otherwise"),
+        ("week,day,item | 9,Tue,lee | 9,Tue,kim | 10,Tue,kim", "column 'week'"),
+        ("item,duty | kim,early | lee,PTO", "'PTO' does not say"),
+        ("day,item,duty | Mon,kim,late | Tue,kim,late | Mon,lee,Urlaub | Tue,lee,Urlaub", "'Urlaub' does not say"),
+        ("item,notes | kim, | lee,off until Friday", "'off until Friday' does not say"),
+        ("item,employed,Tue | kim,yes,1 | lee,no,1", "column 'employed'"),
+        ("item,away | kim, | lee,maybe", "'maybe' does not say"),
+        ("item,Tag | kim,8.3.2027", "dates under 'Tag'"),
+    ],
+)
+def test_a_roster_that_may_say_more_than_is_understood_is_refused(roster, fault):
+    new(body=CREW)
+    assert fault in refused("ask", *TUESDAY, "--roster", table(roster))
+
+
+def test_a_column_without_bearing_is_ignored_on_request():
+    new(body=CREW)
+    flags = *TUESDAY, "--roster", table("item,Desk | kim,north | max,south")
+    assert "--ignore 'Desk'" in refused("ask", *flags)
+    assert warned("ask", *flags, "--ignore", "desk") == ""
+    assert run("ask", *TUESDAY)["situation"] == "absent: lee"
+
+
+def test_absences_go_by_the_key_and_need_a_day():
+    new(body=CREW)
+    flags = "--absent-file", table("date,item | 2027-03-09,lee | 2027-03-10,kim")
+    assert run("ask", *TUESDAY, *flags)["situation"] == "absent: lee"
+    assert "--date" in refused("ask", *flags)
+
+
+@pytest.mark.parametrize(
+    ("words", "text"),
+    [
+        (["ask", "--roster"], "item,odd | kim,3"),
+        (["ask", "--absent-file"], "item,odd | kim,3"),
+        (["ask", "--pin-file"], "item,odd | kim,3"),
+        (["ask", "--costs"], "item,cost,odd | kim,0.1,3"),
+        (["import"], "item,score,odd | kim,0.5,3"),
+        (["backtest"], "item,score,odd | kim,0.5,3 | lee,0.5,4"),
+    ],
+)
+def test_each_table_names_its_unused_column_once(words, text):
+    new(body=CREW)
+    assert warned(*words, table(text)).count("Not used in t.csv: 'odd'.") == 1
+
+
+def test_a_sheet_s_own_columns_are_not_named_but_added_ones_are():
+    new(body=CREW)
+    run("ask", "a.csv", "--pin", "kim", "--cost", "kim=0.1", *TUESDAY)
+    fill("a.csv", 0.5)
+    assert warned("tell", "a.csv") == ""
+    header, row = rows("a.csv")
+    save("a.csv", [["checked", "", *header], [50, "late", *row]])
+    assert "'checked', cells without a heading." in warned("tell", "a.csv")
+
+
+def test_a_column_is_named_only_if_no_key_of_the_toml_file_uses_it():
+    table("name,Team,left | kim,red,2026 | lee,-, | max,n/a, | noa,blue,")
+    quota = '[[rules]]\ntype = "Quota"\ngroups = { file = "t.csv", column = "team" }\nat_least = 0.2'
+    write("s.toml", CREW.replace('["kim", "lee", "max"]', '{ file = "t.csv", column = "name" }') + quota)
+    assert warned("new", "s.toml") == "Warning: Not used in t.csv: 'left'.\n"
+    with ck.Study.open("s.study") as study:
+        assert set(study.standing()[0].figures["uses"]) == {"red", "blue"}
+
+
+def test_known_costs_in_percent_are_on_the_outcomes_scale():
+    new(body=CREW + "high = 100")
+    run("ask", "--costs", table("item,cost | kim,5%"), "--cost", "lee=7%")
+    with ck.Study.open("s.study") as study:
+        assert study.pending()[0].situation["costs"].tolist() == [5, 7, 0]
+
+
+@pytest.mark.parametrize("text", ['item,count,score | kim,"1,200",0.25', "item;count;score | kim;1.200;0,25"])
+def test_a_count_s_thousands_follow_the_values_decimal_mark(text):
+    assert ck.read_log(table(text), oracle()).records().counts.tolist() == [1200]
+
+
+def scores(days, gap=1):
+    """Kim starts well and gets worse."""
+    return [[date(2027, 1, 13) + timedelta(gap * day), "kim", round(1 - day / 20, 2)] for day in days]
+
+
+def kim():
+    return run("status")["estimates"][0]["mean"]
+
+
+@pytest.mark.parametrize("gap", [1, 7])
+def test_an_import_is_aged_by_its_dates_also_after_it_grows_and_is_corrected(gap):
+    new(body=CREW, learner='type = "Thompson"\nhalf_life = 2')
+    twin = ck.Thompson(oracle(), half_life=2)
+    days = [9, 8, 7, 1, 0]
+    save("log.csv", [["date", "item", "score"], *(logged := scores(days, gap))])
+    run("import", "log.csv")
+    twin.observe([["kim"]] * 5, [row[2] for row in logged], ages=[9 - day for day in days])
+    assert kim() == pytest.approx(twin.estimate().mean[0])
+
+    logged[0][2] = 0.1
+    save("log.csv", [["date", "item", "score"], *scores([11, 10], gap), *logged])
+    assert run("import", "log.csv", "--replace")["imported"] == 2
+    twin = ck.Thompson(oracle(), half_life=2)
+    twin.observe([["kim"]] * 7, [0.45, 0.5, *(row[2] for row in logged)], ages=[0, 1, *(9 - day for day in days)])
+    assert kim() == pytest.approx(twin.estimate().mean[0])
+
+
+def test_equal_values_of_another_day_are_new_and_a_log_that_gains_dates_is_not():
+    new(body=CREW)
+    logs = ["date,item,score | 2027-03-08,kim,1", "date,item,score | 2027-03-09,kim,1", "item,score | lee,0"]
+    logs += ["date,item,score | 2027-03-09,lee,0", "date,item,score | 9 Mar 2027,kim,1", "item,score | kim,1"]
+    assert [run("import", table(text, f"{at}.csv"))["imported"] for at, text in enumerate(logs)] == [1, 1, 1, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("dates", "fault"),
+    [
+        (["1/2/2027", "2/1/2027"], "the day or the month"),
+        (["2027-03-01", "soon"], "'soon' is not a date"),
+        (["2027-03-01", ""], "this one has none"),
+    ],
+)
+def test_a_log_s_doubtful_date_is_refused(dates, fault):
+    new(body=CREW)
+    save("log.csv", [["item", "date", "score"], *(["kim", each, 1] for each in dates)])
+    assert fault in refused("import", "log.csv")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("date", ["10/03/2027", "02/03/2027", "25/02/2027"]),
+        ("timestamp", ["2027-03-01 1:05 PM", "2027-03-01 11:30 AM", "2027-03-01 12:10 AM"]),
+        ("round", [10, 9, 1]),
+    ],
+)
+def test_a_log_s_rounds_are_put_in_order(heading, cells):
+    save("log.csv", [[heading, "item", "score"], *zip(cells, ["kim"] * 3, [1, 0.5, 0], strict=True)])
+    assert ck.read_log("log.csv", oracle()).records().values.tolist() == [0, 0.5, 1]
+
+
+def visits(heading):
+    """Lee is worse by 0.1, but got most of the visits on the good days."""
+    rng, logged = np.random.default_rng(0), []
+    for visit in range(600):
+        share, level = (0.1, 0.3) if visit < 300 else (0.9, 0.8)
+        lee = rng.random() < share
+        chance = share if lee else round(1 - share, 1)
+        logged.append([date(2027, 3, 1 + visit // 30), "lee" if lee else "kim", round(level - 0.1 * lee, 1), chance])
+    save("log.csv", [["date", "item", "score", heading], *logged])
+    return "log.csv"
+
+
+def test_a_day_s_visits_are_rounds_and_their_chances_are_used_or_refused():
+    found = ck.evaluate(ck.read_log(visits("Propensity_Score"), oracle()), ["lee"], against=["kim"])
+    assert found.rounds == 600
+    assert found.low < -0.1 < found.high < 0.1
+    with pytest.raises(ck.InputError, match="'traffic' may hold each row's chance"):
+        ck.read_log(visits("traffic"), oracle())
+    assert len(ck.read_log("log.csv", oracle(), ignore=["traffic"])) == 20
+
+
+def test_a_day_s_averages_with_traffic_shares_are_refused():
+    text = "date,item,score,count,chance | 2027-03-01,kim,0.3,90,0.9 | 2027-03-01,lee,0.2,10,0.1"
+    with pytest.raises(ck.InputError, match="row 3: A chance holds for one decision"):
+        ck.read_log(table(text), oracle())
+
+
+def test_python_readers_name_unused_columns_too():
+    with pytest.warns(UserWarning, match="Not used in t.csv: 'count'"):
+        ck.read_samples(table("item,score,count | kim,0.5,9"), ck.TopK(["kim"], 1))
+    with pytest.warns(UserWarning, match="Not used in t.csv: 'closed'"):
+        ck.read_edges(table("from,to,weight,closed | a,b,1,today"))
