@@ -133,7 +133,7 @@ def test_the_files_rules_hold_for_each_learner_without_its_own():
 
 def test_demand_under_an_unknown_heading_is_not_dropped_in_silence():
     Path("demand.csv").write_text("From,To,Vehicles\n1,3,200\n2,3,1\n")
-    with pytest.warns(UserWarning, match=r"numbers under \['Vehicles'\] are not used"):
+    with pytest.warns(UserWarning, match="'Vehicles'. Every row is one trip"):
         read(FLEET)
     Path("demand.csv").write_text("Trip id,From,To,Driver\n1,1,3,ana\n2,2,3,bo\n")
     assert read(FLEET).first.environment.environment.pairs == [(1, 3), (2, 3)]
