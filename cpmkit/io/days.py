@@ -167,7 +167,8 @@ def _is_round(text: str, name: str) -> bool:
 def _check_dates(table: Table, heading: str, cells: list[str], near: date | None) -> None:
     for cell in dict.fromkeys(cells):
         if cell and not _readings(cell, near):
-            fault = f"{cell!r} is not a date. Write it like 2027-03-01{or_ignore(heading)}"
+            # A log can do without its dates. In a round's table, that would make every row count.
+            fault = f"{cell!r} is not a date. Write it like 2027-03-01{'.' if near else or_ignore(heading)}"
             raise table.error(cells.index(cell), heading, fault)
 
 

@@ -72,8 +72,8 @@ class NamedRows:
     def require_names(self) -> None:
         """Refuse a table that has no column of names."""
         if not self.naming:
-            headings = " or ".join(map(repr, self.columns.required))
-            raise InputError(f"{self.table.path} has no column {headings}. Head the names so.")
+            wanted, found = " or ".join(map(repr, self.columns.required)), abridged(self.table.columns)
+            raise InputError(f"{self.table.path} has no column {wanted}, but only {found}. Head the names so.")
 
     def element(self, row: int, columns: ElementColumns | None = None) -> int:
         """Return the element that a row names in full. A sheet's row may be about an earlier problem's `columns`."""

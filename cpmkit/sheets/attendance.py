@@ -62,7 +62,6 @@ def absent_rows(path: Path, columns: ElementColumns, today: Today) -> tuple[Name
         raise InputError(f"{path} has a column for each day. Pass it as --roster, or give the absent a column 'date'.")
     rows, verdicts = today.rows(table, needed=False), _verdict_columns(table, _HERE)
     cells = table.by_heading()
-    rows = [row for row in rows if any(named.names[row]) or any(cells[each][row] for each in verdicts)]
     said = [_answers(table, rows, heading, yes, gaps=False) for heading, yes in verdicts.items()]
     if any(each != said[0] for each in said):
         raise InputError(f"{path}: the columns {list(verdicts)} disagree on who is absent. Keep one of them.")

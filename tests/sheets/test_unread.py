@@ -94,6 +94,7 @@ def test_absences_go_by_the_key_and_need_a_day():
     flags = "--absent-file", table("date,item | 2027-03-09,lee | 2027-03-10,kim")
     assert run("ask", *TUESDAY, *flags)["situation"] == "absent: lee"
     assert "--date" in refused("ask", *flags)
+    assert "The cell is empty" in refused("ask", *TUESDAY, "--absent-file", table("date,item | 2027-03-09,"))
 
 
 @pytest.mark.parametrize(
