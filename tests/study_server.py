@@ -62,10 +62,10 @@ class Server:
         """End it as a crash would, without a checkpoint."""
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
-    def execute(self, statement):
+    def execute(self, statement, url=None):
         import psycopg
 
-        with psycopg.connect(self.url, autocommit=True) as connection:
+        with psycopg.connect(url or self.url, autocommit=True) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 

@@ -106,6 +106,9 @@ def as_generator(seed: Seed) -> np.random.Generator:
     """Return a random stream of the caller's own: a generator that is passed in is spawned from, not shared."""
     if isinstance(seed, np.random.Generator):
         return np.random.default_rng(seed.spawn(1)[0].integers(2**63, size=2))
+    if isinstance(seed, np.random.RandomState | np.random.BitGenerator):
+        # A stream of any other algorithm could not be restored from a saved state.
+        return np.random.default_rng(np.random.default_rng(seed).integers(2**63, size=2))
     try:
         return np.random.default_rng(seed)
     except (TypeError, ValueError):

@@ -1,6 +1,7 @@
 """Writing a file so that a crash leaves either the old one or the new one."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -12,6 +13,13 @@ from cpmkit.core.errors import CpmkitError, InputError
 
 Location: TypeAlias = str | os.PathLike[str]
 
+# A URL, however mistyped, or a connection string. It may hold a password, so no message may repeat it.
+_MEANT_FOR_A_SERVER = re.compile(
+    r"\w\w:[/\\]|postgres\w*\W{0,2}//|\b(?:password|passwd|pwd)\s*(?:[=:]|%3D)|(?::|%3A)[^\s/\\]\S*@"
+    r"|^\W*postgres.*@",
+    re.IGNORECASE,
+)
+
 
 class StorageError(CpmkitError, OSError):
     """A file could not be read or written. What it held before is unchanged."""
@@ -21,6 +29,11 @@ def as_path(path: object) -> Path:
     """Refuse what is not the name of a file."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be a file name, not a {type(path).__name__}. Check the order of the arguments.")
+    if _MEANT_FOR_A_SERVER.search(str(path)) and not os.path.exists(path):  # noqa: PTH110
+        raise InputError(
+            "That looks like a server's address, not a file's name. Only a Study can be on a server, given as a string "
+            'of just this form: "postgresql://user@host/database".'
+        )
     try:
         named = b"\0" not in os.fsencode(path) and Path(path)
     except (TypeError, UnicodeError):

@@ -10,6 +10,7 @@ from cpmkit.core.learning.batches import batch_situations
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
 from cpmkit.study import control
+from cpmkit.study.expiry import expire_surplus
 from cpmkit.study.history.ledger import ASK, NO_PAYLOAD
 from cpmkit.study.history.records import pack_decision, unpack_record
 from cpmkit.study.intake import Intake
@@ -89,7 +90,7 @@ def write_down(intake: Intake, batch: Sequence[Asked], epoch: int, random: bytes
 def _record_own(intake: Intake, batch: list[Asked]) -> None:
     moment = intake.timeline.present
     write_down(intake, batch, moment.epoch, pack(dict(moment.learner.rng.bit_generator.state)))
-    intake.expire_surplus(intake.ledger.storage.max_open())
+    expire_surplus(intake)
 
 
 def _under(intake: Intake, key: str | None, *, most: int | None = None) -> list[Decision]:

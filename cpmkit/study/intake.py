@@ -1,9 +1,9 @@
-"""Feedback on its way into a study: new, repeated, added to, corrected or given up on."""
+"""Feedback on its way into a study: new, repeated, added to or corrected."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,19 +17,17 @@ from cpmkit.core.limits import check_size
 from cpmkit.learners.observing.base import ObservingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving.packing import pack
-from cpmkit.study.history.epochs import accepted_outcomes
-from cpmkit.study.history.ledger import ADJUST, EXPIRE, NO_PAYLOAD, TELL, Entry, Event, Ledger
+from cpmkit.study.history.ledger import ADJUST, OVERFLOW, TELL, Entry, Event, Ledger
 from cpmkit.study.history.records import pack_values
 from cpmkit.study.history.reports import Report, as_observation, as_report
 from cpmkit.study.replay.timeline import Timeline
-from cpmkit.study.storage.base import NEVER
+from cpmkit.study.storage.schema import NEVER
 
 # PostgreSQL cannot index a much longer one.
-_LONGEST_KEY = 2000
+LONGEST_KEY = 2000
 # A local copy marks each of its decisions with its key, under this attribute.
 LOCAL_KEY = "_local_key"
 _FLOAT = np.dtype(np.float64)
-_CLOSED_AT_ONCE = 4096
 
 
 class Intake:
@@ -59,20 +57,19 @@ class Intake:
     def checker(self, epoch: int) -> ObservationChecker:
         """Return what checks the values of this epoch's decisions."""
         moment, epochs = self.timeline.present, self.ledger.epochs
-        if epoch == moment.epoch:
-            return moment.learner._checker
-        labels = epochs[epoch].problem.outcome_labels
-        return ObservationChecker(accepted_outcomes(epochs, epoch), labels, moment.learner.oracle.feedback)
+        return (
+            moment.learner._checker if epoch == moment.epoch else epochs.checker(epoch, moment.learner.oracle.feedback)
+        )
 
-    def report(self, own: Decision, epoch: int, *told: Any) -> Report:
+    def report(self, own: Decision, epoch: int, *told: Any, **named: Any) -> Report:
         """Check a decision's observation, counts, total and clicks."""
-        return as_report(self.timeline.present.learner, self.checker(epoch), own, *told)
+        return as_report(self.timeline.present.learner, self.checker(epoch), own, *told, **named)
 
     def tell(self, decision: object, *told: Any, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
         moment = self.timeline.present
-        if (own := self._waiting(decision)) is not None:
-            self.close([own], [self.report(own, moment.epoch, *told)])
+        if (own := self.waiting(decision)) is not None:
+            self.close([own], [self.report(own, moment.epoch, *told)], moment.epoch)
             return True
         entry = self.entry(decision)
         return self.take(entry, self.report(entry.decision, entry.epoch, *told), replace=replace)
@@ -85,7 +82,7 @@ class Intake:
         fresh: dict[int, tuple[Decision, Any, Any]] = {}
         later = []
         for place, (decision, observation, counts) in enumerate(told):
-            if (own := self._waiting(decision)) is None or own.id in fresh:
+            if (own := self.waiting(decision)) is None or own.id in fresh:
                 later.append(place)
             else:
                 fresh[own.id] = own, observation, counts
@@ -97,53 +94,37 @@ class Intake:
             moment.learner.tell_many([each[:2] for each in fresh.values()])
             self.timeline.record(TELL, [pack_values(each.ravel()) for _, each, _ in fresh.values()], list(fresh))
         else:
-            self.close(owns, [self.report(own, moment.epoch, *rest) for own, *rest in fresh.values()])
+            self.close(owns, [self.report(own, moment.epoch, *rest) for own, *rest in fresh.values()], moment.epoch)
         stale = {place for place in later if not self.tell(*told[place], replace=replace)}
         return [int(getattr(number, "id", number)) for place, number in enumerate(numbers) if place not in stale]
 
-    def close(self, owns: Sequence[Decision], reports: Sequence[Report]) -> None:
-        """Record the checked reports of decisions that the present learner is waiting for."""
-        learner = self.timeline.present.learner
-        if len(owns) > 1 and all(each.is_plain for each in reports):
+    def close(self, owns: Sequence[Decision], reports: Sequence[Report], epoch: int) -> None:
+        """Record the checked reports of an epoch's open decisions."""
+        learner, late = self.timeline.present.learner, epoch != self.timeline.present.epoch
+        if not late and len(owns) > 1 and all(each.is_plain for each in reports):
             learner.tell_many([(own, report.observation()) for own, report in zip(owns, reports, strict=True)])
-        else:
+        elif not late:
             for own, report in zip(owns, reports, strict=True):
                 report.teach(learner, own.id)
-        self.timeline.record(TELL, [each.packed() for each in reports], [own.id for own in owns])
+        step = self.timeline.record(TELL, [each.packed() for each in reports], [own.id for own in owns], epoch=epoch)
+        if late and owns:
+            self.timeline.replay_from(epoch, step)
 
-    def take(self, entry: Entry, report: Report, *, replace: bool) -> bool:
+    def take(self, entry: Entry, report: Report, *, replace: bool, despite_overflow: bool = False) -> bool:
         """Record a checked report, whatever has become of its decision. A refusal comes before any change."""
         own, epoch, closed, *_ = entry
-        if closed is None and epoch == self.timeline.present.epoch:
-            self.close([own], [report])
-            return True
         if closed is None:
-            closed = self.timeline.record(TELL, [report.packed()], [own.id], epoch=epoch)
-        elif (event := self.ledger.event(closed)).kind == TELL:
+            self.close([own], [report], epoch)
+            return True
+        if (event := self.ledger.event(closed)).kind == TELL:
             return self._revise(entry, event, report, replace)
-        elif replace:
-            self.ledger.amend(event, TELL, report.packed(), corrected=False)
-        else:
+        if not replace and not (despite_overflow and event.payload == OVERFLOW):
             raise conflict(f"Decision {own.id} has expired.", "tell it all the same")
+        self.ledger.amend(event, TELL, report.packed(), corrected=False)
         self.timeline.replay_from(epoch, closed)
         return True
 
-    def expire(self, decisions: Iterable[object], value: Any = None) -> list[int]:
-        """Give up on decisions, with `value` for each of their probes if it is given. Return those that were open."""
-        if value is not None and (not isinstance(value, Real) or isinstance(value, bool)):
-            raise InputError(f"value is the number that silence stands for, such as 0, not {value!r}.")
-        listed, expired = list(decisions), []
-        for start in range(0, len(listed), _CLOSED_AT_ONCE):
-            expired += self._expire_some(listed[start : start + _CLOSED_AT_ONCE], value)
-        return expired
-
-    def expire_surplus(self, most: int) -> None:
-        """Give up on the oldest decisions, so that only `most` wait."""
-        moment = self.timeline.present
-        if len(moment.open) > most:
-            self.expire(self.ledger.storage.oldest_pending(moment.epoch, len(moment.open) - most))
-
-    def _waiting(self, decision: object) -> Decision | None:
+    def waiting(self, decision: object) -> Decision | None:
         """Return the decision, if it is open and in memory."""
         held = self.timeline.present.open.held
         if type(decision) is int:
@@ -151,40 +132,6 @@ class Intake:
         if type(decision) is not Decision or (own := held.get(decision.id)) is None:
             return None
         return own if own is decision or (own == decision and LOCAL_KEY not in vars(decision)) else None
-
-    def _expire_some(self, decisions: list[object], value: Any) -> list[int]:
-        moment, found = self.timeline.present, {}
-        moment.open.load(each for each in decisions if type(each) is int and 0 < each < NEVER)
-        for each in decisions:
-            if (own := self._waiting(each)) is not None:
-                found[own.id] = own, moment.epoch
-            elif (entry := self.entry(each)).closed is None:
-                found[entry.decision.id] = entry.decision, entry.epoch
-        for epoch in sorted({epoch for _, epoch in found.values()}):
-            owns = [own for own, its in found.values() if its == epoch]
-            if value is not None:
-                self._assume([own for own in owns if own.view.size], epoch, value)
-                owns = [own for own in owns if not own.view.size]
-            # The learner gave up on those of earlier epochs at the migration, so there is nothing to replay.
-            for own in owns if epoch == moment.epoch else ():
-                moment.learner._expire(own.id)
-            self.timeline.record(EXPIRE, [NO_PAYLOAD] * len(owns), [own.id for own in owns], epoch=epoch)
-        return list(found)
-
-    def _assume(self, owns: list[Decision], epoch: int, value: Any) -> None:
-        checker, sizes = self.checker(epoch), {own.view.size for own in owns}
-        reports = {size: Report(np.full(size, float(value)), assumed=np.ones(size, dtype=bool)) for size in sizes}
-        packed = {size: report.packed() for size, report in reports.items()}
-        pairs = [(own, reports[own.view.size].values) for own in owns]
-        if present := epoch == self.timeline.present.epoch:
-            self.timeline.present.learner.tell_many(pairs)
-        for own, values in () if present else pairs:
-            checker.check(own.view, values, own.id)
-        step = self.timeline.record(
-            TELL, [packed[own.view.size] for own in owns], [own.id for own in owns], epoch=epoch
-        )
-        if owns and not present:
-            self.timeline.replay_from(epoch, step)
 
     def _revise(self, entry: Entry, event: Event, report: Report, replace: bool) -> bool:
         """Record more values of a decision that has some, or other ones."""
@@ -246,7 +193,7 @@ def as_key(key: object) -> str | None:
 def as_new_key(key: object) -> str | None:
     """Return a key that any storage can index."""
     if (text := as_key(key)) is not None:
-        check_size(len(text.encode()), _LONGEST_KEY, "bytes in a key", "Use a shorter name, or a hash of it.")
+        check_size(len(text.encode()), LONGEST_KEY, "bytes in a key", "Use a shorter name, or a hash of it.")
     return text
 
 

@@ -2,37 +2,52 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from functools import partial
-from typing import Any, Self
+from itertools import pairwise
+from multiprocessing.reduction import ForkingPickler
+from typing import TYPE_CHECKING, Any, Self
 
-from cpmkit.core.arrays import Label, Seed, as_count, as_positive
-from cpmkit.core.decision import Decision
+from cpmkit.core.arrays import Floats, Label, Seed, as_count, as_positive
+from cpmkit.core.context import Context
+from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location
-from cpmkit.core.learner import Learner
+from cpmkit.core.learner import Learner, decision_state
+from cpmkit.core.learning.explanation import Explanation
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
+from cpmkit.core.rules.rule import Standing
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import UnstorableError, pack, unpack
-from cpmkit.study import asking, control
+from cpmkit.study import asking, control, expiry
 from cpmkit.study import observing as logs
+from cpmkit.study.control import Gain
+from cpmkit.study.history import evidence
+from cpmkit.study.history import frames as history
 from cpmkit.study.history.epochs import describe
+from cpmkit.study.history.frames import Record
+from cpmkit.study.history.ledger import by_context, rows_of
 from cpmkit.study.intake import as_key
 from cpmkit.study.migration import planning as migration
 from cpmkit.study.migration.planning import Migration
-from cpmkit.study.reader import Reader
-from cpmkit.study.replay import health
+from cpmkit.study.replay import health, past
 from cpmkit.study.serving.local import LocalCopy
+from cpmkit.study.session import Session
 from cpmkit.study.storage import check_place, connect, copy
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-class Study(Reader):
+    from cpmkit.evidence.log import Log
+
+
+class Study:
     """A learner's members, made durable. Get one from `Study.create` or `Study.open`.
 
     A call that returns is on disk; one that raises has changed nothing. Processes and threads may share a study, and
@@ -41,6 +56,13 @@ class Study(Reader):
     Attributes:
         path: The file or, as text without any password, the name and the server.
     """
+
+    def __init__(self, session: Session) -> None:
+        if not isinstance(session, Session):
+            raise InputError("Get a study from Study.create(path, learner) or Study.open(path).")
+        self.path, self._session = session.storage.location, session
+        self._storage, self._epochs, self._ledger = session.storage, session.epochs, session.ledger
+        self._timeline, self._intake = session.timeline, session.intake
 
     @classmethod
     def create(
@@ -67,11 +89,11 @@ class Study(Reader):
         timeout, packed_notes = as_positive(timeout, "timeout"), _packed({} if notes is None else notes)
         # Made first, so that a learner which cannot be stored leaves no file behind.
         own, recipe = recipes.copy_learner(learner, "The new study"), describe(learner.oracle)
-        study = cls(connect(path, name, create=True, timeout=timeout))
-        with study._closed_on_error(), study._turn(write=True):
-            study._storage.initialise(min(most, 2**62), packed_notes)
-            study._timeline.begin(own, recipe)
-        return study
+        session = Session(connect(path, name, create=True, timeout=timeout))
+        with session.closed_on_error(), session.writing():
+            session.storage.initialise(min(most, 2**62), packed_notes)
+            session.timeline.begin(own, recipe)
+        return cls(session)
 
     @classmethod
     def open(
@@ -95,13 +117,13 @@ class Study(Reader):
         given = [*earlier] if isinstance(earlier, Iterable) else [earlier]
         if strays := [each for each in given if not isinstance(each, OracleSpec)]:
             raise InputError(f"earlier= must list oracles from make_oracle, not a {type(strays[0]).__name__}.")
-        storage = connect(path, name, create=False, timeout=as_positive(timeout, "timeout"))
-        study = cls(storage, given if oracle is None else [*given, oracle])
-        with study._closed_on_error(), recipes.rebuilding(study.path), study._turn(write=False):
-            if oracle is not None:
-                recipes.check_oracle(study._epochs[study._epochs.last].recipe, oracle, study.path)
-            health.check_end(study._ledger, study._timeline)
-        return study
+        session = Session.open(
+            path, name, given if oracle is None else [*given, oracle], as_positive(timeout, "timeout")
+        )
+        if oracle is not None:
+            with session.closed_on_error(), session.reading():
+                recipes.check_oracle(session.epochs[session.epochs.last].recipe, oracle, session.storage.location)
+        return cls(session)
 
     def ask(self, *, exclude: Iterable[Label] = (), key: str | None = None, **options: Any) -> Decision:
         """Return the next decision.
@@ -112,7 +134,7 @@ class Study(Reader):
                 whatever the other arguments, so a job that is run again does no harm.
             **options: What else the learner's own `ask` takes, such as `context` or `costs`. All of it is kept.
         """
-        with self._turn(write=True):
+        with self._session.writing():
             return asking.ask(self._intake, as_key(key), {"exclude": exclude} | options)
 
     def ask_many(
@@ -122,7 +144,7 @@ class Study(Reader):
 
         A `key` that was used before returns that same batch, whatever the other arguments.
         """
-        with self._turn(write=True):
+        with self._session.writing():
             return asking.ask_many(self._intake, count, contexts, as_key(key), situation)
 
     def tell(
@@ -142,7 +164,7 @@ class Study(Reader):
         expired without a `value`, are refused unless `replace` is set: then the learner forgets the old ones, and
         learns as if it had been told these at the time.
         """
-        with self._turn(write=True):
+        with self._session.writing():
             return self._intake.tell(decision, observation, counts, total, clicked, replace=replace)
 
     def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]], *, replace: bool = False) -> list[int]:
@@ -150,7 +172,7 @@ class Study(Reader):
 
         A pair may have its `counts` as a third part.
         """
-        with self._turn(write=True):
+        with self._session.writing():
             return self._intake.tell_many(reports, replace=replace)
 
     def observe(
@@ -167,7 +189,7 @@ class Study(Reader):
         With a `key`, repeating the same data does nothing, and other data is refused unless `replace` is set.
         `options` are the learner's, such as `ages`, `counts` and `context`; or `contexts`, with one for each probe.
         """
-        with self._turn(write=True):
+        with self._session.writing():
             return logs.observe(self._intake, probes, values, as_key(key), replace, options)
 
     def expire(
@@ -180,15 +202,15 @@ class Study(Reader):
         """Stop waiting for these decisions, or for all made more than `older_than` ago. Returns their ids.
 
         With `value`, such as 0 for "no click", the learner is taught that for each of their probes. A later `tell`
-        takes its place, without `replace`.
+        takes its place, without `replace`. The `value` given with `older_than` also holds for the decisions that
+        `max_open` has pushed out, and for those that it pushes out until the next such call.
         """
         if (decisions is None) == (older_than is None) or not isinstance(older_than, timedelta | None):
             raise InputError("expire takes either a list of decisions, or older_than=timedelta(days=...).")
-        with self._turn(write=True):
+        with self._session.writing():
             if older_than is not None:
-                decisions = self._storage.pending(before=time.time() - older_than.total_seconds())
-            listed = [decisions] if not isinstance(decisions, Iterable) else decisions
-            return self._intake.expire(listed, value)
+                return expiry.expire_older(self._intake, time.time() - older_than.total_seconds(), value)
+            return expiry.expire(self._intake, decisions if isinstance(decisions, Iterable) else [decisions], value)
 
     def migrate(
         self, problem: Problem | OracleSpec | None = None, *, outcomes: Outcomes | None = None, **options: Any
@@ -202,7 +224,7 @@ class Study(Reader):
             outcomes: New ranges. By default each element keeps its own, and a newcomer gets the widest.
             **options: Options of the learner to change, such as `rules`, or `features` for the new elements.
         """
-        with self._turn(write=True):
+        with self._session.writing():
             moment = self._timeline.present
             learner = moment.learner
             if problem is None:
@@ -221,10 +243,17 @@ class Study(Reader):
         The learner learns from those rounds too. A round whose situation or rules forbid the plan goes to the learner.
         Another plan starts a new comparison, and another share does not.
         """
-        with self._turn(write=True):
+        with self._session.writing():
             moment = self._timeline.present
             if setting := control.setting(moment.learner, moment.settings.get("control"), items, share):
                 self._timeline.change(control=setting)
+
+    @property
+    def old_plan(self) -> tuple[list[Label], float] | None:
+        """The items of the latest `control` and their share, which is 0 once it has ended. None if there was none."""
+        with self._session.reading():
+            setting = self._timeline.present.settings.get("control")
+        return None if setting is None else (list(setting["items"]), setting["share"])
 
     def local_copy(self, *, every: float | None = 1.0, seed: Seed = None) -> LocalCopy:
         """Return a copy for one web worker, which decides without waiting for the study.
@@ -233,37 +262,36 @@ class Study(Reader):
             every: The seconds between two syncs, which a background thread makes. With None, call `sync` yourself.
             seed: For its random stream. Never give two copies the same.
         """
-        reopen, arguments = self.__reduce__()
-        return LocalCopy(partial(reopen, *arguments), every, seed)
+        return LocalCopy(self._session, every, seed)
 
     @contextmanager
     def transaction(self) -> Iterator[Self]:
         """Make the calls in a `with` block count all together when it ends, or not at all. Other writers wait."""
-        with self._turn(write=True):
+        with self._session.writing():
             yield self
 
     @property
     def max_open(self) -> int:
         """How many decisions may wait for feedback before `ask` lets the oldest expire. It may be assigned."""
-        with self._turn(write=False):
+        with self._session.reading():
             return self._storage.max_open()
 
     @max_open.setter
     def max_open(self, most: int) -> None:
-        with self._turn(write=True):
+        with self._session.writing():
             self._storage.set_max_open(min(as_count(most, "max_open"), 2**62))
 
     @property
     def keeps_chances(self) -> bool:
         """Whether each decision is recorded with its `chances`, for `log`. It may be assigned, and slows `ask`."""
-        with self._turn(write=False):
+        with self._session.reading():
             return bool(self._timeline.present.settings.get("chances"))
 
     @keeps_chances.setter
     def keeps_chances(self, keep: bool) -> None:
         if not isinstance(keep, bool):
             raise InputError(f"keeps_chances is True or False, not {keep!r}.")
-        with self._turn(write=True):
+        with self._session.writing():
             if keep != self.keeps_chances:
                 if keep:
                     # A learner that has no chances refuses now, and not at each ask.
@@ -274,12 +302,12 @@ class Study(Reader):
     @property
     def notes(self) -> State:
         """Plain data of your own. Assign a dict to change it."""
-        with self._turn(write=False):
+        with self._session.reading():
             return dict(unpack(self._storage.notes(), self.path))
 
     @notes.setter
     def notes(self, notes: State) -> None:
-        with self._turn(write=True):
+        with self._session.writing():
             self._storage.set_notes(_packed(notes))
 
     def backup(self, path: Location, *, name: str | None = None) -> None:
@@ -288,17 +316,178 @@ class Study(Reader):
         The copy goes to a new file or, with a URL and a `name`, to a server. Either kind of study can go to either.
         """
         check_place(path, name)
-        with self._lock:
-            if self._depth and self._writing:
+        with (connection := self._session.connection).lock:
+            if connection.depth and connection.writing:
                 raise InputError("A study cannot be backed up inside its own transaction. Leave the block first.")
         self.check()
-        with self._turn(write=False):
+        with self._session.reading():
             copy(self._storage, path, name)
 
+    @contextmanager
+    def snapshot(self) -> Iterator[Self]:
+        """Make the queries in a `with` block all see the study at one moment. In a file, writers wait."""
+        with self._session.reading():
+            yield self
+
+    def pending(self) -> list[Decision]:
+        """Return the decisions that are neither told nor expired, oldest first."""
+        with self._session.reading():
+            return [
+                self._ledger.as_entry(row).decision for row in self._ledger.rows(self._storage.pending(before=math.inf))
+            ]
+
+    def record(self, decision: Decision | int) -> Record:
+        """Return all that the study holds of one decision, whether it is open or not."""
+        with self._session.reading():
+            entry = self._intake.entry(decision)
+            return history.record(self._ledger, entry, self._ledger.event(entry.closed) if entry.closed else None)
+
+    def records(self) -> Iterator[Record]:
+        """Yield the record of each decision made so far, with few in memory at once. Others may write meanwhile."""
+        for entry, end in history.closed_entries(self._ledger, self.snapshot, 0, self.rounds):
+            with self._session.reading():
+                record = history.record(self._ledger, entry, end)
+            yield record
+
+    def find(self, key: str) -> Decision | None:
+        """Return the decision that was made under this key, or None."""
+        with self._session.reading():
+            rows = [] if (text := as_key(key)) is None else self._storage.decisions_with_keys([text])
+            return self._ledger.as_entry(rows[0]).decision if rows else None
+
+    def recommend(self, *, exclude: Iterable[Label] = (), **options: Any) -> list[Label]:
+        """Return the labels of the best action so far."""
+        with self._session.reading():
+            return self._timeline.present.learner.recommend(exclude=exclude, **options)
+
+    def estimate(self, **options: Any) -> Estimate:
+        """Return each element's estimated mean outcome and its uncertainty. Only stochastic learners can."""
+        with self._session.reading():
+            return self._timeline.present.learner.estimate(**options)
+
+    def predict(self, items: Iterable[Label], **options: Any) -> Prediction:
+        """Return the learner's `Prediction` for these items. Only stochastic learners can."""
+        with self._session.reading():
+            return self._timeline.present.learner.predict(items, **options)
+
+    def chances(self, **situation: Any) -> Floats:
+        """Return each outcome's chance of being seen in the next decision, under any live control too."""
+        with self._session.reading():
+            moment = self._timeline.present
+            running = moment.settings.get("control", {})
+            plan = control.playable(moment.learner, running, situation) if running.get("share") else None
+            return control.chances(moment.learner, plan, situation)
+
+    def explain(self, decision: Decision | int) -> Explanation:
+        """Say why a decision was made, from what was known then, whatever has been corrected or migrated since."""
+        with self._session.reading():
+            learner, own = past.just_after(self._ledger, self._intake.entry(decision))
+            return learner.explain(own)
+
+    def standing(self) -> list[Standing]:
+        """Return where each of the learner's rules stands."""
+        with self._session.reading():
+            return self._timeline.present.learner.standing()
+
+    def log(self) -> Log:
+        """Return the decisions that are no longer open as a `Log` for `evaluate`, with their situations and chances.
+
+        It is about the present problem, and leaves out the values of elements that have left and what was `observe`d.
+        """
+        with self._session.reading():
+            moment = self._timeline.present
+            last = moment.learner.rounds
+        return evidence.log(self._ledger, self.snapshot, moment.learner.oracle, moment.epoch, last)
+
+    def gain(self, *, confidence: float = 0.95) -> Gain:
+        """Return the learner's gain over the old plan of the latest live `control`. Others may write meanwhile."""
+        with self._session.reading():
+            moment = self._timeline.present
+            last, setting = moment.learner.rounds, moment.settings.get("control")
+        return control.gain(self._ledger, self.snapshot, moment.learner, setting, last, confidence)
+
+    def history(self, *, last: int | None = None) -> pd.DataFrame:
+        """Return a row for each decision, or each of the `last` few: its key, status, times, items and values.
+
+        Columns for `counts`, `total`, `situation` and `controlled` follow if any decision has them. Others may write
+        meanwhile. To see one moment, call it inside `snapshot`.
+        """
+        rounds = self.rounds
+        after = 0 if last is None else max(rounds - as_count(last, "last"), 0)
+        return history.decisions(self._ledger, self.snapshot, after, rounds)
+
+    def observations(self) -> pd.DataFrame:
+        """Return one row per value that was told or observed: its decision or key, time, probe, value and any count."""
+        return history.observations(self._ledger, self.snapshot)
+
+    def iter_observations(self) -> Iterator[tuple[int | None, str | None, float, list[Label], float, float]]:
+        """Yield the rows of `observations` as tuples, with times in Unix seconds and few in memory at once."""
+        return history.values(self._ledger, self.snapshot)
+
+    def observed(self, key: str) -> list[tuple[list[Label], float, float, Context | None]]:
+        """Return the probe, value, count and context of each row that `observe` was given under this key."""
+        with self._session.reading():
+            if (event := self._ledger.log(as_key(key) or "")) is None:
+                return []
+            labels = self._epochs[event.epoch].problem.outcome_labels
+            view, values, counts = rows_of(event, self._ledger)
+            _, elements, starts = view.compressed()
+            named = labels.take(elements)
+            probes = (named[start:end] for start, end in pairwise(starts.tolist()))
+            found = {row: context for rows, context in by_context(event.payload) for row in rows.tolist()}
+            contexts = map(found.get, range(view.size))
+            return list(zip(probes, values.tolist(), counts.tolist(), contexts, strict=True))
+
+    _observed = observed
+
+    def to_learner(self, *, pending: bool = True) -> Learner:
+        """Return a copy of the learner as it is now. Nothing done to it reaches the study.
+
+        Without `pending` it has no open decisions, which is quicker where there are many.
+        """
+        with self._session.reading():
+            moment = self._timeline.present
+            recipe = moment.recipe()
+            recipe["state"]["open"] = [decision_state(each) for each in moment.open.each()] if pending else []
+            return recipes.build_learner(recipe, moment.learner.oracle, self.path)
+
+    @property
+    def oracle(self) -> OracleSpec:
+        """The oracle of the present problem."""
+        with self._session.reading():
+            return self._timeline.present.learner.oracle
+
+    @property
+    def learner_name(self) -> str:
+        """The registered name of the learner."""
+        with self._session.reading():
+            return self._timeline.present.learner.name
+
+    @property
+    def rounds(self) -> int:
+        """How many decisions have been made."""
+        with self._session.reading():
+            return self._timeline.present.learner.rounds
+
+    def check(self) -> None:
+        """Read the whole study, and raise a `StorageError` if any of it is damaged. Others may write meanwhile."""
+        health.check_all(self._ledger, self._timeline, self.snapshot)
+
+    def close(self) -> None:
+        """Let go of the file. Nothing is lost without it."""
+        self._session.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        # Another process gets its own connection to the same study.
-        storage = self._storage
-        return _reopen, (type(self), storage.address, self._epochs.given, storage.timeout, storage.name)
+        # Another process gets its own connection to the same study. A pickle may be stored, so it has no password.
+        connection = self._session.connection
+        _WITH_PASSWORD[connection.public_address] = connection.address
+        return _reopen, (type(self), connection.public_address, self._epochs.given, connection.timeout, connection.name)
 
     def __repr__(self) -> str:
         return f"<Study {str(self.path)!r}>"
@@ -315,7 +504,16 @@ def _packed(notes: Any) -> bytes:
         raise InputError(f"notes must hold numbers, strings, arrays, lists and dicts: {error}.") from None
 
 
-def _reopen(
-    kind: type[Study], path: Location, oracles: list[OracleSpec], timeout: float, name: str | None = None
-) -> Study:
-    return kind.open(path, name=name, earlier=oracles, timeout=timeout)
+def _reopen(kind: type[Study], place: Location, oracles: list[OracleSpec], timeout: float, name: str | None) -> Study:
+    return kind.open(_WITH_PASSWORD.get(place, place), name=name, earlier=oracles, timeout=timeout)
+
+
+def _for_a_child_process(study: Study) -> tuple[Any, ...]:
+    """What `multiprocessing` pickles goes down a pipe to the program's own processes, which need the password."""
+    reopen, (kind, place, *rest) = study.__reduce__()
+    return reopen, (kind, _WITH_PASSWORD[place], *rest)
+
+
+# So that a pickle opens again in the process that made it, and in its forks.
+_WITH_PASSWORD: dict[Location, Location] = {}
+ForkingPickler.register(Study, _for_a_child_process)

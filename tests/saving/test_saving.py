@@ -298,3 +298,10 @@ def test_backend_options_are_stored_and_a_solver_object_needs_the_oracle(path):
     with pytest.raises(ck.InputError, match=r"backend \(pulp\).*oracle="):
         ck.load(path)
     assert ck.load(path, oracle=oracle).oracle is oracle
+
+
+@pytest.mark.parametrize("kind", [np.random.RandomState, np.random.MT19937, np.random.Philox, np.random.SeedSequence])
+def test_any_seed_that_is_taken_gives_a_file_that_loads(kind, path):
+    learner = ck.Thompson(LEARNERS["Thompson"]().oracle, seed=kind(0))
+    ck.save(learner, path)
+    assert play(ck.load(path), 5) == play(learner, 5)

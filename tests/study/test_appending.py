@@ -27,7 +27,7 @@ def study(in_file):
 
 
 def snapshots(study):
-    return study._storage.file.one("SELECT revision FROM head")[0]
+    return study._storage.connection.run("SELECT revision FROM head")[0][0] % 2**32
 
 
 def test_the_state_is_written_only_now_and_then_and_the_rarer_the_larger_it_is(study, tmp_path):

@@ -36,7 +36,7 @@ def assert_whole(path):
 def die_in_a_transaction(send, path):
     study = ck.Study.open(path)
     # A tiny cache spills the unfinished transaction into the file itself.
-    study._storage.file.run("PRAGMA cache_size = 1")
+    study._storage.connection.run("PRAGMA cache_size = 1")
     with study.transaction():
         play(study, 100)
         os.kill(os.getpid(), signal.SIGKILL)
@@ -54,9 +54,9 @@ def test_a_half_written_transaction_is_undone(path):
 
 def die_in_an_upgrade(send, path):
     study = ck.Study.open(path)
-    study._storage.file.run("PRAGMA cache_size = 1")
+    study._storage.connection.run("PRAGMA cache_size = 1")
     # The commit is the first statement after the new version is written.
-    study._storage.file._connection.set_trace_callback(
+    study._storage.connection._driver.set_trace_callback(
         lambda sql: sql == "COMMIT" and os.kill(os.getpid(), signal.SIGKILL)
     )
     study.ask_many(300)
@@ -103,7 +103,7 @@ def test_a_failed_write_raises_and_the_study_stays_whole_and_goes_on(path):
 
 def test_a_full_database_spoils_the_whole_transaction_even_if_the_error_is_caught(path):
     study = ck.Study.open(path)
-    study._storage.file.run("PRAGMA max_page_count = 1")
+    study._storage.connection.run("PRAGMA max_page_count = 1")
 
     def ignore_the_error():
         with study.transaction():

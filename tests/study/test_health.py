@@ -13,7 +13,7 @@ from study_cases import LEARNERS, answer, play
 import cpmkit as ck
 from cpmkit.cli.main import main
 from cpmkit.study.history import frames as _history
-from cpmkit.study.storage.sqlite_file import SqliteFile, as_uri
+from cpmkit.study.storage.sqlite import SqliteFile, as_uri
 
 PAGE = 4096
 FORMATS = Path(__file__).parents[1] / "saving" / "formats"
@@ -66,7 +66,7 @@ def test_a_spoilt_file_does_not_open_and_is_left_alone(how, whole, path):
 @pytest.mark.skipif(os.name != "posix", reason="copies a locked file")
 def test_a_copy_without_its_journal_does_not_open(path, tmp_path):
     with ck.Study.open(path) as study, study.transaction():
-        study._storage.file.run("PRAGMA cache_size = 1")
+        study._storage.connection.run("PRAGMA cache_size = 1")
         play(study, 60)
         shutil.copy(path, tmp_path / "copy")
     with damaged():
@@ -136,7 +136,7 @@ def test_opening_does_no_more_work_as_the_history_grows(tmp_path, monkeypatch):
     steps, run = [], SqliteFile.run
 
     def counting(self, *arguments, **named):
-        self._connection.set_progress_handler(lambda: steps.append(1), 10)
+        self._driver.set_progress_handler(lambda: steps.append(1), 10)
         return run(self, *arguments, **named)
 
     def work():

@@ -1,9 +1,17 @@
 """What can go wrong only with a server: it stops, the connection drops, and its URL holds a password."""
 
+import gc
+import os
+import pickle
+import random
 import socket
+import subprocess
+import sys
 import threading
 import traceback
 from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import pytest
@@ -12,6 +20,7 @@ from study_server import PASSWORD
 
 import cpmkit as ck
 
+DUMP = Path(__file__).parents[1] / "saving/formats/version-2/server.sql"
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 
@@ -142,7 +151,7 @@ def test_a_forked_process_leaves_its_parents_connection_alone(study):
         study.close()
 
     assert drain(*launch(child)) == [6]
-    assert (study.ask().id, study._storage.session.connections) == (7, 1)
+    assert (study.ask().id, study._storage.connection.generation) == (7, 1)
 
 
 def test_a_dropped_newer_or_damaged_study_is_named(server):
@@ -179,8 +188,26 @@ def test_no_message_shows_a_password(server, on_server, study):
         f"postgresql+psycopg://shop:{PASSWORD}@{host}/postgres",
         f"host=127.0.0.1 port={server.port} password={PASSWORD}",
         Path(server.url),
+        f'"{server.url}"',
+        f"DATABASE_URL={server.url}",
+        server.url.replace("://", "//"),
+        server.url.replace("://", ":"),
+        server.url.upper().replace(PASSWORD.upper(), PASSWORD),
+        server.url.removeprefix("postgresql://"),
+        f"jdbc:postgresql://{host}/postgres?user=shop&password={PASSWORD}",
+        f"Host=127.0.0.1;Username=shop;Password={PASSWORD}",
+        f"postgresql://shop@{host}/postgres&password={PASSWORD}",
+        f"postgresql://shop%3A{PASSWORD}@{host}/postgres",
+        f"postgresql://shop;{PASSWORD}@{host}/postgres",
+        f"postgresql://{PASSWORD}:shop@{host}/postgres",
+        f"postgresql://shop@{host}/postgres?sslmode=disable%26password%3D{PASSWORD}",
+        f"postgresql://shop@{host}/postgres?connect_timeout='{PASSWORD}",
     ]
     for url in urls:
+        for call in (ck.load, partial(ck.save, LEARNERS["FPL"]()), study.backup):
+            with pytest.raises(ck.CpmkitError) as raised:
+                call(url)
+            assert PASSWORD not in str(raised.value)
         for name in ("absent", None, "x" * 57):
             with pytest.raises(ck.CpmkitError) as raised:
                 ck.Study.open(url, name=name)
@@ -195,3 +222,73 @@ def test_a_name_goes_with_a_url_and_only_with_one(server, tmp_path):
         ck.Study.create(server.url, LEARNERS["FPL"]())
     with pytest.raises(ck.InputError, match="holds only one"):
         ck.Study.create(tmp_path / "s", LEARNERS["FPL"](), name="shop")
+
+
+@pytest.fixture
+def database(server, request):
+    """The URL of a new database, with the options that the test is parametrised by."""
+    server.execute(f"CREATE DATABASE other {getattr(request, 'param', '')}")
+    yield server.url.replace("/postgres?", "/other?")
+    server.execute("DROP DATABASE other WITH (FORCE)")
+
+
+def test_a_study_leaves_nothing_in_a_session_that_a_pooler_would_hand_on(study):
+    play(study, 12)
+    left = "SELECT name FROM pg_prepared_statements UNION ALL SELECT name FROM pg_settings WHERE source = 'session'"
+    assert study._storage.connection.run(left) == []
+
+
+def test_new_and_stored_studies_work_in_a_database_that_publishes_all_tables(server, database):
+    server.execute(DUMP.read_text(encoding="utf-8") + "CREATE PUBLICATION everything FOR ALL TABLES", database)
+    with (
+        ck.Study.create(database, LEARNERS["Thompson"](), name="new") as new,
+        ck.Study.open(database, name="shop") as old,
+    ):
+        assert server.execute("SELECT version FROM cpmkit_shop.format", database) == [(2,)]
+        for study in (new, old):
+            study.notes = {"changed": True}
+            play(study, 20)
+            study.tell(1, [0, 0], replace=True)
+            study.check()
+    assert server.execute("SELECT version FROM cpmkit_shop.format", database) == [(3,)]
+
+
+@pytest.mark.parametrize("database", ["ENCODING 'LATIN1' TEMPLATE template0"], indirect=True)
+def test_a_database_that_lacks_characters_takes_no_new_study_and_keeps_an_old_one_going(server, database):
+    with pytest.raises(ck.InputError, match="UTF8"):
+        ck.Study.create(database, LEARNERS["Thompson"](), name="new")
+    server.execute(DUMP.read_text(encoding="utf-8"), database)
+    with ck.Study.open(database, name="shop") as study:
+        assert study.ask(key="é") == study.find("é")
+        with pytest.raises(ck.InputError, match="lacks a character"):
+            study.ask(key="€")
+
+
+def test_a_key_that_is_too_long_is_named_as_the_cause(study):
+    key = random.Random(0).randbytes(3000).hex()
+    for call in (study.ask, partial(study.ask_many, 3), partial(study.observe, [[("text", "bo")]], [1])):
+        with pytest.raises(ck.InputError, match="key is too long"):
+            call(key=key)
+    assert study.rounds == 1
+
+
+def test_a_study_or_copy_that_is_dropped_unclosed_lets_go_of_its_connection(on_server, study):
+    gc.disable()
+    try:
+        play(other := on_server.open(), 2)
+        (worker := other.local_copy(every=1000)).ask()
+        worker.sync()
+        drivers = [each._session.connection._driver for each in (other, worker)]
+        del other, worker
+        assert all(each.closed for each in drivers)
+    finally:
+        gc.enable()
+
+
+def test_a_pickle_has_no_password_and_finds_one_as_any_client_does(study):
+    stored = pickle.dumps(study)
+    assert PASSWORD.encode() not in stored
+    assert pickle.loads(stored).rounds == 1
+    script = [sys.executable, "-c", "import pickle, sys; print(pickle.load(sys.stdin.buffer).rounds)"]
+    for pickled, extra in ((stored, {"PGPASSWORD": PASSWORD}), (ForkingPickler.dumps(study), {})):
+        assert subprocess.check_output(script, input=pickled, env=os.environ | extra).strip() == b"1"

@@ -231,7 +231,7 @@ def test_a_late_round_and_opening_read_as_much_as_an_early_one(told, path):
         steps = []
         with ck.Study.open(path) as opened:
             opened._timeline.forget()
-            opened._storage.file._connection.set_progress_handler(lambda: steps.append(1), 1)
+            opened._storage.connection._driver.set_progress_handler(lambda: steps.append(1), 1)
             play(opened, 16) if told else [opened.ask(key=f"{opened.rounds}") for _ in range(32)]
             return len(steps), len(opened._timeline.present.pack())
 
@@ -243,7 +243,7 @@ def test_a_late_round_and_opening_read_as_much_as_an_early_one(told, path):
     late = work()
     assert late[0] < 1.05 * early[0]
     assert late[1] < 1.05 * early[1]
-    assert study._storage.file.one("SELECT count(*) FROM checkpoints")[0] < 10
+    assert study._storage.connection.run("SELECT count(*) FROM checkpoints")[0][0] < 10
 
 
 def test_an_existing_file_is_never_overwritten(study, path, tmp_path):

@@ -16,6 +16,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Standing
 from cpmkit.core.situation import check_situation
 from cpmkit.io.elements import ElementColumns
+from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.sheets import layout
 from cpmkit.sheets.captions import caption
 from cpmkit.sheets.wording import counted
@@ -114,7 +115,7 @@ def gather(study: Study, keywords: dict[str, Any], confidence: float) -> Knowled
         if not standings:
             raise
         obstacle = str(error)
-    estimate, expected, bands = _if_able(study.estimate), _if_able(study._expected), None
+    estimate, expected, bands = _if_able(study.estimate), _if_able(lambda: _expected(study)), None
     if estimate is not None and expected is not None:
         expected = study.estimate(**context) if context else expected
         # The best-looking averages are partly luck, so the model's figures lead, with the measurements beside them.
@@ -133,8 +134,14 @@ def gather(study: Study, keywords: dict[str, Any], confidence: float) -> Knowled
         expected=expected,
         bands=bands,
         standings=standings,
-        gain=study.gain(confidence=confidence) if study._timeline.present.settings.get("control") else None,
+        gain=study.gain(confidence=confidence) if study.old_plan else None,
     )
+
+
+def _expected(study: Study) -> Estimate:
+    """Return the model's figure for each element, measured or not."""
+    learner = study.to_learner(pending=False)
+    return learner._expected() if isinstance(learner, StochasticLearner) else learner.estimate()
 
 
 def intervals(estimate: Estimate, oracle: OracleSpec, confidence: float) -> Floats:

@@ -13,14 +13,17 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.outcomes import Outcomes
+from cpmkit.core.feedback.views import View
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.registry.catalogue import problem_class
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack, unpack
-from cpmkit.study.storage.base import EpochRow, Storage
+from cpmkit.study.storage.schema import EpochRow
+from cpmkit.study.storage.tables import Storage
 
 _MOST_CACHED = 8
 
@@ -48,6 +51,18 @@ class Epoch:
     def outcomes(self) -> Outcomes:
         """The outcomes."""
         return recipes.build_outcomes(self.recipe)
+
+    def with_known(self, view: View, values: Floats) -> Floats:
+        """Return the values, with each NaN filled in that could only have been one number."""
+        if self._bounds_if_any_known is None:
+            return values
+        low, high = view.bounds(*self._bounds_if_any_known)
+        return np.where(np.isnan(values) & (low == high), low, values)
+
+    @cached_property
+    def _bounds_if_any_known(self) -> tuple[Floats, Floats] | None:
+        low, high = self.outcomes.bounds(self.problem.outcome_dim)
+        return (low, high) if (low == high).any() else None
 
     @cached_property
     def oracle(self) -> OracleSpec:
@@ -94,10 +109,12 @@ class Epochs:
         # By token, because a migration that is rolled back frees its number for another.
         self._cached: OrderedDict[str, Epoch] = OrderedDict()
         self._tokens: dict[int, str] = {}
+        self._checkers: dict[int, ObservationChecker] = {}
 
     def new_turn(self) -> None:
         """Note that a number may now stand for another epoch."""
         self._tokens.clear()
+        self._checkers.clear()
 
     @property
     def last(self) -> int:
@@ -117,9 +134,17 @@ class Epochs:
         self._cached.move_to_end(token)
         return self._cached[token]
 
+    def checker(self, number: int, feedback: object) -> ObservationChecker:
+        """Return what checks the values of an earlier epoch's decisions."""
+        if number not in self._checkers:
+            labels = self[number].problem.outcome_labels
+            self._checkers[number] = ObservationChecker(accepted_outcomes(self, number), labels, feedback)
+        return self._checkers[number]
+
     def add(self, number: int, oracle: OracleSpec, recipe: State, options: State, *, donor: int) -> None:
         """Begin an epoch. `recipe` comes from `describe`."""
         token = uuid.uuid4().hex
+        self.new_turn()
         self._storage.add_epoch(EpochRow(number, token, time.time(), donor, pack(recipe), pack(options)))
         if not recipes.can_build(recipe):
             self.given.append(oracle)

@@ -36,6 +36,7 @@ class Record:
         status: `"pending"`, `"told"` or `"expired"`. An expired decision has values only if `expire` assumed them.
         asked_at: When it was made.
         values: What it was told, one per probe, or None.
+        assumed: Which of those `expire` only assumed, or None if it assumed none.
         counts: How many outcomes each value, or the total, averages. None if each is a single one.
         total: What it was told in place of its values, which are then all None; or None.
         problem: The problem that it was made for, whose elements its `action` counts.
@@ -52,14 +53,15 @@ class Record:
     problem: Problem
     outcomes: Outcomes
     counts: list[float] | None = None
+    assumed: list[bool] | None = None
     total: float | None = None
     chances: Floats | None = field(default=None, compare=False)
     controlled: bool | None = None
 
 
-def record(ledger: Ledger, entry: Entry) -> Record:
-    """Gather one decision's record."""
-    end = None if entry.closed is None else ledger.event(entry.closed)
+def record(ledger: Ledger, entry: Entry, end: Event | None) -> Record:
+    """Gather the record of a decision, given the event that closed it."""
+    assumed = Report.of(end.payload).assumed if end is not None and end.kind == TELL else None
     told, counts, total = _told(entry.decision, end)
     return Record(
         decision=entry.decision,
@@ -67,6 +69,7 @@ def record(ledger: Ledger, entry: Entry) -> Record:
         status=_status(end),
         asked_at=datetime.fromtimestamp(entry.at, UTC),
         values=told,
+        assumed=None if assumed is None else assumed.tolist(),
         counts=counts,
         total=total,
         problem=ledger.epochs[entry.epoch].problem,

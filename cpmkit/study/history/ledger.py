@@ -16,17 +16,19 @@ from cpmkit.saving.packing import damaged, pack, unpack
 from cpmkit.study.history.epochs import Epochs
 from cpmkit.study.history.records import build_decision, unpack_record
 from cpmkit.study.history.reports import Report
-from cpmkit.study.storage.base import DecisionRow, EventRow, Storage
+from cpmkit.study.storage.schema import DecisionRow, EventRow
+from cpmkit.study.storage.tables import Storage
 
 # The kinds of event, with their payloads.
 ASK = "ask"  # The random state afterwards, or None if a later ask has it.
 TELL = "tell"  # A `Report`'s.
-EXPIRE = "expire"  # None.
+EXPIRE = "expire"  # None, or OVERFLOW if `max_open` pushed the decision out.
 OBSERVE = "observe"  # A log.
 ADJUST = "adjust"  # The step of a tell that was added to, and its values before and after.
 SET = "set"  # The study's settings that change.
 _KINDS = (ASK, TELL, EXPIRE, OBSERVE, ADJUST, SET)
 NO_PAYLOAD = pack(None)
+OVERFLOW = "overflow"
 
 # Begins a transaction that reads.
 Turn: TypeAlias = Callable[[], AbstractContextManager[object]]
@@ -85,7 +87,7 @@ class Ledger:
         ]
         self.storage.add_events(rows)
         if kind in (TELL, EXPIRE):
-            self.storage.close_decisions(numbers, first)
+            self.storage.connection.close_decisions(numbers, first)
 
     def amend(self, before: Event, kind: str, payload: bytes, *, corrected: bool = True) -> None:
         """Change an event where it stands, and keep what it said before."""

@@ -5,7 +5,7 @@ from itertools import chain
 from cpmkit.saving.packing import damaged, unpack
 from cpmkit.study.history.ledger import ADJUST, ASK, OBSERVE, SET, Ledger, Turn
 from cpmkit.study.replay.timeline import Timeline
-from cpmkit.study.storage.base import DecisionRow
+from cpmkit.study.storage.schema import DecisionRow
 
 # Two of a database's pages: a crash or a broken copy spoils what was written last.
 _NEWEST_BYTES = 8192
@@ -15,7 +15,7 @@ _ROWS_A_TURN = 512
 def check_end(ledger: Ledger, timeline: Timeline) -> None:
     """Check the newest rows and the present learner, at a cost that does not grow with the history."""
     storage = ledger.storage
-    storage.check(whole=False)
+    storage.connection.check(whole=False)
     moment, step = timeline.present, storage.last_step()
     if storage.decisions(after=moment.learner.rounds, limit=1) or moment.epoch != storage.last_epoch():
         raise damaged(storage.location, "its learner and its history are of different moments")
@@ -35,7 +35,7 @@ def check_all(ledger: Ledger, timeline: Timeline, turn: Turn) -> None:
     """Check every row, in short turns between which others may write."""
     storage = ledger.storage
     with turn():
-        storage.check(whole=True)
+        storage.connection.check(whole=True)
         timeline.forget()
         check_end(ledger, timeline)
         epochs, steps, rounds = storage.last_epoch(), storage.last_step(), timeline.present.learner.rounds

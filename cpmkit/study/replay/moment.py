@@ -20,7 +20,7 @@ from cpmkit.study.history.ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, L
 from cpmkit.study.history.records import unpack_record
 from cpmkit.study.history.reports import Report, as_observation
 from cpmkit.study.migration.inheritance import forgets_leavers, heir, recall
-from cpmkit.study.storage.base import NEVER
+from cpmkit.study.storage.schema import NEVER
 
 # A decision in memory may hold a cost for each element.
 _FEWEST_HELD, _MOST_HELD, _MOST_HELD_NUMBERS = 16, 20_000, 10_000_000

@@ -7,7 +7,7 @@ from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.learner import Learner
 from cpmkit.study.history.ledger import Entry, Event, Ledger, Superseded
 from cpmkit.study.replay.moment import Moment
-from cpmkit.study.storage.base import NEVER
+from cpmkit.study.storage.schema import NEVER
 
 
 class _Then(Ledger):

@@ -12,7 +12,7 @@ from cpmkit.saving.packing import damaged, pack
 from cpmkit.study.history.ledger import ASK, OBSERVE, SET, Ledger
 from cpmkit.study.history.records import pack_decision
 from cpmkit.study.replay.moment import Moment
-from cpmkit.study.storage.base import DecisionRow
+from cpmkit.study.storage.schema import DecisionRow
 
 # The steps between two snapshots: enough that writing a large one costs each step little.
 _FEWEST_STEPS, _MOST_STEPS, _BYTES_A_STEP = 32, 1024, 2048
@@ -34,14 +34,14 @@ class Timeline:
         self._revision: Hashable = None
         self._step, self._slow = 0, False
         self.new_turn()
-        self._replay_from: tuple[int, int] | None = None
-        # Whether this call must end in a snapshot, and the roundest step that it has passed.
-        self._due, self._roundness = False, 0
 
     def new_turn(self) -> None:
         """Note that others may have written since."""
         self._current = False
         self._epochs.new_turn()
+        self._replay_from: tuple[int, int] | None = None
+        # Whether this call must end in a snapshot, and the roundest step that it has passed.
+        self._due, self._roundness = False, 0
 
     @property
     def mark(self) -> object:

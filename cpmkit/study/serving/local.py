@@ -1,23 +1,27 @@
 """`LocalCopy`: deciding in a web worker, without waiting for the study."""
 
-from __future__ import annotations
-
-import atexit
-import copy
 import logging
 import os
 import threading
 import time
 import uuid
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from copy import copy
+from decimal import Decimal
+from multiprocessing import util
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
 
 from cpmkit.core.arrays import Seed, as_generator, as_positive
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import CpmkitError, FeedbackError, IncompatibleError, InputError
 from cpmkit.core.files import StorageError
+from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.learner import Learner
 from cpmkit.core.learning.batches import batch_situations
 from cpmkit.core.problem import Problem
@@ -26,19 +30,14 @@ from cpmkit.saving.packing import pack
 from cpmkit.study.asking import decide
 from cpmkit.study.history.reports import as_report
 from cpmkit.study.intake import LOCAL_KEY, as_key, as_new_key, takes_any_decision
-from cpmkit.study.serving.merging import Made, Told, merge
-
-if TYPE_CHECKING:
-    from cpmkit.study.study import Study
+from cpmkit.study.serving.merging import Made, Told, send
+from cpmkit.study.session import Session
 
 _MOST_UNSENT = 200_000
 _MOST_REMEMBERED = 20_000
-# How long a report waits for another worker to send its decision: so many syncs, and at least so many seconds.
-_PATIENT_SYNCS, _PATIENT_SECONDS = 10, 300
 _CLOSED = "This local copy is closed. Get another from Study.local_copy."
 _LOG = logging.getLogger("cpmkit")
-# A lock for each process, since one from before a fork may be held for ever.
-_FORKS: dict[int, threading.Lock] = {}
+_COPIES: "weakref.WeakSet[LocalCopy]" = weakref.WeakSet()
 
 
 class LocalCopy:
@@ -47,11 +46,18 @@ class LocalCopy:
     Threads may share it. In a forked process it starts afresh, with a connection and a random stream of its own.
     """
 
-    def __init__(self, reopen: Callable[[], Study], every: float | None, seed: Seed) -> None:
-        self._reopen, self._every = reopen, None if every is None else as_positive(every, "every")
-        self._inherited: list[Study] = []
+    def __init__(self, source: Session, every: float | None, seed: Seed) -> None:
+        self._every = None if every is None else as_positive(every, "every")
         self._closed = False
-        self._start(seed)
+        self._refusal: CpmkitError | None = None
+        self._copied: object = None
+        self._start_afresh(seed)
+        self._session = source.another()
+        with self._session.closed_on_error():
+            self._refresh()
+            if self._refusal is not None:
+                raise self._refusal
+        _COPIES.add(self)
 
     def ask(self, *, key: str | None = None, **situation: Any) -> Decision:
         """Return a decision, whose id means nothing outside this copy.
@@ -73,7 +79,7 @@ class LocalCopy:
             asked = decide(self._learner, self._settings, batch_situations(self._learner, 1, None, situation)[0])
             vars(asked.decision)[LOCAL_KEY] = name
             made = self._recent[name] = Made(asked.decision, asked.notes, name, time.time(), self._epoch)
-            self._made.append(made)
+            self._unsent.append(made)
             if len(self._recent) > _MOST_REMEMBERED:
                 self._recent.popitem(last=False)
             return asked.decision
@@ -98,55 +104,42 @@ class LocalCopy:
                 "Nothing was recorded."
             )
         as_key(key)
-        said = [list(each) if isinstance(each, Iterator) else each for each in (observation, counts, total, clicked)]
+        given = {"observation": observation, "counts": counts, "total": total, "clicked": clicked}
+        said = {
+            name: each
+            for name, each in given.items()
+            if each is not ... and (each is not None or name == "observation")
+        }
         with self._ready():
             learner, made = self._learner, self._recent.get(key)
             if made is None or made.epoch != self._epoch:
                 own = decision if isinstance(decision, Decision) else made and made.decision
-                self._told.append(Told(key, own, copy.deepcopy(said), time.monotonic()))
+                self._unsent.append(Told(key, own, {name: _plain(each) for name, each in said.items()}))
                 return
-            report = as_report(learner, learner._checker, own := made.decision, *said)
+            report = as_report(learner, learner._checker, own := made.decision, **said)
             if learner._open.get(own.id) is own:
                 report.teach(learner, own.id)
-            self._told.append(Told(key, own, report, time.monotonic()))
+            self._unsent.append(Told(key, own, report))
 
     def sync(self) -> None:
         """Send what was asked and told since the last time, and take over what the study knows.
 
         If it raises a `StorageError`, all of that is kept for the next time, and nothing will count twice.
         """
-        self._check_usable()
         with self._syncing:
-            with self._lock:
-                made, told = self._made[:], self._told[:]
-            study = self._study
-            with study._turn(write=bool(made or told)):
-                unknown, faults = merge(study._intake, made, told)
-            oldest = time.monotonic() - max(_PATIENT_SECONDS, _PATIENT_SYNCS * (self._every or 0))
-            faults += [
-                f"No worker has sent a decision with the key {each.key!r}." for each in unknown if each.at < oldest
-            ]
-            with self._lock:
-                del self._made[: len(made)]
-                self._told[: len(told)] = [each for each in unknown if each.at >= oldest]
-            if faults:
-                _LOG.warning("%s refused %d item(s) of a local copy. The first: %s", study.path, len(faults), faults[0])
+            if self._closed:
+                raise InputError(_CLOSED)
+            self._send()
             self._refresh()
 
     def close(self) -> None:
-        """Send the rest, and let go of the study. It is also called when Python exits normally."""
-        if self._closed or self._process != os.getpid():
-            return
+        """Send the rest, and let go of the study. A process that exits normally sends the rest without it."""
         with self._lock:
             self._stop.set()
-        if self._thread is not None:
-            self._thread.join()
-        self.sync()
-        self._closed = True
-        atexit.unregister(self.close)
-        self._study.close()
-        if self._told:
-            _LOG.warning("%d report(s) were dropped, whose decisions no worker had sent yet.", len(self._told))
+        with self._syncing:
+            self._send()
+            self._closed = True
+            self._session.connection.close()
 
     def __enter__(self) -> Self:
         return self
@@ -155,77 +148,114 @@ class LocalCopy:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<LocalCopy of {str(self._study.path)!r}, {len(self._made) + len(self._told):,} calls unsent>"
+        return f"<LocalCopy of {str(self._session.storage.location)!r}, {len(self._unsent):,} calls unsent>"
 
-    def _start(self, seed: Seed) -> None:
-        # `_lock` guards the learner and the unsent calls, and is never held while waiting for the study.
+    def _start_afresh(self, seed: Seed = None) -> None:
+        """Set up what a forked process must not share with its parent."""
+        # `_lock` guards the learner and the unsent calls. `_syncing` comes first, and is held while waiting.
         self._lock, self._syncing, self._stop = threading.Lock(), threading.Lock(), threading.Event()
         self._thread: threading.Thread | None = None
-        self._made: list[Made] = []
-        self._told: list[Told] = []
+        self._at_exit: util.Finalize[Any] | None = None
+        self._unsent: list[Made | Told] = []
         self._recent: OrderedDict[str, Made] = OrderedDict()
-        self._refusal: CpmkitError | None = None
-        self._copied: object = None
-        self._rng, self._study = as_generator(seed), self._reopen()
-        with self._study._closed_on_error():
-            self._refresh()
-            if self._refusal is not None:
-                raise self._refusal
-        self._process = os.getpid()
-
-    def _check_usable(self) -> None:
-        if self._closed:
-            raise InputError(_CLOSED)
-        if self._process != os.getpid():
-            with _FORKS.setdefault(os.getpid(), threading.Lock()):
-                if self._process != os.getpid():
-                    # Closing the parent's file here would drop this process's own locks on it.
-                    self._inherited.append(self._study)
-                    self._start(None)
+        self._rng, self._copied = as_generator(seed), None
 
     @contextmanager
     def _ready(self) -> Iterator[None]:
         """Hold the lock for a call that adds to what is unsent."""
-        self._check_usable()
+        if self._copied is None:
+            self.sync()
         with self._lock:
-            if self._stop.is_set():
+            if self._closed or self._stop.is_set():
                 raise InputError(_CLOSED)
-            if len(self._made) + len(self._told) >= _MOST_UNSENT:
+            if len(self._unsent) >= _MOST_UNSENT:
                 raise StorageError(
-                    f"{_MOST_UNSENT:,} calls are waiting to be sent to {self._study.path}, so this one was not "
-                    "recorded. Call sync() to send them, or to see why that fails."
+                    f"{_MOST_UNSENT:,} calls are waiting to be sent to {self._session.storage.location}, so this one "
+                    "was not recorded. Call sync() to send them, or to see why that fails."
                 )
-            if self._thread is None and self._every is not None:
-                # Not sooner, since a server may fork after it has loaded the application.
-                self._thread = threading.Thread(target=self._keep_syncing, name="cpmkit sync", daemon=True)
-                self._thread.start()
-                atexit.register(self.close)
             yield
+            if self._at_exit is None or not self._at_exit.still_active():
+                # Unlike atexit, this also runs in a child of multiprocessing. Until then it keeps this copy alive.
+                self._at_exit = util.Finalize(None, _try_to, (self._send_at_exit,), exitpriority=0)
+            if self._thread is None and self._every is not None and not util.is_exiting():
+                # Not sooner, since a server may fork after it has loaded the application.
+                arguments = weakref.ref(self), self._stop, min(self._every, threading.TIMEOUT_MAX)
+                self._thread = threading.Thread(target=_keep_syncing, args=arguments, name="cpmkit sync", daemon=True)
+                self._thread.start()
+        if util.is_exiting():
+            self._send_at_exit()
 
-    def _keep_syncing(self) -> None:
-        assert self._every is not None
-        while not self._stop.wait(min(self._every, threading.TIMEOUT_MAX)):
-            try:
-                self.sync()
-            except Exception as error:
-                _LOG.warning("A local copy could not sync, and will try again: %s", error)
+    def _send_at_exit(self) -> None:
+        with self._syncing:
+            self._send()
+
+    def _send(self) -> None:
+        with self._lock:
+            calls = self._unsent[:]
+        if calls and (faults := send(self._session, calls)):
+            place = self._session.storage.location
+            _LOG.warning("%s refused %d item(s) of a local copy. The first: %s", place, len(faults), faults[0])
+        with self._lock:
+            del self._unsent[: len(calls)]
+            if not self._unsent and self._at_exit is not None:
+                self._at_exit.cancel()
 
     def _refresh(self) -> None:
-        study = self._study
-        with study._turn(write=False):
-            moment = study._timeline.present
+        with self._session.reading():
+            moment = self._session.timeline.present
         if self._copied == (moment, moment.open.step):
             return
-        self._copied = moment, moment.open.step
         try:
             _check_learner(moment.learner)
         except IncompatibleError as error:
             self._refusal = error
-            return
-        learner = recipes.build_learner(moment.recipe(), moment.learner.oracle, study.path)
-        learner.rng = self._rng
-        with self._lock:
-            self._learner, self._settings, self._epoch, self._refusal = learner, moment.settings, moment.epoch, None
+        else:
+            learner = recipes.build_learner(moment.recipe(), moment.learner.oracle, self._session.storage.location)
+            learner.rng = self._rng
+            with self._lock:
+                self._learner, self._settings, self._epoch, self._refusal = learner, moment.settings, moment.epoch, None
+        self._copied = moment, moment.open.step
+
+
+def _keep_syncing(reference: "weakref.ref[LocalCopy]", stop: threading.Event, every: float) -> None:
+    while not stop.wait(every) and (alive := reference()) is not None:
+        _try_to(alive.sync, unless=stop)
+        del alive
+
+
+def _try_to(sync: Callable[[], None], unless: threading.Event | None = None) -> None:
+    try:
+        sync()
+    except Exception as error:
+        if unless is None or not unless.is_set():
+            _LOG.warning("A local copy could not sync, and %s: %s", "will try again" if unless else "lost calls", error)
+
+
+def _after_fork() -> None:
+    for each in _COPIES:
+        each._start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def _plain(said: Any) -> Any:
+    """Copy an argument of `tell` as plain data, in which it can wait for its decision. A dict is a `Keyed`."""
+    if isinstance(found := keyed(said), Keyed):
+        return {
+            "keys": _plain(found.keys),
+            "values": _plain(found.values),
+            "binding": found.binding,
+            "across": found.across,
+        }
+    if isinstance(found, np.ndarray | np.generic):
+        return _plain(found.tolist())
+    if isinstance(found, Real | Decimal) and not isinstance(found, int):
+        return float(found)
+    if isinstance(found, Iterable) and not isinstance(found, str | bytes | set | frozenset):
+        return (tuple if isinstance(found, tuple) else list)(map(_plain, found))
+    return copy(found)
 
 
 def _check_learner(learner: Learner) -> None:

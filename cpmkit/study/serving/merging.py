@@ -1,18 +1,30 @@
 """Taking a local copy's batch into its study. Keys make that safe to repeat."""
 
+import logging
+import time
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.files import StorageError
+from cpmkit.core.labelled import Keyed
 from cpmkit.core.learner import decision_state
 from cpmkit.core.state import State
+from cpmkit.saving.packing import pack, unpack
 from cpmkit.study.asking import Asked, write_down
+from cpmkit.study.expiry import expire_surplus
 from cpmkit.study.history.ledger import Entry
 from cpmkit.study.history.records import LOCAL
 from cpmkit.study.history.reports import Report
-from cpmkit.study.intake import Intake
+from cpmkit.study.intake import LONGEST_KEY, Intake
+from cpmkit.study.session import Session
+from cpmkit.study.storage.tables import Storage
+
+_MOST_EARLY = 200_000
+_OVERDUE_SECONDS = 300
+_LOG = logging.getLogger("cpmkit")
 
 
 class Made(NamedTuple):
@@ -31,15 +43,30 @@ class Told(NamedTuple):
     key: str
     decision: Decision | None
     said: Any
-    at: float
 
 
-def merge(intake: Intake, made: Sequence[Made], told: Sequence[Told]) -> tuple[list[Told], list[str]]:
-    """Record a batch. Return the reports whose decisions are not in the study yet, and why others were refused."""
-    if not made and not told:
-        return [], []
-    ledger, keys = intake.ledger, list({each.key for each in made} | {each.key for each in told})
-    stored = {row.key: ledger.as_entry(row) for row in ledger.storage.decisions_with_keys(keys)}
+def send(session: Session, calls: Sequence[Made | Told]) -> list[str]:
+    """Record a local copy's calls, and return why any were refused. No call holds up another, whatever its fault."""
+    try:
+        with session.writing():
+            return _merge(session.intake, calls)
+    except (StorageError, MemoryError):
+        raise
+    except Exception as error:
+        if not calls:
+            raise
+        fault = f"Key {calls[0].key!r}: {error}"
+    # If even nothing cannot be sent, the calls are not to blame.
+    send(session, [])
+    half = len(calls) // 2
+    return send(session, calls[:half]) + send(session, calls[half:]) if half else [fault]
+
+
+def _merge(intake: Intake, calls: Sequence[Made | Told]) -> list[str]:
+    made, told = [each for each in calls if type(each) is Made], [each for each in calls if type(each) is Told]
+    ledger, storage = intake.ledger, intake.ledger.storage
+    storage.connection.upgrade()
+    stored = {row.key: ledger.as_entry(row) for row in storage.decisions_with_keys(list({each.key for each in calls}))}
     faults = [
         f"The key {each.key!r} has another decision already. Give each visit a key of its own."
         for each in made
@@ -48,10 +75,27 @@ def merge(intake: Intake, made: Sequence[Made], told: Sequence[Told]) -> tuple[l
     fresh = {each.key: each for each in made if each.key not in stored}
     for epoch, batch in groupby(fresh.values(), lambda each: each.epoch):
         stored |= _adopt(intake, list(batch), epoch, faults)
-    unknown = [each for each in told if each.key not in stored and each.key not in fresh]
-    faults += _report(intake, [(stored[each.key], each) for each in told if each.key in stored])
-    intake.expire_surplus(ledger.storage.max_open())
-    return unknown, faults
+    early = [Told(key, None, unpack(said, storage.location)) for key, said in storage.take_early(list(fresh))]
+    faults += _report(intake, [(stored[each.key], each) for each in early + told if each.key in stored])
+    _keep_early(storage, [each for each in told if each.key not in stored and each.key not in fresh], faults)
+    expire_surplus(intake)
+    return faults
+
+
+def _keep_early(storage: Storage, told: list[Told], faults: list[str]) -> None:
+    """Leave in the study the reports whose decisions another worker has yet to send, however long that takes."""
+    rows, now = [], time.time()
+    for key, _, said in told:
+        if isinstance(said, Report) or len(key.encode()) > LONGEST_KEY:
+            faults.append(f"No decision can come for the key {key!r:.60}.")
+        else:
+            rows.append((key, pack(said)))
+    if rows and (dropped := storage.add_early(rows, now, _MOST_EARLY)):
+        faults.append(f"Over {_MOST_EARLY:,} reports had unknown keys, so the oldest {dropped:,} were dropped.")
+    if overdue := storage.overdue(before=now - _OVERDUE_SECONDS):
+        _LOG.warning(
+            "%d report(s) still wait for their decisions, such as that with the key %r.", len(overdue), overdue[0]
+        )
 
 
 def _adopt(intake: Intake, batch: list[Made], epoch: int, faults: list[str]) -> dict[str | None, Entry]:
@@ -94,17 +138,17 @@ def _report(intake: Intake, told: list[tuple[Entry, Told]]) -> list[str]:
         own = entry.decision
         try:
             report = _checked(intake, entry, each)
-        except InputError as error:
+        except (InputError, OverflowError, TypeError, ValueError) as error:
             faults.append(f"Key {each.key!r}: {error}")
             continue
         if entry.closed is None and entry.epoch == present.epoch and own.id not in first:
             first[own.id] = present.open.held.setdefault(own.id, own), report
         else:
             others.append((own.id, report))
-    intake.close([own for own, _ in first.values()], [report for _, report in first.values()])
+    intake.close([own for own, _ in first.values()], [report for _, report in first.values()], present.epoch)
     for number, report in others:
         try:
-            intake.take(intake.ledger.known(number), report, replace=False)
+            intake.take(intake.ledger.known(number), report, replace=False, despite_overflow=True)
         except FeedbackError as error:
             faults.append(str(error))
     return faults
@@ -117,4 +161,7 @@ def _checked(intake: Intake, entry: Entry, told: Told) -> Report:
         or ours.view.elements.tobytes() != theirs.view.elements.tobytes()
     ):
         raise FeedbackError("It was told of another decision than the study has under that key.")
-    return told.said if isinstance(told.said, Report) else intake.report(ours, entry.epoch, *told.said)
+    if isinstance(told.said, Report):
+        return told.said
+    said = {name: Keyed(**each) if isinstance(each, dict) else each for name, each in told.said.items()}
+    return intake.report(ours, entry.epoch, **said)
