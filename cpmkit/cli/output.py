@@ -15,7 +15,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print the re
 
 
 @dataclass(frozen=True)
-class Report:
+class Output:
     """A command's result in both forms."""
 
     data: dict[str, Any]
@@ -27,9 +27,9 @@ def echo(text: str, *, err: bool = False) -> None:
     click.echo(printable(text), err=err)
 
 
-def show(report: Report, as_json: bool) -> None:
+def show(output: Output, as_json: bool) -> None:
     """Print one of the forms."""
-    echo(json.dumps(report.data, default=str, allow_nan=False) if as_json else "\n".join(report.lines))
+    echo(json.dumps(output.data, default=str, allow_nan=False) if as_json else "\n".join(output.lines))
 
 
 def finite(number: float) -> float | None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from cpmkit.cli.output import aligned
 from cpmkit.config.experiment import Experiment
-from cpmkit.config.sweep import Plan
+from cpmkit.config.sweep import Experiments
 from cpmkit.core.arrays import Label
 from cpmkit.core.decision import Estimate
 from cpmkit.core.oracle import OracleSpec
@@ -62,7 +62,7 @@ class _Finished:
         return self.run.estimate
 
 
-def text(plan: Plan, result: Comparison | Sweep) -> str:
+def text(plan: Experiments, result: Comparison | Sweep) -> str:
     """Return what the command prints of the results."""
     parts = _parts(result)
     runs = {id(run): run for _, part in parts for each in part.runs.values() for run in each}.values()
@@ -101,7 +101,7 @@ def _interval(mean: float, high: float, digits: int) -> str:
     return f"{mean:,.{digits}f}" + (f" ± {high - mean:,.{digits}f}" if math.isfinite(high) else "")
 
 
-def write(plan: Plan, result: Comparison | Sweep, folder: Path, *, parquet: bool) -> list[str]:
+def write(plan: Experiments, result: Comparison | Sweep, folder: Path, *, parquet: bool) -> list[str]:
     """Write the tables, the pictures and the versions, and return the files' names."""
     summary = result.summary(metrics=_METRICS).reset_index()
     writers: Writers = {
@@ -132,7 +132,7 @@ def _write_text(content: str, path: Path) -> None:
     path.write_text(content + "\n", encoding="utf-8")
 
 
-def _rounds(plan: Plan, result: Comparison | Sweep) -> Iterator[list[Any]]:
+def _rounds(plan: Experiments, result: Comparison | Sweep) -> Iterator[list[Any]]:
     for point, part in _parts(result):
         values = [each if isinstance(each, int | float) else value_text(each) for each in point.values()]
         for name, oracle in plan.at(point).oracles.items():

@@ -19,7 +19,7 @@ _SHARED = ("seeds", "title", "keep")
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Experiments:
     """All that a file asks for.
 
     Attributes:
@@ -53,15 +53,15 @@ class Plan:
         return sweep(setup, self.grid, None if "horizon" in self.grid else first.horizon, **options)
 
 
-def read_plan(file: Path, *, data: Path | None, horizon: int | None, seeds: int | None) -> Plan:
+def read_plan(file: Path, *, data: Path | None, horizon: int | None, seeds: int | None) -> Experiments:
     """Read the file, and check the experiment at every point. `horizon` and `seeds` replace the file's."""
     root = DataSection.of(Section.load(file).values, file, data)
     if "sweep" not in root:
-        return Plan({}, {"": build_experiment(root, horizon, seeds)})
+        return Experiments({}, {"": build_experiment(root, horizon, seeds)})
     grid, template = _grid(root, horizon)
     with root.blame("sweep"):
         points = points_of(grid)
-    plan, shared = Plan(grid, {}), dict[str, Any]()
+    plan, shared = Experiments(grid, {}), dict[str, Any]()
     for point in points:
         filled = DataSection.of(_filled(template, point), file, data)
         filled.inputs = root.inputs

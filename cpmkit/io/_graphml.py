@@ -22,7 +22,7 @@ class _Edge:
     line: int
 
 
-class _Reader:
+class _GraphmlReader:
     """Collects the edges with their values, and the nodes with their names."""
 
     def __init__(self, file: Path) -> None:
@@ -110,7 +110,7 @@ class _Reader:
 
 def read_graphml(file: Path, weight: str | bool, directed: bool | None) -> Graph:
     """Read the edges in order. `weight` names the attribute with the costs; True looks for one."""
-    reader = _Reader(file)
+    reader = _GraphmlReader(file)
     edges, known = reader.edges, list(reader.values)
     check_count(len(edges), None, "edges", file)
     if directed is None:
@@ -131,7 +131,7 @@ def read_graphml(file: Path, weight: str | bool, directed: bool | None) -> Graph
     return Graph([edge.ends for edge in edges], costs, directed, lone, list(reader.names))
 
 
-def _cost(position: int, name: str, reader: _Reader) -> float:
+def _cost(position: int, name: str, reader: _GraphmlReader) -> float:
     edge, text = reader.edges[position], reader.values[name].get(position, reader.defaults.get(name))
     if text is None:
         raise InputError(

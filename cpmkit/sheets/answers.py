@@ -28,7 +28,7 @@ _OUR_MARK = re.compile(r"in total|nothing$|this row$")
 
 
 @dataclass(frozen=True)
-class Told:
+class ToldSheet:
     """What the sheets did to one decision.
 
     Attributes:
@@ -200,7 +200,7 @@ class _Answers:
             )
 
 
-def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, Any]) -> list[Told]:
+def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, Any]) -> list[ToldSheet]:
     """Record all that the sheets say, or nothing."""
     with study.transaction():
         answers: dict[int, _Answers] = {}
@@ -293,10 +293,10 @@ def _counts(record: Record) -> list[float]:
     return record.counts if record.counts and record.total is None else [1.0] * record.decision.view.size
 
 
-def _told(record: Record, merged: tuple[list[float | None], list[float]] | None, news: bool) -> Told:
+def _told(record: Record, merged: tuple[list[float | None], list[float]] | None, news: bool) -> ToldSheet:
     before = record.values or [None] * record.decision.view.size, _counts(record)
     after = merged or before
     pairs = list(zip(zip(*before, strict=True), zip(*after, strict=True), strict=True))
     added = sum(old[0] is None and new[0] is not None for old, new in pairs)
     corrected = sum(old[0] is not None and new != old for old, new in pairs)
-    return Told(record, after[0], news, added, corrected + (news and record.total is not None))
+    return ToldSheet(record, after[0], news, added, corrected + (news and record.total is not None))

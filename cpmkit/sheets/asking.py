@@ -15,14 +15,14 @@ from cpmkit.registry.catalogue import learner_class
 from cpmkit.saving.packing import pack
 from cpmkit.sheets import layout
 from cpmkit.sheets.captions import absent_names, caption
-from cpmkit.sheets.situations import Described
+from cpmkit.sheets.situations import RoundOptions
 from cpmkit.sheets.wording import some_of
 from cpmkit.study.history.frames import Record
 from cpmkit.study.study import Study
 
 
 @dataclass(frozen=True)
-class Asked:
+class AskedSheet:
     """A decision and its sheet.
 
     Attributes:
@@ -43,7 +43,7 @@ class _WrittenError(Exception):
     """The sheet is there already, so the draft is dropped."""
 
 
-def ask(study: Study, path: Path | None, described: Described, number: int | None, audits: int | None) -> Asked:
+def ask(study: Study, path: Path | None, described: RoundOptions, number: int | None, audits: int | None) -> AskedSheet:
     """Make or repeat a decision, and write its sheet."""
     if path is not None and path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
         raise InputError(f"{path} must end in .csv or .xlsx.")
@@ -66,10 +66,10 @@ def ask(study: Study, path: Path | None, described: Described, number: int | Non
                 written = True
     except _WrittenError:
         pass
-    return Asked(record, new, header, rows, written, caption(record.decision._situation, columns))
+    return AskedSheet(record, new, header, rows, written, caption(record.decision._situation, columns))
 
 
-def _decide(study: Study, described: Described, audits: int | None) -> tuple[Record, bool]:
+def _decide(study: Study, described: RoundOptions, audits: int | None) -> tuple[Record, bool]:
     options: dict[str, Any] = {} if audits is None else {"audits": audits}
     if options and not layout.is_audit(study.oracle.feedback):
         raise InputError(f"--audits needs Audit feedback, not {study.oracle.feedback!r}. Leave it out.")
@@ -94,7 +94,7 @@ def _decide(study: Study, described: Described, audits: int | None) -> tuple[Rec
     return study.record(decision), True
 
 
-def _check_still_fits(study: Study, record: Record, described: Described) -> None:
+def _check_still_fits(study: Study, record: Record, described: RoundOptions) -> None:
     """Refuse to pass off a key's decision as the answer to another situation."""
     decision, problem = record.decision, study.oracle.problem
     columns = layout.naming(study, record.problem)

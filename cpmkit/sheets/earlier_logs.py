@@ -11,7 +11,7 @@ from cpmkit.core.arrays import Label
 from cpmkit.core.context import Context
 from cpmkit.io.names import fold
 from cpmkit.sheets import layout
-from cpmkit.sheets.logs import Entry, probe_name
+from cpmkit.sheets.logs import LogEntry, probe_name
 from cpmkit.study.study import Study
 
 
@@ -56,12 +56,12 @@ def _rounded(number: float) -> float:
     return float(f"{number:.12g}")
 
 
-def signature(row: Held | Entry) -> tuple[str, float | None]:
+def signature(row: Held | LogEntry) -> tuple[str, float | None]:
     """Return what makes two rows the same. A spreadsheet may change a value's last digits."""
     return row.name, None if row.value is None else _rounded(row.value)
 
 
-def weighted_signature(row: Held | Entry) -> tuple[Any, ...]:
+def weighted_signature(row: Held | LogEntry) -> tuple[Any, ...]:
     """Add the count and the context. A row is recognised without them, or a log that gains them would count twice."""
     fields = sorted(row.context.items()) if isinstance(row.context, dict) else ()
     context = [(name, fold(each) if isinstance(each, str) else _rounded(each)) for name, each in fields]
@@ -69,7 +69,7 @@ def weighted_signature(row: Held | Entry) -> tuple[Any, ...]:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RowCounts:
     """Rows counted with repeats: by name, by name and value, and by those and the day."""
 
     names: Counter[str]
@@ -77,13 +77,13 @@ class Tally:
     dated: Counter[tuple[Any, ...]]
 
     @staticmethod
-    def of(rows: Collection[Held] | Collection[Entry]) -> "Tally":
+    def of(rows: Collection[Held] | Collection[LogEntry]) -> "RowCounts":
         """Count these rows. One whose value was not kept counts by its name alone."""
         valued = (signature(each) for each in rows if each.value is not None)
         dated = ((each.day, *signature(each)) for each in rows if each.day is not None)
-        return Tally(Counter(each.name for each in rows), Counter(valued), Counter(dated))
+        return RowCounts(Counter(each.name for each in rows), Counter(valued), Counter(dated))
 
-    def holds(self, other: "Tally") -> bool:
+    def holds(self, other: "RowCounts") -> bool:
         """Return whether all of the other's rows are among these. Days count only if both have them."""
         pairs: Any = [
             (self.names, other.names),
@@ -121,20 +121,20 @@ class EarlierLogs:
         outgrown = self.lineage(parent for place in places for parent in self.notes[place]["parents"])
         return [place for place in places if place not in outgrown]
 
-    def within(self, entries: Sequence[Entry], taken: Collection[int] = ()) -> list[int]:
+    def within(self, entries: Sequence[LogEntry], taken: Collection[int] = ()) -> list[int]:
         """Return logs that the entries hold side by side, largest first. The rows of `taken` are accounted for."""
-        left, taken = Tally.of(entries), set(taken)
+        left, taken = RowCounts.of(entries), set(taken)
         possible = set(taken)
         for place, note in enumerate(self.notes):
             fits = possible.issuperset(note["parents"]) and note["own"] <= len(entries)
-            if fits and left.holds(Tally.of(self._own_rows(place))):
+            if fits and left.holds(RowCounts.of(self._own_rows(place))):
                 possible.add(place)
         found = []
         for place in sorted(possible, key=lambda each: (self.notes[each]["size"], each), reverse=True):
             if place in taken or self.notes[place]["cut"]:
                 continue
             places = self.lineage([place], taken)
-            needed = Tally.of(self.rows(places))
+            needed = RowCounts.of(self.rows(places))
             # Any file would hold a log that was withdrawn altogether.
             if left.holds(needed) and (needed.names or taken.intersection(self.notes[place]["parents"])):
                 left.names.subtract(needed.names)

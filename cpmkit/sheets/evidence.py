@@ -19,7 +19,7 @@ from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import fold
 from cpmkit.io.tables import Table, name_unused, or_ignore
-from cpmkit.sheets.logs import Entry, Form, entries_of, shared_context
+from cpmkit.sheets.logs import Form, LogEntry, entries_of, shared_context
 
 _ROUND_HEADINGS = ("decision", "round", "date", "day")
 _CHANCE_HEADINGS = ("chance", "propensity", "propensity score")
@@ -101,7 +101,7 @@ def read_team(given: Sequence[str], columns: ElementColumns, **options: Any) -> 
     return np.array(list(dict.fromkeys(elements)), dtype=np.int64)
 
 
-def _chances(table: Table, column: str, valued: list[Entry]) -> Floats:
+def _chances(table: Table, column: str, valued: list[LogEntry]) -> Floats:
     chances = table.numbers(column, blank=True)
     for entry in valued:
         if np.isnan(chances[entry.row]):
@@ -113,7 +113,7 @@ def _chances(table: Table, column: str, valued: list[Entry]) -> Floats:
     return chances
 
 
-def _refuse_unread_chances(table: Table, valued: list[Entry]) -> None:
+def _refuse_unread_chances(table: Table, valued: list[LogEntry]) -> None:
     """Refuse a column that could hold chances under any heading, since without them a loss can look like a gain."""
     for heading, cells in table.by_heading().items():
         texts = {cells[each.row] for each in valued} if heading in table.unread() else set()
@@ -125,7 +125,7 @@ def _refuse_unread_chances(table: Table, valued: list[Entry]) -> None:
             )
 
 
-def _has_visits(table: Table, column: str, valued: list[Entry]) -> bool:
+def _has_visits(table: Table, column: str, valued: list[LogEntry]) -> bool:
     """Return whether a day has several single outcomes of one element, and so is many rounds."""
     days = table.text(column)
     return all(each.weight == 1 for each in valued) and len({(days[each.row], each.name) for each in valued}) < len(
@@ -134,12 +134,12 @@ def _has_visits(table: Table, column: str, valued: list[Entry]) -> bool:
 
 
 def _by_round(
-    named: NamedRows, column: str | None, entries: list[Entry], dated: tuple[str, Dates] | None
-) -> list[list[Entry]]:
+    named: NamedRows, column: str | None, entries: list[LogEntry], dated: tuple[str, Dates] | None
+) -> list[list[LogEntry]]:
     """Return the rounds in the order of their dates, then of their numbers, and else as they first appear."""
     rounds = [[each] for each in entries]
     if column is not None:
-        names, found = list(map(fold, named.table.text(column))), dict[str, list[Entry]]()
+        names, found = list(map(fold, named.table.text(column))), dict[str, list[LogEntry]]()
         for entry in entries:
             if any(named.names[entry.row]):
                 found.setdefault(names[entry.row], []).append(entry)
@@ -148,7 +148,7 @@ def _by_round(
     return rounds if dated is None else sorted(rounds, key=lambda members: dated[1].times[members[0].row])
 
 
-def _add(log: Log, table: Table, members: list[Entry], chances: Floats | None) -> None:
+def _add(log: Log, table: Table, members: list[LogEntry], chances: Floats | None) -> None:
     if not (members := [each for each in members if each.elements]):
         log.add([], [])
         return

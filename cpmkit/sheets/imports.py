@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from cpmkit.core.errors import InputError
-from cpmkit.sheets.earlier_logs import EarlierLogs, Held, Note, Tally, signature, weighted_signature
-from cpmkit.sheets.logs import Entry, oldest_first
+from cpmkit.sheets.earlier_logs import EarlierLogs, Held, Note, RowCounts, signature, weighted_signature
+from cpmkit.sheets.logs import LogEntry, oldest_first
 from cpmkit.sheets.wording import counted
 from cpmkit.study.study import Study
 
@@ -39,7 +39,7 @@ class Imported:
 
 
 def learn(
-    study: Study, path: Path, entries: list[Entry], *, replace: bool, again: bool, skip_unknown: bool
+    study: Study, path: Path, entries: list[LogEntry], *, replace: bool, again: bool, skip_unknown: bool
 ) -> Imported:
     """Give the study the entries that it has not had, and note the log so that it is recognised next time."""
     logs = EarlierLogs(study)
@@ -86,18 +86,18 @@ def learn(
 
 
 def _pair(
-    logs: EarlierLogs, places: set[int], entries: list[Entry]
-) -> tuple[dict[int, list[Entry | None]], list[Entry]]:
+    logs: EarlierLogs, places: set[int], entries: list[LogEntry]
+) -> tuple[dict[int, list[LogEntry | None]], list[LogEntry]]:
     """Find each row of these imports among the entries: as it was, else with another value. Also return the rest."""
-    pairs: dict[int, list[Entry | None]] = {place: [None] * len(logs.rows([place])) for place in sorted(places)}
-    keys: list[Callable[[Held | Entry], Hashable]] = [weighted_signature, signature, attrgetter("name")]
+    pairs: dict[int, list[LogEntry | None]] = {place: [None] * len(logs.rows([place])) for place in sorted(places)}
+    keys: list[Callable[[Held | LogEntry], Hashable]] = [weighted_signature, signature, attrgetter("name")]
     if entries and entries[0].day is not None:
         keys[:0] = [lambda row: (row.day, *weighted_signature(row)), lambda row: (row.day, *signature(row))]
         keys.insert(2, attrgetter("day", "name"))
     for key in keys if places else ():
         if not entries:
             break
-        queues: dict[Hashable, deque[Entry]] = defaultdict(deque)
+        queues: dict[Hashable, deque[LogEntry]] = defaultdict(deque)
         for entry in entries:
             queues[key(entry)].append(entry)
         for place, partners in pairs.items():
@@ -108,13 +108,13 @@ def _pair(
     return pairs, entries
 
 
-def _meant(logs: EarlierLogs, namesakes: list[int], entries: list[Entry]) -> int:
+def _meant(logs: EarlierLogs, namesakes: list[int], entries: list[LogEntry]) -> int:
     """Return the log that the entries correct. One name may have served for several, such as each day's export."""
-    ours = Tally.of(entries)
+    ours = RowCounts.of(entries)
 
     def likeness(place: int) -> tuple[int, ...]:
         rows = logs.rows(logs.lineage([place]))
-        theirs = Tally.of(rows)
+        theirs = RowCounts.of(rows)
         if _same_names(theirs, entries):
             return 1, len(rows), ours.holds(theirs), place
         return 0, (ours.rows & theirs.rows).total(), (ours.names & theirs.names).total(), place
@@ -122,7 +122,7 @@ def _meant(logs: EarlierLogs, namesakes: list[int], entries: list[Entry]) -> int
     return max(namesakes, key=likeness)
 
 
-def _same_names(log: Tally, entries: list[Entry]) -> bool:
+def _same_names(log: RowCounts, entries: list[LogEntry]) -> bool:
     """Return whether the entries begin or end with the log's rows, whatever their values."""
     size = log.names.total()
     return size > 0 and any(
@@ -131,16 +131,16 @@ def _same_names(log: Tally, entries: list[Entry]) -> bool:
 
 
 def _refuse_a_correction(
-    logs: EarlierLogs, namesakes: list[int], held: set[int], entries: list[Entry], fresh: list[Entry]
+    logs: EarlierLogs, namesakes: list[int], held: set[int], entries: list[LogEntry], fresh: list[LogEntry]
 ) -> None:
     """Refuse what looks like a changed version of a log of the same name, since its other rows would count twice."""
     if not fresh or not namesakes:
         return
-    ours, known = Tally.of(entries), len(entries) - len(fresh)
+    ours, known = RowCounts.of(entries), len(entries) - len(fresh)
     for place in namesakes:
         name, lineage = logs.notes[place]["name"], logs.lineage([place])
         rows = logs.rows(lineage)
-        theirs = Tally.of(rows)
+        theirs = RowCounts.of(rows)
         mostly = ours.names >= theirs.names and 2 * (ours.rows & theirs.rows).total() > len(rows)
         if len(rows) > known and (mostly or _same_names(theirs, entries)):
             raise InputError(
@@ -154,7 +154,7 @@ def _refuse_a_correction(
             )
 
 
-def _refuse_other_counts(logs: EarlierLogs, pairs: dict[int, list[Entry | None]], path: Path) -> None:
+def _refuse_other_counts(logs: EarlierLogs, pairs: dict[int, list[LogEntry | None]], path: Path) -> None:
     for place, partners in pairs.items():
         for row, entry in zip(logs.rows([place]), partners, strict=True):
             if row.key and entry and weighted_signature(entry) != weighted_signature(row):
@@ -166,11 +166,11 @@ def _refuse_other_counts(logs: EarlierLogs, pairs: dict[int, list[Entry | None]]
 
 
 def _settle(
-    study: Study, logs: EarlierLogs, place: int, partners: list[Entry | None], done: Imported, *, redate: bool
+    study: Study, logs: EarlierLogs, place: int, partners: list[LogEntry | None], done: Imported, *, redate: bool
 ) -> None:
     """Make an earlier import say what its partners do. Corrected values keep their place in the study's history."""
     note = logs.notes[place]
-    by_key: dict[str | None, list[tuple[Held, Entry | None]]] = defaultdict(list)
+    by_key: dict[str | None, list[tuple[Held, LogEntry | None]]] = defaultdict(list)
     for row, entry in zip(logs.rows([place]), partners, strict=True):
         by_key[row.key].append((row, entry))
     waiting = [entry for _, entry in by_key.pop(None, []) if entry]
@@ -189,7 +189,7 @@ def _settle(
     _take(study, logs.notes, place, waiting, done)
 
 
-def _values(note: Note, key: str, entries: list[Entry]) -> dict[str, Any]:
+def _values(note: Note, key: str, entries: list[LogEntry]) -> dict[str, Any]:
     """Return the arguments of `observe`, and note the dates. A plugin may take nothing but values."""
     values, counts = [each.value for each in entries], [each.weight for each in entries]
     arguments: dict[str, Any] = {"values": values} if set(counts) <= {1} else {"values": values, "counts": counts}
@@ -203,7 +203,7 @@ def _values(note: Note, key: str, entries: list[Entry]) -> dict[str, Any]:
     return arguments | {"contexts": contexts} if any(contexts := [each.context for each in entries]) else arguments
 
 
-def _take(study: Study, notes: list[Note], place: int, entries: list[Entry], done: Imported) -> None:
+def _take(study: Study, notes: list[Note], place: int, entries: list[LogEntry], done: Imported) -> None:
     """Observe the entries whose names the study knows. The others wait for a later import of the log."""
     note = notes[place]
     note["waiting"] = [(each.name, each.value) for each in entries if each.fault]

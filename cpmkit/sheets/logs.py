@@ -29,7 +29,7 @@ from cpmkit.study.study import Study
 _DATE_HEADINGS = ("date", "timestamp", "datetime", "day", "time", "round")
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     """One value of a log. If it names something unknown, it has no `elements`, and `fault` words why.
 
     `times` is its count, or NaN if it has none. `context` holds the fields of its context columns. In a
@@ -83,7 +83,7 @@ class Form:
         return None
 
 
-def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[Entry]:
+def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[LogEntry]:
     """Return the log's values, checked, oldest first. A log without any is refused unless `empty`."""
     oracle = study.oracle
     if oracle.payoffs is not None:
@@ -107,7 +107,7 @@ def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[E
     return [each._replace(context=spelling.of(each.context)) if each.context else each for each in valued]
 
 
-def oldest_first(entry: Entry) -> tuple[float, int, int]:
+def oldest_first(entry: LogEntry) -> tuple[float, int, int]:
     """Order entries by their dates, and else as the file does."""
     return -entry.age, entry.day or 0, entry.row
 
@@ -120,7 +120,7 @@ def entries_of(
     dated: tuple[str, Dates] | None,
     *,
     empty: bool = False,
-) -> list[Entry]:
+) -> list[LogEntry]:
     """Return an entry for each row or group, checked, with NaN where it has no value."""
     assert oracle.outcomes is not None
     table, column = named.table, form.value or named.value_column()
@@ -155,7 +155,7 @@ def probe_name(names: Iterable[str]) -> str:
     return " + ".join(sorted(names))
 
 
-def shared_context(table: Table, members: Iterable[Entry]) -> Fields | None:
+def shared_context(table: Table, members: Iterable[LogEntry]) -> Fields | None:
     """Return the context of rows that belong together. Each field may stand in all of them, or in one."""
     context = Fields()
     for member in members:
@@ -166,7 +166,7 @@ def shared_context(table: Table, members: Iterable[Entry]) -> Fields | None:
     return context or None
 
 
-def _by_row(named: NamedRows, values: Floats, counts: Floats) -> list[Entry]:
+def _by_row(named: NamedRows, values: Floats, counts: Floats) -> list[LogEntry]:
     found: dict[tuple[str, ...], tuple[str, tuple[int, ...], Callable[[], str] | None]] = {}
     columns, entries = named.columns, []
     for row, cells in enumerate(named.names):
@@ -176,7 +176,7 @@ def _by_row(named: NamedRows, values: Floats, counts: Floats) -> list[Entry]:
             else:
                 # A hint searches all names, so it is worded only for the row that is reported.
                 found[cells] = columns.identity(own), (), partial(_fault, named, row)
-        entries.append(Entry(*found[cells], float(values[row]), row, float(counts[row])))
+        entries.append(LogEntry(*found[cells], float(values[row]), row, float(counts[row])))
     return entries
 
 
@@ -188,7 +188,7 @@ def _fault(named: NamedRows, row: int) -> str:
     raise AssertionError(row)
 
 
-def _with_dates(table: Table, entries: list[Entry], heading: str, dates: Dates) -> list[Entry]:
+def _with_dates(table: Table, entries: list[LogEntry], heading: str, dates: Dates) -> list[LogEntry]:
     ages, times, dated = dates.ages.tolist(), dates.times.tolist(), []
     for each in entries:
         if not math.isnan(ages[each.row]):
@@ -198,8 +198,8 @@ def _with_dates(table: Table, entries: list[Entry], heading: str, dates: Dates) 
     return dated
 
 
-def _by_group(table: Table, entries: list[Entry], group: str, column: str, counted: str | None) -> list[Entry]:
-    groups: dict[str, list[Entry]] = defaultdict(list)
+def _by_group(table: Table, entries: list[LogEntry], group: str, column: str, counted: str | None) -> list[LogEntry]:
+    groups: dict[str, list[LogEntry]] = defaultdict(list)
     for text, entry in zip(table.text(group), entries, strict=True):
         groups[fold(text)].append(entry)
     totals = []
@@ -223,6 +223,8 @@ def _by_group(table: Table, entries: list[Entry], group: str, column: str, count
         unknown = next((each.fault for each in members if each.fault), None)
         elements = () if unknown else tuple(each.elements[0] for each in members)
         totals.append(
-            Entry(probe_name(names), elements, unknown, first.value, first.row, times, shared_context(table, members))
+            LogEntry(
+                probe_name(names), elements, unknown, first.value, first.row, times, shared_context(table, members)
+            )
         )
     return totals

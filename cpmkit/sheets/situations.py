@@ -29,7 +29,7 @@ _COST_HEADINGS = ("cost", "costs", layout.KNOWN_COST)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Described:
+class RoundOptions:
     """What the user said of a round. The fields are the options of `cpmkit study ask`."""
 
     key: str | None = None

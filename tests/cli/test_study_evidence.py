@@ -168,7 +168,8 @@ def test_names_stay_text_in_a_report_that_needs_no_other_file():
     save("workers.csv", [["worker"], *([each] for each in HOSTILE)])
     save("team.csv", [["task", "worker"], *zip(TASKS, HOSTILE, strict=False)])
     rules = '[[rules]]\ntype = "Quota"\ngroups = "worker"\nat_least = 0.2\n[[rules]]\ntype = "Switching"\ncost = 0\n'
-    new(body=CREW + CONTROL + rules)
+    rules += '[[rules]]\ntype = "Budget"\nspend = 1\nper_round = 3\n'
+    new(body=CREW + CONTROL + rules + '[[rules]]\ntype = "Baseline"\nitems = { file = "team.csv" }\n')
     run("report", "empty.html")
     play(12)
     run("report", "r.html", "--against", "team.csv", "--title", "</title><b>")
@@ -176,6 +177,7 @@ def test_names_stay_text_in_a_report_that_needs_no_other_file():
     assert not page.links
     assert not page.tags & {"script", "img", "b", "link"}
     assert {*HOSTILE, "</title><b>", "Measured live", "Estimated from past rounds", "Moves"} <= set(page.texts)
+    assert {"36 spent", "Safety against the old plan"} <= set(page.texts)
     assert "must end in .html" in refused("report", "s.study")
 
 
@@ -184,6 +186,7 @@ def test_names_stay_text_in_a_report_that_needs_no_other_file():
     [
         ('type = "Paths"\nedges = [[1, 2], [2, 3], [1, 3]]\nsource = 1\ntarget = 3', "auto"),
         ('type = "TopK"\nn = 4\nk = 2', "FPL"),
+        ('type = "FiniteGame"\nlosses = [[0, 1], [1, 0]]\nsignals = [["a", "b"], ["a", "b"]]', "auto"),
     ],
 )
 def test_a_report_holds_its_drawing(problem, learner):

@@ -94,7 +94,13 @@ def test_a_log_with_a_stranger_a_wild_value_or_a_decision_is_refused():
     new()
     write("a.csv", "task,worker,right\naudio,007,1\ntext,Zoe,0\n")
     assert "row 3, column 'worker': There is no worker 'Zoe'. Did you mean 'Zoë'?" in refused("import", "a.csv")
-    assert run("import", "a.csv", "--skip-unknown") == {"imported": 1, "repeated": 0, "replaced": 0, "unknown": 1}
+    assert run("import", "a.csv", "--skip-unknown") == {
+        "imported": 1,
+        "repeated": 0,
+        "replaced": 0,
+        "unknown": 1,
+        "withdrawn": 0,
+    }
     write("b.csv", "task,worker,score\naudio,007,\ntext,NA,50\n")
     assert "row 3, column 'score': 50 is outside" in refused("import", "b.csv")
     run("ask", "sheet.csv")
@@ -125,7 +131,7 @@ def test_a_study_of_the_first_release_takes_its_sheet_and_knows_its_log():
     ):
         shutil.copy(RELEASED / source, name)
     before = recorded()
-    assert run("import", "log.csv") == {"imported": 0, "repeated": 30, "replaced": 0, "unknown": 0}
+    assert run("import", "log.csv") == {"imported": 0, "repeated": 30, "replaced": 0, "unknown": 0, "withdrawn": 0}
     assert recorded() == before
     fill("a.csv", *[f"0.{digit}" for digit in range(1, 10)])
     run("tell", "a.csv")
@@ -139,7 +145,13 @@ def test_logs_that_are_joined_in_any_order_add_only_the_surplus():
     run("import", log(may, "may.csv"))
     run("import", log(june, "june.csv"))
     everything = ["text,007,0", *june, *may[::-1]]
-    assert run("import", log(everything, "all.csv")) == {"imported": 1, "repeated": 5, "replaced": 0, "unknown": 0}
+    assert run("import", log(everything, "all.csv")) == {
+        "imported": 1,
+        "repeated": 5,
+        "replaced": 0,
+        "unknown": 0,
+        "withdrawn": 0,
+    }
     assert recorded() == Counter(everything)
     assert "--replace" in refused("import", log(["images,NA,1", *everything[:-1], "audio,NA,0"], "all.csv"))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from cpmkit.cli.output import Report, plain
+from cpmkit.cli.output import Output, plain
 from cpmkit.cli.study.options import log_options, reading_options, together
 from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InputError
@@ -104,6 +104,6 @@ def sentences(found: Evaluation) -> list[str]:
     return [line.replace("\0", some_of(found.unsupported)) for line in text.splitlines()]
 
 
-def worded(found: Evaluation, subjects: list[str]) -> Report:
+def worded(found: Evaluation, subjects: list[str]) -> Output:
     """Give a backtest's result."""
-    return Report(plain(asdict(found)), [*subjects, "", *sentences(found)])
+    return Output(plain(asdict(found)), [*subjects, "", *sentences(found)])

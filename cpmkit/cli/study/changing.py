@@ -6,17 +6,17 @@ from typing import Any
 
 import click
 
-from cpmkit.cli.output import Report
+from cpmkit.cli.output import Output
 from cpmkit.cli.study import reports
 from cpmkit.cli.study.options import FILE, Place, log_options, reading_options, situation_options, study_command
 from cpmkit.sheets import answers, asking, imports, layout, logs
-from cpmkit.sheets.situations import Described
+from cpmkit.sheets.situations import RoundOptions
 from cpmkit.sheets.wording import counted
 
 
 @study_command("new")
 @click.argument("toml", type=FILE)
-def new(place: Place, toml: Path) -> Report:
+def new(place: Place, toml: Path) -> Output:
     """Create a study from a TOML file.
 
     An existing file is never overwritten. TOML names the problem, the feedback, the outcomes, the learner and the
@@ -50,13 +50,13 @@ def new(place: Place, toml: Path) -> Report:
     "--audits", type=click.IntRange(0), metavar="N", help="Under Audit feedback, how many to check this round."
 )
 @click.option("--decision", "number", type=int, metavar="ID", help="Decide nothing, and write this one's sheet again.")
-def ask(place: Place, target: Path | None, audits: int | None, number: int | None, **situation: Any) -> Report:
+def ask(place: Place, target: Path | None, audits: int | None, number: int | None, **situation: Any) -> Output:
     """Make the next decision, and write its sheet.
 
     SHEET is a .csv or .xlsx file with an empty last column to fill in. An existing one is never overwritten. Without
     --date, the key picks the rows of all dated tables.
     """
-    described = Described(**situation)
+    described = RoundOptions(**situation)
     if number is not None and (described.key is not None or not described.is_usual or audits is not None):
         raise click.UsageError("--decision repeats an earlier decision, so it takes no --key, --audits or situation.")
     with place.open() as study:
@@ -67,7 +67,7 @@ def ask(place: Place, target: Path | None, audits: int | None, number: int | Non
 @click.argument("sheets", metavar="SHEET...", nargs=-1, required=True, type=FILE)
 @click.option("--replace", is_flag=True, help="Correct values that were told before, or tell an expired decision.")
 @reading_options
-def tell(place: Place, sheets: tuple[Path, ...], replace: bool, reading: dict[str, Any]) -> Report:
+def tell(place: Place, sheets: tuple[Path, ...], replace: bool, reading: dict[str, Any]) -> Output:
     """Feed filled sheets back, all or nothing.
 
     An empty cell says nothing, and may be filled in and fed back later. NA says that there is no value. A value that
@@ -84,7 +84,7 @@ def tell(place: Place, sheets: tuple[Path, ...], replace: bool, reading: dict[st
 @click.option("--replace", is_flag=True, help="Take this in place of the whole log that was imported under its name.")
 @click.option("--again", is_flag=True, help="Count every row as new, even if the log looks like an earlier one.")
 @reading_options
-def import_(place: Place, log: Path, skip_unknown: bool, replace: bool, again: bool, **form: Any) -> Report:
+def import_(place: Place, log: Path, skip_unknown: bool, replace: bool, again: bool, **form: Any) -> Output:
     """Learn from a past log, all or nothing.
 
     LOG is a table with a row per value, which names its element as the sheets do. A log that was imported before is
@@ -102,7 +102,7 @@ def import_(place: Place, log: Path, skip_unknown: bool, replace: bool, again: b
 @study_command("migrate")
 @click.argument("toml", type=FILE)
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
-def migrate(place: Place, toml: Path, dry_run: bool) -> Report:
+def migrate(place: Place, toml: Path, dry_run: bool) -> Output:
     """Add or remove workers, tasks, links or rules.
 
     Edit the TOML file or the tables that it names, then run this. What is known carries over by name, also for someone
@@ -119,7 +119,7 @@ def migrate(place: Place, toml: Path, dry_run: bool) -> Report:
 @click.argument("numbers", metavar="[ID]...", nargs=-1, type=int)
 @click.option("--older-than", type=click.FloatRange(0, 1e6), metavar="DAYS", help="All that were made this long ago.")
 @click.option("--value", type=float, help="Learn this value from their silence, such as 0 for no click.")
-def expire(place: Place, numbers: tuple[int, ...], older_than: float | None, value: float | None) -> Report:
+def expire(place: Place, numbers: tuple[int, ...], older_than: float | None, value: float | None) -> Output:
     """Stop waiting for sheets that will never come back."""
     if bool(numbers) == (older_than is not None) or not (older_than or 0) >= 0:
         raise click.UsageError("Give either the ids of decisions, or --older-than with a number of days.")
@@ -127,7 +127,7 @@ def expire(place: Place, numbers: tuple[int, ...], older_than: float | None, val
     with place.open() as study:
         expired = study.expire(numbers or None, older_than=age, value=value)
     assumed = "" if value is None or not expired else f", with {value:g} for each value"
-    return Report({"expired": expired}, [f"{counted(len(expired), 'decision')} expired{assumed}."])
+    return Output({"expired": expired}, [f"{counted(len(expired), 'decision')} expired{assumed}."])
 
 
 COMMANDS = [new, ask, tell, import_, migrate, expire]

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from cpmkit.cli.output import Report, json_option, show
+from cpmkit.cli.output import Output, json_option, show
 from cpmkit.core.errors import InputError
 from cpmkit.study.storage import is_url
 from cpmkit.study.study import Study
@@ -47,13 +47,13 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def study_command(name: str) -> Callable[[Callable[..., Report]], click.Command]:
-    """Make a command of a function that takes a `Place` and returns a `Report`.
+def study_command(name: str) -> Callable[[Callable[..., Output]], click.Command]:
+    """Make a command of a function that takes a `Place` and returns an `Output`.
 
     It gets any `reading_options` as one argument, `reading`.
     """
 
-    def decorate(function: Callable[..., Report]) -> click.Command:
+    def decorate(function: Callable[..., Output]) -> click.Command:
         @wraps(function)
         def run(path: str, name: str | None, as_json: bool, **options: Any) -> None:
             if reading := {

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cpmkit.cli.output import Report, aligned
+from cpmkit.cli.output import Output, aligned
 from cpmkit.cli.study import status as statuses
 from cpmkit.cli.study.backtest import Backtest, backtest_options, worded
 from cpmkit.cli.study.knowledge import gather
@@ -16,7 +16,7 @@ from cpmkit.core.files import check_folder, replacing
 from cpmkit.io.tables import write_table
 from cpmkit.sheets import history as histories
 from cpmkit.sheets import layout
-from cpmkit.sheets.situations import Described
+from cpmkit.sheets.situations import RoundOptions
 from cpmkit.sheets.wording import counted
 
 
@@ -25,17 +25,17 @@ from cpmkit.sheets.wording import counted
 @click.option("--all", "everything", is_flag=True, help="List every estimate and every pending decision.")
 @confidence_option
 @situation_options
-def status(place: Place, picture: Path | None, everything: bool, confidence: float, **situation: Any) -> Report:
+def status(place: Place, picture: Path | None, everything: bool, confidence: float, **situation: Any) -> Output:
     """Show the best decision, estimates, rules and what is pending."""
     everything = everything or click.get_current_context().params["as_json"]
     with place.open() as study:
-        return statuses.status(study, Described(**situation), picture, everything, confidence)
+        return statuses.status(study, RoundOptions(**situation), picture, everything, confidence)
 
 
 @study_command("recommend")
 @click.argument("table", metavar="[TABLE]", required=False, type=FILE)
 @situation_options
-def recommend(place: Place, table: Path | None, **situation: Any) -> Report:
+def recommend(place: Place, table: Path | None, **situation: Any) -> Output:
     """Show the best decision so far, without making one.
 
     TABLE is a new .csv or .xlsx file to write it to.
@@ -45,19 +45,19 @@ def recommend(place: Place, table: Path | None, **situation: Any) -> Report:
     with place.open() as study, study.snapshot():
         problem = study.oracle.problem
         best, columns = (
-            study.recommend(**Described(**situation).keywords(study, problem)),
+            study.recommend(**RoundOptions(**situation).keywords(study, problem)),
             layout.naming(study, problem),
         )
     header, *rows = layout.plan_table(columns, best)
     if table is not None:
         write_table(table, header, rows)
     lines = ["Best so far:", aligned([header, *rows], indent="  "), *[f"Wrote {table}."] * (table is not None)]
-    return Report({"best": best, "table": table and str(table)}, lines)
+    return Output({"best": best, "table": table and str(table)}, lines)
 
 
 @study_command("explain")
 @click.argument("which", metavar="ID")
-def explain(place: Place, which: str) -> Report:
+def explain(place: Place, which: str) -> Output:
     """Say why a decision was made, from what was known then.
 
     ID is the decision's number, or else its key.
@@ -75,7 +75,7 @@ def explain(place: Place, which: str) -> Report:
 @click.argument("log", metavar="[LOG]", required=False, type=FILE)
 @backtest_options
 @confidence_option
-def backtest(place: Place, confidence: float, **options: Any) -> Report:
+def backtest(place: Place, confidence: float, **options: Any) -> Output:
     """Estimate from a log what the learner's plan would gain.
 
     LOG is a table as for `import`, and is not learnt from. Without one, the study's own rounds serve.
@@ -90,7 +90,7 @@ def backtest(place: Place, confidence: float, **options: Any) -> Report:
 @click.option("--log", type=FILE, help="The log for a backtest. By default, the study's own rounds.")
 @backtest_options
 @confidence_option
-def report(place: Place, target: Path, title: str | None, confidence: float, **options: Any) -> Report:
+def report(place: Place, target: Path, title: str | None, confidence: float, **options: Any) -> Output:
     """Write a page with the gain, plan, estimates and rules.
 
     It is one file, which needs no network, and it takes the place of an earlier one. The gain is that of the live
@@ -109,19 +109,19 @@ def report(place: Place, target: Path, title: str | None, confidence: float, **o
         text = render(study, known, title or place.name or Path(place.location).stem, found)
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8", errors="xmlcharrefreplace")
-    return Report({"report": str(target)}, [f"Wrote {target}."])
+    return Output({"report": str(target)}, [f"Wrote {target}."])
 
 
 @study_command("history")
 @click.argument("table", type=FILE)
 @click.option("--all", "everything", is_flag=True, help="Write every row of every decision, with or without a value.")
-def history(place: Place, table: Path, everything: bool) -> Report:
+def history(place: Place, table: Path, everything: bool) -> Output:
     """Write every recorded value to a new .csv or .xlsx file."""
     check_new(table)
     export, noun = (histories.export_decisions, "row") if everything else (histories.export, "value")
     with place.open() as study:
         count = export(study, table)
-    return Report({"table": str(table), f"{noun}s": count}, [f"Wrote {counted(count, noun)} to {table}."])
+    return Output({"table": str(table), f"{noun}s": count}, [f"Wrote {counted(count, noun)} to {table}."])
 
 
 COMMANDS = [status, recommend, explain, backtest, report, history]

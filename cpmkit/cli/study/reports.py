@@ -6,13 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cpmkit.cli.output import Report, aligned, plain
+from cpmkit.cli.output import Output, aligned, plain
 from cpmkit.core.learning.explanation import Explanation
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import COUNT
 from cpmkit.io.names import label_text
-from cpmkit.sheets.answers import Told
-from cpmkit.sheets.asking import Asked
+from cpmkit.sheets.answers import ToldSheet
+from cpmkit.sheets.asking import AskedSheet
 from cpmkit.sheets.captions import caption
 from cpmkit.sheets.imports import Imported
 from cpmkit.sheets.layout import AUDIT, SITUATION, shows_symbols
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _MOST_ROWS_SHOWN = 50
 
 
-def created(path: object, file: StudyFile) -> Report:
+def created(path: object, file: StudyFile) -> Output:
     """Describe a new study."""
     learner, oracle = file.learner, file.learner.oracle
     data = {
@@ -42,10 +42,10 @@ def created(path: object, file: StudyFile) -> Report:
         f"The learner is {learner.name}, on the {oracle.backend} backend.",
         *file.commitments(),
     ]
-    return Report(data, lines)
+    return Output(data, lines)
 
 
-def migrated(path: object, file: StudyFile, done: Migration, notes: list[str], dry_run: bool) -> Report:
+def migrated(path: object, file: StudyFile, done: Migration, notes: list[str], dry_run: bool) -> Output:
     """List who came and who left."""
     changes = {"added": done.added, "returned": done.returned, "removed": done.removed}
     lines = [f"{counted(len(each), 'element')} {how}: {some_of(each)}" for how, each in changes.items() if each]
@@ -58,10 +58,10 @@ def migrated(path: object, file: StudyFile, done: Migration, notes: list[str], d
         lines.append("This was a dry run. Nothing was changed.")
     else:
         lines.append(f"Migrated {path} to {repr(file.learner.oracle.problem).strip('<>')}.")
-    return Report({"changed": done.changed, "dry_run": dry_run, **changes, "notes": notes}, lines)
+    return Output({"changed": done.changed, "dry_run": dry_run, **changes, "notes": notes}, lines)
 
 
-def asked(done: Asked, path: Path | None) -> Report:
+def asked(done: AskedSheet, path: Path | None) -> Output:
     """Show a decision, and say where its sheet is."""
     record, decision = done.record, done.record.decision
     title = _title(record) + ("" if done.new else ", made earlier")
@@ -83,10 +83,10 @@ def asked(done: Asked, path: Path | None) -> Report:
         lines.append("It has expired, so its sheet is fed back only with --replace. To decide anew, give another key.")
     data = {"id": decision.id, "key": record.key, "new": done.new, "items": decision.items, "probes": decision.probes}
     data |= {"situation": done.situation, "controlled": record.controlled}
-    return Report(data | {"sheet": None if path is None else str(path), "written": done.written}, lines)
+    return Output(data | {"sheet": None if path is None else str(path), "written": done.written}, lines)
 
 
-def told(results: list[Told]) -> Report:
+def told(results: list[ToldSheet]) -> Output:
     """Give a line to each decision on the sheets."""
     data = [
         {
@@ -100,10 +100,10 @@ def told(results: list[Told]) -> Report:
         }
         for each in results
     ]
-    return Report({"decisions": data}, [f"{_title(each.record)}: {_outcome(each)}." for each in results])
+    return Output({"decisions": data}, [f"{_title(each.record)}: {_outcome(each)}." for each in results])
 
 
-def imported(done: Imported, path: Path, replace: bool) -> Report:
+def imported(done: Imported, path: Path, replace: bool) -> Output:
     """Say how many of a log's values were new."""
     lines = [f"Imported {counted(done.imported, 'value')} from {path}."] * bool(done.imported)
     before = counted(done.repeated, "value")
@@ -117,10 +117,10 @@ def imported(done: Imported, path: Path, replace: bool) -> Report:
     if unknown := done.unknown.total():
         lines.append(f"Left out {counted(unknown, 'value')} of unknown names: {some_of(sorted(done.unknown))}.")
     data = {"imported": done.imported, "repeated": done.repeated * (not replace), "replaced": done.repeated * replace}
-    return Report(data | {"unknown": unknown} | ({"withdrawn": done.withdrawn} if replace else {}), lines)
+    return Output(data | {"unknown": unknown, "withdrawn": done.withdrawn}, lines)
 
 
-def explained(why: Explanation, record: Record, columns: ElementColumns) -> Report:
+def explained(why: Explanation, record: Record, columns: ElementColumns) -> Output:
     """Give an explanation, with names as the sheets spell them, and its round's situation."""
     text, situation = str(why), caption(record.decision._situation, columns)
     for label in why.means:
@@ -132,7 +132,7 @@ def explained(why: Explanation, record: Record, columns: ElementColumns) -> Repo
     data["elements"] = [
         {"label": label, "mean": mean, "reason": why.reasons.get(label)} for label, mean in why.means.items()
     ]
-    return Report(
+    return Output(
         plain(data) | {"key": record.key, "situation": situation, "controlled": record.controlled}, [*lines, text]
     )
 
@@ -141,7 +141,7 @@ def _title(record: Record) -> str:
     return f"Decision {record.decision.id}" + (f" ({record.key})" if record.key else "")
 
 
-def _outcome(done: Told) -> str:
+def _outcome(done: ToldSheet) -> str:
     record, missing = done.record, done.values.count(None)
     if not done.values:
         return "wants no feedback"

@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.cli.output import Report, aligned, finite, plain
+from cpmkit.cli.output import Output, aligned, finite, plain
 from cpmkit.cli.study.knowledge import Knowledge, gather, intervals
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Estimate
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.sheets import layout
-from cpmkit.sheets.situations import Described
+from cpmkit.sheets.situations import RoundOptions
 from cpmkit.sheets.wording import counted
 from cpmkit.study.study import Study
 
 _MOST_ESTIMATES, _MOST_PENDING = 20, 10
 
 
-def status(study: Study, described: Described, picture: Path | None, everything: bool, confidence: float) -> Report:
+def status(study: Study, described: RoundOptions, picture: Path | None, everything: bool, confidence: float) -> Output:
     """Describe the study, and draw it if asked to."""
     with study.snapshot():
         known, pending = gather(study, described.keywords(study, study.oracle.problem), confidence), study.pending()
@@ -65,7 +65,7 @@ def status(study: Study, described: Described, picture: Path | None, everything:
         {"id": each.decision.id, "key": each.key, "asked_at": each.asked_at.isoformat(), "items": each.decision.items}
         for each in waiting
     ]
-    return Report(data | {"picture": None if picture is None else str(picture)}, lines)
+    return Output(data | {"picture": None if picture is None else str(picture)}, lines)
 
 
 def _figures(band: Floats) -> list[str]:

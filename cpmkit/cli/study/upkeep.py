@@ -4,28 +4,28 @@ from pathlib import Path
 
 import click
 
-from cpmkit.cli.output import Report, json_option, show
+from cpmkit.cli.output import Output, json_option, show
 from cpmkit.cli.study.options import FILE, Place, study_command
 from cpmkit.sheets.wording import counted
 from cpmkit.study.storage import is_url
 
 
 @study_command("check")
-def check(place: Place) -> Report:
+def check(place: Place) -> Output:
     """Read the whole study, and fail if any of it is damaged."""
     with place.open() as study:
         study.check()
         rounds = study.rounds
-    return Report({"sound": True, "decisions": rounds}, [f"{study.path} is sound: {counted(rounds, 'decision')}."])
+    return Output({"sound": True, "decisions": rounds}, [f"{study.path} is sound: {counted(rounds, 'decision')}."])
 
 
 @study_command("backup")
 @click.argument("copy", type=FILE)
-def backup(place: Place, copy: Path) -> Report:
+def backup(place: Place, copy: Path) -> Output:
     """Check the study and copy it to a new file, even while it is in use."""
     with place.open() as study:
         study.backup(copy)
-    return Report({"copy": str(copy)}, [f"Copied {study.path} to {copy}."])
+    return Output({"copy": str(copy)}, [f"Copied {study.path} to {copy}."])
 
 
 @click.command()
@@ -44,7 +44,7 @@ def copy(source: str, target: str, name: str | None, to_name: str | None, as_jso
     with Place(source, None if is_url(target) and not is_url(source) else name).open() as study:
         study.backup(goal.location, name=goal.name)
     with goal.open() as twin:
-        show(Report({"copy": str(twin.path)}, [f"Copied {study.path} to {twin.path}."]), as_json)
+        show(Output({"copy": str(twin.path)}, [f"Copied {study.path} to {twin.path}."]), as_json)
 
 
 COMMANDS = [check, backup, copy]
