@@ -13,7 +13,7 @@ from cpmkit.core.errors import CpmkitError, printable
 
 _COMMANDS = ("demo", "plugins", "run", "study")
 # A URL that stands where a file should would be repeated in the message.
-_PASSWORD = re.compile(r"(postgres[\w+]*:[/\\]+[^:/@\s]*:)\S*(?=@)|(password\s*=\s*)[^\s&]+", re.IGNORECASE)
+_PASSWORD = re.compile(r"(:[/\\]+[^:/@\s]*?(?::|%3A))\S*(?=@)|(password\s*=\s*)[^\s&]+", re.IGNORECASE)
 
 
 def _safe(text: str) -> str:

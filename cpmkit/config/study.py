@@ -156,10 +156,10 @@ def _rules_text(learner: Learner) -> str:
 
 def _settings(study: Study) -> dict[str, bytes]:
     """Return what the file sets beside the problem, in a form that compares."""
-    moment, notes = study._timeline.present, study.notes
+    notes = study.notes
     parts = {
-        "rules": moment.learner._rules_option,
-        "control": moment.settings.get("control"),
+        "rules": study.to_learner(pending=False)._rules_option,
+        "control": study.old_plan,
         "chances": study.keeps_chances,
         "others": [notes.get("columns"), notes.get("categories", []), study.max_open],
     }

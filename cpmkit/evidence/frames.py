@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from bisect import bisect_left
 from collections.abc import Hashable
 from contextlib import suppress
@@ -36,6 +37,7 @@ class FrameReader:
         if not len(frame):
             raise InputError("The frame has no rows. Give it one for each value that was seen.")
         self._oracle, self._checker, self._store, self._frame = oracle, checker, store, frame
+        self._read: set[Hashable] = set()
         self._round_of: Indices = np.arange(len(frame))
         if rounds is not None:
             found = _in_order(self._column(rounds))
@@ -114,12 +116,25 @@ class FrameReader:
         self._store.extend(context_of=contexts, situation_of=situations, table_of=np.full(count, -1))
         return kinds
 
+    def name_unused(self, counts: Hashable, chances: Hashable) -> None:
+        """Name the columns that were not read, and that could hold the counts or the chances that were not given."""
+        unused = []
+        for name, column in self._frame.items():
+            spare = name not in self._read and column.dtype.kind in "iuf"
+            if spare and len(numbers := column.dropna()) and numbers.min() > 0:
+                could_count = counts is None and (numbers % 1 == 0).all()
+                unused += [name] if could_count or (chances is None and numbers.max() <= MOST_CHANCE) else []
+        if unused:
+            cure = "If one holds counts or chances, name it with counts= or chances=. Otherwise drop it."
+            warnings.warn(f"Not used in the frame: {', '.join(map(repr, unused))}. {cure}", stacklevel=3)
+
     def _column(self, name: Hashable) -> Any:
         columns: list[Any] = self._frame.columns.tolist()
         if columns.count(name) != 1:
             fault = "more than one" if name in columns else "no"
             hint = "" if name in columns else did_you_mean(name, columns)
             raise InputError(f"The frame has {fault} column {name!r}.{hint} Its columns are {abridged(columns)}.")
+        self._read.add(name)
         return self._frame[name]
 
     def _numbers(self, name: Hashable) -> Floats:

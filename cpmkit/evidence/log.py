@@ -169,6 +169,7 @@ class Log:
         reader.read_rows(probes, values, counts, chances, totals)
         situation = {"exclude": exclude, "include": include, "problem": problem, "costs": costs}
         log._context_kinds = reader.read_rounds(context, situation)
+        reader.name_unused(counts, chances)
         return log
 
     def records(self) -> Records:

@@ -25,7 +25,7 @@ _WEEK = re.compile(r"(week|wk|w/c)\b(?! day)")
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _ORDERS = ("day first", "month first")
-_TIME = re.compile(r"[ t](\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?.*")
+_TIME = re.compile(r"[ t](\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?.{0,14}$")
 _CLOCK = r"\d\d?(?:[:h]\d\d(?::\d\d)? ?(?:[ap]m)?| ?[ap]m)"
 _HOURS = re.compile(rf"{_CLOCK}|(?:{_CLOCK}|\d\d?) ?(?:-|to) ?(?:{_CLOCK}|\d\d?)")
 _PARTS = re.compile(r"\d+|[^\W\d]+")
@@ -51,7 +51,8 @@ def refuse_unread_dates(table: Table) -> None:
     """Refuse a column of dates that nothing has read, since its rows may be about other days."""
     cells = table.by_heading()
     for heading in table.unread():
-        if _all(_spelling, cells[heading]):
+        distinct = set(cells[heading]) - {""}
+        if any(map(_spelling, distinct)) or (len(distinct) > 1 and all(map(is_day, distinct))):
             raise InputError(f"{table.path} has dates under {heading!r}. Head that column 'date'{or_ignore(heading)}")
 
 
@@ -224,6 +225,8 @@ def _day_spelling(plain: str) -> dict[str, tuple[int | None, int, int, int | Non
     parts = [each for each in words if _place(each, _WEEKDAYS) is None]
     numbers = [each for each in parts if each.isdecimal() and len(each) < 5]
     months = [str(place + 1) for each in parts if (place := _place(each, _MONTHS)) is not None]
+    if len(numbers) > 1 and months and not parts[-1].isdecimal():  # 10-15 March is a span.
+        return {}
     # Two bare numbers, as in 1.5 or 9-17, are no date.
     if len(parts) == 2 and (months or weekday is not None or "/" in plain or plain.count(".") == 2):
         parts, numbers = [*parts, ""], [*numbers, ""]

@@ -19,7 +19,6 @@ from cpmkit.io.names import NameFinder, fold, label_text
 from cpmkit.io.tables import name_unused
 from cpmkit.sheets import layout
 from cpmkit.study.history.frames import Record
-from cpmkit.study.history.reports import Report
 from cpmkit.study.study import Study
 
 # A spreadsheet keeps 15 digits, so a sheet that was only saved again may differ by this share.
@@ -251,18 +250,10 @@ def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, 
 def _as_told(study: Study, number: int) -> Record:
     """Return a decision's record without the values that `expire` only assumed, which give way to any that come."""
     record = study.record(number)
-    closed = study._intake.entry(number).closed
-    if (
-        record.values is None
-        or closed is None
-        or (assumed := Report.of(study._ledger.event(closed).payload).assumed) is None
-    ):
+    if record.values is None or record.assumed is None:
         return record
-    return replace(
-        record,
-        status="told",
-        values=[None if guess else each for each, guess in zip(record.values, assumed, strict=True)],
-    )
+    values = [None if guess else each for each, guess in zip(record.values, record.assumed, strict=True)]
+    return replace(record, status="told", values=values)
 
 
 def _is_other_round(cell: str, key: str | None) -> bool:

@@ -143,13 +143,17 @@ def _is_standing(named: NamedRows, heading: str) -> bool:
     return len(set(cells)) == 1 or len(set(zip(names, cells, strict=True))) == len(set(names)) <= len(names) / 2
 
 
-def _refuse_bare_answers(table: Table, rows: list[int], heading: str) -> None:
-    """Refuse a no, or a gap among ticks, under a heading that does not say what was asked."""
+def first_denial(table: Table, rows: list[int], heading: str) -> int | None:
+    """Return the first row with a no, or with a gap among ticks."""
     cells = table.by_heading()[heading]
     ticks = {yes_or_no(each) for each in cells if not is_missing(each)} == {True}
-    for row in rows:
-        if yes_or_no(cells[row]) is False or (ticks and is_missing(cells[row])):
-            raise _unclear(table, row, heading)
+    return next((row for row in rows if yes_or_no(cells[row]) is False or (ticks and is_missing(cells[row]))), None)
+
+
+def _refuse_bare_answers(table: Table, rows: list[int], heading: str) -> None:
+    """Refuse a no under a heading that does not say what was asked."""
+    if (row := first_denial(table, rows, heading)) is not None:
+        raise _unclear(table, row, heading)
 
 
 def _refuse_twice_listed(named: NamedRows, rows: list[int], heading: str, said: dict[int, bool]) -> None:

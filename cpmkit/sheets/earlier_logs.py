@@ -151,7 +151,7 @@ class EarlierLogs:
                 Held(probe_name(map(self._identity, probe)), value, key, probe, weight, context, day)
                 for key in note["keys"]
                 for (probe, value, weight, context), day in zip(
-                    self._study._observed(key), _days(note, key), strict=False
+                    self._study.observed(key), _days(note, key), strict=False
                 )
             ] + [Held(name, value, None, None) for name, value in note["waiting"]]
         return self._rows[place]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,52 +11,46 @@ from cpmkit.io.names import label_text
 from cpmkit.io.tables import write_table
 from cpmkit.sheets import layout
 from cpmkit.sheets.captions import caption
-from cpmkit.study.history.frames import Record, closed_entries, values
+from cpmkit.study.history.frames import Record
 from cpmkit.study.study import Study
+
+_TIME = "%Y-%m-%d %H:%M:%S"
 
 
 def export(study: Study, path: Path) -> int:
     """Write one row per value as it is read, and return how many there are."""
-    count = 0
-    counted = any(times != 1 for *_, times in values(study._ledger, study.snapshot))
-
-    def rows() -> Iterator[list[Any]]:
-        nonlocal count
-        for number, key, at, probe, value, times in values(study._ledger, study.snapshot):
-            count += 1
-            time = f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S}"
-            yield [number, key, time, " + ".join(map(label_text, probe)), value, *[times] * counted]
-
-    write_table(
-        path, [layout.DECISION, "round or log", "recorded (UTC)", "probe", "value", *["count"] * counted], rows()
+    rows = (
+        [number, key, f"{datetime.fromtimestamp(at, UTC):{_TIME}}", " + ".join(map(label_text, probe)), value, times]
+        for number, key, at, probe, value, times in study.iter_observations()
     )
-    return count
+    return _write(path, [layout.DECISION, "round or log", "recorded (UTC)", "probe", "value", "count"], rows)
 
 
 def export_decisions(study: Study, path: Path) -> int:
     """Write a row for each element that was chosen or watched, and for each sum. Returns how many there are."""
-    count, columns = 0, layout.naming(study, study.oracle.problem)
+    columns = layout.naming(study, study.oracle.problem)
 
     def rows() -> Iterator[list[Any]]:
-        nonlocal count
         naming = columns
-        for entry, _ in closed_entries(study._ledger, study.snapshot, 0, study.rounds):
-            record = study.record(entry.decision.id)
+        for record in study.records():
             naming = naming if naming.problem is record.problem else layout.naming(study, record.problem)
-            for row in _decision_rows(record, naming, len(columns.names)):
-                count += 1
-                yield row
+            yield from _decision_rows(record, naming, len(columns.names))
 
     opening = [layout.DECISION, layout.ROUND, "asked (UTC)", "status", "old plan", layout.SITUATION]
     closing = [layout.CHOSEN, layout.REPORT, layout.KNOWN_COST, "chance", "count", "value"]
-    write_table(path, [*opening, *columns.names, *closing], rows())
-    return count
+    return _write(path, [*opening, *columns.names, *closing], rows())
+
+
+def _write(path: Path, header: list[str], rows: Iterator[list[Any]]) -> int:
+    numbers = count()
+    write_table(path, header, (row for row, _ in zip(rows, numbers, strict=False)))
+    return next(numbers)
 
 
 def _decision_rows(record: Record, columns: ElementColumns, width: int) -> Iterator[list[Any]]:
     decision, situation = record.decision, record.decision._situation
     control = None if record.controlled is None else _answer(record.controlled)
-    time = f"{record.asked_at:%Y-%m-%d %H:%M:%S}"
+    time = f"{record.asked_at:{_TIME}}"
     opening = [decision.id, record.key, time, record.status, control, caption(situation, columns) or None]
     counts = (record.total is None and record.counts) or [1] * decision.view.size
     numbers = record.values or [None] * decision.view.size

@@ -17,9 +17,9 @@ from cpmkit.io.contexts import Fields, read_contexts, typed_field, typed_number
 from cpmkit.io.days import DATE_HEADINGS
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import label_text
-from cpmkit.io.tables import Table, name_unused, read_table
+from cpmkit.io.tables import Table, name_unused, or_ignore, read_table
 from cpmkit.sheets import layout, shortage
-from cpmkit.sheets.attendance import absent_rows, off_roster
+from cpmkit.sheets.attendance import absent_rows, first_denial, off_roster
 from cpmkit.sheets.dated import Today, data_columns
 from cpmkit.sheets.settings import Setting, changes_of, read_settings
 from cpmkit.sheets.spelling import Spelling
@@ -103,7 +103,12 @@ class RoundOptions:
         listed = NO_INDICES
         if self.pin_file is not None:
             named = self._today.read(self.pin_file, columns)
-            listed = named.plan(self._today.rows(named.table, needed=False))
+            listed = named.plan(rows := self._today.rows(named.table, needed=False))
+            for heading in named.table.unread():
+                if (row := first_denial(named.table, rows, heading)) is not None:
+                    raise named.table.error(
+                        row, heading, f"This may mean not pinned. Delete the row{or_ignore(heading)}"
+                    )
             name_unused(named.table, cure=" Every row of the day is pinned.")
         return np.union1d(listed, np.array([columns.parse(each) for each in self.pin], dtype=np.int64))
 

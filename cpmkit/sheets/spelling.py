@@ -18,7 +18,7 @@ class Spelling:
 
     def __init__(self, study: Study) -> None:
         with study.snapshot():
-            learner, listed = study._timeline.present.learner, study.notes.get("categories", [])
+            learner, listed = study.to_learner(pending=False), study.notes.get("categories", [])
             seen = learner.belief.responses._columns if isinstance(learner, StochasticLearner) else None
             self._known = {name: [*values] for name, values in seen._categories.items()} if seen else {}
             self._fields = [*self._known, *(seen._numbers if seen else ())]

@@ -186,7 +186,7 @@ def test_names_stay_text_in_a_report_that_needs_no_other_file():
     [
         ('type = "Paths"\nedges = [[1, 2], [2, 3], [1, 3]]\nsource = 1\ntarget = 3', "auto"),
         ('type = "TopK"\nn = 4\nk = 2', "FPL"),
-        ('type = "FiniteGame"\nlosses = [[0, 1], [1, 0]]\nsignals = [["a", "b"], ["a", "b"]]', "auto"),
+        ('type = "FiniteGame"\nloss = [[0, 1], [1, 0]]\nsignals = [["a", "b"], ["a", "b"]]', "auto"),
     ],
 )
 def test_a_report_holds_its_drawing(problem, learner):

@@ -40,6 +40,13 @@ def test_no_command_sends_a_control_code_to_the_terminal(words):
     assert not set(said.output) & set("\x1b\x07\x9b\r\u202e")
 
 
+@pytest.mark.parametrize("url", ["postgersql://me:hunter2@db/shop", "postgresql://me%3Ahunter2@db/shop"])
+def test_a_stray_argument_does_not_show_its_password(url):
+    said = CliRunner().invoke(main, ["study", "check", "s.study", url]).output
+    assert "extra argument" in said
+    assert "hunter2" not in said
+
+
 def test_an_error_spells_out_control_codes():
     assert str(ck.InputError(f"a{CODES}\nb")) == "a\\x1b]0;title\\x07\\x9b2J\\r\\u202e\nb"
 

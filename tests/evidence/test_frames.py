@@ -68,6 +68,14 @@ def test_dates_or_numbers_give_the_order_of_rounds(spell):
     assert ck.Log.from_frame(TWO, frame, rounds="day").records().values.tolist() == [1, 2, 3]
 
 
+def test_a_column_that_could_hold_counts_or_chances_is_named():
+    frame = pd.DataFrame({"probe": ["tea"], "value": [1], "n": [40], "p": [0.2], "heat": [21.5], "sky": ["wet"]})
+    with pytest.warns(UserWarning, match=r"frame: 'n', 'p'\. "):
+        ck.Log.from_frame(TWO, frame)
+    with pytest.warns(UserWarning, match=r"frame: 'n'\. "):
+        ck.Log.from_frame(TWO, frame, chances="p")
+
+
 def drawn(seed, true, logged, rounds=500):
     log = ck.Log(TWO)
     for tea in np.random.default_rng(seed).random(rounds) < true:

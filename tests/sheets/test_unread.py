@@ -81,6 +81,21 @@ def test_a_roster_that_may_say_more_than_is_understood_is_refused(roster, fault)
     assert fault in refused("ask", *TUESDAY, "--roster", table(roster))
 
 
+@pytest.mark.parametrize(
+    ("flag", "text", "fault"),
+    [
+        ("--absent-file", "item,date | lee,10-15 March", "is not a date"),
+        ("--absent-file", "item,date | lee,2027-03-08 09:00 - 2027-03-12 17:00", "is not a date"),
+        ("--absent-file", "item,when | lee,Mon | kim,Tue", "dates under 'when'"),
+        ("--absent-file", "item,when | lee,2027-04-01 | kim,soon", "dates under 'when'"),
+        ("--pin-file", "item,fixed | lee,yes | kim,no", "row 3, column 'fixed': This may mean not pinned"),
+    ],
+)
+def test_a_row_that_may_not_hold_today_is_refused(flag, text, fault):
+    new(body=CREW)
+    assert fault in refused("ask", *TUESDAY, flag, table(text))
+
+
 def test_a_column_without_bearing_is_ignored_on_request():
     new(body=CREW)
     flags = *TUESDAY, "--roster", table("item,Desk | kim,north | max,south")
