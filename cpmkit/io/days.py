@@ -122,11 +122,13 @@ class Dates(NamedTuple):
     """When each row of a log was seen. A row without a date has NaN.
 
     Attributes:
+        heading: That of the dates.
         times: In days, with the time of day as a fraction.
         ages: How many rounds before the newest, where a round is the usual gap between the log's days.
         certain: Whether the days themselves are sure. Where day and month could be swapped, only the ages are.
     """
 
+    heading: str
     times: Floats
     ages: Floats
     certain: bool
@@ -149,7 +151,7 @@ def dates_of(table: Table, heading: str) -> Dates | None:
         times = np.array([of_text.get(each, np.nan) for each in cells])
         days = np.unique([each.toordinal() for each in dates.values()])
         gap = np.quantile(np.diff(days), 0.5, method="lower") if len(days) > 1 else 1
-        found.append(Dates(times, np.round((days[-1] - np.floor(times)) / gap), True))
+        found.append(Dates(heading, times, np.round((days[-1] - np.floor(times)) / gap), True))
     if len(unclear := np.flatnonzero(np.abs(found[0].ages - found[-1].ages) > 0)):
         raise table.error(int(unclear[0]), heading, _ambiguous(cells[unclear[0]]))
     return found[0]._replace(certain=np.array_equal(found[0].times, found[-1].times, equal_nan=True))
@@ -179,7 +181,7 @@ def _ambiguous(text: str) -> str:
 
 def _orders(cells: list[str], near: date | None, table: Table) -> list[dict[str, date]]:
     """Return the cells' dates, for each order of day and month under which all of them are dates."""
-    found = {cell: _readings(cell, near) for cell in cells}
+    found = {cell: _readings(cell, near) for cell in dict.fromkeys(cells)}
     if orders := [order for order in _ORDERS if all(order in each for each in found.values())]:
         return [{cell: each[order] for cell, each in found.items()} for order in orders]
     wrong = next((cell for cell, each in found.items() if not each), None)

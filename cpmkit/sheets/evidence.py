@@ -134,7 +134,7 @@ def _has_visits(table: Table, column: str, valued: list[LogEntry]) -> bool:
 
 
 def _by_round(
-    named: NamedRows, column: str | None, entries: list[LogEntry], dated: tuple[str, Dates] | None
+    named: NamedRows, column: str | None, entries: list[LogEntry], dated: Dates | None
 ) -> list[list[LogEntry]]:
     """Return the rounds in the order of their dates, then of their numbers, and else as they first appear."""
     rounds = [[each] for each in entries]
@@ -145,7 +145,7 @@ def _by_round(
                 found.setdefault(names[entry.row], []).append(entry)
         numbered = all(each.isdecimal() and len(each) < 19 for each in found)
         rounds = [found[each] for each in (sorted(found, key=int) if numbered else found)]
-    return rounds if dated is None else sorted(rounds, key=lambda members: dated[1].times[members[0].row])
+    return rounds if dated is None else sorted(rounds, key=lambda members: dated.times[members[0].row])
 
 
 def _add(log: Log, table: Table, members: list[LogEntry], chances: Floats | None) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -69,7 +70,7 @@ class Form:
         named.table.skip(*wanted)
         return named
 
-    def dates(self, named: NamedRows, rounds: str | None = None) -> tuple[str, Dates] | None:
+    def dates(self, named: NamedRows, rounds: str | None = None) -> Dates | None:
         """Return the log's column of dates, if it has one. It may be the one that names its groups or `rounds`."""
         free = {heading_key(each): each for each in named.table.unread()}
         own = [free[each] for each in _DATE_HEADINGS if each in free]
@@ -79,7 +80,7 @@ class Form:
             if (not loose or are_dates(named.table.by_heading()[heading])) and (
                 found := dates_of(named.table, heading)
             ):
-                return heading, found
+                return found
         return None
 
 
@@ -117,7 +118,7 @@ def entries_of(
     oracle: OracleSpec,
     form: Form,
     categories: Collection[str],
-    dated: tuple[str, Dates] | None,
+    dated: Dates | None,
     *,
     empty: bool = False,
 ) -> list[LogEntry]:
@@ -126,7 +127,7 @@ def entries_of(
     table, column = named.table, form.value or named.value_column()
     values = named.values(column, oracle.outcomes)
     counted, counts = named.counts(~np.isnan(values))
-    entries = _by_row(named, values, counts)
+    entries = _by_row(named, values, counts, dated)
     if form.context:
         contexts = read_contexts(table, form.context, categories)
         entries = [each._replace(context=context or None) for each, context in zip(entries, contexts, strict=True)]
@@ -147,7 +148,9 @@ def entries_of(
     view = Rows(np.ones(starts[-1]), np.concatenate([NO_INDICES, [each for row in rows for each in row]]), starts)
     if fault := layout.outside_range(view, np.array([each.value for each in known]), oracle.outcomes, oracle.dim):
         raise table.error(known[fault[0]].row, column, f"{fault[1]} Nothing was recorded.")
-    return entries if dated is None else _with_dates(table, entries, *dated)
+    if dated is not None and (undated := [each for each in valued if math.isnan(each.age)]):
+        raise table.error(undated[0].row, dated.heading, "Other rows have a date, and this one has none. Fill it in.")
+    return [each for each in entries if not math.isnan(each.age)]
 
 
 def probe_name(names: Iterable[str]) -> str:
@@ -166,17 +169,20 @@ def shared_context(table: Table, members: Iterable[LogEntry]) -> Fields | None:
     return context or None
 
 
-def _by_row(named: NamedRows, values: Floats, counts: Floats) -> list[LogEntry]:
+def _by_row(named: NamedRows, values: Floats, counts: Floats, dated: Dates | None) -> list[LogEntry]:
     found: dict[tuple[str, ...], tuple[str, tuple[int, ...], Callable[[], str] | None]] = {}
     columns, entries = named.columns, []
-    for row, cells in enumerate(named.names):
+    ages = repeat(0.0) if dated is None else dated.ages.tolist()
+    days = np.nan_to_num(dated.times).astype(np.int64).tolist() if dated and dated.certain else repeat(None)
+    rows = zip(named.names, values.tolist(), counts.tolist(), ages, days, strict=False)
+    for row, (cells, value, count, age, day) in enumerate(rows):
         if cells not in found:
             if (element := columns.match(own := cells[: len(columns.names)])) is not None:
                 found[cells] = columns.identity(columns.problem.labels[element]), (element,), None
             else:
                 # A hint searches all names, so it is worded only for the row that is reported.
                 found[cells] = columns.identity(own), (), partial(_fault, named, row)
-        entries.append(LogEntry(*found[cells], float(values[row]), row, float(counts[row])))
+        entries.append(LogEntry(*found[cells], value, row, count, None, age, day))
     return entries
 
 
@@ -186,16 +192,6 @@ def _fault(named: NamedRows, row: int) -> str:
     except InputError as error:
         return str(error)
     raise AssertionError(row)
-
-
-def _with_dates(table: Table, entries: list[LogEntry], heading: str, dates: Dates) -> list[LogEntry]:
-    ages, times, dated = dates.ages.tolist(), dates.times.tolist(), []
-    for each in entries:
-        if not math.isnan(ages[each.row]):
-            dated.append(each._replace(age=ages[each.row], day=int(times[each.row]) if dates.certain else None))
-        elif not math.isnan(each.value):
-            raise table.error(each.row, heading, "Other rows have a date, and this one has none. Fill it in.")
-    return dated
 
 
 def _by_group(table: Table, entries: list[LogEntry], group: str, column: str, counted: str | None) -> list[LogEntry]:
@@ -222,9 +218,6 @@ def _by_group(table: Table, entries: list[LogEntry], group: str, column: str, co
             names.add(each.name)
         unknown = next((each.fault for each in members if each.fault), None)
         elements = () if unknown else tuple(each.elements[0] for each in members)
-        totals.append(
-            LogEntry(
-                probe_name(names), elements, unknown, first.value, first.row, times, shared_context(table, members)
-            )
-        )
+        name, context = probe_name(names), shared_context(table, members)
+        totals.append(first._replace(name=name, elements=elements, fault=unknown, times=times, context=context))
     return totals
