@@ -37,6 +37,7 @@ nav:
       - crowdsourcing.md
       - routing.md
       - ranking.md
+      - models.md
       - daily-job.md
       - evidence.md
       - serving.md

@@ -110,6 +110,8 @@ from .problems.finite_game import FiniteGame as FiniteGame
 from .problems.finite_game import classify_game as classify_game
 from .problems.knapsack import Knapsack as Knapsack
 from .problems.matching import Matching as Matching
+from .problems.models.function import from_function as from_function
+from .problems.models.mixed_program import MixedProgram as MixedProgram
 from .problems.paths import Paths as Paths
 from .problems.ranking import Ranking as Ranking
 from .problems.slate import Slate as Slate
@@ -120,6 +122,7 @@ from .registry.catalogue import list_plugins as list_plugins
 from .registry.catalogue import register_plugin as register_plugin
 from .registry.catalogue import unregister_plugin as unregister_plugin
 from .registry.hooks import hookimpl as hookimpl
+from .registry.models import from_model as from_model
 from .registry.oracles import make_oracle as make_oracle
 from .rules.baseline import Baseline as Baseline
 from .rules.budget import Budget as Budget

@@ -16,6 +16,7 @@ from cpmkit.io.cells.text import existing, format_of
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold
 from cpmkit.problems.binary_program import BinaryProgram
+from cpmkit.problems.models.mixed_program import MixedProgram
 from cpmkit.problems.paths import Paths
 from cpmkit.problems.slate import Slate
 from cpmkit.problems.spanning_trees import SpanningTrees
@@ -140,7 +141,7 @@ def _from_file(section: Section, kind: type[Problem]) -> Any:
         from cpmkit.io.tntp import read_tntp as reader
     elif kind in (Paths, SpanningTrees):
         from cpmkit.io.edges import read_edges as reader
-    elif kind is BinaryProgram:
+    elif kind in (BinaryProgram, MixedProgram):
         from cpmkit.io.mps import read_mps as reader
     else:
         raise section.error(

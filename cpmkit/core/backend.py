@@ -106,7 +106,7 @@ class Solver(ABC):
         ]
         cure = f" {' and '.join(limits)}. Force or exclude fewer elements." if limits else ". Relax its constraints."
         error = InfeasibleError(f"{self.problem!r} has no feasible action{cure}")
-        error._diagnose = partial(self.problem.why_infeasible, include.copy(), exclude.copy())
+        error.diagnose = partial(self.problem.why_infeasible, include.copy(), exclude.copy())
         return error
 
 

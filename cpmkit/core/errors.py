@@ -29,13 +29,13 @@ class InfeasibleError(InputError):
     """No action meets the constraints."""
 
     # Searches catch this error by the thousand, so a diagnosis is made only when someone reads it.
-    _diagnose: Callable[[], str] | None = None
+    diagnose: Callable[[], str] | None = None
 
     def __str__(self) -> str:
-        return super().__str__() + (printable(self._diagnose()) if self._diagnose else "")
+        return super().__str__() + (printable(self.diagnose()) if self.diagnose else "")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (type(self), (str(self),)) if self._diagnose else tuple(super().__reduce__())
+        return (type(self), (str(self),)) if self.diagnose else tuple(super().__reduce__())
 
 
 class FeedbackError(InputError):

@@ -25,6 +25,7 @@ from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels
 from cpmkit.core.limited import LimitedSolver
 from cpmkit.core.limits import MAX_RANKED_ACTIONS, check_size
+from cpmkit.core.observers import ObserverSet, find_observers
 from cpmkit.core.problem import Problem, check_problem, same_labels
 from cpmkit.core.solution import Guarantee, Solution
 from cpmkit.core.sums import Limit
@@ -32,8 +33,6 @@ from cpmkit.core.wrappers import CheckedSolver, OrderedSolver
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-    from cpmkit.core.observers import ObserverSet
 
 Ability = TypeVar("Ability")
 
@@ -271,8 +270,6 @@ class OracleSpec(ABC):
 
     @cached_property
     def _observer_set(self) -> ObserverSet:
-        from cpmkit.core.observers import find_observers
-
         return find_observers(self)
 
     @cached_property

@@ -62,6 +62,8 @@ class Problem(Described):
     outcomes: Outcomes | None = None
     # Those of `subject_to`. Only the oracle and `contains` enforce them, so no subclass need know.
     sum_limits: tuple[Limit, ...] = ()
+    # The backend that "auto" tries first, and takes even if it is not exact.
+    preferred_backend: str | None = None
     # Whether an action lists its elements from the best to the worst.
     in_order_of_merit = False
 
@@ -251,9 +253,10 @@ class Problem(Described):
 
     @cached_property
     def _completer(self) -> Completer:
-        return Completer(self._loaded_model)
+        return Completer(self.loaded_model)
 
-    def _loaded_model(self) -> LoadedModel:
+    def loaded_model(self) -> LoadedModel:
+        """Return the model on which actions are completed."""
         formulation = self.formulation()
         assert formulation is not None
         return in_highs(formulation)

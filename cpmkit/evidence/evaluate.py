@@ -187,6 +187,8 @@ class _Case:
             uses, records, scale = self._combined(plans, scored), self._records, self._scale
             # An element whose range is one point needs no data, so it moves from the uses to what is known.
             known = self._costs(uses) + uses @ (scale.low * (scale.span == 0))
+            if self._oracle.has_objective or any(each.variant for each in records.situations):
+                known += sum(self._signs[name] * self._objectives(plan, scored, name) for name, plan in plans.items())
             uses = _only(uses, scale.span[uses.indices] > 0)
             question = Question(
                 records=records,
@@ -205,6 +207,25 @@ class _Case:
         uses = sum(others, first)
         uses.sort_indices()
         return _only(uses, np.repeat(scored, np.diff(uses.indptr)) & (uses.data != 0))
+
+    def _objectives(self, plan: PolicyPlan, scored: Mask, name: str) -> Floats:
+        """Return what a model's known objective adds to each scored round's payoff."""
+        records, rounds = self._records, np.flatnonzero(scored)
+        kinds = np.column_stack([plan.chosen[rounds], records.situation_of[rounds]])
+        distinct, kind_of = np.unique(kinds, axis=0, return_inverse=True)
+        costs, objectives = np.zeros(len(distinct)), np.zeros(records.rounds)
+        for number, (play, place) in enumerate(distinct.tolist()):
+            variant = records.situations[place].variant
+            if (problem := variant.problem if variant else self._oracle.problem).has_objective:
+                some = slice(*plan.plays.indptr[play : play + 2])
+                if (plan.plays.data[some] < 1 - 1e-9).any():
+                    raise InputError(
+                        f"{name} gives each element's chance, but the known objective of {problem!r} depends on which "
+                        "are chosen together. Give a function that draws an action."
+                    )
+                costs[number] = problem.objective_of(plan.plays.indices[some])
+        objectives[rounds] = self._sign * costs[kind_of]
+        return objectives
 
     def _costs(self, uses: Any) -> Floats:
         """Return what known costs add to each round's payoff."""

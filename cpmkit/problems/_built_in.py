@@ -11,7 +11,7 @@ class BuiltIn(Problem):
     """A subclass that overrides `formulation` or `allows` loses the shortcuts that held for the original actions.
 
     A constructor may come in two steps, so that `replace` can skip the first: it sets the attributes named in
-    `_shared_parts`, and then calls `_set_constraints` with the keywords that `_get_constraints` returns.
+    `_shared_parts`, and then calls `set_constraints` with the keywords that `_get_constraints` returns.
     """
 
     log_count_is_exact: bool = False
@@ -44,7 +44,7 @@ class BuiltIn(Problem):
         if not self._shared_parts or not keywords.keys() <= (constraints := self._get_constraints()).keys():
             return super().replace(**keywords)
         twin = self._with_shared_parts()
-        twin._set_constraints(**(constraints | keywords))
+        twin.set_constraints(**(constraints | keywords))
         return self._limiting(twin)
 
     def _with_shared_parts(self) -> Self:
@@ -56,7 +56,8 @@ class BuiltIn(Problem):
     def _get_constraints(self) -> State:
         raise NotImplementedError
 
-    def _set_constraints(self, *args: Any, **kwargs: Any) -> None:
+    def set_constraints(self, *args: Any, **kwargs: Any) -> None:
+        """The constructor's second step. A problem that is in use never changes."""
         raise NotImplementedError
 
     def arguments_beside(self, beside: Problem) -> State:

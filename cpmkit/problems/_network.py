@@ -25,7 +25,7 @@ class Network:
     """
 
     def __init__(self, tails: Indices, heads: Indices, elements: Indices, nodes: int, closed: Indices) -> None:
-        self.size = nodes + len(closed)
+        self.size, self.closed = nodes + len(closed), closed
         self.entries = np.arange(nodes)
         self.entries[closed] = np.arange(nodes, self.size)
         self.tails, self.heads, self.elements = tails, self.entries[heads], elements

@@ -56,10 +56,11 @@ class Supply:
         # At equal shares, a partner lifts the smaller demand further.
         queue = owners[np.lexsort((demands[owners], held / demands[owners]))]
         got = np.zeros_like(demands)
-        self._serve(queue, most > 0, got)
+        self.serve(queue, most > 0, got)
         return got
 
-    def _serve(self, queue: Indices, members: Mask, got: Indices) -> None:
+    def serve(self, queue: Indices, members: Mask, got: Indices) -> None:
+        """Add to `got` what each of `members` gets if partners go to the `queue` in turn."""
         if not len(queue) or not self.room.any():
             return
         first, later = np.split(queue, [(len(queue) + 1) // 2])
@@ -67,11 +68,11 @@ class Supply:
         _, short, scarce = self.bottleneck(wanted)
         theirs, served = short[self.rows], members & ~short
         if len(queue) > 1:
-            Supply(self.rows[theirs], self.columns[theirs], self.room)._serve(first[short[first]], short, got)
+            Supply(self.rows[theirs], self.columns[theirs], self.room).serve(first[short[first]], short, got)
         got[served] = wanted[served]
         # Those who go short use up the scarce partners, and every other pair that is open to them.
         room = np.where(scarce, 0, self.room - np.bincount(self.columns[theirs], minlength=len(scarce)))
-        Supply(self.rows[~theirs], self.columns[~theirs], room)._serve(later[served[later]], served, got)
+        Supply(self.rows[~theirs], self.columns[~theirs], room).serve(later[served[later]], served, got)
 
 
 def _graph(weights: Indices, tails: Indices, heads: Indices, nodes: int) -> Any:

@@ -38,7 +38,7 @@ class BinaryProgram(BuiltIn):
     def __init__(
         self, matrix: Any, lower: ArrayLike | None, upper: ArrayLike | None, *, labels: Names | None = None
     ) -> None:
-        height, width = _shape_of(matrix)
+        height, width = shape_of(matrix)
         check_elements(width)
         check_size(height, _MAX_ROWS, "constraints", "State the problem with lazy cuts in a Formulation.")
         names = Labels(width if labels is None else labels)
@@ -120,7 +120,8 @@ class BinaryProgram(BuiltIn):
         return cls(matrix, state["lower"], state["upper"], labels=state["labels"])
 
 
-def _shape_of(matrix: Any) -> tuple[int, int]:
+def shape_of(matrix: Any) -> tuple[int, int]:
+    """Return the numbers of rows and columns, refusing what is no matrix."""
     try:
         height, width = np.shape(matrix)
     except ValueError:

@@ -73,16 +73,16 @@ class FiniteGame(TopK):
         return np.array([each == as_label(symbol) for each in symbols], dtype=np.float64)
 
     @cached_property
-    def _geometry(self) -> Geometry:
+    def geometry(self) -> Geometry:
         """Its cells and their borders."""
         return Geometry(self.loss, self._indicators)
 
     @cached_property
     def never_best(self) -> Indices:  # type: ignore[override]
         """The actions that are never needed and whose loss no signal shows, which must not make the game hopeless."""
-        optimal, everyone = self._geometry.optimal, range(self.dim)
+        optimal, everyone = self.geometry.optimal, range(self.dim)
         hidden = [
-            row for row in everyone if row not in optimal and self._geometry.weights(row, optimal[0], everyone) is None
+            row for row in everyone if row not in optimal and self.geometry.weights(row, optimal[0], everyone) is None
         ]
         return np.array(hidden, dtype=np.int64) if hidden else NO_INDICES
 
@@ -102,7 +102,7 @@ def classify_game(game: FiniteGame) -> str:
     """
     if not isinstance(game, FiniteGame):
         raise InputError(f"classify_game takes a FiniteGame(loss, signals), not a {type(game).__name__}.")
-    return game._geometry.kind
+    return game.geometry.kind
 
 
 def _as_symbols(row: Iterable[Label]) -> list[Label]:

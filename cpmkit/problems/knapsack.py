@@ -56,12 +56,12 @@ class Knapsack(BuiltIn):
                 f"Item {names[worst]!r} has size {self.sizes[worst]:g}. For sizes below zero, use BinaryProgram."
             )
         self.labels = names
-        self._set_constraints(capacity)
+        self.set_constraints(capacity)
 
     def _get_constraints(self) -> State:
         return {"capacity": self.capacity}
 
-    def _set_constraints(self, capacity: float) -> None:
+    def set_constraints(self, capacity: float) -> None:
         self.capacity = float(as_floats(capacity, "capacity", shape=()))
         if self.capacity < 0:
             raise InputError(f"capacity must be at least 0, not {self.capacity:g}.")

@@ -68,12 +68,12 @@ class Matching(BuiltIn):
         self.left, self.right = Labels(left, "left"), Labels(right, "right")
         self._pairs = PairLabels(self.left, self.right, None if allowed is None else self._cells(allowed))
         self.complete = len(self._pairs) == len(self.left) * len(self.right)
-        self._set_constraints(partial, demand, capacity)
+        self.set_constraints(partial, demand, capacity)
 
     def _get_constraints(self) -> State:
         return {"partial": self.partial, "demand": _condensed(self.demands), "capacity": _condensed(self.capacities)}
 
-    def _set_constraints(self, partial: bool, demand: Quota, capacity: Quota) -> None:
+    def set_constraints(self, partial: bool, demand: Quota, capacity: Quota) -> None:
         self.partial = as_flag(partial, "partial")
         self.demands = _as_quotas(demand, self.left, "demand", "left member")
         self.capacities = _as_quotas(capacity, self.right, "capacity", "right member")

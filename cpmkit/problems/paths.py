@@ -8,7 +8,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label, as_indices
 from cpmkit.core.errors import InfeasibleError, InputError
-from cpmkit.core.labels import abridged, as_label
+from cpmkit.core.labels import abridged
 from cpmkit.core.milp.formulation import Cut, Formulation
 from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
@@ -64,20 +64,18 @@ class Paths(BuiltIn):
         graph = parse_edges(edges, directed=self.directed)
         self.node_labels, self.tails, self.heads = graph.node_labels, graph.tails, graph.heads
         self.labels = graph.labels
-        self._set_constraints(source, target, no_through)
+        self.set_constraints(source, target, no_through)
 
     def _get_constraints(self) -> State:
         return {"source": self.source, "target": self.target, "no_through": list(self.no_through)}
 
     def _set_ends(self, source: Label, target: Label) -> None:
-        nodes = self.node_labels
-        self.source_index = nodes._locate_one(as_label(source), "node")
-        self.target_index = nodes._locate_one(as_label(target), "node")
-        self.source, self.target = nodes._names[self.source_index], nodes._names[self.target_index]
+        self.source_index, self.target_index = ends = self.node_labels.locate((source, target), "node").tolist()
+        self.source, self.target = self.node_labels.take(np.array(ends))
         if self.source_index == self.target_index:
             raise InputError(f"source and target are both {self.source!r}. Choose two different nodes.")
 
-    def _set_constraints(self, source: Label, target: Label, no_through: Iterable[Label]) -> None:
+    def set_constraints(self, source: Label, target: Label, no_through: Iterable[Label]) -> None:
         self._set_ends(source, target)
         self._closed_nodes = np.unique(self.node_labels.locate(no_through, "node"))
         self.no_through = tuple(self.node_labels.take(self._closed_nodes))
@@ -103,31 +101,31 @@ class Paths(BuiltIn):
         """Return a problem like this one, with these arguments changed. New ends alone cost next to nothing."""
         if not self._shared_parts or self.sum_limits or not keywords.keys() <= {"source", "target"}:
             return super().replace(**keywords)
-        trip = self._with_ends(keywords.get("source", self.source), keywords.get("target", self.target))
-        cyclic = self.network.meets_a_cycle(trip.source_index, trip.target_index) if type(self) is Paths else None
-        if cyclic is None:
-            trip._survey()
-        else:
-            trip.dim, trip._survey_put_off = self.dim, True
-            trip.hard_when_negative, trip.log_count_is_exact = cyclic, not cyclic
+        trip = self._with_shared_parts()
+        trip.set_trip(self, keywords.get("source", self.source), keywords.get("target", self.target))
         return trip
+
+    def set_trip(self, usual: "Paths", source: Label, target: Label, *, survey: bool = False) -> None:
+        """The constructor's second step for new ends on the usual network. It puts off what takes a pass over that."""
+        self.no_through, self._closed_nodes, self.network = usual.no_through, usual.network.closed, usual.network
+        self._set_ends(source, target)
+        plain = type(self) is Paths and not survey
+        if (cyclic := self.network.meets_a_cycle(self.source_index, self.target_index) if plain else None) is None:
+            self._survey()
+        else:
+            self.dim, self._survey_put_off = usual.dim, True
+            self.hard_when_negative, self.log_count_is_exact = cyclic, not cyclic
 
     @property
     def trip_number(self) -> int | None:
         return None if self.alters_actions else int(self.source_index * len(self.node_labels) + self.target_index)
 
-    def _with_ends(self, source: Label, target: Label) -> Self:
-        trip = self._with_shared_parts()
-        trip.no_through, trip._closed_nodes, trip.network = self.no_through, self._closed_nodes, self.network
-        trip._set_ends(source, target)
-        return trip
-
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
             if name in _SURVEYED and self._survey_put_off:
-                surveyed = self._with_ends(self.source, self.target)
-                surveyed._survey()
+                surveyed = self._with_shared_parts()
+                surveyed.set_trip(self, self.source, self.target, survey=True)
                 vars(self).update(vars(surveyed))
             return object.__getattribute__(self, name)
 

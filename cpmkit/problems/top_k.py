@@ -30,12 +30,12 @@ class TopK(BuiltIn):
 
     def __init__(self, n: Names, k: int) -> None:
         self.n = Labels(n, "n")
-        self._set_constraints(k)
+        self.set_constraints(k)
 
     def _get_constraints(self) -> State:
         return {"k": self.k}
 
-    def _set_constraints(self, k: int) -> None:
+    def set_constraints(self, k: int) -> None:
         self.k = as_count(k, "k")
         if self.k > len(self.n):
             raise InfeasibleError(f"TopK cannot choose {self.k:,} of {len(self.n):,} items. Lower k, or add items.")

@@ -55,14 +55,14 @@ def list_plugins() -> list[PluginInfo]:
 
     Examples:
         >>> [each.name for each in list_plugins() if (each.kind, each.plugin) == ("backend", "cpmkit")]
-        ['native', 'scipy', 'ortools', 'pulp', 'enumeration']
+        ['native', 'scipy', 'ortools', 'pulp', 'enumeration', 'function']
     """
     found = [
         _info(kind, name_of(item), plugin, clash or (why_unusable(item) if kind == "backend" else None))
         for kind in HOOKS
         for plugin, item, clash in _claims(kind)
     ]
-    for plugin in _plugins():
+    for plugin in plugins():
         faults = [*plugin.faults, *(fault for kind in HOOKS for fault in plugin.offer(kind).faults)]
         found += [_info("plugin", plugin.name, plugin, fault) for fault in faults]
     return found
@@ -175,7 +175,7 @@ def why_unusable(backend: Backend) -> str | None:
 
 def broken_plugins(kind: Kind) -> str:
     """Return a new line for each fault that may have cost something of this kind its place."""
-    faults = [(plugin, fault) for plugin in _plugins() for fault in (*plugin.faults, *plugin.offer(kind).faults)]
+    faults = [(plugin, fault) for plugin in plugins() for fault in (*plugin.faults, *plugin.offer(kind).faults)]
     faults += [(plugin, clash) for plugin, _, clash in _claims(kind) if clash]
     return "".join(f"\nThe plugin {plugin.name!r} is broken: {fault}" for plugin, fault in faults)
 
@@ -195,7 +195,7 @@ def _named(kind: Kind, name: str) -> Any:
 def _claims(kind: Kind, *candidates: Plugin) -> Iterator[tuple[Plugin, Any, str | None]]:
     """Yield each item with its plugin and, if an earlier one holds its name, a sentence that says so."""
     holders: dict[str, tuple[Plugin, Any]] = {}
-    for plugin in _plugins(*candidates):
+    for plugin in plugins(*candidates):
         for item in plugin.offer(kind).items:
             if name_of(item) not in holders:
                 holders[name_of(item)] = plugin, item
@@ -206,7 +206,8 @@ def _claims(kind: Kind, *candidates: Plugin) -> Iterator[tuple[Plugin, Any, str 
                 yield plugin, item, f"The {kind} name {name_of(item)!r} is taken by {owner}. Rename one of the two."
 
 
-def _plugins(*candidates: Plugin) -> Iterator[Plugin]:
+def plugins(*candidates: Plugin) -> Iterator[Plugin]:
+    """Yield cpmkit itself, then each installed plugin as it is imported, then the registered ones."""
     yield BUILT_IN
     for entry in _entry_points():
         if entry not in _imported:

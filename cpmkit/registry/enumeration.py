@@ -26,7 +26,7 @@ class EnumerationBackend(Backend):
 
     def supports(self, problem: Problem) -> bool:
         if problem.linear:
-            return not problem.has_formulation and can_try_all_subsets(problem)
+            return not (problem.has_formulation or problem.preferred_backend) and can_try_all_subsets(problem)
         return problem.has_best
 
     def build(self, problem: Problem) -> Solver:  # type: ignore[override]
@@ -41,7 +41,7 @@ def can_try_all_subsets(problem: Problem) -> bool:
         total += math.comb(problem.dim, size) if min(size, problem.dim - size) < 64 else MAX_LISTED + 1
         if total > MAX_LISTED:
             return False
-    return _defines(problem, "allows") or _defines(problem, "formulation")
+    return _defines(problem, "allows") or problem.has_formulation
 
 
 def allowed_subsets(problem: Problem) -> list[Indices]:

@@ -1,7 +1,10 @@
-"""The hooks that a plugin may implement. They run once, at set-up, and never inside a round."""
+"""The hooks that a plugin may implement. They run at set-up, and never inside a round."""
+
+from typing import Any
 
 import pluggy
 
+from cpmkit.core.arrays import Label
 from cpmkit.core.backend import Backend
 from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.learner import Learner
@@ -29,3 +32,8 @@ def cpmkit_learners() -> list[type[Learner]]:  # type: ignore[empty-body]
 @hookspec
 def cpmkit_feedbacks() -> list[type[Feedback]]:  # type: ignore[empty-body]
     """Return feedback classes."""
+
+
+@hookspec
+def cpmkit_from_model(model: Any, variables: dict[Label, Any]) -> Problem | None:
+    """Return the problem for `from_model`, or None for a kind of model that this plugin does not read."""

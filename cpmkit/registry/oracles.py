@@ -32,8 +32,8 @@ def make_oracle(
         feedback: What is seen after acting. By default, `SemiBandit()`.
         outcomes: `Rewards` or `Losses`, with their range. Learners need it; `argmin` does not.
         backend: A name that `list_plugins()` shows, or a `Backend`. `"auto"` takes the fastest exact one that accepts
-            the options and the weights that `outcomes` implies. It never takes an approximate one, and no plugin
-            changes its choice for a built-in problem.
+            the options and the weights that `outcomes` implies. It takes an approximate one only for
+            `from_function`, and no plugin changes its choice for a built-in problem.
         **options: For this oracle's backend alone, such as `time_limit=` or `solver=`.
 
     Raises:
@@ -135,7 +135,7 @@ def _fastest_exact(
         except UnsupportedError as error:
             refusals.append(f"{backend.name}: {error}")
             continue
-        if not oracle.guarantee.exact:
+        if not oracle.guarantee.exact and backend.name != problem.preferred_backend:
             refusals.append(
                 f"{backend.name}: It is approximate, with ratio {oracle.guarantee.ratio:.3g}. "
                 f'To accept that, pass backend="{backend.name}".'
@@ -167,7 +167,8 @@ def _in_order_of_preference(problem: Problem) -> Iterator[Backend]:
                 kinds = tuple(kind for kind in plugin.offer("problem").items if kind not in built_in)
                 # What the program registered itself, it registered for its own problems.
                 (own if isinstance(problem, kinds) or plugin.distribution is None else others).append(backend)
-    for backend in (*own, *BUILT_IN.offer("backend").items):
+    ours = sorted(BUILT_IN.offer("backend").items, key=lambda each: each.name != problem.preferred_backend)
+    for backend in (*own, *ours):
         if backend.supports(problem) and not why_unusable(backend):
             yield backend
     yield from (backend for backend in others if _can_solve(backend, problem))

@@ -31,7 +31,7 @@ class Offer:
 
 
 class Plugin:
-    """An object with hooks. Each hook runs at most once, when its kind is first needed.
+    """An object with hooks. Each that lists things runs at most once, when its kind is first needed.
 
     Attributes:
         faults: What is wrong with the plugin as a whole.
@@ -62,11 +62,13 @@ class Plugin:
         try:
             manager.register(source, self.name)
         except PLUGIN_ERRORS as error:
-            self.faults.append(f"Its hooks were refused with {described(error)}. A hook takes no arguments.")
+            self.faults.append(
+                f"Its hooks were refused with {described(error)}. Only cpmkit_from_model takes arguments."
+            )
             return self
         self._manager = manager
         marked = {caller.name for caller in manager.get_hookcallers(source) or ()}
-        known = list(HOOKS.values())
+        known = [*HOOKS.values(), "cpmkit_from_model"]
         for name in sorted(marked.difference(known)):
             hint = did_you_mean(name, known) or f" The hooks are {', '.join(known)}."
             self.faults.append(f"There is no hook {name!r}.{hint}")
@@ -81,6 +83,10 @@ class Plugin:
         if kind not in self._offers:
             self._offers[kind] = self._call(kind)
         return self._offers[kind]
+
+    def from_model(self, model: Any, variables: dict[Any, Any]) -> Any:
+        """Return the problem that the plugin makes of this model, or None."""
+        return next(iter(self._manager.hook.cpmkit_from_model(model=model, variables=dict(variables))), None)
 
     def _call(self, kind: Kind) -> Offer:
         hook = HOOKS[kind]

@@ -104,9 +104,12 @@ def check_least_weights(
         assert isinstance(each, Solution), f"{what} gave {each!r}. Return self.solution(elements, weights)."
         check_action(oracle.problem, each.action, what, exclude)
         assert np.isin(include, each.action).all(), f"{what} gave {each.action} despite include={include.tolist()}."
-    truth = sorted(float(weights[each].sum()) for each in actions_within(oracle.problem, include, exclude))
-    costs = [float(weights[each.action].sum()) for each in found]
-    _check_ranks(oracle, found, costs, truth[:k], 1.0, TOLERANCE * np.abs(weights).max(), what)
+    actions = actions_within(oracle.problem, include, exclude)
+    truth = sorted(float(weights[each].sum()) + oracle.objective(each) for each in actions)
+    costs = [float(weights[each.action].sum()) + oracle.objective(each.action) for each in found]
+    # Continuous columns, and so their costs, are less exact than weights.
+    slack = TOLERANCE * np.abs(weights).max() + 1e-6 * max((abs(oracle.objective(each)) for each in actions), default=0)
+    _check_ranks(oracle, found, costs, truth[:k], 1.0, slack, what)
 
 
 def check_best(oracle: OracleSpec) -> None:
@@ -152,7 +155,7 @@ def _check_ranks(
         if exact or each.optimal:
             assert abs(cost - least) <= slack, f"{gave} where brute force finds {sign * least:.12g}."
             assert each.optimal, f"{gave} with optimal=False, though its guarantee says that it is exact."
-    worst = max(truth[0] * ratio, truth[0] / ratio)
+    worst = max(truth[0] * ratio, truth[0] / ratio) if ratio else np.inf
     assert costs[0] <= worst + slack, f"{what} missed its ratio of {ratio:.3g}: {sign * costs[0]} to {sign * truth[0]}."
 
 
@@ -167,7 +170,7 @@ def check_plain(value: object, where: str) -> None:
             check_plain(each, f"{where}[{position}]")
     else:
         numeric = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
-        assert numeric or isinstance(value, str | int | float | date | None), (
+        assert numeric or hasattr(value, "tocsr") or isinstance(value, str | int | float | date | None), (
             f"{where} is a {type(value).__name__}, which cannot be saved. "
             "Use numbers, strings, arrays of numbers, and lists, tuples and dicts of these."
         )

@@ -95,7 +95,9 @@ class BackendContract:
             for weights, row in zip(rows, marks, strict=True):
                 assert oracle.problem.contains(np.flatnonzero(row)), f"argmin_batch marked no action: {row}."
                 for action in (oracle.problem.arrange(np.flatnonzero(row)), oracle.minimiser(weights, exclude)):
-                    found = Solution(action, float(weights[action].sum()), oracle.guarantee.exact)
+                    found = Solution(
+                        action, float(weights[action].sum()) + oracle.objective(action), oracle.guarantee.exact
+                    )
                     brute.check_least_weights(oracle, [found], weights, exclude=exclude)
 
     def test_first_hits_counts_from_one(self, oracle: OracleSpec) -> None:

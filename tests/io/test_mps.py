@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cpmkit as ck
+from cpmkit.config.problem import build_problem
+from cpmkit.config.sections import Section
 
 MPS = """NAME pick
 ROWS
@@ -117,6 +119,35 @@ def test_what_highs_writes_comes_back(tmp_path, kind, seed):
     assert actions(model.problem) == {each for each in subsets if (matrix[:, each].sum(axis=1) <= upper).all()}
 
 
+MIXED = """Maximize
+ 3 x[1] + 2 x[2] - van - 0.5 late
+Subject To
+ 4 x[1] + 3 x[2] - late - 2 van <= 2
+Binary
+ x[1] x[2] van
+End
+"""
+
+
+@pytest.mark.parametrize(
+    ("learnt", "labels"), [(None, ["x[1]", "x[2]", "van"]), ("x*", ["x[1]", "x[2]"]), (["x[2]"], ["x[2]"])]
+)
+def test_the_optimum_of_a_mixed_file_is_the_same_whichever_columns_are_learnt(tmp_path, learnt, labels):
+    (tmp_path / "a.lp").write_text(MIXED)
+    model = ck.read_mps(tmp_path / "a.lp", learnt=learnt)
+    assert list(model.problem.labels) == labels
+    assert ck.make_oracle(model.problem).argmin(model.weights).cost == pytest.approx(-2.5)
+
+
+def test_a_toml_file_says_which_columns_are_learnt(tmp_path):
+    (tmp_path / "a.lp").write_text(MIXED)
+    (tmp_path / "a.toml").write_text('[problem]\ntype = "MixedProgram"\nfile = "a.lp"\nlearnt = ["x*"]\n')
+    assert list(build_problem(Section.load(tmp_path / "a.toml")).problem.labels) == ["x[1]", "x[2]"]
+    for learnt, message in (("vans", "matches no column. Did you mean 'van'"), ("late", "'late' is not binary")):
+        with pytest.raises(ck.InputError, match=message):
+            ck.read_mps(tmp_path / "a.lp", learnt=learnt)
+
+
 def test_a_model_needs_no_constraints(tmp_path):
     assert len(actions(read(tmp_path, "a.lp", "Minimize\n a + b + c\nBinary\n a b c\nEnd\n").problem)) == 8
 
@@ -124,8 +155,8 @@ def test_a_model_needs_no_constraints(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.mps", MPS.replace("UP b z 1", "UP b z 5"), "'z' is integer from 0 to 5"),
-        ("a.lp", LP.replace("y Zoë z\n", "y\n"), r"not binary: \['Zoë', 'z'\]. 'Zoë' is continuous"),
+        ("a.lp", LP.replace("Binary\n y Zoë z\n", ""), r"none of the columns \['y', 'Zoë', 'z'\] is binary"),
+        ("a.mps", MPS.replace("UP b z 1", "SC b z 5"), "'z' is semi-continuous"),
         ("a.lp", LP.replace("+ 10", "+ [ y * z ] / 2"), "quadratic"),
         ("a.mps", MPS.replace("1.5 room", "1.5 rooom"), "rooom"),
         ("a.mps", MPS.replace("ROWS", "OBJSENS\n MAX\nROWS"), "Line 2 is 'OBJSENS': there is no such section"),
@@ -151,7 +182,7 @@ def test_what_is_no_binary_program_is_refused_quietly(tmp_path, capfd, name, con
 
 
 @pytest.mark.parametrize("backend", ["ortools", "pulp"])
-@pytest.mark.parametrize(("name", "optimum"), [("p0033", 3089), ("stein27", 18)])
+@pytest.mark.parametrize(("name", "optimum"), [("p0033", 3089), ("stein27", 18), ("egout", 568.1007)])
 def test_miplib_models_have_their_published_optima(data, backend, name, optimum):
     model = ck.read_mps(data / "optima" / f"{name}.mps.gz")
     assert ck.make_oracle(model.problem, backend=backend).argmin(model.weights).cost == optimum

@@ -48,7 +48,7 @@ BROKEN = {
     "misspelt": (hook("return []", "cpmkit_problem"), "no hook 'cpmkit_problem'. Did you mean 'cpmkit_problems'"),
     "unmarked": ("def cpmkit_problems(): return []", "Put @cpmkit.hookimpl above it"),
     "no hook": ("", "It has no hook"),
-    "arguments": (hook("return []", arguments="config"), "A hook takes no arguments"),
+    "arguments": (hook("return []", arguments="config"), "Only cpmkit_from_model takes arguments"),
     "raises": (hook("return 1 / 0"), "cpmkit_problems failed with ZeroDivisionError"),
     "no return": (hook("pass"), "returned None. It must return a list"),
     "no list": (hook("return ck.TopK"), "returned the class TopK. It must return a list"),
@@ -77,8 +77,8 @@ def test_every_public_problem_and_learner_is_registered():
     public = {name: getattr(ck, name) for name in ck.__all__}
     for kind, base in (("problem", ck.Problem), ("learner", ck.Learner)):
         expected = {name for name, each in public.items() if isinstance(each, type) and issubclass(each, base)}
-        assert set(names(kind)) == expected - {"Problem", "Learner"}
-    assert [each.name for each in backends()] == ["native", "scipy", "ortools", "pulp", "enumeration"]
+        assert set(names(kind)) - {"CpSatProgram", "FunctionProblem"} == expected - {"Problem", "Learner"}
+    assert [each.name for each in backends()] == ["native", "scipy", "ortools", "pulp", "enumeration", "function"]
     assert (problem_class("Paths"), learner_class("GCB")) == (ck.Paths, ck.GCB)
 
 

@@ -1,7 +1,9 @@
 """cpmkit's own problems, backends and learners keep the contracts that plugins are held to."""
 
+import numpy as np
 import pytest
 from brute import SMALL_PROBLEMS
+from mixed_models import Mixed
 
 import cpmkit as ck
 from cpmkit.testing import BackendContract, LearnerContract, ProblemContract
@@ -58,6 +60,29 @@ LEARNERS = {
 }
 
 
+def lightest_pair(costs):
+    return np.argsort(costs, kind="stable")[:2]
+
+
+MODELS = {
+    "linear": ck.from_model(*Mixed.drawn(1).in_pulp()),
+    "cp-sat": ck.from_model(*Mixed.drawn(1, whole=True).in_cp_sat(linear=False)),
+}
+BY_FUNCTION = ck.from_function(lightest_pair, 5, exact=True)
+
+
+class TestModels(ProblemContract):
+    @pytest.fixture(params=MODELS)
+    def problem(self, request):
+        return MODELS[request.param]
+
+
+class TestSolversOfModels(BackendContract):
+    @pytest.fixture(params=[*MODELS.values(), BY_FUNCTION], ids=[*MODELS, "function"])
+    def oracle(self, request):
+        return ck.make_oracle(request.param)
+
+
 class TestProblems(ProblemContract):
     @pytest.fixture(params=PROBLEMS)
     def problem(self, request):
@@ -86,8 +111,8 @@ class TestLearners(LearnerContract):
 
 def test_no_built_in_is_left_out():
     tested = {
-        "problem": {each.name for each in PROBLEMS.values()},
-        "backend": {name for name, _ in BACKENDS} | {"enumeration"},
+        "problem": {each.name for each in [*PROBLEMS.values(), *MODELS.values(), BY_FUNCTION]},
+        "backend": {name for name, _ in BACKENDS} | {"enumeration", "function"},
         "learner": {name for name, *_ in LEARNERS.values()},
     }
     for kind, names in tested.items():

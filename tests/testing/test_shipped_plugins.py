@@ -62,7 +62,7 @@ def test_a_plugins_problem_is_named_in_toml(case, tmp_path):
     assert oracle.problem.contains(ck.auto_learner(oracle, seed=0).ask().action)
 
 
-@pytest.mark.parametrize("name", ["gap", "tsp", "coverage"])
+@pytest.mark.parametrize("name", ["gap", "tsp", "coverage", "pyomo"])
 def test_the_readmes_examples_run(name):
     pytest.importorskip(f"cpmkit_{name}")
     readme = (ROOT / "plugins" / f"cpmkit-{name}" / "README.md").read_text(encoding="utf-8")

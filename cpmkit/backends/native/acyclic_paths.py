@@ -11,6 +11,7 @@ from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
 from cpmkit.backends.native.cyclic_paths import network_by_tail
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.compiled import compiled
+from cpmkit.core.solution import Solution
 from cpmkit.problems.paths import Paths
 
 # One row an arc: tail, head, element. Nodes are numbered in topological order, and the rows are sorted by head.
@@ -147,8 +148,9 @@ class AcyclicTripSolver(PricedSolver):
         start = _cheapest_trip(prices, path, *network.laid_out(network_by_tail), network.order, *ends)
         return None if start == FAILED else path[start:].copy()
 
-    def _solve_with(self, prices: Floats, include: Indices) -> Indices | None:
-        return self._on_usable_arcs._solve_with(prices, include)
+    def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
+        solve = self._on_usable_arcs.argmin if len(include) else super().argmin
+        return solve(weights, include, exclude)
 
     @cached_property
     def _on_usable_arcs(self) -> AcyclicPathSolver:

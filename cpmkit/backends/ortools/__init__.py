@@ -6,6 +6,7 @@ from cpmkit.core.problem import Problem
 from cpmkit.problems._built_in import is_unaltered
 from cpmkit.problems.knapsack import Knapsack
 from cpmkit.problems.matching import Matching
+from cpmkit.problems.models.cp_sat_program import CpSatProgram
 from cpmkit.problems.paths import Paths
 from cpmkit.problems.ranking import Ranking
 
@@ -16,8 +17,8 @@ class OrToolsBackend(Backend):
     name = "ortools"
 
     def supports(self, problem: Problem) -> bool:
-        """Return whether the problem has a formulation."""
-        return problem.has_formulation and (problem.linear or problem.has_best)
+        """Return whether the problem has a formulation, or is a CP-SAT model."""
+        return (problem.has_formulation or isinstance(problem, CpSatProgram)) and (problem.linear or problem.has_best)
 
     def build(self, problem: Problem, *, time_limit: float | None = None) -> Solver:  # type: ignore[override]
         """Return a solver that searches for each action for at most `time_limit` seconds."""

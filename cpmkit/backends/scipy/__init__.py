@@ -2,11 +2,13 @@
 
 from cpmkit.backends._routes import is_trip
 from cpmkit.core.backend import Backend, Solver
+from cpmkit.core.milp_solver import HighsMilp
 from cpmkit.core.problem import Problem
 from cpmkit.problems._built_in import is_unaltered
 from cpmkit.problems.explicit import Explicit
 from cpmkit.problems.knapsack import Knapsack
 from cpmkit.problems.matching import Matching
+from cpmkit.problems.models.mixed_program import MixedProgram
 from cpmkit.problems.paths import Paths
 from cpmkit.problems.ranking import Ranking
 from cpmkit.problems.spanning_trees import SpanningTrees
@@ -19,9 +21,13 @@ class ScipyBackend(Backend):
     name = "scipy"
 
     def supports(self, problem: Problem) -> bool:
+        if isinstance(problem, MixedProgram):
+            return problem.has_formulation and problem.linear
         return is_unaltered(problem, TopK, Matching, Ranking, Paths, SpanningTrees, Knapsack, Explicit)
 
     def build(self, problem: Problem) -> Solver:  # type: ignore[override]
+        if isinstance(problem, MixedProgram):
+            return HighsMilp(problem)
         from cpmkit.backends.scipy.solvers import solver_for
 
         return solver_for(problem)

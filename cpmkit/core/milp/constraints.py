@@ -166,11 +166,11 @@ class Constraints:
         from scipy.sparse import vstack
 
         if not (cuts := list(self._magnified())):
-            return self._in_whole_numbers(largest)
+            return self.in_whole_numbers(largest)
         more = Constraints.of_cuts(cuts, self.columns)
         bounds = np.concatenate([self.lower, more.lower]), np.concatenate([self.upper, more.upper])
         matrix: Any = vstack([self.matrix, more.matrix], format="csr")
-        return Constraints(matrix, *bounds, self.columns)._in_whole_numbers(largest)
+        return Constraints(matrix, *bounds, self.columns).in_whole_numbers(largest)
 
     def _magnified(self) -> Iterator[Cut]:
         """Restate the rows whose coefficients lie close to multiples of one step, as 1e9 + 3 and 2 do.
@@ -198,7 +198,8 @@ class Constraints:
                     yield Cut(columns, multiples, upper=level)
                     yield Cut(columns, rest + small_step * multiples, upper=spare + small_step * level)
 
-    def _in_whole_numbers(self, largest: float) -> Constraints | None:
+    def in_whole_numbers(self, largest: float) -> Constraints | None:
+        """Do what `for_solver` does, row by row."""
         from scipy.sparse import csr_array
 
         rows, at, sizes = self._entry_rows, self.matrix.indices, np.abs(self.matrix.data)

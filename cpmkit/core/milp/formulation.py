@@ -92,7 +92,7 @@ class Formulation:
         """Append auxiliary columns, and return their indices. `cost` is a unit's, in the outcomes' units."""
         count = as_count(count, "count", least=0)
         bounds, costs = (
-            _as_bounds(lower, upper, count),
+            as_bounds(lower, upper, count),
             as_floats(cost, "cost", shape=(count,) if np.ndim(cost) else ()),
         )
         if (reach := np.abs(bounds[np.isfinite(bounds)]).max(initial=0)) > LARGEST_BOUND:
@@ -117,7 +117,7 @@ class Formulation:
         """Require `lower <= coefficients @ x[columns] <= upper`."""
         indices = as_indices(columns, self.width, "columns")
         values = as_floats(coefficients, "coefficients", shape=indices.shape if np.ndim(coefficients) else ())
-        self._append(np.zeros_like(indices), indices, np.full(len(indices), values), _as_bounds(lower, upper, 1))
+        self._append(np.zeros_like(indices), indices, np.full(len(indices), values), as_bounds(lower, upper, 1))
 
     def add_rows(self, matrix: Any, *, lower: ArrayLike | None = -np.inf, upper: ArrayLike | None = np.inf) -> None:
         """Require `lower <= matrix @ x <= upper`. The matrix, dense or sparse, may leave out the last columns."""
@@ -127,7 +127,7 @@ class Formulation:
         rows = coo_array(checked)
         if rows.shape[1] > self.width:
             raise InputError(f"matrix has {rows.shape[1]} columns, but the formulation only {self.width}.")
-        bounds = _as_bounds(lower, upper, rows.shape[0])
+        bounds = as_bounds(lower, upper, rows.shape[0])
         self._append(rows.row.astype(np.int64), rows.col.astype(np.int64), as_floats(rows.data, "matrix"), bounds)
 
     def add_cut(self, cut: Cut) -> None:
@@ -161,7 +161,8 @@ class Formulation:
         return np.concatenate([bounds[1] for bounds in self._bounds])
 
 
-def _as_bounds(lower: ArrayLike | None, upper: ArrayLike | None, count: int) -> Floats:
+def as_bounds(lower: ArrayLike | None, upper: ArrayLike | None, count: int) -> Floats:
+    """Return two rows of `count` bounds, with infinity for None."""
     given = _with_infinity(lower, -np.inf), _with_infinity(upper, np.inf)
     try:
         bounds = np.array([np.broadcast_to(np.asarray(bound, dtype=np.float64), count) for bound in given])

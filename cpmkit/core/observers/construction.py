@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.observers.covers import Play, audits_of_size, cover, probes_of_size, whole_action
+from cpmkit.core.observers.observable import Observable
 from cpmkit.core.observers.observer_set import Observer, ObserverSet, assemble
 from cpmkit.core.observers.search import ActionSearch
 from cpmkit.core.observers.spans import Span, grow, spanner
-
-if TYPE_CHECKING:
-    from cpmkit.core.oracle import OracleSpec
 
 MAX_SEARCHED_ACTIONS = 4_096
 MAX_OBSERVED_ELEMENTS = 100_000
@@ -27,7 +25,7 @@ MAX_OBSERVED_ELEMENTS = 100_000
 _SAMPLES_PER_ELEMENT = 4
 
 
-def find_observers(oracle: OracleSpec) -> ObserverSet:
+def find_observers(oracle: Observable) -> ObserverSet:
     """Build the oracle's observer set, or raise `UnobservableError`."""
     traits = traits_of(oracle.feedback)
     if traits.shows != "all":
@@ -50,7 +48,7 @@ def find_observers(oracle: OracleSpec) -> ObserverSet:
     return _assembled(oracle, plays)
 
 
-def chosen_observers(oracle: OracleSpec, listed: Any) -> ObserverSet:
+def chosen_observers(oracle: Observable, listed: Any) -> ObserverSet:
     """Check a user's observers: lists of labels or, where feedback takes a probe, pairs of such lists."""
     if isinstance(listed, str | bytes | Mapping) or not isinstance(listed, Iterable):
         raise InputError(f"observers must be a list of actions, each a list of labels, not {listed!r:.60}.")
@@ -71,7 +69,7 @@ def chosen_observers(oracle: OracleSpec, listed: Any) -> ObserverSet:
     return found
 
 
-def _as_play(oracle: OracleSpec, entry: Any) -> Play:
+def _as_play(oracle: Observable, entry: Any) -> Play:
     size, probed = oracle.traits.probe_size, None
     if size:
         if not isinstance(entry, list | tuple) or len(entry) != 2 or not all(map(np.iterable, entry)):
@@ -93,7 +91,7 @@ def _as_play(oracle: OracleSpec, entry: Any) -> Play:
     return action, probe
 
 
-def _assembled(oracle: OracleSpec, plays: list[Play]) -> ObserverSet:
+def _assembled(oracle: Observable, plays: list[Play]) -> ObserverSet:
     observers, dim = [], oracle.outcome_dim
     for action, probe in plays:
         action.setflags(write=False)
@@ -166,7 +164,7 @@ def _any_feedback(search: ActionSearch) -> list[Indices]:
     return chosen
 
 
-def _suggested(oracle: OracleSpec) -> Iterator[Indices]:
+def _suggested(oracle: Observable) -> Iterator[Indices]:
     for listed in getattr(oracle.feedback, "observers", ()):
         elements = as_indices(listed, oracle.dim, "each of observers")
         if not oracle.problem.contains(elements):

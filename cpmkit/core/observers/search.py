@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.errors import InfeasibleError, UnsupportedError
+from cpmkit.core.milp import questions
 from cpmkit.core.milp.formulation import Formulation
-
-if TYPE_CHECKING:
-    from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.observers.observable import Observable
 
 
 class ActionSearch:
@@ -24,8 +22,8 @@ class ActionSearch:
         hard: Whether `find` is an NP-hard search, to be used only after `samples` has given all that it can.
     """
 
-    def __init__(self, oracle: OracleSpec) -> None:
-        self.oracle = oracle
+    def __init__(self, oracle: Observable) -> None:
+        self.oracle = oracle.without_objective
         self.rng = np.random.default_rng(0)
         self.hard = oracle.wants_nonnegative
         self.first = self.sample()
@@ -41,9 +39,7 @@ class ActionSearch:
         guarantee = self.oracle.guarantee
         able = (guarantee.negative_weights or weights.min() >= 0) and (guarantee.include or not len(include))
         if not (able and guarantee.exact and self._solves_sums) and self.formulation is not None:
-            from cpmkit.core.milp.questions import solve
-
-            elements = solve(self.formulation, weights, include, exclude)
+            elements = questions.solve(self.formulation, weights, include, exclude)
             return None if elements is None else self.oracle.problem.arrange(elements)
         try:
             if self._solves_sums and (able or self.oracle.linear):
@@ -86,7 +82,7 @@ class ActionSearch:
     @cached_property
     def formulation(self) -> Formulation | None:
         """The problem's, which keeps the lazy cuts that searches have needed."""
-        return self.oracle.problem.formulation()
+        return self.oracle.problem.whole_formulation()
 
     @cached_property
     def _solves_sums(self) -> bool:

@@ -26,7 +26,7 @@ class GameLearner(StochasticLearner):
         super().__init__(oracle, seed=seed, horizon=horizon)
         self.tuning = as_option(tuning, "tuning", ("default", "paper"))
         self._paper = self.tuning == "paper"
-        geometry = getattr(oracle.problem, "_geometry", None)
+        geometry = getattr(oracle.problem, "geometry", None)
         if not isinstance(geometry, Geometry):
             raise IncompatibleError(f"{self.name} plays a FiniteGame, not {oracle.problem!r}. Use Thompson or GCB.")
         oracle.observer_set()  # Refuses a hopeless game.

@@ -22,8 +22,8 @@ def counts(game, p, rounds, **options):
 def test_each_borders_estimator_has_the_loss_difference_as_its_expectation(game):
     p = np.random.default_rng(0).dirichlet(np.ones(game.outcome_dim))
     oracle = ck.make_oracle(game)
-    assert game._geometry.borders
-    for border in game._geometry.borders:
+    assert game.geometry.borders
+    for border in game.geometry.borders:
         expected = sum(weights @ (oracle.feedback_matrix([row]) @ p) for row, weights in border.weights.items())
         assert expected == pytest.approx((game.loss[border.first] - game.loss[border.second]) @ p)
 
@@ -52,7 +52,7 @@ def test_the_defaults_widths_are_tighter_but_bound_the_largest_standard_error():
     # Ten plays of each price. The lowest always sells.
     paper._symbols[:] = default._symbols[:] = [10] + [5] * 8
     widths = default._estimates(rounds)[1]
-    errors = [np.sqrt(sum(each.var() for each in border.weights.values()) / 10) for border in game._geometry.borders]
+    errors = [np.sqrt(sum(each.var() for each in border.weights.values()) / 10) for border in game.geometry.borders]
     assert widths == pytest.approx(np.sqrt(1.01 * np.log(rounds)) * np.array(errors))
     assert (widths < paper._estimates(rounds)[1]).all()
 
@@ -96,15 +96,15 @@ def test_remembered_proofs_give_the_cells_that_a_grid_of_distributions_finds(see
         beats = [tuple(rng.permutation(5)[:2].tolist()) for _ in range(rng.integers(3))]
         allowed = np.all([np.ones(50, bool), *(losses[winner] < losses[loser] for winner, loser in beats)], axis=0)
         expected = [(each,) for each in np.unique(losses.argmin(axis=0)[allowed]).tolist()]
-        assert game._geometry.possible([(each,) for each in range(5)], beats) == expected
+        assert game.geometry.possible([(each,) for each in range(5)], beats) == expected
         borders = [pair for pair in combinations(range(5), 2) if pair[1] - pair[0] == 1]
         expected_borders = [pair for pair in borders if pair[:1] in expected and pair[1:] in expected]
-        assert game._geometry.possible(combinations(range(5), 2), beats) == expected_borders
+        assert game.geometry.possible(combinations(range(5), 2), beats) == expected_borders
 
 
 def test_many_prices_need_few_linear_programs(monkeypatch):
     game, solve, calls = pricing(10), scipy.optimize.linprog, []
-    assert len(game._geometry.borders) == 45
+    assert len(game.geometry.borders) == 45
     monkeypatch.setattr(scipy.optimize, "linprog", lambda *args, **options: calls.append(0) or solve(*args, **options))
     played = counts(game, np.eye(10)[6], 600)
     assert played.argmax() == 6
