@@ -213,3 +213,21 @@ def test_a_solver_that_would_pass_over_the_objective_is_refused():
 
     with pytest.raises(ck.InputError, match="cannot count the known objective"):
         ck.make_oracle(built("cp_sat", 0)[1], backend=Blind())
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_live_relaxation_answers_as_brute_force_does_round_after_round(backend):
+    """Depots and customers: the relaxation is often whole, and else needs a few branches."""
+    rng, model = np.random.default_rng(1), pulp.LpProblem()
+    rents, opened = rng.uniform(0.5, 1, 5), [model.add_variable(f"open{depot}", cat="Binary") for depot in range(5)]
+    serves = {pair: model.add_variable(f"serves{pair}", cat="Binary") for pair in np.ndindex(5, 8)}
+    model += pulp.lpDot(rents.tolist(), opened)
+    for customer in range(8):
+        model += pulp.lpSum(serves[depot, customer] for depot in range(5)) == 1
+    for (depot, _), used in serves.items():
+        model += used <= opened[depot]
+    oracle = ck.make_oracle(ck.from_model(model, serves), backend=backend)
+    for costs in rng.random((40, 5, 8)).round() + 0.1 * rng.random((40, 5, 8)):
+        choices = (np.flatnonzero(each) for each in np.ndindex(*[2] * 5) if any(each))
+        best = min(rents[each].sum() + costs[each].min(axis=0).sum() for each in choices)
+        assert oracle.argmin(costs.ravel()).cost == pytest.approx(best)

@@ -12,6 +12,8 @@ from cpmkit.problems.models.cp_sat_program import CpSatProgram
 
 # If the costed auxiliary columns can add up to more, CP-SAT's 64 bits leave too few for the costs.
 _MOST_COSTED_UNITS = 2**20
+# With so few, CP-SAT is done about as soon as the relaxation would be.
+_FEW_COLUMNS = 32
 
 
 class GeneralSolver(FormulationSolver):
@@ -26,7 +28,7 @@ class GeneralSolver(FormulationSolver):
     def _load(self, formulation: Formulation) -> LoadedModel:
         columns, dim = Columns.of(formulation), formulation.dim
         if columns.countable.all() and columns.reach[dim:] @ (formulation.costs[dim:] != 0) <= _MOST_COSTED_UNITS:
-            return LoadedModel(formulation, CpSatEngine, LARGEST_COEFFICIENT)
+            return LoadedModel(formulation, CpSatEngine, LARGEST_COEFFICIENT, relax=formulation.width > _FEW_COLUMNS)
         # CP-SAT knows only bounded integers, and a grid for the continuous columns would lose solutions.
         from cpmkit.backends.ortools.scip import Scip
 

@@ -47,6 +47,6 @@ class Scip(Engine):
         if status in (solver.OPTIMAL, solver.FEASIBLE):
             values = np.array([variable.solution_value() for variable in solver.variables()])
             return Verdict(values, proven=status == solver.OPTIMAL)
-        if status != solver.INFEASIBLE and math.isinf(seconds):
+        if status != solver.INFEASIBLE and (status != solver.NOT_SOLVED or math.isinf(seconds)):
             raise BackendError(f'SCIP failed with status {status}. Try backend="pulp".')
         return Verdict(None, proven=status == solver.INFEASIBLE)

@@ -69,7 +69,7 @@ class HighsEngine(Engine):
     """Rows that a new HiGHS reads for each solve, since an old one would start from its last answer."""
 
     def __init__(self, columns: Columns) -> None:
-        self._integer = np.flatnonzero(columns.integer)
+        self._integer, self._countable = np.flatnonzero(columns.integer), columns.countable.all()
         self._rows: list[Constraints] = []
 
     def add(self, rows: Constraints) -> None:
@@ -85,6 +85,12 @@ class HighsEngine(Engine):
         for rows in self._rows:
             add_rows(highs, rows)
         run(highs)
+        if highs.getModelStatus() == STATUS.kInfeasible and not self._countable:
+            # Without presolve, its cuts on far-reaching columns now and then lose every solution.
+            highs.clearSolver()
+            highs.setOptionValue("presolve", "on")
+            highs.setOptionValue("time_limit", max(seconds - highs.getRunTime(), 0.0))
+            run(highs)
         status = highs.getModelStatus()
         if status not in (STATUS.kOptimal, STATUS.kInfeasible, STATUS.kTimeLimit):
             raise BackendError(f'HiGHS failed: {highs.modelStatusToString(status)}. Try backend="ortools".')
