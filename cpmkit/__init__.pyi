@@ -17,6 +17,7 @@ from .core.errors import InfeasibleError as InfeasibleError
 from .core.errors import InputError as InputError
 from .core.errors import UnobservableError as UnobservableError
 from .core.errors import UnsupportedError as UnsupportedError
+from .core.explanation import Explanation as Explanation
 from .core.feedback.clicks import Cascade as Cascade
 from .core.feedback.clicks import PositionBias as PositionBias
 from .core.feedback.models import Aggregate as Aggregate
@@ -35,7 +36,6 @@ from .core.files import StorageError as StorageError
 from .core.labelled import by_label as by_label
 from .core.labels import Labels as Labels
 from .core.learner import Learner as Learner
-from .core.learning.explanation import Explanation as Explanation
 from .core.limits import check_size as check_size
 from .core.milp.formulation import Cut as Cut
 from .core.milp.formulation import Formulation as Formulation
@@ -43,7 +43,9 @@ from .core.observers import Observer as Observer
 from .core.observers import ObserverSet as ObserverSet
 from .core.oracle import OracleSpec as OracleSpec
 from .core.problem import Problem as Problem
+from .core.report import Report as Report
 from .core.rules.rule import Standing as Standing
+from .core.situation import Situation as Situation
 from .core.solution import Guarantee as Guarantee
 from .core.solution import Solution as Solution
 from .evidence.evaluate import evaluate as evaluate
@@ -93,6 +95,7 @@ from .learners.bounds import fpl_bound as fpl_bound
 from .learners.bounds import gcb_bound as gcb_bound
 from .learners.bounds import gcb_first_exploitation as gcb_first_exploitation
 from .learners.bounds import gcb_gap_bound as gcb_gap_bound
+from .learners.guessing import GuessingLearner as GuessingLearner
 from .learners.observing.gcb import GCB as GCB
 from .learners.observing.identification import Identification as Identification
 from .learners.observing.identification import identify as identify

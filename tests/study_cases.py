@@ -48,7 +48,7 @@ def skill(label):
 
 def answer(decision):
     """Return an observation that depends only on the decision, so that two learners meet the same world."""
-    if decision.items[0] in (0, 1, 2) and len(decision._labels) <= 3:
+    if decision.items[0] in (0, 1, 2) and len(decision.labels) <= 3:
         return np.eye(2)[int(decision.id % 4 == 0)] @ decision.matrix.toarray().T
     noise = np.random.default_rng(decision.id)
     return [sum(skill(label) + noise.uniform(-0.05, 0.05) for label in probe) for probe in decision.probes]

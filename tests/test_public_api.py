@@ -58,7 +58,7 @@ def test_only_additions_pass_the_comparison(old, new, harmless):
     [
         (lambda patch: patch.delattr(ck.Learner, "_untied"), "Learner._untied(means, rng=None)"),
         (lambda patch: patch.setattr(ck.Learner, "_choose", lambda self, situation: 0), "Learner._choose(exclude)"),
-        (lambda patch: patch.setattr(ck.Learner, "_keep_memos", lambda self, numbers: 0), "Learner.max_open"),
+        (lambda patch: patch.delattr(ck.Learner, "max_open"), "Learner.max_open"),
         (lambda patch: patch.delattr(ck.Problem, "max_gap"), "Problem.max_gap"),
     ],
 )

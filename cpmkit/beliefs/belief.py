@@ -135,7 +135,7 @@ class Belief(Stateful):
         self,
         view: View,
         values: Floats,
-        when: int | None = None,
+        when: int | Indices | None = None,
         counts: Floats | None = None,
         shift: Matrix = None,
         context: Context | None = None,
@@ -391,7 +391,7 @@ class Belief(Stateful):
         self.sums.count += float(((precision > 0) * weights).sum())
         self.sums.add(coefficients, columns, lengths, values, precision)
 
-    def _weight_of(self, when: int | None) -> float:
+    def _weight_of(self, when: Any) -> float:
         assert self.assumed.half_life is not None
         return 1.0 if when is None else float(0.5 ** (max(self.clock - when, 0) / self.assumed.half_life))
 
@@ -401,10 +401,10 @@ class Belief(Stateful):
 
         return kernels
 
-    def _restore(self, state: State) -> None:
+    def restore(self, state: State) -> None:
         tally = self.tally
         # The first format kept its evidence relative to the assumptions.
-        super()._restore(state | {"assumed": self.assumed})
+        super().restore(state | {"assumed": self.assumed})
         tally[:], self.tally, self._derived, self._all_tried = self.tally, tally, None, False
         self.running.aged()
 

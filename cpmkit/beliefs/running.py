@@ -1,8 +1,7 @@
 """Posteriors that follow each round's values cheaply, at the levels of the last fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -152,14 +151,6 @@ class Independent(Follower):
             elements = np.bincount(elements).nonzero()[0]
         self._kernels.follow(self._tally, self._table, elements, self._worst, self._settings)
 
-    def take(self, limits: Floats, elements: Indices, values: Floats) -> bool:
-        """Add one outcome of each element to the tally and follow it, unless one is outside the kernel's `limits`."""
-        return self._kernels.take(self._tally, self._table, self._settings, limits, elements, values)  # type: ignore[no-any-return]
-
-    def taker(self, limits: Floats) -> Callable[[Indices, Floats], bool]:
-        """Return `take` for many rounds in a row, without a call in Python."""
-        return partial(self._kernels.take, self._tally, self._table, self._settings, limits)
-
     def follow(self, rows: Rows, values: Floats, precision: Floats) -> None:
         """Hand each element what the row says of it, given the others. The next fit restores their correlation."""
         table, dim = self._table, self._dim
@@ -205,8 +196,8 @@ class Independent(Follower):
 
         return kernels
 
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
+    def restore(self, state: State) -> None:
+        super().restore(state)
         self.aged()
 
     def __getstate__(self) -> dict[str, Any]:

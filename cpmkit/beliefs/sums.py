@@ -154,12 +154,12 @@ class Sums(Stateful):
             self._coefficients, self._columns, self._lengths, self.values, self.precision = joined
             self._recent = []
 
-    def _snapshot(self) -> State:
+    def snapshot(self) -> State:
         self._join()
-        return super()._snapshot()
+        return super().snapshot()
 
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
+    def restore(self, state: State) -> None:
+        super().restore(state)
         self._size = len(self.values)
         if self._size:
             # SciPy's compiled routines trust the indices.

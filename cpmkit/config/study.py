@@ -64,7 +64,7 @@ class StudyFile:
 
     def migrate(self, study: Study, *, dry_run: bool) -> tuple[Migration, list[str]]:
         """Move the study to what the file describes now. Also returns sentences on rules and evidence that changed."""
-        learner, options = self.learner, self.learner._options()
+        learner, options = self.learner, self.learner.options()
         with suppress(_DryRunError), study.transaction():
             name, before = study.learner_name, _settings(study)
             if learner.name != name and not self.automatic:
@@ -158,7 +158,7 @@ def _settings(study: Study) -> dict[str, bytes]:
     """Return what the file sets beside the problem, in a form that compares."""
     notes = study.notes
     parts = {
-        "rules": study.to_learner(pending=False)._rules_option,
+        "rules": study.to_learner(pending=False).rules,
         "control": study.old_plan,
         "chances": study.keeps_chances,
         "others": [notes.get("columns"), notes.get("categories", []), study.max_open],

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label
-from cpmkit.core.feedback.views import Singles, View
+from cpmkit.core.feedback.views import View
 from cpmkit.core.labels import Labels, abridged
 from cpmkit.core.situation import USUAL, Situation
+from cpmkit.core.state import State
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -50,9 +51,9 @@ class Decision:
     probe: Indices | None
     view: View
     memo: Any
-    _labels: Labels
-    _outcome_labels: Labels
-    _situation: Situation
+    labels: Labels
+    outcome_labels: Labels
+    circumstances: Situation
 
     def __init__(
         self,
@@ -63,7 +64,7 @@ class Decision:
         memo: Any,
         labels: Labels,
         outcome_labels: Labels,
-        situation: Situation = USUAL,
+        circumstances: Situation = USUAL,
     ) -> None:
         # A frozen dataclass's own constructor costs several times as much, every round.
         fields = {
@@ -72,31 +73,42 @@ class Decision:
             "probe": probe,
             "view": view,
             "memo": memo,
-            "_labels": labels,
-            "_outcome_labels": outcome_labels,
-            "_situation": situation,
+            "labels": labels,
+            "outcome_labels": outcome_labels,
+            "circumstances": circumstances,
         }
         object.__setattr__(self, "__dict__", fields)
 
     @property
     def items(self) -> list[Label]:
         """The chosen elements' labels, in the action's order."""
-        return self._labels.take(self.action)
+        return self.labels.take(self.action)
 
     @property
     def situation(self) -> dict[str, Any]:
         """The keywords that `ask` was given, `features` aside. `costs` has a number for each element."""
-        return self._situation.keywords(self._labels)
+        return self.circumstances.keywords(self.labels)
 
     @cached_property
     def matrix(self) -> csr_array[np.float64]:
         """The feedback matrix: the observation is `matrix @ outcomes`. It has no rows if no feedback is wanted."""
-        return self.view.matrix(len(self._outcome_labels))
+        return self.view.matrix(len(self.outcome_labels))
 
     @property
     def probes(self) -> list[list[Label]]:
         """For each value to report, the labels of the outcomes that it sums."""
-        return [self._outcome_labels.take(elements) for elements, _ in self.view.rows()]
+        return [self.outcome_labels.take(elements) for elements, _ in self.view.rows()]
+
+    def to_state(self) -> State:
+        """Describe it as plain data, for `Learner.reopen`."""
+        given = {} if self.circumstances is USUAL else {"situation": self.circumstances.to_state()}
+        return given | {
+            "id": self.id,
+            "action": self.action,
+            "probe": self.probe,
+            "silent": self.view.size == 0,
+            "memo": self.memo,
+        }
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Decision):
@@ -113,18 +125,6 @@ class Decision:
     def __repr__(self) -> str:
         wanted = {0: "no feedback", 1: "1 value"}.get(self.view.size, f"{self.view.size:,} values")
         return f"<Decision {self.id}: {abridged(self.items)}, wants {wanted}>"
-
-
-def decisions_of(first: int, actions: list[Indices], labels: Labels, situation: Situation) -> list[Decision]:
-    """Return decisions that each show their own elements, numbered from `first`. It is quicker than one by one."""
-    decisions, new, fill = [], object.__new__, object.__setattr__
-    shared = {"probe": None, "memo": None, "_labels": labels, "_outcome_labels": labels, "_situation": situation}
-    for number, action in enumerate(actions, first):
-        fields: dict[str, Any] = shared.copy()
-        fields["id"], fields["action"], fields["view"] = number, action, Singles(action)
-        fill(decision := new(Decision), "__dict__", fields)
-        decisions.append(decision)
-    return decisions
 
 
 @dataclass(frozen=True, eq=False)

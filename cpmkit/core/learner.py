@@ -1,40 +1,59 @@
-"""The base class of all learners: ids, validation and saving, so that a subclass writes only the mathematics."""
+"""The round, written once: `Learner` has its steps and its bookkeeping, so that a subclass writes only mathematics."""
 
 import copy
 from abc import ABC, abstractmethod
-from collections import OrderedDict
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_count, as_generator, as_indices
+from cpmkit.core.context import Context
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
-from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
-from cpmkit.core.feedback.models import Feedback, traits_of
-from cpmkit.core.feedback.observations import ObservationChecker
+from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.explanation import Bases, Basis, Explanation, explain
+from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.feedback.views import NOTHING, View
-from cpmkit.core.learning.batches import batch_situations, checked_reports, undone_on_error
-from cpmkit.core.learning.explanation import Basis, Explanation, Memory, explain
-from cpmkit.core.learning.reports import learn_unusual, open_decision, total_of
-from cpmkit.core.learning.situated import SituationMixin
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
+from cpmkit.core.locks import ForkSafeLock
+from cpmkit.core.open_decisions import OpenDecisions
 from cpmkit.core.oracle import OracleSpec, other_backends
 from cpmkit.core.problem import Problem
+from cpmkit.core.report import Batch, Report, ReportChecker
 from cpmkit.core.rules.rule import Standing
-from cpmkit.core.situation import USUAL, Situation, situation_from_state
+from cpmkit.core.rules.rulebook import Rulebook
+from cpmkit.core.situation import USUAL, Situation, batch_keywords, check_situation, situation_from_state
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 
 _TIE_BREAK = 1e-9
 _DRAWS = 1000
+_NONE = ()
+_KEYWORDS = ("include", "problem", "costs", "context", "audits", "features")
+# The hooks that make a choice, and what holds only for the class that wrote them.
+_CHOOSING = frozenset({"_choose", "_guess", "_probe"})
+_SHORTCUTS = ("pure_choice", "_chances", "_guesses")
+
+Hook = TypeVar("Hook", bound=Callable[..., Any])
 
 
-class Learner(SituationMixin, Stateful, ABC):
-    """Chooses an action each round with `ask`, and learns from what `tell` reports.
+def _required(hook: Hook) -> Hook:
+    """Make a hook abstract, except in the classes that replace the step which calls it."""
+    return abstractmethod(hook)
 
-    A subclass writes `_choose`, `_learn` and `_believed_best`. It keeps each constructor option in an attribute of the
-    same name, lists the attributes that change in `saved`, and draws all its randomness from `self.rng`.
+
+def _gather_open_decisions(state: State) -> State:
+    return state | {"the open decisions": {"last_expired": state["last_expired"], "limit": None}}
+
+
+class Learner(Stateful, ABC):
+    """Chooses an action each round with `ask`, and learns from what `tell` reports. Threads may share it.
+
+    A subclass writes `_choose`, `_learn` and `_believed_best`, or builds on `GuessingLearner`. It keeps each
+    constructor option in an attribute of the same name, lists the attributes that change in `saved`, and draws all its
+    randomness from `self.rng`.
 
     Args:
         oracle: From `make_oracle`, with outcomes.
@@ -47,41 +66,55 @@ class Learner(SituationMixin, Stateful, ABC):
         sign: Multiplying an outcome by this gives a loss: 1 for `Losses`, -1 for `Rewards`.
         low: Each outcome's lower bound, in the user's units.
         high: Each outcome's upper bound.
-        max_open: How many decisions may wait for feedback. Past it, the oldest expires.
+        takes: What it can use beside `exclude` and plain values: other keywords of `ask`, and `"counts"`, `"sums"`
+            and `"clicks"` in reports. All else is refused.
     """
 
     name: ClassVar[str]
+    takes: frozenset[str] = frozenset()
+    # Whether choosing changes nothing but `rng`, so that `reopen` leaves the learner as `ask` did.
+    pure_choice: ClassVar[bool] = False
+    rulebook: Rulebook | None = None
+    # The rules as plain data, which is how that option is saved.
+    rules: list[State] | None = None
     _format = Format(
         "learner",
         {
             "rounds": "rounds",
             "tie_seed": "_tie_seed",
-            "last_expired": "_last_expired",
-            "the rules": "_rulebook",
-            "the bases": "_memory",
+            "the open decisions": "open_decisions",
+            "the rules": "rulebook",
+            "the bases": "_bases",
             "learnt at": "_learnt_at",
         },
         lambda state: state | {"the rules": None, "the bases": None, "learnt at": state["rounds"]},
+        _gather_open_decisions,
     )
     _keeps_shapes = False
-    # Whether `_learn` takes a total in place of the values that were asked for.
-    _takes_sums = False
-    _takes_clicks = False
     # What the latest decisions rested on, if the learner keeps that; and `rounds` when it last learnt anything.
-    _memory: Memory | None = None
+    _bases: Bases | None = None
     _learnt_at = 0
-    _last_terms: Situation | None = None
+    _last_ruled: Situation | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        cls.name = vars(cls).get("name", cls.__name__)
-        if (
-            {"_choose", "_believed_best"} & vars(cls).keys()
-            and not cls.__module__.startswith("cpmkit.")
-            and "_honours" not in vars(cls)
+        own = vars(cls)
+        cls.name = own.get("name", cls.__name__)
+        for hook, step, instead in (
+            ("_choose", "_decide", "_guess(situation)"),
+            ("_believed_best", "_recommend", "_believed_means(situation)"),
+            ("_learn", "_update", "_update(report)"),
         ):
-            # Its own choice may pass over the pins, the problem and the costs, and nothing would show that.
-            cls._honours = cls._honours & {"audits"}
+            if getattr(cls, step) is getattr(Learner, step):
+                continue
+            if hook in own and step not in own:
+                raise TypeError(f"{cls.__name__}.{hook} would never be called. Override {instead} in its place.")
+            if getattr(cls, hook) is getattr(Learner, hook):
+                setattr(cls, hook, None)
+        for name in _SHORTCUTS if _CHOOSING & own.keys() else ():
+            setattr(cls, name, own.get(name, vars(Learner)[name]))
+        if "_update" in own and "_update_many" not in own:
+            cls._update_many = Learner._update_many  # type: ignore[method-assign]
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None) -> None:
         if not isinstance(oracle, OracleSpec):
@@ -91,23 +124,35 @@ class Learner(SituationMixin, Stateful, ABC):
                 f"{self.name} must know whether more is better. "
                 "Pass outcomes=Rewards(low, high) or Losses(low, high) to make_oracle."
             )
-        self.oracle = oracle
-        self._traits = traits_of(oracle.feedback)
-        if self._traits.shows == "clicks" and not self._takes_clicks:
+        self.oracle, self.traits, self.outcome_labels = oracle, oracle.traits, oracle.problem.outcome_labels
+        if self.traits.shows == "clicks" and "clicks" not in self.takes:
             raise IncompatibleError(f"{self.name} cannot learn from {oracle.feedback!r}. Use Thompson or CombUCB.")
         self.horizon = None if horizon is None else as_count(horizon, "horizon")
         self.rng = as_generator(seed)
         self.rounds = 0
         self.sign = oracle.outcomes.sign
         self.low, self.high = oracle.outcomes.bounds(oracle.outcome_dim)
-        if oracle.linear and (self.low if self.sign > 0 else -self.high).min() < 0:
+        if oracle.linear and not oracle.outcomes.never_gains:
             self._require_negative_weights(f"{oracle.outcomes!r} gives")
-        self._outcome_labels = oracle.problem.outcome_labels
-        self._checker = ObservationChecker(oracle.outcomes, self._outcome_labels, oracle.feedback)
-        self._open: OrderedDict[int, Decision] = OrderedDict()
-        self._last_expired = 0
+        takes = self.takes if oracle.linear and oracle.payoffs is None else self.takes - {"sums"}
+        self.checker = ReportChecker(oracle.outcomes, self.outcome_labels, oracle.feedback, self.name, takes)
+        self.open_decisions = OpenDecisions(oracle.outcome_dim)
         self._tie_seed = int(self.rng.integers(2**63))
+        self._lock = ForkSafeLock()
         self._keep_memos(0)
+
+    @property
+    def max_open(self) -> int:
+        """How many decisions may wait for feedback. It can be set.
+
+        Past it, the oldest expires. Where that could skew what is learnt, because many wait while later ones have been
+        told, `ask` is refused instead.
+        """
+        return self.open_decisions.limit
+
+    @max_open.setter
+    def max_open(self, limit: int) -> None:
+        self.open_decisions.chosen_limit = as_count(limit, "max_open")
 
     def ask(
         self,
@@ -117,6 +162,7 @@ class Learner(SituationMixin, Stateful, ABC):
         problem: Problem | None = None,
         costs: Any = None,
         context: Any = None,
+        features: ArrayLike | None = None,
         audits: int | None = None,
     ) -> Decision:
         """Return the next decision. A refused call changes nothing.
@@ -127,9 +173,13 @@ class Learner(SituationMixin, Stateful, ABC):
             problem: The same elements under other constraints, from `replace` or `subject_to`.
             costs: Known costs in the outcomes' units, one per element or some by label. They only steer the choice.
             context: What is known of the round: a vector, or a mapping of numbers and strings.
+            features: This round's, in place of those that `Thompson` was built with.
             audits: Under `Audit` feedback, how many elements to check this round. It may be 0.
         """
-        return self._decide(self._checked_situation(exclude, include, problem, costs, context, audits))
+        with self._lock:
+            if exclude is include is _NONE and problem is costs is context is features is audits is None:
+                return self._ask(USUAL)
+            return self._ask(self._situation(exclude, include, problem, costs, context, audits, features))
 
     def ask_many(self, count: int, *, contexts: Iterable[Any] | None = None, **situation: Any) -> list[Decision]:
         """Return `count` decisions from what is known now, spread as a burst of asks would be.
@@ -139,9 +189,19 @@ class Learner(SituationMixin, Stateful, ABC):
             contexts: One context for each, or a table with a row for each.
             **situation: The keywords of `ask`, which hold for all of them.
         """
-        each = batch_situations(self, count, contexts, situation)
-        with undone_on_error(self, needed=self._rulebook is not None or contexts is not None or not self._is_ours()):
-            return [self.ask(**keywords) for keywords in each]
+        with self._lock:
+            if not (each := batch_keywords(count, self.max_open, contexts, situation)):
+                return []
+            surplus = self.open_decisions.surplus(len(each), self.rounds)
+            # Only rules, and contexts that do not fit each other, can refuse a decision after the first.
+            if contexts is None and self.rulebook is None:
+                decisions = self._next_many(self.check_situation(**each[0]), len(each))
+            else:
+                with self._undone_on_error():
+                    decisions = [self._next(self.check_situation(**keywords)) for keywords in each]
+            for decision in surplus:
+                self.give_up(decision)
+            return decisions
 
     def tell(
         self,
@@ -162,31 +222,19 @@ class Learner(SituationMixin, Stateful, ABC):
             total: In place of the observation, if only the total over the chosen elements came this time.
             clicked: In place of the observation, the labels that got a 1. The others that were looked at got a 0.
         """
-        own = self._open.get(decision.id) if type(decision) is Decision else None
-        if own is not decision or own is None:
-            own = self._find(decision)
-        if clicked is not None:
-            if observation is not ... or total is not None:
-                raise FeedbackError(f"Decision {own.id} has clicked= and values. Nothing was recorded. Give only one.")
-            observation = self._clicks(own, clicked)
-        if counts is None and total is None:
-            seen, values = self._checker.check(own.view, observation, own.id)
-            if seen.size:
-                self._learn(own, seen, values)
-        else:
-            learn_unusual(self, own, observation, counts, total)
-        del self._open[own.id]
-        self._learnt_at = self.rounds
-        self._closed(own)
+        with self._lock:
+            own = self.open_decisions.find(self.rounds, decision)
+            self.learn(self.checker.report(own, observation, counts, total, clicked))
 
     def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]]) -> None:
         """Tell all of these `(decision, observation)` pairs, or none. A pair may have its `counts` as a third part."""
-        for decision, observation, counts in checked_reports(self, reports):
-            self.tell(decision, observation, **({} if counts is None else {"counts": counts}))
+        with self._lock:
+            self.learn_many(self.checker.reports(reports, partial(self.open_decisions.find, self.rounds)))
 
     def pending(self) -> list[Decision]:
         """Return the decisions that have not been told, oldest first."""
-        return list(self._open.values())
+        with self._lock:
+            return list(self.open_decisions)
 
     def recommend(
         self,
@@ -196,9 +244,12 @@ class Learner(SituationMixin, Stateful, ABC):
         problem: Problem | None = None,
         costs: Any = None,
         context: Any = None,
+        features: ArrayLike | None = None,
     ) -> list[Label]:
         """Return the labels of the best action so far in this situation, within any rules. This changes nothing."""
-        return self._recommended(self._checked_situation(exclude, include, problem, costs, context))
+        with self._lock:
+            situation = self._situation(exclude, include, problem, costs, context, None, features)
+            return self.oracle.labels.take(self._recommend(self.under_rules(situation, exact=True)))
 
     def chances(self, **situation: Any) -> Floats:
         """Return each outcome's chance of being seen in the next decision, given these keywords of `ask`.
@@ -206,16 +257,17 @@ class Learner(SituationMixin, Stateful, ABC):
         This changes nothing. Where the chances have no formula, they are the shares of 1,000 draws, the first of which
         is the next decision itself: what that shows never has chance 0.
         """
-        if self._traits.shows == "clicks":
+        if self.traits.shows == "clicks":
             raise IncompatibleError(
                 f"Under {self.oracle.feedback!r}, what is seen depends on the visitor, so it has no known chance. "
                 "To measure a gain, give a study a live control."
             )
-        calls = self.oracle.calls
-        try:
-            return self._chances(self._ruled(self._situation_from(**situation)), _DRAWS)
-        finally:
-            self.oracle.calls = calls
+        with self._lock:
+            calls = self.oracle.calls
+            try:
+                return self._chances(self.under_rules(self.check_situation(**situation)), _DRAWS)
+            finally:
+                self.oracle.calls = calls
 
     def explain(self, decision: Decision | int) -> Explanation:
         """Say why a decision was made, from what was known then. This changes nothing.
@@ -224,19 +276,22 @@ class Learner(SituationMixin, Stateful, ABC):
         learn anything. A `Study` explains older ones too.
         """
         number = decision.id if isinstance(decision, Decision) else as_count(decision, "A decision's id")
-        basis = None if self._memory is None else self._memory.find(number)
-        if basis is None and self._learnt_at < number == self.rounds and (own := self._open.get(number)) is not None:
-            basis = Basis(number, own.action, *self._known_now(own._situation), self._last_terms or own._situation)
-        if basis is None or (isinstance(decision, Decision) and not np.array_equal(decision.action, basis.action)):
-            raise InputError(
-                f"{self.name} does not remember what decision {number} rested on, or never made it. Call explain "
-                "sooner, or keep the learner in a Study, which can explain older ones."
-            )
-        return explain(self, basis)
+        with self._lock:
+            basis = None if self._bases is None else self._bases.find(number)
+            if basis is None and self._learnt_at < number == self.rounds and (own := self.open_decisions.get(number)):
+                situation = own.circumstances
+                basis = Basis(number, own.action, *self._known_now(situation), self._last_ruled or situation)
+            if basis is None or (isinstance(decision, Decision) and not np.array_equal(decision.action, basis.action)):
+                raise InputError(
+                    f"{self.name} does not remember what decision {number} rested on, or never made it. Call explain "
+                    "sooner, or keep the learner in a Study, which can explain older ones."
+                )
+            return explain(self.oracle, basis, self._payoff)
 
     def standing(self) -> list[Standing]:
         """Return where each of the rules stands."""
-        return [] if self._rulebook is None else self._rulebook.standing()
+        with self._lock:
+            return [] if self.rulebook is None else self.rulebook.standing()
 
     def observe(
         self,
@@ -246,62 +301,189 @@ class Learner(SituationMixin, Stateful, ABC):
         ages: ArrayLike | None = None,
         counts: Any = None,
         context: Any = None,
+        features: ArrayLike | None = None,
     ) -> None:
-        """Learn from data that was not asked for. Only stochastic learners can."""
-        raise IncompatibleError(
-            f"{self.name} learns only from its own decisions. To use past logs, choose a stochastic learner: Thompson."
-        )
+        """Learn from data that was not asked for: past logs, or what really happened. Only stochastic learners can.
 
-    def estimate(self, *, context: Any = None) -> Estimate:
-        """Return each element's estimated mean outcome and its uncertainty. Only stochastic learners can."""
-        raise self._no_means()
+        A refusal changes nothing.
 
-    def predict(self, items: Iterable[Label], *, confidence: float = 0.95, context: Any = None) -> Prediction:
-        """Return the expected payoff of these elements, with an interval. Only stochastic learners can."""
-        raise self._no_means()
+        Args:
+            probes: For each value, the labels of the outcomes that it sums. Any sums will do, whatever the feedback.
+            values: One number per probe, or None for one that is missing.
+            ages: How many rounds ago each was seen, or all were. It matters only with a `half_life`.
+            counts: How many outcomes each value is the average of, or all are.
+            context: The context in which all of them were seen.
+            features: The features under which they were.
+        """
+        with self._lock:
+            self._observe(probes, values, ages, counts, self._situation(context=context, features=features))
+
+    def estimate(self, *, context: Any = None, features: ArrayLike | None = None) -> Estimate:
+        """Return each element's estimated mean outcome and its standard error. Only stochastic learners can."""
+        with self._lock:
+            return self._estimate(self._situation(context=context, features=features))
+
+    def predict(
+        self,
+        items: Iterable[Label],
+        *,
+        confidence: float = 0.95,
+        context: Any = None,
+        features: ArrayLike | None = None,
+    ) -> Prediction:
+        """Return the expected payoff of these elements, which need not form an action. Only stochastic learners can.
+
+        The interval allows for elements having been picked because they looked good. A total may be known well even
+        where its parts are not.
+        """
+        with self._lock:
+            return self._predict(items, confidence, self._situation(context=context, features=features))
 
     def to_state(self) -> State:
         """Return, as plain data, all that `from_state` needs beside the oracle."""
-        return {
-            "options": self._options(),
-            "learnt": self._snapshot(),
-            "random": dict(self.rng.bit_generator.state),
-            "open": [decision_state(each) for each in self._open.values()],
-        }
+        with self._lock:
+            return {
+                "options": self._options(),
+                "learnt": self.snapshot(),
+                "random": dict(self.rng.bit_generator.state),
+                "open": self.open_decisions.to_state(),
+            }
 
     @classmethod
     def from_state(cls, state: State, oracle: OracleSpec) -> Self:
         """Rebuild a learner that goes on exactly as the one that `to_state` described."""
         learner = cls(oracle, **state["options"])
         for each in state["open"]:
-            learner._reissue(each)
-        learner._restore(state["learnt"])
+            learner.reopen(each)
+        learner.restore(state["learnt"])
         learner.rng.bit_generator.state = state["random"]
         return learner
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickling goes on after the lock is released, so it gets a copy that no other thread can change.
+        with self._lock:
+            return self._copied({id(self): self})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Through `vars(self)`, each later use of an attribute would be slower.
+        for name, value in state.items():
+            setattr(self, name, value)
+
     def __repr__(self) -> str:
-        return f"<{self.name} after {self.rounds:,} rounds, {len(self._open):,} open, on {self.oracle.problem!r}>"
+        waiting = len(self.open_decisions)
+        return f"<{self.name} after {self.rounds:,} rounds, {waiting:,} open, on {self.oracle.problem!r}>"
+
+    # The steps of a round, for studies and simulations, which see to it that one thread calls them at a time.
+
+    def check_situation(self, **keywords: Any) -> Situation:
+        """Check any keywords of `ask`, and that some action is left."""
+        if unknown := keywords.keys() - {"exclude", *_KEYWORDS}:
+            raise InputError(f"{self.name}'s ask takes no {min(unknown)}=. Leave it out, or correct its spelling.")
+        return self._situation(**keywords)
+
+    def under_rules(self, situation: Situation, *, check: bool = True, exact: bool = False) -> Situation:
+        """Return the situation with the rules' terms for the next round. `check` refuses one that has no action."""
+        if self.rulebook is None:
+            return situation
+        return self.rulebook.applied(situation, self._stakes(), self.rounds, check=check, exact=exact)
+
+    def reopen(self, state: State) -> Decision:
+        """Open a decision that `Decision.to_state` described, without choosing anything."""
+        action = as_indices(state["action"], self.oracle.dim, "action").copy()
+        probe = None if state["probe"] is None else as_indices(state["probe"], self.oracle.dim, "probe").copy()
+        situation = self.under_rules(situation_from_state(state.get("situation"), self.oracle.problem), check=False)
+        self._get_ready(situation)
+        return self._open(state["id"], situation, action, probe, state["silent"], state["memo"])
+
+    def learn(self, report: Report) -> None:
+        """Learn from the checked report on an open decision, and close that."""
+        if report.seen.size:
+            self._update(report)
+        self.open_decisions.remove(report.decision)
+        self._learnt_at = self.rounds
+        self._closed(report.decision)
+
+    def learn_many(self, reports: Batch | Iterable[Report]) -> None:
+        """Do as `learn` for each."""
+        if isinstance(reports, Batch) and len(reports.values) and self._update_many(reports):
+            self.open_decisions.remove_many(reports.decisions, reports.elements)
+            self._learnt_at = self.rounds
+            for decision in reports.decisions:
+                self._closed(decision)
+        else:
+            for report in reports:
+                self.learn(report)
+
+    def give_up(self, decision: Decision) -> None:
+        """Close an open decision without a report."""
+        self.open_decisions.last_expired = max(self.open_decisions.last_expired, decision.id)
+        self.open_decisions.remove(decision)
+        self._closed(decision)
+
+    def skip(self, most: int) -> Stretch | None:
+        """Count up to `most` rounds at once, if they are sure to play one action and want no feedback."""
+        if stretch := self._stretch(most):
+            self.rounds += stretch.rounds
+        return stretch
+
+    def keep_open_in(self, keeper: OpenDecisions) -> None:
+        """Leave the open decisions to another keeper, which has them already."""
+        keeper.restore(self.open_decisions.snapshot())
+        keeper.usual_limit, self.open_decisions = self.open_decisions.usual_limit, keeper
+
+    def options(self) -> State:
+        """Return the keyword arguments that build this learner anew."""
+        return self._options()
+
+    def untrained(self, oracle: OracleSpec, options: State) -> Self:
+        """Return a new learner of this class that breaks ties as this one does."""
+        learner = type(self)(oracle, seed=self._tie_seed, **options)
+        learner._tie_seed = self._tie_seed
+        return learner
+
+    def successor(self, oracle: OracleSpec, options: State, source: Indices) -> Self:
+        """Return a learner that goes on from here on another problem. `source` has each element's old index, or -1."""
+        heir: Self = self.untrained(oracle, options)
+        heir.rounds, heir.rng.bit_generator.state = self.rounds, self.rng.bit_generator.state
+        ours, theirs = self.open_decisions, heir.open_decisions
+        theirs.last_expired, theirs.chosen_limit = ours.last_expired, ours.chosen_limit
+        if heir.rulebook is not None and self.rulebook is not None:
+            heir.rulebook.inherit(self.rulebook, source)
+        heir._inherit(self, source)
+        return heir
 
     # What a subclass writes.
 
-    @abstractmethod
+    @_required
     def _choose(self, exclude: Indices) -> Indices | Choice:
         """Pick the action of round `self.rounds + 1`. Some action avoids `exclude`."""
+        raise NotImplementedError
 
-    @abstractmethod
+    @_required
     def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
         """Learn from checked values in the user's units, one per row of `seen`, which leaves out the missing ones.
 
         Do not change or keep `values`, and change no state before the last call that may fail.
         """
+        raise NotImplementedError
 
-    @abstractmethod
+    @_required
     def _believed_best(self, exclude: Indices) -> Indices:
         """Return the best action so far, changing nothing."""
+        raise NotImplementedError
 
-    def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
-        """Like `_learn`, for values that each average `counts` outcomes."""
-        raise self._no_counts()
+    # What it may write.
+
+    def _update(self, report: Report) -> None:
+        """Take the place of `_learn`, to see the whole report. At least one value has come."""
+        self._learn(report.decision, report.seen, report.values)
+
+    def _update_many(self, batch: Batch) -> bool:
+        """Do at once what `_update` would for each report, and return True; or change nothing and return False."""
+        return False
+
+    def _prepare(self, situation: Situation) -> None:
+        """Bring up to date what the next choice rests on. Unlike the choice, this is repeated in a replay."""
 
     def _opened(self, decision: Decision) -> None:
         """Note that a decision is waiting. Count it here, not in `_choose`, so that history can be replayed."""
@@ -309,57 +491,9 @@ class Learner(SituationMixin, Stateful, ABC):
     def _closed(self, decision: Decision) -> None:
         """Note that a decision was told or has expired."""
 
-    def _made(self, decision: Decision, situation: Situation) -> None:
-        """Like `_opened`, for cpmkit's own learners, with the whole situation."""
-
-    def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
-        """Return the estimates that the next choice rests on, or NaN; and which outcomes were never seen, if any."""
-        raise IncompatibleError(f"{self.name} keeps no estimates to explain a decision by. Use Thompson.")
-
-    def _chances(self, situation: Situation, draws: int) -> Floats:
-        """Return what `chances` does, from this many draws. Override it where there is a quicker or exact way."""
-        twin, seen = self._twin(), np.zeros(self.oracle.outcome_dim)
-        # A subclass's own choice may change its state.
-        before = None if self._is_ours() else twin._snapshot()
-        for _ in range(draws):
-            choice = twin._through(twin._choose, situation)
-            action, probe, silent, _ = choice if isinstance(choice, Choice) else Choice(choice)
-            seen[NO_INDICES if silent else self.oracle.view(action, probe).elements] += 1
-            if before is not None:
-                twin._restore(before)
-        return seen / draws
-
-    def _before_choice(self, situation: Situation) -> None:
-        """Bring up to date what `_choose` would have, when history is replayed without it."""
-
     def _stretch(self, most: int) -> Stretch | None:
-        """Return up to `most` coming rounds that are sure to play one action and want no feedback, or None.
-
-        A simulation may then add them to `rounds` at once, in place of as many calls to `ask`.
-        """
+        """Return up to `most` coming rounds that are sure to play one action and want no feedback, or None."""
         return None
-
-    @property
-    def _is_stock(self) -> bool:
-        """Whether the learner and its feedback are of cpmkit's own classes, so that a shortcut skips no override."""
-        return all(type(each).__module__.startswith("cpmkit.") for each in (self, self.oracle.feedback))
-
-    def _play_valid(self, outcomes: Floats) -> tuple[list[Indices], int]:
-        """Do as `ask` and `tell` for each row of valid outcomes. Return the actions, and how many values were seen.
-
-        A quicker way must end in the same state, except that `explain` need not know these rounds.
-        """
-        actions, seen = [], 0
-        for outcome in outcomes:
-            decision = self._decide(USUAL)
-            if (view := decision.view).size:
-                self._learn(decision, view, view.apply(outcome))
-                seen += view.size
-            del self._open[decision.id]
-            self._learnt_at = self.rounds
-            self._closed(decision)
-            actions.append(decision.action)
-        return actions, seen
 
     def _inherit(self, previous: Self, source: Indices) -> None:
         """Take over what `previous` learnt on another problem. `source` has each element's old index, or -1 if new."""
@@ -369,7 +503,49 @@ class Learner(SituationMixin, Stateful, ABC):
         """Return the keyword arguments that build this learner anew."""
         return constructor_arguments(self, skip=("oracle", "seed"))
 
-    # What a subclass may call.
+    def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
+        """Return the estimates that the next choice rests on, or NaN; and which outcomes were never seen, if any."""
+        raise IncompatibleError(f"{self.name} keeps no estimates to explain a decision by. Use Thompson.")
+
+    def _payoff(self, action: Indices, means: Floats) -> float:
+        return self.oracle.value(action, means)
+
+    def _chances(self, situation: Situation, draws: int) -> Floats:
+        """Return what `chances` does, from this many draws. Override it where there is an exact way."""
+        twin = self._twin()
+        twin._get_ready(situation)
+        return twin._seen_in(situation, draws) / draws
+
+    def _guesses(self, situation: Situation, count: int, awaited: Floats) -> Floats | None:
+        """Return a row of means for each of `count` independent choices, or None to have them made one by one."""
+        return None
+
+    def _stakes(self) -> float:
+        """Return the typical difference between two elements' losses in a round, by which rules set their prices."""
+        return float((self.high - self.low).mean()) / 4
+
+    def _check_context(self, context: Context) -> None:
+        """Refuse a context that does not fit the earlier ones."""
+
+    def _with_features(self, situation: Situation, features: ArrayLike) -> Situation:
+        raise NotImplementedError
+
+    def _alternative(self, keyword: str) -> str:
+        """Name a learner like this one that takes this keyword."""
+        return "Thompson"
+
+    def _observe(self, probes: Any, values: Any, ages: Any, counts: Any, situation: Situation) -> None:
+        raise IncompatibleError(
+            f"{self.name} learns only from its own decisions. To use past logs, choose a stochastic learner: Thompson."
+        )
+
+    def _estimate(self, situation: Situation) -> Estimate:
+        raise self._no_means()
+
+    def _predict(self, items: Iterable[Label], confidence: float, situation: Situation) -> Prediction:
+        raise self._no_means()
+
+    # What it may call.
 
     def _require(self, *feedbacks: type[Feedback], instead: str = "Thompson or GCB") -> None:
         """Refuse the oracle unless its payoff is a plain sum and its feedback like one of these."""
@@ -378,7 +554,7 @@ class Learner(SituationMixin, Stateful, ABC):
                 f"{self.name} needs a payoff that is the sum of the chosen elements' outcomes, which "
                 f"{self.oracle.problem.name}'s is not. Use GCB."
             )
-        if not isinstance(self.oracle.feedback, feedbacks) and self._traits not in [
+        if not isinstance(self.oracle.feedback, feedbacks) and self.traits not in [
             vars(each).get("traits") for each in feedbacks
         ]:
             usable = " or ".join(kind.__name__ for kind in feedbacks)
@@ -396,7 +572,8 @@ class Learner(SituationMixin, Stateful, ABC):
 
     def _keep_memos(self, numbers: int) -> None:
         """Declare how many numbers a memo holds, so that untold decisions take bounded memory."""
-        self.max_open = max(2, min(MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS // (numbers + self.oracle.max_size + 1)))
+        room = MAX_OPEN_NUMBERS // (numbers + self.oracle.max_size + 1)
+        self.open_decisions.usual_limit = max(2, min(MAX_OPEN_DECISIONS, room))
 
     def _untied(self, means: Floats, rng: np.random.Generator | None = None) -> Floats:
         """Move outcomes a hair towards worse, at random, so that tied actions of one size win equally often.
@@ -409,101 +586,140 @@ class Learner(SituationMixin, Stateful, ABC):
         size = greatest - least + 1e-4 * max(greatest, -least) or float((self.high - self.low).max())
         return means + self.sign * _TIE_BREAK * size * noise
 
-    # Bookkeeping.
+    # The steps of `ask`.
 
-    def _check_counts(self, counts: Floats) -> None:
-        """Refuse values that average several outcomes, unless this learner can weigh them."""
-        # A subclass's own `_learn` must not be passed over.
-        hooks = next(each for each in map(vars, type(self).__mro__) if {"_learn", "_learn_counted"} & each.keys())
-        if "_learn_counted" not in hooks and (counts != 1).any():
-            raise self._no_counts()
+    def _situation(
+        self,
+        exclude: Any = (),
+        include: Any = (),
+        problem: Problem | None = None,
+        costs: Any = None,
+        context: Any = None,
+        audits: int | None = None,
+        features: ArrayLike | None = None,
+    ) -> Situation:
+        if include is not _NONE and isinstance(include, Iterable) and not isinstance(include, str):
+            include = tuple(include)
+        if not self.takes.issuperset(_KEYWORDS):
+            given = (None if include is _NONE else include, problem, costs, context, audits, features)
+            for name, value in zip(_KEYWORDS, given, strict=True):
+                if value is not None and name not in self.takes:
+                    other = self._alternative(name)
+                    raise IncompatibleError(f"{self.name} takes no {name}=. Leave it out, or use {other}.")
+        situation = check_situation(self.oracle, exclude, include, problem, costs, context, audits)
+        if situation.context is not None:
+            self._check_context(situation.context)
+        return situation if features is None else self._with_features(situation, features)
 
-    def _no_counts(self) -> IncompatibleError:
-        return IncompatibleError(f"{self.name} weighs all values alike. Leave counts= out, or use Thompson.")
+    def _ask(self, situation: Situation) -> Decision:
+        surplus = self.open_decisions.surplus(1, self.rounds)
+        decision = self._next(situation)
+        for each in surplus:
+            self.give_up(each)
+        return decision
+
+    def _next(self, situation: Situation) -> Decision:
+        if self.rulebook is not None:
+            situation = self.under_rules(situation)
+        self._get_ready(situation)
+        if isinstance(choice := self._decide(situation), Choice):
+            return self._open(self.rounds + 1, situation, *choice)
+        return self._open(self.rounds + 1, situation, choice)
+
+    def _next_many(self, situation: Situation, count: int) -> list[Decision]:
+        return [self._next(situation) for _ in range(count)]
+
+    def _get_ready(self, situation: Situation) -> None:
+        self.open_decisions.count_latest()
+        self._prepare(situation)
+
+    def _decide(self, situation: Situation) -> Indices | Choice:
+        return self._choose(situation.exclude)
+
+    def _recommend(self, situation: Situation) -> Indices:
+        return self._believed_best(situation.exclude)
+
+    def _open(
+        self,
+        number: int,
+        situation: Situation,
+        action: Indices,
+        probe: Indices | None = None,
+        silent: bool = False,
+        memo: Any = None,
+    ) -> Decision:
+        action.setflags(write=False)
+        view = NOTHING if silent else self.oracle.view(action, probe)
+        kept = situation if situation is USUAL else situation.remembered()
+        decision = Decision(number, action, probe, view, memo, self.oracle.labels, self.outcome_labels, kept)
+        if self.rulebook is not None:
+            self.rulebook.count(action, situation)
+            self._last_ruled = situation
+        self.open_decisions.add(decision)
+        if number > self.rounds:
+            self.rounds = number
+        if self._bases is not None:
+            self._bases.add(decision, self._known_now(situation), situation)
+        self._opened(decision)
+        return decision
+
+    def _open_many(self, situation: Situation, actions: Sequence[Indices]) -> list[Decision]:
+        """Do as `_open` for read-only actions without probes or memos, where there are no rules."""
+        oracle, kept = self.oracle, situation.remembered()
+        view, dim, labels = oracle.feedback.view, oracle.outcome_dim, (oracle.labels, self.outcome_labels)
+        decisions = [
+            Decision(number, action, None, view(action, None, dim), None, labels[0], labels[1], kept)
+            for number, action in enumerate(actions, self.rounds + 1)
+        ]
+        self.open_decisions.add_many(decisions)
+        self.rounds += len(decisions)
+        if self._bases is not None:
+            self._bases.add_many(decisions, self._known_now(situation), situation)
+        for decision in decisions:
+            self._opened(decision)
+        return decisions
+
+    def _seen_in(self, situation: Situation, draws: int) -> Floats:
+        """Return how many of so many choices show each outcome."""
+        seen, before = np.zeros(self.oracle.outcome_dim), None if self.pure_choice else self.snapshot()
+        for _ in range(draws):
+            choice = self._decide(situation)
+            action, probe, silent, _ = choice if isinstance(choice, Choice) else Choice(choice)
+            seen[NO_INDICES if silent else self.oracle.view(action, probe).elements] += 1
+            if before is not None:
+                self.restore(before)
+        return seen
+
+    @contextmanager
+    def _undone_on_error(self) -> Iterator[None]:
+        """Take back the decisions made in a block if it fails half way."""
+        learnt, random, rounds = self.snapshot(), self.rng.bit_generator.state, self.rounds
+        try:
+            yield
+        except BaseException:
+            if self.rounds > rounds:
+                for decision in filter(None, map(self.open_decisions.get, range(rounds + 1, self.rounds + 1))):
+                    self.open_decisions.remove(decision)
+                self.restore(learnt)
+                self.rng.bit_generator.state = random
+            raise
+
+    def _twin(self) -> Self:
+        """Return a copy with the same oracle, and without the open decisions."""
+        twin, waiting = object.__new__(type(self)), OpenDecisions(self.oracle.outcome_dim)
+        waiting.restore(self.open_decisions.snapshot())
+        twin.__setstate__(self._copied({id(self): twin, id(self.open_decisions): waiting, id(self._bases): None}))
+        return twin
+
+    def _copied(self, replaced: dict[int, Any]) -> dict[str, Any]:
+        """Return the attributes, with a deep copy of all that can change."""
+        fixed: dict[int, Any] = {
+            id(each): each for each in (self.oracle, self.oracle.labels, self.outcome_labels, self.checker)
+        }
+        fixed |= {id(each): each for each in self.open_decisions.held.values()}
+        return copy.deepcopy(vars(self), fixed | replaced)
 
     def _no_means(self) -> IncompatibleError:
         return IncompatibleError(
             f"{self.name} assumes no fixed means. Use recommend(), or a stochastic learner such as Thompson."
         )
-
-    def _twin(self) -> Self:
-        """Return a copy with the same oracle, and without the open decisions."""
-        shared = {id(self.oracle): self.oracle, id(self._open): OrderedDict(), id(self._memory): None}
-        return copy.deepcopy(self, shared | {id(each): each for each in (self._checker, self._outcome_labels)})
-
-    def _losses(self, means: Floats) -> Floats:
-        return self.oracle.losses(means)
-
-    def _payoff(self, action: Indices, means: Floats) -> float:
-        return self.oracle.value(action, means)
-
-    def _clicks(self, decision: Decision, labels: Any) -> list[float | None]:
-        return self._checker.clicked(decision.view, labels, decision.id)
-
-    def _decide(self, situation: Situation) -> Decision:
-        if situation is USUAL and self._rulebook is None:
-            choice = self._choose(NO_INDICES)
-        else:
-            choice = self._through(self._choose, situation := self._ruled(situation))
-        if isinstance(choice, Choice):
-            return self._issue(self.rounds + 1, *choice, situation=situation)
-        return self._issue(self.rounds + 1, choice, None, False, None, situation)
-
-    def _recommended(self, situation: Situation) -> list[Label]:
-        return self.oracle.labels.take(self._through(self._believed_best, self._ruled(situation, exact=True)))
-
-    def _issue(
-        self,
-        number: int,
-        action: Indices,
-        probe: Indices | None = None,
-        silent: bool = False,
-        memo: Any = None,
-        situation: Situation = USUAL,
-    ) -> Decision:
-        action.setflags(write=False)
-        oracle = self.oracle
-        view = NOTHING if silent else oracle.view(action, probe)
-        if self._rulebook is not None:
-            self._rulebook.count(action, situation := self._ruled(situation, check=False))
-            self._last_terms = situation
-        kept = situation if situation is USUAL else situation.remembered()
-        decision = Decision(number, action, probe, view, memo, oracle.labels, self._outcome_labels, kept)
-        self._open[number] = decision
-        if number > self.rounds:
-            self.rounds = number
-        self._made(decision, situation)
-        self._opened(decision)
-        if len(self._open) > self.max_open:
-            self._expire(next(iter(self._open)))
-        return decision
-
-    def _reissue(self, state: State) -> Decision:
-        """Open a decision that `decision_state` described, without choosing anything."""
-        action = as_indices(state["action"], self.oracle.dim, "action").copy()
-        probe = None if state["probe"] is None else as_indices(state["probe"], self.oracle.dim, "probe").copy()
-        situation = self._ruled(situation_from_state(state.get("situation"), self.oracle.problem), check=False)
-        self._before_choice(situation)
-        return self._issue(state["id"], action, probe, state["silent"], state["memo"], situation)
-
-    def _find(self, decision: object) -> Decision:
-        return open_decision(self, decision)
-
-    def _total_of(self, decision: Decision, observation: Any) -> View:
-        return total_of(self, decision, observation)
-
-    def _expire(self, number: int) -> None:
-        self._last_expired = max(self._last_expired, number)
-        self._closed(self._open.pop(number))
-
-
-def decision_state(decision: Decision) -> State:
-    """Describe an open decision as plain data."""
-    silent, situation = decision.view.size == 0, decision._situation
-    return ({} if situation is USUAL else {"situation": situation.to_state()}) | {
-        "id": decision.id,
-        "action": decision.action,
-        "probe": decision.probe,
-        "silent": silent,
-        "memo": decision.memo,
-    }

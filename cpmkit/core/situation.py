@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_floats, as_indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_count, as_floats, as_indices
 from cpmkit.core.context import Context, as_context
-from cpmkit.core.errors import InputError
+from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.labelled import frame_rows
 from cpmkit.core.labels import Labels, abridged
+from cpmkit.core.limits import check_size
 from cpmkit.core.state import State
 from cpmkit.core.sums import per_element
 
@@ -129,6 +132,8 @@ class Situation(NamedTuple):
 
 
 USUAL = Situation()
+_NONE = ()
+_LARGEST_BATCH = 10_000_000
 
 
 def situation_from_state(state: State | None, problem: Problem) -> Situation:
@@ -148,8 +153,12 @@ def check_situation(
     problem: Problem | None = None,
     costs: Any = None,
     context: Any = None,
+    audits: Any = None,
 ) -> Situation:
     """Check a caller's keywords, and that some action is left."""
+    if exclude is include is _NONE and problem is costs is audits is None:
+        checked = as_context(context)
+        return USUAL if checked is None else Situation(NO_INDICES, NO_INDICES, None, None, checked)
     banned, pinned = _as_set(usual, exclude), _as_set(usual, include)
     oracle = variant = None
     if problem is not None and problem is not usual.problem:
@@ -157,7 +166,7 @@ def check_situation(
     if len(pinned) and len(both := np.intersect1d(pinned, banned)):
         raise InputError(f"{abridged(usual.labels.take(both))} is both pinned and excluded. Leave out one of the two.")
     known = None if costs is None else _as_costs(oracle or usual, costs)
-    situation = Situation(banned, pinned, variant, known, as_context(context), None, oracle)
+    situation = Situation(banned, pinned, variant, known, as_context(context), _as_audits(usual, audits), oracle)
     # This fails, if nothing is left, before the learner has changed anything. A trip has a route once it is built.
     doubtful = variant and (len(banned) or variant.problem.trip_number is None or variant.problem.sum_limits)
     if len(pinned) or (doubtful and usual.linear) or (len(banned) and usual.traits.shows == "clicks"):
@@ -168,11 +177,42 @@ def check_situation(
     return situation
 
 
+def batch_keywords(count: int, limit: int, contexts: Any, shared: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return the keywords of `ask` for each decision of a batch, of which `limit` may be open at once."""
+    count = as_count(count, "count", least=0)
+    check_size(count, min(limit, _LARGEST_BATCH), "open decisions", "Ask for fewer at once.")
+    # A generator would serve only the first decision.
+    shared = {name: list(each) if isinstance(each, Iterator) else each for name, each in shared.items()}
+    if contexts is None:
+        return [shared] * count
+    if "context" in shared:
+        raise InputError("Give context= for the whole batch, or contexts= with one for each decision, not both.")
+    contexts = frame_rows(contexts)
+    if isinstance(contexts, Mapping | str) or not isinstance(contexts, Iterable):
+        raise InputError("contexts must list one context for each decision. For one that holds for all, use context=.")
+    if len(listed := list(contexts)) != count:
+        raise InputError(f"contexts has {len(listed):,} entries for {count:,} decisions. Give one for each.")
+    return [shared | {"context": each} for each in listed]
+
+
+def _as_audits(oracle: OracleSpec, audits: Any) -> int | None:
+    if audits is None:
+        return None
+    if not (oracle.traits.probe_size and oracle.traits.singles) or oracle.traits.observers_only:
+        raise InputError(f"audits= needs Audit feedback, not {oracle.feedback!r}. Leave it out.")
+    return as_count(audits, "audits", least=0)
+
+
 def _as_set(oracle: OracleSpec, labels: Any) -> Indices:
     return NO_INDICES if type(labels) is tuple and not labels else np.unique(oracle.index(labels))
 
 
 def _as_costs(oracle: OracleSpec, costs: Any) -> Floats:
+    if oracle.traits.shows == "clicks":
+        raise IncompatibleError(
+            f"Under {oracle.feedback!r}, an item's worth depends on the others, so costs= cannot be weighed "
+            "against it. Use a Budget, or subject_to for one round."
+        )
     checked = per_element(costs, oracle.labels, "costs")
     if not oracle.guarantee.negative_weights and checked.min() < 0:
         raise oracle.unsupported("take the negative weights that a cost below zero may give")

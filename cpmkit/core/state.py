@@ -24,16 +24,12 @@ def constructor_arguments(instance: object, *, skip: tuple[str, ...] = ()) -> St
     kind = type(instance)
     parameters = inspect.signature(kind).parameters.values()
     names = [each.name for each in parameters if each.kind is not each.VAR_KEYWORD and each.name not in skip]
-    # Our classes keep a newer option in a private attribute, since a subclass may already own the plain name.
-    ours = kind.__init__.__module__.startswith("cpmkit.")
-    private = [name for name in names if hasattr(instance, f"_{name}_option") and (ours or not hasattr(instance, name))]
-    kept = {name: f"_{name}_option" if name in private else name for name in names}
-    if missing := [name for name in names if not hasattr(instance, kept[name])]:
+    if missing := [name for name in names if not hasattr(instance, name)]:
         raise InputError(
             f"{kind.__name__} cannot be saved: it keeps no attribute for its argument {missing[0]!r}. "
             f"Store it as self.{missing[0]}, or define to_state and from_state."
         )
-    return {name: getattr(instance, kept[name]) for name in names}
+    return {name: getattr(instance, name) for name in names}
 
 
 class Described:
@@ -86,17 +82,17 @@ class Stateful:
     # Compiled kernels check no bounds, so an array that starts with a shape must be restored with it.
     _keeps_shapes: ClassVar[bool] = True
 
-    def _snapshot(self) -> State:
+    def snapshot(self) -> State:
         formats, keys = _layout(type(self))
         values = {key: getattr(self, name) for key, name in keys.items()}
         state = {
-            key: each._snapshot() if isinstance(each, Stateful) else copy.deepcopy(each) for key, each in values.items()
+            key: each.snapshot() if isinstance(each, Stateful) else copy.deepcopy(each) for key, each in values.items()
         }
         if versions := {each.name: each.version for each in formats if each.upgrades}:
             state[_VERSIONS] = versions
         return state
 
-    def _restore(self, state: State) -> None:
+    def restore(self, state: State) -> None:
         formats, keys = _layout(type(self))
         for each in formats:
             state = each.upgraded(state)
@@ -105,7 +101,7 @@ class Stateful:
             if isinstance(current, Stateful):
                 # An upgrade puts None for a part that did not exist, which then stays as it was built.
                 if stored is not None:
-                    current._restore(stored)
+                    current.restore(stored)
                 continue
             shaped = self._keeps_shapes and isinstance(current, np.ndarray) and current.size > 1
             if shaped and np.shape(stored) != current.shape:

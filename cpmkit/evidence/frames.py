@@ -199,7 +199,7 @@ class FrameReader:
 
     def _check_values(self, seen: Rows, numbers: Floats, rows: Indices) -> None:
         def check(keep: Mask, source: str) -> None:
-            self._checker.check(seen.select(keep), numbers[keep], source)
+            self._checker.rows(seen.select(keep), numbers[keep], None, source)
 
         def fails(last: int) -> bool:
             with suppress(FeedbackError):

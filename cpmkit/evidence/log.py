@@ -95,11 +95,7 @@ class Log:
         source, store = f"Round {len(self) + 1:,} of the log", self._store
         try:
             asked = self._as_view(probes)
-            if not isinstance(values, list | np.ndarray):
-                values = self._checker.in_order(asked, values, source)
-                listed = isinstance(values, Iterable) and not isinstance(values, str | bytes | set | frozenset)
-                values = list(values) if listed else values
-            seen, numbers, counted = self._checker.check_counted(asked, values, counts, source)
+            seen, numbers, counted, _ = self._checker.rows(asked, values, counts, source)
             own, table = self._as_chances(chances, seen)
             situation, checked = USUAL, as_context(context)
             if not (problem is costs is None and type(exclude) is type(include) is tuple and not exclude + include):
@@ -118,7 +114,7 @@ class Log:
             lengths=[1] * seen.size if type(seen) is Singles else np.diff(seen.compressed()[2]),
             round_of_row=[len(self)] * seen.size,
             values=numbers,
-            counts=counted,
+            counts=np.ones(seen.size) if counted is None else counted,
             chances=own,
             context_of=[store.place_context(checked)],
             situation_of=[store.place_situation(situation)],

@@ -25,13 +25,13 @@ class Training:
         assert oracle.outcomes is not None
         if not same_labels(learner.oracle.labels, oracle.labels) or learner.sign != oracle.outcomes.sign:
             raise IncompatibleError("The learner has other elements or outcomes than the log. Build it on log.oracle.")
-        if type(learner).observe is Learner.observe:
+        if type(learner).observe is Learner.observe and not _has_belief(learner):
             raise IncompatibleError(
                 f"{learner.name} learns only from its own decisions, so a log cannot train it. Evaluate its "
                 "recommend(), on rounds that it has not learnt from, or use Thompson."
             )
         self._learner, self._oracle, self._records = learner, oracle, records
-        self._contexts = records.context_of * (records.has_contexts and "context" in learner._honours)
+        self._contexts = records.context_of * (records.has_contexts and "context" in learner.takes)
 
     def on_all(self) -> PolicyPlan:
         """Recommend from the whole log."""
@@ -61,13 +61,12 @@ class Training:
     @property
     def has_rules(self) -> bool:
         """Whether the learner has rules, which are set aside."""
-        return self._learner._rulebook is not None
+        return self._learner.rulebook is not None
 
     def _trained(self, rounds: Mask) -> Any:
         given, records = self._learner, self._records
         # Rules hold over time. In a new learner's first round, a Baseline would allow only the old plan.
-        learner: Any = type(given)(given.oracle, **given._options() | ({"rules": None} if self.has_rules else {}))
-        learner._tie_seed, learner.rng = given._tie_seed, np.random.default_rng(given._tie_seed)
+        learner = given.untrained(given.oracle, given.options() | ({"rules": None} if self.has_rules else {}))
         rows = np.flatnonzero(rounds[records.round_of_row])
         contexts = self._contexts[records.round_of_row[rows]]
         order = np.argsort(contexts, kind="stable")
@@ -78,12 +77,12 @@ class Training:
     def _teach(self, learner: Any, rows: Indices) -> None:
         """Hand over rows that share a context."""
         records, labels = self._records, self._oracle.labels
-        rounds, belief = records.round_of_row[rows], getattr(learner, "belief", None)
+        rounds = records.round_of_row[rows]
         ages, place = records.rounds - 1.0 - rounds, int(self._contexts[rounds[0]])
-        ours = type(learner).__module__.startswith("cpmkit.learners.stochastic") and isinstance(belief, Belief)
-        if ours and not self._contexts.any() and (learner._takes_sums or not records.has_sums):
+        direct = _has_belief(learner) and type(learner).observe is Learner.observe
+        if direct and not self._contexts.any() and ("sums" in learner.takes or not records.has_sums):
             # The rows are checked already, and naming millions of them would take most of the time.
-            absorb(learner.belief, records, rows, learner._weights_at(ages, len(rows)))
+            absorb(learner.belief, records, rows, learner.weights_at(ages, len(rows)))
             return
         starts, elements = records.matrix.indptr, records.elements
         probes = [labels.take(elements[starts[row] : starts[row + 1]]) for row in rows.tolist()]
@@ -107,3 +106,7 @@ class Training:
             except InputError as error:
                 raise type(error)(f"Round {number + 1:,} of the log: {error}") from None
         return stacked(oracle.dim, plays), chosen
+
+
+def _has_belief(learner: Learner) -> bool:
+    return isinstance(getattr(learner, "belief", None), Belief)

@@ -52,7 +52,7 @@ class Ledger(ABC):
         self.moves = Moves(self._problem.dim)
         self.situations: list[Situation] = []
         self.tolls, self._cleared = np.zeros(len(self.rounds)), 0
-        self._toll = 0.0 if learner._rulebook is None else learner._rulebook.toll
+        self._toll = 0.0 if learner.rulebook is None else learner.rulebook.toll
 
     @abstractmethod
     def settle(self, block: Block, *, last: bool = False) -> None:

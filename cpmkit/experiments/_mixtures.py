@@ -51,8 +51,8 @@ class BestMixture(Ledger):
         if block.means is None or block.means.ndim > 1 or block.absent is not None or block.situations is not None:
             check_size(horizon, MAX_UNLIKE_ROUNDS, "unlike rounds under rules", "Lower the horizon.")
             check_size(horizon * self._problem.dim, MAX_DENSE_CELLS, "means to keep under rules", "Lower the horizon.")
-        assert learner._rulebook is not None
-        self._rulebook, self._weights_of = learner._rulebook, learner.oracle.losses
+        assert learner.rulebook is not None
+        self.rulebook, self._weights_of = learner.rulebook, learner.oracle.losses
         self._in_hindsight = block.means is None and block.situations is None
         if isinstance(learner.oracle.feedback, Clicks):
             if self._in_hindsight:
@@ -96,7 +96,7 @@ class BestMixture(Ledger):
             totals = np.mean(self._outcomes, axis=0)
             kinds = [replace(each, means=totals) for each in kinds]
         shares = np.array([each.count for each in kinds]) / len(self._rounds)
-        rows, most = self._rulebook.averages()
+        rows, most = self.rulebook.averages()
         mixtures, losses = best_mixtures(
             shares,
             rows,
@@ -116,7 +116,7 @@ class BestMixture(Ledger):
 
     def _counted(self, rows: Any, shares: Floats) -> Floats:
         """Return the share of rounds that count for each row. A quota passes over those without its group."""
-        limits = [(each.description["rule"], each.average()) for each in self._rulebook.accounts]
+        limits = [(each.description["rule"], each.average()) for each in self.rulebook.accounts]
         of_quota = np.concatenate([np.full(len(limit.most), name == "Quota") for name, limit in limits if limit])
         counted, members = np.ones(len(of_quota)), abs(rows)
         for kind, share in zip(self._kinds, shares, strict=True):

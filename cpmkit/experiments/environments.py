@@ -94,7 +94,7 @@ class Environment(ABC):
             at = int((below | above).argmax())
             raise InputError(
                 f"{self!r} can give {low[at] if below[at] else high[at]:g} for element "
-                f"{learner._outcome_labels[at]!r}, outside {oracle.outcomes!r}. "
+                f"{learner.outcome_labels[at]!r}, outside {oracle.outcomes!r}. "
                 'Widen the range, or pass out_of_range="accept".'
             )
 

@@ -1,7 +1,6 @@
 """Play one learner against one environment, and measure its regret."""
 
 import heapq
-import inspect
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,7 +13,6 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.feedback.clicks import Clicks
 from cpmkit.core.learner import Learner
-from cpmkit.core.learning.explanation import MOST_REMEMBERED
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.rules.rule import Standing
 from cpmkit.core.situation import USUAL
@@ -152,7 +150,7 @@ class Simulation:
             # Refuses a PositionBias that does not say where visitors look.
             self._clicks._value(np.zeros(self._oracle.max_size))
         self._block = self._draw(0)
-        optimum, rules = Optimum(self._oracle, best), learner._rulebook
+        optimum, rules = Optimum(self._oracle, best), learner.rulebook
         if rules is not None and len(rules.averages()[1]):
             self._ledger: Ledger = BestMixture(learner, optimum, self._horizon, self._block)
         else:
@@ -167,19 +165,16 @@ class Simulation:
         learner, ledger, horizon, block = self._learner, self._ledger, self._horizon, self._block
         ask, tell, record, late = learner.ask, learner.tell, ledger.played.append, self._late
         plain = all(each is None for each in (block.react, block.delays, block.lost, block.absent))
-        may_skip = isinstance(ledger, FixedMeans) and type(learner)._stretch is not Learner._stretch
-        if self._actions is not None or ledger.wants_situations or learner._rulebook is not None or self._clicks:
+        may_skip = isinstance(ledger, FixedMeans)
+        if self._actions is not None or ledger.wants_situations or learner.rulebook is not None or self._clicks:
             plain = may_skip = False
         outcomes, start, end = block.outcomes, 0, self._dice.size
-        # Up to this round a block is checked and played at once. The last go one by one, so that they can be explained.
-        at_once = horizon - MOST_REMEMBERED if plain and not may_skip and _has_no_hooks(learner) else 0
         done = reported = observations = 0
         calls, began = self._oracle.calls, time.perf_counter()
         while done < horizon:
-            if may_skip and (stretch := learner._stretch((min(late[0][0], horizon) if late else horizon) - done)):
+            if may_skip and (stretch := learner.skip((min(late[0][0], horizon) if late else horizon) - done)):
                 assert isinstance(ledger, FixedMeans)
                 ledger.add_stretch(stretch)
-                learner.rounds += stretch.rounds
                 done += stretch.rounds
                 if late:
                     self._deliver(done)
@@ -190,12 +185,6 @@ class Simulation:
                 self._block = self._draw(done)
                 outcomes, start, reported = self._block.outcomes, self._dice.start, done
                 end = start + self._dice.size
-            if done == start < at_once and learner._checker.all_valid(outcomes):
-                actions, seen = learner._play_valid(outcomes[: at_once - start])
-                ledger.played += actions
-                observations += seen
-                done += len(actions)
-                continue
             if plain:
                 decision = ask()
                 view = decision.view
@@ -210,7 +199,7 @@ class Simulation:
         seconds = time.perf_counter() - began - self._accounting_seconds
         progress(done - reported)
         observations += self._observations
-        calls, rules = self._oracle.calls - calls, learner._rulebook
+        calls, rules = self._oracle.calls - calls, learner.rulebook
         return Run(
             ledger.rounds,
             ledger.regret + ledger.tolls,
@@ -227,7 +216,7 @@ class Simulation:
         )
 
     def _record(self, decision: Decision | None, row: int) -> None:
-        action, situation = (None, USUAL) if decision is None else (decision.action, decision._situation)
+        action, situation = (None, USUAL) if decision is None else (decision.action, decision.circumstances)
         self._ledger.played.append(action)
         if self._ledger.wants_situations:
             self._ledger.situations.append(situation)
@@ -309,13 +298,9 @@ class Simulation:
 
     def _check_keywords(self, given: set[str]) -> None:
         learner = self._learner
-        taken = {*learner._honours, "exclude", *["context"] * self._hide_context}
-        for name in sorted(given - taken):
-            if name != "features" or name not in inspect.signature(learner.ask).parameters:
-                cure = "To play without, set hide_context." if name == "context" else "Use Thompson."
-                raise IncompatibleError(
-                    f"{self._environment!r} gives {name}=, which {learner.name} cannot take. {cure}"
-                )
+        for name in sorted(given - {*learner.takes, "exclude", *["context"] * self._hide_context}):
+            cure = "To play without, set hide_context." if name == "context" else "Use Thompson."
+            raise IncompatibleError(f"{self._environment!r} gives {name}=, which {learner.name} cannot take. {cure}")
 
     def _check_columns(self, outcomes: Floats) -> None:
         if self._is_game and not (((outcomes == 0) | (outcomes == 1)).all() and (outcomes.sum(axis=1) == 1).all()):
@@ -328,8 +313,3 @@ class Simulation:
         began = time.perf_counter()
         self._ledger.settle(self._block, last=last)
         self._accounting_seconds += time.perf_counter() - began
-
-
-def _has_no_hooks(learner: Learner) -> bool:
-    """Return whether no code but cpmkit's own could tell if `ask` and `tell` were passed by."""
-    return learner._is_stock and learner.oracle.payoffs is None and not {"ask", "tell"} & vars(learner).keys()

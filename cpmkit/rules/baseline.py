@@ -51,13 +51,13 @@ class Baseline(Rule):
     def __repr__(self) -> str:
         return f"<Baseline: within {self.tolerance:.3g} of {abridged(self.items)}>"
 
-    def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
+    def account(self, oracle: OracleSpec, horizon: int | None) -> Account:
         if oracle.payoffs is not None or oracle.traits.shows == "clicks":
             raise IncompatibleError(
                 "Baseline needs a payoff that is the sum of the chosen elements' outcomes. To compare with an old "
                 "plan here, give a study a live control."
             )
-        cure = "Pass rules= with a Baseline that is an action of the new problem." if self._stored else ""
+        cure = "Pass rules= with a Baseline that is an action of the new problem." if self.stored else ""
         try:
             plan = oracle.index(self.items)
         except InputError as error:

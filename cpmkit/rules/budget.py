@@ -47,10 +47,10 @@ class Budget(Rule):
     def __repr__(self) -> str:
         return f"<Budget: {self.per_round:g} a round, and {self.reserve:g} in reserve>"
 
-    def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
+    def account(self, oracle: OracleSpec, horizon: int | None) -> Account:
         labels = oracle.labels
-        if self._stored:
-            table, stored = self.spend, self._stored
+        if self.stored:
+            table, stored = self.spend, self.stored
             spend = _recalled(table, labels, whole=stored == "all")
         else:
             spend, found = per_element(self.spend, labels, "Budget's spend"), keyed(self.spend)

@@ -62,13 +62,13 @@ class Quota(Rule):
     def __repr__(self) -> str:
         return f"<Quota: at least {self.at_least:g} and at most {self.at_most} uses a round, with slack {self.slack:g}>"
 
-    def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
+    def account(self, oracle: OracleSpec, horizon: int | None) -> Account:
         if self.at_least and not oracle.guarantee.negative_weights:
             raise oracle.unsupported("take the negative weights that a Quota's bonus gives")
         members = self._members(oracle.labels)
         account = _Shares(self, members, oracle.dim, horizon)
         groups = self.groups
-        if not self._stored and not isinstance(groups, str):
+        if not self.stored and not isinstance(groups, str):
             groups = {name: oracle.labels.take(each) for name, each in members.items()}
         limits = {"at_least": self.at_least, "at_most": self.at_most, "slack": self.slack}
         account.description = {"rule": "Quota", "groups": groups, **limits, "stored": "some"}
@@ -88,14 +88,12 @@ class Quota(Rule):
         for name, listed in self.groups.items():
             try:
                 # The members of a stored group may have left since.
-                found = np.unique(
-                    labels.locate([each for each in listed if each in labels] if self._stored else listed)
-                )
+                found = np.unique(labels.locate([each for each in listed if each in labels] if self.stored else listed))
             except InputError as error:
                 raise InputError(f"Quota's group {name!r}: {error}") from None
             if len(found):
                 members[as_label(name)] = found
-            elif not self._stored:
+            elif not self.stored:
                 raise InputError(f"Quota's group {name!r} has no elements. List some, or leave it out.")
         if not members:
             raise InputError("The Quota has no group with any of this problem's elements. List some, or leave it out.")

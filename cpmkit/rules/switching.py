@@ -43,7 +43,7 @@ class Switching(Rule):
     def __repr__(self) -> str:
         return f"Switching({self.cost:g}, max_moves={self.max_moves})"
 
-    def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
+    def account(self, oracle: OracleSpec, horizon: int | None) -> Account:
         account = _Moves(self, oracle, horizon)
         account.description = {"rule": "Switching", "cost": self.cost, "max_moves": self.max_moves}
         return account

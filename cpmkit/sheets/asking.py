@@ -66,7 +66,7 @@ def ask(study: Study, path: Path | None, described: RoundOptions, number: int | 
                 written = True
     except _WrittenError:
         pass
-    return AskedSheet(record, new, header, rows, written, caption(record.decision._situation, columns))
+    return AskedSheet(record, new, header, rows, written, caption(record.decision.circumstances, columns))
 
 
 def _decide(study: Study, described: RoundOptions, audits: int | None) -> tuple[Record, bool]:
@@ -105,7 +105,7 @@ def _check_still_fits(study: Study, record: Record, described: RoundOptions) -> 
     elif described.goes_beyond_absences and same_labels(problem.labels, record.problem.labels):
         asked = _beyond_absences(described.keywords(study, record.problem), record)
         if asked != _beyond_absences(decision.situation, record):
-            fault = f"was made for another situation ({caption(decision._situation, columns) or 'the usual one'})"
+            fault = f"was made for another situation ({caption(decision.circumstances, columns) or 'the usual one'})"
     if fault:
         raise InputError(
             f"The key {record.key!r} belongs to decision {decision.id}, which {fault}. "

@@ -48,7 +48,7 @@ def _write(path: Path, header: list[str], rows: Iterator[list[Any]]) -> int:
 
 
 def _decision_rows(record: Record, columns: ElementColumns, width: int) -> Iterator[list[Any]]:
-    decision, situation = record.decision, record.decision._situation
+    decision, situation = record.decision, record.decision.circumstances
     control = None if record.controlled is None else _answer(record.controlled)
     time = f"{record.asked_at:{_TIME}}"
     opening = [decision.id, record.key, time, record.status, control, caption(situation, columns) or None]

@@ -118,7 +118,7 @@ def known_values(record: Record) -> dict[int, float]:
 
 def _situation_cells(record: Record, columns: ElementColumns, elements: list[int], sums: int) -> dict[str, list[Any]]:
     """Absences alone add no column: the rows show who is there."""
-    situation, cells = record.decision._situation, dict[str, list[Any]]()
+    situation, cells = record.decision.circumstances, dict[str, list[Any]]()
     if situation.to_state().keys() - {"exclude", "audits"}:
         cells[SITUATION] = [caption(situation, columns)] * (len(elements) + sums)
     if situation.costs is not None:

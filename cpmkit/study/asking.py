@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cpmkit.core.decision import Decision
 from cpmkit.core.learner import Learner
-from cpmkit.core.learning.batches import batch_situations
+from cpmkit.core.situation import batch_keywords
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
 from cpmkit.study import control
@@ -45,7 +45,7 @@ def ask(intake: Intake, key: str | None, situation: State) -> Decision:
     if earlier := _under(intake, key, most=1):
         return earlier[0]
     moment = intake.timeline.present
-    asked = decide(moment.learner, moment.settings, batch_situations(moment.learner, 1, None, situation)[0])
+    asked = decide(moment.learner, moment.settings, batch_keywords(1, 1, None, situation)[0])
     _record_own(intake, [asked._replace(key=key)])
     return asked.decision
 
@@ -56,12 +56,7 @@ def ask_many(intake: Intake, count: int, contexts: Any, key: str | None, situati
         return earlier
     moment = intake.timeline.present
     learner = moment.learner
-    # The learner refuses a batch whose first decisions its last ones would push out.
-    unlimited, learner.max_open = learner.max_open, intake.ledger.storage.max_open()
-    try:
-        each = batch_situations(learner, count, contexts, situation)
-    finally:
-        learner.max_open = unlimited
+    each = batch_keywords(count, learner.max_open, contexts, situation)
     if not each:
         return []
     if moment.settings.get("chances") or moment.settings.get("control", {}).get("share"):

@@ -19,7 +19,7 @@ from cpmkit.evidence.sequences import live_gain
 from cpmkit.study.history.epochs import Epochs, accepted_outcomes
 from cpmkit.study.history.frames import closed_entries
 from cpmkit.study.history.ledger import TELL, Entry, Ledger, Turn
-from cpmkit.study.history.reports import Report
+from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import takes_any_decision
 
 _SITUATION = ("exclude", "include", "problem", "costs", "context", "audits")
@@ -66,7 +66,7 @@ class Plan(NamedTuple):
     def issue(self, learner: Learner) -> Decision:
         """Give it the round, just as a replay will."""
         state = {"action": self.action, "probe": None, "silent": False, "memo": None}
-        return learner._reissue(state | {"id": learner.rounds + 1, "situation": self.situation.to_state()})
+        return learner.reopen(state | {"id": learner.rounds + 1, "situation": self.situation.to_state()})
 
 
 def setting(learner: Learner, earlier: State | None, items: Iterable[Label] | None, share: Any) -> State | None:
@@ -93,9 +93,9 @@ def check_learner(learner: Learner) -> None:
     """Refuse a learner under which the rounds of the two sides could not be compared."""
     oracle = learner.oracle
     assert oracle.outcomes is not None
-    if not (takes_any_decision(learner) and learner._is_ours()):
+    if not (takes_any_decision(learner) and learner.pure_choice):
         fault = f"{learner.name} learns only from its own choices. Use Thompson"
-    elif oracle.payoffs is not None or learner._traits.shows not in ("all", "chosen", "total", "clicks"):
+    elif oracle.payoffs is not None or learner.traits.shows not in ("all", "chosen", "total", "clicks"):
         fault = f"{oracle.feedback!r} does not show each round's payoff. Use SemiBandit or FullBandit"
     elif getattr(learner, "feedback_budget", 1) < 1:
         fault = "with feedback_budget below 1, the learner picks which rounds are seen. Set it to 1"
@@ -111,14 +111,14 @@ def playable(learner: Learner, control: State, keywords: State) -> Plan | None:
     if strays := [name for name, value in keywords.items() if name not in _SITUATION and value is not None]:
         raise IncompatibleError(f"Under a live control, ask takes no {strays[0]}=. Leave it out, or end the control.")
     oracle = learner.oracle
-    situation = learner._checked_situation(**{name: keywords[name] for name in _SITUATION if name in keywords})
+    situation = learner.check_situation(**{name: keywords[name] for name in _SITUATION if name in keywords})
     found = [oracle.labels.find(label) for label in control["items"]]
     if None in found or situation.audits is not None:
         return None
     action = np.array(found, dtype=np.int64)
     if not situation.admits(oracle, action) or not (situation.variant or oracle.problem.contains(action)):
         return None
-    terms = learner._ruled(situation).terms
+    terms = learner.under_rules(situation).terms
     return Plan(action, situation, control["share"]) if terms is None or terms.allow(action, oracle.dim) else None
 
 
@@ -149,7 +149,7 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
         elif end is None:
             # Good news may come sooner than bad, so nothing counts past a round that is still open.
             break
-        elif end.kind != TELL or np.isnan(payoff := _payoff(learner, entry, Report.of(end.payload))):
+        elif end.kind != TELL or np.isnan(payoff := _payoff(learner, entry, StoredReport.of(end.payload))):
             missing += 1
         else:
             rounds.append((payoff, drawn["played"], drawn["share"]))
@@ -177,12 +177,12 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
 
 
 def _ordered(learner: Learner) -> bool:
-    return learner._traits.shows == "clicks"
+    return learner.traits.shows == "clicks"
 
 
-def _payoff(learner: Learner, entry: Entry, report: Report) -> float:
+def _payoff(learner: Learner, entry: Entry, report: StoredReport) -> float:
     """Return what the round earned or lost, or NaN if the report does not show it."""
-    values, shows = report.values, learner._traits.shows
+    values, shows = report.values, learner.traits.shows
     if shows == "all" and not report.summed:
         values = values[entry.decision.action]
     # In a cascade, nothing below the click has a value.

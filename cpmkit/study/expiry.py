@@ -11,7 +11,7 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.saving.packing import pack
 from cpmkit.study.history.ledger import EXPIRE, NO_PAYLOAD, OVERFLOW
-from cpmkit.study.history.reports import Report
+from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import Intake
 from cpmkit.study.storage.schema import NEVER
 
@@ -84,14 +84,14 @@ def _expire_some(intake: Intake, decisions: list[object], value: float | None, p
             intake.close(silent, [_assumed(intake, own, epoch, value) for own in silent], epoch)
         # The learner gave up on those of earlier epochs at the migration, so there is nothing to replay.
         for own in owns if epoch == moment.epoch else ():
-            moment.learner._expire(own.id)
+            moment.learner.give_up(own)
         intake.timeline.record(EXPIRE, [payload] * len(owns), [own.id for own in owns], epoch=epoch)
     return revised + list(found)
 
 
-def _assumed(intake: Intake, own: Decision, epoch: int, value: float) -> Report:
+def _assumed(intake: Intake, own: Decision, epoch: int, value: float) -> StoredReport:
     """Return the checked report that silence stands for. What could only be one number is that number."""
     values = intake.ledger.epochs[epoch].with_known(own.view, np.full(own.view.size, np.nan))
     values[np.isnan(values)] = value
-    intake.checker(epoch).check(own.view, values, own.id)
-    return Report(values, assumed=np.ones(len(values), dtype=bool))
+    intake.checker(epoch).report(own, values)
+    return StoredReport(values, assumed=np.ones(len(values), dtype=bool))

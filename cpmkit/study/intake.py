@@ -10,16 +10,15 @@ import numpy as np
 
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
-from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import check_size
+from cpmkit.core.report import Batch, ReportChecker
 from cpmkit.learners.observing.base import ObservingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving.packing import pack
 from cpmkit.study.history.ledger import ADJUST, OVERFLOW, TELL, Entry, Event, Ledger
-from cpmkit.study.history.records import pack_values
-from cpmkit.study.history.reports import Report, as_observation, as_report
+from cpmkit.study.history.reports import StoredReport, as_observation, as_stored_report
 from cpmkit.study.replay.timeline import Timeline
 from cpmkit.study.storage.schema import NEVER
 
@@ -27,7 +26,6 @@ from cpmkit.study.storage.schema import NEVER
 LONGEST_KEY = 2000
 # A local copy marks each of its decisions with its key, under this attribute.
 LOCAL_KEY = "_local_key"
-_FLOAT = np.dtype(np.float64)
 
 
 class Intake:
@@ -54,16 +52,14 @@ class Intake:
             return entry
         raise FeedbackError(f"Decision {number} {fault}. Nothing was recorded.")
 
-    def checker(self, epoch: int) -> ObservationChecker:
+    def checker(self, epoch: int) -> ReportChecker:
         """Return what checks the values of this epoch's decisions."""
         moment, epochs = self.timeline.present, self.ledger.epochs
-        return (
-            moment.learner._checker if epoch == moment.epoch else epochs.checker(epoch, moment.learner.oracle.feedback)
-        )
+        return moment.learner.checker if epoch == moment.epoch else epochs.checker(epoch, moment.learner)
 
-    def report(self, own: Decision, epoch: int, *told: Any, **named: Any) -> Report:
+    def report(self, own: Decision, epoch: int, *told: Any, **named: Any) -> StoredReport:
         """Check a decision's observation, counts, total and clicks."""
-        return as_report(self.timeline.present.learner, self.checker(epoch), own, *told, **named)
+        return as_stored_report(self.checker(epoch), own, *told, **named)
 
     def tell(self, decision: object, *told: Any, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
@@ -79,38 +75,35 @@ class Intake:
         told, moment = _as_triples(reports), self.timeline.present
         numbers = [each.id if type(each) is Decision else each for each, _, _ in told]
         moment.open.load(number for number in numbers if type(number) is int and 0 < number < NEVER)
-        fresh: dict[int, tuple[Decision, Any, Any]] = {}
+        fresh: dict[int, tuple[Any, ...]] = {}
         later = []
         for place, (decision, observation, counts) in enumerate(told):
             if (own := self.waiting(decision)) is None or own.id in fresh:
                 later.append(place)
             else:
-                fresh[own.id] = own, observation, counts
-        owns = [own for own, _, _ in fresh.values()]
-        if all(
-            counts is None and type(each) is np.ndarray and each.dtype is _FLOAT for _, each, counts in fresh.values()
-        ):
-            # The learner's own check is all that such arrays need.
-            moment.learner.tell_many([each[:2] for each in fresh.values()])
-            self.timeline.record(TELL, [pack_values(each.ravel()) for _, each, _ in fresh.values()], list(fresh))
-        else:
-            self.close(owns, [self.report(own, moment.epoch, *rest) for own, *rest in fresh.values()], moment.epoch)
+                fresh[own.id] = (own, observation) if counts is None else (own, observation, counts)
+        checked = moment.learner.checker.reports(fresh.values())
+        moment.learner.learn_many(checked)
+        payloads = [StoredReport(*each.padded(), each.summed).packed() for each in checked]
+        self.timeline.record(TELL, payloads, list(fresh))
         stale = {place for place in later if not self.tell(*told[place], replace=replace)}
         return [int(getattr(number, "id", number)) for place, number in enumerate(numbers) if place not in stale]
 
-    def close(self, owns: Sequence[Decision], reports: Sequence[Report], epoch: int) -> None:
+    def close(self, owns: Sequence[Decision], reports: Sequence[StoredReport], epoch: int) -> None:
         """Record the checked reports of an epoch's open decisions."""
         learner, late = self.timeline.present.learner, epoch != self.timeline.present.epoch
-        if not late and len(owns) > 1 and all(each.is_plain for each in reports):
-            learner.tell_many([(own, report.observation()) for own, report in zip(owns, reports, strict=True)])
-        elif not late:
-            for own, report in zip(owns, reports, strict=True):
-                report.teach(learner, own.id)
+        if not late:
+            whole = len(owns) > 1 and all(each.is_plain for each in reports)
+            batch = Batch.of(owns, [each.values for each in reports]) if whole else None
+            if batch is None or np.isnan(batch.values).any():
+                learner.learn_many(map(StoredReport.taught, reports, owns))
+            else:
+                learner.learn_many(batch)
         step = self.timeline.record(TELL, [each.packed() for each in reports], [own.id for own in owns], epoch=epoch)
         if late and owns:
             self.timeline.replay_from(epoch, step)
 
-    def take(self, entry: Entry, report: Report, *, replace: bool, despite_overflow: bool = False) -> bool:
+    def take(self, entry: Entry, report: StoredReport, *, replace: bool, despite_overflow: bool = False) -> bool:
         """Record a checked report, whatever has become of its decision. A refusal comes before any change."""
         own, epoch, closed, *_ = entry
         if closed is None:
@@ -133,13 +126,13 @@ class Intake:
             return None
         return own if own is decision or (own == decision and LOCAL_KEY not in vars(decision)) else None
 
-    def _revise(self, entry: Entry, event: Event, report: Report, replace: bool) -> bool:
+    def _revise(self, entry: Entry, event: Event, report: StoredReport, replace: bool) -> bool:
         """Record more values of a decision that has some, or other ones."""
-        own, before = entry.decision, Report.of(event.payload)
+        own, before = entry.decision, StoredReport.of(event.payload)
         if report.clicks and not replace and before.is_plain and np.isin(np.nan_to_num(before.values), (0, 1)).all():
             # Clicks come one at a time, and add up.
-            clicked = own._outcome_labels.take(own.view.elements[(before.values == 1) | (report.values == 1)])
-            after: Report | None = self.report(own, entry.epoch, ..., None, None, clicked)
+            clicked = own.outcome_labels.take(own.view.elements[(before.values == 1) | (report.values == 1)])
+            after: StoredReport | None = self.report(own, entry.epoch, ..., None, None, clicked)
         else:
             after = before.joined(report) if not replace or before.assumed is not None else None
         if after is None and not replace:
@@ -150,8 +143,8 @@ class Intake:
             return False
         learner = self.timeline.present.learner
         simple = added and entry.epoch == self.timeline.present.epoch and before.is_plain and after.is_plain
-        if simple and isinstance(learner, StochasticLearner) and learner._amends:
-            learner._amend(own, as_observation(before.values), as_observation(after.values))
+        if simple and isinstance(learner, StochasticLearner) and learner.amends:
+            learner.amend(own, as_observation(before.values), as_observation(after.values))
             change = pack({"of": event.step, "before": before.values, "after": after.values})
             step = self.timeline.record(ADJUST, [change], [own.id])
             after = after._replace(
@@ -163,11 +156,11 @@ class Intake:
             self.timeline.replay_from(entry.epoch, event.step)
         return True
 
-    def _possible(self, entry: Entry, before: Report, joined: Report, part: Report) -> Report:
+    def _possible(self, entry: Entry, before: StoredReport, joined: StoredReport, part: StoredReport) -> StoredReport:
         """Check that the parts can have come together. If not, what was only assumed gives way."""
         own = entry.decision
         try:
-            self.checker(entry.epoch).check(joined.view(own), as_observation(joined.values), own.id)
+            self.checker(entry.epoch).rows(joined.view(own), as_observation(joined.values), None, own.id)
         except FeedbackError:
             # A late click in a cascade shows that nothing below it was looked at.
             if before.assumed is None or not before.assumed.all():

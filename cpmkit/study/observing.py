@@ -14,7 +14,7 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
 from cpmkit.study.history.ledger import OBSERVE
-from cpmkit.study.history.reports import as_observation, as_stored, stored_counts
+from cpmkit.study.history.reports import as_observation, as_stored
 from cpmkit.study.intake import Intake, conflict
 from cpmkit.study.replay.moment import teach_log
 
@@ -33,7 +33,7 @@ def observe(intake: Intake, probes: Any, values: Any, key: str | None, replace: 
     # Where the present learner must not have them yet, one of that time checks the data, and is thrown away.
     epoch = timeline.present.epoch if before is None else before.epoch
     learner = present if before is None and contexts is None else timeline.scratch(epoch)
-    learner._checker = intake.checker(epoch)
+    learner.checker = intake.checker(epoch)
     learner.observe(probes, values, **options)
     stored = _as_log(learner, probes, values, options)
     stored["round"] = present.rounds if before is None else before.payload["round"]
@@ -81,7 +81,7 @@ def _distinct(contexts: Any, count: int, options: State) -> State:
 
 
 def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, options: State) -> State:
-    labels = learner._outcome_labels
+    labels = learner.outcome_labels
     rows = [labels.locate(each) for each in probes]
     elements, starts = np.concatenate([NO_INDICES, *rows]), np.cumsum([0, *map(len, rows)], dtype=np.int64)
     view = Rows(np.ones(len(elements)), elements, starts)
@@ -98,9 +98,10 @@ def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, option
     if (context := as_context(options.get("context"))) is not None:
         plain["context"] = context
     if options.get("counts") is not None:
-        counted = learner._checker.check_counted(view, as_observation(stored), options["counts"], "The log")[2]
-        if (counts := stored_counts(stored, counted)) is not None:
-            plain["counts"] = counts
+        counted = learner.checker.rows(view, as_observation(stored), options["counts"], "The log").counts
+        if counted is not None:
+            plain["counts"] = np.ones(len(stored))
+            plain["counts"][~np.isnan(stored)] = counted
     return {
         "elements": elements,
         "starts": starts,

@@ -15,10 +15,10 @@ from cpmkit.core.arrays import Floats, Label, Seed, as_count, as_positive
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.explanation import Explanation
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location
-from cpmkit.core.learner import Learner, decision_state
-from cpmkit.core.learning.explanation import Explanation
+from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.rules.rule import Standing
@@ -448,7 +448,7 @@ class Study:
         with self._session.reading():
             moment = self._timeline.present
             recipe = moment.recipe()
-            recipe["state"]["open"] = [decision_state(each) for each in moment.open.each()] if pending else []
+            recipe["state"]["open"] = [each.to_state() for each in moment.open] if pending else []
             return recipes.build_learner(recipe, moment.learner.oracle, self.path)
 
     @property

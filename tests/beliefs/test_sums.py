@@ -99,7 +99,7 @@ def test_what_totals_hide_stays_uncertain_after_a_single_value_and_in_every_repo
     for element in (0, 15):
         prediction = learner.predict([learner.oracle.labels[element]])
         assert prediction.low < means[element] < prediction.high
-        assert learner._expected().sd[element] == pytest.approx(prediction.sd)
+        assert learner.expected().sd[element] == pytest.approx(prediction.sd)
 
 
 def test_a_retired_task_takes_its_unknown_share_of_the_totals_with_it():

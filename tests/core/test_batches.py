@@ -6,7 +6,6 @@ import pytest
 from situation_cases import PROBLEMS, state_of
 
 import cpmkit as ck
-from cpmkit.core.learner import decision_state
 
 
 def learner_of(problem, kind=ck.Thompson, feedback=None, **options):
@@ -23,7 +22,7 @@ def test_a_batch_leaves_what_its_decisions_would_one_by_one(name):
         reports = [(each, rng.random(len(each.action))) for each in decisions[3:]]
         batched.tell_many(reports)
         for decision in decisions:
-            single._reissue(decision_state(decision))
+            single.reopen(decision.to_state())
         for decision, values in reports:
             single.tell(decision.id, values)
     single.rng.bit_generator.state = batched.rng.bit_generator.state

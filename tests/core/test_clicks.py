@@ -62,7 +62,7 @@ def test_examination_is_learnt_from_items_that_change_slots():
     for _ in range(3000):
         decision = learner.ask(exclude=rng.choice(12, 7, replace=False))
         learner.tell(decision, clicked=decision.action[rng.random(3) < looked * means[decision.action]])
-    assert learner._positions.chances == pytest.approx(looked, abs=0.06)
+    assert learner.positions.chances == pytest.approx(looked, abs=0.06)
 
 
 def test_pins_and_rules_pick_the_items_and_appeal_orders_them():

@@ -111,15 +111,13 @@ def test_a_bad_situation_is_refused_before_anything_changes(situation, message):
 
 @pytest.mark.parametrize("keyword", [{"include": [0]}, {"costs": 1}, {"context": [1]}, {"problem": ck.TopK(3, 1)}])
 def test_a_learner_that_might_pass_over_a_keyword_refuses_it(keyword):
-    class Own(ck.Thompson):
+    class Own(ck.Learner):
         def _choose(self, exclude):
             return self.oracle.minimiser(self.rng.random(3), exclude)
 
-    class Opinion(ck.Thompson):
-        def _believed_best(self, exclude):
-            return np.array([1, 2])
+        _believed_best = _learn = _choose
 
-    for kind in (Own, Opinion, ck.GCB):
+    for kind in (Own, ck.GCB):
         with pytest.raises(ck.IncompatibleError, match=f"no {min(keyword)}=.*Thompson"):
             kind(ck.make_oracle(ck.TopK(3, 2), outcomes=ck.Rewards())).ask(**keyword)
 

@@ -27,21 +27,21 @@ class Plugin(Third):
 
 
 def test_a_state_without_a_version_goes_through_every_upgrade_and_is_left_as_it_was():
-    old = First()._snapshot()
-    (new := Third())._restore(old)
+    old = First().snapshot()
+    (new := Third()).restore(old)
     assert (new._renamed, new.step, old) == (30, 1, {"count": 3})
 
 
 def test_a_present_state_goes_through_no_upgrade():
-    (copy := Third())._restore(Third()._snapshot())
+    (copy := Third()).restore(Third().snapshot())
     assert (copy._renamed, copy.step) == (70, 5)
 
 
 def test_a_subclass_keeps_its_saved_names_across_upgrades_of_its_base():
-    (plugin := Plugin())._restore({"count": 3, "own": "from the file"})
+    (plugin := Plugin()).restore({"count": 3, "own": "from the file"})
     assert (plugin._renamed, plugin._own) == (30, "from the file")
 
 
 def test_a_newer_state_asks_for_a_newer_release():
     with pytest.raises(ck.InputError, match=r"counter has version 3.*Upgrade cpmkit"):
-        First()._restore(Third()._snapshot())
+        First().restore(Third().snapshot())

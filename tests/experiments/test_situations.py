@@ -13,19 +13,19 @@ EDGES = [("a", "b"), ("b", "a"), ("b", "c"), ("a", "c"), ("c", "d"), ("b", "d"),
 TIMES = np.array([0.2, 0.3, 0.1, 0.5, 0.3, 0.6, 0.4, 0.1])
 
 
-class Spy(ck.Learner):
+class Spy(ck.GuessingLearner):
     """Plays at random within the situation, and notes each one."""
 
-    _honours = frozenset({"context", "problem", "costs", "include"})
+    takes = frozenset({"context", "problem", "costs", "include"})
 
     def __init__(self, oracle, seed=0):
         super().__init__(oracle, seed=seed)
         self.decisions = []
 
-    def _choose(self, exclude):
-        return self._solve(self.rng.random(self.oracle.dim), self._situation_of(exclude))
+    def _guess(self, situation):
+        return self.sign * self.rng.random(self.oracle.dim)
 
-    _believed_best = _choose
+    _believed_means = _guess
 
     def _opened(self, decision):
         self.decisions.append(decision)

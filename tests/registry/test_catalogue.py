@@ -77,7 +77,11 @@ def test_every_public_problem_and_learner_is_registered():
     public = {name: getattr(ck, name) for name in ck.__all__}
     for kind, base in (("problem", ck.Problem), ("learner", ck.Learner)):
         expected = {name for name, each in public.items() if isinstance(each, type) and issubclass(each, base)}
-        assert set(names(kind)) - {"CpSatProgram", "FunctionProblem"} == expected - {"Problem", "Learner"}
+        assert set(names(kind)) - {"CpSatProgram", "FunctionProblem"} == expected - {
+            "Problem",
+            "Learner",
+            "GuessingLearner",
+        }
     assert [each.name for each in backends()] == ["native", "scipy", "ortools", "pulp", "enumeration", "function"]
     assert (problem_class("Paths"), learner_class("GCB")) == (ck.Paths, ck.GCB)
 

@@ -15,9 +15,9 @@ STEEPER = pytest.mark.xfail(reason="CBP's factor of √(ln T) takes its slope to
 @pytest.fixture
 def quick_cbp(monkeypatch):
     """CBP's and Balaton's choices never read the posterior behind `estimate`, which takes most of a round."""
-    learn = StochasticLearner._learn
+    learn = StochasticLearner._update
     monkeypatch.setattr(
-        StochasticLearner, "_learn", lambda self, *rest: None if isinstance(self, GameLearner) else learn(self, *rest)
+        StochasticLearner, "_update", lambda self, *rest: None if isinstance(self, GameLearner) else learn(self, *rest)
     )
 
 

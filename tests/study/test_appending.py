@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from study_cases import LEARNERS, answer, assert_knows_its_history, assert_same_state, crew, on_crew, play
 
 import cpmkit as ck
-from cpmkit.core.learner import decision_state
 from cpmkit.saving.packing import pack, unpack
 from cpmkit.study.history.records import pack_decision, pack_values
 from cpmkit.study.replay import timeline as _timeline
@@ -53,9 +52,9 @@ def test_what_a_plugins_learner_keeps_while_choosing_survives(in_file, request):
         saved = ("choices",)
         choices = 0
 
-        def _choose(self, exclude):
+        def _guess(self, situation):
             self.choices += 1
-            return super()._choose(exclude)
+            return super()._guess(situation)
 
     name = ck.register_plugin([Counting])
     request.addfinalizer(lambda: ck.unregister_plugin(name))
@@ -109,7 +108,7 @@ def test_the_quick_packing_reads_back_as_the_plain_one(name):
     learner = LEARNERS[name]()
     for decision in learner.ask_many(3):
         record = unpack(pack_decision(decision), name)
-        assert_same_state({key: record[key] for key in decision_state(decision)}, decision_state(decision))
+        assert_same_state({key: record[key] for key in decision.to_state()}, decision.to_state())
         assert pack_values(values := np.array(answer(decision), dtype=float)[::-1]) == pack(values)
 
 

@@ -226,7 +226,7 @@ class Responses(Stateful):
             prior = fitted.regression.prior(fitted.variances)
         products = products.faded(previous._fading).inherited(source, np.clip(0.0, ours.low, ours.high), factor, prior)
         self._products = products.joined() if tied and not products.tied else products
-        self._columns._restore(previous._columns._snapshot())
+        self._columns.restore(previous._columns.snapshot())
         self.active = self.stale = True
 
     def _known(self, context: Context) -> Floats | None:
@@ -247,13 +247,13 @@ class Responses(Stateful):
 
         return kernels
 
-    def _snapshot(self) -> State:
-        return super()._snapshot() if self.active else {}
+    def snapshot(self) -> State:
+        return super().snapshot() if self.active else {}
 
-    def _restore(self, state: State) -> None:
+    def restore(self, state: State) -> None:
         self.__init__(self._evidence, singles=self._singles)  # type: ignore[misc]
         if state:
-            super()._restore(state)
+            super().restore(state)
             self._check_shapes()
 
     def _check_shapes(self) -> None:

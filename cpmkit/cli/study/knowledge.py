@@ -141,7 +141,7 @@ def gather(study: Study, keywords: dict[str, Any], confidence: float) -> Knowled
 def _expected(study: Study) -> Estimate:
     """Return the model's figure for each element, measured or not."""
     learner = study.to_learner(pending=False)
-    return learner._expected() if isinstance(learner, StochasticLearner) else learner.estimate()
+    return learner.expected() if isinstance(learner, StochasticLearner) else learner.estimate()
 
 
 def intervals(estimate: Estimate, oracle: OracleSpec, confidence: float) -> Floats:

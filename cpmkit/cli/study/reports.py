@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cpmkit.cli.output import Output, aligned, plain
-from cpmkit.core.learning.explanation import Explanation
+from cpmkit.core.explanation import Explanation
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import COUNT
 from cpmkit.io.names import label_text
@@ -122,7 +122,7 @@ def imported(done: Imported, path: Path, replace: bool) -> Output:
 
 def explained(why: Explanation, record: Record, columns: ElementColumns) -> Output:
     """Give an explanation, with names as the sheets spell them, and its round's situation."""
-    text, situation = str(why), caption(record.decision._situation, columns)
+    text, situation = str(why), caption(record.decision.circumstances, columns)
     for label in why.means:
         text = text.replace(repr(label), label_text(label)) if isinstance(label, tuple) else text
     lines = [f"Situation: {situation}."] * bool(situation)

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, as_positive
+from cpmkit.core.arrays import Floats, Indices, Mask, as_positive
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.feedback.clicks import Cascade, Clicks, cascade_to
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.core.feedback.views import Singles, View
+from cpmkit.core.feedback.views import Singles, Total, View
 from cpmkit.core.labelled import by_probe
 from cpmkit.core.labels import Labels, abridged
 
@@ -19,6 +19,16 @@ _ROUNDING = 1e-9
 # Up to this many values, plain Python beats NumPy's overhead per call.
 _FEW = 48
 MOST_COUNTED = 1e12
+_NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
+
+
+class Answered(NamedTuple):
+    """The rows that came; their values; their counts, or None if all are 1; and which they are, or None if all."""
+
+    seen: View
+    values: Floats
+    counts: Floats | None
+    came: Mask | None
 
 
 class ObservationChecker:
@@ -34,50 +44,56 @@ class ObservationChecker:
         # Nobody need report an outcome whose range is a single value.
         self._has_known = bool((self._low == self._high).any())
 
-    def check(self, view: View, observation: Any, source: int | str) -> tuple[View, Floats]:
-        """Return the rows that were answered, and their values. `source` is a decision's id, or a name for the data."""
-        if type(observation) is np.ndarray and observation.dtype is _FLOAT and observation.shape == (view.size,):
-            values = observation
+    def plain_values(self, view: View, observation: Any) -> Floats | None:
+        """Return the values of a short, whole observation that is clearly valid. None leaves it to `rows`."""
+        kind, size, (low, high) = type(observation), view.size, self._always_valid
+        if type(view) is Total:
+            low, high = low * len(view.elements), high * len(view.elements)
+        elif type(view) is not Singles or not 0 < size <= _FEW:
+            return None
+        if kind is np.ndarray:
+            if observation.dtype is not _FLOAT or observation.shape != (size,):
+                return None
+            numbers = observation.tolist()
         else:
-            view, values = self._answered(view, observation, source)
+            if kind is dict and len(observation) == len(view.elements):
+                numbers = list(map(observation.get, self._labels.take(view.elements)))
+            else:
+                numbers = observation if kind is list or kind is tuple else [observation]
+            if len(numbers) != size or not _NUMBERS.issuperset(map(type, numbers)):
+                return None
+        # NaN upsets the order, and shows in the sum.
+        ordered = sorted(numbers)
+        if not (low <= ordered[0] and ordered[-1] <= high and (total := sum(numbers)) == total):
+            return None
+        values: Floats = observation if kind is np.ndarray else np.array(numbers, dtype=_FLOAT)
+        return None if self._clicks is not None and self._clicks._fault(values) else values
+
+    def rows(self, view: View, observation: Any, counts: Any, source: int | str) -> Answered:
+        """Check any observation. `source` is a decision's id, or a name for the data."""
+        if type(observation) is np.ndarray and observation.dtype is _FLOAT and observation.shape == (view.size,):
+            seen, values, came = view, observation, None
+        else:
+            seen, values, came = self._answered(view, observation, source)
         if self._clicks is not None and not isinstance(source, str) and (fault := self._clicks._fault(values)):
             raise _refusal(source, f": {fault[0]}", fault[1])
-        if type(view) is Singles and 0 < view.size <= _FEW:
-            numbers = values.tolist()
-            total = sum(numbers)
-            numbers.sort()
-            if self._always_valid[0] <= numbers[0] and numbers[-1] <= self._always_valid[1] and total == total:  # noqa: PLR0124
-                return view, values
-        self._check_range(view, values, source)
-        return view, values
+        if type(seen) is not Singles or not self.all_within(seen.elements, values):
+            self._check_range(seen, values, source)
+        counted = None if counts is None or not seen.size else self._counts(view, counts, came, source)
+        return Answered(seen, values, counted, came)
 
-    def check_counted(
-        self, view: View, observation: Any, counts: Any, source: int | str
-    ) -> tuple[View, Floats, Floats]:
-        """Like `check`, and return also how many outcomes each of those values averages. None means one."""
-        observation = self.in_order(view, observation, source)
-        if isinstance(observation, Iterable) and not isinstance(
-            observation, str | bytes | np.ndarray | set | frozenset
-        ):
-            observation = list(observation)
-        if type(observation) is list:
-            observation = self._with_known(view, observation, source)
-        seen, values = self.check(view, observation, source)
-        if counts is None or not seen.size:
-            return seen, values, np.ones(seen.size)
+    def _counts(self, view: View, counts: Any, came: Mask | None, source: int | str) -> Floats | None:
         try:
             given = np.array(by_probe(counts, view, self._labels, "counts", missing=None), dtype=object)
             if given.shape not in ((), (view.size,)):
                 raise InputError(f"counts must be one number or one per value ({view.size:,}), not {given.size:,}.")
-            given = np.broadcast_to(given, view.size)
-            if seen.size < view.size:
-                given = given[[each is not None for each in observation]]
+            given = np.broadcast_to(given, view.size)[slice(None) if came is None else came]
             counted = [1.0 if each is None else as_positive(each, "Each count") for each in given]
             if max(counted) > MOST_COUNTED:
                 raise InputError(f"A count of {max(counted):g} is above the limit of {MOST_COUNTED:g}.")
         except InputError as error:
             raise FeedbackError(f"{_origin(source)}: {error} Nothing was recorded.") from None
-        return seen, values, np.array(counted)
+        return None if set(counted) == {1.0} else np.array(counted)
 
     def all_within(self, elements: Indices, values: Floats) -> bool:
         """Return whether these single outcomes are all numbers within their ranges."""
@@ -87,11 +103,6 @@ class ObservationChecker:
         ):
             return True
         return bool(((self._low[elements] <= values) & (values <= self._high[elements])).all())
-
-    def all_valid(self, outcomes: Floats) -> bool:
-        """Return whether these rows of outcomes are all within their ranges, and so any sum of them too."""
-        low, high = (self._low, self._high) if self._strict else np.array([-1e100, 1e100]) / len(self._low)
-        return bool(((low <= outcomes.min(axis=0)) & (outcomes.max(axis=0) <= high)).all())
 
     def clicked(self, view: View, labels: Any, source: int) -> list[float | None]:
         """Return the observation in which these elements got a 1, and the others that were looked at a 0."""
@@ -119,7 +130,7 @@ class ObservationChecker:
         except InputError as error:
             raise FeedbackError(f"{_origin(source)}: {error} Nothing was recorded.") from None
 
-    def _answered(self, view: View, observation: Any, source: int | str) -> tuple[View, Floats]:
+    def _answered(self, view: View, observation: Any, source: int | str) -> tuple[View, Floats, Mask | None]:
         if observation is ...:
             raise _refusal(source, ": no observation was given", "Give one number per probe, or total=.")
         if type(observation) is not list:
@@ -139,15 +150,16 @@ class ObservationChecker:
             )
             raise _refusal(source, f": expected {view.size} value(s), got {len(entries)}", cure)
         for row, entry in enumerate(entries):
-            if entry is not None and (not isinstance(entry, Number | np.bool_) or isinstance(entry, complex)):
+            if entry is None or type(entry) in _NUMBERS:
+                continue
+            if not isinstance(entry, Number) or isinstance(entry, complex):
                 raise _refusal(
                     source, f", {self._name(view, row)}: {entry!r} is not a number", "Give a number, or None."
                 )
         numbers = [entry for entry in entries if entry is not None]
-        if len(numbers) < len(entries):
-            view = view.select(np.array([entry is not None for entry in entries]))
+        came = np.array([entry is not None for entry in entries]) if len(numbers) < len(entries) else None
         try:
-            return view, np.array(numbers, dtype=np.float64)
+            return view if came is None else view.select(came), np.array(numbers, dtype=np.float64), came
         except OverflowError:
             raise _refusal(source, ": a value is too large", "Check its units.") from None
 

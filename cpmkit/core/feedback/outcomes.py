@@ -64,6 +64,11 @@ class Outcomes(Described):
         if widths.max() == 0:
             raise InputError("low equals high, so there is nothing to learn. Widen the range.")
 
+    @property
+    def never_gains(self) -> bool:
+        """Whether no outcome, as a loss, is below zero."""
+        return bool(np.min(self.low) >= 0 if self.sign > 0 else np.max(self.high) <= 0)
+
     def bounds(self, dim: int) -> tuple[Floats, Floats]:
         """Return `low` and `high` with one value per element."""
         for bound in (self.low, self.high):

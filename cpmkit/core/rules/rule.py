@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from cpmkit.core.arrays import Floats, Indices
-from cpmkit.core.errors import InputError, did_you_mean
+from cpmkit.core.errors import printable
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.state import State, Stateful
 from cpmkit.core.sums import Limit
@@ -17,8 +16,6 @@ from cpmkit.core.sums import Limit
 if TYPE_CHECKING:
     from cpmkit.core.oracle import OracleSpec
     from cpmkit.core.situation import Situation
-
-_NAMES = ("Budget", "Quota", "Switching", "Baseline")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +33,7 @@ class Standing:
     text: str
 
     def __str__(self) -> str:
-        return f"{self.rule}: {self.text}"
+        return printable(f"{self.rule}: {self.text}")
 
 
 class Bounds(Protocol):
@@ -97,28 +94,8 @@ class Rule(ABC):
     """A promise over many rounds. It holds no state, so learners may share one."""
 
     # Set for a rule that a learner described, whose elements may since have changed: it lists "all" of them or "some".
-    _stored = ""
+    stored = ""
 
     @abstractmethod
-    def _account(self, oracle: OracleSpec, horizon: int | None) -> Account:
+    def account(self, oracle: OracleSpec, horizon: int | None) -> Account:
         """Check the rule against the problem, and return a new account."""
-
-
-def as_rule(given: object) -> Rule:
-    """Return a rule as it is, or the one that plain data describe: its name under `"rule"`, and its arguments."""
-    if isinstance(given, Rule):
-        return given
-    if not isinstance(given, Mapping) or "rule" not in given:
-        raise InputError(
-            f"rules must list rules such as Switching(0.5), not {given!r:.60}. There are {', '.join(_NAMES)}."
-        )
-    arguments = dict(given)
-    stored = arguments.pop("stored", "")
-    if (name := arguments.pop("rule")) not in _NAMES:
-        raise InputError(f"There is no rule {name!r}.{did_you_mean(name, _NAMES)} There are {', '.join(_NAMES)}.")
-    try:
-        rule: Rule = getattr(import_module("cpmkit"), name)(**arguments)
-    except TypeError as error:
-        raise InputError(f"{name} cannot be built from {', '.join(arguments) or 'nothing'}: {error}.") from None
-    rule._stored = stored
-    return rule

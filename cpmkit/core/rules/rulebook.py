@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
-from cpmkit.core.rules.rule import Account, Standing, as_rule
+from cpmkit.core.rules.rule import Account, Rule, Standing
 from cpmkit.core.rules.terms import Terms
 from cpmkit.core.state import State, Stateful
 from cpmkit.core.sums import chosen_mask
@@ -17,6 +17,9 @@ from cpmkit.core.sums import chosen_mask
 if TYPE_CHECKING:
     from cpmkit.core.oracle import OracleSpec
     from cpmkit.core.situation import Situation
+
+# Prices cannot reach every action that the rules allow, so now and then a veto is solved exactly.
+_EXACT_FIRST, _EXACT_EVERY = 40, 256
 
 
 class Rulebook(Stateful):
@@ -27,11 +30,10 @@ class Rulebook(Stateful):
         toll: What each element that enters the action costs.
     """
 
-    def __init__(self, oracle: OracleSpec, rules: Any, horizon: int | None) -> None:
+    def __init__(self, oracle: OracleSpec, rules: Iterable[Rule], horizon: int | None) -> None:
         if not oracle.linear:
             raise IncompatibleError(f"Rules need a linear payoff, which {oracle.problem.name}'s is not.")
-        listed = rules if isinstance(rules, Iterable) and not isinstance(rules, Mapping | str) else [rules]
-        self._oracle, self.accounts = oracle, [as_rule(each)._account(oracle, horizon) for each in listed]
+        self._oracle, self.accounts = oracle, [each.account(oracle, horizon) for each in rules]
         self._ordered = sorted(self.accounts, key=lambda account: account.needs_bounds)
         if sum(account.needs_bounds for account in self.accounts) > 1:
             raise IncompatibleError("A round cannot fall back on two plans at once. Give one Baseline.")
@@ -41,22 +43,21 @@ class Rulebook(Stateful):
         self._witness: Indices | None = None
         self._check_averages()
 
-    def terms(self, situation: Situation, stakes: float, *, exact: bool) -> Terms:
-        """Return what the rules ask of the next round. This changes nothing."""
-        terms = Terms(stakes, self._cap, exact=exact)
-        for account in self._ordered:
-            terms.add(account.term(situation, terms, stakes, self._oracle.dim))
-        return terms
+    def applied(self, situation: Situation, stakes: float, rounds: int, *, check: bool, exact: bool) -> Situation:
+        """Return the situation with what the rules ask of the round after `rounds`. This changes nothing.
 
-    def check(self, situation: Situation) -> None:
-        """Refuse a round in which no action meets the situation's terms."""
-        oracle, terms, known = self._oracle, situation.terms, self._witness
-        assert terms is not None
-        if not terms.limits or terms.fallback is not None:
-            return
-        playable = known is not None and (not situation.restricts or situation.admits(oracle, known))
-        if not (playable and known is not None and terms.allow(known, oracle.dim)):
-            terms.solve(oracle, situation, np.zeros(oracle.dim), any_will_do=True)
+        With `check`, refuse a round in which no action meets that.
+        """
+        oracle, known = self._oracle, self._witness
+        terms = Terms(stakes, self._cap, exact=exact or rounds % _EXACT_EVERY == _EXACT_FIRST)
+        for account in self._ordered:
+            terms.add(account.term(situation, terms, stakes, oracle.dim))
+        situation = situation._replace(terms=terms)
+        if check and terms.limits and terms.fallback is None:
+            playable = known is not None and (not situation.restricts or situation.admits(oracle, known))
+            if not (playable and known is not None and terms.allow(known, oracle.dim)):
+                terms.solve(oracle, situation, np.zeros(oracle.dim), any_will_do=True)
+        return situation
 
     def count(self, action: Indices, situation: Situation) -> None:
         """Count a decision that was made under the situation's terms."""
@@ -126,12 +127,12 @@ class Rulebook(Stateful):
                 f"{' '.join(faults)}{others} Relax a rule."
             )
 
-    def _snapshot(self) -> State:
-        return {"accounts": [account._snapshot() for account in self.accounts]}
+    def snapshot(self) -> State:
+        return {"accounts": [account.snapshot() for account in self.accounts]}
 
-    def _restore(self, state: State) -> None:
+    def restore(self, state: State) -> None:
         for account, stored in zip(self.accounts, state["accounts"], strict=True):
-            account._restore(stored)
+            account.restore(stored)
 
 
 def _alike(one: Account, other: Account, keys: tuple[str, ...] | None) -> bool:

@@ -1,7 +1,6 @@
 """What the adversarial learners share: each element's estimated total loss, and the default tuning's statistics."""
 
 import math
-from abc import abstractmethod
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.views import View
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.situation import Situation
+from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format, State
 from cpmkit.learners.adversarial.scale import Scale
 
@@ -69,7 +68,7 @@ class AdversarialLearner(Learner):
         super().__init__(oracle, seed=seed, horizon=horizon)
         self.tuning = as_option(tuning, "tuning", self._tunings)
         self._paper = self.tuning != "default"
-        self._full_information, self._totals_only = self._traits.shows == "all", self._traits.shows == "total"
+        self._full_information, self._totals_only = self.traits.shows == "all", self.traits.shows == "total"
         self._size = max(oracle.max_size, 1)
         self._entropy = math.log(oracle.dim / self._size) + 1
         self._floor, self._ceiling = (self.low, self.high) if self.sign > 0 else (-self.high, -self.low)
@@ -99,8 +98,8 @@ class AdversarialLearner(Learner):
         self._origin_matters = bool(np.ptp(origin) if equal_sizes else origin.any())
         self._level_matters = bool(not equal_sizes or self._origin_matters or np.ptp(self._ranges))
 
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
+    def restore(self, state: State) -> None:
+        super().restore(state)
         self._measure_from(self._floor if self._origin is None else self._origin)
 
     def _weighted(self, decision: Decision, elements: Indices, residuals: Floats) -> Floats:
@@ -262,29 +261,19 @@ class AdversarialLearner(Learner):
         """Return each element's estimated loss per round."""
         return self._origin + (self._mean_excess() if self._told else (self._least + self._most) / 2)
 
-    def _believed_best(self, exclude: Indices) -> Indices:
+    def _believed_means(self, situation: Situation) -> Floats:
         losses = self._believed_losses()
-        situation = self._situation_of(exclude)
         if situation.oracle_for(self.oracle).wants_nonnegative and self._floor.min() >= 0:
             losses = np.maximum(losses, 0)
-        means = self._untied(self.sign * losses)
-        if situation.is_plain:
-            return self.oracle.best(means, exclude=exclude)[0].action
-        return self._solve(self.sign * means, situation)
+        return self._untied(self.sign * losses)
+
+    def _believed_best(self, exclude: Indices) -> Indices:
+        return self.oracle.best(self._believed_means(USUAL), exclude=exclude)[0].action
 
     def _known_now(self, situation: Situation) -> tuple[Floats, None]:
         return self.sign * self._believed_losses() if self._told else np.full(self.oracle.dim, np.nan), None
 
-    def _chances(self, situation: Situation, draws: int) -> Floats:
-        if self._full_information:
-            return np.ones(self.oracle.dim)
-        return self._marginals(situation, draws) if self._is_ours() else super()._chances(situation, draws)
-
-    @abstractmethod
-    def _marginals(self, situation: Situation, draws: int) -> Floats:
-        """Return each element's chance of being in the next action, from this many draws if it has no formula."""
-
-    def _able(self, keyword: str) -> str:
+    def _alternative(self, keyword: str) -> str:
         return "FPL" if keyword in ("include", "problem", "costs") else "Thompson"
 
     def _stakes(self) -> float:
@@ -292,7 +281,6 @@ class AdversarialLearner(Learner):
         return float(self._believed_losses().std()) + self._deviation() / (self._told + 1)
 
     def _inherit(self, previous: Self, source: Indices) -> None:
-        self._inherit_rules(previous, source)
         kept = source >= 0
         shift = previous._origin[source] - self._origin
         self._told, self._variance, self._played_shares = previous._told, previous._variance, previous._played_shares

@@ -46,6 +46,8 @@ class Exp2(TotalsLearner):
         ['b', 'd']
     """
 
+    pure_choice = True
+
     def __init__(
         self,
         oracle: OracleSpec,
@@ -101,7 +103,9 @@ class Exp2(TotalsLearner):
         weights /= weights.sum()
         return weights if design is None else (1 - share) * weights + share * design
 
-    def _marginals(self, situation: Situation, draws: int) -> Floats:
+    def _chances(self, situation: Situation, draws: int) -> Floats:
+        if self._full_information:
+            return np.ones(self.oracle.dim)
         return np.asarray(np.minimum(self._distribution(situation.exclude) @ self._table, 1))
 
     def _choose(self, exclude: Indices) -> Indices | Choice:

@@ -20,6 +20,7 @@ from cpmkit.core.state import Format
 from cpmkit.learners.adversarial.noise import NoiseTable
 from cpmkit.learners.adversarial.redraws import Redraws
 from cpmkit.learners.adversarial.totals import TotalsLearner
+from cpmkit.learners.guessing import GuessingLearner
 
 # The default's perturbations, in deviations of the estimates.
 _SPREAD = {"standard": 0.5, "high_probability": 0.5, "trix": 0.5, "frechet": 0.35}
@@ -30,7 +31,7 @@ _CHUNK = 16
 _NO_CAP = 2**62
 
 
-class FPL(TotalsLearner):
+class FPL(TotalsLearner, GuessingLearner):
     """Play the action whose estimated total loss is least after a random perturbation.
 
     Needs full information, semi-bandit or full-bandit feedback and a linear payoff, and assumes nothing of the
@@ -72,7 +73,8 @@ class FPL(TotalsLearner):
         lambda state: state | {"varied": False},
     )
     _tunings = ("default", "paper", "paper-2013")
-    _honours = frozenset({"include", "problem", "costs"})
+    takes = frozenset({"include", "problem", "costs"})
+    pure_choice = True
 
     def __init__(
         self,
@@ -112,17 +114,18 @@ class FPL(TotalsLearner):
         self._choice_noise, self._resampling_noise = (
             NoiseTable(int(each), oracle.dim, frechet=variant == "frechet") for each in self.rng.integers(2**63, size=2)
         )
-        self._position = 0
+        # Its noise is added where weights must not be negative.
+        self._position, self._clips = 0, False
         self._as_printed = self._paper and variant == "standard" and not self._full_information
         self._keep_memos(0 if self._full_information else oracle.dim)
 
     def _refuse_misfits(self) -> None:
-        if self.variant in ("high_probability", "trix") and self._traits.shows != "chosen":
+        if self.variant in ("high_probability", "trix") and self.traits.shows != "chosen":
             seen = "full information" if self._full_information else "totals"
             raise IncompatibleError(f"variant={self.variant!r} tames semi-bandit estimates. Under {seen}, omit it.")
         if self.tuning == "paper-2013" and self.variant != "standard":
             raise IncompatibleError(f'variant={self.variant!r} came after 2013. Use tuning="paper".')
-        if self._paper and (self._totals_only or self._rulebook):
+        if self._paper and (self._totals_only or self.rulebook):
             raise self._unpublished("totals" if self._totals_only else "rules")
         if self._totals_only and self.resamples == math.inf:
             raise IncompatibleError("Resampling for totals never ends by itself. Give a finite resamples=, or none.")
@@ -158,29 +161,34 @@ class FPL(TotalsLearner):
         # Draws beyond this cap would add less than a millionth to the estimate.
         return spread, math.ceil(14 / math.log1p(self._exploration(spread, now)))
 
-    def _choose(self, exclude: Indices) -> Indices | Choice:
-        situation = self._situation_of(exclude)
-        if self._totals_only or not (situation is USUAL or situation.is_plain):
-            return self._choose_and_resample(situation)
-        spread, cap = self._fixed or self._tuned()
-        totals, noise = self._totals(), self._choice_noise.rows(self.rounds, 1)[0]
-        if self.variant == "trix":
-            noise = noise % self._truncation(spread, self.rounds + 1)
-        action = self.oracle.minimiser(totals + self._scale(spread) * noise, exclude)
+    def _guess(self, situation: Situation) -> Floats:
+        if self._resamples_at_once(situation):
+            losses: Floats = self._redraws(situation, self.rng).losses(1)[0]
+        else:
+            # With nothing to weigh them against, totals serve as well as losses a round.
+            spread, cap = self._fixed or self._tuned()
+            totals, noise = self._totals(), self._choice_noise.rows(self.rounds, 1)[0]
+            self._drawn_from = situation.exclude, totals, spread, self._cap or cap
+            if self.variant == "trix":
+                noise = noise % self._truncation(spread, self.rounds + 1)
+            losses = totals + self._scale(spread) * noise
+        return losses if self.sign > 0 else -losses
+
+    def _probe(self, action: Indices, guess: Floats, situation: Situation) -> Indices | Choice:
+        """Note in the memo what resampling needs, or what it gave."""
         if self._full_information:
             return action
-        return Choice(action, None, False, (exclude, totals, spread, self._cap or cap))
-
-    def _choose_and_resample(self, situation: Situation) -> Indices | Choice:
-        """Resample at once, since a late tell could not call this round's oracle again."""
+        if not self._resamples_at_once(situation):
+            return Choice(action, None, False, self._drawn_from)
         spread, cap = self._tuned()
         redraws, cap = self._redraws(situation, self.rng), self._cap or cap
-        action = self._solve(redraws.losses(1)[0], situation)
-        if self._full_information:
-            return action
         if self._totals_only:
             return Choice(action, memo=(situation.exclude, redraws.direction(action, cap - 1)))
         return Choice(action, memo=(situation.exclude, None, spread, redraws.counts(action, cap)))
+
+    def _resamples_at_once(self, situation: Situation) -> bool:
+        """Return whether a late tell could not call this round's oracle again."""
+        return self._totals_only or not (situation is USUAL or situation.is_plain)
 
     def _redraws(self, situation: Situation, rng: np.random.Generator) -> Redraws:
         """Return the distribution of the coming round's action, in losses a round, as costs and rules want them."""
@@ -210,16 +218,18 @@ class FPL(TotalsLearner):
 
         return Redraws(self.oracle, situation, losses)
 
-    def _marginals(self, situation: Situation, draws: int) -> Floats:
+    def _chances(self, situation: Situation, draws: int) -> Floats:
+        if self._full_information:
+            return np.ones(self.oracle.dim)
         twin = self._twin()
         # The first draw is the next decision itself, so that what it shows never has chance 0.
-        first = twin._through(twin._choose, situation)
+        first = twin._decide(situation)
         hits = self._redraws(situation, twin.rng).hits(draws - 1)
         hits[first.action if isinstance(first, Choice) else first] += 1
         return hits / draws
 
-    def _made(self, decision: Decision, situation: Situation) -> None:
-        if situation is not USUAL and not situation.is_plain:
+    def _opened(self, decision: Decision) -> None:
+        if self.rulebook is not None or not (decision.circumstances is USUAL or decision.circumstances.is_plain):
             self._varied = True
 
     def _learn(self, decision: Decision, seen: View, values: Floats) -> None:

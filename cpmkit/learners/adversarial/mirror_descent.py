@@ -102,7 +102,9 @@ class MirrorDescent(AdversarialLearner):
         costs += self._offset
         return costs
 
-    def _marginals(self, situation: Situation, draws: int) -> Floats:
+    def _chances(self, situation: Situation, draws: int) -> Floats:
+        if self._full_information:
+            return np.ones(self.oracle.dim)
         return self._hull.project(self._costs(), self.potential, situation.exclude, self._hint).marginals.clip(0, 1)
 
     def _choose(self, exclude: Indices) -> Indices | Choice:

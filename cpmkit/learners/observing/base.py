@@ -1,19 +1,17 @@
 """The base of the learners that alternate between a pass over the observer set and playing the best known action."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_option
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask, Seed, as_option
 from cpmkit.core.decision import Choice, Decision, Stretch
 from cpmkit.core.errors import InfeasibleError
-from cpmkit.core.feedback.views import View
-from cpmkit.core.learner import Learner
 from cpmkit.core.observers import Observer, chosen_observers
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.report import Report
+from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
 from cpmkit.learners.observing.paper_rule import NEVER
 from cpmkit.learners.observing.stand_ins import stand_in
@@ -48,16 +46,19 @@ class ObservingLearner(StochasticLearner):
             "tally": "_tally",
         },
     )
+    pure_choice = True
 
     def __init__(
         self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str, observers: Any = None
     ) -> None:
-        super().__init__(oracle, seed=seed, horizon=horizon)
         self.tuning = as_option(tuning, "tuning", ("default", "paper"))
+        if self.tuning == "paper":
+            self.takes -= {"counts"}
+        super().__init__(oracle, seed=seed, horizon=horizon)
         self._observers = oracle.observer_set() if observers is None else chosen_observers(oracle, observers)
         self._tally = Tally(self._observers.stacked)
         self._fills = self.tuning == "default" and oracle.linear and oracle.guarantee.include
-        self._fills &= self._traits.shows == "probe" and not oracle.wants_nonnegative
+        self._fills &= self.traits.shows == "probe" and not oracle.wants_nonnegative
         self.passes = self._cursor = self._pass_ended = 0
         self._pass_cost = 0.0
         self._plan: _Plan | None = None
@@ -76,17 +77,9 @@ class ObservingLearner(StochasticLearner):
         """Return which observers the coming pass plays."""
         return np.ones(len(self._observers.observers), dtype=bool)
 
-    def observe(
-        self,
-        probes: Iterable[Iterable[Label]],
-        values: Any,
-        *,
-        ages: ArrayLike | None = None,
-        counts: Any = None,
-        context: Any = None,
-    ) -> None:
-        """Learn from past logs, as `StochasticLearner.observe`. A paper tuning keeps them for `estimate` only."""
-        super().observe(probes, values, ages=ages, counts=counts, context=context)
+    def _observe(self, probes: Any, values: Any, ages: Any, counts: Any, situation: Situation) -> None:
+        # A paper tuning keeps logs for `estimate` only.
+        super()._observe(probes, values, ages, counts, situation)
         self._derived.clear()
 
     def _choose(self, exclude: Indices) -> Choice:
@@ -112,16 +105,10 @@ class ObservingLearner(StochasticLearner):
         self._pass_ended = decision.id
         self._derived.clear()
 
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        super()._learn(decision, seen, values)
+    def _update(self, report: Report) -> None:
+        super()._update(report)
         if self.tuning == "paper":
-            self._tally.add(seen, values)
-        self._derived.clear()
-
-    def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
-        if self.tuning == "paper":
-            Learner._learn_counted(self, decision, seen, values, counts)
-        super()._learn_counted(decision, seen, values, counts)
+            self._tally.add(report.seen, report.values)
         self._derived.clear()
 
     def _believed_best(self, exclude: Indices) -> Indices:
@@ -186,7 +173,7 @@ class ObservingLearner(StochasticLearner):
     def _as_planned(self, observer: Observer, means: Floats, exclude: Indices) -> Choice | None:
         """Return an available action that shows exactly what the observer does, if one is at hand."""
         oracle, probe = self.oracle, observer.probe
-        if self._traits.shows == "all" and self.tuning == "default":
+        if self.traits.shows == "all" and self.tuning == "default":
             return Choice(self._believed_best(exclude))
         if self._fills and probe is not None:
             try:

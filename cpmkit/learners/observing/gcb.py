@@ -64,9 +64,9 @@ class GCB(ObservingLearner):
             if value is not None and tuning != "paper":
                 raise InputError(f'{name} belongs to the published rule. Pass tuning="paper" with it, or leave it out.')
         self.alpha = None if alpha is None else as_positive(alpha, "alpha")
-        self._frequency_option = None if frequency is None else as_frequency(frequency)
-        self._observers_option = None if observers is None else list(map(self._labelled, self._observers.observers))
-        self._rule = PaperRule(oracle, self._observers, self.alpha, self._frequency_option)
+        self.frequency = None if frequency is None else as_frequency(frequency)
+        self.observers = None if observers is None else list(map(self._labelled, self._observers.observers))
+        self._rule = PaperRule(oracle, self._observers, self.alpha, self.frequency)
         sizes = [each.view.size for each in self._observers.observers]
         self._owners = np.repeat(np.arange(len(sizes)), sizes)
 

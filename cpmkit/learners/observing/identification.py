@@ -10,8 +10,8 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices, Label, Seed, as_count, as_floats, as_generator, as_positive
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.feedback.views import View
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.report import Report
 from cpmkit.learners.observing.base import ObservingLearner
 
 _CHECK_GROWTH = 1.1
@@ -116,11 +116,11 @@ class _Survey(ObservingLearner):
         # How many times as wide the ranges must be, about their middles, to hold every value seen.
         self._overshoot = 1.0
 
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        super()._learn(decision, seen, values)
+    def _update(self, report: Report) -> None:
+        super()._update(report)
         if self._strict:
             return
-        low, high = seen.bounds(self.low, self.high)
+        (low, high), values = report.seen.bounds(self.low, self.high), report.values
         excess = np.maximum(low - values, values - high)
         outside = excess > _ROUNDING * (np.abs(low) + np.abs(high))
         for beyond, width in zip(excess[outside].tolist(), (high - low)[outside].tolist(), strict=True):

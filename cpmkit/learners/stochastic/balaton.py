@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Mask, Seed
-from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.feedback.views import View
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.report import Report
 from cpmkit.core.state import Format, State
 from cpmkit.learners.stochastic.games import GameLearner
 
@@ -52,6 +51,7 @@ class Balaton(GameLearner):
     """
 
     _format = Format("Balaton", {"beats": "_beats", "lower": "_lower", "upper": "_upper", "planned": "_planned"})
+    pure_choice = True
 
     def __init__(
         self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, tuning: str = "default"
@@ -81,12 +81,12 @@ class Balaton(GameLearner):
         behind: Indices = np.flatnonzero(asked == asked.min())
         return behind[[self.rng.integers(len(behind))]] if len(behind) > 1 else behind
 
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        super()._learn(decision, seen, values)
-        if decision.id > self._planned and not self._paper:
-            self._planned, self._beats = _GUESS * decision.id, []
+    def _update(self, report: Report) -> None:
+        super()._update(report)
+        if report.round > self._planned and not self._paper:
+            self._planned, self._beats = _GUESS * report.round, []
             self._field = self._cut()
-        while len(self._field.pairs) and (verdict := self._verdict(int(decision.action[0]))):
+        while len(self._field.pairs) and (verdict := self._verdict(int(report.decision.action[0]))):
             self._beats.append(verdict)
             self._field = self._cut()
 
@@ -145,6 +145,6 @@ class Balaton(GameLearner):
                 node = before[first, node]
         return _Field(alive, np.array(pairs, dtype=np.int64).reshape(-1, 2), estimators, self._norms_of(estimators))
 
-    def _restore(self, state: State) -> None:
-        super()._restore(state)
+    def restore(self, state: State) -> None:
+        super().restore(state)
         self._field = self._cut()

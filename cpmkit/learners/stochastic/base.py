@@ -17,10 +17,11 @@ from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback.clicks import Cascade, PositionBias
-from cpmkit.core.feedback.views import Rows, Singles, View
+from cpmkit.core.feedback.views import Rows, Singles
 from cpmkit.core.labelled import by_probe
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.report import Report
 from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format
 
@@ -31,7 +32,7 @@ _LIFTS = 12
 class StochasticLearner(Learner):
     """A learner for outcomes that are drawn afresh each round around fixed means.
 
-    A subclass need only write `_choose`: every observation goes into `belief`.
+    A subclass need only choose: every observation goes into `belief`.
 
     Attributes:
         belief: A Gaussian posterior over the mean outcomes, with `absorb`, `mean`, `sample` and `variance`.
@@ -39,54 +40,22 @@ class StochasticLearner(Learner):
 
     _format = Format(
         "stochastic learner",
-        {"belief": "belief", "the positions": "_positions"},
+        {"belief": "belief", "the positions": "positions"},
         lambda state: state | {"the positions": None},
     )
-    _takes_sums = True
+    takes = frozenset({"counts", "sums"})
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
         assumed = self._assumptions()
-        singles = self._traits.singles or (self._traits.shows == "total" and oracle.min_size == oracle.max_size == 1)
+        singles = self.traits.singles or (self.traits.shows == "total" and oracle.min_size == oracle.max_size == 1)
         self.belief = Belief(assumed, singles=singles)
-        self._positions = None
+        self.positions = None
         if isinstance(oracle.feedback, PositionBias):
-            self._positions = Positions(oracle.feedback, oracle.dim, oracle.max_size)
-        self._strict = oracle.outcomes is not None and oracle.outcomes.out_of_range == "raise"
-        never_gains = (self.low if self.sign > 0 else -self.high).min() >= 0
-        self._nonnegative = bool(oracle.wants_nonnegative and never_gains and oracle.payoffs is None)
-
-    def observe(
-        self,
-        probes: Iterable[Iterable[Label]],
-        values: Any,
-        *,
-        ages: ArrayLike | None = None,
-        counts: Any = None,
-        context: Any = None,
-    ) -> None:
-        """Learn from data that was not asked for: past logs, or what really happened. A refusal changes nothing.
-
-        Args:
-            probes: For each value, the labels of the outcomes that it sums. Any sums will do, whatever the feedback.
-            values: One number per probe, or None for one that is missing.
-            ages: How many rounds ago each was seen, or all were. It matters only with a `half_life`.
-            counts: How many outcomes each value is the average of, or all are.
-            context: The context in which all of them were seen.
-        """
-        self._observe(probes, values, ages, counts, self._in_context(context))
-
-    def estimate(self, *, context: Any = None) -> Estimate:
-        """Return each element's estimated mean outcome and its standard error. This changes nothing."""
-        return self._estimate(self._in_context(context))
-
-    def predict(self, items: Iterable[Label], *, confidence: float = 0.95, context: Any = None) -> Prediction:
-        """Return the expected payoff of these elements, which need not form an action, with an interval.
-
-        The interval allows for elements having been picked because they looked good. A total may be known well even
-        where its parts are not. This changes nothing.
-        """
-        return self._predict(items, confidence, self._in_context(context))
+            self.positions = Positions(oracle.feedback, oracle.dim, oracle.max_size)
+        assert oracle.outcomes is not None
+        self._strict = oracle.outcomes.out_of_range == "raise"
+        self._nonnegative = bool(oracle.wants_nonnegative and oracle.outcomes.never_gains and oracle.payoffs is None)
 
     # What a subclass may change.
 
@@ -94,60 +63,47 @@ class StochasticLearner(Learner):
         """Return what the belief starts from. It is called during construction, once `oracle` is set."""
         return assume(self.oracle)
 
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        if decision._situation is USUAL and decision.memo is self._positions is None:
-            self.belief.absorb(seen, values, decision.id)
-        else:
-            self._absorb(decision, seen, values, None)
+    def _update(self, report: Report) -> None:
+        self._absorb(report)
 
-    def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
-        self._absorb(decision, seen, values, counts)
-
-    def _absorb(
-        self, decision: Decision, seen: View, values: Floats, counts: Floats | None, weight: float = 1.0
-    ) -> None:
-        if self._positions is not None:
+    def _absorb(self, report: Report, weight: float = 1.0) -> None:
+        """Hand the belief a report's rows, which all belong to its decision's round. A weight of -1 takes them back."""
+        decision, seen, values, counts = report.decision, report.seen, report.values, report.counts
+        if self.positions is not None:
             slots = (seen.elements[:, None] == decision.action).argmax(axis=1)
             # A slot that is seldom looked at shows only a part of an outcome.
-            looks, counted = self._positions.chances[slots], 1.0 if counts is None else counts
-            self._positions.note(seen.elements, slots, values, weight * counted)
+            looks, counted = self.positions.chances[slots], 1.0 if counts is None else counts
+            self.positions.note(seen.elements, slots, values, weight * counted)
             values, counts = values / looks, looks * counted
-        context = decision._situation.context
-        self.belief.absorb(seen, values, decision.id, counts, self._shift_of(decision), context, weight)
+        shift = None if decision.memo is None else self._shift_of(decision)
+        self.belief.absorb(seen, values, decision.id, counts, shift, decision.circumstances.context, weight)
 
     @property
-    def _amends(self) -> bool:
-        """Whether `_amend` can swap one report for another."""
+    def amends(self) -> bool:
+        """Whether `amend` can swap one report for another."""
         plain = isinstance(self.belief.running, Independent) and self.belief.assumed.features is None
-        return plain and self._traits.singles and type(self)._learn is StochasticLearner._learn
+        return plain and self.traits.singles and type(self)._update is StochasticLearner._update
 
-    def _amend(self, decision: Decision, before: list[Any], after: list[Any]) -> None:
+    def amend(self, decision: Decision, before: list[Any], after: list[Any]) -> None:
         """Take back what was told of a closed decision, and learn these values instead. Both may hold None."""
         for values, other, weight in ((after, before, 1.0), (before, after, -1.0)):
             rows = [row for row, value in enumerate(values) if value is not None and value != other[row]]
             if rows:
                 told = np.array([values[row] for row in rows], dtype=np.float64)
-                self._absorb(decision, Singles(decision.view.elements[rows]), told, None, weight)
+                self._absorb(Report(decision, Singles(decision.view.elements[rows]), told), weight)
         self._learnt_at = self.rounds
 
     def _payoff(self, action: Indices, means: Floats) -> float:
-        if self._positions is not None:
+        if self.positions is not None:
             return float(self._function_of(action) @ means)
         return super()._payoff(action, means)
-
-    def _made(self, decision: Decision, situation: Situation) -> None:
-        if self._memory is not None:
-            means, untried = self._known_now(situation)
-            # The round's own oracle may hold a solver's whole model.
-            kept = situation if situation.oracle is None else situation._replace(oracle=None)
-            self._memory.bases.append((decision.id, decision.action, means, untried, kept))
 
     def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
         belief = self.belief
         untried = belief.untried()
-        if untried is not None and not self._has_basis():
+        if untried is not None and not (belief.information or self._has_basis()):
             return np.full(belief.dim, np.nan), untried
-        if self._memory is None:
+        if self._bases is None:
             return belief.mean(), untried
         running = belief.running if situation.context is None else belief.running_in(situation.context)
         return running.mean(situation.shift).copy(), untried
@@ -156,13 +112,15 @@ class StochasticLearner(Learner):
         """Return how a decision's features differed from the usual ones, for the elements that it can show."""
         return None
 
+    def _believed_means(self, situation: Situation) -> Floats:
+        return self._solvable(self._untied(self.belief.given(situation.context).mean(situation.shift)))
+
     def _believed_best(self, exclude: Indices) -> Indices:
-        return self._best_in(self._situation_of(exclude))
+        return self.oracle.best(self._believed_means(USUAL), exclude=exclude)[0].action
 
     def _inherit(self, previous: Self, source: Indices) -> None:
-        self._inherit_rules(previous, source)
-        if self._positions is not None and previous._positions is not None:
-            self._positions.inherit(previous._positions, source)
+        if self.positions is not None and previous.positions is not None:
+            self.positions.inherit(previous.positions, source)
         if self.oracle.payoffs is not None:
             if previous.oracle.outcome_dim != self.oracle.outcome_dim:
                 raise IncompatibleError("The new game has other outcomes, so nothing carries over. Start a new study.")
@@ -176,28 +134,18 @@ class StochasticLearner(Learner):
 
     def _observe(self, probes: Any, values: Any, ages: Any, counts: Any, situation: Situation) -> None:
         logged = self._as_rows(probes)
-        weights = self._weights_at(by_probe(ages, logged, self._outcome_labels, "ages"), logged.size)
-        values = self._checker.in_order(logged, values, "The log")
-        if isinstance(values, Iterable) and not isinstance(values, str | bytes | np.ndarray | set | frozenset):
-            values = list(values)
-        seen, numbers, counted = self._checker.check_counted(logged, values, counts, "The log")
+        weights = self.weights_at(by_probe(ages, logged, self.outcome_labels, "ages"), logged.size)
+        seen, numbers, counts, came = self.checker.rows(logged, values, counts, "The log")
         if not seen.size:
             return
-        if seen.size < logged.size:
-            weights = weights[[value is not None for value in values]]
-        if len(seen.elements) > seen.size and not self._takes_sums:
+        weights, counted = weights if came is None else weights[came], np.ones(seen.size) if counts is None else counts
+        if len(seen.elements) > seen.size and "sums" not in self.takes:
             raise FeedbackError(
                 f"{self.name} learns from single outcomes, but a probe has several elements. Nothing was recorded. "
                 "Use Thompson."
             )
         self.belief.absorb_log(seen, numbers, weights, counted, situation.shift, situation.context)
         self._learnt_at = self.rounds
-
-    def _best_in(self, situation: Situation) -> Indices:
-        means = self._solvable(self._untied(self.belief.given(situation.context).mean(situation.shift)))
-        if situation.is_plain and self._traits.shows != "clicks":
-            return self.oracle.best(means, exclude=situation.exclude)[0].action
-        return self._solve(self._losses(means), situation)
 
     def _check_context(self, context: Context) -> None:
         self.belief.responses.check(context)
@@ -209,13 +157,10 @@ class StochasticLearner(Learner):
     def _stakes(self) -> float:
         return self.belief.stakes or super()._stakes()
 
-    def _in_context(self, context: Any) -> Situation:
-        return USUAL if context is None else self._checked_situation(context=context)
-
     def _estimate(self, situation: Situation) -> Estimate:
         return self._in_range(self.belief.given(situation.context).estimate(situation.shift))
 
-    def _expected(self) -> Estimate:
+    def expected(self) -> Estimate:
         """Return the model's figure for each element, measured or not: NaN only if there is nothing to go by."""
         if not self._has_basis():
             return self.estimate()
@@ -290,9 +235,9 @@ class StochasticLearner(Learner):
         if self.oracle.payoffs is not None:
             return np.asarray(self.oracle.payoffs[elements].sum(axis=0), dtype=np.float64)
         function = np.zeros(self.oracle.dim)
-        if self._positions is not None and len(elements) > len(self._positions.chances):
-            raise InputError(f"items has more than the {len(self._positions.chances)} that there are slots for.")
-        function[elements] = 1.0 if self._positions is None else self._positions.chances[: len(elements)]
+        if self.positions is not None and len(elements) > len(self.positions.chances):
+            raise InputError(f"items has more than the {len(self.positions.chances)} that there are slots for.")
+        function[elements] = 1.0 if self.positions is None else self.positions.chances[: len(elements)]
         return function
 
     def _predict_cascade(self, elements: Indices, situation: Situation) -> tuple[bool, float, float]:
@@ -323,7 +268,7 @@ class StochasticLearner(Learner):
         rows = []
         for number, probe in enumerate(probes):
             try:
-                row = self._outcome_labels.locate(probe)
+                row = self.outcome_labels.locate(probe)
             except InputError as error:
                 hint = " Each probe is a list of labels, even one of a single element." if number == 0 else ""
                 raise FeedbackError(f"probes[{number}]: {error}{hint} Nothing was recorded.") from None
@@ -334,7 +279,7 @@ class StochasticLearner(Learner):
         starts = np.cumsum([0, *map(len, rows)])
         return Rows(np.ones(starts[-1]), np.concatenate([starts[:0], *rows]), starts)
 
-    def _weights_at(self, ages: ArrayLike | None, count: int) -> Floats:
+    def weights_at(self, ages: ArrayLike | None, count: int) -> Floats:
         checked = as_floats(0 if ages is None else ages, "ages")
         if checked.shape not in ((), (count,)) or (checked < 0).any():
             raise InputError(f"ages must be one number of rounds, or one per probe ({count:,}), and not negative.")

@@ -37,6 +37,8 @@ class CBP(GameLearner):
         [0]
     """
 
+    pure_choice = True
+
     def __init__(
         self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, tuning: str = "default"
     ) -> None:

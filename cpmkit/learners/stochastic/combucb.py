@@ -6,21 +6,23 @@ from collections.abc import Iterable
 import numpy as np
 
 from cpmkit.beliefs.tables import AVERAGE, COUNT, MEAN, NOISE, SD
-from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_option
+from cpmkit.core.arrays import Floats, Mask, Seed, as_option
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
+from cpmkit.core.explanation import Bases
 from cpmkit.core.feedback.clicks import Cascade, PositionBias
 from cpmkit.core.feedback.models import FullInformation, SemiBandit
-from cpmkit.core.learning.explanation import Memory
+from cpmkit.core.open_decisions import with_awaited
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
+from cpmkit.learners.guessing import GuessingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
 
 
-class CombUCB(StochasticLearner):
+class CombUCB(StochasticLearner, GuessingLearner):
     """Play the action that looks best when every element gets the benefit of the doubt.
 
     Needs semi-bandit feedback, full information or clicks. One oracle call a round. On `TopK(n, 1)` it is
@@ -44,10 +46,9 @@ class CombUCB(StochasticLearner):
         ['b']
     """
 
-    _format = Format("CombUCB", {"waiting": "_waiting"})
-    _takes_sums = False
-    _honours = frozenset({"include", "problem", "costs", "context"})
-    _takes_clicks = True
+    _format = Format("CombUCB", {}, lambda state: with_awaited(state, state["waiting"]))
+    takes = frozenset({"include", "problem", "costs", "context", "counts", "clicks"})
+    pure_choice = True
 
     def __init__(
         self,
@@ -61,26 +62,24 @@ class CombUCB(StochasticLearner):
         self.tuning = as_option(tuning, "tuning", ("default", "paper"))
         super().__init__(oracle, seed=seed, horizon=horizon)
         self._require(SemiBandit, FullInformation, Cascade, PositionBias, instead="Thompson")
-        self._memory = Memory(self)
-        if self.tuning == "paper" and self._traits.shows != "clicks":
+        self._bases = Bases(oracle)
+        if self.tuning == "paper" and self.traits.shows != "clicks":
             self._require_negative_weights('CombUCB with tuning="paper" gives', "Or use the default tuning.")
-        self._waiting = np.zeros(oracle.dim)
         self._least_loss = self.low if self.sign > 0 else -self.high
         self._adopt_rules(rules)
 
-    def _choose(self, exclude: Indices) -> Indices:
-        self._before_choice(situation := self._situation_of(exclude))
+    def _guess(self, situation: Situation) -> Floats:
         losses = self._published_index() if self.tuning == "paper" else self._adaptive_index(situation)
-        if self._nonnegative and self._traits.shows == "clicks":
+        if self._nonnegative and self.traits.shows == "clicks":
             # A chance of failure is never below zero, as in CombCascade.
             losses = np.maximum(losses, 0.0)
-        return self._solve(self._losses(self._untied(self.sign * losses, self.rng)), situation)
+        return self._untied(self.sign * losses, self.rng)
 
     def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
         means, untried = super()._known_now(situation)
         return (self.belief.tally[AVERAGE] + 0 * means if self.tuning == "paper" else means), untried
 
-    def _before_choice(self, situation: Situation) -> None:
+    def _prepare(self, situation: Situation) -> None:
         if self.tuning == "default":
             self.belief.prepare(context=situation.context)
 
@@ -90,8 +89,8 @@ class CombUCB(StochasticLearner):
         super()._check_context(context)
 
     def _published_index(self) -> Floats:
-        count, average = self.belief.tally[COUNT], self.belief.tally[AVERAGE]
-        expected = np.maximum(count + self._waiting, 1.0)
+        count, average, awaited = self.belief.tally[COUNT], self.belief.tally[AVERAGE], self.open_decisions.awaited
+        expected = np.maximum(count + awaited, 1.0)
         radius = self.belief.assumed.width * np.sqrt(1.5 * math.log(max(self.rounds, 1)) / expected)
         losses: Floats = self.sign * average - radius
         if not count.all():
@@ -99,24 +98,19 @@ class CombUCB(StochasticLearner):
             losses[known], count = self._least_loss[known], count + known
             # One unseen element outweighs a whole action of others, so each is seen once before anything else counts.
             lure = 2 * self.oracle.max_size * (np.abs(losses).max() + self.belief.assumed.width.max())
-            losses[count == 0] = -lure / (1.0 + self._waiting[count == 0])
+            losses[count == 0] = -lure / (1.0 + awaited[count == 0])
         return losses
 
     def _adaptive_index(self, situation: Situation) -> Floats:
         running = self.belief.running if situation.context is None else self.belief.running_in(situation.context)
-        mean, sd, noise = running.marginals(None)[[MEAN, SD, NOISE]]
-        sd /= np.sqrt(1.0 + self._waiting * sd**2 / (noise + 1e-300))
+        (mean, sd, noise), awaited = running.marginals(None)[[MEAN, SD, NOISE]], self.open_decisions.awaited
+        sd /= np.sqrt(1.0 + awaited * sd**2 / (noise + 1e-300))
         losses: Floats = self.sign * mean - math.sqrt(math.log(self.rounds + 3)) * sd
-        untried = self.belief.tally[COUNT] + self._waiting == 0
+        untried = self.belief.tally[COUNT] + awaited == 0
         np.minimum(losses, self._least_loss, out=losses, where=untried)
         if self._strict:
             return np.maximum(losses, self._least_loss)
         return np.maximum(losses, 0.0) if self._nonnegative else losses
 
-    def _opened(self, decision: Decision) -> None:
-        self._waiting[decision.view.elements] += 1
-
     def _closed(self, decision: Decision) -> None:
-        self._waiting[decision.view.elements] -= 1
-        # Decisions that are never told must not stop an element from being tried for good.
-        np.minimum(np.maximum(self._waiting, 0.0), self.belief.tally[COUNT] + 1, out=self._waiting)
+        self.open_decisions.await_at_most(self.belief.tally[COUNT] + 1)

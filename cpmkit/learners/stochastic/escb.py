@@ -8,6 +8,7 @@ from cpmkit.beliefs.tables import AVERAGE, COUNT, MEAN, NOISE, SD
 from cpmkit.core.arrays import Floats, Indices, Seed
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.models import FullInformation, SemiBandit
+from cpmkit.core.open_decisions import with_awaited
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
@@ -39,8 +40,9 @@ class ESCB(ListedLearner):
         (['b', 'd'], True)
     """
 
-    _format = Format("ESCB", {"waiting": "_waiting"})
-    _takes_sums = False
+    _format = Format("ESCB", {}, lambda state: with_awaited(state, state["waiting"]))
+    takes = frozenset({"counts"})
+    pure_choice = True
 
     def __init__(
         self,
@@ -57,7 +59,6 @@ class ESCB(ListedLearner):
         self._actions = self._listed()
         self._table = as_table(self._actions, oracle.dim)
         self._settle(bool(self._actions))
-        self._waiting = np.zeros(oracle.dim)
 
     def _choose(self, exclude: Indices) -> Indices:
         means, squares = self._published() if self.tuning == "paper" else self._adaptive()
@@ -66,7 +67,7 @@ class ESCB(ListedLearner):
         if not count.all():
             # One unseen element outweighs a whole action of others, so each is seen once before anything else counts.
             lure = 4 * self.oracle.max_size * (np.abs(losses).max() + math.sqrt(squares.max()))
-            losses[count == 0] = -lure / (1 + self._waiting[count == 0])
+            losses[count == 0] = -lure / (1 + self.open_decisions.awaited[count == 0])
         actions = self._actions or self._pooled(losses, squares, exclude)
         table = self._table if self.exact else as_table(actions, self.oracle.dim)
         index = table @ losses - np.sqrt(table @ squares)
@@ -78,15 +79,15 @@ class ESCB(ListedLearner):
         """Return each element's mean, and its term in the square of the bonus."""
         log = math.log(max(self.rounds + 1, 3))
         frequency = log + 4 * self.oracle.max_size * math.log(log)
-        expected = np.maximum(self.belief.tally[COUNT] + self._waiting, 1)
+        expected = np.maximum(self.belief.tally[COUNT] + self.open_decisions.awaited, 1)
         return np.where(self.low == self.high, self.low, self.belief.tally[AVERAGE]), frequency / 2 * (
             self.high - self.low
         ) ** 2 / expected
 
     def _adaptive(self) -> tuple[Floats, Floats]:
-        self.belief.prepare()
         mean, sd, noise = self.belief.running.marginals(None)[[MEAN, SD, NOISE]]
-        return mean, 2 * math.log(self.rounds + 3) * sd**2 / (1 + self._waiting * sd**2 / (noise + 1e-300))
+        awaited = self.open_decisions.awaited
+        return mean, 2 * math.log(self.rounds + 3) * sd**2 / (1 + awaited * sd**2 / (noise + 1e-300))
 
     def _pooled(self, losses: Floats, squares: Floats, exclude: Indices) -> list[Indices]:
         """Rank by the index's tangent at a good action. It is a linear function that never promises less."""
@@ -95,14 +96,9 @@ class ESCB(ListedLearner):
         bonus = math.sqrt(squares[good[0]].sum() or squares.max()) or 1.0
         return good + self._ranked(losses - squares / (2 * bonus), self.pool - 1, exclude)
 
-    def _opened(self, decision: Decision) -> None:
-        self._waiting[decision.view.elements] += 1
-
-    def _before_choice(self, situation: Situation) -> None:
+    def _prepare(self, situation: Situation) -> None:
         if self.tuning == "default":
             self.belief.prepare()
 
     def _closed(self, decision: Decision) -> None:
-        self._waiting[decision.view.elements] -= 1
-        # Decisions that are never told must not stop an element from being tried for good.
-        np.clip(self._waiting, 0, self.belief.tally[COUNT] + 1, out=self._waiting)
+        self.open_decisions.await_at_most(self.belief.tally[COUNT] + 1)

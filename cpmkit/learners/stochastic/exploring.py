@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -220,18 +219,6 @@ class Hope(Explorer):
     def guesses(self, belief: Belief, rng: np.random.Generator, now: int, awaited: Floats, count: int) -> Floats:
         """Return independent guesses for a plain round with single outcomes, a row each."""
         return self.hopes(belief, belief.running.marginals(None), rng, now, awaited, 1.0, count).reshape(count, -1)
-
-    def in_turn(
-        self, belief: Belief, rng: np.random.Generator, first: int, awaited: Floats, count: int
-    ) -> Iterator[Floats]:
-        """Yield what `hopes` would return in `count` plain rounds from `first` on, each when it is asked for."""
-        table, tally, summed, kernel = belief.running.marginals(None), belief.tally, belief.sums.exposure, self._kernel
-        seeds, guesses = (rng.bit_generator.random_raw(count) >> 1).tolist(), np.empty((count, belief.dim))
-        for now, seed, guess in zip(range(first, first + count), seeds, guesses, strict=True):
-            if belief.fits != self._valid[0] or now not in self._valid[1]:
-                self._look_ahead(belief, now)
-            kernel(table, tally, summed, awaited, self._best, self._cache, self._outlook, seed, 1.0, guess)
-            yield guess
 
     def hopes(
         self,

@@ -7,9 +7,9 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices, Seed, as_option
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
-from cpmkit.core.feedback.views import View
 from cpmkit.core.games import Geometry
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.report import Report
 from cpmkit.core.state import Format
 from cpmkit.learners.stochastic.base import StochasticLearner
 
@@ -21,6 +21,7 @@ class GameLearner(StochasticLearner):
     """
 
     _format = Format("game learner", {"symbols": "_symbols", "waiting": "_waiting"})
+    takes = frozenset[str]()
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed, horizon: int | None, tuning: str) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
@@ -53,12 +54,13 @@ class GameLearner(StochasticLearner):
         norms[norms < 1e-9 * self._geometry.scale] = 0
         return norms
 
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        super()._learn(decision, seen, values)
-        start, end = self._starts[decision.action[0] : decision.action[0] + 2]
+    def _update(self, report: Report) -> None:
+        super()._update(report)
+        action = report.decision.action[0]
+        start, end = self._starts[action : action + 2]
         # An observation with a missing value may not show which symbol came.
-        if seen.size == end - start:
-            self._symbols[start:end] += values
+        if report.seen.size == end - start:
+            self._symbols[start:end] += report.values
 
     def _opened(self, decision: Decision) -> None:
         self._waiting[decision.action] += 1

@@ -7,15 +7,16 @@ import numpy as np
 from cpmkit.beliefs.assumptions import Assumptions, assume
 from cpmkit.beliefs.tables import AVERAGE, COUNT
 from cpmkit.core.arrays import Floats, Indices, Seed, as_within
-from cpmkit.core.decision import Choice, Decision
+from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import Situation
+from cpmkit.learners.guessing import GuessingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
 
 
-class Greedy(StochasticLearner):
+class Greedy(StochasticLearner, GuessingLearner):
     """Play the action that is best for each element's average so far. An unseen element counts as the best possible.
 
     It is the baseline that a learner should beat: it has no guarantee, and bad luck can hide the best action for good.
@@ -38,8 +39,8 @@ class Greedy(StochasticLearner):
         ['b']
     """
 
-    _takes_clicks = True
-    _honours = frozenset({"include", "problem", "costs", "audits"})
+    takes = GuessingLearner.takes | {"counts", "sums", "clicks"}
+    pure_choice = True
 
     def __init__(
         self,
@@ -56,33 +57,23 @@ class Greedy(StochasticLearner):
         self.epsilon = as_within(epsilon, 1, "epsilon must be a share between 0 and 1")
         self.half_life = half_life
         super().__init__(oracle, seed=seed, horizon=horizon)
-        if self._traits.observers_only:
+        if self.traits.observers_only:
             raise IncompatibleError(
                 f"{self.name} never plays the observers, so {oracle.feedback!r} would show it nothing. Use PEGE."
             )
-        if not oracle.linear:
-            self._honours = frozenset({"audits"})
         self._best_possible = self.low if self.sign > 0 else self.high
         self._adopt_rules(rules)
 
     def _assumptions(self) -> Assumptions:
         return assume(self.oracle, half_life=self.half_life)
 
-    def _choose(self, exclude: Indices) -> Indices | Choice:
-        self._before_choice(situation := self._situation_of(exclude))
+    def _guess(self, situation: Situation) -> Floats:
         if self.epsilon and self.rng.random() < self.epsilon:
-            means = self.rng.uniform(self.low, self.high)
-        else:
-            means = self._untied(self._solvable(self._averages(), self._covariance), self.rng)
-        if situation.is_plain and (not self.oracle.linear or self.oracle.payoffs is not None):
-            action = self.oracle.best(means, exclude=exclude)[0].action
-        else:
-            action = self._solve(self._losses(means), situation)
-        size = self._traits.probe_size if situation.audits is None else situation.audits
-        if not size or not len(action) or (len(action) < size and not self._traits.singles):
-            return action
-        order = np.lexsort((self.rng.random(len(action)), self.belief.exposure[action]))
-        return Choice(action, np.sort(action[order[:size]]))
+            return self.rng.uniform(self.low, self.high)
+        return self._untied(self._solvable(self._averages(), self._covariance), self.rng)
+
+    def _probe_order(self, action: Indices) -> Indices:
+        return np.lexsort((self.rng.random(len(action)), self.belief.exposure[action]))
 
     def _averages(self) -> Floats:
         belief = self.belief
@@ -95,7 +86,7 @@ class Greedy(StochasticLearner):
     def _covariance(self, function: Floats) -> Floats:
         return self.belief.running.covariance(function, None)
 
-    def _before_choice(self, situation: Situation) -> None:
+    def _prepare(self, situation: Situation) -> None:
         if len(self.belief.sums):
             self.belief.prepare()
 

@@ -14,6 +14,7 @@ from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.feedback.views import View
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.report import Report
 from cpmkit.core.state import Format
 from cpmkit.learners.stochastic.listed import ListedLearner
 
@@ -61,7 +62,7 @@ class IDS(ListedLearner):
     _format = Format(
         "IDS", {"mean": "_mean", "covariance": "_covariance", "information": "_information", "awaited": "_awaited"}
     )
-    _keeps_shapes = True
+    _keeps_shapes = pure_choice = True
 
     def __init__(
         self,
@@ -80,7 +81,7 @@ class IDS(ListedLearner):
         if not oracle.linear:
             raise IncompatibleError(f"{self.name} needs a linear payoff, unlike {oracle.problem.name}'s. Use GCB.")
         # Where playing an action may not show its payoff, a pool needs the observers too. This refuses hopeless games.
-        indirect = not self._traits.shows_payoff or oracle.max_size < self._traits.probe_size
+        indirect = not self.traits.shows_payoff or oracle.max_size < self.traits.probe_size
         self._observers = (
             [Choice(each.action, each.probe) for each in oracle.observer_set().observers] if indirect else []
         )
@@ -124,16 +125,13 @@ class IDS(ListedLearner):
             variances /= 1 + np.array([self._awaited.get(key, 0) for key in menu.keys])[:, None] * variances
         return np.asarray(np.log1p(variances).sum(axis=1))
 
-    def _learn(self, decision: Decision, seen: View, values: Floats) -> None:
-        self._learn_counted(decision, seen, values, np.ones(seen.size))
-
-    def _learn_counted(self, decision: Decision, seen: View, values: Floats, counts: Floats) -> None:
-        super()._learn_counted(decision, seen, values, counts)
-        rows, scales = self._in_units_of_noise(seen, counts)
+    def _update(self, report: Report) -> None:
+        super()._update(report)
+        rows, scales = self._in_units_of_noise(report.seen, 1.0 if report.counts is None else report.counts)
         products = rows @ self._covariance
         surprise = np.eye(len(rows)) + products @ rows.T
         gain = np.linalg.solve(surprise, products).T
-        self._mean = self._mean + gain @ (scales * values - rows @ self._mean)
+        self._mean = self._mean + gain @ (scales * report.values - rows @ self._mean)
         self._covariance = self._covariance - (gain @ products + products.T @ gain.T) / 2
         self._information += float(np.linalg.slogdet(surprise)[1])
 
@@ -154,7 +152,7 @@ class IDS(ListedLearner):
         return rows * scales[:, None], scales
 
     def _probes_of(self, action: Indices) -> Iterable[Indices | None]:
-        size = min(self._traits.probe_size, len(action)) if self._traits.singles else self._traits.probe_size
+        size = min(self.traits.probe_size, len(action)) if self.traits.singles else self.traits.probe_size
         if not 0 < size <= len(action):
             return [None]
         return islice(map(np.array, combinations(sorted(action.tolist()), size)), self.max_actions + 1)
@@ -168,7 +166,7 @@ class IDS(ListedLearner):
         for draw in self._mean + noise @ directions.T:
             actions += self._ranked(self.sign * draw, 1, exclude)
         doubts = self._covariance.diagonal() * (1 + 0.1 * self.rng.random(len(variances)))
-        size, choices = self._traits.probe_size, []
+        size, choices = self.traits.probe_size, []
         for action in actions:
             doubted = action[np.argsort(-doubts[action])[:size]] if size else NO_INDICES
             choices.append(Choice(action, next(iter(self._probes_of(doubted)))))

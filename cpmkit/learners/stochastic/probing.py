@@ -13,7 +13,6 @@ from cpmkit.core.decision import Choice
 from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
-from cpmkit.core.state import Format, Stateful
 
 
 class Round(NamedTuple):
@@ -34,46 +33,6 @@ class Round(NamedTuple):
     awaited: Floats
     situation: Situation
     plan: Callable[[Floats, Situation, Indices], Indices]
-
-
-class Awaited(Stateful):
-    """Counts each element's observations that open decisions will bring, so that a burst of asks spreads.
-
-    The latest decision is counted only if it is still open at the next ask. Prompt feedback then costs nothing.
-    """
-
-    _format = Format("awaited", {"counts": "counts", "latest": "_latest"})
-
-    def __init__(self, dim: int) -> None:
-        self.counts = np.zeros(dim)
-        self._latest: tuple[int, Indices] | None = None
-
-    def opened(self, number: int, elements: Indices) -> None:
-        """Note a new decision, and the elements that it will show."""
-        self._latest = number, elements
-
-    def closed(self, number: int, elements: Indices) -> None:
-        """Note that a decision was told or has expired."""
-        if self._latest is not None and self._latest[0] == number:
-            self._latest = None
-        else:
-            self.counts[elements] = np.maximum(self.counts[elements] - 1, 0)
-
-    def closed_all(self, numbers: list[int], elements: Indices) -> None:
-        """Do as `closed` for several decisions, and all their elements together."""
-        fewer = np.bincount(elements, minlength=len(self.counts))
-        if self._latest is not None and self._latest[0] in numbers:
-            fewer[self._latest[1]] -= 1
-            self._latest = None
-        self.counts = np.maximum(self.counts - fewer, 0)
-
-    def update(self, outrun: bool) -> None:
-        """Bring the counts up to date. A decision that much other data have `outrun` may never be told."""
-        if self._latest is not None:
-            self.counts[self._latest[1]] += 1
-            self._latest = None
-        if outrun:
-            self.counts //= 2
 
 
 class Prober(ABC):

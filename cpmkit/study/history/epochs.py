@@ -13,11 +13,12 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import InputError
-from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import View
+from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
+from cpmkit.core.report import ReportChecker
 from cpmkit.core.state import State
 from cpmkit.registry.catalogue import problem_class
 from cpmkit.saving import recipes
@@ -109,7 +110,7 @@ class Epochs:
         # By token, because a migration that is rolled back frees its number for another.
         self._cached: OrderedDict[str, Epoch] = OrderedDict()
         self._tokens: dict[int, str] = {}
-        self._checkers: dict[int, ObservationChecker] = {}
+        self._checkers: dict[int, ReportChecker] = {}
 
     def new_turn(self) -> None:
         """Note that a number may now stand for another epoch."""
@@ -134,11 +135,13 @@ class Epochs:
         self._cached.move_to_end(token)
         return self._cached[token]
 
-    def checker(self, number: int, feedback: object) -> ObservationChecker:
+    def checker(self, number: int, learner: Learner) -> ReportChecker:
         """Return what checks the values of an earlier epoch's decisions."""
         if number not in self._checkers:
             labels = self[number].problem.outcome_labels
-            self._checkers[number] = ObservationChecker(accepted_outcomes(self, number), labels, feedback)
+            self._checkers[number] = learner.checker.under(
+                accepted_outcomes(self, number), labels, learner.oracle.feedback
+            )
         return self._checkers[number]
 
     def add(self, number: int, oracle: OracleSpec, recipe: State, options: State, *, donor: int) -> None:

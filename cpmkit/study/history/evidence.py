@@ -13,7 +13,7 @@ from cpmkit.evidence.log import Log
 from cpmkit.study.history.epochs import positions
 from cpmkit.study.history.frames import closed_entries
 from cpmkit.study.history.ledger import TELL, Entry, Event, Ledger, Turn
-from cpmkit.study.history.reports import Report, as_observation
+from cpmkit.study.history.reports import StoredReport, as_observation
 
 
 def log(ledger: Ledger, turn: Turn, oracle: OracleSpec, epoch: int, last: int) -> Log:
@@ -43,8 +43,8 @@ def log(ledger: Ledger, turn: Turn, oracle: OracleSpec, epoch: int, last: int) -
 
 def _round(entry: Entry, end: Event, places: Indices, oracle: OracleSpec) -> dict[str, Any]:
     """Return the arguments of `Log.add`, without what concerns elements that have left."""
-    decision, situation, labels = entry.decision, entry.decision._situation, oracle.labels
-    report = Report.of(end.payload) if end.kind == TELL else Report(np.full(decision.view.size, np.nan))
+    decision, situation, labels = entry.decision, entry.decision.circumstances, oracle.labels
+    report = StoredReport.of(end.payload) if end.kind == TELL else StoredReport(np.full(decision.view.size, np.nan))
     rows = [places[elements] for elements, _ in report.view(decision).rows()]
     kept = np.array([(row >= 0).all() for row in rows], dtype=bool)
 

@@ -16,7 +16,7 @@ from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.study.history.epochs import accepted_outcomes
 from cpmkit.study.history.ledger import ASK, OBSERVE, TELL, Entry, Event, Ledger, Turn, rows_of
-from cpmkit.study.history.reports import Report, as_observation
+from cpmkit.study.history.reports import StoredReport, as_observation
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +61,7 @@ class Record:
 
 def record(ledger: Ledger, entry: Entry, end: Event | None) -> Record:
     """Gather the record of a decision, given the event that closed it."""
-    assumed = Report.of(end.payload).assumed if end is not None and end.kind == TELL else None
+    assumed = StoredReport.of(end.payload).assumed if end is not None and end.kind == TELL else None
     told, counts, total = _told(entry.decision, end)
     return Record(
         decision=entry.decision,
@@ -155,7 +155,7 @@ def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tu
         for each in ledger.superseded(skip=corrections):
             corrections += 1
             if each.kind == TELL and each.corrected:
-                said = (report := Report.of(each.payload)).keywords()
+                said = (report := StoredReport.of(each.payload)).keywords()
                 replaced[each.step].append(said["observation"] if report.is_plain else said)
 
     for entry, end in closed_entries(ledger, turn, after, last, read_corrections):
@@ -169,10 +169,10 @@ def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tu
 
 def _situation(decision: Decision) -> dict[str, Any]:
     """Return the situation as values that print and compare: a problem as its changes, and arrays as lists."""
-    own = decision._situation
+    own = decision.circumstances
     labelled = {"exclude": own.exclude, "include": own.include}
     return {
-        name: decision._labels.take(labelled[name]) if name in labelled else _listed(each)
+        name: decision.labels.take(labelled[name]) if name in labelled else _listed(each)
         for name, each in own.to_state().items()
     }
 
@@ -188,7 +188,7 @@ def _listed(value: Any) -> Any:
 def _status(end: Event | None) -> str:
     if end is None:
         return "pending"
-    silent = end.kind != TELL or ((assumed := Report.of(end.payload).assumed) is not None and assumed.all())
+    silent = end.kind != TELL or ((assumed := StoredReport.of(end.payload).assumed) is not None and assumed.all())
     return "expired" if silent else "told"
 
 
@@ -196,7 +196,7 @@ def _told(decision: Decision, end: Event | None) -> tuple[Any, Any, Any]:
     """Return a decision's values, counts and total, as in a `Record`."""
     if end is None or end.kind != TELL:
         return None, None, None
-    said = Report.of(end.payload).keywords()
+    said = StoredReport.of(end.payload).keywords()
     return said.get("observation", [None] * decision.view.size), said.get("counts"), said.get("total")
 
 

@@ -15,13 +15,13 @@ from cpmkit.core.state import State
 from cpmkit.saving.packing import damaged, pack, unpack
 from cpmkit.study.history.epochs import Epochs
 from cpmkit.study.history.records import build_decision, unpack_record
-from cpmkit.study.history.reports import Report
+from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.storage.schema import DecisionRow, EventRow
 from cpmkit.study.storage.tables import Storage
 
 # The kinds of event, with their payloads.
 ASK = "ask"  # The random state afterwards, or None if a later ask has it.
-TELL = "tell"  # A `Report`'s.
+TELL = "tell"  # A `StoredReport`'s.
 EXPIRE = "expire"  # None, or OVERFLOW if `max_open` pushed the decision out.
 OBSERVE = "observe"  # A log.
 ADJUST = "adjust"  # The step of a tell that was added to, and its values before and after.
@@ -175,7 +175,7 @@ def rows_of(event: Event, ledger: Ledger) -> tuple[View, Floats, Floats]:
     """Return what a tell or a log showed, its values, with NaN for one that never came, and their counts."""
     view: View
     if event.kind == TELL:
-        report = Report.of(event.payload)
+        report = StoredReport.of(event.payload)
         view, values, counts = report.view(ledger.decision(event.decision)), report.values, report.counts
     else:
         log = event.payload

@@ -9,7 +9,6 @@ import numpy as np
 from cpmkit.core.arrays import Floats
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Rows, Singles, Total, View
-from cpmkit.core.learner import decision_state
 from cpmkit.core.situation import USUAL, situation_from_state
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack, unpack
@@ -56,13 +55,13 @@ def pack_decision(decision: Decision, notes: State | None = None) -> bytes:
         (not notes or notes == LOCAL)
         and decision.probe is None
         and decision.memo is None
-        and decision._situation is USUAL
+        and decision.circumstances is USUAL
     )
     if plain and type(view) in (Singles, Total) and action.dtype is view.elements.dtype is _INDEX and len(action):
         stamp = _decision_stamp(len(action), len(view.elements), type(view) is Total, bool(notes))
         return stamp(decision.id.to_bytes(8, "little") + action.tobytes() + view.elements.tobytes())
     # A record without a situation is of format 1, which did not keep it.
-    return pack({"situation": {}} | decision_state(decision) | {"view": _view_state(view)} | (notes or {}))
+    return pack({"situation": {}} | decision.to_state() | {"view": _view_state(view)} | (notes or {}))
 
 
 def unpack_record(packed: bytes, source: object) -> State:

@@ -1,24 +1,21 @@
 """What a decision was told, as a study stores it."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Mask
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import FeedbackError
-from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.views import Total, View
 from cpmkit.core.labels import abridged
-from cpmkit.core.learner import Learner
+from cpmkit.core.report import Report, ReportChecker
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
 from cpmkit.study.history.records import pack_values
 
 
-class Report(NamedTuple):
+class StoredReport(NamedTuple):
     """All that one decision was told.
 
     Attributes:
@@ -40,9 +37,9 @@ class Report(NamedTuple):
     clicks: bool = False
 
     @staticmethod
-    def of(payload: Any) -> "Report":
+    def of(payload: Any) -> "StoredReport":
         """Read a tell's payload."""
-        return Report(**payload) if isinstance(payload, dict) else Report(payload)
+        return StoredReport(**payload) if isinstance(payload, dict) else StoredReport(payload)
 
     @property
     def is_plain(self) -> bool:
@@ -59,11 +56,11 @@ class Report(NamedTuple):
         """Return the rows that the values belong to."""
         return Total(decision.action) if self.summed else decision.view
 
-    def same_as(self, other: "Report") -> bool:
+    def same_as(self, other: "StoredReport") -> bool:
         """Return whether both say the same."""
         return self.keywords() == other.keywords() and np.array_equal(self._said(), other._said())
 
-    def joined(self, part: "Report") -> "Report | None":
+    def joined(self, part: "StoredReport") -> "StoredReport | None":
         """Return this report with the gaps and assumptions that `part` fills, or None if the two disagree."""
         came, said = ~np.isnan(part.values), self._said()
         if self.summed != part.summed:
@@ -72,7 +69,7 @@ class Report(NamedTuple):
         if (came & said & ((part.values != self.values) | (ours != theirs))).any():
             return None
         counts, assumed = np.where(came, theirs, ours), None if self.assumed is None else self.assumed & ~came
-        return Report(
+        return StoredReport(
             np.where(came, part.values, self.values),
             counts if (counts != 1).any() else None,
             self.summed,
@@ -84,19 +81,10 @@ class Report(NamedTuple):
         said: State = {"total": float(self.values[0])} if self.summed else {"observation": as_observation(self.values)}
         return said if self.counts is None else said | {"counts": self.counts.tolist()}
 
-    def teach(self, learner: Learner, number: int) -> None:
-        """Tell a learner what it was told at this tell's step. A plugin's own `tell` may take no keywords."""
-        if self.summed:
-            learner.tell(number, None, **self.keywords())
-        elif self.counts is None:
-            learner.tell(number, self.observation())
-        else:
-            learner.tell(number, self.observation(), counts=self.counts)
-
-    def observation(self) -> Any:
-        """Return the values of this tell's step in the form that a learner checks fastest."""
+    def taught(self, decision: Decision) -> Report:
+        """Return what the learner was told at this tell's step."""
         values = self.values if self.first is None else self.first
-        return as_observation(values) if math.isnan(values @ values) else values
+        return Report.from_padded(decision, values, self.counts, self.summed)
 
     def __str__(self) -> str:
         said = f"the total {self.values[0]:.12g}" if self.summed else abridged(as_observation(self.values))
@@ -107,35 +95,17 @@ class Report(NamedTuple):
         return came if self.assumed is None else came & ~self.assumed
 
 
-def as_report(
-    learner: Learner,
-    checker: ObservationChecker,
+def as_stored_report(
+    checker: ReportChecker,
     own: Decision,
     observation: Any = ...,
     counts: Any = None,
     total: Any = None,
     clicked: Any = None,
-) -> Report:
+) -> StoredReport:
     """Check what a decision is told, and give it the one form in which it is stored and compared."""
-    view = own.view
-    if clicked is not None:
-        if (observation is not ... and observation is not None) or total is not None:
-            raise FeedbackError(
-                f"Decision {own.id} has both clicks and values. Nothing was recorded. Give one of the two."
-            )
-        observation = checker.clicked(view, clicked, own.id)
-    if total is not None:
-        view, observation = learner._total_of(own, observation), [total]
-    observation = list(observation) if isinstance(observation, Iterator) else observation
-    observation = observation if type(observation) is np.ndarray else checker.in_order(view, observation, own.id)
-    if counts is None:
-        checker.check(view, observation, own.id)
-        return Report(as_stored(observation, view.size), None, view is not own.view, clicks=clicked is not None)
-    counted = checker.check_counted(view, observation, counts, own.id)[2]
-    values = as_stored(observation, view.size)
-    # A late tell would otherwise fail in the replay, having been recorded.
-    learner._check_counts(counted)
-    return Report(values, stored_counts(values, counted), view is not own.view)
+    report = checker.report(own, observation, counts, total, clicked)
+    return StoredReport(*report.padded(), report.summed, clicks=clicked is not None and counts is None)
 
 
 def as_observation(values: Floats) -> list[float | None]:
@@ -151,12 +121,3 @@ def as_stored(observation: Any, size: int) -> Floats:
         observation = observation.tolist()
     entries = list(observation) if isinstance(observation, Iterable) else [observation] * size
     return np.array([np.nan if each is None else float(each) for each in entries], dtype=np.float64)
-
-
-def stored_counts(values: Floats, counted: Floats) -> Floats | None:
-    """Spread the counts of the values that came over all the values, or return None if each counts once."""
-    if (counted == 1).all():
-        return None
-    counts = np.ones(len(values))
-    counts[~np.isnan(values)] = counted
-    return counts

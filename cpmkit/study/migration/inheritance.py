@@ -20,12 +20,7 @@ from cpmkit.study.migration.planning import stacked
 
 def heir(previous: Learner, epoch: Epoch) -> Learner:
     """Return a learner for this epoch that goes on where `previous`, which has no open decision, stands."""
-    learner = type(previous)(epoch.oracle, seed=previous._tie_seed, **epoch.options)
-    learner.rounds, learner._tie_seed = previous.rounds, previous._tie_seed
-    learner._last_expired = previous._last_expired
-    learner.rng.bit_generator.state = previous.rng.bit_generator.state
-    learner._inherit(previous, positions(epoch.problem, previous.oracle.problem))
-    return learner
+    return previous.successor(epoch.oracle, epoch.options, positions(epoch.problem, previous.oracle.problem))
 
 
 def forgets_leavers(learner: Learner) -> bool:
@@ -52,7 +47,7 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> N
     source[old[old >= 0]] = np.flatnonzero(old >= 0)
     belief.inherit(donor.belief, source)
     belief.advance(learner.belief.clock)
-    looks = None if learner._positions is None else learner._positions.chances
+    looks = None if learner.positions is None else learner.positions.chances
     for number in missed:
         for event in chain.from_iterable(ledger.pages(number)):
             if event.kind in (TELL, OBSERVE):
@@ -114,7 +109,7 @@ def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices, 
             # A slot that is seldom looked at shows only a part of an outcome.
             seen_in = looks[np.minimum(np.arange(len(values)), len(looks) - 1)]
             values, counts = values / seen_in, counts * seen_in
-        context = ledger.decision(event.decision)._situation.context
+        context = ledger.decision(event.decision).circumstances.context
         belief.absorb(seen, values[came], event.decision, counts[came], shift, context)
         return
     given = event.payload["options"].get("ages")

@@ -21,6 +21,7 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.core.state import State
+from cpmkit.learners.stochastic.thompson import Thompson
 from cpmkit.registry.oracles import implies_negative_weights, make_oracle
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
@@ -121,7 +122,7 @@ def plan(epochs: Epochs, learner: Learner, target: Any, outcomes: Outcomes | Non
     # The constructor checks the options, and turns them into plain data.
     options = type(learner)(oracle, seed=0, **options)._options()
     # An epoch of an earlier release lacks the options that have been added since.
-    same = recipes.difference(then.recipe, oracle) is None and pack(options) == pack(learner._options() | then.options)
+    same = recipes.difference(then.recipe, oracle) is None and pack(options) == pack(learner.options() | then.options)
     before, after = then.recipe["backend"], recipes.oracle_recipe(oracle)["backend"]
     same = same and all(pack(before[part]) == pack(after[part]) for part in ("name", "state"))
     report = Migration(
@@ -195,7 +196,7 @@ def _carried_options(
     if given("features"):
         carried["features"] = _carried_features(options["features"], ancestry)
     # A plugin's learner may mean something else by that name.
-    if given("groups") and getattr(learner, "_groups_option", None) is not None:
+    if given("groups") and isinstance(learner, Thompson):
         carried["groups"] = _carried_groups(options["groups"], ancestry)
     if given("prior") and "features" in changes and (changes["features"] is None) != (options.get("features") is None):
         raise InputError("With features, a prior is about their weights. Pass a new prior= too, or prior=None.")

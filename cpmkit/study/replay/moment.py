@@ -1,24 +1,23 @@
 """A learner at one point of a study's history, and how it lives through the events that follow."""
 
-import sys
-from collections import OrderedDict
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from cpmkit.core.arrays import Indices
 from cpmkit.core.decision import Decision
-from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.outcomes import Rewards
 from cpmkit.core.learner import Learner
+from cpmkit.core.open_decisions import OpenDecisions
 from cpmkit.core.state import State
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import unpack
 from cpmkit.study.history.ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, Ledger, by_context
 from cpmkit.study.history.records import unpack_record
-from cpmkit.study.history.reports import Report, as_observation
+from cpmkit.study.history.reports import StoredReport, as_observation
 from cpmkit.study.migration.inheritance import forgets_leavers, heir, recall
 from cpmkit.study.storage.schema import NEVER
 
@@ -27,19 +26,22 @@ _FEWEST_HELD, _MOST_HELD, _MOST_HELD_NUMBERS = 16, 20_000, 10_000_000
 _FETCHED_AT_ONCE = 256
 
 
-class OpenDecisions(MutableMapping[int, Decision]):
-    """Stands in for a learner's own dict of open decisions, and leaves all but the newest on disk.
+class StoredDecisions(OpenDecisions):
+    """A study's open decisions, all but the newest of which stay on disk.
 
     It shows the ledger as of `step`, with the changes that the learner has made since.
-
-    Attributes:
-        held: Open decisions that are in memory.
     """
 
-    def __init__(self, ledger: Ledger, epoch: int, step: int, count: int, most_held: int) -> None:
-        self._ledger, self.epoch, self.step, self._count, self._most_held = ledger, epoch, step, count, most_held
-        self.held: OrderedDict[int, Decision] = OrderedDict()
+    def __init__(self, learner: Learner, ledger: Ledger, epoch: int, step: int, count: int) -> None:
+        super().__init__(learner.oracle.outcome_dim)
+        self._ledger, self.epoch, self.step, self._count = ledger, epoch, step, count
+        room = max(_MOST_HELD_NUMBERS // learner.oracle.dim, _FEWEST_HELD)
+        self._most_held = min(learner.open_decisions.usual_limit, _MOST_HELD, room)
         self._closed: set[int] = set()
+
+    @property
+    def limit(self) -> int:
+        return self._ledger.storage.max_open()
 
     def advance(self, step: int) -> None:
         """Note that the ledger's events up to this step account for all changes."""
@@ -51,12 +53,12 @@ class OpenDecisions(MutableMapping[int, Decision]):
         """Whether the learner has closed a decision since `advance`."""
         return bool(self._closed)
 
-    def each(self) -> Iterator[Decision]:
+    def __iter__(self) -> Iterator[Decision]:
         """Yield all of them, oldest first, with few queries and few in memory at once."""
-        numbers = list(self)
+        numbers = sorted({*self._ledger.storage.open_at(self.epoch, self.step), *self.held} - self._closed)
         for start in range(0, len(numbers), _FETCHED_AT_ONCE):
             self.load(page := numbers[start : start + _FETCHED_AT_ONCE])
-            yield from [self[number] for number in page]
+            yield from [self.held[number] for number in page]
             self.trim()
 
     def trim(self) -> None:
@@ -71,25 +73,36 @@ class OpenDecisions(MutableMapping[int, Decision]):
             if row.epoch == self.epoch and row.opened <= self.step < (row.closed or NEVER):
                 self.held[row.id] = self._ledger.as_entry(row).decision
 
-    def __getitem__(self, number: int) -> Decision:
-        if number not in self.held:
-            self.load([number] if 0 < number < NEVER else [])
-        return self.held[number]
+    def get(self, number: int) -> Decision | None:
+        if number not in self.held and 0 < number < NEVER:
+            self.load([number])
+        return self.held.get(number)
 
-    def get(self, number: int, default: Any = None, /) -> Any:
-        return self.held.get(number) or super().get(number, default)
-
-    def __setitem__(self, number: int, decision: Decision) -> None:
-        self.held[number] = decision
+    def add(self, decision: Decision) -> None:
+        super().add(decision)
         self._count += 1
 
-    def __delitem__(self, number: int) -> None:
-        self.held.pop(number, None)
-        self._closed.add(number)
+    def add_many(self, decisions: Sequence[Decision]) -> None:
+        super().add_many(decisions)
+        self._count += len(decisions)
+
+    def remove(self, decision: Decision) -> None:
+        super().remove(decision)
+        self._closed.add(decision.id)
         self._count -= 1
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(sorted({*self._ledger.storage.open_at(self.epoch, self.step), *self.held} - self._closed))
+    def remove_many(self, decisions: Sequence[Decision], elements: Indices) -> None:
+        super().remove_many(decisions, elements)
+        self._closed.update([each.id for each in decisions])
+        self._count -= len(decisions)
+
+    def surplus(self, count: int, rounds: int) -> Sequence[Decision]:
+        # The study does the expiring, so that each expiry is an event.
+        return ()
+
+    def to_state(self) -> list[State]:
+        # The ledger holds them.
+        return []
 
     def __len__(self) -> int:
         return self._count
@@ -100,11 +113,8 @@ class Moment:
 
     def __init__(self, learner: Learner, ledger: Ledger, epoch: int, step: int, count: int, settings: State) -> None:
         self.learner, self.epoch, self.settings, self._ledger = learner, epoch, settings, ledger
-        held = min(learner.max_open, _MOST_HELD, max(_MOST_HELD_NUMBERS // learner.oracle.dim, _FEWEST_HELD))
-        self.open = OpenDecisions(ledger, epoch, step, count, held)
-        learner._open = self.open  # type: ignore[assignment]
-        # The study does the expiring, so that each expiry is an event.
-        learner.max_open = sys.maxsize
+        self.open = StoredDecisions(learner, ledger, epoch, step, count)
+        learner.keep_open_in(self.open)
 
     @classmethod
     def unpack(cls, snapshot: bytes, ledger: Ledger) -> Self:
@@ -117,11 +127,13 @@ class Moment:
 
     def recipe(self) -> State:
         """Describe the learner without its open decisions, which the ledger holds."""
-        self.learner._open = OrderedDict()
-        try:
-            return recipes.learner_recipe(self.learner)
-        finally:
-            self.learner._open = self.open  # type: ignore[assignment]
+        return recipes.learner_recipe(self.learner)
+
+    def decision(self, number: int) -> Decision:
+        """Return a decision that must be open."""
+        if (decision := self.open.get(number)) is None:
+            raise self._ledger.missing(number)
+        return decision
 
     def pack(self) -> bytes:
         """Return a snapshot."""
@@ -137,18 +149,17 @@ class Moment:
             self.open.load(
                 each.decision for each in page if each.kind in (TELL, EXPIRE) and each.decision not in records
             )
-            with trusting(self.learner):
-                for event in page:
-                    self._learn(event, records)
-                    self.open.advance(event.step)
-                    yield event.step
+            for event in page:
+                self._learn(event, records)
+                self.open.advance(event.step)
+                yield event.step
             self.open.trim()
 
     def crossed(self, donor: "Moment | None") -> "Moment":
         """Return the first moment of the next epoch, which uses this one up. `donor` ends the epoch `self.donor()`."""
         # Only the learner gives up on them. One that is told later joins its own epoch, and the migration is replayed.
-        for decision in self.open.each():
-            self.learner._expire(decision.id)
+        for decision in self.open:
+            self.learner.give_up(decision)
         learner = heir(self.learner, self._ledger.epochs[self.epoch + 1])
         if donor is not None:
             recall(learner, donor.learner, self._ledger, range(donor.epoch + 1, self.epoch + 1))
@@ -162,28 +173,29 @@ class Moment:
     def _learn(self, event: Event, records: dict[int, State]) -> None:
         learner, payload = self.learner, event.payload
         if event.kind == ASK:
-            learner._reissue(records[event.decision])
+            learner.reopen(records[event.decision])
             if payload is not None:
                 learner.rng.bit_generator.state = payload
         elif event.kind == TELL:
-            Report.of(payload).teach(learner, event.decision)
+            learner.learn(StoredReport.of(payload).taught(self.decision(event.decision)))
         elif event.kind == EXPIRE:
-            learner._expire(event.decision)
+            learner.give_up(self.decision(event.decision))
         elif event.kind == SET:
             self.settings = self.settings | payload
         elif event.kind == ADJUST:
-            told = Report.of(self._ledger.event(payload["of"]).payload)
+            told = StoredReport.of(self._ledger.event(payload["of"]).payload)
             if told.first is not None and told.since <= event.step:
                 before, after = as_observation(payload["before"]), as_observation(payload["after"])
                 assert isinstance(learner, StochasticLearner)
-                learner._amend(self._ledger.decision(event.decision), before, after)
+                learner.amend(self._ledger.decision(event.decision), before, after)
         else:
-            teach_log(learner, payload)
+            with trusting(learner):
+                teach_log(learner, payload)
 
 
 def teach_log(learner: Learner, log: State) -> None:
     """Let a learner observe a stored log."""
-    labels, starts = learner._outcome_labels, log["starts"].tolist()
+    labels, starts = learner.outcome_labels, log["starts"].tolist()
     for rows, context in by_context(log):
         probes = [labels.take(log["elements"][starts[row] : starts[row + 1]]) for row in rows.tolist()]
         options = log["options"] | ({} if context is None else {"context": context})
@@ -194,9 +206,9 @@ def teach_log(learner: Learner, log: State) -> None:
 @contextmanager
 def trusting(learner: Learner) -> Iterator[None]:
     """Recorded values were checked when they came, perhaps against a range that a migration had widened."""
-    strict = learner._checker
-    learner._checker = ObservationChecker(Rewards(out_of_range="accept"), learner._outcome_labels)
+    strict = learner.checker
+    learner.checker = strict.under(Rewards(out_of_range="accept"), learner.outcome_labels, learner.oracle.feedback)
     try:
         yield
     finally:
-        learner._checker = strict
+        learner.checker = strict

@@ -66,5 +66,5 @@ def just_after(ledger: Ledger, entry: Entry) -> tuple[Learner, Decision]:
         fault = "was made by a local copy, and the study does not know what that copy knew"
     else:
         moment = _Then(ledger, entry.epoch, entry.opened).moment(entry.epoch, before=entry.opened)
-        return moment.learner, moment.open[number]
+        return moment.learner, moment.decision(number)
     raise IncompatibleError(f"Decision {number} {fault}. record({number}) shows what is known of it.")

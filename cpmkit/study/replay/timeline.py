@@ -6,7 +6,6 @@ from typing import Any
 
 from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
-from cpmkit.learners.adversarial.mirror_descent import MirrorDescent
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import damaged, pack
 from cpmkit.study.history.ledger import ASK, OBSERVE, SET, Ledger
@@ -50,7 +49,7 @@ class Timeline:
 
     def begin(self, learner: Learner, recipe: State) -> None:
         """Start the study from this learner, which it takes over, and its oracle's recipe."""
-        self._epochs.add(0, learner.oracle, recipe, learner._options(), donor=0)
+        self._epochs.add(0, learner.oracle, recipe, learner.options(), donor=0)
         rows = [DecisionRow(each.id, 0, None, time.time(), 0, None, pack_decision(each)) for each in learner.pending()]
         self._storage.add_decisions(rows)
         snapshot = Moment(learner, self._ledger, 0, 0, len(rows), {}).pack()
@@ -97,7 +96,7 @@ class Timeline:
             self._roundness = max(self._roundness, _roundness(first, self._step))
             # A log may hold years of data, and a call that is not cheap gains nothing by appending.
             large = kind == OBSERVE and len(payloads[0]) > self._stride * _BYTES_A_STEP
-            self._due |= large or self._slow or (kind == ASK and not _replays_exactly(moment.learner))
+            self._due |= large or self._slow or (kind == ASK and not moment.learner.pure_choice)
         return first
 
     def change(self, **settings: Any) -> None:
@@ -187,11 +186,3 @@ def _roundness(first: int, last: int) -> int:
 
 def _stride_for(snapshot: bytes) -> int:
     return min(max(len(snapshot) // _BYTES_A_STEP, _FEWEST_STEPS), _MOST_STEPS)
-
-
-def _replays_exactly(learner: Learner) -> bool:
-    """Return whether choosing leaves nothing in the learner that reissuing the decision would not.
-
-    A plugin's learner may keep what it likes, and mirror descent keeps the point from which its next search starts.
-    """
-    return type(learner).__module__.startswith("cpmkit.") and not isinstance(learner, MirrorDescent)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import threading
 import time
 import uuid
@@ -23,12 +24,12 @@ from cpmkit.core.errors import CpmkitError, FeedbackError, IncompatibleError, In
 from cpmkit.core.files import StorageError
 from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.learner import Learner
-from cpmkit.core.learning.batches import batch_situations
 from cpmkit.core.problem import Problem
+from cpmkit.core.situation import batch_keywords
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
 from cpmkit.study.asking import decide
-from cpmkit.study.history.reports import as_report
+from cpmkit.study.history.reports import as_stored_report
 from cpmkit.study.intake import LOCAL_KEY, as_key, as_new_key, takes_any_decision
 from cpmkit.study.serving.merging import Made, Told, send
 from cpmkit.study.session import Session
@@ -76,7 +77,7 @@ class LocalCopy:
             if isinstance(problem := situation.get("problem"), Problem):
                 # A decision that cannot be stored would hold up all that are sent with it.
                 pack(problem.changes_from(self._learner.oracle.problem))
-            asked = decide(self._learner, self._settings, batch_situations(self._learner, 1, None, situation)[0])
+            asked = decide(self._learner, self._settings, batch_keywords(1, 1, None, situation)[0])
             vars(asked.decision)[LOCAL_KEY] = name
             made = self._recent[name] = Made(asked.decision, asked.notes, name, time.time(), self._epoch)
             self._unsent.append(made)
@@ -116,9 +117,9 @@ class LocalCopy:
                 own = decision if isinstance(decision, Decision) else made and made.decision
                 self._unsent.append(Told(key, own, {name: _plain(each) for name, each in said.items()}))
                 return
-            report = as_report(learner, learner._checker, own := made.decision, **said)
-            if learner._open.get(own.id) is own:
-                report.teach(learner, own.id)
+            report = as_stored_report(learner.checker, own := made.decision, **said)
+            if learner.open_decisions.get(own.id) is own:
+                learner.learn(report.taught(own))
             self._unsent.append(Told(key, own, report))
 
     def sync(self) -> None:
@@ -211,7 +212,8 @@ class LocalCopy:
             self._refusal = error
         else:
             learner = recipes.build_learner(moment.recipe(), moment.learner.oracle, self._session.storage.location)
-            learner.rng = self._rng
+            # The study does the expiring, and the next sync replaces this learner.
+            learner.rng, learner.max_open = self._rng, sys.maxsize
             with self._lock:
                 self._learner, self._settings, self._epoch, self._refusal = learner, moment.settings, moment.epoch, None
         self._copied = moment, moment.open.step
@@ -259,7 +261,7 @@ def _plain(said: Any) -> Any:
 
 
 def _check_learner(learner: Learner) -> None:
-    if learner._rulebook is not None:
+    if learner.rulebook is not None:
         fault = "has rules, and two copies could each use up what a rule allows"
     elif not takes_any_decision(learner):
         fault = f"is {learner.name}, which must make its decisions in one sequence"

@@ -10,14 +10,13 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.files import StorageError
 from cpmkit.core.labelled import Keyed
-from cpmkit.core.learner import decision_state
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack, unpack
 from cpmkit.study.asking import Asked, write_down
 from cpmkit.study.expiry import expire_surplus
 from cpmkit.study.history.ledger import Entry
 from cpmkit.study.history.records import LOCAL
-from cpmkit.study.history.reports import Report
+from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import LONGEST_KEY, Intake
 from cpmkit.study.session import Session
 from cpmkit.study.storage.tables import Storage
@@ -38,7 +37,7 @@ class Made(NamedTuple):
 
 
 class Told(NamedTuple):
-    """A tell to a local copy: a `Report` if the copy could check it, and otherwise the arguments of one."""
+    """A tell to a local copy: a `StoredReport` if the copy could check it, and otherwise the arguments of one."""
 
     key: str
     decision: Decision | None
@@ -86,7 +85,7 @@ def _keep_early(storage: Storage, told: list[Told], faults: list[str]) -> None:
     """Leave in the study the reports whose decisions another worker has yet to send, however long that takes."""
     rows, now = [], time.time()
     for key, _, said in told:
-        if isinstance(said, Report) or len(key.encode()) > LONGEST_KEY:
+        if isinstance(said, StoredReport) or len(key.encode()) > LONGEST_KEY:
             faults.append(f"No decision can come for the key {key!r:.60}.")
         else:
             rows.append((key, pack(said)))
@@ -103,17 +102,17 @@ def _adopt(intake: Intake, batch: list[Made], epoch: int, faults: list[str]) -> 
     moment, asked = intake.timeline.present, list[Asked]()
     learner, rounds = moment.learner, moment.learner.rounds
     for theirs, notes, key, at, _ in batch:
-        number, situation = rounds + len(asked) + 1, theirs._situation
+        number, situation = rounds + len(asked) + 1, theirs.circumstances
         try:
             # Other workers may have used a field in another way, or brought the last category that there is room for.
-            learner._checked_situation(context=situation.context)
+            learner.check_situation(context=situation.context)
         except InputError as error:
             faults.append(f"Key {key!r}: {error}")
             continue
         if epoch == moment.epoch:
-            ours = learner._reissue(decision_state(theirs) | {"id": number})
+            ours = learner.reopen(theirs.to_state() | {"id": number})
         else:
-            parts = theirs.action, theirs.probe, theirs.view, theirs.memo, theirs._labels, theirs._outcome_labels
+            parts = theirs.action, theirs.probe, theirs.view, theirs.memo, theirs.labels, theirs.outcome_labels
             ours = Decision(number, *parts, situation)
         asked.append(Asked(ours, (notes or {}) | LOCAL, key, at))
     if not asked:
@@ -132,8 +131,8 @@ def _adopt(intake: Intake, batch: list[Made], epoch: int, faults: list[str]) -> 
 def _report(intake: Intake, told: list[tuple[Entry, Told]]) -> list[str]:
     """Record what can be, with the first report of each open decision in one batch."""
     faults, present = [], intake.timeline.present
-    first: dict[int, tuple[Decision, Report]] = {}
-    others: list[tuple[int, Report]] = []
+    first: dict[int, tuple[Decision, StoredReport]] = {}
+    others: list[tuple[int, StoredReport]] = []
     for entry, each in told:
         own = entry.decision
         try:
@@ -154,14 +153,14 @@ def _report(intake: Intake, told: list[tuple[Entry, Told]]) -> list[str]:
     return faults
 
 
-def _checked(intake: Intake, entry: Entry, told: Told) -> Report:
+def _checked(intake: Intake, entry: Entry, told: Told) -> StoredReport:
     ours, theirs = entry.decision, told.decision
     if theirs is not None and (
         ours.action.tobytes() != theirs.action.tobytes()
         or ours.view.elements.tobytes() != theirs.view.elements.tobytes()
     ):
         raise FeedbackError("It was told of another decision than the study has under that key.")
-    if isinstance(told.said, Report):
+    if isinstance(told.said, StoredReport):
         return told.said
     said = {name: Keyed(**each) if isinstance(each, dict) else each for name, each in told.said.items()}
     return intake.report(ours, entry.epoch, **said)

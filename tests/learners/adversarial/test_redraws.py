@@ -145,7 +145,8 @@ def test_chances_are_the_shares_of_next_decisions_and_change_nothing(kind, feedb
     assert learner.ask(**situation) == twin.ask(**situation)
     for _ in range(800):
         # Asking widens the next round's noise, so each draw starts from the same state.
-        twin.rounds, twin._open = 20, type(twin._open)()
+        twin.rounds = 20
+        twin.open_decisions.held.clear()
         if kind.startswith("FPL"):
             twin._choice_noise = NoiseTable(int(twin.rng.integers(2**32)), 5, frechet="frechet" in kind)
         shares[twin.ask(**situation).action] += 1 / 800

@@ -227,32 +227,19 @@ def test_a_bad_option_is_named(call, message):
         call(rewards(ck.Matching(2, 2)))
 
 
-def test_a_subclass_that_owns_the_name_of_a_newer_option_keeps_it():
-    class Teams(ck.Thompson):
-        groups, explore = "its own", "its own too"
-
-    learner = Teams(rewards(ck.TopK(3, 1)), explore=0.5)
-    assert (learner.groups, learner.to_state()["options"]["explore"]) == ("its own", 0.5)
-
-
 def test_a_subclass_keeps_its_hooks_under_a_rounds_own_features():
     class Without(ck.Thompson):
-        def _choose(self, exclude):
-            return super()._choose(np.union1d(exclude, [0]))
+        def _guess(self, situation):
+            return super()._guess(situation) - [9, 0, 0, 0]
 
-        def _believed_best(self, exclude):
-            return super()._believed_best(np.union1d(exclude, [0]))
-
-        def _learn(self, decision, seen, values):
-            super()._learn(decision, seen, values)
+        def _believed_means(self, situation):
+            return super()._believed_means(situation) - [9, 0, 0, 0]
 
     learner = Without(rewards(ck.TopK(4, 1)), features=np.zeros((4, 1)), prior=(1, 0.01), tuning="paper", seed=0)
     for second in (1, 2, 3):
         features = np.array([[0.9], [0.1], [0.1], [0.1]])
         features[second] = 0.5
         assert learner.ask(features=features).items == learner.recommend(features=features) == [second]
-    with pytest.raises(ck.IncompatibleError, match="counts"):
-        learner.tell(1, [1], counts=5)
 
 
 def test_labels_are_not_bought_when_the_known_end_is_near():

@@ -5,7 +5,6 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from situation_cases import state_of
 
 import cpmkit as ck
 
@@ -251,43 +250,6 @@ def test_the_element_that_is_left_out_is_chosen_fairly(feedback):
     oracle = rewards(ck.TopK(5, 4), feedback)
     left_out = [10 - ck.Thompson(oracle, seed=seed).ask().action.sum() for seed in range(200)]
     assert np.bincount(left_out, minlength=5).min() >= 25
-
-
-@pytest.mark.parametrize("situation", [{}, {"context": {"kind": "a"}}, {"costs": 0.01}, {"problem": "other"}])
-def test_the_quick_way_through_a_round_is_the_general_one(situation):
-    roads, states = ck.Paths([(0, 1), (1, 2), (2, 1), (1, 3), (2, 3), (0, 2)], 0, 3), []
-    situation = {"problem": roads.replace(target=2)} if "problem" in situation else situation
-    for quick in (True, False):
-        learner, rng = ck.Thompson(ck.make_oracle(roads, outcomes=ck.Losses()), seed=0), np.random.default_rng(0)
-        assert learner._lane is not None
-        learner._lane = learner._lane if quick else None
-        for number in range(80):
-            decisions = [learner.ask(**situation) for _ in range(1 + (number % 7 == 0))]
-            for decision in decisions:
-                learner.tell(decision, rng.random(len(decision.action)) ** 3)
-        with pytest.raises(ck.FeedbackError, match="outside"):
-            learner.tell(decision := learner.ask(), np.full(len(decision.action), 2.0))
-        states.append(state_of(learner))
-    assert states[0] == states[1]
-
-
-@pytest.mark.parametrize("outcomes", [ck.Losses(), ck.Rewards(), ck.Losses(0, 0.5, out_of_range="accept")], ids=repr)
-@pytest.mark.parametrize(
-    "problem",
-    [ck.TopK(9, 3), ck.Matching(2, 3, partial=True), ck.Paths([(0, 1), (1, 2), (2, 1), (1, 3), (2, 3), (0, 2)], 0, 3)],
-    ids=repr,
-)
-def test_a_simulation_that_skips_decisions_ends_as_one_that_makes_them(problem, outcomes, monkeypatch):
-    world, results, asked = ck.Bernoulli(np.linspace(0.2, 0.8, problem.dim)), [], []
-    ask = ck.Thompson.ask
-    monkeypatch.setattr(ck.Thompson, "ask", lambda learner: asked.append(learner) or ask(learner))
-    backend = "native" if outcomes.sign > 0 or not isinstance(problem, ck.Paths) else "ortools"
-    for keep in (False, True):
-        learner = ck.Thompson(ck.make_oracle(problem, outcomes=outcomes, backend=backend), seed=0, horizon=200)
-        run = ck.simulate(learner, world, 300, seed=0, keep=keep)
-        assert asked.count(learner) == (300 if keep else 31)
-        results.append((state_of(learner), run.regret.tolist(), run.oracle_calls, run.observations, run.moves))
-    assert results[0] == results[1]
 
 
 def test_a_simulation_still_refuses_a_value_outside_its_range():

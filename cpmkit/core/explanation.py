@@ -1,27 +1,25 @@
 """Why a decision was made, from what was known when it was."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label, Mask, as_floats, as_indices
-from cpmkit.core.errors import InfeasibleError, InputError, UnsupportedError
+from cpmkit.core.decision import Decision
+from cpmkit.core.errors import InfeasibleError, InputError, UnsupportedError, printable
 from cpmkit.core.labels import abridged
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation, situation_from_state
 from cpmkit.core.state import State, Stateful
 from cpmkit.core.sums import chosen_mask
 
-if TYPE_CHECKING:
-    from cpmkit.core.learner import Learner
-
 # A learner remembers this many numbers' worth of its latest decisions, within these counts.
-_REMEMBERED_NUMBERS, _FEWEST, MOST_REMEMBERED = 20_000, 2, 31
+_REMEMBERED_NUMBERS, _FEWEST, _MOST = 20_000, 2, 31
 _WORDS = {
     "exploring": "to explore",
     "costs": "for its cost",
@@ -72,7 +70,7 @@ class Explanation:
         for reason, words in (("exploring", "To explore"), ("costs", "For known costs"), ("rules", "For a rule")):
             if listed := [label for label, each in self.reasons.items() if each == reason]:
                 lines.append(f"{words}: {abridged(listed)}.")
-        return "\n".join([*lines, "", *self._table()])
+        return "\n".join(map(printable, [*lines, "", *self._table()]))
 
     def _beside_the_best(self) -> str:
         if set(self.items) == set(self.best):
@@ -122,62 +120,73 @@ class Basis(NamedTuple):
     ruled: Indices | None = None
 
 
-class Memory(Stateful):
-    """The bases of a learner's latest decisions."""
+class Bases(Stateful):
+    """What a learner's latest decisions rested on."""
 
-    def __init__(self, learner: Learner) -> None:
-        self._learner = learner
-        most = min(max(_REMEMBERED_NUMBERS // learner.oracle.outcome_dim, _FEWEST), MOST_REMEMBERED)
+    def __init__(self, oracle: OracleSpec) -> None:
+        self._oracle = oracle
+        most = min(max(_REMEMBERED_NUMBERS // oracle.outcome_dim, _FEWEST), _MOST)
         # Plain tuples, which are quicker to make.
-        self.bases: deque[tuple] = deque(maxlen=most)  # type: ignore[type-arg]
+        self._bases: deque[tuple] = deque(maxlen=most)  # type: ignore[type-arg]
+
+    def add(self, decision: Decision, known: tuple[Floats, Mask | None], situation: Situation) -> None:
+        """Remember a decision's means and untried elements, and its situation with the rules' terms."""
+        # The round's own oracle may hold a solver's whole model.
+        kept = situation if situation.oracle is None else situation._replace(oracle=None)
+        self._bases.append((decision.id, decision.action, known[0], known[1], kept))
+
+    def add_many(self, decisions: Sequence[Decision], known: tuple[Floats, Mask | None], situation: Situation) -> None:
+        """Do as `add` for each."""
+        for decision in decisions[-_MOST:]:
+            self.add(decision, known, situation)
 
     def find(self, number: int) -> Basis | None:
         """Return the basis of this decision, if it is remembered."""
-        return next((Basis(*each) for each in self.bases if each[0] == number), None)
+        return next((Basis(*each) for each in self._bases if each[0] == number), None)
 
-    def _snapshot(self) -> State:
+    def snapshot(self) -> State:
         stored = []
-        for basis in (Basis(*each) for each in self.bases):
+        for basis in (Basis(*each) for each in self._bases):
             # A problem that cannot be stored must not keep a learner from being saved once its decision is closed.
             with suppress(InputError):
-                plain: State = {"situation": basis.situation.to_state(), "ruled": ruled_best(self._learner, basis)}
+                plain: State = {"situation": basis.situation.to_state(), "ruled": ruled_best(self._oracle, basis)}
                 plain["untried"] = basis.untried if basis.untried is not None and basis.untried.any() else None
                 stored.append(basis._asdict() | plain)
         return {"bases": stored}
 
-    def _restore(self, state: State) -> None:
-        oracle = self._learner.oracle
-        self.bases.clear()
+    def restore(self, state: State) -> None:
+        oracle = self._oracle
+        self._bases.clear()
         for each in state["bases"]:
             checked = {
                 "action": as_indices(each["action"], oracle.dim, "action"),
                 "means": np.array(each["means"], dtype=np.float64).reshape(oracle.outcome_dim),
                 "situation": situation_from_state(each["situation"], oracle.problem),
             }
-            self.bases.append(Basis(**each | checked))
+            self._bases.append(Basis(**each | checked))
 
 
-def ruled_best(learner: Learner, basis: Basis) -> Indices | None:
+def ruled_best(oracle: OracleSpec, basis: Basis) -> Indices | None:
     """Return the best known action under the round's costs and rules, or None if it had no rules."""
     if basis.ruled is not None or basis.situation.terms is None:
         return basis.ruled
     try:
-        return basis.situation.solve(learner.oracle, _losses(learner, basis))
+        return basis.situation.solve(oracle, _losses(oracle, basis))
     except InfeasibleError:
         # Only a decision that was issued from outside can have broken the rules.
         return basis.action
 
 
-def explain(learner: Learner, basis: Basis) -> Explanation:
-    """Compare a decision with the best and the second best on its basis."""
-    oracle, action, situation = learner.oracle, basis.action, basis.situation._replace(terms=None)
+def explain(oracle: OracleSpec, basis: Basis, value: Callable[[Indices, Floats], float]) -> Explanation:
+    """Compare a decision with the best and the second best on its basis. `value` gives an action's payoff."""
+    action, situation = basis.action, basis.situation._replace(terms=None)
     if not oracle.linear:
-        ranked = [each.action for each in oracle.best(_means(learner, basis), k=2, exclude=situation.exclude)]
+        ranked = [each.action for each in oracle.best(_means(oracle, basis), k=2, exclude=situation.exclude)]
         costed = ranked[0]
     else:
-        losses = _losses(learner, basis)
-        ranked, costed = _ranked(learner, situation, losses), situation.solve(oracle, losses)
-    ruled, best = ruled_best(learner, basis), set(ranked[0].tolist())
+        losses = _losses(oracle, basis)
+        ranked, costed = _ranked(oracle, situation, losses), situation.solve(oracle, losses)
+    ruled, best = ruled_best(oracle, basis), set(ranked[0].tolist())
     settled, cheap, pinned = (
         set(each.tolist()) for each in (costed if ruled is None else ruled, costed, situation.include)
     )
@@ -193,7 +202,7 @@ def explain(learner: Learner, basis: Basis) -> Explanation:
         return "exploring" if element not in settled else "costs" if element in cheap else "rules"
 
     def payoff(elements: Indices) -> float:
-        return math.nan if np.isnan(basis.means).any() else learner._payoff(elements, basis.means)
+        return math.nan if np.isnan(basis.means).any() else value(elements, basis.means)
 
     take, second = oracle.labels.take, ranked[1] if len(ranked) > 1 else None
     shown = np.array(list(dict.fromkeys(np.concatenate([action, *ranked]).tolist())), dtype=np.int64)
@@ -211,23 +220,25 @@ def explain(learner: Learner, basis: Basis) -> Explanation:
     )
 
 
-def _means(learner: Learner, basis: Basis) -> Floats:
-    return as_floats(np.where(np.isnan(basis.means), (learner.low + learner.high) / 2, basis.means), "means")
+def _means(oracle: OracleSpec, basis: Basis) -> Floats:
+    assert oracle.outcomes is not None
+    low, high = oracle.outcomes.bounds(oracle.outcome_dim)
+    return as_floats(np.where(np.isnan(basis.means), (low + high) / 2, basis.means), "means")
 
 
-def _losses(learner: Learner, basis: Basis) -> Floats:
+def _losses(oracle: OracleSpec, basis: Basis) -> Floats:
     """Return the elements' expected losses, with ties broken for the action that was taken."""
-    losses = learner._losses(_means(learner, basis))
+    losses = oracle.losses(_means(oracle, basis))
     hair = 1e-9 * (float(np.abs(losses).max()) or 1.0)
-    if learner.oracle.wants_nonnegative and (learner.low if learner.sign > 0 else -learner.high).min() >= 0:
+    if oracle.wants_nonnegative and oracle.outcomes is not None and oracle.outcomes.never_gains:
         return np.asarray(np.maximum(losses, 0.0) + hair * (1 - chosen_mask(basis.action, len(losses))))
     return np.asarray(losses + hair * (1 - 2 * chosen_mask(basis.action, len(losses))))
 
 
-def _ranked(learner: Learner, situation: Situation, losses: Floats) -> list[Indices]:
+def _ranked(usual: OracleSpec, situation: Situation, losses: Floats) -> list[Indices]:
     """Return the best action, and the second best if it can be had."""
-    oracle, pins = situation.oracle_for(learner.oracle), situation.include
-    best = situation.minimiser(learner.oracle, losses)
+    oracle, pins = situation.oracle_for(usual), situation.include
+    best = situation.minimiser(usual, losses)
     # A prize that outweighs any action keeps the pins in.
     prized = losses - 4 * oracle.dim * (float(np.abs(losses).max()) or 1.0) * chosen_mask(pins, len(losses))
     with suppress(UnsupportedError):

@@ -1,1 +1,0 @@
-"""The parts of `Learner` that have a job of their own."""

@@ -1,0 +1,154 @@
+"""The decisions that wait for feedback."""
+
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from numbers import Integral
+
+import numpy as np
+
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.decision import Decision
+from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.limits import MAX_OPEN_DECISIONS
+from cpmkit.core.state import State, Stateful
+
+# Giving up on this share of the decisions raises a rate by a ninth at worst, if all of them were failures.
+_HARMLESS_SHARE = 0.1
+
+
+class OpenDecisions(Stateful):
+    """Knows them by id, counts what they will show, and says which must make room.
+
+    A study has a subclass that leaves most of them on disk.
+
+    Attributes:
+        held: Those in memory, by id, oldest first.
+        awaited: For each outcome, how many values are to come. The latest decision is counted only by
+            `count_latest`, so that prompt feedback costs nothing.
+        usual_limit: How many may wait, unless the user has chosen.
+        chosen_limit: The user's number, or None.
+        last_expired: The highest id that was given up on.
+    """
+
+    def __init__(self, dim: int) -> None:
+        self.held: OrderedDict[int, Decision] = OrderedDict()
+        self.awaited: Floats = np.zeros(dim)
+        self.usual_limit, self.last_expired = MAX_OPEN_DECISIONS, 0
+        self.chosen_limit: int | None = None
+        self._latest: tuple[int, Indices] | None = None
+
+    @property
+    def limit(self) -> int:
+        """How many may wait."""
+        return self.chosen_limit or self.usual_limit
+
+    def __len__(self) -> int:
+        return len(self.held)
+
+    def __iter__(self) -> Iterator[Decision]:
+        return iter(self.held.values())
+
+    def get(self, number: int) -> Decision | None:
+        """Return the decision with this id, if it is open."""
+        return self.held.get(number)
+
+    def find(self, rounds: int, decision: object) -> Decision:
+        """Return the open decision that a caller means by a decision or an id, of the `rounds` that were made."""
+        number = decision.id if isinstance(decision, Decision) else decision
+        if type(number) is not int:
+            if not isinstance(number, Integral) or isinstance(number, bool):
+                raise FeedbackError(f"tell takes a Decision or its id first, not {decision!r}. Nothing was recorded.")
+            number = int(number)
+        own = self.get(number)
+        if own is not None and (own is decision or not isinstance(decision, Decision) or own == decision):
+            return own
+        if own is not None:
+            fault = "was made by another learner"
+        elif not 1 <= number <= rounds:
+            fault = "is unknown: this learner never made it"
+        elif number <= self.last_expired:
+            fault = f"was already told, or has expired (at most {self.limit:,} stay open)"
+        else:
+            fault = "was already told"
+        raise FeedbackError(f"Decision {number} {fault}. Nothing was recorded. pending() lists the open decisions.")
+
+    def add(self, decision: Decision) -> None:
+        """Open a decision, after `count_latest`."""
+        self.held[decision.id] = decision
+        self._latest = decision.id, decision.view.elements
+
+    def add_many(self, decisions: Sequence[Decision]) -> None:
+        """Open several, as `count_latest` and `add` would one by one."""
+        *earlier, latest = decisions
+        self.held.update([(each.id, each) for each in earlier])
+        if earlier:
+            np.add.at(self.awaited, np.concatenate([each.view.elements for each in earlier]), 1.0)
+        OpenDecisions.add(self, latest)
+
+    def remove(self, decision: Decision) -> None:
+        """Close a decision."""
+        self.held.pop(decision.id, None)
+        if self._latest is not None and self._latest[0] == decision.id:
+            self._latest = None
+        else:
+            self.awaited[decision.view.elements] = np.maximum(self.awaited[decision.view.elements] - 1.0, 0.0)
+
+    def remove_many(self, decisions: Sequence[Decision], elements: Indices) -> None:
+        """Close several, which together show these elements."""
+        numbers = [each.id for each in decisions]
+        for number in numbers:
+            self.held.pop(number, None)
+        if self._latest is not None and self._latest[0] in numbers:
+            self.count_latest()
+        np.subtract.at(self.awaited, elements, 1.0)
+        np.maximum(self.awaited, 0.0, out=self.awaited)
+
+    def count_latest(self) -> None:
+        """Bring `awaited` up to date."""
+        if self._latest is not None:
+            np.add.at(self.awaited, self._latest[1], 1.0)
+            self._latest = None
+
+    def await_at_most(self, counts: Floats) -> None:
+        """Stop counting on more values than these. Decisions that are never told must not hold exploring back."""
+        self.count_latest()
+        np.minimum(self.awaited, counts, out=self.awaited)
+
+    def surplus(self, count: int, rounds: int) -> Sequence[Decision]:
+        """Return those to give up on, if `count` more are made after `rounds`. This changes nothing.
+
+        A service may tell clicks at once and their absence later. Giving up on the oldest would then leave only the
+        clicks, so it is refused wherever the untold are a selection, and a large one.
+        """
+        if (excess := len(self.held) + count - (self.chosen_limit or self.usual_limit)) <= 0:
+            return ()
+        oldest = list(islice(self, excess))
+        untold = len(self) / (rounds - oldest[0].id + 1) if oldest else 1.0
+        if _HARMLESS_SHARE < untold < 1 and any(each.view.size for each in oldest):
+            raise InputError(
+                f"{len(self):,} decisions wait for feedback, and max_open is {self.limit:,}. Later ones have been "
+                "told, so dropping these would skew what is learnt. Nothing was changed. Tell the oldest of "
+                "pending() what silence means, such as clicked=[], or None if it is unknown; or raise max_open."
+            )
+        return oldest
+
+    def to_state(self) -> list[State]:
+        """Describe those that nothing else keeps."""
+        return [each.to_state() for each in self]
+
+    def snapshot(self) -> State:
+        awaited = self.awaited.copy() if self.awaited.any() else None
+        return {"last_expired": self.last_expired, "limit": self.chosen_limit, "awaited": (awaited, self._latest)}
+
+    def restore(self, state: State) -> None:
+        self.last_expired, self.chosen_limit = state["last_expired"], state["limit"]
+        # Not every learner kept these counts before format 3. They then stay as reopening has left them.
+        if "awaited" in state:
+            awaited, self._latest = state["awaited"]
+            self.awaited[:] = 0.0 if awaited is None else awaited
+
+
+def with_awaited(state: State, counts: Floats, latest: tuple[int, Indices] | None = None) -> State:
+    """Upgrade the state of a learner that counted by itself what it awaited."""
+    return state | {"the open decisions": state["the open decisions"] | {"awaited": (counts, latest)}}
