@@ -157,12 +157,13 @@ class Trips(Condition):
     def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
         block, rng = self.environment._block(dice, oracle), dice.rng("trips")
         situations = [
-            each | {"problem": self._trip(each.get("problem", oracle.problem), rng)}
+            each | {"problem": self.draw_trip(each.get("problem", oracle.problem), rng)}
             for each in block.situations or [{}] * dice.size
         ]
         return replace(block, situations=situations)
 
-    def _trip(self, roads: Any, rng: np.random.Generator) -> Any:
+    def draw_trip(self, roads: Any, rng: np.random.Generator) -> Any:
+        """Return these roads with the ends of a random trip."""
         if self.pairs:
             source, target = self.pairs[int(np.searchsorted(self._edges, rng.random() * self._edges[-1]))]
             return roads.replace(source=source, target=target)

@@ -68,7 +68,7 @@ def fleet_scenario(single: Scenario, demand: Path | None, encoding: str | None, 
     assert isinstance(roads, Paths)
     trips = Trips(single.environment, None if demand is None else read_demand(demand, roads, encoding=encoding))
     rng = np.random.default_rng([seed, 3])
-    judged = [trips._trip(roads, rng) for _ in range(_JUDGED_TRIPS)]
+    judged = [trips.draw_trip(roads, rng) for _ in range(_JUDGED_TRIPS)]
     place, _, rest = single.story.partition(" on ")[2].partition("\n")
     ends = "any two nodes" if demand is None else f"drawn by the demand in {demand.name}"
     return replace(
