@@ -22,6 +22,9 @@ class RandomPlay(GuessingLearner):
     def _believed_means(self, situation: Situation) -> Floats:
         return self._untied((self.low + self.high) / 2)
 
+    def _update(self, report: Report) -> None:
+        """Learn nothing."""
+
 
 class OptimisticMeans(GuessingLearner):
     """Greedy on running means, each of which starts with one imagined outcome at the best end of its range.
