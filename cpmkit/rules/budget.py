@@ -72,11 +72,18 @@ class Budget(Rule):
 
 def _recalled(table: Mapping[Any, float], labels: Labels, *, whole: bool) -> Floats:
     """Read a stored table, whose elements may have left or been joined by others since."""
-    if whole and (missing := [label for label in labels if label not in table]):
+    spend = np.full(len(labels), np.nan)
+    for label, amount in table.items():
+        # A two-way edge is found either way round, and the entry that is spelt as it is now counts.
+        if (place := labels.find(label)) is not None and (np.isnan(spend[place]) or labels[place] == label):
+            spend[place] = amount
+    if whole and len(missing := np.flatnonzero(np.isnan(spend))):
         raise InputError(
-            f"The Budget does not say what {abridged(missing)} would spend. Pass rules= with a Budget that does."
+            f"The Budget does not say what {abridged(labels.take(missing))} would spend. "
+            "Pass rules= with a Budget that does."
         )
-    return np.array([table.get(label, 0.0) for label in labels], dtype=np.float64)
+    spend[np.isnan(spend)] = 0.0
+    return spend
 
 
 class _Spending(Allowance):

@@ -13,12 +13,13 @@ from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
+from cpmkit.core.problem import Problem
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import State
 from cpmkit.evidence.sequences import live_gain
 from cpmkit.study.history.epochs import Epochs, accepted_outcomes
 from cpmkit.study.history.frames import closed_entries
-from cpmkit.study.history.ledger import TELL, Entry, Ledger, Turn
+from cpmkit.study.history.ledger import Entry, Ledger, Turn
 from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import takes_any_decision
 
@@ -83,10 +84,30 @@ def setting(learner: Learner, earlier: State | None, items: Iterable[Label] | No
             f"{abridged(oracle.labels.take(action))} is not an action of {oracle.problem!r}. Give a whole plan."
         )
     labels = oracle.labels.take(action)
-    if earlier and (earlier["items"] == labels or (not _ordered(learner) and {*earlier["items"]} == {*labels})):
-        return earlier | {"share": float(share)}
+    if earlier and _goes_on(learner, earlier, action):
+        past = earlier.get("past items", [])
+        past = past if earlier["items"] in [labels, *past] else [*past, earlier["items"]]
+        return earlier | {"items": labels, "share": float(share)} | ({"past items": past} if past else {})
     number = earlier["number"] + 1 if earlier else 1
     return {"items": labels, "number": number, "after": learner.rounds, "share": float(share)}
+
+
+def action_of(problem: Problem, items: list[Label]) -> Indices | None:
+    """Return these labels' indices, or None if they are no action of the problem."""
+    found = [problem.labels.find(label) for label in items]
+    return None if None in found or not problem.contains(action := np.array(found, dtype=np.int64)) else action
+
+
+def _goes_on(learner: Learner, earlier: State, action: Indices) -> bool:
+    """Return whether a plan is one of this comparison's own, or mends the one that a migration has ruled out."""
+    problem, chosen = learner.oracle.problem, action.tolist()
+    plans = [
+        [problem.labels.find(each) for each in items] for items in (earlier["items"], *earlier.get("past items", ()))
+    ]
+    if any(plan == chosen if _ordered(learner) else set(plan) == set(chosen) for plan in plans):
+        return True
+    stayers = set(plans[0]) - {None}
+    return action_of(problem, earlier["items"]) is None and (not stayers or not stayers.isdisjoint(chosen))
 
 
 def check_learner(learner: Learner) -> None:
@@ -112,11 +133,8 @@ def playable(learner: Learner, control: State, keywords: State) -> Plan | None:
         raise IncompatibleError(f"Under a live control, ask takes no {strays[0]}=. Leave it out, or end the control.")
     oracle = learner.oracle
     situation = learner.check_situation(**{name: keywords[name] for name in _SITUATION if name in keywords})
-    found = [oracle.labels.find(label) for label in control["items"]]
-    if None in found or situation.audits is not None:
-        return None
-    action = np.array(found, dtype=np.int64)
-    if not situation.admits(oracle, action) or not (situation.variant or oracle.problem.contains(action)):
+    action = action_of(situation.variant.problem if situation.variant else oracle.problem, control["items"])
+    if action is None or situation.audits is not None or not situation.admits(oracle, action):
         return None
     terms = learner.under_rules(situation).terms
     return Plan(action, situation, control["share"]) if terms is None or terms.allow(action, oracle.dim) else None
@@ -149,7 +167,7 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
         elif end is None:
             # Good news may come sooner than bad, so nothing counts past a round that is still open.
             break
-        elif end.kind != TELL or np.isnan(payoff := _payoff(learner, entry, StoredReport.of(end.payload))):
+        elif np.isnan(payoff := _payoff(learner, entry, entry.report(end))):
             missing += 1
         else:
             rounds.append((payoff, drawn["played"], drawn["share"]))
@@ -183,6 +201,8 @@ def _ordered(learner: Learner) -> bool:
 def _payoff(learner: Learner, entry: Entry, report: StoredReport) -> float:
     """Return what the round earned or lost, or NaN if the report does not show it."""
     values, shows = report.values, learner.traits.shows
+    if not len(values) and len(entry.decision.action):
+        return np.nan
     if shows == "all" and not report.summed:
         values = values[entry.decision.action]
     # In a cascade, nothing below the click has a value.

@@ -12,6 +12,7 @@ from cpmkit.saving import recipes
 from cpmkit.study.history.epochs import Epochs
 from cpmkit.study.history.ledger import Ledger
 from cpmkit.study.intake import Intake
+from cpmkit.study.migration.ancestry import Roster
 from cpmkit.study.replay import health
 from cpmkit.study.replay.timeline import Timeline
 from cpmkit.study.storage import connect
@@ -25,6 +26,7 @@ class Session:
         self.storage, self.connection, self.epochs = storage, storage.connection, Epochs(storage, oracles)
         self.ledger = Ledger(storage, self.epochs)
         self.timeline = Timeline(self.ledger)
+        self.roster = Roster(self.epochs)
         self.intake = Intake(self.ledger, self.timeline)
         # A learner may refer to itself, and so keep the connection until a rare full collection.
         weakref.finalize(self, self.connection.close).atexit = False

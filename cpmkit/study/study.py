@@ -229,19 +229,27 @@ class Study:
             learner = moment.learner
             if problem is None:
                 problem = learner.oracle if outcomes is None else learner.oracle.problem
-            oracle, chosen, donor, report = migration.plan(self._epochs, learner, problem, outcomes, options)
-            if report.changed:
-                self._epochs.add(self._epochs.last + 1, oracle, describe(oracle), chosen, donor=donor)
-                self._timeline.cross()
-                if (moment.settings.get("control") or {}).get("share"):
-                    control.check_learner(self._timeline.present.learner)
+            oracle, chosen, donor, report = migration.plan(self._session.roster, learner, problem, outcomes, options)
+            if not report.changed:
+                return report
+            standings = learner.standing()
+            self._epochs.add(self._epochs.last + 1, oracle, describe(oracle), chosen, donor=donor)
+            self._timeline.cross()
+            heir = self._timeline.present.learner
+            report.lapsed.extend(migration.lapses(learner.oracle.problem, standings, heir, report.added))
+            if (setting := moment.settings.get("control")) and setting["share"]:
+                control.check_learner(heir)
+                if control.action_of(oracle.problem, setting["items"]) is None:
+                    report.lapsed.append(
+                        "The control's old plan cannot be played. Give control() one that can, to go on."
+                    )
             return report
 
     def control(self, items: Iterable[Label] | None, *, share: float = 0.1) -> None:
         """Give a random `share` of the coming rounds to the old plan `items`, or end that with None. See `gain`.
 
         The learner learns from those rounds too. A round whose situation or rules forbid the plan goes to the learner.
-        Another plan starts a new comparison, and another share does not.
+        Another plan starts a new comparison, unless it mends one that a migration has ruled out.
         """
         with self._session.writing():
             moment = self._timeline.present

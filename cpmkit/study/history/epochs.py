@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Outcomes
@@ -122,10 +122,14 @@ class Epochs:
         """The present epoch's number."""
         return self._storage.last_epoch()
 
-    def __getitem__(self, number: int) -> Epoch:
+    def token(self, number: int) -> str:
+        """Return what tells an epoch from any other that had its number."""
         if number not in self._tokens:
             self._tokens[number] = self._storage.epoch_token(number)
-        token, source = self._tokens[number], self._storage.location
+        return self._tokens[number]
+
+    def __getitem__(self, number: int) -> Epoch:
+        token, source = self.token(number), self._storage.location
         if token not in self._cached:
             row = self._storage.epoch(number)
             recipe, options = unpack(row.oracle, source), unpack(row.options, source)
@@ -155,15 +159,31 @@ class Epochs:
         epoch.oracle, epoch.problem = oracle, oracle.problem
 
 
-def positions(wanted: Problem, among: Problem) -> Indices:
-    """Return the index that each of one problem's elements has in another, or -1."""
-    find = among.labels.find
-    either_way = not any(getattr(each, "directed", not hasattr(each, "tails")) for each in (wanted, among))
+def is_two_way(problem: Problem) -> bool:
+    """Return whether the elements are edges without a direction, which may be spelt either way round."""
+    return hasattr(problem, "tails") and not getattr(problem, "directed", False)
 
-    def position(label: Any) -> int:
+
+def turned(label: Any) -> Label:
+    """Return an edge's label with its ends swapped, and any other as it is."""
+    return (label[1], label[0], *label[2:]) if isinstance(label, tuple) and len(label) > 1 else label
+
+
+def positions(wanted: Problem, among: Problem) -> Indices:
+    """Return the index that each of one problem's elements has in another, or -1.
+
+    The two directions of a road that was two-way both come from it. Two two-way roads never do.
+    """
+    find, single = among.labels.find, is_two_way(wanted)
+
+    def position(label: Label) -> int:
         found = find(label)
-        if found is None and either_way and isinstance(label, tuple) and len(label) > 1:
-            found = find((label[1], label[0], *label[2:]))
+        if found is None and (single or is_two_way(among)):
+            found = find(turned(label))
+        if found is not None and single and (spelt := among.labels[found]) != label:
+            # Another of the wanted may be spelt just so.
+            twin = wanted.labels.find(spelt)
+            return -1 if twin is not None and wanted.labels[twin] == spelt else found
         return -1 if found is None else found
 
     return np.fromiter(map(position, wanted.labels), dtype=np.int64, count=wanted.dim)

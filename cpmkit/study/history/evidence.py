@@ -12,8 +12,9 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.evidence.log import Log
 from cpmkit.study.history.epochs import positions
 from cpmkit.study.history.frames import closed_entries
-from cpmkit.study.history.ledger import TELL, Entry, Event, Ledger, Turn
-from cpmkit.study.history.reports import StoredReport, as_observation
+from cpmkit.study.history.ledger import Entry, Event, Ledger, Turn
+from cpmkit.study.history.reports import as_observation
+from cpmkit.study.history.variants import restated
 
 
 def log(ledger: Ledger, turn: Turn, oracle: OracleSpec, epoch: int, last: int) -> Log:
@@ -44,7 +45,7 @@ def log(ledger: Ledger, turn: Turn, oracle: OracleSpec, epoch: int, last: int) -
 def _round(entry: Entry, end: Event, places: Indices, oracle: OracleSpec) -> dict[str, Any]:
     """Return the arguments of `Log.add`, without what concerns elements that have left."""
     decision, situation, labels = entry.decision, entry.decision.circumstances, oracle.labels
-    report = StoredReport.of(end.payload) if end.kind == TELL else StoredReport(np.full(decision.view.size, np.nan))
+    report = entry.report(end)
     rows = [places[elements] for elements, _ in report.view(decision).rows()]
     kept = np.array([(row >= 0).all() for row in rows], dtype=bool)
 
@@ -66,6 +67,6 @@ def _round(entry: Entry, end: Event, places: Indices, oracle: OracleSpec) -> dic
         "context": situation.context,
         "exclude": named(situation.exclude),
         "include": named(situation.include),
-        "problem": situation.variant and situation.variant.problem,
+        "problem": situation.variant and restated(situation.variant, entry.terms.problem, oracle.problem, places),
         "costs": moved(situation.costs),
     }

@@ -13,7 +13,7 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Rows, View
 from cpmkit.core.state import State
 from cpmkit.saving.packing import damaged, pack, unpack
-from cpmkit.study.history.epochs import Epochs
+from cpmkit.study.history.epochs import Epoch, Epochs
 from cpmkit.study.history.records import build_decision, unpack_record
 from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.storage.schema import DecisionRow, EventRow
@@ -49,7 +49,7 @@ class Event(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A decision, with the steps that closed it, if any, and opened it, and the record that it was built from."""
+    """A decision, with the steps that closed it, if any, and opened it, and the record and epoch behind it."""
 
     decision: Decision
     epoch: int
@@ -58,6 +58,14 @@ class Entry(NamedTuple):
     at: float
     opened: int
     record: State
+    terms: Epoch
+
+    def report(self, end: Event) -> StoredReport:
+        """Return what is known of the values, given the closing event: those told, and those that cannot vary."""
+        told = (
+            StoredReport.of(end.payload) if end.kind == TELL else StoredReport(np.full(self.decision.view.size, np.nan))
+        )
+        return told._replace(values=self.terms.with_known(told.view(self.decision), told.values))
 
 
 class Superseded(NamedTuple):
@@ -145,8 +153,8 @@ class Ledger:
     def as_entry(self, row: DecisionRow) -> Entry:
         """Unpack a stored decision."""
         record = unpack_record(row.record, self.storage.location)
-        decision = build_decision(record, self.epochs[row.epoch])
-        return Entry(decision, row.epoch, row.closed, row.key, row.at, row.opened, record)
+        terms = self.epochs[row.epoch]
+        return Entry(build_decision(record, terms), row.epoch, row.closed, row.key, row.at, row.opened, record, terms)
 
     def rows(self, numbers: Sequence[int]) -> list[DecisionRow]:
         """Return the rows of decisions that must exist, in this order."""

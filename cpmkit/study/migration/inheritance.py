@@ -13,7 +13,7 @@ from cpmkit.core.feedback.views import Rows, Singles, Total, View
 from cpmkit.core.learner import Learner
 from cpmkit.core.problem import Problem
 from cpmkit.learners.stochastic.base import StochasticLearner
-from cpmkit.study.history.epochs import Epoch, positions
+from cpmkit.study.history.epochs import Epoch, is_two_way, positions, turned
 from cpmkit.study.history.ledger import OBSERVE, TELL, Event, Ledger, by_context, rows_of
 from cpmkit.study.migration.planning import stacked
 
@@ -31,8 +31,8 @@ def forgets_leavers(learner: Learner) -> bool:
     return isinstance(learner, StochasticLearner) and learner.oracle.payoffs is None
 
 
-def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> None:
-    """Give `learner` back what was known of the elements that have returned.
+def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> Learner:
+    """Return a learner like this one, which it uses up, that also knows what was known of the elements that return.
 
     `donor` is from before they left, and `missed` the epochs since. Adding their old values to `learner` itself would
     count twice each sum that they shared with others. So the missed epochs are learnt again, by a belief that also has
@@ -52,7 +52,9 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> N
         for event in chain.from_iterable(ledger.pages(number)):
             if event.kind in (TELL, OBSERVE):
                 _learn_again(belief, event, ledger, targets[number], looks)
-    learner.belief.inherit(belief, np.arange(learner.belief.dim))
+    # Only an empty belief can inherit. The learner's own elements come first in this one.
+    learner.belief = belief
+    return heir(learner, ledger.epochs[missed.stop])
 
 
 class _Everyone:
@@ -66,7 +68,8 @@ class _Everyone:
         """Return the place of each of a problem's elements, or -1."""
         places = positions(problem, self._problem)
         absent = np.flatnonzero(places < 0)
-        places[absent] = [self._gone.get(label, -1) for label in problem.labels.take(absent)]
+        other = turned if is_two_way(problem) else lambda label: label
+        places[absent] = [self._gone.get(each, self._gone.get(other(each), -1)) for each in problem.labels.take(absent)]
         return places
 
     def admit(self, epoch: Epoch) -> Indices:

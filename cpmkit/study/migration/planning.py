@@ -1,16 +1,17 @@
 """Planning a move to another problem: which elements stay, and what their ranges and options become."""
 
 import inspect
-from collections.abc import Iterator
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpmkit.beliefs.assumptions import Matrix
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label
+from cpmkit.core.arrays import NO_INDICES, Floats, Label
 from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import IncompatibleError, InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback.models import LinearFeedback
@@ -19,13 +20,14 @@ from cpmkit.core.labelled import by_column
 from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.problem import Problem, check_problem
+from cpmkit.core.problem import Problem, check_problem, same_labels
+from cpmkit.core.rules.rule import Standing
 from cpmkit.core.state import State
 from cpmkit.learners.stochastic.thompson import Thompson
 from cpmkit.registry.oracles import implies_negative_weights, make_oracle
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
-from cpmkit.study.history.epochs import Epoch, Epochs, positions
+from cpmkit.study.migration.ancestry import Ancestry, Roster
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,12 +39,14 @@ class Migration:
         returned: Those that an earlier migration had removed.
         removed: Those that are gone. What is known of them stays in the file.
         changed: False if the study already had this problem and these settings.
+        lapsed: A sentence for each limit, account or control that no longer holds as it did.
     """
 
     added: list[Label]
     returned: list[Label]
     removed: list[Label]
     changed: bool
+    lapsed: list[str]
 
 
 class Plan(NamedTuple):
@@ -63,44 +67,11 @@ def stacked(blocks: list[Matrix]) -> Matrix:
     return vstack([csr_array(each) for each in blocks], format="csr")
 
 
-class _Ancestry:
-    """Where each element of a new problem was last seen."""
-
-    def __init__(self, epochs: Epochs, problem: Problem) -> None:
-        self._epochs, self.problem = epochs, problem
-        self.donor = last = epochs.last
-        self.source = positions(problem, epochs[last].problem)
-        self.epoch, self._index = np.where(self.source >= 0, last, -1), self.source
-        if (self.source < 0).any():
-            self.epoch, self._index = np.full(problem.dim, -1), np.full(problem.dim, -1)
-            for number in range(last + 1):
-                found = self.source if number == last else positions(problem, epochs[number].problem)
-                present = found >= 0
-                self.epoch[present], self._index[present] = number, found[present]
-                if np.array_equal(present, self.epoch >= 0):
-                    self.donor = number
-
-    def origins(self) -> Iterator[tuple[Epoch, Indices, Indices]]:
-        """Yield each epoch in which some elements were last seen, with their indices then and now."""
-        for number in np.unique(self.epoch[self.epoch >= 0]).tolist():
-            members = np.flatnonzero(self.epoch == number)
-            yield self._epochs[number], self._index[members], members
-
-    def carry(self, read: Any, default: Any) -> Floats:
-        """Give each element its last value. `read` returns an epoch's values, or None; the rest get `default`."""
-        values = np.full(self.problem.dim, default, dtype=np.float64)
-        for then, old, new in self.origins():
-            stored = read(then)
-            if np.shape(stored) == (then.problem.dim,):
-                values[new] = np.asarray(stored)[old]
-        return values
-
-
-def plan(epochs: Epochs, learner: Learner, target: Any, outcomes: Outcomes | None, changes: State) -> Plan:
+def plan(roster: Roster, learner: Learner, target: Any, outcomes: Outcomes | None, changes: State) -> Plan:
     """Check a migration, and work out its oracle and its learner's options."""
-    old, then = learner.oracle, epochs[epochs.last]
+    old, then = learner.oracle, roster.epochs[roster.epochs.last]
     problem = target.problem if isinstance(target, OracleSpec) else check_problem(target)
-    ancestry = _Ancestry(epochs, problem)
+    ancestry = Ancestry(roster, problem)
     if ancestry.epoch.max() < 0:
         raise InputError(
             f"The new problem shares no label with the study, so nothing would carry over: its labels look like "
@@ -115,7 +86,7 @@ def plan(epochs: Epochs, learner: Learner, target: Any, outcomes: Outcomes | Non
         changes = changes | {
             "features": by_column(changes["features"], getattr(learner, "_feature_names", []), "features")
         }
-    unmoved = np.array_equal(ancestry.source, np.arange(old.dim))
+    unmoved = same_labels(old.labels, problem.labels)
     options = (
         then.options if unmoved else _carried_options(learner, then.options, ancestry, oracle, changes)
     ) | changes
@@ -131,11 +102,33 @@ def plan(epochs: Epochs, learner: Learner, target: Any, outcomes: Outcomes | Non
         removed=old.labels.take(np.setdiff1d(np.arange(old.dim), ancestry.source)),
         # What cannot be stored cannot be compared either.
         changed=not same or (then.recipe["problem"]["state"] is None and problem is not old.problem),
+        lapsed=[],
     )
     return Plan(oracle, options, ancestry.donor, report)
 
 
-def _oracle_like(old: OracleSpec, ancestry: _Ancestry, outcomes: Outcomes | None) -> OracleSpec:
+def lapses(old: Problem, standings: list[Standing], learner: Learner, added: list[Label]) -> list[str]:
+    """Name what held for the old problem and its rules' standings, and does not for this learner."""
+    found, new = [], learner.oracle.problem
+    if (fewer := len(old.sum_limits) - len(new.sum_limits)) > 0:
+        found.append(f"The new problem lacks {fewer} of the limits that subject_to had set.")
+    before, after = (
+        dict.fromkeys(name for each in listed for name in each.figures.get("uses", ()))
+        for listed in (standings, learner.standing())
+    )
+    if ended := [name for name in before if name not in after]:
+        found.append(f"The Quota's account has ended for {abridged(ended)}.")
+    if dropped := Counter(each.rule for each in standings) - Counter(each.rule for each in learner.standing()):
+        found.append(f"These rules have ended, with their accounts: {', '.join(dropped.elements())}.")
+    for rule in learner.rules or ():
+        if isinstance(spend := rule.get("spend"), dict):
+            priced = {new.labels.find(label) for label in spend}
+            if free := [label for label in added if new.labels.find(label) not in priced]:
+                found.append(f"The Budget lists no spend for {abridged(free)}, so it counts none.")
+    return found
+
+
+def _oracle_like(old: OracleSpec, ancestry: Ancestry, outcomes: Outcomes | None) -> OracleSpec:
     problem = ancestry.problem
     own_feedback = old.feedback is old.problem.feedback
     if (isinstance(old.feedback, LinearFeedback) and not own_feedback) or not isinstance(old, BackendOracle):
@@ -180,9 +173,7 @@ def _check_option_names(learner: Learner, changes: State) -> None:
         raise InputError(f"{learner.name} has no option {name!r} that can be changed.{did_you_mean(name, known)}")
 
 
-def _carried_options(
-    learner: Learner, options: State, ancestry: _Ancestry, oracle: OracleSpec, changes: State
-) -> State:
+def _carried_options(learner: Learner, options: State, ancestry: Ancestry, oracle: OracleSpec, changes: State) -> State:
     """Move the options that have a value for each element to the elements' new places."""
     carried = dict(options)
     if oracle.payoffs is not None:
@@ -193,6 +184,8 @@ def _carried_options(
 
     if given("noise") and np.ndim(noise := np.asarray(options["noise"])):
         carried["noise"] = ancestry.carry(lambda then: then.options.get("noise"), noise.max())
+    if given("rules") and learner.standing():
+        carried["rules"] = [_carried_rule(each, ancestry) for each in options["rules"]]
     if given("features"):
         carried["features"] = _carried_features(options["features"], ancestry)
     # A plugin's learner may mean something else by that name.
@@ -206,7 +199,17 @@ def _carried_options(
     return carried
 
 
-def _carried_features(present: Matrix, ancestry: _Ancestry) -> Matrix:
+def _carried_rule(rule: State, ancestry: Ancestry) -> State:
+    """Extend a rule to the elements that go on under labels by which it would not find them."""
+    if isinstance(spend := rule.get("spend"), dict):
+        heirs = zip(ancestry.heirs(list(spend)), spend.values(), strict=True)
+        return rule | {"spend": {label: amount for labels, amount in heirs for label in labels} | spend}
+    if isinstance(groups := rule.get("groups"), dict):
+        return rule | {"groups": {name: [*chain(each, *ancestry.heirs(each))] for name, each in groups.items()}}
+    return rule
+
+
+def _carried_features(present: Matrix, ancestry: Ancestry) -> Matrix:
     blocks, elements = [], NO_INDICES
     for then, old, new in ancestry.origins():
         stored: Any = then.options.get("features")
@@ -221,27 +224,32 @@ def _carried_features(present: Matrix, ancestry: _Ancestry) -> Matrix:
     return stacked(blocks)[np.argsort(elements)]
 
 
-def _carried_groups(present: list[Any], ancestry: _Ancestry) -> list[Any]:
+def _carried_groups(present: list[Any], ancestry: Ancestry) -> list[Any]:
     """Put each element in the groups that it was last in. A group that empties stays, for those who come back."""
     carried: list[Any] = [{name: [] for name in each} if isinstance(each, dict) else each for each in present]
     for then, old, new in ancestry.origins():
-        moved = np.full(then.problem.dim, -1)
-        moved[old] = new
         for ours, theirs in zip(carried, then.options.get("groups") or (), strict=False):
             for name in ours.keys() & theirs.keys() if isinstance(ours, dict) and isinstance(theirs, dict) else ():
-                members = moved[then.problem.labels.locate(theirs[name])]
-                ours[name] += ancestry.problem.labels.take(members[members >= 0])
+                ours[name] += ancestry.problem.labels.take(new[np.isin(old, then.problem.labels.locate(theirs[name]))])
     return carried
 
 
-def _carried_prior(prior: Any, ancestry: _Ancestry, oracle: OracleSpec) -> tuple[Floats, Floats]:
+def _carried_prior(prior: Any, ancestry: Ancestry, oracle: OracleSpec) -> tuple[Floats, Floats]:
     assert oracle.outcomes is not None
     mean, sd = (np.atleast_1d(each) for each in prior)
     low, high = oracle.outcomes.bounds(oracle.dim)
     # A prior that told the elements apart says nothing of a newcomer, who gets the whole range.
     fresh = ((low + high) / 2, (high - low) / 12**0.5) if np.ptp(mean) or np.ptp(sd) else (mean[0], sd[0])
 
+    if not np.ndim(prior[0]) and not np.ndim(prior[1]):
+        return np.full(oracle.dim, mean[0]), np.full(oracle.dim, sd[0])
+
     def part(index: int) -> Floats:
-        return ancestry.carry(lambda then: (then.options.get("prior") or (None, None))[index], fresh[index])
+        return ancestry.carry(lambda then: _own_prior(then.options)[index], fresh[index])
 
     return part(0), part(1)
+
+
+def _own_prior(options: State) -> tuple[Any, Any]:
+    """Return an epoch's prior if it was about the elements, and not about the weights of features."""
+    return (options.get("features") is None and options.get("prior")) or (None, None)

@@ -162,7 +162,7 @@ class Moment:
             self.learner.give_up(decision)
         learner = heir(self.learner, self._ledger.epochs[self.epoch + 1])
         if donor is not None:
-            recall(learner, donor.learner, self._ledger, range(donor.epoch + 1, self.epoch + 1))
+            learner = recall(learner, donor.learner, self._ledger, range(donor.epoch + 1, self.epoch + 1))
         return Moment(learner, self._ledger, self.epoch + 1, 0, 0, self.settings)
 
     def donor(self) -> int | None:

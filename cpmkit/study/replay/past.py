@@ -7,7 +7,6 @@ from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.learner import Learner
 from cpmkit.study.history.ledger import Entry, Event, Ledger, Superseded
 from cpmkit.study.replay.moment import Moment
-from cpmkit.study.storage.schema import NEVER
 
 
 class _Then(Ledger):
@@ -36,17 +35,26 @@ class _Then(Ledger):
     def event(self, step: int) -> Event:
         return self._as_it_was(super().event(step))
 
-    def moment(self, epoch: int, *, before: int = NEVER) -> Moment:
+    def moment(self, epoch: int, *, before: int) -> Moment:
         """Return the last moment of an epoch, from a checkpoint that is older than this step of it."""
         start, step = min(self._clean_until, (epoch, before))
         moment = Moment.unpack(self.storage.last_checkpoint(start, before=step), self)
+        donors = {
+            self.epochs[each].donor for each in range(moment.epoch + 1, epoch + 1) if self.epochs[each].donor < each - 1
+        }
+        # The stored ends of the epochs that are replayed here know what was not known then.
+        ends: dict[int, bytes] = {}
         while True:
             for _ in moment.onwards():
                 pass
             if moment.epoch == epoch:
                 return moment
+            if moment.epoch in donors:
+                ends[moment.epoch] = moment.pack()
             donor = moment.donor()
-            moment = moment.crossed(None if donor is None else self.moment(donor))
+            moment = moment.crossed(
+                None if donor is None else Moment.unpack(ends.get(donor) or self.storage.last_checkpoint(donor), self)
+            )
 
     def _as_it_was(self, event: Event) -> Event:
         version = self._versions.get(event.step)

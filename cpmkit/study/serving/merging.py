@@ -123,7 +123,7 @@ def _adopt(intake: Intake, batch: list[Made], epoch: int, faults: list[str]) -> 
         intake.timeline.replay_from(epoch, first)
         intake.timeline.store()
     return {
-        each.key: Entry(each.decision, epoch, None, each.key, each.at or 0.0, step, {})
+        each.key: Entry(each.decision, epoch, None, each.key, each.at or 0.0, step, {}, intake.ledger.epochs[epoch])
         for step, each in enumerate(asked, first)
     }
 
