@@ -34,7 +34,8 @@ _MOST_ROWS = 40
 class Explanation:
     """A decision beside the alternatives, as the learner saw them then. Printed, it is a few sentences and a table.
 
-    Payoffs are expected ones in the outcomes' units, before known costs. They are NaN if nothing was known yet.
+    Payoffs are expected ones in the outcomes' units, with a model's known objective but before `costs=`. They are
+    NaN if nothing was known yet.
 
     Attributes:
         id: The decision's.
@@ -178,7 +179,7 @@ def ruled_best(oracle: OracleSpec, basis: Basis) -> Indices | None:
 
 
 def explain(oracle: OracleSpec, basis: Basis, value: Callable[[Indices, Floats], float]) -> Explanation:
-    """Compare a decision with the best and the second best on its basis. `value` gives an action's payoff."""
+    """Compare a decision with the best and the second best on its basis. `value` leaves out a known objective."""
     action, situation = basis.action, basis.situation._replace(terms=None)
     if not oracle.linear:
         ranked = [each.action for each in oracle.best(_means(oracle, basis), k=2, exclude=situation.exclude)]
@@ -202,7 +203,10 @@ def explain(oracle: OracleSpec, basis: Basis, value: Callable[[Indices, Floats],
         return "exploring" if element not in settled else "costs" if element in cheap else "rules"
 
     def payoff(elements: Indices) -> float:
-        return math.nan if np.isnan(basis.means).any() else value(elements, basis.means)
+        assert oracle.outcomes is not None
+        if np.isnan(basis.means).any():
+            return math.nan
+        return value(elements, basis.means) + oracle.outcomes.sign * situation.oracle_for(oracle).objective(elements)
 
     take, second = oracle.labels.take, ranked[1] if len(ranked) > 1 else None
     shown = np.array(list(dict.fromkeys(np.concatenate([action, *ranked]).tolist())), dtype=np.int64)
@@ -239,8 +243,9 @@ def _ranked(usual: OracleSpec, situation: Situation, losses: Floats) -> list[Ind
     """Return the best action, and the second best if it can be had."""
     oracle, pins = situation.oracle_for(usual), situation.include
     best = situation.minimiser(usual, losses)
-    # A prize that outweighs any action keeps the pins in.
-    prized = losses - 4 * oracle.dim * (float(np.abs(losses).max()) or 1.0) * chosen_mask(pins, len(losses))
+    # A prize that outweighs any action keeps the pins in. The losses say nothing of how large an objective is.
+    prize = 4 * oracle.dim * (float(np.abs(losses).max()) or 1.0) * (1e6 if oracle.has_objective else 1)
+    prized = losses - prize * chosen_mask(pins, len(losses))
     with suppress(UnsupportedError):
         for each in oracle.k_best(prized, 2, exclude=situation.exclude):
             if set(each.action.tolist()) != set(best.tolist()) and np.isin(pins, each.action).all():

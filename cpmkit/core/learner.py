@@ -67,7 +67,8 @@ class Learner(Stateful, ABC):
         low: Each outcome's lower bound, in the user's units.
         high: Each outcome's upper bound.
         takes: What it can use beside `exclude` and plain values: other keywords of `ask`, and `"counts"`, `"sums"`
-            and `"clicks"` in reports. All else is refused.
+            and `"clicks"` in reports. With `"objective"` it takes a model's known objective, and must then give the
+            oracle one round's losses in the outcomes' units. All else is refused.
     """
 
     name: ClassVar[str]
@@ -127,6 +128,10 @@ class Learner(Stateful, ABC):
         self.oracle, self.traits, self.outcome_labels = oracle, oracle.traits, oracle.problem.outcome_labels
         if self.traits.shows == "clicks" and "clicks" not in self.takes:
             raise IncompatibleError(f"{self.name} cannot learn from {oracle.feedback!r}. Use Thompson or CombUCB.")
+        if "objective" not in self.takes and oracle.has_objective:
+            raise IncompatibleError(
+                f"{self.name} cannot count the known objective of {oracle.problem!r}. Use Thompson, GCB or FPL."
+            )
         self.horizon = None if horizon is None else as_count(horizon, "horizon")
         self.rng = as_generator(seed)
         self.rounds = 0
@@ -508,7 +513,7 @@ class Learner(Stateful, ABC):
         raise IncompatibleError(f"{self.name} keeps no estimates to explain a decision by. Use Thompson.")
 
     def _payoff(self, action: Indices, means: Floats) -> float:
-        return self.oracle.value(action, means)
+        return self.oracle.without_objective.value(action, means)
 
     def _chances(self, situation: Situation, draws: int) -> Floats:
         """Return what `chances` does, from this many draws. Override it where there is an exact way."""

@@ -119,7 +119,7 @@ class FormulationSolver(Solver):
         with self._lock:
             search = Search(self.model, self.time_limit)
             if limits:
-                search.require(Constraints.of_limits(limits, self.model.columns))
+                search.require(Constraints.of_limits(limits, self.model.columns, self.model.costs, self.model.constant))
             return self._next(search, weights, include, exclude)
 
     def ranked_after(self, best: Solution, weights: Floats, k: int, exclude: Indices) -> list[Solution]:

@@ -91,9 +91,9 @@ class Situation(NamedTuple):
             return False
         return self.variant is None or self.variant.problem.contains(action)
 
-    def minimiser(self, usual: OracleSpec, weights: Floats) -> Indices:
-        """Return the round's action of least weight, costs and rules aside."""
-        oracle = self.oracle_for(usual)
+    def minimiser(self, usual: OracleSpec, weights: Floats, *, objective: bool = True) -> Indices:
+        """Return the round's action of least weight, costs and rules aside, and with or without a known objective."""
+        oracle = self.oracle_for(usual) if objective else self.oracle_for(usual).without_objective
         if len(self.include) or not (oracle.solver.guarantee.negative_weights or weights[weights.argmin()] >= 0):
             # These may be refused, so they take the way that checks.
             return np.array(oracle.argmin(weights, include=self.include, exclude=self.exclude).action)

@@ -20,16 +20,23 @@ class Limit(NamedTuple):
         most: The bound of each.
         unit: By how much a sum typically changes when one element is swapped.
         blame: Says in a sentence that a row, by its number, is over its bound by so much.
+        objective: If the known objective adds to each sum, what gives it for an action.
     """
 
     rows: Rows
     most: Floats
     unit: float = 1.0
     blame: Callable[[int, float], str] = lambda row, excess: f"A sum is {excess:g} over its limit."
+    objective: Callable[[Indices], float] | None = None
+
+    def sums(self, chosen: Floats) -> Floats:
+        """Return each row's sum for an action, as a vector of 0 and 1."""
+        sums = self.rows.apply(chosen)
+        return sums if self.objective is None else sums + self.objective(np.flatnonzero(chosen))
 
     def holds(self, chosen: Floats) -> bool:
         """Return whether an action, as a vector of 0 and 1, is within the limit."""
-        return not np.count_nonzero(self.rows.apply(chosen) > self.most)
+        return not np.count_nonzero(self.sums(chosen) > self.most)
 
     def priced(self, prices: Floats, dim: int) -> Floats:
         """Return what each element costs if a unit of each sum has these prices."""
@@ -37,7 +44,7 @@ class Limit(NamedTuple):
 
     def fault(self, chosen: Floats) -> str:
         """Describe the row that is furthest over its bound."""
-        excess = self.rows.apply(chosen) - self.most
+        excess = self.sums(chosen) - self.most
         return self.blame(row := int(excess.argmax()), float(excess[row]))
 
 

@@ -57,7 +57,7 @@ def gcb_gap_bound(
         raise InputError("Two actions are best for these means, and the theorem needs a single one. Use gcb_bound.")
     if max_regret is not None:
         worst = as_positive(max_regret, "max_regret")
-    elif oracle.linear and not oracle.wants_nonnegative:
+    elif oracle.linear and not oracle.wants_nonnegative and not oracle.has_objective:
         worst = abs(best + oracle.best(-truth)[0].cost)
     else:
         worst = _max_regret(oracle)
@@ -161,8 +161,9 @@ def _is_unit_like(oracle: OracleSpec) -> bool:
 
 def _max_regret(oracle: OracleSpec, option: str = "max_regret") -> float:
     """Bound the difference in payoff between two actions under the same outcomes. `option` is how a user gives it."""
-    if not oracle.linear:
-        raise InputError(f"The payoff is nonlinear, so the ranges do not bound a gap between actions. Pass {option}=.")
+    if not oracle.linear or oracle.has_objective:
+        cause = "has a known objective" if oracle.linear else "is nonlinear"
+        raise InputError(f"The payoff {cause}, so the ranges do not bound a gap between actions. Pass {option}=.")
     if oracle.payoffs is not None:
         return float(np.ptp(oracle.payoffs, axis=0).max())
     low, high = _ranges(oracle)

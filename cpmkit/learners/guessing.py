@@ -39,7 +39,7 @@ class GuessingLearner(Learner, ABC):
         rules: Promises to keep over many rounds: `Budget`, `Quota` and `Switching`.
     """
 
-    takes = frozenset({"include", "problem", "costs", "audits"})
+    takes = frozenset({"include", "problem", "costs", "audits", "objective"})
 
     def __init__(
         self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, rules: Iterable[Rule] | None = None

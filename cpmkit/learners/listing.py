@@ -23,7 +23,7 @@ def list_actions(oracle: OracleSpec, limit: int) -> list[Indices] | None:
             counter = oracle.ability(CountsActions)  # type: ignore[type-abstract]
             if (counter and counter.log_count_is_exact) or _draws_rarely_repeat(oracle, limit):
                 return None
-        ranked = oracle.k_best(1 + np.random.default_rng(0).random(oracle.dim), limit + 1)
+        ranked = oracle.without_objective.k_best(1 + np.random.default_rng(0).random(oracle.dim), limit + 1)
         if not all(each.optimal for each in ranked) and oracle.guarantee.exact:
             raise BackendError(f"The {oracle.backend} backend ran out of time while listing actions. Raise time_limit.")
         actions = [each.action for each in ranked]
@@ -49,7 +49,9 @@ def _draws_rarely_repeat(oracle: OracleSpec, limit: int) -> bool:
     chances = np.ones(1)
     for draws in range(1, int(math.sqrt(2 * _REPEATS * limit)) + 1):
         weights = rng.standard_normal(oracle.dim)
-        seen.add(oracle.minimiser(np.exp(3 * weights) if oracle.wants_nonnegative else weights).tobytes())
+        seen.add(
+            oracle.without_objective.minimiser(np.exp(3 * weights) if oracle.wants_nonnegative else weights).tobytes()
+        )
         repeat = np.minimum(np.arange(draws) / limit, 1)
         chances = np.append(chances * repeat, 0) + np.append(0, chances * (1 - repeat))
         if chances[len(seen) :].sum() < _WRONG_REFUSAL:

@@ -121,6 +121,9 @@ class _Lead(Account):
             # Counting less on a saving keeps the promise too.
             risks = np.where(ours, risks, np.maximum(risks, 0.0))
         even = math.fsum(own := risks[self._plan].tolist()) + 1e-12 * sum(map(abs, own))
+        problem = situation.oracle_for(self._oracle).problem
+        if objective := problem.objective_of if problem.has_objective else None:
+            even += (known := objective(self._plan)) + 1e-12 * abs(known)
         counts = before.cap is None or before.allow(self._plan, dim)
         most_risk = even + max(min(in_hand), 0.0) if counts else np.inf
         # Where the way back takes several rounds, what is in hand must last for all of them.
@@ -128,6 +131,7 @@ class _Lead(Account):
         limit = Limit(
             one_row(risks), np.array([most_risk]), float(risks[risks.argmax()] - risks[risks.argmin()]) / 4 or stakes
         )
+        limit = limit if objective is None else limit._replace(objective=objective)
         return Term(None, limit, np.array([aim]), (counts, settled, earned), self._plan if counts else None)
 
     def count(self, chosen: Floats, term: Term) -> None:
@@ -138,6 +142,8 @@ class _Lead(Account):
         rows, change = slice(0 if counts else 1, 2), chosen - self._mask
         if settled:
             self._settled[rows] += settled[0] @ change, settled[1] @ change, earned or 0.0
+        if term.limit is not None and (objective := term.limit.objective):
+            self._settled[rows, :2] += objective(np.flatnonzero(chosen)) - objective(self._plan)
         if earned is None:
             self._swapped[rows] += change
             self._planned[rows] += self._mask

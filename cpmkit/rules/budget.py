@@ -91,7 +91,7 @@ class _Spending(Allowance):
         # Where all actions are of one size, only the differences between elements can be saved.
         varied = spend.std() if oracle.min_size == oracle.max_size else math.sqrt(np.mean(spend**2))
         unit = max(float(varied), 1e-6 * float(np.abs(spend).max())) or 1.0
-        cheapest = oracle.argmin(spend)
+        cheapest = oracle.without_objective.argmin(spend)
         swing = unit * math.sqrt(max(len(cheapest.action), 1))
         rate, reserve, margin = np.array([[rule.per_round], [rule.reserve], [min(rule.reserve, swing) / 2]])
         super().__init__(one_row(spend), rate, reserve, margin, unit, swing, horizon)

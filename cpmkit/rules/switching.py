@@ -80,7 +80,8 @@ class _Moves(Account):
             return Term(prices, note=unusual)
         most = self.cap
         if self._unusual or situation.restricts:
-            most = max(most, int(self._outside[situation.minimiser(self._oracle, self._outside)].sum()))
+            nearest = situation.minimiser(self._oracle, self._outside, objective=False)
+            most = max(most, int(self._outside[nearest].sum()))
         return Term(
             prices, Limit(one_row(self._outside), np.array([float(most)]), 1.0, _blame), note=unusual, is_cap=True
         )

@@ -96,11 +96,14 @@ class Constraints:
         return cls(rows.matrix, rows.lower, rows.upper, columns)
 
     @classmethod
-    def of_limits(cls, limits: Sequence[Limit], columns: Columns) -> Constraints:
-        """Make one block of rows from limits on sums over the elements."""
+    def of_limits(cls, limits: Sequence[Limit], columns: Columns, costs: Floats, constant: float) -> Constraints:
+        """Make one block of rows from limits on sums over the elements, given the known objective's terms."""
         rows = Formulation(width := len(columns.integer))
         for limit in limits:
-            rows.add_rows(limit.rows.matrix(width), upper=limit.most)
+            if limit.objective is None:
+                rows.add_rows(limit.rows.matrix(width), upper=limit.most)
+            else:
+                rows.add_rows(limit.rows.matrix(width).toarray() + costs, upper=limit.most - constant)
         return cls(rows.matrix, rows.lower, rows.upper, columns)
 
     def __len__(self) -> int:

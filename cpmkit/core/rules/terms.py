@@ -98,7 +98,8 @@ class Terms:
         if not first.excess or (any_will_do and self._allowed(first)):
             return first.action
         oracle, pins = situation.oracle_for(usual), (situation.include, situation.exclude)
-        exact = self._exact and not any_will_do and oracle.problem.has_formulation
+        # With a known objective, each try at a price would be an integer program too.
+        exact = oracle.has_objective or (self._exact and not any_will_do and oracle.problem.has_formulation)
         if exact and (action := oracle.least_within(self._aimed(), weights, *pins)) is not None:
             return action
         tries = self._raised(usual, situation, weights, first)
@@ -112,7 +113,7 @@ class Terms:
             if (action := oracle.least_within(self.limits, weights + push, *pins)) is not None:
                 return action
         if allowed := [each for each in tries if self._allowed(each)]:
-            return min(allowed, key=lambda each: (each.excess, weights[each.action].sum())).action
+            return min(allowed, key=lambda each: (each.excess, _total(oracle, weights, each.action))).action
         if self.fallback is not None:
             return oracle.problem.arrange(self.fallback)
         if (action := oracle.least_within(self.limits, weights, *pins)) is None:
@@ -126,7 +127,7 @@ class Terms:
         action = situation.minimiser(usual, weights)
         chosen, uses, excess = chosen_mask(action, usual.dim), [], 0.0
         for limit, aim in zip(self.limits, self._aims, strict=True):
-            uses.append(use := limit.rows.apply(chosen))
+            uses.append(use := limit.sums(chosen))
             if np.count_nonzero(use > aim):
                 excess += float(np.maximum(use - aim, 0.0).sum()) / limit.unit
         return _Try(action, uses, excess)
@@ -139,7 +140,7 @@ class Terms:
     def _raised(self, usual: OracleSpec, situation: Situation, weights: Floats, first: _Try) -> list[_Try]:
         """Raise the price of each sum that is over its aim until none is, and return the actions met on the way."""
         tries, surcharges = [first], [np.zeros(limit.rows.size) for limit in self.limits]
-        signed = situation.oracle_for(usual).solver.guarantee.negative_weights
+        signed = (oracle := situation.oracle_for(usual)).guarantee.negative_weights
         while tries[-1].excess and len(tries) <= _MOST_RAISES:
             extra: Any = 0.0
             for limit, aim, use, surcharge in zip(self.limits, self._aims, tries[-1].uses, surcharges, strict=True):
@@ -156,7 +157,7 @@ class Terms:
         # One sum's price may have overshot. Try the one at which the actions on either side of its aim tie.
         over, within = tries[-2:]
         for _ in range(_MOST_EASINGS):
-            lost = weights[within.action].sum() - weights[over.action].sum()
+            lost = _total(oracle, weights, within.action) - _total(oracle, weights, over.action)
             if lost <= 0 or (saved := extra[over.action].sum() - extra[within.action].sum()) <= 0:
                 break
             tries.append(between := self._try(usual, situation, weights + min(lost / saved, 1.0) * extra))
@@ -172,7 +173,7 @@ class Terms:
             if oracle.least_within([limit], np.zeros(dim), situation.include, situation.exclude) is None:
                 pull = limit.priced(np.ones(limit.rows.size), dim)
                 if limit.rows.size == 1 and (pull.min() >= 0 or oracle.guarantee.negative_weights):
-                    nearest = situation.minimiser(usual, pull)
+                    nearest = situation.minimiser(usual, pull, objective=False)
                 faults, subject = [limit.fault(chosen_mask(nearest, dim))], "a rule"
                 break
         else:
@@ -185,3 +186,7 @@ class Terms:
             f"No action keeps {subject} in this round. {' '.join(faults)} Nothing was changed. Relax a rule, or this "
             "round's exclusions and pins. Only exclude= excuses a group from its Quota."
         )
+
+
+def _total(oracle: OracleSpec, weights: Floats, action: Indices) -> float:
+    return float(weights[action].sum()) + oracle.objective(action)

@@ -20,7 +20,7 @@ _FEW_ELEMENTS = 64
 def adversarial_kind(oracle: OracleSpec, options: Collection[str]) -> type[Learner]:
     """Return the adversarial learner that measured best for this kind of oracle, among those with such options."""
     shows = traits_of(oracle.feedback).shows
-    if "rules" in options:
+    if "rules" in options or oracle.has_objective:
         return FPL
     if shows == "total":
         return Exp2 if "max_actions" in options or list_actions(oracle, _MOST_LISTED) else FPL

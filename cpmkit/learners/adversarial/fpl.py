@@ -73,7 +73,7 @@ class FPL(TotalsLearner, GuessingLearner):
         lambda state: state | {"varied": False},
     )
     _tunings = ("default", "paper", "paper-2013")
-    takes = frozenset({"include", "problem", "costs"})
+    takes = frozenset({"include", "problem", "costs", "objective"})
     pure_choice = True
 
     def __init__(
@@ -116,7 +116,9 @@ class FPL(TotalsLearner, GuessingLearner):
         )
         # Its noise is added where weights must not be negative.
         self._position, self._clips = 0, False
-        self._as_printed = self._paper and variant == "standard" and not self._full_information
+        self._as_printed = (
+            self._paper and variant == "standard" and not (self._full_information or oracle.has_objective)
+        )
         self._keep_memos(0 if self._full_information else oracle.dim)
 
     def _refuse_misfits(self) -> None:
@@ -187,8 +189,8 @@ class FPL(TotalsLearner, GuessingLearner):
         return Choice(action, memo=(situation.exclude, None, spread, redraws.counts(action, cap)))
 
     def _resamples_at_once(self, situation: Situation) -> bool:
-        """Return whether a late tell could not call this round's oracle again."""
-        return self._totals_only or not (situation is USUAL or situation.is_plain)
+        """Return whether a late tell could not call this round's oracle again, or the oracle needs losses a round."""
+        return self._totals_only or self.oracle.has_objective or not (situation is USUAL or situation.is_plain)
 
     def _redraws(self, situation: Situation, rng: np.random.Generator) -> Redraws:
         """Return the distribution of the coming round's action, in losses a round, as costs and rules want them."""

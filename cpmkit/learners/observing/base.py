@@ -46,6 +46,7 @@ class ObservingLearner(StochasticLearner):
             "tally": "_tally",
         },
     )
+    takes = StochasticLearner.takes | {"objective"}
     pure_choice = True
 
     def __init__(
@@ -85,7 +86,7 @@ class ObservingLearner(StochasticLearner):
     def _choose(self, exclude: Indices) -> Choice:
         choice = self._explore(self._plan, self._cursor, exclude) if self._plan and self._cursor else None
         if choice is None and self.rounds >= self._due(exclude):
-            payoff = self.oracle.problem.value(self._believed_best(exclude), self._means())
+            payoff = self._expected(self._believed_best(exclude), self._means())
             choice = self._explore((self._means(), payoff, self._worth_playing(self._unplayable(exclude))), 0, exclude)
         return choice or Choice(self._believed_best(exclude), silent=True)
 
@@ -148,6 +149,10 @@ class ObservingLearner(StochasticLearner):
         means: Floats = self._derived["means"]
         return means
 
+    def _expected(self, action: Indices, means: Floats) -> float:
+        """Return an action's payoff, with any known objective."""
+        return self.oracle.problem.value(action, means) + self.sign * self.oracle.objective(action)
+
     def _average(self) -> Floats:
         average = self._tally.estimate(self._observers, self.low, self.high, nonnegative=self._nonnegative)
         # Where only sums are identified, clipping their parts would change the sums.
@@ -165,7 +170,7 @@ class ObservingLearner(StochasticLearner):
                 rng = np.random.default_rng([self._tie_seed, self.rounds, position])
                 choice = stand_in(self.oracle, observer, exclude, rng, any_rows=self.tuning == "default")
             if choice is not None:
-                cost = max(self.sign * (self.oracle.problem.value(choice.action, means) - best_payoff), 0.0)
+                cost = max(self.sign * (self._expected(choice.action, means) - best_payoff), 0.0)
                 cursor = 0 if position == left[-1] else position + 1
                 return choice._replace(memo=(cursor, cost, None if start else plan))
         return None

@@ -129,7 +129,7 @@ class GCB(ObservingLearner):
         return np.asarray(by_observer >= _LEAST_WORTH * by_observer.mean())
 
     def _leads(self, action: Indices, rivals: list[Indices], draws: list[Floats]) -> Floats:
-        value = self.oracle.problem.value
+        value = self._expected
         pairs = zip(rivals, draws, strict=True)
         return np.array([self.sign * (value(rival, means) - value(action, means)) for rival, means in pairs])
 

@@ -43,4 +43,4 @@ def _nearest(oracle: OracleSpec, wanted: Indices, exclude: Indices, rng: np.rand
     # Where the sign is free, a larger action is better: it has more to fill a probe with.
     weights = 1 + jitter if oracle.wants_nonnegative else -jitter
     weights[wanted] = 0 if oracle.wants_nonnegative else -2 * oracle.max_size
-    return oracle.minimiser(weights, exclude)
+    return oracle.without_objective.minimiser(weights, exclude)

@@ -47,7 +47,7 @@ class CombUCB(StochasticLearner, GuessingLearner):
     """
 
     _format = Format("CombUCB", {}, lambda state: with_awaited(state, state["waiting"]))
-    takes = frozenset({"include", "problem", "costs", "context", "counts", "clicks"})
+    takes = frozenset({"include", "problem", "costs", "context", "counts", "clicks", "objective"})
     pure_choice = True
 
     def __init__(

@@ -41,7 +41,7 @@ class ESCB(ListedLearner):
     """
 
     _format = Format("ESCB", {}, lambda state: with_awaited(state, state["waiting"]))
-    takes = frozenset({"counts"})
+    takes = frozenset({"counts", "objective"})
     pure_choice = True
 
     def __init__(
@@ -71,6 +71,8 @@ class ESCB(ListedLearner):
         actions = self._actions or self._pooled(losses, squares, exclude)
         table = self._table if self.exact else as_table(actions, self.oracle.dim)
         index = table @ losses - np.sqrt(table @ squares)
+        if self.oracle.has_objective:
+            index += [self.oracle.objective(each) for each in actions]
         if len(exclude):
             index[table[:, exclude].any(axis=1)] = np.inf
         return actions[int(index.argmin())].copy()

@@ -120,7 +120,8 @@ class Guide(Prober):
             best = int(merits.argmax())
             if (choice := self._playable(best, costs, situation)) is not None:
                 options.append((choice, values[best]))
-        return max(options, key=lambda option: option[1] - costs[option[0].action].sum())[0]
+        known = situation.oracle_for(self._oracle).objective
+        return max(options, key=lambda each: each[1] - costs[each[0].action].sum() - known(each[0].action))[0]
 
     def _playable(self, number: int, costs: Floats, situation: Situation) -> Choice | None:
         observer, oracle = self._observers.each[number], self._oracle

@@ -1,0 +1,129 @@
+"""A model's known objective counts in what learners choose, in their rules and in their reasons."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+import cpmkit as ck
+
+HOURS, MEANS = np.array([9, 8, 4, 3, 2]), np.array([0.1, 0.2, 0.4, 0.7, 0.9])
+PAIRS = list(combinations(range(5), 2))
+
+
+def jobs(rate=0.2, most=10):
+    """Two of five jobs, with a price on each hour beyond `most`. The cheapest jobs are the longest."""
+    return ck.MixedProgram(
+        [[1, 1, 1, 1, 1, 0], [*HOURS, -1]],
+        [2, None],
+        [2, most],
+        learnt=range(5),
+        labels=list("abcde"),
+        bounds=(0, [1, 1, 1, 1, 1, None]),
+        integer=[1, 1, 1, 1, 1, 0],
+        objective=[0, 0, 0, 0, 0, rate],
+        constant=0.25,
+    )
+
+
+def cost(action, rate=0.2, most=10):
+    return MEANS[list(action)].sum() + rate * max(HOURS[list(action)].sum() - most, 0) + 0.25
+
+
+def played(learner, rounds, unit=1.0, **situation):
+    rng, actions = np.random.default_rng(0), []
+    for _ in range(rounds):
+        decision = learner.ask(**situation)
+        outcomes = unit * (MEANS + rng.uniform(-0.1, 0.1, 5))
+        learner.tell(decision, decision.view.apply(outcomes if learner.sign > 0 else unit - outcomes))
+        actions.append(tuple(decision.action.tolist()))
+    return actions
+
+
+def taught(rules=None, problem=None):
+    learner = ck.Thompson(ck.make_oracle(problem or jobs(), outcomes=ck.Losses()), rules=rules, seed=0)
+    learner.observe([[each] for each in "abcde"] * 2, np.tile(MEANS, 2), counts=10**6)
+    return learner
+
+
+# The best pairs are c with a or b. Outcomes alone would pick a and b.
+@pytest.mark.parametrize(
+    ("name", "feedback", "options"),
+    [
+        ("Thompson", ck.SemiBandit(), {}),
+        ("Thompson", ck.FullBandit(), {}),
+        ("Thompson", ck.Audit(1), {}),
+        ("CombUCB", ck.SemiBandit(), {}),
+        ("Greedy", ck.SemiBandit(), {}),
+        ("ESCB", ck.SemiBandit(), {}),
+        ("GCB", ck.Aggregate(1), {}),
+        ("GCB", ck.FullBandit(), {}),
+        ("PEGE", ck.SemiBandit(), {}),
+        ("FPL", ck.SemiBandit(), {}),
+        ("FPL", ck.FullInformation(), {}),
+        ("FPL", ck.FullInformation(), {"tuning": "paper", "horizon": 200}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("kind", "unit"), [(ck.Losses, 1.0), (ck.Rewards, 500.0)])
+def test_learners_settle_on_the_least_outcomes_and_objective_together(name, feedback, options, kind, unit):
+    oracle = ck.make_oracle(jobs(0.1 * unit, 12), feedback=feedback, outcomes=kind(0, unit))
+    learner = getattr(ck, name)(oracle, seed=0, **options)
+    gaps = {pair: cost(pair, 0.1, 12) - cost((1, 2), 0.1, 12) for pair in PAIRS}
+    assert gaps[0, 1] > 0.19
+    late = played(learner, 200, unit)[100:]
+    assert gaps[tuple(oracle.index(learner.recommend()).tolist())] < 0.01
+    assert np.median([gaps[each] for each in late]) < 0.01
+
+
+@pytest.mark.parametrize("name", ["Exp2", "MirrorDescent", "IDS"])
+def test_a_learner_that_cannot_count_it_refuses(name):
+    oracle = ck.make_oracle(jobs(), outcomes=ck.Losses())
+    with pytest.raises(ck.IncompatibleError, match="cannot count the known objective"):
+        getattr(ck, name)(oracle)
+    assert type(ck.auto_learner(oracle, adversarial=True)) is ck.FPL
+
+
+def test_explain_counts_that_of_the_rounds_own_model():
+    learner = taught()
+    for rate, pins in ((0.2, []), (0.01, []), (30, [0])):
+        found = learner.explain(
+            learner.ask(problem=jobs(rate), include=learner.oracle.labels.take(np.array(pins, int)))
+        )
+        expected = sorted(cost(pair, rate) for pair in PAIRS if set(pins) <= set(pair))
+        assert (found.best_expected, found.runner_up_expected) == pytest.approx(expected[:2], abs=0.01)
+
+
+def test_a_budget_is_judged_by_its_spending_alone_and_met_at_least_cost():
+    spend = np.array([1, 1, 5, 5, 3])
+    assert taught([ck.Budget(spend, 2)]).recommend() == ["a", "b"]
+    best = min((pair for pair in PAIRS if spend[list(pair)].sum() <= 4), key=cost)
+    assert tuple(taught([ck.Budget(spend, 4)]).ask().action) == best
+
+
+def test_a_cap_on_moves_is_not_loosened_to_save_overtime():
+    learner = taught([ck.Switching(0, max_moves=0)], jobs(5))
+    learner.ask(include=["a", "b"])
+    assert learner.ask(exclude=["e"]).items == ["a", "b"]
+
+
+def test_a_baseline_counts_it_in_the_lead_and_in_the_risk():
+    learner = taught([ck.Baseline(["c", "d"], tolerance=0.05)])
+    actions = played(learner, 10)
+    lead = sum(cost((2, 3)) - cost(each) for each in actions)
+    assert learner.standing()[0].figures["lead"] == pytest.approx(lead, abs=0.02)
+    # A price of leaving makes the learner cling to a pair that looks better than the plan by its outcomes alone.
+    learner = taught([ck.Baseline(["c", "d"], tolerance=0.05), ck.Switching(100)])
+    learner.ask(include=["a", "b"])
+    total = np.cumsum([cost(each) - cost((2, 3)) for each in played(learner, 10)])
+    assert (total <= 0.05 * 1.1 * np.arange(1, 11)).all()
+
+
+def test_a_study_keeps_a_model_and_migrates_it_by_label(tmp_path):
+    with ck.Study.create(tmp_path / "jobs", taught()) as study:
+        study.tell(study.ask(problem=jobs(0.01)), [0.1, 0.2])
+    fewer = ck.MixedProgram([[1, 1, 1]], 2, 2, learnt=[2, 1, 0], labels=["e", "d", "a"], objective=[0.9, 0, 0])
+    with ck.Study.open(tmp_path / "jobs") as study:
+        assert study.recommend() == ["b", "c"]
+        assert study.migrate(fewer).removed == ["b", "c"]
+        assert study.recommend() == ["e", "d"]
