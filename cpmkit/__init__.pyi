@@ -53,18 +53,21 @@ from .evidence.evaluation import Evaluation as Evaluation
 from .evidence.log import Log as Log
 from .experiments.comparison import Comparison as Comparison
 from .experiments.comparison import compare as compare
-from .experiments.conditions import Absences as Absences
-from .experiments.conditions import Delayed as Delayed
-from .experiments.conditions import Drift as Drift
-from .experiments.conditions import Lossy as Lossy
-from .experiments.environments import Adversary as Adversary
-from .experiments.environments import Bernoulli as Bernoulli
-from .experiments.environments import Beta as Beta
-from .experiments.environments import Categorical as Categorical
-from .experiments.environments import Empirical as Empirical
-from .experiments.environments import Environment as Environment
-from .experiments.environments import Gaussian as Gaussian
-from .experiments.environments import Replay as Replay
+from .experiments.environments.base import Environment as Environment
+from .experiments.environments.conditions import Absences as Absences
+from .experiments.environments.conditions import Delayed as Delayed
+from .experiments.environments.conditions import Drift as Drift
+from .experiments.environments.conditions import Lossy as Lossy
+from .experiments.environments.distributions import Bernoulli as Bernoulli
+from .experiments.environments.distributions import Beta as Beta
+from .experiments.environments.distributions import Categorical as Categorical
+from .experiments.environments.distributions import Empirical as Empirical
+from .experiments.environments.distributions import Gaussian as Gaussian
+from .experiments.environments.sequences import Adversary as Adversary
+from .experiments.environments.sequences import Replay as Replay
+from .experiments.environments.situations import LabelledTable as LabelledTable
+from .experiments.environments.situations import Situated as Situated
+from .experiments.environments.situations import Trips as Trips
 from .experiments.plotting.panels import plot_panels as plot_panels
 from .experiments.plotting.plots import plot_matching as plot_matching
 from .experiments.plotting.plots import plot_regret as plot_regret
@@ -73,9 +76,6 @@ from .experiments.results import ComparedRun as ComparedRun
 from .experiments.results import Failure as Failure
 from .experiments.simulation import Run as Run
 from .experiments.simulation import simulate as simulate
-from .experiments.situations import LabelledTable as LabelledTable
-from .experiments.situations import Situated as Situated
-from .experiments.situations import Trips as Trips
 from .experiments.sweeps import Sweep as Sweep
 from .experiments.sweeps import sweep as sweep
 from .io.edges import read_edges as read_edges
@@ -95,13 +95,13 @@ from .learners.bounds import fpl_bound as fpl_bound
 from .learners.bounds import gcb_bound as gcb_bound
 from .learners.bounds import gcb_first_exploitation as gcb_first_exploitation
 from .learners.bounds import gcb_gap_bound as gcb_gap_bound
+from .learners.games.balaton import Balaton as Balaton
+from .learners.games.cbp import CBP as CBP
 from .learners.guessing import GuessingLearner as GuessingLearner
 from .learners.observing.gcb import GCB as GCB
 from .learners.observing.identification import Identification as Identification
 from .learners.observing.identification import identify as identify
 from .learners.observing.pege import PEGE as PEGE
-from .learners.stochastic.balaton import Balaton as Balaton
-from .learners.stochastic.cbp import CBP as CBP
 from .learners.stochastic.combucb import CombUCB as CombUCB
 from .learners.stochastic.escb import ESCB as ESCB
 from .learners.stochastic.greedy import Greedy as Greedy
@@ -139,3 +139,5 @@ from .study.history.frames import Record as Record
 from .study.migration.planning import Migration as Migration
 from .study.serving.local import LocalCopy as LocalCopy
 from .study.study import Study as Study
+
+__version__: str

@@ -129,11 +129,11 @@ def as_groups(groups: Any, labels: Labels) -> list[dict[Label, list[Label]] | st
         return None
     checked: list[dict[Label, list[Label]] | str] = []
     for number, given in enumerate(groups if isinstance(groups, list | tuple) else [groups]):
-        if isinstance(given, str) and given in labels._sides():
+        if isinstance(given, str) and given in labels.sides():
             checked.append(given)
             continue
         if not isinstance(given, Mapping):
-            sides = "".join(f", or {side!r}" for side in labels._sides())
+            sides = "".join(f", or {side!r}" for side in labels.sides())
             raise InputError(
                 f"groups[{number}] must be a dict from each group's name to its labels{sides}, not {given!r:.60}."
             )
@@ -148,7 +148,7 @@ def as_groups(groups: Any, labels: Labels) -> list[dict[Label, list[Label]] | st
 
 def _groupings(groups: list[dict[Label, list[Label]] | str], labels: Labels) -> list[Grouping]:
     """Return the problem's own sides, which need no asking, and the user's groupings."""
-    found = list(labels._sides().values())
+    found = list(labels.sides().values())
     for given in groups:
         if isinstance(given, dict) and given:
             members = [labels.locate(each) for each in given.values()]

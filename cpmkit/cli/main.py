@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from cpmkit import __version__
 from cpmkit.core.errors import CpmkitError, printable
 
 _COMMANDS = ("demo", "plugins", "run", "study")
@@ -55,6 +56,6 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="cpmkit")
+@click.version_option(__version__, prog_name="cpmkit")
 def main() -> None:
     """Learn the best combinatorial decision from limited feedback."""

@@ -43,8 +43,8 @@ def command(
     """
     from cpmkit.cli import run_report
     from cpmkit.config.sweep import read_plan
-    from cpmkit.experiments._store import FILE_NAME
-    from cpmkit.experiments._tables import require_parquet
+    from cpmkit.experiments.running.store import FILE_NAME
+    from cpmkit.experiments.summaries.tables import require_parquet
 
     if parquet:
         require_parquet()

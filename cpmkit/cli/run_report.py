@@ -17,7 +17,7 @@ from cpmkit.core.arrays import Label
 from cpmkit.core.decision import Estimate
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.experiments.comparison import Comparison
-from cpmkit.experiments.environments import Replay
+from cpmkit.experiments.environments.sequences import Replay
 from cpmkit.experiments.plotting.drawing import SIZE, shown
 from cpmkit.experiments.plotting.panels import MAX_PANELS, plot_panels
 from cpmkit.experiments.plotting.plots import plot_matching, plot_route

@@ -20,12 +20,14 @@ from cpmkit.core.arrays import Floats, as_count, as_floats
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.experiments._optimum import Best, Optimum
-from cpmkit.experiments._trials import as_seeds
-from cpmkit.experiments.conditions import Absences, Delayed, Drift, Lossy
-from cpmkit.experiments.environments import Bernoulli, Beta, Categorical, Empirical, Environment, Gaussian, Replay
+from cpmkit.experiments.environments.base import Environment
+from cpmkit.experiments.environments.conditions import Absences, Delayed, Drift, Lossy
+from cpmkit.experiments.environments.distributions import Bernoulli, Beta, Categorical, Empirical, Gaussian
+from cpmkit.experiments.environments.sequences import Replay
+from cpmkit.experiments.environments.situations import LabelledTable, Trips
+from cpmkit.experiments.regret.optimum import Best, Optimum
+from cpmkit.experiments.running.trials import as_seeds
 from cpmkit.experiments.simulation import Simulation, as_horizon
-from cpmkit.experiments.situations import LabelledTable, Trips
 from cpmkit.io.outcomes import read_outcome_table, read_samples
 from cpmkit.io.tables import name_unused
 from cpmkit.learners import bounds
@@ -90,7 +92,7 @@ def build_experiment(root: DataSection, horizon: int | None, seeds: int | None) 
             experiment.hide_context.append([*experiment.makers][-1])
         for source, layer in layers:
             with source.blame():
-                layer._check(learner, horizon)
+                layer.check_fit(learner, horizon)
         signs.add(learner.sign)
         if len(signs) > 1:
             raise section.error("outcomes", "An earlier learner seeks the opposite. Give all Rewards, or all Losses.")

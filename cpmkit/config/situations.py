@@ -16,8 +16,8 @@ from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.labels import as_label
-from cpmkit.experiments.environments import Environment
-from cpmkit.experiments.situations import LabelledTable, Trips
+from cpmkit.experiments.environments.base import Environment
+from cpmkit.experiments.environments.situations import LabelledTable, Trips
 from cpmkit.io._graphs import real
 from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
 from cpmkit.io.contexts import read_contexts

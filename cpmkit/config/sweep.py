@@ -9,9 +9,9 @@ from cpmkit.config.data_folder import DataSection
 from cpmkit.config.experiment import Experiment, build_experiment
 from cpmkit.config.sections import ConfigError, Section
 from cpmkit.core.errors import did_you_mean
-from cpmkit.experiments._trials import as_seeds
 from cpmkit.experiments.comparison import Comparison, compare
 from cpmkit.experiments.results import point_text, value_text
+from cpmkit.experiments.running.trials import as_seeds
 from cpmkit.experiments.sweeps import Sweep, points_of, sweep
 
 _PLACE = re.compile(r"\{([\w-]+)\}")

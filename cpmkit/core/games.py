@@ -45,7 +45,7 @@ class Geometry:
     """
 
     def __init__(self, loss: Floats, signals: Sequence[Floats]) -> None:
-        self._loss, self.signals = loss, signals
+        self.loss, self.signals = loss, signals
         # Adding a constant to a column, or scaling all losses, moves no cell.
         regrets = loss - loss.min(axis=0)
         self.scale = float(regrets.max()) or 1.0
@@ -91,7 +91,7 @@ class Geometry:
     def weights(self, first: int, second: int, observers: Sequence[int]) -> dict[int, Floats] | None:
         """Return the least weights on these observers' symbols that estimate the difference in loss, or None."""
         stacked = np.vstack([self.signals[each] for each in observers])
-        difference = self._loss[first] - self._loss[second]
+        difference = self.loss[first] - self.loss[second]
         weights = np.linalg.lstsq(stacked.T, difference)[0]
         scale = np.abs(difference).max()
         if np.abs(weights @ stacked - difference).max() > _TOLERANCE * scale:
@@ -135,7 +135,7 @@ class Geometry:
     def _border(self, first: int, second: int) -> Border:
         neighbourhood = self._tied_with(first, second)
         nearby = self.weights(first, second, neighbourhood)
-        weights = nearby or self.weights(first, second, range(len(self._loss)))
+        weights = nearby or self.weights(first, second, range(len(self.loss)))
         return Border(first, second, tuple(neighbourhood), nearby is not None, weights)
 
 

@@ -2,21 +2,24 @@
 
 import sys
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from cpmkit.core.arrays import Label, as_floats
+from cpmkit.core.arrays import Floats, Indices, Label, as_floats
 from cpmkit.core.errors import InputError
 from cpmkit.core.labels import Labels, abridged, as_label
 
-if TYPE_CHECKING:
-    from cpmkit.core.feedback.views import View
-
 _PLAIN = (np.ndarray, list, tuple, float, int, type(None))
 _EITHER_WAY = "To go by label, pass a dict (.to_dict()). To go by position, pass an array (.to_numpy())."
+
+
+class HasRows(Protocol):
+    """A feedback `View`."""
+
+    def rows(self) -> Iterator[tuple[Indices, Floats]]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +64,7 @@ def by_label(values: Any, labels: Labels, name: str, *, axis: int | None = None,
     return _turned(_arranged(found, labels, range(len(labels)), name, missing), name, axis)
 
 
-def by_probe(values: Any, view: "View", labels: Labels, name: str, *, missing: Any = ...) -> Any:
+def by_probe(values: Any, view: HasRows, labels: Labels, name: str, *, missing: Any = ...) -> Any:
     """Do as `by_label` for one value per row of `view`. The key of a sum is a tuple of its labels, in any order."""
     if not isinstance(found := keyed(values), Keyed):
         return found
@@ -191,7 +194,7 @@ def _arranged(given: Keyed, labels: Labels, wanted: Sequence[Hashable], name: st
     counts, places = Counter(wanted), dict[Hashable, int]()
     for place, (key, each) in enumerate(zip(given.keys, found, strict=True)):
         if each is None:
-            raise InputError(f"{name} has a value for {key!r}, which is not a label.{labels._hint(key)}")
+            raise InputError(f"{name} has a value for {key!r}, which is not a label.{labels.hint(key)}")
         if each not in counts:
             keys = abridged([_key(one, labels) for one in wanted])
             raise InputError(f"{name} has a value for {key!r}, but the values that are wanted are for {keys}.")
@@ -207,14 +210,14 @@ def _arranged(given: Keyed, labels: Labels, wanted: Sequence[Hashable], name: st
 def _is_positional(keys: Sequence[Label], labels: Labels, wanted: Sequence[Hashable], name: str) -> bool:
     if not _numbers(keys):
         return all(_find(key, labels) is None for key in keys)
-    if len(keys) != len(wanted) or (labels._counted and keys == wanted):
+    if len(keys) != len(wanted) or (labels.is_count and keys == wanted):
         return True
     if all(key in labels for key in keys) and Counter(found := list(map(labels.find, keys))) == Counter(wanted):
         if found != list(wanted):
             raise InputError(f"{name} has an integer index that lists the labels in another order. {_EITHER_WAY}")
         return True
     # Row numbers meet labels by chance, most of all where these are themselves only a count.
-    if labels._counted or list(keys) == list(range(len(keys))):
+    if labels.is_count or list(keys) == list(range(len(keys))):
         return True
     expected = set(wanted)
     if any((each := labels.find(key)) in expected and each != own for key, own in zip(keys, wanted, strict=True)):

@@ -89,25 +89,25 @@ class Labels(Sequence[Label]):
         except TypeError:
             position = None
         if position is None:
-            raise InputError(f"There is no {what} {label!r}.{self._hint(label)}")
+            raise InputError(f"There is no {what} {label!r}.{self.hint(label)}")
         if isinstance(label, bool) and not isinstance(self[position], bool):
             raise InputError(f"Expected a list of labels, not of True and False. List the {what}s that are meant.")
         return position
 
-    def _hint(self, unknown: Label) -> str:
+    def hint(self, unknown: Label) -> str:
         return did_you_mean(unknown, self[:_MOST_SEARCHED_FOR_A_HINT]) or f" Labels look like {self[0]!r}."
 
     @property
-    def _counted(self) -> bool:
+    def is_count(self) -> bool:
         return isinstance(getattr(self, "_names", None), range)
 
-    def _sides(self) -> dict[str, Grouping]:
+    def sides(self) -> dict[str, Grouping]:
         """Return the ways in which the labels fall into groups by themselves, by name."""
         return {}
 
     def to_state(self) -> int | list[Label]:
         """Return the count or the list of names that these labels were made from."""
-        return len(self) if self._counted else list(self)
+        return len(self) if self.is_count else list(self)
 
     def __len__(self) -> int:
         return len(self._names)

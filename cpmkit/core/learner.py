@@ -425,6 +425,11 @@ class Learner(Stateful, ABC):
         self.open_decisions.remove(decision)
         self._closed(decision)
 
+    @property
+    def skips(self) -> bool:
+        """Whether `skip` is worth calling."""
+        return getattr(self._stretch, "__func__", None) is not Learner._stretch
+
     def skip(self, most: int) -> Stretch | None:
         """Count up to `most` rounds at once, if they are sure to play one action and want no feedback."""
         if stretch := self._stretch(most):

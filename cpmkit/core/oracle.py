@@ -197,7 +197,7 @@ class OracleSpec(ABC):
         checked = self.as_means(means)
         elements = as_indices(action, self.dim, "action")
         if isinstance(self.feedback, Clicks):
-            return self.feedback._value(checked[elements])
+            return self.feedback.payoff(checked[elements])
         if not self.has_objective:
             return self.problem.value(elements, checked)
         return self.problem.value(elements, checked) + self._sign("value") * self.objective(elements)
@@ -214,7 +214,7 @@ class OracleSpec(ABC):
         exclude = banned if len(banned) else self.problem.never_best
         ranked = self.k_best(self.losses(checked), k, exclude=exclude)
         if isinstance(self.feedback, Clicks):
-            return [replace(each, cost=self.feedback._value(checked[each.action])) for each in ranked]
+            return [replace(each, cost=self.feedback.payoff(checked[each.action])) for each in ranked]
         return [replace(each, cost=sign * each.cost + 0.0) for each in ranked]
 
     def _sign(self, call: str) -> float:
@@ -282,7 +282,7 @@ class OracleSpec(ABC):
         if self.payoffs is not None:
             means = means @ self.payoffs.T
         elif self.traits.shows == "clicks":
-            means = self.feedback._additive(means)  # type: ignore[attr-defined]
+            means = self.feedback.additive(means)  # type: ignore[attr-defined]
         return means if self.outcomes.sign > 0 else -means
 
     def in_order(self, action: Indices, losses: Floats) -> Indices:
@@ -294,7 +294,7 @@ class OracleSpec(ABC):
         else:
             ordered = np.take_along_axis(action, np.take_along_axis(losses, action, 1).argsort(kind="stable"), 1)
         if isinstance(self.feedback, PositionBias) and self.feedback.examination and not self.feedback.hidden:
-            places = np.argsort(-self.feedback._true(action.shape[-1]), kind="stable")
+            places = np.argsort(-self.feedback.true_chances(action.shape[-1]), kind="stable")
             return np.ascontiguousarray(ordered[..., places.argsort()])
         return ordered
 
@@ -466,11 +466,11 @@ def _feedback_for(problem: Problem, feedback: Feedback | None) -> Feedback:
 
 def _outcomes_for(problem: Problem, outcomes: Outcomes | None) -> Outcomes | None:
     if outcomes is None:
-        return problem.outcomes and problem.outcomes._for(problem.outcome_labels)
+        return problem.outcomes and problem.outcomes.ordered_by(problem.outcome_labels)
     if not isinstance(outcomes, Outcomes) or type(outcomes) is Outcomes:
         raise InputError(f"outcomes must be Rewards(low, high) or Losses(low, high), not {outcomes!r}.")
     if problem.outcomes is not None and outcomes.sign != problem.outcomes.sign:
         raise InputError(f"{problem.name}'s outcomes are {problem.outcomes!r}, not {outcomes!r}. Leave outcomes= out.")
-    outcomes = outcomes._for(problem.outcome_labels)
+    outcomes = outcomes.ordered_by(problem.outcome_labels)
     outcomes.bounds(problem.outcome_dim)
     return outcomes

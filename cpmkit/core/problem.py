@@ -333,7 +333,7 @@ class Problem(Described):
 
 def same_labels(ours: Labels, theirs: Labels) -> bool:
     """Return whether these are the same elements in the same order."""
-    return ours is theirs or (len(ours) == len(theirs) and ((ours._counted and theirs._counted) or ours == theirs))
+    return ours is theirs or (len(ours) == len(theirs) and ((ours.is_count and theirs.is_count) or ours == theirs))
 
 
 def _has_own_state(kind: type[Problem]) -> bool:

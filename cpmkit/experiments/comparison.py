@@ -12,16 +12,16 @@ import numpy as np
 
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.learner import Learner
-from cpmkit.experiments import _tables
-from cpmkit.experiments._jobs import Maker, Report, Trial, World
-from cpmkit.experiments._metrics import Metrics, as_metrics, measure
-from cpmkit.experiments._optimum import Best
-from cpmkit.experiments._statistics import mean_and_margin
-from cpmkit.experiments._trials import announce_failures, check_learners, run_trials
-from cpmkit.experiments.environments import Environment, check_environment
+from cpmkit.experiments.environments.base import Environment, check_environment
 from cpmkit.experiments.plotting.plots import Bound, plot_regret
+from cpmkit.experiments.regret.optimum import Best
 from cpmkit.experiments.results import ComparedRun, Failure
+from cpmkit.experiments.running.jobs import JobResult, Maker, Setup, Trial
+from cpmkit.experiments.running.trials import announce_failures, check_learners, run_trials
 from cpmkit.experiments.simulation import as_horizon
+from cpmkit.experiments.summaries import tables
+from cpmkit.experiments.summaries.metrics import Metrics, as_metrics, measure
+from cpmkit.experiments.summaries.statistics import mean_and_margin
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,23 +100,23 @@ class Comparison:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write `to_frame()`. A name that a spreadsheet would run as a formula gets a leading apostrophe."""
-        _tables.write_csv(self.to_frame(), path)
+        tables.write_csv(self.to_frame(), path)
 
     def to_parquet(self, path: str | os.PathLike[str]) -> None:
         """Write `to_frame()`. This needs the extra `cpmkit[parquet]`."""
-        _tables.write_parquet(self.to_frame(), path)
+        tables.write_parquet(self.to_frame(), path)
 
     def to_markdown(self, *, confidence: float = 0.95, metrics: Metrics | None = None) -> str:
         """Return a table of each learner's mean regret, or of these `metrics`, with intervals."""
-        return _tables.markdown(self._rows(confidence, metrics))
+        return tables.markdown(self._rows(confidence, metrics))
 
     def to_latex(self, *, confidence: float = 0.95, metrics: Metrics | None = None) -> str:
         """Return the table of `to_markdown` as a LaTeX `tabular`."""
-        return _tables.latex(self._rows(confidence, metrics))
+        return tables.latex(self._rows(confidence, metrics))
 
-    def _rows(self, confidence: float, metrics: Metrics | None) -> _tables.Rows:
+    def _rows(self, confidence: float, metrics: Metrics | None) -> tables.Rows:
         chosen = as_metrics(metrics)
-        rows: list[list[str | _tables.Interval]] = [["learner", *chosen]]
+        rows: list[list[str | tables.Interval]] = [["learner", *chosen]]
         for name, runs in self.runs.items():
             rows.append([name, *(measure(chosen, each, runs, confidence) for each in chosen)])
         return rows
@@ -196,7 +196,7 @@ def trials_of(
     check_learners(learners)
     best = list(best) if isinstance(best, Iterator) else best
     source = environment if callable(environment) else check_environment(environment)
-    world = World(source, as_horizon(horizon), best, bool(keep), hide_context=False)
+    world = Setup(source, as_horizon(horizon), best, bool(keep), hide_context=False)
     if isinstance(hide_context, str) or not isinstance(hide_context, Collection):
         raise InputError(f"hide_context must list learners' names, such as {[*learners][:1]}, not {hide_context!r}.")
     blind = replace(world, hide_context=True)
@@ -211,7 +211,7 @@ def check_hidden(names: Collection[str], trials: Sequence[Trial]) -> None:
             raise InputError(f"hide_context lists {name!r}, which is no learner.{did_you_mean(str(name), known)}")
 
 
-def gather(reports: Sequence[Report], horizon: int) -> Comparison:
+def gather(reports: Sequence[JobResult], horizon: int) -> Comparison:
     """Return the comparison that these reports make."""
     runs: dict[str, list[ComparedRun]] = {report.job.name: [] for report in reports}
     failures = []

@@ -16,11 +16,11 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.rules.rule import Standing
 from cpmkit.core.situation import USUAL
-from cpmkit.experiments._blocks import Block, Dice
-from cpmkit.experiments._ledgers import FixedMeans, Ledger, ledger_for
-from cpmkit.experiments._mixtures import BestMixture
-from cpmkit.experiments._optimum import Best, Optimum
-from cpmkit.experiments.environments import Environment, check_environment
+from cpmkit.experiments.environments.base import Environment, check_environment
+from cpmkit.experiments.environments.blocks import Block, Dice
+from cpmkit.experiments.regret.accounts import FixedMeans, RegretAccount, account_for
+from cpmkit.experiments.regret.mixtures import BestMixture
+from cpmkit.experiments.regret.optimum import Best, Optimum
 
 MAX_HORIZON = 10**15
 _NOTHING_SEEN = np.empty(0)
@@ -138,8 +138,8 @@ class Simulation:
             check_size(cells, MAX_DENSE_CELLS, "numbers to keep", "Lower the horizon, or leave keep out.")
         self._actions: list[Indices] | None = [] if keep else None
         self._payoffs: list[float] = []
-        environment = check_environment(environment)._for(learner.oracle)
-        environment._check(learner, self._horizon)
+        environment = check_environment(environment).ordered_for(learner.oracle)
+        environment.check_fit(learner, self._horizon)
         self._learner, self._environment, self._oracle = learner, environment, learner.oracle
         self._is_game = self._oracle.payoffs is not None and hasattr(self._oracle.problem, "encode")
         self._dice = Dice(seed, self._oracle.outcome_dim, self._horizon)
@@ -148,13 +148,13 @@ class Simulation:
         self._glances = self._dice.series("glances")
         if self._clicks is not None:
             # Refuses a PositionBias that does not say where visitors look.
-            self._clicks._value(np.zeros(self._oracle.max_size))
+            self._clicks.payoff(np.zeros(self._oracle.max_size))
         self._block = self._draw(0)
         optimum, rules = Optimum(self._oracle, best), learner.rulebook
         if rules is not None and len(rules.averages()[1]):
-            self._ledger: Ledger = BestMixture(learner, optimum, self._horizon, self._block)
+            self._account: RegretAccount = BestMixture(learner, optimum, self._horizon, self._block)
         else:
-            self._ledger = ledger_for(self._block, learner, optimum, self._horizon)
+            self._account = account_for(self._block, learner, optimum, self._horizon)
         self._past: list[Indices] = []
         self._late: list[tuple[int, int, Decision, Any]] = []
         self._observations = self._idle_rounds = 0
@@ -162,64 +162,62 @@ class Simulation:
 
     def play(self, progress: Callable[[int], object]) -> Run:
         """Play to the horizon."""
-        learner, ledger, horizon, block = self._learner, self._ledger, self._horizon, self._block
-        ask, tell, record, late = learner.ask, learner.tell, ledger.played.append, self._late
-        plain = all(each is None for each in (block.react, block.delays, block.lost, block.absent))
-        may_skip = isinstance(ledger, FixedMeans)
-        if self._actions is not None or ledger.wants_situations or learner.rulebook is not None or self._clicks:
-            plain = may_skip = False
+        learner, account, horizon, block = self._learner, self._account, self._horizon, self._block
+        ask, tell, record, late = learner.ask, learner.tell, account.played.append, self._late
+        usual = all(each is None for each in (block.react, block.absent, block.situations))
+        prompt = all(each is None for each in (block.delays, block.lost, self._clicks))
+        detailed = self._actions is not None or account.wants_situations
+        skipping = account if isinstance(account, FixedMeans) and learner.skips and not detailed else None
         outcomes, start, end = block.outcomes, 0, self._dice.size
         done = reported = observations = 0
         calls, began = self._oracle.calls, time.perf_counter()
         while done < horizon:
-            if may_skip and (stretch := learner.skip((min(late[0][0], horizon) if late else horizon) - done)):
-                assert isinstance(ledger, FixedMeans)
-                ledger.add_stretch(stretch)
+            if skipping and (stretch := learner.skip((min(late[0][0], horizon) if late else horizon) - done)):
+                skipping.add_stretch(stretch)
                 done += stretch.rounds
-                if late:
-                    self._deliver(done)
-                continue
-            if done >= end:
-                self._settle()
-                progress(done - reported)
-                self._block = self._draw(done)
-                outcomes, start, reported = self._block.outcomes, self._dice.start, done
-                end = start + self._dice.size
-            if plain:
-                decision = ask()
-                view = decision.view
-                tell(decision, view.apply(outcomes[done - start]))
-                observations += view.size
-                record(decision.action)
             else:
-                self._record(self._play_under_conditions(done - start), done - start)
-                self._deliver(done + 1)
-            done += 1
+                if done >= end:
+                    self._settle()
+                    progress(done - reported)
+                    self._block = self._draw(done)
+                    outcomes, start, reported = self._block.outcomes, self._dice.start, done
+                    end = start + self._dice.size
+                row, done = done - start, done + 1
+                decision = ask() if usual else self._ask(row)
+                if decision is not None and prompt:
+                    tell(decision, decision.view.apply(outcomes[row]))
+                    observations += decision.view.size
+                elif decision is not None:
+                    self._send(decision, row)
+                record(None if decision is None else decision.action)
+                if detailed:
+                    self._note(decision, row)
+            if late:
+                self._deliver(done)
         self._settle(last=True)
         seconds = time.perf_counter() - began - self._accounting_seconds
         progress(done - reported)
         observations += self._observations
         calls, rules = self._oracle.calls - calls, learner.rulebook
         return Run(
-            ledger.rounds,
-            ledger.regret + ledger.tolls,
+            account.rounds,
+            account.regret + account.tolls,
             calls,
             seconds,
             observations,
             self._idle_rounds,
-            ledger.benchmark + (", switching costs included" if rules and rules.toll else ""),
-            switches=ledger.moves.switches,
-            moves=ledger.moves.entries,
+            account.benchmark + (", switching costs included" if rules and rules.toll else ""),
+            switches=account.moves.switches,
+            moves=account.moves.entries,
             actions=self._actions,
             payoffs=None if self._actions is None else np.array(self._payoffs),
             standing=learner.standing(),
         )
 
-    def _record(self, decision: Decision | None, row: int) -> None:
+    def _note(self, decision: Decision | None, row: int) -> None:
         action, situation = (None, USUAL) if decision is None else (decision.action, decision.circumstances)
-        self._ledger.played.append(action)
-        if self._ledger.wants_situations:
-            self._ledger.situations.append(situation)
+        if self._account.wants_situations:
+            self._account.situations.append(situation)
         if self._actions is None:
             return
         self._actions.append(NO_INDICES if action is None else action)
@@ -227,7 +225,8 @@ class Simulation:
         costs = 0.0 if situation.costs is None else float(situation.costs[action].sum())
         self._payoffs.append(payoff + self._learner.sign * costs)
 
-    def _play_under_conditions(self, row: int) -> Decision | None:
+    def _ask(self, row: int) -> Decision | None:
+        """Return the decision for this round's situation, or None if absences leave no action."""
         block, learner = self._block, self._learner
         if block.react is not None:
             block.outcomes[row] = block.react(row, self._past)
@@ -244,6 +243,11 @@ class Simulation:
             return None
         if block.react is not None:
             self._past.append(decision.action)
+        return decision
+
+    def _send(self, decision: Decision, row: int) -> None:
+        """Put the feedback on its way, unless it is lost."""
+        block, learner = self._block, self._learner
         if not decision.view.size:
             learner.tell(decision, _NOTHING_SEEN)
         elif block.lost is not None and block.lost[row]:
@@ -251,21 +255,20 @@ class Simulation:
         else:
             due = self._dice.start + row + 1 + (0 if block.delays is None else int(block.delays[row]))
             heapq.heappush(self._late, (due, decision.id, decision, self._seen(decision, row)))
-        return decision
 
     def _seen(self, decision: Decision, row: int) -> Any:
         """Return the observation. Where a visitor looks depends only on the seed and the round."""
         outcome = self._block.outcomes[row]
         if self._clicks is None:
             return decision.view.apply(outcome)
-        return self._clicks._shown(decision.view, outcome, self._glances(self._dice.start + row))
+        return self._clicks.shown(decision.view, outcome, self._glances(self._dice.start + row))
 
     def _payoff(self, decision: Decision, row: int) -> float:
         outcome = self._block.outcomes[row]
         if self._clicks is None:
             return self._oracle.problem.value(decision.action, outcome)
         # A learner may have asked to see nothing, but the visitor saw the whole slate.
-        shown = self._clicks._shown(self._oracle.view(decision.action), outcome, self._glances(self._dice.start + row))
+        shown = self._clicks.shown(self._oracle.view(decision.action), outcome, self._glances(self._dice.start + row))
         return float(sum(filter(None, shown)))
 
     def _situation(self, row: int) -> dict[str, Any]:
@@ -289,7 +292,7 @@ class Simulation:
 
     def _draw(self, done: int) -> Block:
         self._dice.move_to(done)
-        block = self._environment._block(self._dice, self._oracle)
+        block = self._environment.draw_block(self._dice, self._oracle)
         if block.react is None:
             self._check_columns(block.outcomes[: self._horizon - self._dice.start])
         if block.situations is not None:
@@ -311,5 +314,5 @@ class Simulation:
 
     def _settle(self, *, last: bool = False) -> None:
         began = time.perf_counter()
-        self._ledger.settle(self._block, last=last)
+        self._account.settle(self._block, last=last)
         self._accounting_seconds += time.perf_counter() - began

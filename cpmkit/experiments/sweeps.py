@@ -15,13 +15,13 @@ import numpy as np
 
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.limits import check_size
-from cpmkit.experiments import _tables
-from cpmkit.experiments._jobs import Report, Trial
-from cpmkit.experiments._metrics import Metrics, as_metrics, measure
-from cpmkit.experiments._trials import announce_failures, as_seeds, run_trials
 from cpmkit.experiments.comparison import Comparison, check_hidden, gather, trials_of
 from cpmkit.experiments.plotting.panels import plot_sweep
 from cpmkit.experiments.results import Failure, point_text, value_text
+from cpmkit.experiments.running.jobs import JobResult, Trial
+from cpmkit.experiments.running.trials import announce_failures, as_seeds, run_trials
+from cpmkit.experiments.summaries import tables
+from cpmkit.experiments.summaries.metrics import Metrics, as_metrics, measure
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,19 +70,19 @@ class Sweep:
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write `to_frame()`. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-        _tables.write_csv(self.to_frame(), path)
+        tables.write_csv(self.to_frame(), path)
 
     def to_parquet(self, path: str | os.PathLike[str]) -> None:
         """Write `to_frame()`. This needs the extra `cpmkit[parquet]`."""
-        _tables.write_parquet(self.to_frame(), path)
+        tables.write_parquet(self.to_frame(), path)
 
     def to_markdown(self, *, confidence: float = 0.95, metrics: Metrics | None = None) -> str:
         """Return mean regrets, or these `metrics`, with intervals: a row for each point, a column for each learner."""
-        return _tables.markdown(self._rows(confidence, metrics))
+        return tables.markdown(self._rows(confidence, metrics))
 
     def to_latex(self, *, confidence: float = 0.95, metrics: Metrics | None = None) -> str:
         """Return the table of `to_markdown` as a LaTeX `tabular`."""
-        return _tables.latex(self._rows(confidence, metrics))
+        return tables.latex(self._rows(confidence, metrics))
 
     def plot(
         self,
@@ -104,11 +104,11 @@ class Sweep:
             raise InputError(f"There is no parameter {against!r}.{hint} Choose from {', '.join(names)}.")
         return plot_sweep(self, against or names[0], as_metrics(metrics), log, confidence, columns, width)
 
-    def _rows(self, confidence: float, metrics: Metrics | None) -> _tables.Rows:
+    def _rows(self, confidence: float, metrics: Metrics | None) -> tables.Rows:
         chosen = as_metrics(metrics)
         learners = list(dict.fromkeys(name for each in self.comparisons for name in each.runs))
         named = list(chosen) != ["regret"]
-        rows: list[list[str | _tables.Interval]] = [[*self.points[0], *["metric"] * named, *learners]]
+        rows: list[list[str | tables.Interval]] = [[*self.points[0], *["metric"] * named, *learners]]
         for metric, (point, comparison) in product(chosen, zip(self.points, self.comparisons, strict=True)):
             cells = [measure(chosen, metric, comparison.runs.get(name, []), confidence) for name in learners]
             rows.append([*map(value_text, point.values()), *[metric] * named, *cells])
@@ -244,7 +244,7 @@ def _trials_at(
         raise
 
 
-def _at(point: dict[str, Any], report: Report) -> Report:
+def _at(point: dict[str, Any], report: JobResult) -> JobResult:
     if isinstance(report.outcome, Failure):
         return replace(report, outcome=replace(report.outcome, point=point))
     return report

@@ -19,7 +19,7 @@ class PairLabels(Labels):
         """Return the left and the right index of each of these pairs."""
         return np.divmod(indices if self._cells is None else self._cells[indices], len(self._right))
 
-    def _sides(self) -> dict[str, Grouping]:
+    def sides(self) -> dict[str, Grouping]:
         """Return the pairs grouped by their left member, and by their right one."""
         elements = np.arange(self._count)
         rows, columns = self.ends(elements)

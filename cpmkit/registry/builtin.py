@@ -53,10 +53,10 @@ def cpmkit_learners() -> list[type[Learner]]:
     from cpmkit.learners.adversarial.exp2 import Exp2
     from cpmkit.learners.adversarial.fpl import FPL
     from cpmkit.learners.adversarial.mirror_descent import MirrorDescent
+    from cpmkit.learners.games.balaton import Balaton
+    from cpmkit.learners.games.cbp import CBP
     from cpmkit.learners.observing.gcb import GCB
     from cpmkit.learners.observing.pege import PEGE
-    from cpmkit.learners.stochastic.balaton import Balaton
-    from cpmkit.learners.stochastic.cbp import CBP
     from cpmkit.learners.stochastic.combucb import CombUCB
     from cpmkit.learners.stochastic.escb import ESCB
     from cpmkit.learners.stochastic.greedy import Greedy

@@ -76,8 +76,8 @@ class Quota(Rule):
 
     def _members(self, labels: Labels) -> dict[Label, Indices]:
         if isinstance(self.groups, str):
-            if (side := labels._sides().get(self.groups)) is None:
-                sides = "".join(f", or {each!r}" for each in labels._sides())
+            if (side := labels.sides().get(self.groups)) is None:
+                sides = "".join(f", or {each!r}" for each in labels.sides())
                 raise InputError(
                     f"Quota needs a dict from each group's name to its labels{sides}, not {self.groups!r}."
                 )

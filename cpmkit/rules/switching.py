@@ -44,12 +44,12 @@ class Switching(Rule):
         return f"Switching({self.cost:g}, max_moves={self.max_moves})"
 
     def account(self, oracle: OracleSpec, horizon: int | None) -> Account:
-        account = _Moves(self, oracle, horizon)
+        account = _Entries(self, oracle, horizon)
         account.description = {"rule": "Switching", "cost": self.cost, "max_moves": self.max_moves}
         return account
 
 
-class _Moves(Account):
+class _Entries(Account):
     resists_change = True
     _format = Format(
         "switching",

@@ -12,7 +12,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.testing import _brute as brute
 
 
-class World:
+class SeededWorld:
     """Fixed means, far apart. A round's outcomes depend on its number alone, so that two learners meet the same."""
 
     def __init__(self, oracle: OracleSpec, seed: int = 0) -> None:

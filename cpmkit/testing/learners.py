@@ -14,7 +14,7 @@ from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.learner import Learner
 from cpmkit.registry.catalogue import learner_class
 from cpmkit.testing import _brute as brute
-from cpmkit.testing._world import World
+from cpmkit.testing._world import SeededWorld
 
 MakeLearner: TypeAlias = Callable[[int], Learner]
 
@@ -49,7 +49,7 @@ class LearnerContract:
     def test_decisions_are_actions(self, make_learner: MakeLearner) -> None:
         """Each is allowed and in its natural order, and so is the recommendation, even before any feedback."""
         learner = make_learner(0)
-        world = World(learner.oracle)
+        world = SeededWorld(learner.oracle)
         for _ in range(2):
             brute.check_action(learner.oracle.problem, learner.oracle.index(learner.recommend()), "recommend")
             for decision in world.play(learner, self.rounds):
@@ -59,7 +59,7 @@ class LearnerContract:
         """Its late rounds and its recommendation beat random play by far, in two worlds."""
         for seed in (0, 1):
             learner = make_learner(seed)
-            world = World(learner.oracle, seed)
+            world = SeededWorld(learner.oracle, seed)
             late = world.play(learner, self.horizon)[-(self.horizon // 4) :]
             random = world.regret(brute.actions_within(learner.oracle.problem))
             played, advised = [each.action for each in late], [learner.oracle.index(learner.recommend())]
@@ -77,7 +77,7 @@ class LearnerContract:
         """A wrong length, NaN, a value out of range, and an unknown or repeated id."""
         learner, twin = self._started(make_learner), self._started(make_learner)
         decision = learner.pending()[-1]
-        good = World(learner.oracle).observation(decision).tolist()
+        good = SeededWorld(learner.oracle).observation(decision).tolist()
         refused = [(decision, [*good, 0.0]), (learner.rounds + 1, good), (1, good)]
         if good:
             refused.append((decision, [*good[:-1], np.nan]))
@@ -90,7 +90,7 @@ class LearnerContract:
     def test_takes_tells_in_any_order(self, make_learner: MakeLearner) -> None:
         """Many decisions may be open, and what `_learn` needs from the time of asking is in their memos."""
         learner, rng = make_learner(0), np.random.default_rng(0)
-        world = World(learner.oracle)
+        world = SeededWorld(learner.oracle)
         for _ in range(4):
             decisions = [learner.ask() for _ in range(self.rounds // 2)]
             for position in rng.permutation(len(decisions)):
@@ -101,7 +101,7 @@ class LearnerContract:
     def test_takes_missing_values(self, make_learner: MakeLearner) -> None:
         """`_learn` gets only the rows that came: it reads `seen`, not the decision's action."""
         learner, rng = make_learner(0), np.random.default_rng(0)
-        world = World(learner.oracle)
+        world = SeededWorld(learner.oracle)
         for _ in range(2 * self.rounds):
             decision = learner.ask()
             _check_decision(learner, decision)
@@ -113,7 +113,7 @@ class LearnerContract:
     def test_exclude_is_honoured(self, make_learner: MakeLearner) -> None:
         """Neither `ask` nor `recommend` uses an unavailable element, from the first round on."""
         learner = make_learner(0)
-        oracle, world = learner.oracle, World(learner.oracle)
+        oracle, world = learner.oracle, SeededWorld(learner.oracle)
         for _ in range(2):
             for exclude in brute.sample_exclusions(oracle.problem, oracle.index(learner.recommend())):
                 labels = oracle.labels.take(exclude)
@@ -141,7 +141,7 @@ class LearnerContract:
     def test_leaves_the_observation_alone(self, make_learner: MakeLearner) -> None:
         """The array is the caller's, who may use it again."""
         learner, twin = make_learner(0), make_learner(0)
-        world = World(learner.oracle)
+        world = SeededWorld(learner.oracle)
         world.play(twin, self.rounds)
         for _ in range(self.rounds):
             decision = learner.ask()
@@ -174,13 +174,13 @@ class LearnerContract:
     def _started(self, make_learner: MakeLearner) -> Learner:
         """Return a learner that has played some rounds and has three decisions open."""
         learner = make_learner(0)
-        World(learner.oracle).play(learner, self.rounds)
+        SeededWorld(learner.oracle).play(learner, self.rounds)
         for _ in range(3):
             learner.ask()
         return learner
 
     def _check_same_future(self, learner: Learner, twin: Learner, fault: str) -> None:
-        world = World(learner.oracle)
+        world = SeededWorld(learner.oracle)
         for ours, theirs in zip(*(world.future(each, 2 * self.rounds) for each in (learner, twin)), strict=False):
             assert ours == theirs, f"{fault} One gave {ours}, the other {theirs}."
 

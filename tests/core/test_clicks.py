@@ -19,7 +19,7 @@ def play(learner, means, rounds, feedback=None, **situation):
     rng, feedback = np.random.default_rng(0), feedback or learner.oracle.feedback
     for _ in range(rounds):
         decision = learner.ask(**situation)
-        learner.tell(decision, feedback._shown(decision.view, 1.0 * (rng.random(len(means)) < means), rng))
+        learner.tell(decision, feedback.shown(decision.view, 1.0 * (rng.random(len(means)) < means), rng))
     return decision
 
 

@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 from scipy.sparse import csr_array
 
 import cpmkit as ck
-from cpmkit.experiments._mixtures import best_mixtures
+from cpmkit.experiments.regret.mixtures import best_mixtures
 
 ACTIONS = np.array([np.isin(range(5), each) for each in combinations(range(5), 2)], dtype=float)
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import cpmkit as ck
-from cpmkit.experiments import _engines
+from cpmkit.experiments.running import engines
 
 MEANS = [0.9, 0.2, 0.5, 0.5, 0.5, 0.1]
 WORLD = ck.Lossy(ck.Delayed(ck.Bernoulli(MEANS), 1, randomised=True), 0.1)
@@ -149,7 +149,7 @@ def test_a_scheduler_address_serves_as_a_client_does(client):
 
 def test_a_wrong_cluster_is_refused(monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr(_engines, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(engines, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(ck.InputError, match="No Dask scheduler answers"):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import cpmkit as ck
-from cpmkit.experiments import _fingerprint, _jobs
+from cpmkit.experiments.running import fingerprint, jobs
 
 MEANS = [0.9, 0.7, 0.5, 0.3]
 WORLD = ck.Bernoulli(MEANS)
@@ -32,7 +32,7 @@ def played(monkeypatch):
         runs.append((learner.name, options["seed"]))
         return ck.simulate(learner, *arguments, **options)
 
-    monkeypatch.setattr(_jobs, "simulate", simulate)
+    monkeypatch.setattr(jobs, "simulate", simulate)
     return runs
 
 
@@ -165,7 +165,7 @@ def test_what_a_shared_oracle_has_cached_changes_nothing(tmp_path, played):
 
 def test_another_version_of_a_library_is_another_set_up(tmp_path, played, monkeypatch):
     ck.compare({"a": maker()}, WORLD, 5, seeds=1, store=tmp_path)
-    monkeypatch.setitem(_fingerprint.versions(), "numpy", "99")
+    monkeypatch.setitem(fingerprint.versions(), "numpy", "99")
     assert ck.compare({"a": maker()}, WORLD, 5, seeds=1, store=tmp_path).versions["numpy"] == "99"
     assert len(played) == 2
 
@@ -214,8 +214,8 @@ def test_an_unusable_store_is_reported_before_any_run(tmp_path, played):
 
 
 def test_a_library_that_is_absent_does_not_stop_a_comparison(tmp_path, played, monkeypatch):
-    monkeypatch.setattr(_fingerprint, "_LIBRARIES", (*_fingerprint._LIBRARIES, "never_installed"))
-    monkeypatch.setattr(_fingerprint, "versions", _fingerprint.versions.__wrapped__)
+    monkeypatch.setattr(fingerprint, "_LIBRARIES", (*fingerprint._LIBRARIES, "never_installed"))
+    monkeypatch.setattr(fingerprint, "versions", fingerprint.versions.__wrapped__)
     for _ in range(2):
         ck.compare({"a": maker(ck.CombUCB)}, WORLD, 20, seeds=1, store=tmp_path)
     assert len(played) == 1
@@ -238,9 +238,15 @@ def test_a_package_installed_in_any_folder_counts_by_its_version(tmp_path, monke
     import beside_it
     import vendored
 
-    first = _fingerprint.fingerprint(vendored.rate)
+    first = fingerprint.fingerprint(vendored.rate)
     monkeypatch.setattr(vendored, "__version__", "2")
-    _fingerprint._release.cache_clear()
-    assert _fingerprint.fingerprint(vendored.rate) != first
+    fingerprint._release.cache_clear()
+    assert fingerprint.fingerprint(vendored.rate) != first
     with pytest.raises(ck.InputError, match="cannot be stored"):
-        _fingerprint.fingerprint(beside_it.rate)
+        fingerprint.fingerprint(beside_it.rate)
+
+
+def test_a_problems_extra_limits_are_part_of_its_fingerprint():
+    plain = ck.TopK(4, 2)
+    limited = [plain.subject_to({0: 1, 1: 1}, at_most=most) for most in (0, 1)]
+    assert len({fingerprint.fingerprint(each) for each in (plain, *limited)}) == 3

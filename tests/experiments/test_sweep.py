@@ -12,8 +12,8 @@ from matplotlib import pyplot
 from scipy import stats
 
 import cpmkit as ck
-from cpmkit.experiments._moves import Moves
-from cpmkit.experiments._tables import Interval
+from cpmkit.experiments.regret.moves import MoveCounter
+from cpmkit.experiments.summaries.tables import Interval
 
 GRID = {"arms": [4, 6, 40], "resamples": [1, 8]}
 ODD = "[a|b] $x_1$ <i> 5% & \\input{y}\n"
@@ -96,7 +96,7 @@ def test_a_bad_sweep_is_refused(change, message):
 
 @given(st.lists(st.lists(st.none() | st.lists(st.integers(0, 3), unique=True), max_size=5), max_size=4))
 def test_moves_agree_with_sets_however_the_rounds_are_cut(batches):
-    moves = Moves(4)
+    moves = MoveCounter(4)
     entered = [moves.add([each if each is None else np.array(each, dtype=int) for each in batch]) for batch in batches]
     sets = [set(each) for batch in batches for each in batch if each is not None]
     assert moves.switches == sum(one != other for one, other in pairwise(sets))

@@ -6,8 +6,8 @@ from games import APPLE_TASTING, LABEL_EFFICIENT, pricing, spam
 from slopes import TOLERANCE, worst_case_growth
 
 import cpmkit as ck
+from cpmkit.learners.games.base import GameLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
-from cpmkit.learners.stochastic.games import GameLearner
 
 STEEPER = pytest.mark.xfail(reason="CBP's factor of √(ln T) takes its slope to 0.59.", raises=AssertionError)
 

@@ -12,7 +12,8 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.feedback.models import Aggregate
 from cpmkit.core.feedback.outcomes import Rewards
-from cpmkit.experiments.environments import Bernoulli, Empirical, Environment
+from cpmkit.experiments.environments.base import Environment
+from cpmkit.experiments.environments.distributions import Bernoulli, Empirical
 from cpmkit.io._rosters import listed_names
 from cpmkit.io.named_rows import VALUE_HEADINGS
 from cpmkit.io.names import one_spelling

@@ -13,7 +13,7 @@ from cpmkit.core.files import check_folder
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
-from cpmkit.experiments.environments import Environment
+from cpmkit.experiments.environments.base import Environment
 from cpmkit.experiments.plotting.plots import plot_regret
 from cpmkit.experiments.simulation import Run, simulate
 from cpmkit.learners.auto import auto_learner

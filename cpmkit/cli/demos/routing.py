@@ -13,8 +13,8 @@ from cpmkit.config.situations import read_demand
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Losses
-from cpmkit.experiments.environments import Environment
-from cpmkit.experiments.situations import Trips
+from cpmkit.experiments.environments.base import Environment
+from cpmkit.experiments.environments.situations import Trips
 from cpmkit.io.tntp import read_tntp
 from cpmkit.learners.adversarial.fpl import FPL
 from cpmkit.problems.paths import Paths

@@ -25,18 +25,18 @@ class Clicks(Feedback):
         return Singles(action)
 
     @abstractmethod
-    def _shown(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
+    def shown(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
         """Return what a simulated visitor with these outcomes would show."""
 
     @abstractmethod
-    def _value(self, means: Floats) -> float:
+    def payoff(self, means: Floats) -> float:
         """Return the expected payoff of an action whose elements, in its order, have these means."""
 
-    def _additive(self, means: Floats) -> Floats:
+    def additive(self, means: Floats) -> Floats:
         """Return numbers whose sum orders the actions as their payoffs do."""
         return means
 
-    def _fault(self, values: Floats) -> tuple[str, str] | None:
+    def fault(self, values: Floats) -> tuple[str, str] | None:
         """Return why these values, without the missing ones, cannot be, and the cure; or None."""
         return None
 
@@ -49,19 +49,19 @@ class Cascade(Clicks):
     a route's first broken link.
     """
 
-    def _shown(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
+    def shown(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
         """Return what a simulated visitor would show. An outcome between 0 and 1 is the chance of a 1."""
         hits = (rng.random(view.size) < view.apply(outcome)).tolist()
         return cascade_to(hits.index(True) if True in hits else None, view.size)
 
-    def _value(self, means: Floats) -> float:
+    def payoff(self, means: Floats) -> float:
         return float(1 - np.prod(1 - means))
 
-    def _additive(self, means: Floats) -> Floats:
+    def additive(self, means: Floats) -> Floats:
         chances = np.minimum(means, _NEARLY_SURE)
         return np.asarray((means - chances) / (1 - _NEARLY_SURE) - np.log1p(-chances))
 
-    def _fault(self, values: Floats) -> tuple[str, str] | None:
+    def fault(self, values: Floats) -> tuple[str, str] | None:
         listed = values.tolist()
         if not set(listed) <= {0.0, 1.0}:
             return "a cascade's values are 0 or 1", "Give 0 above the first click, 1 for it, and None below."
@@ -95,15 +95,15 @@ class PositionBias(Clicks):
                 raise InputError("examination has each slot's chance of being looked at, above 0 and at most 1.")
             object.__setattr__(self, "examination", tuple(chances.tolist()))
 
-    def _shown(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
+    def shown(self, view: View, outcome: Floats, rng: np.random.Generator) -> list[float | None]:
         """Return what a simulated visitor would show: the outcome of each slot that was looked at, and else 0."""
-        values: list[Any] = (view.apply(outcome) * (rng.random(view.size) < self._true(view.size))).tolist()
+        values: list[Any] = (view.apply(outcome) * (rng.random(view.size) < self.true_chances(view.size))).tolist()
         return values
 
-    def _value(self, means: Floats) -> float:
-        return float(means @ self._true(len(means)))
+    def payoff(self, means: Floats) -> float:
+        return float(means @ self.true_chances(len(means)))
 
-    def _true(self, slots: int) -> Floats:
+    def true_chances(self, slots: int) -> Floats:
         if self.examination is None:
             raise UnsupportedError(
                 "A payoff needs each slot's chance of being looked at. Give PositionBias(examination), with "

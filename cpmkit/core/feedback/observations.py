@@ -67,7 +67,7 @@ class ObservationChecker:
         if not (low <= ordered[0] and ordered[-1] <= high and (total := sum(numbers)) == total):
             return None
         values: Floats = observation if kind is np.ndarray else np.array(numbers, dtype=_FLOAT)
-        return None if self._clicks is not None and self._clicks._fault(values) else values
+        return None if self._clicks is not None and self._clicks.fault(values) else values
 
     def rows(self, view: View, observation: Any, counts: Any, source: int | str) -> Answered:
         """Check any observation. `source` is a decision's id, or a name for the data."""
@@ -75,7 +75,7 @@ class ObservationChecker:
             seen, values, came = view, observation, None
         else:
             seen, values, came = self._answered(view, observation, source)
-        if self._clicks is not None and not isinstance(source, str) and (fault := self._clicks._fault(values)):
+        if self._clicks is not None and not isinstance(source, str) and (fault := self._clicks.fault(values)):
             raise _refusal(source, f": {fault[0]}", fault[1])
         if type(seen) is not Singles or not self.all_within(seen.elements, values):
             self._check_range(seen, values, source)

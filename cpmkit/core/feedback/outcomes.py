@@ -29,7 +29,7 @@ class Outcomes(Described):
     sign: ClassVar[float]
     """Multiplying an outcome by this gives a loss."""
 
-    _keyed: tuple[Any, Any] | None = None
+    keyed_bounds: tuple[Any, Any] | None = None
 
     def __init__(self, low: ArrayLike = 0, high: ArrayLike = 1, *, out_of_range: str = "raise") -> None:
         self.low, self.high = _as_bound(low, "low"), _as_bound(high, "high")
@@ -37,32 +37,24 @@ class Outcomes(Described):
         if np.ndim(self.low) and np.ndim(self.high) and np.shape(self.low) != np.shape(self.high):
             raise InputError(f"low has {np.size(self.low)} values and high {np.size(self.high)}. Give one per element.")
         if any(isinstance(keyed(each), Keyed) for each in (low, high)):
-            self._keyed = copy.deepcopy((keyed(low), keyed(high)))
+            self.keyed_bounds = copy.deepcopy((keyed(low), keyed(high)))
         # Which low goes with which high may not be known before the problem is.
-        if self._keyed is None or not (np.ndim(self.low) and np.ndim(self.high)):
-            self._check_widths()
+        if self.keyed_bounds is None or not (np.ndim(self.low) and np.ndim(self.high)):
+            _check_widths(self)
 
-    def _for(self, labels: Labels) -> Self:
+    def ordered_by(self, labels: Labels) -> Self:
         """Return these outcomes with their ranges in the order of `labels`."""
-        if self._keyed is None:
+        if self.keyed_bounds is None:
             return self
         ordered = copy.copy(self)
         ordered.low, ordered.high = (
             _as_bound(by_label(each, labels, name), name)
-            for each, name in zip(self._keyed, ("low", "high"), strict=True)
+            for each, name in zip(self.keyed_bounds, ("low", "high"), strict=True)
         )
-        del ordered._keyed
+        del ordered.keyed_bounds
         ordered.bounds(len(labels))
-        ordered._check_widths()
+        _check_widths(ordered)
         return ordered
-
-    def _check_widths(self) -> None:
-        widths = np.atleast_1d(self.high - self.low)
-        if widths.min() < 0:
-            where = f" for element {widths.argmin()}" if len(widths) > 1 else ""
-            raise InputError(f"low is above high{where}. Give the smallest outcome first.")
-        if widths.max() == 0:
-            raise InputError("low equals high, so there is nothing to learn. Widen the range.")
 
     @property
     def never_gains(self) -> bool:
@@ -113,7 +105,7 @@ class Losses(Outcomes):
 def _keys(outcomes: Outcomes) -> list[Any]:
     return [
         list(each.keys)
-        for each in outcomes._keyed or ()
+        for each in outcomes.keyed_bounds or ()
         if isinstance(each, Keyed) and each.keys != range(len(each.keys))
     ]
 
@@ -131,3 +123,12 @@ def _as_bound(value: ArrayLike, name: str) -> float | Floats:
         )
     bound.flags.writeable = False
     return bound if bound.ndim else float(bound)
+
+
+def _check_widths(outcomes: Outcomes) -> None:
+    widths = np.atleast_1d(outcomes.high - outcomes.low)
+    if widths.min() < 0:
+        where = f" for element {widths.argmin()}" if len(widths) > 1 else ""
+        raise InputError(f"low is above high{where}. Give the smallest outcome first.")
+    if widths.max() == 0:
+        raise InputError("low equals high, so there is nothing to learn. Widen the range.")

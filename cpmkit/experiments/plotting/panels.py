@@ -6,25 +6,22 @@ import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from cpmkit.core.arrays import as_count, as_positive
 from cpmkit.core.errors import InputError
 from cpmkit.core.limits import check_size
-from cpmkit.experiments._metrics import Metrics, measure
-from cpmkit.experiments._tables import Interval
 from cpmkit.experiments.plotting import drawing as look
-from cpmkit.experiments.plotting.plots import curves_of, draw_curve, label_regret
+from cpmkit.experiments.plotting.plots import Compared, curves_of, draw_curve, label_regret
 from cpmkit.experiments.results import point_text, value_text
+from cpmkit.experiments.summaries.metrics import Metrics, measure
+from cpmkit.experiments.summaries.tables import Interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from cpmkit.experiments.comparison import Comparison
-    from cpmkit.experiments.sweeps import Sweep
 
 MAX_PANELS = 60
 _FONT = 8
@@ -36,8 +33,17 @@ _WIDE_RANGE = 10
 _MOST_FLATTENED = 5
 
 
+class Swept(Protocol):
+    """A `Sweep`."""
+
+    @property
+    def points(self) -> Sequence[Mapping[str, Any]]: ...
+    @property
+    def comparisons(self) -> Sequence[Compared]: ...
+
+
 def plot_panels(
-    results: Sweep | Mapping[str, Any],
+    results: Swept | Mapping[str, Any],
     *,
     log: bool = False,
     confidence: float = 0.95,
@@ -78,10 +84,10 @@ def plot_panels(
 
 
 def plot_sweep(
-    sweep: Sweep, against: str, metrics: Metrics, log: bool, confidence: float, columns: int | None, width: float
+    sweep: Swept, against: str, metrics: Metrics, log: bool, confidence: float, columns: int | None, width: float
 ) -> Figure:
     """Draw metrics against one parameter, in a panel for each metric and each value of the other parameters."""
-    groups: dict[str, dict[str, Comparison]] = {}
+    groups: dict[str, dict[str, Compared]] = {}
     for point, comparison in zip(sweep.points, sweep.comparisons, strict=True):
         others = point_text({name: value for name, value in point.items() if name != against})
         groups.setdefault(others, {})[value_text(point[against])] = comparison

@@ -12,21 +12,27 @@ from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.decision import Estimate
 from cpmkit.core.errors import InputError
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.experiments._statistics import mean_and_margin
 from cpmkit.experiments.plotting import drawing as look
 from cpmkit.experiments.plotting.matching import draw_grid, draw_scatter
 from cpmkit.experiments.plotting.routes import draw_network
+from cpmkit.experiments.results import ComparedRun
 from cpmkit.experiments.simulation import Run
+from cpmkit.experiments.summaries.statistics import mean_and_margin
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
-    from cpmkit.experiments.comparison import Comparison
-
 Bound: TypeAlias = Callable[[int], float] | Mapping[str, Callable[[int], float]]
 # The rounds, the mean regret after each, and the half-width of its interval.
 Curve: TypeAlias = tuple[Indices, Floats, Floats]
+
+
+class Compared(Protocol):
+    """A `Comparison`."""
+
+    @property
+    def runs(self) -> Mapping[str, Sequence[ComparedRun]]: ...
 
 
 class Informed(Protocol):
@@ -39,7 +45,7 @@ class Informed(Protocol):
 
 
 def plot_regret(
-    results: Comparison | Run | Mapping[str, Run | Sequence[Run]],
+    results: Compared | Run | Mapping[str, Run | Sequence[Run]],
     *,
     ax: Axes | None = None,
     log: bool = False,

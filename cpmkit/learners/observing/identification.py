@@ -93,7 +93,7 @@ def identify(
 def _as_function(play: Any, oracle: OracleSpec, seed: Seed) -> Callable[[Decision], Any]:
     if callable(play):
         return play  # type: ignore[no-any-return]
-    play = play._for(oracle) if hasattr(play, "_for") else play
+    play = play.ordered_for(oracle) if hasattr(play, "ordered_for") else play
     if getattr(play, "means", None) is None or len(play.means) != oracle.outcome_dim:
         raise InputError(
             f"play must be a function of the decision, or an environment with {oracle.outcome_dim} fixed means, "

@@ -8,9 +8,9 @@ from typing import TypeAlias
 import numpy as np
 
 from cpmkit.core.errors import InputError
-from cpmkit.experiments._statistics import mean_and_margin
-from cpmkit.experiments._tables import Interval
 from cpmkit.experiments.results import ComparedRun
+from cpmkit.experiments.summaries.statistics import mean_and_margin
+from cpmkit.experiments.summaries.tables import Interval
 
 Metrics: TypeAlias = Mapping[str, Callable[[ComparedRun], float]]
 

@@ -1,4 +1,4 @@
-"""Regret accounting. The loop only lists the actions; a ledger prices many of them at once."""
+"""Regret accounting. The loop only lists the actions; an account prices many of them at once."""
 
 from abc import ABC, abstractmethod
 
@@ -11,9 +11,9 @@ from cpmkit.core.feedback.clicks import Cascade, Clicks
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.situation import Situation
-from cpmkit.experiments._blocks import Block
-from cpmkit.experiments._moves import Moves
-from cpmkit.experiments._optimum import Optimum
+from cpmkit.experiments.environments.blocks import Block
+from cpmkit.experiments.regret.moves import MoveCounter
+from cpmkit.experiments.regret.optimum import Optimum
 
 _EVEN_CHECKPOINTS = 200
 _LOG_CHECKPOINTS = 100
@@ -29,14 +29,14 @@ def checkpoints(horizon: int) -> Indices:
     return np.unique(np.rint(np.concatenate([even, np.geomspace(1, horizon, _LOG_CHECKPOINTS)])).clip(1)).astype(int)
 
 
-class Ledger(ABC):
+class RegretAccount(ABC):
     """Turns the actions in `played` into regret at the checkpoints.
 
     Attributes:
         benchmark: In words, what regret is measured against.
         played: The actions not yet priced. None stands for a round in which nothing could be played.
         moves: How the actions that have been priced changed.
-        situations: The situation of each entry of `played`, for a ledger that `wants_situations`.
+        situations: The situation of each entry of `played`, for an account that `wants_situations`.
         tolls: What switching has cost up to each checkpoint. It is no part of `regret`.
     """
 
@@ -49,7 +49,7 @@ class Ledger(ABC):
         self.played: list[Indices | None] = []
         self._problem, self._sign, self._optimum = learner.oracle.problem, learner.sign, optimum
         self._priced, self._total = 0, 0.0
-        self.moves = Moves(self._problem.dim)
+        self.moves = MoveCounter(self._problem.dim)
         self.situations: list[Situation] = []
         self.tolls, self._cleared = np.zeros(len(self.rounds)), 0
         self._toll = 0.0 if learner.rulebook is None else learner.rulebook.toll
@@ -81,7 +81,7 @@ class Ledger(ABC):
         return 0.0 if abs(ours - theirs) <= _ROUNDING * abs(theirs) else self._sign * (ours - theirs)
 
 
-class FixedMeans(Ledger):
+class FixedMeans(RegretAccount):
     """Pseudo-regret against the one best action."""
 
     benchmark = "the best action"
@@ -135,7 +135,7 @@ class FixedMeans(Ledger):
         self._stretches.clear()
 
 
-class EachRound(Ledger):
+class EachRound(RegretAccount):
     """Pseudo-regret against the best action of each round, given that round's means and absences."""
 
     benchmark = "each round's best available action"
@@ -159,7 +159,7 @@ class EachRound(Ledger):
         self._clear()
 
 
-class OwnOptimum(Ledger):
+class OwnOptimum(RegretAccount):
     """Regret against the best action in each round's situation, by its means or, without any, its outcomes."""
 
     benchmark = "each round's own optimum"
@@ -178,7 +178,7 @@ class OwnOptimum(Ledger):
         self._clear()
 
 
-class Hindsight(Ledger):
+class Hindsight(RegretAccount):
     """Regret at each checkpoint against the best fixed action for the outcomes up to then."""
 
     benchmark = "the best fixed action in hindsight"
@@ -201,7 +201,7 @@ class Hindsight(Ledger):
         self._clear()
 
 
-class HindsightWithAbsences(Ledger):
+class HindsightWithAbsences(RegretAccount):
     """No fixed action can always be played, so the rival knows the run's totals and plays the best that is there."""
 
     benchmark = "the best available action by the totals in hindsight"
@@ -229,8 +229,8 @@ class HindsightWithAbsences(Ledger):
             self._add(np.array(gaps))
 
 
-def ledger_for(block: Block, learner: Learner, optimum: Optimum, horizon: int) -> Ledger:
-    """Return the ledger whose benchmark suits an environment with blocks like this one."""
+def account_for(block: Block, learner: Learner, optimum: Optimum, horizon: int) -> RegretAccount:
+    """Return the account whose benchmark suits an environment with blocks like this one."""
     if block.situations is not None:
         if optimum.given:
             raise InputError(

@@ -12,7 +12,7 @@ from cpmkit.core.feedback.clicks import Clicks
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
 from cpmkit.core.solution import Solution
-from cpmkit.experiments._slates import best_order, best_priced
+from cpmkit.experiments.regret.slates import best_order, best_priced
 
 Best: TypeAlias = float | Iterable[int] | Solution | OracleSpec | None
 
@@ -53,7 +53,7 @@ class Optimum:
         """Return an action's expected payoff, without checking the input."""
         feedback = self._oracle.feedback
         return (
-            feedback._value(means[action])
+            feedback.payoff(means[action])
             if isinstance(feedback, Clicks)
             else self._oracle.problem.value(action, means)
         )

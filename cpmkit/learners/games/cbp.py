@@ -6,7 +6,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Mask, Seed
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.learners.stochastic.games import GameLearner
+from cpmkit.learners.games.base import GameLearner
 
 # Below 1, an early wrong sign is so likely, and stands so long, that regret on an easy game outgrows √T.
 _ALPHA = 1.01

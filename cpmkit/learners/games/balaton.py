@@ -11,7 +11,7 @@ from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.report import Report
 from cpmkit.core.state import Format, State
-from cpmkit.learners.stochastic.games import GameLearner
+from cpmkit.learners.games.base import GameLearner
 
 # The paper's p, by which the chance of an error is spread over the sweeps. Any number above 1 will do.
 _POWER = 1.1

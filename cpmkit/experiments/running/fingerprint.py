@@ -112,13 +112,14 @@ def _content(value: Any) -> Any:
     if isinstance(value, Solver):
         return value.problem
     if isinstance(value, Geometry):
-        return [value._loss, value.signals]
+        return [value.loss, value.signals]
     if isinstance(value, Labels):
         return value.to_state()
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state
-    if isinstance(value, Problem) and type(value).__module__.startswith("cpmkit."):
-        return value.to_state()
+    if isinstance(value, Problem) and _release(type(value).__module__):
+        with suppress(InputError):
+            return [value.to_state(), value.sum_limits_state()]
     reducer = copyreg.dispatch_table.get(type(value))
     recipe = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(recipe, str):

@@ -5,21 +5,21 @@ from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 from cpmkit.core.errors import InputError
-from cpmkit.experiments._jobs import Job, Report, Trial, work, work_remotely
 from cpmkit.experiments.results import Failure
+from cpmkit.experiments.running.jobs import Job, JobResult, Trial, work, work_remotely
 
-Reports: TypeAlias = Generator[Report, None, None]
+Results: TypeAlias = Generator[JobResult, None, None]
 
 _CONNECT_SECONDS = 10
 
 
-def in_process(jobs: list[Job], trials: Sequence[Trial], progress: Callable[[int], object]) -> Reports:
+def in_process(jobs: list[Job], trials: Sequence[Trial], progress: Callable[[int], object]) -> Results:
     """Run the jobs one after another."""
     for job in jobs:
         yield work(job, trials[job.trial].maker, trials[job.trial].world, progress)
 
 
-def on_joblib(jobs: list[Job], trials: Sequence[Trial], workers: int) -> Reports:
+def on_joblib(jobs: list[Job], trials: Sequence[Trial], workers: int) -> Results:
     """Run the jobs in worker processes."""
     from concurrent.futures.process import BrokenProcessPool
 
@@ -28,7 +28,7 @@ def on_joblib(jobs: list[Job], trials: Sequence[Trial], workers: int) -> Reports
     packed = _pack(trials)
     waiting = dict.fromkeys(jobs)
 
-    def attempt(batch: list[Job]) -> Reports:
+    def attempt(batch: list[Job]) -> Results:
         # loky starts fresh processes. HiGHS hangs in a forked one.
         pool = Parallel(workers, backend="loky", batch_size=1, return_as="generator_unordered")
         try:
@@ -48,7 +48,7 @@ def on_joblib(jobs: list[Job], trials: Sequence[Trial], workers: int) -> Reports
                 yield _died(job)
 
 
-def on_dask(jobs: list[Job], trials: Sequence[Trial], cluster: Any) -> Reports:
+def on_dask(jobs: list[Job], trials: Sequence[Trial], cluster: Any) -> Results:
     """Run the jobs on a cluster, whose scheduler moves a dead worker's jobs to the others."""
     try:
         from distributed import Client, KilledWorker, as_completed
@@ -108,6 +108,6 @@ def _pack(trials: Sequence[Trial]) -> list[tuple[bytes, bytes]]:
     ]
 
 
-def _died(job: Job) -> Report:
+def _died(job: Job) -> JobResult:
     error = "Its worker process died, and again on another try. It may have run out of memory, or a solver crashed."
-    return Report(job, Failure(job.name, job.seed, error))
+    return JobResult(job, Failure(job.name, job.seed, error))

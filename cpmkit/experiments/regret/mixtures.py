@@ -14,9 +14,9 @@ from cpmkit.core.feedback.clicks import Clicks
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.situation import USUAL, Situation
-from cpmkit.experiments._blocks import Block
-from cpmkit.experiments._ledgers import Ledger
-from cpmkit.experiments._optimum import Optimum
+from cpmkit.experiments.environments.blocks import Block
+from cpmkit.experiments.regret.accounts import RegretAccount
+from cpmkit.experiments.regret.optimum import Optimum
 
 MAX_UNLIKE_ROUNDS = 200_000
 _TOLERANCE = 1e-9
@@ -36,7 +36,7 @@ class _Kind:
     count: int = 0
 
 
-class BestMixture(Ledger):
+class BestMixture(RegretAccount):
     """Regret against a rival who may choose at random, and who spreads each rule over the whole run as it likes."""
 
     benchmark = "the best mixture that keeps the rules"

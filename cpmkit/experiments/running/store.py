@@ -21,7 +21,7 @@ FILE_NAME = "runs.sqlite3"
 _WAIT_SECONDS = 60
 
 
-class Store:
+class RunStore:
     """A folder's finished runs. The fingerprint covers cpmkit's own code, so no record of an older form is read."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:

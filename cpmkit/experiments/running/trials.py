@@ -11,10 +11,10 @@ from typing import Any
 from cpmkit.core.arrays import as_count
 from cpmkit.core.errors import InputError
 from cpmkit.core.limits import check_size
-from cpmkit.experiments import _engines
-from cpmkit.experiments._jobs import Job, Report, Trial
-from cpmkit.experiments._store import Store
 from cpmkit.experiments.results import ComparedRun, Failure
+from cpmkit.experiments.running import engines
+from cpmkit.experiments.running.jobs import Job, JobResult, Trial
+from cpmkit.experiments.running.store import RunStore
 
 MAX_RUNS = 100_000
 
@@ -26,26 +26,26 @@ def run_trials(
     dask: Any,
     store: str | os.PathLike[str] | None,
     progress: bool | None,
-) -> list[Report]:
+) -> list[JobResult]:
     """Return a report with an outcome for each seed and trial, seed by seed."""
     from tqdm.auto import tqdm
 
     numbers, workers = as_seeds(seeds, len(trials)), _as_workers(n_jobs, dask)
-    kept = None if store is None else Store(store)
+    kept = None if store is None else RunStore(store)
     stored = {seed: kept.keys(seed) if kept else None for seed in numbers}
     # Seed by seed, so that an interrupted experiment is already a fair one.
     jobs = [Job(place, each.name, seed, stored[seed]) for seed in numbers for place, each in enumerate(trials)]
     if progress is None:
         progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    reports: dict[Job, Report] = {}
+    reports: dict[Job, JobResult] = {}
     done, total = 0, len(numbers) * sum(each.world.horizon for each in trials)
     with tqdm(total=total, unit=" rounds", unit_scale=True, leave=False, disable=not progress) as bar:
         if dask is not None:
-            stream = _engines.on_dask(jobs, trials, dask)
+            stream = engines.on_dask(jobs, trials, dask)
         elif workers > 1:
-            stream = _engines.on_joblib(jobs, trials, min(workers, max(2, len(jobs))))
+            stream = engines.on_joblib(jobs, trials, min(workers, max(2, len(jobs))))
         else:
-            stream = _engines.in_process(jobs, trials, bar.update)
+            stream = engines.in_process(jobs, trials, bar.update)
         with closing(stream):
             for report in stream:
                 if kept and isinstance(report.outcome, ComparedRun):
@@ -58,7 +58,7 @@ def run_trials(
     return [reports[job] for job in jobs]
 
 
-def announce_failures(reports: Sequence[Report]) -> None:
+def announce_failures(reports: Sequence[JobResult]) -> None:
     """Raise if every run failed, and warn the caller's caller if some did."""
     failures = [each.outcome for each in reports if isinstance(each.outcome, Failure)]
     if len(failures) == len(reports):

@@ -19,7 +19,7 @@ def best_order(oracle: OracleSpec, action: Indices, means: Floats) -> Indices:
     if not isinstance(oracle.feedback, PositionBias):
         return action
     _require_plain_slate(oracle)
-    places = np.argsort(-oracle.feedback._true(len(action)), kind="stable")
+    places = np.argsort(-oracle.feedback.true_chances(len(action)), kind="stable")
     return action[np.argsort(oracle.losses(means)[action], kind="stable")][places.argsort()]
 
 
@@ -33,7 +33,7 @@ def best_priced(oracle: OracleSpec, means: Floats, prices: Floats, situation: Si
     free = np.setdiff1d(np.arange(oracle.dim), np.union1d(pins, situation.exclude))
     if isinstance(oracle.feedback, PositionBias):
         items = np.concatenate([pins, free])
-        losses = sign * np.outer(oracle.feedback._true(slots), means[items]) + prices[items]
+        losses = sign * np.outer(oracle.feedback.true_chances(slots), means[items]) + prices[items]
         # A bonus above any difference between two slates makes sure of the pins.
         losses[:, : len(pins)] -= 2 * slots * np.ptp(losses) + 1
         return items[linear_sum_assignment(losses)[1]]

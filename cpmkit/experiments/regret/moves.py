@@ -7,7 +7,7 @@ import numpy as np
 from cpmkit.core.arrays import Indices
 
 
-class Moves:
+class MoveCounter:
     """Counts changes without keeping the actions. The first action is free, and idle rounds are passed over.
 
     Attributes:

@@ -1,6 +1,5 @@
 """Wrappers that make any environment harder. They nest in any order, and leave its own draws as they were."""
 
-import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Self
@@ -14,8 +13,8 @@ from cpmkit.core.labelled import as_given, by_label
 from cpmkit.core.labels import Labels, as_label
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.experiments._blocks import Block, Dice
-from cpmkit.experiments.environments import Environment, Sequential, check_environment
+from cpmkit.experiments.environments.base import Environment, Sequential, check_environment
+from cpmkit.experiments.environments.blocks import Block, Dice
 
 # A geometric delay passes this many times its mean less than once in a billion draws.
 _LONGEST_OVER_MEAN = 30
@@ -29,21 +28,22 @@ class Condition(Sequential):
         self.environment = check_environment(environment)
         self.means = environment.means
 
-    def _for(self, oracle: OracleSpec) -> Self:
-        ordered = copy.copy(self)
-        ordered.environment = self.environment._for(oracle)
+    def ordered_for(self, oracle: OracleSpec) -> Self:
+        ordered = self._without_keys()
+        ordered.environment = self.environment.ordered_for(oracle)
         ordered.means = None if self.means is None else ordered.environment.means
         return ordered
 
-    def _extent(self) -> tuple[Floats, Floats] | None:
-        return self.environment._extent()
+    def likely_range(self) -> tuple[Floats, Floats] | None:
+        return self.environment.likely_range()
 
-    def _check(self, learner: Learner, horizon: int) -> None:
-        self.environment._check(learner, horizon)
+    def check_fit(self, learner: Learner, horizon: int) -> None:
+        self.environment.check_fit(learner, horizon)
 
-    def _layers(self) -> list[Environment]:
+    def layers(self) -> list[Environment]:
+        """Return this condition, those inside it, and the environment at their heart."""
         inner = self.environment
-        return [self, *(inner._layers() if isinstance(inner, Condition) else [inner])]
+        return [self, *(inner.layers() if isinstance(inner, Condition) else [inner])]
 
 
 class Delayed(Condition):
@@ -56,8 +56,8 @@ class Delayed(Condition):
         super().__init__(environment)
         self.rounds, self.randomised = min(as_count(rounds, "rounds", least=0), _NEVER), randomised
 
-    def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
-        block = self.environment._block(dice, oracle)
+    def draw_block(self, dice: Dice, oracle: OracleSpec) -> Block:
+        block = self.environment.draw_block(dice, oracle)
         if not self.rounds:
             return block
         delays = np.full(dice.size, self.rounds)
@@ -68,9 +68,9 @@ class Delayed(Condition):
     def _longest(self) -> int:
         return self.rounds * (_LONGEST_OVER_MEAN if self.randomised else 1)
 
-    def _check(self, learner: Learner, horizon: int) -> None:
-        super()._check(learner, horizon)
-        layers = [each for each in self._layers() if isinstance(each, Delayed)]
+    def check_fit(self, learner: Learner, horizon: int) -> None:
+        super().check_fit(learner, horizon)
+        layers = [each for each in self.layers() if isinstance(each, Delayed)]
         # A random delay seldom lasts its longest, so about as many decisions wait as its mean.
         waiting = sum(each.rounds + (each.rounds + _LONGEST_OVER_MEAN) * each.randomised for each in layers)
         if min(waiting + 1, horizon) > learner.max_open:
@@ -90,8 +90,8 @@ class Lossy(Condition):
         super().__init__(environment)
         self.probability = float(_as_chances(probability, single=True))
 
-    def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
-        block = self.environment._block(dice, oracle)
+    def draw_block(self, dice: Dice, oracle: OracleSpec) -> Block:
+        block = self.environment.draw_block(dice, oracle)
         if not self.probability:
             return block
         lost = dice.rng("losses").random(dice.size) < self.probability
@@ -129,14 +129,13 @@ class Absences(Condition):
                 raise InputError('groups must be a list of lists of labels, or "left" or "right" for a matching.')
             self.groups = [list(map(as_label, each)) for each in listed]
 
-    def _for(self, oracle: OracleSpec) -> Self:
-        ordered = super()._for(oracle)
+    def ordered_for(self, oracle: OracleSpec) -> Self:
+        ordered = super().ordered_for(oracle)
         for name, found in self._keyed:
             count = self._members(oracle)[0]
             side = getattr(oracle.problem, self.groups) if isinstance(self.groups, str) else Labels(count)
             labels = oracle.labels if self.groups is None else side
             ordered.probability = by_label(replace(found, values=self.probability), labels, name)
-            ordered._keyed = ()
         return ordered
 
     def _members(self, oracle: OracleSpec) -> tuple[int, Indices, Indices]:
@@ -152,8 +151,8 @@ class Absences(Condition):
         elements = [oracle.index(each) for each in self.groups]
         return len(elements), np.repeat(np.arange(len(elements)), list(map(len, elements))), np.concatenate(elements)
 
-    def _check(self, learner: Learner, horizon: int) -> None:
-        super()._check(learner, horizon)
+    def check_fit(self, learner: Learner, horizon: int) -> None:
+        super().check_fit(learner, horizon)
         count = self._members(learner.oracle)[0]
         if self.probability.shape not in ((), (count,)):
             what = "elements" if self.groups is None else "groups"
@@ -161,8 +160,8 @@ class Absences(Condition):
                 f"Absences has {self.probability.size:,} probabilities for {count:,} {what}. Give one, or one each."
             )
 
-    def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
-        block = self.environment._block(dice, oracle)
+    def draw_block(self, dice: Dice, oracle: OracleSpec) -> Block:
+        block = self.environment.draw_block(dice, oracle)
         if not self.probability.any():
             return block
         if self not in dice.memo:
@@ -210,35 +209,35 @@ class Drift(Condition):
         self.every = None if every is None else min(as_count(every, "every"), _NEVER)
         if (to is None) == (every is None) or (to is None) == bool(self.after or self.over):
             raise InputError("Drift takes either to= with after= or over=, or every= alone.")
-        if isinstance(to, Condition) and not all(isinstance(each, Drift) for each in to._layers()[:-1]):
+        if isinstance(to, Condition) and not all(isinstance(each, Drift) for each in to.layers()[:-1]):
             raise InputError(f"to={to!r} has conditions of its own. Put them around the whole Drift.")
 
-    def _for(self, oracle: OracleSpec) -> Self:
-        ordered = super()._for(oracle)
-        ordered.to = self.to and self.to._for(oracle)
+    def ordered_for(self, oracle: OracleSpec) -> Self:
+        ordered = super().ordered_for(oracle)
+        ordered.to = self.to and self.to.ordered_for(oracle)
         return ordered
 
-    def _extent(self) -> tuple[Floats, Floats] | None:
-        known = [extent for each in (self.environment, self.to) if each and (extent := each._extent())]
+    def likely_range(self) -> tuple[Floats, Floats] | None:
+        known = [extent for each in (self.environment, self.to) if each and (extent := each.likely_range())]
         if not known:
             return None
         low, high = np.min([each[0] for each in known], axis=0), np.max([each[1] for each in known], axis=0)
         return (low, high) if self.to else (np.full_like(low, low.min()), np.full_like(high, high.max()))
 
-    def _check(self, learner: Learner, horizon: int) -> None:
-        super()._check(learner, horizon)
+    def check_fit(self, learner: Learner, horizon: int) -> None:
+        super().check_fit(learner, horizon)
         if self.to:
-            self.to._check(learner, horizon)
+            self.to.check_fit(learner, horizon)
         else:
             # After a swap, each element's range must hold any other's outcomes.
-            Environment._check(self, learner, horizon)
+            Environment.check_fit(self, learner, horizon)
 
-    def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
-        block = self.environment._block(dice, oracle)
+    def draw_block(self, dice: Dice, oracle: OracleSpec) -> Block:
+        block = self.environment.draw_block(dice, oracle)
         rounds = np.arange(dice.start, dice.start + dice.size)
         if self.to:
             share = np.clip((rounds + 1 - self.after) / (self.over + 1), 0, 1)
-            return _mixed(block, self.to._block(dice, oracle), share, dice.rng("mixing"))
+            return _mixed(block, self.to.draw_block(dice, oracle), share, dice.rng("mixing"))
         assert self.every is not None
         rng_of, dim = dice.series("swaps"), oracle.outcome_dim
         epochs, epoch_of_row = np.unique(rounds // self.every, return_inverse=True)

@@ -17,9 +17,10 @@ from cpmkit.core.labelled import frame_rows
 from cpmkit.core.labels import as_label
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.experiments._blocks import Block, Dice
-from cpmkit.experiments.conditions import Condition
-from cpmkit.experiments.environments import Environment, Replay, Sequential, check_environment
+from cpmkit.experiments.environments.base import Environment, Sequential, check_environment
+from cpmkit.experiments.environments.blocks import Block, Dice
+from cpmkit.experiments.environments.conditions import Condition
+from cpmkit.experiments.environments.sequences import Replay
 
 _KEYWORDS = ("context", "problem", "costs", "include", "exclude", "features", "audits")
 _MOST_TRIES = 10_000
@@ -51,14 +52,14 @@ class Situated(Sequential):
         self.function = function
         super().__init__()
 
-    def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
+    def draw_block(self, dice: Dice, oracle: OracleSpec) -> Block:
         outcomes, means = np.zeros((2, dice.size, oracle.outcome_dim))
         situations: list[dict[str, Any]] = [{}] * dice.size
         rng_of, noise_of = dice.series("situations"), dice.series("situated outcomes")
         # The function may look the round up in a list that ends at the horizon.
         for row, number in enumerate(range(dice.start, min(dice.start + dice.size, dice.horizon))):
             environment, situations[row] = self._checked(self.function(number, rng_of(number)), number)
-            environment, name = environment._for(oracle), f"The environment of round {number}"
+            environment, name = environment.ordered_for(oracle), f"The environment of round {number}"
             outcomes[row] = oracle.as_means(environment.draw(noise_of(number), 1)[0], name)
             assert environment.means is not None
             means[row] = environment.means
@@ -93,24 +94,24 @@ class LabelledTable(Sequential):
     """
 
     def __init__(self, contexts: Iterable[Any], outcomes: ArrayLike, *, shuffle: bool = True) -> None:
-        self._rows, self.shuffle = Replay(outcomes), shuffle
+        self.rows, self.shuffle = Replay(outcomes), shuffle
         self._contexts = _as_contexts(contexts)
-        if len(self._contexts) != len(self._rows.table):
+        if len(self._contexts) != len(self.rows.table):
             raise InputError(
-                f"There are {len(self._contexts):,} contexts for {len(self._rows.table):,} rows of outcomes. "
+                f"There are {len(self._contexts):,} contexts for {len(self.rows.table):,} rows of outcomes. "
                 "Give one for each."
             )
         super().__init__()
 
-    def _for(self, oracle: OracleSpec) -> Self:
+    def ordered_for(self, oracle: OracleSpec) -> Self:
         ordered = copy.copy(self)
-        ordered._rows = self._rows._for(oracle)
+        ordered.rows = self.rows.ordered_for(oracle)
         return ordered
 
-    def _extent(self) -> tuple[Floats, Floats]:
-        return self._rows._extent()
+    def likely_range(self) -> tuple[Floats, Floats]:
+        return self.rows.likely_range()
 
-    def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
+    def draw_block(self, dice: Dice, oracle: OracleSpec) -> Block:
         passes, rows = np.divmod(np.arange(dice.start, dice.start + dice.size), len(self._contexts))
         if self.shuffle:
             rng_of = dice.series("passes")
@@ -118,11 +119,11 @@ class LabelledTable(Sequential):
                 if dice.memo.get(self, (None,))[0] != number:
                     dice.memo[self] = number, rng_of(number).permutation(len(self._contexts))
                 rows[passes == number] = dice.memo[self][1][rows[passes == number]]
-        outcomes = self._rows.table[rows]
+        outcomes = self.rows.table[rows]
         return Block(outcomes, outcomes, situations=[{"context": self._contexts[row]} for row in rows.tolist()])
 
     def __repr__(self) -> str:
-        return f"<LabelledTable: {len(self._contexts):,} rows of {self._rows.table.shape[1]:,} outcomes>"
+        return f"<LabelledTable: {len(self._contexts):,} rows of {self.rows.table.shape[1]:,} outcomes>"
 
 
 class Trips(Condition):
@@ -146,16 +147,16 @@ class Trips(Condition):
             self.pairs, demand = _as_demand(pairs)
             self._edges = np.cumsum(demand)
 
-    def _check(self, learner: Learner, horizon: int) -> None:
-        super()._check(learner, horizon)
+    def check_fit(self, learner: Learner, horizon: int) -> None:
+        super().check_fit(learner, horizon)
         problem = learner.oracle.problem
         if not hasattr(problem, "source") or not hasattr(problem, "node_labels"):
             raise InputError(f"Trips needs Paths, not {problem!r}.")
         for source, target in self.pairs:
             problem.replace(source=source, target=target)
 
-    def _block(self, dice: Dice, oracle: OracleSpec) -> Block:
-        block, rng = self.environment._block(dice, oracle), dice.rng("trips")
+    def draw_block(self, dice: Dice, oracle: OracleSpec) -> Block:
+        block, rng = self.environment.draw_block(dice, oracle), dice.rng("trips")
         situations = [
             each | {"problem": self.draw_trip(each.get("problem", oracle.problem), rng)}
             for each in block.situations or [{}] * dice.size

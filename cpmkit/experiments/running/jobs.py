@@ -7,12 +7,14 @@ import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from cpmkit.core import errors
 from cpmkit.core.errors import CpmkitError, IncompatibleError, InputError
 from cpmkit.core.learner import Learner
-from cpmkit.experiments._fingerprint import fingerprint, versions
-from cpmkit.experiments._optimum import Best
-from cpmkit.experiments.environments import Adversary, Environment, check_environment
+from cpmkit.experiments.environments.base import Environment, check_environment
+from cpmkit.experiments.environments.sequences import Adversary
+from cpmkit.experiments.regret.optimum import Best
 from cpmkit.experiments.results import ComparedRun, Failure
+from cpmkit.experiments.running.fingerprint import fingerprint, versions
 from cpmkit.experiments.simulation import simulate
 
 MAX_KEPT_ESTIMATE = 2_500
@@ -23,7 +25,7 @@ _played: "weakref.WeakValueDictionary[int, Learner]" = weakref.WeakValueDictiona
 
 
 @dataclass(frozen=True)
-class World:
+class Setup:
     """What a learner's runs share."""
 
     environment: Environment | Callable[[int], Environment]
@@ -39,7 +41,7 @@ class Trial:
 
     name: str
     maker: Maker
-    world: World
+    world: Setup
 
     def identity(self) -> tuple[object, ...]:
         """Return what is equal for two trials that are made of the very same objects."""
@@ -57,7 +59,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Report:
+class JobResult:
     """A job's result. One with a key and no outcome says that the store already has this run.
 
     `sign` is the learner's, and 0 for a failure.
@@ -71,7 +73,7 @@ class Report:
     error_class: type[CpmkitError] = CpmkitError
 
 
-def work(job: Job, maker: Maker, world: World, progress: Callable[[int], object] | None = None) -> Report:
+def work(job: Job, maker: Maker, world: Setup, progress: Callable[[int], object] | None = None) -> JobResult:
     """Do the job, and turn any error into a failure."""
     import scipy.linalg  # noqa: F401  Loads SciPy's own BLAS, so that the limit below reaches it.
     from threadpoolctl import threadpool_limits
@@ -84,7 +86,7 @@ def work(job: Job, maker: Maker, world: World, progress: Callable[[int], object]
         return _failed(job, error)
 
 
-def work_remotely(job: Job, maker: bytes, world: bytes) -> Report:
+def work_remotely(job: Job, maker: bytes, world: bytes) -> JobResult:
     """Do the job in a worker. Unpickling here makes a plugin that the worker lacks a failure like any other."""
     try:
         arguments = pickle.loads(maker), pickle.loads(world)
@@ -93,7 +95,7 @@ def work_remotely(job: Job, maker: bytes, world: bytes) -> Report:
     return work(job, *arguments)
 
 
-def _run(job: Job, maker: Maker, world: World, progress: Callable[[int], object] | None) -> Report:
+def _run(job: Job, maker: Maker, world: Setup, progress: Callable[[int], object] | None) -> JobResult:
     learner = maker(job.seed)
     if not isinstance(learner, Learner):
         raise InputError(f"The function for {job.name!r} must return a learner, not {learner!r}.")
@@ -106,7 +108,7 @@ def _run(job: Job, maker: Maker, world: World, progress: Callable[[int], object]
     setup = learner, environment, world.horizon, job.seed, world.best, world.keep, world.hide_context
     key = "" if job.stored is None else fingerprint(*setup)
     if job.stored and key in job.stored:
-        return Report(job, None, key, versions(), learner.sign)
+        return JobResult(job, None, key, versions(), learner.sign)
     _played[id(learner)] = learner
     run = simulate(
         learner,
@@ -124,7 +126,7 @@ def _run(job: Job, maker: Maker, world: World, progress: Callable[[int], object]
         estimate = None
     recommended = learner.oracle.index(learner.recommend())
     finished = ComparedRun(**vars(run), seed=job.seed, recommended=recommended, estimate=estimate)
-    return Report(job, finished, key, versions(), learner.sign)
+    return JobResult(job, finished, key, versions(), learner.sign)
 
 
 def _unshared(environment: Environment) -> Environment:
@@ -136,7 +138,8 @@ def _unshared(environment: Environment) -> Environment:
     return twin
 
 
-def _failed(job: Job, error: Exception, cure: str = "") -> Report:
+def _failed(job: Job, error: Exception, cure: str = "") -> JobResult:
     failure = Failure(job.name, job.seed, f"{type(error).__name__}: {error}{cure}", traceback.format_exc())
-    is_ours = isinstance(error, CpmkitError) and type(error).__module__ == CpmkitError.__module__
-    return Report(job, failure, error_class=type(error) if is_ours else CpmkitError)  # type: ignore[arg-type]
+    # Only these are sure to reach another process, and to be built from a message alone.
+    kind = next((each for each in type(error).__mro__ if each in vars(errors).values()), CpmkitError)
+    return JobResult(job, failure, error_class=kind)

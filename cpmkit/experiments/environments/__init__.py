@@ -1,0 +1,1 @@
+"""Where a simulation's outcomes and situations come from."""

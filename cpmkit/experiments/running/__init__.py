@@ -1,0 +1,1 @@
+"""Many runs: in workers, and kept so that none is made twice."""

@@ -1,0 +1,1 @@
+"""Figures over seeds, and tables of them."""

@@ -1,0 +1,1 @@
+"""Learners for finite games of partial monitoring."""
