@@ -70,7 +70,7 @@ def contents(player):
         history, seen = player.history(), player.observations()
         found["history"] = history[["id", "status", "items", "values", "replaced"]].to_numpy().tolist()
         found["keys"] = history["key"].dropna().tolist()
-        found["values"] = [len(seen), seen["value"].sum(), seen["count"].sum() if "count" in seen else len(seen)]
+        found["values"] = [len(seen), seen["value"].sum(), seen["count"].sum()]
         found["settings"] = [player.max_open, player.keeps_chances, player.notes]
         with suppress(ck.InputError):
             gain = player.gain()

@@ -91,7 +91,8 @@ class StudyFile:
             "control": self._control_text(),
             "chances": f"Chances are {'' if self.chances else 'not '}recorded.",
         }
-        return replace(done, changed=done.changed or bool(changed)), [texts[each] for each in changed if each in texts]
+        notes = done.lapsed + [texts[each] for each in changed if each in texts]
+        return replace(done, changed=done.changed or bool(changed)), notes
 
     def _set_evidence(self, study: Study) -> None:
         if self.control is not None:

@@ -66,6 +66,8 @@ class Problem(Described):
     preferred_backend: str | None = None
     # Whether an action lists its elements from the best to the worst.
     in_order_of_merit = False
+    # Whether `from_state` is known to undo `to_state`. Otherwise that is tried before each saving.
+    state_is_proven: ClassVar[bool] = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

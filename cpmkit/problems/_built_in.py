@@ -25,7 +25,7 @@ class BuiltIn(Problem):
         if changed == ["formulation"]:
             # The inherited check knows nothing of the new constraints, so the formulation must judge.
             cls.allows = Problem.allows  # type: ignore[method-assign]
-        cls.alters_actions = bool(changed)
+        cls.alters_actions, cls.state_is_proven = bool(changed), cls is original
         if next(kind for kind in cls.__mro__ if "__init__" in vars(kind)) is not original:
             cls._shared_parts = ()
 

@@ -46,7 +46,7 @@ def pack(value: Any) -> bytes:
 def unpack(data: bytes, source: object) -> Any:
     """Return the value that `pack` was given. `source` names the file, for the message if it is damaged."""
     try:
-        return _Reader(memoryview(data)).read()
+        return _Unpacker(memoryview(data)).read()
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError, struct.error) as error:
         raise damaged(source, error) from None
 
@@ -130,7 +130,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-class _Reader:
+class _Unpacker:
     def __init__(self, data: memoryview) -> None:
         self._rest = data
 

@@ -47,7 +47,7 @@ def oracle_recipe(oracle: OracleSpec) -> State:
 def proven_recipe(oracle: OracleSpec) -> State:
     """Describe an oracle for a file, without the state of a user's problem that would not come back the same."""
     recipe, problem = oracle_recipe(oracle), oracle.problem
-    if (state := recipe["problem"]["state"]) is None or type(problem).__module__.startswith("cpmkit."):
+    if (state := recipe["problem"]["state"]) is None or problem.state_is_proven:
         return recipe
     try:
         twin = type(problem).from_state(unpack(pack(state), problem.name))
@@ -237,7 +237,7 @@ def _class_of(kind: Kind, part: State) -> Any:
 
 def _shadows(kind: Any, registered: Callable[[str], type]) -> bool:
     try:
-        return not is_newer(kind) and registered(kind.name) is not kind
+        return registered(kind.name) is not kind
     except InputError:
         return False
 

@@ -16,7 +16,7 @@ from cpmkit.study.history.records import pack_decision, unpack_record
 from cpmkit.study.intake import Intake
 
 
-class Asked(NamedTuple):
+class NewDecision(NamedTuple):
     """A decision that is yet to be written down, with the study's notes on it."""
 
     decision: Decision
@@ -25,7 +25,7 @@ class Asked(NamedTuple):
     at: float | None = None
 
 
-def decide(learner: Learner, settings: State, situation: State) -> Asked:
+def decide(learner: Learner, settings: State, situation: State) -> NewDecision:
     """Make one decision, under a study's settings."""
     notes: State = {}
     running, plan = settings.get("control"), None
@@ -37,7 +37,7 @@ def decide(learner: Learner, settings: State, situation: State) -> Asked:
     if settings.get("chances"):
         # After the draw, since the learner counts its very next decision among those that it samples.
         notes["chances"] = control.chances(learner, plan, situation)
-    return Asked(plan.issue(learner) if plan and notes["control"]["played"] else learner.ask(**situation), notes)
+    return NewDecision(plan.issue(learner) if plan and notes["control"]["played"] else learner.ask(**situation), notes)
 
 
 def ask(intake: Intake, key: str | None, situation: State) -> Decision:
@@ -63,14 +63,14 @@ def ask_many(intake: Intake, count: int, contexts: Any, key: str | None, situati
         batch = [decide(learner, moment.settings, keywords) for keywords in each]
     else:
         listed = None if contexts is None else [keywords.pop("context") for keywords in each]
-        batch = list(map(Asked, learner.ask_many(count, contexts=listed, **each[0])))
+        batch = list(map(NewDecision, learner.ask_many(count, contexts=listed, **each[0])))
     if key is not None:
         batch[0] = batch[0]._replace(key=key, notes=(batch[0].notes or {}) | {"batch": len(batch)})
     _record_own(intake, batch)
     return [asked.decision for asked in batch]
 
 
-def write_down(intake: Intake, batch: Sequence[Asked], epoch: int, random: bytes = NO_PAYLOAD) -> int:
+def write_down(intake: Intake, batch: Sequence[NewDecision], epoch: int, random: bytes = NO_PAYLOAD) -> int:
     """Record decisions of this epoch, and return the first one's step. `random` is the random state after the last."""
     first, now = intake.timeline.next_step, time.time()
     rows: Any = [
@@ -82,7 +82,7 @@ def write_down(intake: Intake, batch: Sequence[Asked], epoch: int, random: bytes
     return intake.timeline.record(ASK, payloads, [row[0] for row in rows], epoch=epoch)
 
 
-def _record_own(intake: Intake, batch: list[Asked]) -> None:
+def _record_own(intake: Intake, batch: list[NewDecision]) -> None:
     moment = intake.timeline.present
     write_down(intake, batch, moment.epoch, pack(dict(moment.learner.rng.bit_generator.state)))
     expire_surplus(intake)

@@ -19,7 +19,7 @@ from cpmkit.core.state import State
 from cpmkit.evidence.sequences import live_gain
 from cpmkit.study.history.epochs import Epochs, accepted_outcomes
 from cpmkit.study.history.frames import closed_entries
-from cpmkit.study.history.ledger import Entry, Ledger, Turn
+from cpmkit.study.history.ledger import DecisionEntry, Ledger, Turn
 from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import takes_any_decision
 
@@ -57,7 +57,7 @@ class Gain:
     waiting: int
 
 
-class Plan(NamedTuple):
+class ControlArm(NamedTuple):
     """The old plan, in a round in which it can be played."""
 
     action: Indices
@@ -127,7 +127,7 @@ def check_learner(learner: Learner) -> None:
     raise IncompatibleError(f"This study cannot have a live control: {fault}.")
 
 
-def playable(learner: Learner, control: State, keywords: State) -> Plan | None:
+def playable(learner: Learner, control: State, keywords: State) -> ControlArm | None:
     """Return the old plan, if the round and the rules allow it. This changes nothing."""
     if strays := [name for name, value in keywords.items() if name not in _SITUATION and value is not None]:
         raise IncompatibleError(f"Under a live control, ask takes no {strays[0]}=. Leave it out, or end the control.")
@@ -137,10 +137,10 @@ def playable(learner: Learner, control: State, keywords: State) -> Plan | None:
     if action is None or situation.audits is not None or not situation.admits(oracle, action):
         return None
     terms = learner.under_rules(situation).terms
-    return Plan(action, situation, control["share"]) if terms is None or terms.allow(action, oracle.dim) else None
+    return ControlArm(action, situation, control["share"]) if terms is None or terms.allow(action, oracle.dim) else None
 
 
-def chances(learner: Learner, plan: Plan | None, keywords: State) -> Floats:
+def chances(learner: Learner, plan: ControlArm | None, keywords: State) -> Floats:
     """Return each outcome's chance of being seen in a round that may go to this plan."""
     own = learner.chances(**keywords)
     if plan is None:
@@ -198,7 +198,7 @@ def _ordered(learner: Learner) -> bool:
     return learner.traits.shows == "clicks"
 
 
-def _payoff(learner: Learner, entry: Entry, report: StoredReport) -> float:
+def _payoff(learner: Learner, entry: DecisionEntry, report: StoredReport) -> float:
     """Return what the round earned or lost, or NaN if the report does not show it."""
     values, shows = report.values, learner.traits.shows
     if not len(values) and len(entry.decision.action):

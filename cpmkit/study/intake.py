@@ -12,13 +12,13 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.learner import Learner
-from cpmkit.core.limits import check_size
 from cpmkit.core.report import Batch, ReportChecker
+from cpmkit.core.state import State
 from cpmkit.learners.observing.base import ObservingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving.packing import pack
-from cpmkit.study.history.ledger import ADJUST, OVERFLOW, TELL, Entry, Event, Ledger
-from cpmkit.study.history.reports import StoredReport, as_observation, as_stored_report
+from cpmkit.study.history.ledger import ADJUST, OVERFLOW, TELL, DecisionEntry, Event, Ledger
+from cpmkit.study.history.reports import StoredReport, as_observation
 from cpmkit.study.replay.timeline import Timeline
 from cpmkit.study.storage.schema import NEVER
 
@@ -34,7 +34,7 @@ class Intake:
     def __init__(self, ledger: Ledger, timeline: Timeline) -> None:
         self.ledger, self.timeline = ledger, timeline
 
-    def entry(self, decision: object) -> Entry:
+    def entry(self, decision: object) -> DecisionEntry:
         """Find a decision or an id in the ledger."""
         number = decision.id if isinstance(decision, Decision) else decision
         if not isinstance(number, Integral) or isinstance(number, bool):
@@ -57,18 +57,18 @@ class Intake:
         moment, epochs = self.timeline.present, self.ledger.epochs
         return moment.learner.checker if epoch == moment.epoch else epochs.checker(epoch, moment.learner)
 
-    def report(self, own: Decision, epoch: int, *told: Any, **named: Any) -> StoredReport:
-        """Check a decision's observation, counts, total and clicks."""
-        return as_stored_report(self.checker(epoch), own, *told, **named)
+    def report(self, own: Decision, epoch: int, said: State) -> StoredReport:
+        """Check the arguments of a decision's `tell`."""
+        return StoredReport.checked(self.checker(epoch), own, said)
 
-    def tell(self, decision: object, *told: Any, replace: bool) -> bool:
+    def tell(self, decision: object, said: State, *, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
-        moment = self.timeline.present
+        epoch = self.timeline.present.epoch
         if (own := self.waiting(decision)) is not None:
-            self.close([own], [self.report(own, moment.epoch, *told)], moment.epoch)
+            self.close([own], [self.report(own, epoch, said)], epoch)
             return True
         entry = self.entry(decision)
-        return self.take(entry, self.report(entry.decision, entry.epoch, *told), replace=replace)
+        return self.take(entry, self.report(entry.decision, entry.epoch, said), replace=replace)
 
     def tell_many(self, reports: Any, *, replace: bool) -> list[int]:
         """Record several decisions' values, and return the ids of those that were news."""
@@ -76,17 +76,17 @@ class Intake:
         numbers = [each.id if type(each) is Decision else each for each, _, _ in told]
         moment.open.load(number for number in numbers if type(number) is int and 0 < number < NEVER)
         fresh: dict[int, tuple[Any, ...]] = {}
-        later = []
+        later = {}
         for place, (decision, observation, counts) in enumerate(told):
             if (own := self.waiting(decision)) is None or own.id in fresh:
-                later.append(place)
+                later[place] = decision, {"observation": observation, "counts": counts}
             else:
                 fresh[own.id] = (own, observation) if counts is None else (own, observation, counts)
         checked = moment.learner.checker.reports(fresh.values())
         moment.learner.learn_many(checked)
         payloads = [StoredReport(*each.padded(), each.summed).packed() for each in checked]
         self.timeline.record(TELL, payloads, list(fresh))
-        stale = {place for place in later if not self.tell(*told[place], replace=replace)}
+        stale = {place for place in later if not self.tell(*later[place], replace=replace)}
         return [int(getattr(number, "id", number)) for place, number in enumerate(numbers) if place not in stale]
 
     def close(self, owns: Sequence[Decision], reports: Sequence[StoredReport], epoch: int) -> None:
@@ -103,7 +103,9 @@ class Intake:
         if late and owns:
             self.timeline.replay_from(epoch, step)
 
-    def take(self, entry: Entry, report: StoredReport, *, replace: bool, despite_overflow: bool = False) -> bool:
+    def take(
+        self, entry: DecisionEntry, report: StoredReport, *, replace: bool, despite_overflow: bool = False
+    ) -> bool:
         """Record a checked report, whatever has become of its decision. A refusal comes before any change."""
         own, epoch, closed, *_ = entry
         if closed is None:
@@ -126,13 +128,13 @@ class Intake:
             return None
         return own if own is decision or (own == decision and LOCAL_KEY not in vars(decision)) else None
 
-    def _revise(self, entry: Entry, event: Event, report: StoredReport, replace: bool) -> bool:
+    def _revise(self, entry: DecisionEntry, event: Event, report: StoredReport, replace: bool) -> bool:
         """Record more values of a decision that has some, or other ones."""
         own, before = entry.decision, StoredReport.of(event.payload)
         if report.clicks and not replace and before.is_plain and np.isin(np.nan_to_num(before.values), (0, 1)).all():
             # Clicks come one at a time, and add up.
             clicked = own.outcome_labels.take(own.view.elements[(before.values == 1) | (report.values == 1)])
-            after: StoredReport | None = self.report(own, entry.epoch, ..., None, None, clicked)
+            after: StoredReport | None = self.report(own, entry.epoch, {"clicked": clicked})
         else:
             after = before.joined(report) if not replace or before.assumed is not None else None
         if after is None and not replace:
@@ -156,7 +158,9 @@ class Intake:
             self.timeline.replay_from(entry.epoch, event.step)
         return True
 
-    def _possible(self, entry: Entry, before: StoredReport, joined: StoredReport, part: StoredReport) -> StoredReport:
+    def _possible(
+        self, entry: DecisionEntry, before: StoredReport, joined: StoredReport, part: StoredReport
+    ) -> StoredReport:
         """Check that the parts can have come together. If not, what was only assumed gives way."""
         own = entry.decision
         try:
@@ -180,13 +184,6 @@ def as_key(key: object) -> str | None:
         return None
     if not isinstance(key, str | Integral | date) or not (text := str(key)) or not text.isprintable():
         raise InputError(f"key must be a line of text, a whole number or a date, not {key!r}.")
-    return text
-
-
-def as_new_key(key: object) -> str | None:
-    """Return a key that any storage can index."""
-    if (text := as_key(key)) is not None:
-        check_size(len(text.encode()), LONGEST_KEY, "bytes in a key", "Use a shorter name, or a hash of it.")
     return text
 
 

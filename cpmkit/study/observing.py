@@ -14,7 +14,6 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
 from cpmkit.study.history.ledger import OBSERVE
-from cpmkit.study.history.reports import as_observation, as_stored
 from cpmkit.study.intake import Intake, conflict
 from cpmkit.study.replay.moment import teach_log
 
@@ -32,8 +31,10 @@ def observe(intake: Intake, probes: Any, values: Any, key: str | None, replace: 
     present = timeline.present.learner
     # Where the present learner must not have them yet, one of that time checks the data, and is thrown away.
     epoch = timeline.present.epoch if before is None else before.epoch
-    learner = present if before is None and contexts is None else timeline.scratch(epoch)
-    learner.checker = intake.checker(epoch)
+    learner = present
+    if before is not None or contexts is not None:
+        learner = present.untrained(ledger.epochs[epoch].oracle, ledger.epochs[epoch].options)
+        learner.checker = intake.checker(epoch)
     learner.observe(probes, values, **options)
     stored = _as_log(learner, probes, values, options)
     stored["round"] = present.rounds if before is None else before.payload["round"]
@@ -85,29 +86,24 @@ def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, option
     rows = [labels.locate(each) for each in probes]
     elements, starts = np.concatenate([NO_INDICES, *rows]), np.cumsum([0, *map(len, rows)], dtype=np.int64)
     view = Rows(np.ones(len(elements)), elements, starts)
-    features = by_column(options.get("features"), getattr(learner, "_feature_names", []), "features")
+    features = by_column(options.get("features"), getattr(learner, "feature_names", []), "features")
     # Stored by position, as the learner has just read them.
     ordered = {
         "ages": by_probe(options.get("ages"), view, labels, "ages"),
         "features": by_label(features, labels, "features", axis=0),
     }
-    stored = as_stored(by_probe(values, view, labels, "values", missing=None), len(rows))
+    _, numbers, counts, came = learner.checker.rows(view, values, options.get("counts"), "The log")
+    stored, came = np.full(view.size, np.nan), np.ones(view.size, dtype=bool) if came is None else came
+    stored[came] = numbers
     plain = {
         name: _plain(ordered.get(name, value)) for name, value in options.items() if name not in ("counts", "context")
     }
     if (context := as_context(options.get("context"))) is not None:
         plain["context"] = context
-    if options.get("counts") is not None:
-        counted = learner.checker.rows(view, as_observation(stored), options["counts"], "The log").counts
-        if counted is not None:
-            plain["counts"] = np.ones(len(stored))
-            plain["counts"][~np.isnan(stored)] = counted
-    return {
-        "elements": elements,
-        "starts": starts,
-        "values": stored,
-        "options": plain,
-    }
+    if counts is not None:
+        plain["counts"] = np.ones(view.size)
+        plain["counts"][came] = counts
+    return {"elements": elements, "starts": starts, "values": stored, "options": plain}
 
 
 def _plain(value: Any) -> Any:

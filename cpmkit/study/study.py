@@ -25,16 +25,14 @@ from cpmkit.core.rules.rule import Standing
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import UnstorableError, pack, unpack
-from cpmkit.study import asking, control, expiry
-from cpmkit.study import observing as logs
+from cpmkit.study import asking, control, expiry, observing
 from cpmkit.study.control import Gain
-from cpmkit.study.history import evidence
-from cpmkit.study.history import frames as history
+from cpmkit.study.history import evidence, frames
 from cpmkit.study.history.epochs import describe
 from cpmkit.study.history.frames import Record
 from cpmkit.study.history.ledger import by_context, rows_of
 from cpmkit.study.intake import as_key
-from cpmkit.study.migration import planning as migration
+from cpmkit.study.migration import planning
 from cpmkit.study.migration.planning import Migration
 from cpmkit.study.replay import health, past
 from cpmkit.study.serving.local import LocalCopy
@@ -165,7 +163,8 @@ class Study:
         learns as if it had been told these at the time.
         """
         with self._session.writing():
-            return self._intake.tell(decision, observation, counts, total, clicked, replace=replace)
+            said = {"observation": observation, "counts": counts, "total": total, "clicked": clicked}
+            return self._intake.tell(decision, said, replace=replace)
 
     def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]], *, replace: bool = False) -> list[int]:
         """Tell all of these `(decision, observation)` pairs or none. Returns the ids of those that were news.
@@ -190,7 +189,7 @@ class Study:
         `options` are the learner's, such as `ages`, `counts` and `context`; or `contexts`, with one for each probe.
         """
         with self._session.writing():
-            return logs.observe(self._intake, probes, values, as_key(key), replace, options)
+            return observing.observe(self._intake, probes, values, as_key(key), replace, options)
 
     def expire(
         self,
@@ -229,19 +228,19 @@ class Study:
             learner = moment.learner
             if problem is None:
                 problem = learner.oracle if outcomes is None else learner.oracle.problem
-            oracle, chosen, donor, report = migration.plan(self._session.roster, learner, problem, outcomes, options)
+            oracle, chosen, donor, report = planning.plan(self._session.roster, learner, problem, outcomes, options)
             if not report.changed:
                 return report
             standings = learner.standing()
             self._epochs.add(self._epochs.last + 1, oracle, describe(oracle), chosen, donor=donor)
             self._timeline.cross()
             heir = self._timeline.present.learner
-            report.lapsed.extend(migration.lapses(learner.oracle.problem, standings, heir, report.added))
+            report.lapsed.extend(planning.lapses(learner.oracle.problem, standings, heir, report.added))
             if (setting := moment.settings.get("control")) and setting["share"]:
                 control.check_learner(heir)
                 if control.action_of(oracle.problem, setting["items"]) is None:
                     report.lapsed.append(
-                        "The control's old plan cannot be played. Give control() one that can, to go on."
+                        "The control's old plan is no action any more. Its comparison goes on with a mended one."
                     )
             return report
 
@@ -348,13 +347,13 @@ class Study:
         """Return all that the study holds of one decision, whether it is open or not."""
         with self._session.reading():
             entry = self._intake.entry(decision)
-            return history.record(self._ledger, entry, self._ledger.event(entry.closed) if entry.closed else None)
+            return frames.record(self._ledger, entry, self._ledger.event(entry.closed) if entry.closed else None)
 
     def records(self) -> Iterator[Record]:
         """Yield the record of each decision made so far, with few in memory at once. Others may write meanwhile."""
-        for entry, end in history.closed_entries(self._ledger, self.snapshot, 0, self.rounds):
+        for entry, end in frames.closed_entries(self._ledger, self.snapshot, 0, self.rounds):
             with self._session.reading():
-                record = history.record(self._ledger, entry, end)
+                record = frames.record(self._ledger, entry, end)
             yield record
 
     def find(self, key: str) -> Decision | None:
@@ -417,20 +416,20 @@ class Study:
     def history(self, *, last: int | None = None) -> pd.DataFrame:
         """Return a row for each decision, or each of the `last` few: its key, status, times, items and values.
 
-        Columns for `counts`, `total`, `situation` and `controlled` follow if any decision has them. Others may write
-        meanwhile. To see one moment, call it inside `snapshot`.
+        The columns `counts`, `total`, `situation` and `controlled` are empty where a decision has none. Others may
+        write meanwhile. To see one moment, call it inside `snapshot`.
         """
         rounds = self.rounds
         after = 0 if last is None else max(rounds - as_count(last, "last"), 0)
-        return history.decisions(self._ledger, self.snapshot, after, rounds)
+        return frames.decisions(self._ledger, self.snapshot, after, rounds)
 
     def observations(self) -> pd.DataFrame:
-        """Return one row per value that was told or observed: its decision or key, time, probe, value and any count."""
-        return history.observations(self._ledger, self.snapshot)
+        """Return one row per value that was told or observed: its decision or key, time, probe, value and count."""
+        return frames.observations(self._ledger, self.snapshot)
 
     def iter_observations(self) -> Iterator[tuple[int | None, str | None, float, list[Label], float, float]]:
         """Yield the rows of `observations` as tuples, with times in Unix seconds and few in memory at once."""
-        return history.values(self._ledger, self.snapshot)
+        return frames.values(self._ledger, self.snapshot)
 
     def observed(self, key: str) -> list[tuple[list[Label], float, float, Context | None]]:
         """Return the probe, value, count and context of each row that `observe` was given under this key."""
@@ -445,8 +444,6 @@ class Study:
             found = {row: context for rows, context in by_context(event.payload) for row in rows.tolist()}
             contexts = map(found.get, range(view.size))
             return list(zip(probes, values.tolist(), counts.tolist(), contexts, strict=True))
-
-    _observed = observed
 
     def to_learner(self, *, pending: bool = True) -> Learner:
         """Return a copy of the learner as it is now. Nothing done to it reaches the study.

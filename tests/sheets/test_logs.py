@@ -24,7 +24,9 @@ def log(lines, name="a.csv"):
 
 def recorded():
     with ck.Study.open("s.study") as study:
-        return Counter(f"{task},{worker},{x:g}" for ((task, worker),), x in study.observations().iloc[:, 3:].to_numpy())
+        return Counter(
+            f"{task},{worker},{x:g}" for ((task, worker),), x in study.observations()[["probe", "value"]].to_numpy()
+        )
 
 
 def test_a_log_counts_once_when_repeated_sorted_or_grown_and_can_be_corrected():

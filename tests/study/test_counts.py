@@ -46,7 +46,7 @@ def test_other_spellings_of_a_tell_are_no_news(study, tmp_path):
 
 def test_counts_and_totals_are_shown(study):
     first, second = study.ask(), study.ask()
-    assert (study.history().columns[-1], study.observations().columns[-1]) == ("replaced", "value")
+    assert study.history()[["counts", "total"]].isna().all(axis=None)
     study.tell(first, total=1)
     study.tell(first, [0.5, 0.25], counts=[10, 1], replace=True)
     study.tell(second, total=1.5, counts=3)

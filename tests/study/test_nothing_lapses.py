@@ -6,7 +6,7 @@ from study_cases import play
 
 import cpmkit as ck
 from cpmkit.study.history.epochs import Epochs
-from cpmkit.study.replay.moment import Moment
+from cpmkit.study.replay.moment import PointInTime
 
 EDGES = [("s", "a"), ("a", "t"), ("s", "b"), ("b", "t")]
 TURNED = [(v, u) for u, v in EDGES]
@@ -181,7 +181,7 @@ def test_explaining_crosses_each_migration_once_at_most(start, monkeypatch):
             study.migrate(top("abcd" if number % 2 else "abc"))
     before = str(study.explain(last))
     study.tell(1, [1], replace=True)
-    crossings = count_calls(monkeypatch, Moment, "crossed")
+    crossings = count_calls(monkeypatch, PointInTime, "crossed")
     assert str(study.explain(last)) == before
     assert len(crossings) == 11
 

@@ -31,7 +31,7 @@ def in_context(decision):
 def test_decisions_read_back_have_their_situation(place):
     with place.create(ck.Thompson(on_crew(), seed=0)) as study:
         study.ask()
-        assert "situation" not in study.history()
+        assert study.history()["situation"].isna().all()
         asked = [study.ask(**situation(number)) for number in range(5)]
         study.migrate(crew(["bo", "ana"]))
     with place.open() as study:
@@ -117,7 +117,7 @@ def test_a_log_may_have_a_context_for_each_row(in_file):
                 study.observe(*rows[:2], contexts=bad)
         assert study.observe(*rows[:2], counts=rows[2], contexts=rows[3], key="log")
         assert not other.observe(*rows[:2], counts=rows[2], contexts=rows[3], key="log")
-        assert [context for *_, context in other._observed("log")] == rows[3]
+        assert [context for *_, context in other.observed("log")] == rows[3]
         other.migrate(crew())
         for probe, value, count, context in zip(*rows, strict=True):
             twin.observe([probe], [value], counts=count, context=context)

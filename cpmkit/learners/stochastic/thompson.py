@@ -79,7 +79,7 @@ class Thompson(StochasticLearner, GuessingLearner):
 
     _format = Format(
         "Thompson",
-        {"asked": "_asked", "feature_names": "_feature_names", "trips": "_trips"},
+        {"asked": "_asked", "feature_names": "feature_names", "trips": "_trips"},
         _from_version_1,
         lambda state: state | {"trips": None},
         _from_version_3,
@@ -112,7 +112,7 @@ class Thompson(StochasticLearner, GuessingLearner):
             raise InputError('tuning="paper" adds nothing to the prior. Leave groups= out, or use the default tuning.')
         self.prior, self.features, self.noise, self.half_life = prior, features, noise, half_life
         self.groups: Any = groups
-        self._feature_names = column_names(features)
+        self.feature_names = column_names(features)
         super().__init__(oracle, seed=seed, horizon=horizon)
         if not oracle.linear:
             raise IncompatibleError(f"Thompson needs a linear payoff, which {oracle.problem.name}'s is not. Use GCB.")
@@ -245,7 +245,7 @@ class Thompson(StochasticLearner, GuessingLearner):
             raise IncompatibleError(
                 "A round takes features= or context=, not both. Put what the context tells into the round's features."
             )
-        features = by_column(features, self._feature_names, "features")
+        features = by_column(features, self.feature_names, "features")
         return situation._replace(shift=as_features(features, self.outcome_labels, usual.shape[1]) - usual)
 
     def _assumptions(self) -> Assumptions:
@@ -264,7 +264,7 @@ class Thompson(StochasticLearner, GuessingLearner):
         super()._inherit(previous, source)
         self._asked = previous._asked
         self._trips.restore(previous._trips.snapshot())
-        self._feature_names = previous._feature_names or self._feature_names
+        self.feature_names = previous.feature_names or self.feature_names
 
 
 def _as_number(value: object, most: float, meaning: str) -> float:

@@ -12,7 +12,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.evidence.log import Log
 from cpmkit.study.history.epochs import positions
 from cpmkit.study.history.frames import closed_entries
-from cpmkit.study.history.ledger import Entry, Event, Ledger, Turn
+from cpmkit.study.history.ledger import DecisionEntry, Event, Ledger, Turn
 from cpmkit.study.history.reports import as_observation
 from cpmkit.study.history.variants import restated
 
@@ -42,7 +42,7 @@ def log(ledger: Ledger, turn: Turn, oracle: OracleSpec, epoch: int, last: int) -
     return gathered
 
 
-def _round(entry: Entry, end: Event, places: Indices, oracle: OracleSpec) -> dict[str, Any]:
+def _round(entry: DecisionEntry, end: Event, places: Indices, oracle: OracleSpec) -> dict[str, Any]:
     """Return the arguments of `Log.add`, without what concerns elements that have left."""
     decision, situation, labels = entry.decision, entry.decision.circumstances, oracle.labels
     report = entry.report(end)

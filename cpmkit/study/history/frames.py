@@ -15,7 +15,7 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.study.history.epochs import accepted_outcomes
-from cpmkit.study.history.ledger import ASK, OBSERVE, TELL, Entry, Event, Ledger, Turn, rows_of
+from cpmkit.study.history.ledger import ASK, OBSERVE, TELL, DecisionEntry, Event, Ledger, Turn, rows_of
 from cpmkit.study.history.reports import StoredReport, as_observation
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Record:
     controlled: bool | None = None
 
 
-def record(ledger: Ledger, entry: Entry, end: Event | None) -> Record:
+def record(ledger: Ledger, entry: DecisionEntry, end: Event | None) -> Record:
     """Gather the record of a decision, given the event that closed it."""
     assumed = StoredReport.of(end.payload).assumed if end is not None and end.kind == TELL else None
     told, counts, total = _told(entry.decision, end)
@@ -82,18 +82,15 @@ def record(ledger: Ledger, entry: Entry, end: Event | None) -> Record:
 def decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> pd.DataFrame:
     """Return one row for each decision with an id above `after`, up to `last`."""
     columns = ["id", "key", "status", "asked_at", "told_at", "items", "probes", "values", "replaced"]
-    optional = ["counts", "total", "situation", "controlled"]
-    frame = _frame(_decisions(ledger, turn, after, last), columns + optional, ["asked_at", "told_at"])
-    unused = [each for each in optional if frame[each].isna().all()]
-    return frame.astype({"id": "int64", "total": "float64"}).drop(columns=unused)
+    columns += ["counts", "total", "situation", "controlled"]
+    frame = _frame(_decisions(ledger, turn, after, last), columns, ["asked_at", "told_at"])
+    return frame.astype({"id": "int64", "total": "float64"})
 
 
 def observations(ledger: Ledger, turn: Turn) -> pd.DataFrame:
     """Return one row per value."""
     frame = _frame(values(ledger, turn), ["decision", "key", "at", "probe", "value", "count"], ["at"])
-    # Programs that take the columns by position go on working with a study that has no counts.
-    unused = ["count"] if (frame["count"] == 1).all() else []
-    return frame.astype({"decision": "Int64", "value": "float64", "count": "float64"}).drop(columns=unused)
+    return frame.astype({"decision": "Int64", "value": "float64", "count": "float64"})
 
 
 def values(ledger: Ledger, turn: Turn) -> Iterator[tuple[int | None, str | None, float, list[Label], float, float]]:
@@ -122,7 +119,7 @@ def values(ledger: Ledger, turn: Turn) -> Iterator[tuple[int | None, str | None,
 
 def closed_entries(
     ledger: Ledger, turn: Turn, after: int, last: int, each_turn: Callable[[], None] = lambda: None
-) -> Iterator[tuple[Entry, Event | None]]:
+) -> Iterator[tuple[DecisionEntry, Event | None]]:
     """Yield the decisions above `after`, up to `last`, each with the event that closed it. No turn spans a yield."""
     while after < last:
         with turn():

@@ -48,7 +48,7 @@ class Event(NamedTuple):
     payload: Any
 
 
-class Entry(NamedTuple):
+class DecisionEntry(NamedTuple):
     """A decision, with the steps that closed it, if any, and opened it, and the record and epoch behind it."""
 
     decision: Decision
@@ -136,7 +136,7 @@ class Ledger:
             raise damaged(self.storage.location, f"event {row.step} is garbled")
         return Event(*row[:-1], None if row.payload == NO_PAYLOAD else unpack(row.payload, self.storage.location))
 
-    def entry(self, number: int) -> Entry | None:
+    def entry(self, number: int) -> DecisionEntry | None:
         """Return a decision that the learner has made, or None if it was closed before the study began."""
         if (row := self.storage.decision(number)) is not None:
             return self.as_entry(row)
@@ -150,11 +150,13 @@ class Ledger:
         asked = (row.decision for row in map(self.storage.event, steps) if row.kind == ASK)
         return (next(asked, None) or np.inf) - 1
 
-    def as_entry(self, row: DecisionRow) -> Entry:
+    def as_entry(self, row: DecisionRow) -> DecisionEntry:
         """Unpack a stored decision."""
         record = unpack_record(row.record, self.storage.location)
         terms = self.epochs[row.epoch]
-        return Entry(build_decision(record, terms), row.epoch, row.closed, row.key, row.at, row.opened, record, terms)
+        return DecisionEntry(
+            build_decision(record, terms), row.epoch, row.closed, row.key, row.at, row.opened, record, terms
+        )
 
     def rows(self, numbers: Sequence[int]) -> list[DecisionRow]:
         """Return the rows of decisions that must exist, in this order."""
@@ -164,7 +166,7 @@ class Ledger:
                 raise self.missing(number)
         return [found[number] for number in numbers]
 
-    def known(self, number: int) -> Entry:
+    def known(self, number: int) -> DecisionEntry:
         """Return a decision that must exist."""
         if (entry := self.entry(number)) is None:
             raise self.missing(number)

@@ -19,7 +19,7 @@ LOCAL = {"local": True}
 _INDEX, _FLOAT = np.dtype("<i8"), np.dtype("<f8")
 
 
-class _Stamp:
+class _Template:
     """Packs values that differ from an example only in their arrays' contents, several times as fast as `pack`."""
 
     def __init__(self, example: Any, numbers: int) -> None:
@@ -32,20 +32,20 @@ class _Stamp:
 
 
 @lru_cache(maxsize=256)
-def _values_stamp(size: int) -> _Stamp:
-    return _Stamp(np.zeros(size), size)
+def _values_template(size: int) -> _Template:
+    return _Template(np.zeros(size), size)
 
 
 @lru_cache(maxsize=256)
-def _decision_stamp(chosen: int, seen: int, summed: bool, local: bool) -> _Stamp:
+def _decision_template(chosen: int, seen: int, summed: bool, local: bool) -> _Template:
     action, view = np.zeros(chosen, _INDEX), {"summed": summed, "elements": np.zeros(seen, _INDEX)}
     example = {"id": np.int64(0), "action": action, "probe": None, "silent": not seen, "memo": None}
-    return _Stamp(example | {"situation": {}, "view": view} | (LOCAL if local else {}), 1 + chosen + seen)
+    return _Template(example | {"situation": {}, "view": view} | (LOCAL if local else {}), 1 + chosen + seen)
 
 
 def pack_values(values: Floats) -> bytes:
     """Return `pack(values)`."""
-    return _values_stamp(len(values))(values.tobytes()) if values.dtype is _FLOAT else pack(values)
+    return _values_template(len(values))(values.tobytes()) if values.dtype is _FLOAT else pack(values)
 
 
 def pack_decision(decision: Decision, notes: State | None = None) -> bytes:
@@ -58,8 +58,8 @@ def pack_decision(decision: Decision, notes: State | None = None) -> bytes:
         and decision.circumstances is USUAL
     )
     if plain and type(view) in (Singles, Total) and action.dtype is view.elements.dtype is _INDEX and len(action):
-        stamp = _decision_stamp(len(action), len(view.elements), type(view) is Total, bool(notes))
-        return stamp(decision.id.to_bytes(8, "little") + action.tobytes() + view.elements.tobytes())
+        template = _decision_template(len(action), len(view.elements), type(view) is Total, bool(notes))
+        return template(decision.id.to_bytes(8, "little") + action.tobytes() + view.elements.tobytes())
     # A record without a situation is of format 1, which did not keep it.
     return pack({"situation": {}} | decision.to_state() | {"view": _view_state(view)} | (notes or {}))
 

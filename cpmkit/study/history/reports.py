@@ -1,6 +1,5 @@
 """What a decision was told, as a study stores it."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +40,13 @@ class StoredReport(NamedTuple):
         """Read a tell's payload."""
         return StoredReport(**payload) if isinstance(payload, dict) else StoredReport(payload)
 
+    @staticmethod
+    def checked(checker: ReportChecker, own: Decision, said: State) -> "StoredReport":
+        """Check the arguments of a `tell`, and give them the one form in which they are stored and compared."""
+        report = checker.report(own, **said)
+        clicks = said.get("clicked") is not None and said.get("counts") is None
+        return StoredReport(*report.padded(), report.summed, clicks=clicks)
+
     @property
     def is_plain(self) -> bool:
         """Whether each value is a single outcome of the row that was asked for."""
@@ -58,11 +64,11 @@ class StoredReport(NamedTuple):
 
     def same_as(self, other: "StoredReport") -> bool:
         """Return whether both say the same."""
-        return self.keywords() == other.keywords() and np.array_equal(self._said(), other._said())
+        return self.keywords() == other.keywords() and np.array_equal(self.said, other.said)
 
     def joined(self, part: "StoredReport") -> "StoredReport | None":
         """Return this report with the gaps and assumptions that `part` fills, or None if the two disagree."""
-        came, said = ~np.isnan(part.values), self._said()
+        came, said = ~np.isnan(part.values), self.said
         if self.summed != part.summed:
             return None if said.any() else part
         ours, theirs = (np.ones(len(came)) if each.counts is None else each.counts for each in (self, part))
@@ -90,34 +96,13 @@ class StoredReport(NamedTuple):
         said = f"the total {self.values[0]:.12g}" if self.summed else abridged(as_observation(self.values))
         return said if self.counts is None else f"{said} with counts {abridged(self.counts.tolist())}"
 
-    def _said(self) -> Mask:
+    @property
+    def said(self) -> Mask:
+        """Which values were really told."""
         came: Mask = ~np.isnan(self.values)
         return came if self.assumed is None else came & ~self.assumed
-
-
-def as_stored_report(
-    checker: ReportChecker,
-    own: Decision,
-    observation: Any = ...,
-    counts: Any = None,
-    total: Any = None,
-    clicked: Any = None,
-) -> StoredReport:
-    """Check what a decision is told, and give it the one form in which it is stored and compared."""
-    report = checker.report(own, observation, counts, total, clicked)
-    return StoredReport(*report.padded(), report.summed, clicks=clicked is not None and counts is None)
 
 
 def as_observation(values: Floats) -> list[float | None]:
     """Turn stored values, in which NaN marks one that never came, into what `tell` takes."""
     return [value if value == value else None for value in values.tolist()]  # noqa: PLR0124
-
-
-def as_stored(observation: Any, size: int) -> Floats:
-    """Turn an observation that passed its check into floats, with NaN for a value that never came."""
-    if type(observation) is np.ndarray and observation.dtype == np.float64 and observation.shape == (size,):
-        return observation.copy()
-    if isinstance(observation, np.ndarray):
-        observation = observation.tolist()
-    entries = list(observation) if isinstance(observation, Iterable) else [observation] * size
-    return np.array([np.nan if each is None else float(each) for each in entries], dtype=np.float64)

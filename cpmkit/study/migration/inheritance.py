@@ -40,7 +40,7 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> L
     """
     assert isinstance(learner, StochasticLearner)
     assert isinstance(donor, StochasticLearner)
-    everyone = _Everyone(learner.oracle.problem, learner.belief.assumed)
+    everyone = _AllElements(learner.oracle.problem, learner.belief.assumed)
     targets = {number: everyone.admit(ledger.epochs[number]) for number in reversed(missed)}
     belief = Belief(everyone.assumed, singles=True)
     source, old = np.full(belief.dim, -1), everyone.find(donor.oracle.problem)
@@ -57,7 +57,7 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> L
     return heir(learner, ledger.epochs[missed.stop])
 
 
-class _Everyone:
+class _AllElements:
     """A problem's elements, followed by those of earlier epochs that it lacks, and what is assumed of them all."""
 
     def __init__(self, problem: Problem, assumed: Assumptions) -> None:

@@ -49,7 +49,7 @@ class Migration:
     lapsed: list[str]
 
 
-class Plan(NamedTuple):
+class NextEpoch(NamedTuple):
     """The next epoch. `donor` is the latest epoch whose learner had forgotten nothing of the new problem's elements."""
 
     oracle: OracleSpec
@@ -67,7 +67,7 @@ def stacked(blocks: list[Matrix]) -> Matrix:
     return vstack([csr_array(each) for each in blocks], format="csr")
 
 
-def plan(roster: Roster, learner: Learner, target: Any, outcomes: Outcomes | None, changes: State) -> Plan:
+def plan(roster: Roster, learner: Learner, target: Any, outcomes: Outcomes | None, changes: State) -> NextEpoch:
     """Check a migration, and work out its oracle and its learner's options."""
     old, then = learner.oracle, roster.epochs[roster.epochs.last]
     problem = target.problem if isinstance(target, OracleSpec) else check_problem(target)
@@ -84,14 +84,14 @@ def plan(roster: Roster, learner: Learner, target: Any, outcomes: Outcomes | Non
     _check_option_names(learner, changes)
     if "features" in changes:
         changes = changes | {
-            "features": by_column(changes["features"], getattr(learner, "_feature_names", []), "features")
+            "features": by_column(changes["features"], getattr(learner, "feature_names", []), "features")
         }
     unmoved = same_labels(old.labels, problem.labels)
     options = (
         then.options if unmoved else _carried_options(learner, then.options, ancestry, oracle, changes)
     ) | changes
     # The constructor checks the options, and turns them into plain data.
-    options = type(learner)(oracle, seed=0, **options)._options()
+    options = learner.untrained(oracle, options).options()
     # An epoch of an earlier release lacks the options that have been added since.
     same = recipes.difference(then.recipe, oracle) is None and pack(options) == pack(learner.options() | then.options)
     before, after = then.recipe["backend"], recipes.oracle_recipe(oracle)["backend"]
@@ -104,7 +104,7 @@ def plan(roster: Roster, learner: Learner, target: Any, outcomes: Outcomes | Non
         changed=not same or (then.recipe["problem"]["state"] is None and problem is not old.problem),
         lapsed=[],
     )
-    return Plan(oracle, options, ancestry.donor, report)
+    return NextEpoch(oracle, options, ancestry.donor, report)
 
 
 def lapses(old: Problem, standings: list[Standing], learner: Learner, added: list[Label]) -> list[str]:

@@ -1,7 +1,6 @@
 """A learner at one point of a study's history, and how it lives through the events that follow."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Self
 
 import numpy as np
@@ -108,13 +107,17 @@ class StoredDecisions(OpenDecisions):
         return self._count
 
 
-class Moment:
+class PointInTime:
     """A learner, the point in the ledger up to which it has learnt, and the study's settings at that point."""
 
     def __init__(self, learner: Learner, ledger: Ledger, epoch: int, step: int, count: int, settings: State) -> None:
         self.learner, self.epoch, self.settings, self._ledger = learner, epoch, settings, ledger
         self.open = StoredDecisions(learner, ledger, epoch, step, count)
         learner.keep_open_in(self.open)
+        if epoch < ledger.epochs.last:
+            # It only replays. Its logs were checked when they came, perhaps against a range that had been widened.
+            anything = Rewards(out_of_range="accept")
+            learner.checker = learner.checker.under(anything, learner.outcome_labels, learner.oracle.feedback)
 
     @classmethod
     def unpack(cls, snapshot: bytes, ledger: Ledger) -> Self:
@@ -155,7 +158,7 @@ class Moment:
                 yield event.step
             self.open.trim()
 
-    def crossed(self, donor: "Moment | None") -> "Moment":
+    def crossed(self, donor: "PointInTime | None") -> "PointInTime":
         """Return the first moment of the next epoch, which uses this one up. `donor` ends the epoch `self.donor()`."""
         # Only the learner gives up on them. One that is told later joins its own epoch, and the migration is replayed.
         for decision in self.open:
@@ -163,7 +166,7 @@ class Moment:
         learner = heir(self.learner, self._ledger.epochs[self.epoch + 1])
         if donor is not None:
             learner = recall(learner, donor.learner, self._ledger, range(donor.epoch + 1, self.epoch + 1))
-        return Moment(learner, self._ledger, self.epoch + 1, 0, 0, self.settings)
+        return PointInTime(learner, self._ledger, self.epoch + 1, 0, 0, self.settings)
 
     def donor(self) -> int | None:
         """Return the earlier epoch that knew of the elements which return in the next, or None if none is needed."""
@@ -189,8 +192,7 @@ class Moment:
                 assert isinstance(learner, StochasticLearner)
                 learner.amend(self._ledger.decision(event.decision), before, after)
         else:
-            with trusting(learner):
-                teach_log(learner, payload)
+            teach_log(learner, payload)
 
 
 def teach_log(learner: Learner, log: State) -> None:
@@ -201,14 +203,3 @@ def teach_log(learner: Learner, log: State) -> None:
         options = log["options"] | ({} if context is None else {"context": context})
         per_row = {name: options[name][rows] for name in ("ages", "counts") if np.ndim(options.get(name))}
         learner.observe(probes, as_observation(log["values"][rows]), **options | per_row)
-
-
-@contextmanager
-def trusting(learner: Learner) -> Iterator[None]:
-    """Recorded values were checked when they came, perhaps against a range that a migration had widened."""
-    strict = learner.checker
-    learner.checker = strict.under(Rewards(out_of_range="accept"), learner.outcome_labels, learner.oracle.feedback)
-    try:
-        yield
-    finally:
-        learner.checker = strict

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.learner import Learner
-from cpmkit.study.history.ledger import Entry, Event, Ledger, Superseded
-from cpmkit.study.replay.moment import Moment
+from cpmkit.study.history.ledger import DecisionEntry, Event, Ledger, Superseded
+from cpmkit.study.replay.moment import PointInTime
 
 
-class _Then(Ledger):
+class _LedgerAsOf(Ledger):
     """Reads the ledger as it stood just after a step."""
 
     def __init__(self, ledger: Ledger, epoch: int, step: int) -> None:
@@ -35,10 +35,10 @@ class _Then(Ledger):
     def event(self, step: int) -> Event:
         return self._as_it_was(super().event(step))
 
-    def moment(self, epoch: int, *, before: int) -> Moment:
+    def moment(self, epoch: int, *, before: int) -> PointInTime:
         """Return the last moment of an epoch, from a checkpoint that is older than this step of it."""
         start, step = min(self._clean_until, (epoch, before))
-        moment = Moment.unpack(self.storage.last_checkpoint(start, before=step), self)
+        moment = PointInTime.unpack(self.storage.last_checkpoint(start, before=step), self)
         donors = {
             self.epochs[each].donor for each in range(moment.epoch + 1, epoch + 1) if self.epochs[each].donor < each - 1
         }
@@ -53,7 +53,9 @@ class _Then(Ledger):
                 ends[moment.epoch] = moment.pack()
             donor = moment.donor()
             moment = moment.crossed(
-                None if donor is None else Moment.unpack(ends.get(donor) or self.storage.last_checkpoint(donor), self)
+                None
+                if donor is None
+                else PointInTime.unpack(ends.get(donor) or self.storage.last_checkpoint(donor), self)
             )
 
     def _as_it_was(self, event: Event) -> Event:
@@ -61,7 +63,7 @@ class _Then(Ledger):
         return event if version is None else event._replace(kind=version.kind, payload=version.payload)
 
 
-def just_after(ledger: Ledger, entry: Entry) -> tuple[Learner, Decision]:
+def just_after(ledger: Ledger, entry: DecisionEntry) -> tuple[Learner, Decision]:
     """Return a learner that has just made this decision, and its own copy of the decision."""
     number, record = entry.decision.id, entry.record
     if not entry.opened or "situation" not in record:
@@ -73,6 +75,6 @@ def just_after(ledger: Ledger, entry: Entry) -> tuple[Learner, Decision]:
     elif record.get("local"):
         fault = "was made by a local copy, and the study does not know what that copy knew"
     else:
-        moment = _Then(ledger, entry.epoch, entry.opened).moment(entry.epoch, before=entry.opened)
+        moment = _LedgerAsOf(ledger, entry.epoch, entry.opened).moment(entry.epoch, before=entry.opened)
         return moment.learner, moment.decision(number)
     raise IncompatibleError(f"Decision {number} {fault}. record({number}) shows what is known of it.")

@@ -10,7 +10,7 @@ from cpmkit.saving import recipes
 from cpmkit.saving.packing import damaged, pack
 from cpmkit.study.history.ledger import ASK, OBSERVE, SET, Ledger
 from cpmkit.study.history.records import pack_decision
-from cpmkit.study.replay.moment import Moment
+from cpmkit.study.replay.moment import PointInTime
 from cpmkit.study.storage.schema import DecisionRow
 
 # The steps between two snapshots: enough that writing a large one costs each step little.
@@ -29,7 +29,7 @@ class Timeline:
 
     def forget(self) -> None:
         """Drop what is in memory, so that the present learner comes from the storage again."""
-        self._present: Moment | None = None
+        self._present: PointInTime | None = None
         self._revision: Hashable = None
         self._step, self._slow = 0, False
         self.new_turn()
@@ -52,12 +52,12 @@ class Timeline:
         self._epochs.add(0, learner.oracle, recipe, learner.options(), donor=0)
         rows = [DecisionRow(each.id, 0, None, time.time(), 0, None, pack_decision(each)) for each in learner.pending()]
         self._storage.add_decisions(rows)
-        snapshot = Moment(learner, self._ledger, 0, 0, len(rows), {}).pack()
+        snapshot = PointInTime(learner, self._ledger, 0, 0, len(rows), {}).pack()
         self._storage.set_head(snapshot)
         self._storage.set_checkpoint(0, 0, None, snapshot)
 
     @property
-    def present(self) -> Moment:
+    def present(self) -> PointInTime:
         """The learner as the storage has it now, whichever process wrote last. `replay_from` waits for `store`."""
         if self._present is None or not self._current:
             self._present, self._current = self._caught_up(), True
@@ -68,11 +68,6 @@ class Timeline:
         """The step of the next event."""
         _ = self.present
         return self._step + 1
-
-    def scratch(self, epoch: int) -> Learner:
-        """Return a new learner for this epoch's problem."""
-        then = self._epochs[epoch]
-        return type(self.present.learner)(then.oracle, seed=0, **then.options)
 
     def record(
         self,
@@ -130,7 +125,7 @@ class Timeline:
                 self._keep(self._present, roundness, snapshot)
             (self._revision, self._step), self._slow = self._storage.position(), False
 
-    def _caught_up(self) -> Moment:
+    def _caught_up(self) -> PointInTime:
         revision, step = self._storage.position()
         # If this fails half way, the learner is of no known moment.
         moment, self._present = self._present, None
@@ -138,7 +133,7 @@ class Timeline:
             return moment
         if moment is None or revision != self._revision or step < self._step:
             snapshot = self._storage.head()
-            moment, self._stride = Moment.unpack(snapshot, self._ledger), _stride_for(snapshot)
+            moment, self._stride = PointInTime.unpack(snapshot, self._ledger), _stride_for(snapshot)
         if moment.open.step > step:
             raise damaged(self._storage.location, "its learner and its history are of different moments")
         start = time.thread_time()
@@ -148,7 +143,7 @@ class Timeline:
         self._revision, self._step, self._slow = revision, step, time.thread_time() - start > _SLOW_TAIL
         return moment
 
-    def _replay(self, epoch: int, step: int) -> Moment:
+    def _replay(self, epoch: int, step: int) -> PointInTime:
         self._storage.drop_checkpoints_from(epoch, step)
         moment, last = self._last_checkpoint(epoch), self._epochs.last
         while True:
@@ -162,21 +157,21 @@ class Timeline:
     def _is_useful(self, step: int, roundness: int) -> bool:
         return roundness >= self._stride and step + 2 * roundness > self._step
 
-    def _keep(self, moment: Moment, roundness: int, snapshot: bytes) -> None:
+    def _keep(self, moment: PointInTime, roundness: int, snapshot: bytes) -> None:
         # The rounder a step's number, the longer its checkpoint is kept: about one for each doubling of age. So they
         # take little room, and a correction replays a few times as many events as have happened since.
         self._storage.drop_stale_checkpoints(self._step)
         self._storage.set_checkpoint(moment.epoch, moment.open.step, moment.open.step + 2 * roundness, snapshot)
 
-    def _cross(self, moment: Moment) -> Moment:
+    def _cross(self, moment: PointInTime) -> PointInTime:
         """Keep this moment as its epoch's last, and return the first of the next epoch."""
         self._storage.drop_final_checkpoint(moment.epoch)
         self._storage.set_checkpoint(moment.epoch, moment.open.step, None, moment.pack())
         donor = moment.donor()
         return moment.crossed(None if donor is None else self._last_checkpoint(donor))
 
-    def _last_checkpoint(self, epoch: int) -> Moment:
-        return Moment.unpack(self._storage.last_checkpoint(epoch), self._ledger)
+    def _last_checkpoint(self, epoch: int) -> PointInTime:
+        return PointInTime.unpack(self._storage.last_checkpoint(epoch), self._ledger)
 
 
 def _roundness(first: int, last: int) -> int:

@@ -8,7 +8,7 @@ import time
 import uuid
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from decimal import Decimal
@@ -24,21 +24,23 @@ from cpmkit.core.errors import CpmkitError, FeedbackError, IncompatibleError, In
 from cpmkit.core.files import StorageError
 from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.learner import Learner
+from cpmkit.core.limits import check_size
 from cpmkit.core.problem import Problem
 from cpmkit.core.situation import batch_keywords
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
 from cpmkit.study.asking import decide
-from cpmkit.study.history.reports import as_stored_report
-from cpmkit.study.intake import LOCAL_KEY, as_key, as_new_key, takes_any_decision
-from cpmkit.study.serving.merging import Made, Told, send
+from cpmkit.study.history.reports import StoredReport
+from cpmkit.study.intake import LOCAL_KEY, LONGEST_KEY, as_key, takes_any_decision
+from cpmkit.study.serving.merging import LocalDecision, LocalReport, send
 from cpmkit.study.session import Session
 
 _MOST_UNSENT = 200_000
 _MOST_REMEMBERED = 20_000
 _CLOSED = "This local copy is closed. Get another from Study.local_copy."
 _LOG = logging.getLogger("cpmkit")
-_COPIES: "weakref.WeakSet[LocalCopy]" = weakref.WeakSet()
+# What each copy does in a forked process.
+_RESTARTS: "weakref.WeakKeyDictionary[LocalCopy, Any]" = weakref.WeakKeyDictionary()
 
 
 class LocalCopy:
@@ -58,7 +60,7 @@ class LocalCopy:
             self._refresh()
             if self._refusal is not None:
                 raise self._refusal
-        _COPIES.add(self)
+        _RESTARTS[self] = weakref.WeakMethod(self._start_afresh)
 
     def ask(self, *, key: str | None = None, **situation: Any) -> Decision:
         """Return a decision, whose id means nothing outside this copy.
@@ -67,8 +69,8 @@ class LocalCopy:
             key: A name that no other visit has, such as a UUID. With it any worker can `tell`, and the study `find`.
             **situation: The keywords of the learner's `ask`.
         """
-        name = uuid.uuid4().hex if key is None else as_new_key(key)
-        assert name is not None
+        name = as_key(key) or uuid.uuid4().hex
+        check_size(len(name.encode()), LONGEST_KEY, "bytes in a key", "Use a shorter name, or a hash of it.")
         with self._ready():
             if self._refusal is not None:
                 raise self._refusal.with_traceback(None)
@@ -79,7 +81,7 @@ class LocalCopy:
                 pack(problem.changes_from(self._learner.oracle.problem))
             asked = decide(self._learner, self._settings, batch_keywords(1, 1, None, situation)[0])
             vars(asked.decision)[LOCAL_KEY] = name
-            made = self._recent[name] = Made(asked.decision, asked.notes, name, time.time(), self._epoch)
+            made = self._recent[name] = LocalDecision(asked.decision, asked.notes, name, time.time(), self._epoch)
             self._unsent.append(made)
             if len(self._recent) > _MOST_REMEMBERED:
                 self._recent.popitem(last=False)
@@ -105,22 +107,19 @@ class LocalCopy:
                 "Nothing was recorded."
             )
         as_key(key)
-        given = {"observation": observation, "counts": counts, "total": total, "clicked": clicked}
-        said = {
-            name: each
-            for name, each in given.items()
-            if each is not ... and (each is not None or name == "observation")
-        }
+        said = {"counts": counts, "total": total, "clicked": clicked}
+        if observation is not ...:
+            said["observation"] = observation
         with self._ready():
             learner, made = self._learner, self._recent.get(key)
             if made is None or made.epoch != self._epoch:
                 own = decision if isinstance(decision, Decision) else made and made.decision
-                self._unsent.append(Told(key, own, {name: _plain(each) for name, each in said.items()}))
+                self._unsent.append(LocalReport(key, own, {name: _plain(each) for name, each in said.items()}))
                 return
-            report = as_stored_report(learner.checker, own := made.decision, **said)
+            report = StoredReport.checked(learner.checker, own := made.decision, said)
             if learner.open_decisions.get(own.id) is own:
                 learner.learn(report.taught(own))
-            self._unsent.append(Told(key, own, report))
+            self._unsent.append(LocalReport(key, own, report))
 
     def sync(self) -> None:
         """Send what was asked and told since the last time, and take over what the study knows.
@@ -157,8 +156,8 @@ class LocalCopy:
         self._lock, self._syncing, self._stop = threading.Lock(), threading.Lock(), threading.Event()
         self._thread: threading.Thread | None = None
         self._at_exit: util.Finalize[Any] | None = None
-        self._unsent: list[Made | Told] = []
-        self._recent: OrderedDict[str, Made] = OrderedDict()
+        self._unsent: list[LocalDecision | LocalReport] = []
+        self._recent: OrderedDict[str, LocalDecision] = OrderedDict()
         self._rng, self._copied = as_generator(seed), None
 
     @contextmanager
@@ -177,7 +176,7 @@ class LocalCopy:
             yield
             if self._at_exit is None or not self._at_exit.still_active():
                 # Unlike atexit, this also runs in a child of multiprocessing. Until then it keeps this copy alive.
-                self._at_exit = util.Finalize(None, _try_to, (self._send_at_exit,), exitpriority=0)
+                self._at_exit = util.Finalize(None, self._send_at_exit, exitpriority=0)
             if self._thread is None and self._every is not None and not util.is_exiting():
                 # Not sooner, since a server may fork after it has loaded the application.
                 arguments = weakref.ref(self), self._stop, min(self._every, threading.TIMEOUT_MAX)
@@ -187,8 +186,11 @@ class LocalCopy:
             self._send_at_exit()
 
     def _send_at_exit(self) -> None:
-        with self._syncing:
-            self._send()
+        try:
+            with self._syncing:
+                self._send()
+        except CpmkitError as error:
+            _LOG.error("A local copy has lost its last %d call(s) at exit: %s", len(self._unsent), error)
 
     def _send(self) -> None:
         with self._lock:
@@ -221,21 +223,17 @@ class LocalCopy:
 
 def _keep_syncing(reference: "weakref.ref[LocalCopy]", stop: threading.Event, every: float) -> None:
     while not stop.wait(every) and (alive := reference()) is not None:
-        _try_to(alive.sync, unless=stop)
+        try:
+            alive.sync()
+        except Exception as error:
+            if not stop.is_set():
+                _LOG.warning("A local copy could not sync, and will try again: %s", error)
         del alive
 
 
-def _try_to(sync: Callable[[], None], unless: threading.Event | None = None) -> None:
-    try:
-        sync()
-    except Exception as error:
-        if unless is None or not unless.is_set():
-            _LOG.warning("A local copy could not sync, and %s: %s", "will try again" if unless else "lost calls", error)
-
-
 def _after_fork() -> None:
-    for each in _COPIES:
-        each._start_afresh()
+    for restart in _RESTARTS.values():
+        restart()()
 
 
 if hasattr(os, "register_at_fork"):
@@ -245,12 +243,7 @@ if hasattr(os, "register_at_fork"):
 def _plain(said: Any) -> Any:
     """Copy an argument of `tell` as plain data, in which it can wait for its decision. A dict is a `Keyed`."""
     if isinstance(found := keyed(said), Keyed):
-        return {
-            "keys": _plain(found.keys),
-            "values": _plain(found.values),
-            "binding": found.binding,
-            "across": found.across,
-        }
+        return {name: _plain(each) for name, each in vars(found).items()}
     if isinstance(found, np.ndarray | np.generic):
         return _plain(found.tolist())
     if isinstance(found, Real | Decimal) and not isinstance(found, int):

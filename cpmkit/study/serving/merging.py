@@ -12,9 +12,9 @@ from cpmkit.core.files import StorageError
 from cpmkit.core.labelled import Keyed
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack, unpack
-from cpmkit.study.asking import Asked, write_down
+from cpmkit.study.asking import NewDecision, write_down
 from cpmkit.study.expiry import expire_surplus
-from cpmkit.study.history.ledger import Entry
+from cpmkit.study.history.ledger import DecisionEntry
 from cpmkit.study.history.records import LOCAL
 from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import LONGEST_KEY, Intake
@@ -26,7 +26,7 @@ _OVERDUE_SECONDS = 300
 _LOG = logging.getLogger("cpmkit")
 
 
-class Made(NamedTuple):
+class LocalDecision(NamedTuple):
     """A decision of a local copy, made for the problem of `epoch`."""
 
     decision: Decision
@@ -36,7 +36,7 @@ class Made(NamedTuple):
     epoch: int
 
 
-class Told(NamedTuple):
+class LocalReport(NamedTuple):
     """A tell to a local copy: a `StoredReport` if the copy could check it, and otherwise the arguments of one."""
 
     key: str
@@ -44,7 +44,7 @@ class Told(NamedTuple):
     said: Any
 
 
-def send(session: Session, calls: Sequence[Made | Told]) -> list[str]:
+def send(session: Session, calls: Sequence[LocalDecision | LocalReport]) -> list[str]:
     """Record a local copy's calls, and return why any were refused. No call holds up another, whatever its fault."""
     try:
         with session.writing():
@@ -61,8 +61,11 @@ def send(session: Session, calls: Sequence[Made | Told]) -> list[str]:
     return send(session, calls[:half]) + send(session, calls[half:]) if half else [fault]
 
 
-def _merge(intake: Intake, calls: Sequence[Made | Told]) -> list[str]:
-    made, told = [each for each in calls if type(each) is Made], [each for each in calls if type(each) is Told]
+def _merge(intake: Intake, calls: Sequence[LocalDecision | LocalReport]) -> list[str]:
+    made, told = (
+        [each for each in calls if type(each) is LocalDecision],
+        [each for each in calls if type(each) is LocalReport],
+    )
     ledger, storage = intake.ledger, intake.ledger.storage
     storage.connection.upgrade()
     stored = {row.key: ledger.as_entry(row) for row in storage.decisions_with_keys(list({each.key for each in calls}))}
@@ -74,14 +77,14 @@ def _merge(intake: Intake, calls: Sequence[Made | Told]) -> list[str]:
     fresh = {each.key: each for each in made if each.key not in stored}
     for epoch, batch in groupby(fresh.values(), lambda each: each.epoch):
         stored |= _adopt(intake, list(batch), epoch, faults)
-    early = [Told(key, None, unpack(said, storage.location)) for key, said in storage.take_early(list(fresh))]
+    early = [LocalReport(key, None, unpack(said, storage.location)) for key, said in storage.take_early(list(fresh))]
     faults += _report(intake, [(stored[each.key], each) for each in early + told if each.key in stored])
     _keep_early(storage, [each for each in told if each.key not in stored and each.key not in fresh], faults)
     expire_surplus(intake)
     return faults
 
 
-def _keep_early(storage: Storage, told: list[Told], faults: list[str]) -> None:
+def _keep_early(storage: Storage, told: list[LocalReport], faults: list[str]) -> None:
     """Leave in the study the reports whose decisions another worker has yet to send, however long that takes."""
     rows, now = [], time.time()
     for key, _, said in told:
@@ -97,9 +100,11 @@ def _keep_early(storage: Storage, told: list[Told], faults: list[str]) -> None:
         )
 
 
-def _adopt(intake: Intake, batch: list[Made], epoch: int, faults: list[str]) -> dict[str | None, Entry]:
+def _adopt(
+    intake: Intake, batch: list[LocalDecision], epoch: int, faults: list[str]
+) -> dict[str | None, DecisionEntry]:
     """Give decisions the study's next ids."""
-    moment, asked = intake.timeline.present, list[Asked]()
+    moment, asked = intake.timeline.present, list[NewDecision]()
     learner, rounds = moment.learner, moment.learner.rounds
     for theirs, notes, key, at, _ in batch:
         number, situation = rounds + len(asked) + 1, theirs.circumstances
@@ -114,7 +119,7 @@ def _adopt(intake: Intake, batch: list[Made], epoch: int, faults: list[str]) -> 
         else:
             parts = theirs.action, theirs.probe, theirs.view, theirs.memo, theirs.labels, theirs.outcome_labels
             ours = Decision(number, *parts, situation)
-        asked.append(Asked(ours, (notes or {}) | LOCAL, key, at))
+        asked.append(NewDecision(ours, (notes or {}) | LOCAL, key, at))
     if not asked:
         return {}
     first = write_down(intake, asked, epoch)
@@ -123,12 +128,14 @@ def _adopt(intake: Intake, batch: list[Made], epoch: int, faults: list[str]) -> 
         intake.timeline.replay_from(epoch, first)
         intake.timeline.store()
     return {
-        each.key: Entry(each.decision, epoch, None, each.key, each.at or 0.0, step, {}, intake.ledger.epochs[epoch])
+        each.key: DecisionEntry(
+            each.decision, epoch, None, each.key, each.at or 0.0, step, {}, intake.ledger.epochs[epoch]
+        )
         for step, each in enumerate(asked, first)
     }
 
 
-def _report(intake: Intake, told: list[tuple[Entry, Told]]) -> list[str]:
+def _report(intake: Intake, told: list[tuple[DecisionEntry, LocalReport]]) -> list[str]:
     """Record what can be, with the first report of each open decision in one batch."""
     faults, present = [], intake.timeline.present
     first: dict[int, tuple[Decision, StoredReport]] = {}
@@ -153,7 +160,7 @@ def _report(intake: Intake, told: list[tuple[Entry, Told]]) -> list[str]:
     return faults
 
 
-def _checked(intake: Intake, entry: Entry, told: Told) -> StoredReport:
+def _checked(intake: Intake, entry: DecisionEntry, told: LocalReport) -> StoredReport:
     ours, theirs = entry.decision, told.decision
     if theirs is not None and (
         ours.action.tobytes() != theirs.action.tobytes()
@@ -163,4 +170,4 @@ def _checked(intake: Intake, entry: Entry, told: Told) -> StoredReport:
     if isinstance(told.said, StoredReport):
         return told.said
     said = {name: Keyed(**each) if isinstance(each, dict) else each for name, each in told.said.items()}
-    return intake.report(ours, entry.epoch, **said)
+    return intake.report(ours, entry.epoch, said)

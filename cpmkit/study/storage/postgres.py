@@ -222,6 +222,7 @@ def _parsed(url: str) -> dict[str, Any]:
     with suppress(psycopg.Error, UnicodeError):
         given = conninfo_to_dict(url)
         misread = any("@" in str(given.get(part, "")) for part in ("host", "dbname"))
+        misread |= any("password=" in str(value).lower() for part, value in given.items() if part != "password")
         if not misread and "\0" not in url and re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
             return given
     raise InputError(
