@@ -90,7 +90,8 @@ def simulate(
         horizon: The number of rounds.
         seed: Fixes each round's draws, whatever the learner and the horizon. The learner may have the same seed.
         best: The exact optimum, where the learner's oracle is approximate: the optimal payoff per round, the optimal
-            action (element indices), or an exact oracle for the same problem.
+            action (element indices), or an exact oracle for the same problem. For a heuristic from `from_function`,
+            a payoff or an action is a reference that may be beaten, and by default its answer for the true means is.
         keep: Whether the result has each round's action and payoff.
         hide_context: Do not tell the learner the rounds' contexts, as a baseline. The regret's benchmark stays.
         progress: Called now and then with the number of rounds since its last call, like a progress bar's `update`.
@@ -151,6 +152,7 @@ class Simulation:
             self._clicks.payoff(np.zeros(self._oracle.max_size))
         self._block = self._draw(0)
         optimum, rules = Optimum(self._oracle, best), learner.rulebook
+        self._reference = " as far as it is known, which may be beaten" if optimum.beatable else ""
         if rules is not None and len(rules.averages()[1]):
             self._account: RegretAccount = BestMixture(learner, optimum, self._horizon, self._block)
         else:
@@ -206,7 +208,7 @@ class Simulation:
             seconds,
             observations,
             self._idle_rounds,
-            account.benchmark + (", switching costs included" if rules and rules.toll else ""),
+            account.benchmark + self._reference + (", switching costs included" if rules and rules.toll else ""),
             switches=account.moves.switches,
             moves=account.moves.entries,
             actions=self._actions,
@@ -223,6 +225,8 @@ class Simulation:
         self._actions.append(NO_INDICES if action is None else action)
         payoff = np.nan if decision is None else self._payoff(decision, row)
         costs = 0.0 if situation.costs is None else float(situation.costs[action].sum())
+        if action is not None:
+            costs += situation.oracle_for(self._oracle).objective(action)
         self._payoffs.append(payoff + self._learner.sign * costs)
 
     def _ask(self, row: int) -> Decision | None:

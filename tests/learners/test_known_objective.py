@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 import cpmkit as ck
 
@@ -117,6 +118,20 @@ def test_a_baseline_counts_it_in_the_lead_and_in_the_risk():
     learner.ask(include=["a", "b"])
     total = np.cumsum([cost(each) - cost((2, 3)) for each in played(learner, 10)])
     assert (total <= 0.05 * 1.1 * np.arange(1, 11)).all()
+
+
+@pytest.mark.parametrize("fixed_means", [True, False])
+@pytest.mark.parametrize("budget", [False, True])
+def test_regret_and_payoffs_count_it(fixed_means, budget):
+    spend, table = np.array([1, 1, 5, 5, 3]), MEANS + np.tile([[0.05], [-0.05]], (10, 5))
+    rules = [ck.Budget(spend, 4, reserve=4)] * budget
+    learner = ck.Thompson(ck.make_oracle(jobs(), outcomes=ck.Losses()), rules=rules, seed=0)
+    run = ck.simulate(learner, ck.Empirical(table.T) if fixed_means else ck.Replay(table), 20, seed=0, keep=True)
+    costs, spent = [cost(pair) for pair in PAIRS], [spend[list(pair)].sum() for pair in PAIRS]
+    most = learner.rulebook.averages()[1] if budget else [99]
+    best = linprog(costs, [spent], most, [np.ones(len(PAIRS))], [1]).fun
+    assert run.final_regret == pytest.approx(sum(map(cost, run.actions)) - 20 * best, abs=1e-6)
+    assert run.payoffs == pytest.approx(list(map(cost, run.actions)), abs=0.1001)
 
 
 def test_a_study_keeps_a_model_and_migrates_it_by_label(tmp_path):

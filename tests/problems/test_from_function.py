@@ -72,10 +72,21 @@ def test_a_routine_that_takes_no_negative_cost_learns_and_is_given_again_on_open
     best = oracle.argmin(np.random.default_rng(0).random(12)).action
     means[best] = 0.2
     learner = ck.auto_learner(oracle, seed=0)
-    ck.simulate(learner, ck.Bernoulli(means), 200, seed=0, best=0.8)
+    ck.simulate(learner, ck.Bernoulli(means), 200, seed=0)
     assert learner.recommend() == oracle.labels.take(best)
     assert edges[best[0]] not in learner.ask(exclude=[edges[best[0]]]).items
     ck.save(learner, tmp_path / "route")
     with pytest.raises(ck.InputError, match="pass it as oracle="):
         ck.load(tmp_path / "route")
     assert ck.load(tmp_path / "route", oracle=oracle).ask() == learner.ask()
+
+
+@pytest.mark.parametrize("best", [None, [0], 0.9])
+def test_regret_is_against_a_reference_that_may_be_beaten(best):
+    # It takes the first element unless that looks far worse, so a learner that tries the second does better.
+    problem = ck.from_function(lambda costs: [int(costs[0] > costs[1] + 0.85)], 2)
+    learner = ck.Thompson(ck.make_oracle(problem, outcomes=ck.Losses()), prior=([1, 0], 1e-6), seed=0)
+    run = ck.simulate(learner, ck.Bernoulli([0.9, 0.1]), 20, seed=0, best=best, keep=True)
+    assert run.final_regret == pytest.approx(-0.8 * np.sum(run.actions))
+    assert run.final_regret < 0
+    assert "may be beaten" in run.benchmark

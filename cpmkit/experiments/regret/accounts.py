@@ -10,7 +10,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.clicks import Cascade, Clicks
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.core.situation import Situation
+from cpmkit.core.situation import USUAL, Situation
 from cpmkit.experiments.environments.blocks import Block
 from cpmkit.experiments.regret.moves import MoveCounter
 from cpmkit.experiments.regret.optimum import Optimum
@@ -76,8 +76,8 @@ class RegretAccount(ABC):
         self.regret[due] = np.interp(self.rounds[due], ends, totals)
         self._priced, self._total = int(ends[-1]), float(totals[-1])
 
-    def _gap(self, action: Indices, best: Indices, values: Floats) -> float:
-        ours, theirs = self._optimum.value(action, values), self._optimum.value(best, values)
+    def _gap(self, action: Indices, best: Indices, values: Floats, situation: Situation = USUAL) -> float:
+        ours, theirs = self._optimum.value(action, values, situation), self._optimum.value(best, values, situation)
         return 0.0 if abs(ours - theirs) <= _ROUNDING * abs(theirs) else self._sign * (ours - theirs)
 
 
@@ -90,7 +90,9 @@ class FixedMeans(RegretAccount):
         super().__init__(learner, optimum, horizon)
         self._means, self._best = means, optimum.payoff(means)
         self._values = means if self._problem.payoffs is None else self._problem.payoffs @ means
-        self._is_sum = self._problem.linear and not isinstance(learner.oracle.feedback, Clicks)
+        self._is_sum = self._problem.linear and not (
+            learner.oracle.has_objective or isinstance(learner.oracle.feedback, Clicks)
+        )
         self._most_unpriced = _MOST_UNPRICED_ELEMENTS // (self._problem.max_size + 20)
         self._stretches: dict[int, int] = {}
         if optimum.given and self._is_sum:
@@ -121,13 +123,14 @@ class FixedMeans(RegretAccount):
         else:
             payoffs = np.array([self._optimum.value(action, self._means) for action in actions])
         gaps = self._sign * (payoffs - self._best)
-        if self._optimum.given and gaps.min() < -_TYPED_ROUNDING * abs(self._best) - _ROUNDING:
+        beatable = self._optimum.beatable
+        if self._optimum.given and not beatable and gaps.min() < -_TYPED_ROUNDING * abs(self._best) - _ROUNDING:
             raise InputError(
                 f"best= stands for a payoff of {self._best:g} a round, but the learner played an action with "
                 f"{payoffs[gaps.argmin()]:g}, which is better. Give the exact optimum, in the outcomes' own units."
             )
         # The same action, summed in another order, must have no regret.
-        gaps[gaps <= _ROUNDING * abs(self._best)] = 0
+        gaps[(np.abs(gaps) if beatable else gaps) <= _ROUNDING * abs(self._best)] = 0
         lengths = np.ones(len(gaps), dtype=np.int64)
         lengths[list(self._stretches)] = list(self._stretches.values())
         self._add(gaps, lengths)
@@ -171,7 +174,7 @@ class OwnOptimum(RegretAccount):
         for row, (action, situation) in enumerate(zip(self.played, self.situations, strict=True)):
             if action is not None:
                 best, costs = self._optimum.under(values[row], situation), situation.costs
-                gaps[row] = self._gap(action, best, values[row])
+                gaps[row] = self._gap(action, best, values[row], situation)
                 if costs is not None:
                     gaps[row] += costs[np.sort(action)].sum() - costs[np.sort(best)].sum()
         self._add(gaps)

@@ -88,7 +88,7 @@ class BestMixture(RegretAccount):
 
     def _loss(self, action: Indices, values: Floats, situation: Situation) -> float:
         costs = 0.0 if situation.costs is None else float(situation.costs[action].sum())
-        return self._sign * self._optimum.value(action, values) + costs
+        return self._sign * self._optimum.value(action, values, situation) + costs
 
     def _gaps(self) -> Floats:
         kinds, optimum = self._kinds, self._optimum
@@ -104,12 +104,12 @@ class BestMixture(RegretAccount):
             [each.action for each in kinds],
             loss=lambda place, action: self._loss(action, kinds[place].means, kinds[place].situation),
             best=lambda place, prices: optimum.under(kinds[place].means, kinds[place].situation, prices),
-            cheapest=lambda place, prices: optimum.argmin(prices, kinds[place].situation),
+            cheapest=lambda place, prices: optimum.argmin(prices, kinds[place].situation, objective=False),
         )
         numbers, places, ours = (np.array(each) for each in zip(*self._rounds, strict=True))
         theirs = losses[places]
         if self._in_hindsight:
-            theirs = (self._weights_of(np.array(self._outcomes)) * mixtures[places]).sum(axis=1)
+            theirs = theirs + (self._weights_of(np.array(self._outcomes) - totals) * mixtures[places]).sum(axis=1)
         gaps = np.zeros(self._cleared)
         gaps[numbers] = np.where(np.abs(ours - theirs) <= _TOLERANCE * np.abs(theirs), 0, ours - theirs)
         return gaps

@@ -10,7 +10,7 @@ from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask, as_floats, as_
 from cpmkit.core.errors import BackendError, InputError
 from cpmkit.core.feedback.clicks import Clicks
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.situation import Situation
+from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.solution import Solution
 from cpmkit.experiments.regret.slates import best_order, best_priced
 
@@ -20,9 +20,10 @@ _CURE = "Pass best=: the optimal payoff per round, the optimal action, or an exa
 
 
 class Optimum:
-    """Answers from the learner's oracle or from the user's `best=`, and never from an inexact solve.
+    """Answers from the learner's oracle or from the user's `best=`, and never from an inexact solve but a heuristic's.
 
     Attributes:
+        beatable: Whether this is only a reference, since the problem is known through a heuristic alone.
         given: Whether the user stated a payoff or an action, so that there is no solver to ask.
     """
 
@@ -44,19 +45,20 @@ class Optimum:
             if not oracle.problem.contains(self._action):
                 raise InputError(f"best={self._action.tolist()} is not an action of {oracle.problem!r}. {_CURE}")
         self.given = self._payoff is not None or self._action is not None
-        if not self.given and not self._oracle.guarantee.exact:
+        self.beatable = self._oracle.guarantee.ratio == 0
+        if not (self.given or self.beatable or self._oracle.guarantee.exact):
             raise InputError(
                 f"Regret needs the exact optimum, but the {self._oracle.backend} backend only approximates it. {_CURE}"
             )
 
-    def value(self, action: Indices, means: Floats) -> float:
-        """Return an action's expected payoff, without checking the input."""
-        feedback = self._oracle.feedback
-        return (
-            feedback.payoff(means[action])
-            if isinstance(feedback, Clicks)
-            else self._oracle.problem.value(action, means)
-        )
+    def value(self, action: Indices, means: Floats, situation: Situation = USUAL) -> float:
+        """Return an action's expected payoff with the round's known objective, without checking the input."""
+        oracle = self._oracle
+        if isinstance(oracle.feedback, Clicks):
+            return oracle.feedback.payoff(means[action])
+        assert oracle.outcomes is not None
+        problem = situation.variant.problem if situation.variant else oracle.problem
+        return oracle.problem.value(action, means) + oracle.outcomes.sign * problem.objective_of(action)
 
     def payoff(self, means: Floats) -> float:
         """Return the best expected payoff of one round."""
@@ -84,10 +86,11 @@ class Optimum:
             action = self._exact(oracle, lambda own: own.best(means, exclude=situation.exclude)[0])
         return best_order(oracle, action, means)
 
-    def argmin(self, weights: Floats, situation: Situation) -> Indices:
-        """Return the action of least weight that the situation allows."""
+    def argmin(self, weights: Floats, situation: Situation, *, objective: bool = True) -> Indices:
+        """Return the action of least weight that the situation allows, with or without a known objective."""
+        oracle = situation.oracle_for(self._oracle)
         return self._exact(
-            situation.oracle_for(self._oracle),
+            oracle if objective else oracle.without_objective,
             lambda own: own.argmin(weights, include=situation.include, exclude=situation.exclude),
         )
 
@@ -97,7 +100,7 @@ class Optimum:
             solution = solve(oracle)
         finally:
             self._oracle.calls = calls
-        if not (solution.optimal and oracle.guarantee.exact):
+        if not (self.beatable or (solution.optimal and oracle.guarantee.exact)):
             raise BackendError(
                 f"Regret needs the exact optimum, but the {oracle.backend} backend did not prove its answer "
                 f"optimal. {_CURE}"
