@@ -187,6 +187,10 @@ def explain(oracle: OracleSpec, basis: Basis, value: Callable[[Indices, Floats],
     else:
         losses = _losses(oracle, basis)
         ranked, costed = _ranked(oracle, situation, losses), situation.solve(oracle, losses)
+        if not oracle.guarantee.exact:
+            # A heuristic may have found a better action for the guess than it finds for the estimates.
+            found = {frozenset(each.tolist()): each for each in (*ranked, action)}
+            ranked = sorted(found.values(), key=lambda each: losses[each].sum())[:2]
     ruled, best = ruled_best(oracle, basis), set(ranked[0].tolist())
     settled, cheap, pinned = (
         set(each.tolist()) for each in (costed if ruled is None else ruled, costed, situation.include)

@@ -90,3 +90,13 @@ def test_regret_is_against_a_reference_that_may_be_beaten(best):
     assert run.final_regret == pytest.approx(-0.8 * np.sum(run.actions))
     assert run.final_regret < 0
     assert "may be beaten" in run.benchmark
+
+
+def test_explain_never_calls_a_worse_action_the_best():
+    # This heuristic is no good: it takes the dearest element, unless that is ruled out.
+    problem = ck.from_function(lambda costs: [int(np.where(costs < 1, costs, -1).argmax())], 4)
+    learner = ck.Thompson(ck.make_oracle(problem, outcomes=ck.Losses()), seed=0)
+    learner.observe([[0], [1], [2], [3]], [0.4, 0.45, 0.5, 0.55])
+    explained = [learner.explain(learner.ask()) for _ in range(20)]
+    assert len({each.expected for each in explained}) > 1
+    assert all(each.best_expected <= each.expected for each in explained)
