@@ -183,8 +183,14 @@ class Learner(Stateful, ABC):
         """
         with self._lock:
             if exclude is include is _NONE and problem is costs is context is features is audits is None:
-                return self._ask(USUAL)
-            return self._ask(self._situation(exclude, include, problem, costs, context, audits, features))
+                situation = USUAL
+            else:
+                situation = self._situation(exclude, include, problem, costs, context, audits, features)
+            surplus = self.open_decisions.surplus(1, self.rounds)
+            decision = self._next(situation)
+            for each in surplus:
+                self.give_up(each)
+            return decision
 
     def ask_many(self, count: int, *, contexts: Iterable[Any] | None = None, **situation: Any) -> list[Decision]:
         """Return `count` decisions from what is known now, spread as a burst of asks would be.
@@ -447,7 +453,7 @@ class Learner(Stateful, ABC):
 
     def untrained(self, oracle: OracleSpec, options: State) -> Self:
         """Return a new learner of this class that breaks ties as this one does."""
-        learner = type(self)(oracle, seed=self._tie_seed, **options)
+        learner: Self = type(self)(oracle, seed=self._tie_seed, **options)
         learner._tie_seed = self._tie_seed
         return learner
 
@@ -522,7 +528,7 @@ class Learner(Stateful, ABC):
 
     def _chances(self, situation: Situation, draws: int) -> Floats:
         """Return what `chances` does, from this many draws. Override it where there is an exact way."""
-        twin = self._twin()
+        twin: Learner = self._twin()
         twin._get_ready(situation)
         return twin._seen_in(situation, draws) / draws
 
@@ -620,13 +626,6 @@ class Learner(Stateful, ABC):
         if situation.context is not None:
             self._check_context(situation.context)
         return situation if features is None else self._with_features(situation, features)
-
-    def _ask(self, situation: Situation) -> Decision:
-        surplus = self.open_decisions.surplus(1, self.rounds)
-        decision = self._next(situation)
-        for each in surplus:
-            self.give_up(each)
-        return decision
 
     def _next(self, situation: Situation) -> Decision:
         if self.rulebook is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,13 +14,10 @@ from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.labelled import frame_rows
 from cpmkit.core.labels import Labels, abridged
 from cpmkit.core.limits import check_size
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.core.sums import per_element
-
-if TYPE_CHECKING:
-    from cpmkit.core.oracle import OracleSpec
-    from cpmkit.core.problem import Problem
-    from cpmkit.core.rules.terms import Terms
 
 
 class Variant:
@@ -39,6 +36,16 @@ class Variant:
     def changes(self) -> State:
         """Plain data."""
         return self.problem.changes_from(self._usual)
+
+
+class RuleTerms(Protocol):
+    """What the rules ask of one round."""
+
+    def solve(self, usual: OracleSpec, situation: Situation, weights: Floats) -> Indices:
+        """Return a good action that keeps the rules."""
+
+    def allow(self, action: Indices, dim: int) -> bool:
+        """Return whether no rule vetoes this action."""
 
 
 class Situation(NamedTuple):
@@ -64,7 +71,7 @@ class Situation(NamedTuple):
     audits: int | None = None
     oracle: OracleSpec | None = None
     shift: Any = None
-    terms: Terms | None = None
+    terms: RuleTerms | None = None
 
     @property
     def restricts(self) -> bool:

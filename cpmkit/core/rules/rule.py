@@ -1,21 +1,17 @@
 """What a rule is: a promise that a user states by label, and an account that a learner keeps of it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Protocol, Self
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import printable
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.terms import Term, Terms
+from cpmkit.core.situation import Situation
 from cpmkit.core.state import State, Stateful
 from cpmkit.core.sums import Limit
-
-if TYPE_CHECKING:
-    from cpmkit.core.oracle import OracleSpec
-    from cpmkit.core.situation import Situation
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,22 +1,18 @@
 """All of a learner's rules together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Account, Rule, Standing
 from cpmkit.core.rules.terms import Terms
+from cpmkit.core.situation import Situation
 from cpmkit.core.state import State, Stateful
 from cpmkit.core.sums import chosen_mask
-
-if TYPE_CHECKING:
-    from cpmkit.core.oracle import OracleSpec
-    from cpmkit.core.situation import Situation
 
 # Prices cannot reach every action that the rules allow, so now and then a veto is solved exactly.
 _EXACT_FIRST, _EXACT_EVERY = 40, 256
@@ -61,7 +57,7 @@ class Rulebook(Stateful):
 
     def count(self, action: Indices, situation: Situation) -> None:
         """Count a decision that was made under the situation's terms."""
-        assert situation.terms is not None
+        assert isinstance(situation.terms, Terms)
         chosen = chosen_mask(action, self._oracle.dim)
         for account, term in zip(self._ordered, situation.terms.each, strict=True):
             account.count(chosen, term)

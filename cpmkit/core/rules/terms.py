@@ -1,18 +1,14 @@
 """What the rules ask of one round, and the search for an action that meets it."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InfeasibleError
+from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.situation import Situation
 from cpmkit.core.sums import Limit, chosen_mask
-
-if TYPE_CHECKING:
-    from cpmkit.core.oracle import OracleSpec
-    from cpmkit.core.situation import Situation
 
 # A price that vetoes starts at this share of the stakes, and grows by this factor at most so often.
 _FIRST_RAISE, _GROWTH, _MOST_RAISES = 0.3, 4.0, 7

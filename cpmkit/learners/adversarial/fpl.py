@@ -223,7 +223,7 @@ class FPL(TotalsLearner, GuessingLearner):
     def _chances(self, situation: Situation, draws: int) -> Floats:
         if self._full_information:
             return np.ones(self.oracle.dim)
-        twin = self._twin()
+        twin: FPL = self._twin()
         # The first draw is the next decision itself, so that what it shows never has chance 0.
         first = twin._decide(situation)
         hits = self._redraws(situation, twin.rng).hits(draws - 1)

@@ -1,5 +1,7 @@
 """Plain averages of a fixed list of feedback rows."""
 
+from typing import Self
+
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
@@ -50,7 +52,7 @@ class Tally(Stateful):
 
         return np.asarray(signs * nnls(observers.stacked.matrix(len(low)).toarray() * signs, averages)[0])
 
-    def inherit(self, previous: "Tally", source: Indices) -> None:
+    def inherit(self, previous: Self, source: Indices) -> None:
         """Take over the rows that another problem had too. `source` has each element's old index, or -1."""
         for key, slot in self._slots.items():
             old = previous._slots.get(frozenset((int(source[element]), weight) for element, weight in key))
