@@ -93,10 +93,9 @@ def test_regret_is_against_a_reference_that_may_be_beaten(best):
 
 
 def test_explain_never_calls_a_worse_action_the_best():
-    # This heuristic is no good: it takes the dearest element, unless that is ruled out.
-    problem = ck.from_function(lambda costs: [int(np.where(costs < 1, costs, -1).argmax())], 4)
+    # This heuristic overlooks the first element unless that pays.
+    problem = ck.from_function(lambda costs: [0 if costs[0] < 0 else 1 + int(costs[1:].argmin())], 3)
     learner = ck.Thompson(ck.make_oracle(problem, outcomes=ck.Losses()), seed=0)
-    learner.observe([[0], [1], [2], [3]], [0.4, 0.45, 0.5, 0.55])
-    explained = [learner.explain(learner.ask()) for _ in range(20)]
-    assert len({each.expected for each in explained}) > 1
-    assert all(each.best_expected <= each.expected for each in explained)
+    learner.observe([[0], [1], [2]] * 2, [0.1, 0.5, 0.9] * 2, counts=100)
+    found = learner.explain(learner.ask(costs={0: -5}))
+    assert (found.items, found.best, found.runner_up) == ([0], [0], [1])
