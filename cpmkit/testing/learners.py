@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import FeedbackError, InfeasibleError, InputError
+from cpmkit.core.errors import FeedbackError, IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.learner import Learner
 from cpmkit.registry.catalogue import learner_class
@@ -123,6 +123,23 @@ class LearnerContract:
                     oracle.problem, oracle.index(learner.recommend(exclude=labels)), "recommend", exclude
                 )
             world.play(learner, self.rounds)
+
+    def test_pins_are_honoured(self, make_learner: MakeLearner) -> None:
+        """A learner that takes `include` keeps each pin, also in a batch, and any other refuses it."""
+        learner = make_learner(0)
+        oracle = learner.oracle
+        for action in [each for each in brute.actions_within(oracle.problem) if len(each)][-3:]:
+            pins = oracle.labels.take(action[-1:])
+            if "include" not in learner.takes or not oracle.guarantee.include:
+                _check_refused(InputError, learner.ask, include=pins)
+                continue
+            try:
+                chosen = [each.items for each in learner.ask_many(self.rounds, include=pins)]
+            except (IncompatibleError, InfeasibleError):
+                # An option or a rule may leave no room for pins.
+                continue
+            for items in [*chosen, learner.recommend(include=pins)]:
+                assert pins[0] in items, f"{pins} is pinned, but not in {items}. Take 'include' out of `takes`."
 
     def test_a_refused_ask_changes_nothing(self, make_learner: MakeLearner) -> None:
         """An unknown label, or so many exclusions that no action is left."""

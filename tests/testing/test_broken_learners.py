@@ -110,6 +110,7 @@ BROKEN = [
     ("exclude_is_honoured", broken(_choose=lambda self, exclude: Jitter._choose(self, NONE)), "ask gave"),
     ("exclude_is_honoured", broken(_believed_best=lambda self, e: Jitter._believed_best(self, NONE)), "recommend gave"),
     ("a_refused_ask_changes_nothing", broken(ask=drawing_before_checking), "refused ask changed"),
+    ("pins_are_honoured", broken(takes=frozenset({"include"})), "is pinned"),
     ("recommend_changes_nothing", broken(_believed_best=Jitter._choose), "recommend changed"),
     ("leaves_the_observation_alone", broken(_learn=rescaling_in_place), "changed the values"),
     ("leaves_the_observation_alone", broken(_learn=learning_a_round_late), "kept the caller's array"),

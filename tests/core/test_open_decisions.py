@@ -1,0 +1,88 @@
+"""What happens when more decisions wait than `max_open` allows, and what is awaited of those that do."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from situation_cases import state_of
+
+import cpmkit as ck
+
+
+def learner_of(max_open, feedback=None, kind=ck.Thompson, **options):
+    learner = kind(ck.make_oracle(ck.Slate(5, 1), feedback=feedback, outcomes=ck.Rewards()), seed=0, **options)
+    learner.max_open = max_open
+    return learner
+
+
+@pytest.mark.parametrize("feedback", [None, ck.Cascade()])
+@pytest.mark.parametrize("at_once", [1, 50])
+def test_a_service_that_tells_clicks_first_is_stopped_before_its_rates_are_skewed(feedback, at_once):
+    learner, rng, refusals = learner_of(500, feedback), np.random.default_rng(0), []
+    while learner.rounds < 3000:
+        try:
+            made = learner.ask_many(at_once) if at_once > 1 else [learner.ask()]
+        except ck.InputError as error:
+            refusals.append(str(error))
+            learner.tell_many([(each, [0]) for each in learner.pending()])
+            continue
+        learner.tell_many([(each, [1]) for each in made if rng.random() < 0.05])
+    learner.tell_many([(each, [0]) for each in learner.pending()])
+    assert "raise max_open" in refusals[0]
+    assert learner.open_decisions.last_expired == 0
+    assert np.nanmax(learner.estimate().mean) < 0.2
+
+
+def test_a_refusal_for_overflow_changes_nothing():
+    learner = learner_of(3)
+    learner.tell(learner.ask_many(3)[1], [1])
+    learner.ask()
+    before = state_of(learner)
+    with pytest.raises(ck.InputError, match="skew"):
+        learner.ask()
+    assert state_of(learner) == before
+
+
+def test_a_few_lost_reports_just_expire():
+    learner = learner_of(4)
+    for number in range(1, 401):
+        decision = learner.ask()
+        if number % 20:
+            learner.tell(decision, [1])
+    assert [each.id for each in learner.pending()] == [340, 360, 380, 400]
+
+
+def test_decisions_that_want_no_feedback_just_expire():
+    learner = learner_of(4, feedback_budget=0.5)
+    for _ in range(40):
+        if (decision := learner.ask()).probes:
+            learner.tell(decision, [1])
+    assert 0 < len(learner.pending()) <= 4
+
+
+def test_a_saved_learner_keeps_its_limit_and_all_that_waits(tmp_path):
+    learner = learner_of(7)
+    learner.ask_many(7)
+    learner.max_open = 5
+    ck.save(learner, tmp_path / "learner")
+    loaded = ck.load(tmp_path / "learner")
+    assert (loaded.max_open, loaded.pending()) == (5, learner.pending())
+
+
+@pytest.mark.parametrize("limit", [0, 2.5, "many"])
+def test_a_limit_must_be_a_count(limit):
+    with pytest.raises(ck.InputError, match="max_open"):
+        learner_of(limit)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 4), st.randoms(use_true_random=False)), max_size=12))
+def test_what_is_awaited_is_what_the_open_decisions_will_show(steps):
+    learner = ck.Greedy(ck.make_oracle(ck.TopK(5, 2), outcomes=ck.Rewards()), epsilon=1, seed=0)
+    for count, random in steps:
+        learner.ask_many(count)
+        waiting = learner.pending()
+        learner.tell_many([(each, [0, None]) for each in random.sample(waiting, random.randint(0, len(waiting)))])
+    learner.open_decisions.count_latest()
+    shown = [element for each in learner.pending() for element in each.action]
+    assert learner.open_decisions.awaited.tolist() == [shown.count(element) for element in range(5)]
