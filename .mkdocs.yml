@@ -20,7 +20,14 @@ plugins:
             line_length: 90
             members_order: source
             merge_init_into_class: true
-            filters: ["!^_"]
+            # Beside private names, those that only cpmkit's own packages call.
+            filters:
+              - "!^_"
+              - "!^(arguments_beside|ascends|changes_from|constructor_arguments|has_best|has_formulation|loaded_model)$"
+              - "!^(objective_of|sum_limits_state|trip_number|whole_formulation|why_infeasible|with_changes)$"
+              - "!^(with_sum_limits|fits|geometry|set_trip|sides|supply_for|build_on_shared)$"
+              - "!^(in_order|least_within|losses|under|without_objective|never_gains|ordered_by|shown)$"
+              - "!^(check_fit|draw_block|draw_trip|likely_range|ordered_for)$"
 markdown_extensions:
   - pymdownx.superfences
   - toc:

@@ -1,9 +1,8 @@
-"""The public API as lines of text, and which changes to them break a program.
+"""What the manual shows as lines of text, and which changes to them break a program.
 
-`public_api.txt` records what is released. At a release, run this file to write it anew.
+`public_api.txt` records it. After adding to the API, run this file to write that anew.
 """
 
-import dataclasses
 import inspect
 import re
 from functools import cached_property
@@ -16,40 +15,35 @@ import cpmkit as ck
 import cpmkit.testing
 from cpmkit.cli.main import main
 
-RELEASED = Path(__file__).with_name("public_api.txt")
+ROOT = Path(ck.__file__).parents[1]
+RECORD = Path(__file__).with_name("public_api.txt")
+REFERENCE = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+MANUAL = "\n".join(page.read_text(encoding="utf-8") for page in sorted((ROOT / "docs").glob("*.md")))
 # cpmkit makes these, and users only read them, so their constructors may change.
 RESULTS = {
     *("ComparedRun", "Comparison", "Decision", "Failure", "Identification", "Migration", "Observer", "ObserverSet"),
     *("PluginInfo", "Prediction", "Record", "Run", "Study", "Table"),
-    *("Evaluation", "Explanation", "Gain", "LocalCopy", "Standing", "Sweep"),
+    *("Evaluation", "Explanation", "Gain", "LocalCopy", "Report", "Situation", "Standing", "Sweep"),
 }
-# What a subclass writes or calls, though its name is private.
-HOOKS = {
-    "Learner": {
-        *("_choose", "_learn", "_believed_best", "_opened", "_closed", "_stretch", "_inherit", "_options"),
-        *("_require", "_require_negative_weights", "_keep_memos", "_untied"),
-    },
-    "OracleSpec": {"_build_solver"},
-}
+# Subclasses of these write or call private names, where a page says so.
+WITH_HOOKS = {"Learner", "GuessingLearner", "OracleSpec"}
 
 
-def bare(base, *arguments):
-    """Return an instance of a subclass that adds nothing."""
-    return type("Bare", (base,), dict.fromkeys(base.__abstractmethods__))(*arguments)
+def is_shown(name, kind, member):
+    """Whether the reference has an entry for a class's own member, or another page names it as a hook."""
+    if member.startswith("_"):
+        return name in WITH_HOOKS and bool(re.search(rf"(?:def |`|self\.){member}\b(?!_)", MANUAL))
+    options = re.search(rf"^::: cpmkit\.{name}\n((?: .*\n)*)", REFERENCE, re.MULTILINE)
+    if options and (listed := re.search(r"members: (false|\[[^]]*])", options[1])):
+        return member in re.findall(r"\w+", listed[1])
+    hidden = re.findall(r'"!(\^[^"]*)"', (ROOT / ".mkdocs.yml").read_text(encoding="utf-8"))
+    value = vars(kind)[member]
+    return bool(getattr(value, "__func__", value).__doc__) and not any(re.search(each, member) for each in hidden)
 
 
-def samples():
-    """Return instances of the base classes, which show the attributes that a subclass reads or sets."""
-    oracle = ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Rewards())
-    return {
-        "Environment": bare(ck.Environment, [0.5]),
-        "Learner": bare(ck.Learner, oracle),
-        "OracleSpec": bare(ck.OracleSpec, oracle.problem),
-        "Outcomes": ck.Rewards(),
-        "Problem": type("Bare", (ck.Problem,), {})(3),
-        "Solver": bare(ck.Solver, oracle.problem),
-        "View": oracle.view(oracle.index([0])),
-    }
+def attributes_of(kind):
+    section = re.search(r"^Attributes:\n((?: .*\n?)*)", inspect.cleandoc(kind.__doc__ or ""), re.MULTILINE)
+    return re.findall(r"^    (\w+):", section[1], re.MULTILINE) if section else []
 
 
 def signature(function):
@@ -59,36 +53,24 @@ def signature(function):
     return re.sub(r" at 0x\w+", "", str(inspect.Signature(plain)))
 
 
-def same_shape(kind, base, member):
-    ours, theirs = getattr(kind, member), getattr(base, member)
-    return not (inspect.isfunction(ours) and inspect.isfunction(theirs)) or signature(ours) == signature(theirs)
-
-
 def is_public(kind):
     return kind.__name__ in ck.__all__ and getattr(ck, kind.__name__) is kind
 
 
-def class_lines(name, kind, *, inherited=True, sample=None):
+def class_lines(name, kind):
     bases = [base for base in kind.__mro__[1:] if base in (ValueError, OSError) or is_public(base)]
     yield f"class {name}({', '.join(base.__name__ for base in bases)})"
-    if inspect.isabstract(kind) or sample is not None:
-        yield f"abstract {name}({', '.join(sorted(getattr(kind, '__abstractmethods__', ())))})"
-    fields = getattr(kind, "_fields", [])
-    if dataclasses.is_dataclass(kind):
-        fields = [each.name for each in dataclasses.fields(kind)]
-    yield from (f"{name}.{field}" for field in fields if not field.startswith("_"))
+    if inspect.isabstract(kind):
+        yield f"abstract {name}({', '.join(sorted(kind.__abstractmethods__))})"
+    yield from (f"{name}.{attribute}" for attribute in attributes_of(kind))
     if (inspect.isfunction(kind.__init__) or issubclass(kind, tuple)) and name not in RESULTS:
         yield f"{name}{signature(kind)}"
-    for member in sorted({*dir(kind), *dir(sample)} - {*fields}):
-        if member.startswith(("_", "test_")) and member not in HOOKS.get(name, ()):
+    for member, value in sorted(vars(kind).items()):
+        is_method = inspect.isfunction(value) or isinstance(value, classmethod | staticmethod)
+        if member.startswith(("__", "test_")) or not (is_method or isinstance(value, property | cached_property)):
             continue
-        if not inherited and any(same_shape(kind, base, member) for base in bases if hasattr(base, member)):
-            continue
-        value = inspect.getattr_static(kind, member, None)
-        if inspect.isfunction(value) or isinstance(value, classmethod | staticmethod):
-            yield f"{name}.{member}{signature(getattr(kind, member))}"
-        elif isinstance(value, property | cached_property) or sample is not None:
-            yield f"{name}.{member}"
+        if is_shown(name, kind, member):
+            yield f"{name}.{member}{signature(getattr(kind, member)) if is_method else ''}"
 
 
 def command_lines(command, path):
@@ -106,13 +88,12 @@ def command_lines(command, path):
     yield f"$ {path}({', '.join([*(word for word in words if word not in options), '*', *options])})"
 
 
-def current_lines(*, inherited=True):
-    instances = samples()
+def current_lines():
     for module, prefix in ((ck, ""), (cpmkit.testing, "testing.")):
         for name in sorted(module.__all__):
             value = getattr(module, name)
             if inspect.isclass(value) and value.__module__.startswith("cpmkit"):
-                yield from class_lines(prefix + name, value, inherited=inherited, sample=instances.get(name))
+                yield from class_lines(prefix + name, value)
             else:
                 yield prefix + name + (signature(value) if inspect.isfunction(value) else "")
     yield from command_lines(main, "cpmkit")
@@ -157,6 +138,8 @@ def positional(entries):
 
 
 if __name__ == "__main__":
-    if broken := breaks(RELEASED.read_text(encoding="utf-8").splitlines(), current_lines()):
-        raise SystemExit("\n".join(["These are released, and must keep working:", *broken]))
-    RELEASED.write_text("".join(f"{line}\n" for line in current_lines(inherited=False)), encoding="utf-8")
+    if broken := breaks(RECORD.read_text(encoding="utf-8").splitlines(), current_lines()):
+        raise SystemExit(
+            "\n".join(["These would break. Keep them, or delete their lines and give the changelog a step:", *broken])
+        )
+    RECORD.write_text("".join(f"{line}\n" for line in current_lines()), encoding="utf-8")

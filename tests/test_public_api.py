@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from public_surface import RELEASED, breaks, class_lines, current_lines
+from public_surface import RECORD, attributes_of, breaks, class_lines, current_lines
 
 import cpmkit as ck
 
@@ -16,11 +16,17 @@ REFERENCE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 
 
 def broken():
-    return breaks(RELEASED.read_text(encoding="utf-8").splitlines(), current_lines())
+    return breaks(RECORD.read_text(encoding="utf-8").splitlines(), current_lines())
 
 
-def test_all_that_is_released_still_works():
+def test_the_record_is_what_the_manual_shows():
     assert broken() == []
+    assert list(current_lines()) == RECORD.read_text(encoding="utf-8").splitlines(), "Run tests/public_surface.py."
+
+
+def test_each_attribute_that_the_manual_gives_a_learner_is_there():
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(3, 1), outcomes=ck.Rewards()))
+    assert all(hasattr(learner, name) for name in attributes_of(ck.Learner))
 
 
 @pytest.mark.parametrize(
@@ -56,10 +62,10 @@ def test_only_additions_pass_the_comparison(old, new, harmless):
 @pytest.mark.parametrize(
     ("plant", "line"),
     [
-        (lambda patch: patch.delattr(ck.Learner, "_untied"), "Learner._untied(means, rng=None)"),
+        (lambda patch: patch.delattr(ck.Learner, "_opened"), "Learner._opened(decision)"),
         (lambda patch: patch.setattr(ck.Learner, "_choose", lambda self, situation: 0), "Learner._choose(exclude)"),
         (lambda patch: patch.delattr(ck.Learner, "max_open"), "Learner.max_open"),
-        (lambda patch: patch.delattr(ck.Problem, "max_gap"), "Problem.max_gap"),
+        (lambda patch: patch.delattr(ck.Problem, "allows"), "Problem.allows(elements)"),
     ],
 )
 def test_a_planted_change_to_a_base_class_is_noticed(plant, line, monkeypatch):
@@ -68,7 +74,7 @@ def test_a_planted_change_to_a_base_class_is_noticed(plant, line, monkeypatch):
 
 
 def test_the_record_does_not_take_a_private_base_for_its_public_namesake():
-    lines = list(current_lines(inherited=False))
+    lines = list(current_lines())
     assert "class Learner()" in lines
     assert "class Trips(Environment)" in lines
 
@@ -87,7 +93,7 @@ def test_a_choice_may_gain_fields_only_at_its_end():
         memo: object = None
         silent: object = False
 
-    released = [line for line in RELEASED.read_text(encoding="utf-8").splitlines() if line.startswith("Choice")]
+    released = [line for line in RECORD.read_text(encoding="utf-8").splitlines() if line.startswith("Choice(")]
     assert not breaks(released, class_lines("Choice", Longer))
     assert breaks(released, class_lines("Choice", Shuffled)) == ["Choice(action, probe=None, silent=False, memo=None)"]
 
