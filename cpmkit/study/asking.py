@@ -10,7 +10,7 @@ from cpmkit.core.situation import batch_keywords
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack
 from cpmkit.study import control
-from cpmkit.study.expiry import expire_surplus
+from cpmkit.study.expiry import expire_due
 from cpmkit.study.history.ledger import ASK, NO_PAYLOAD
 from cpmkit.study.history.records import pack_decision, unpack_record
 from cpmkit.study.intake import Intake
@@ -85,7 +85,7 @@ def write_down(intake: Intake, batch: Sequence[NewDecision], epoch: int, random:
 def _record_own(intake: Intake, batch: list[NewDecision]) -> None:
     moment = intake.timeline.present
     write_down(intake, batch, moment.epoch, pack(dict(moment.learner.rng.bit_generator.state)))
-    expire_surplus(intake)
+    expire_due(intake)
 
 
 def _under(intake: Intake, key: str | None, *, most: int | None = None) -> list[Decision]:

@@ -1,5 +1,6 @@
-"""Giving up on decisions: on request, or because more are open than `max_open` allows."""
+"""Giving up on decisions: on request, or because they have waited too long or are too many."""
 
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from numbers import Real
@@ -28,24 +29,49 @@ def expire(intake: Intake, decisions: Iterable[object], value: Any = None, paylo
 
 
 def expire_older(intake: Intake, before: float, value: Any) -> list[int]:
-    """Give up on the decisions made before this time, and let `value` stand for all silence."""
-    storage, value, overflowed = intake.ledger.storage, _as_silence(value), []
-    if value != intake.timeline.present.settings.get("silence"):
-        intake.timeline.change(silence=value)
-        if value is not None:
-            overflowed = [row.decision for row in storage.events_at(storage.steps_with(EXPIRE, _OVERFLOW))]
-    return expire(intake, overflowed + storage.pending(before=before), value)
+    """Give up on the decisions made before this time. Unless the study has a rule for silence, `value` is that rule."""
+    overflowed = _set_silence(intake, value) if intake.timeline.present.settings.get("wait") is None else []
+    return overflowed + expire(intake, intake.ledger.storage.pending(before=before), value)
 
 
-def expire_surplus(intake: Intake) -> None:
-    """Give up on the oldest decisions, so that only `max_open` wait.
+def keep_expiring(intake: Intake, seconds: float | None, value: Any) -> None:
+    """Set how long a decision may wait, and what its silence then means."""
+    learner = intake.timeline.present.learner
+    if (number := _as_silence(value)) is not None:
+        # A sum has a wider range, and an element that cannot vary keeps its own value.
+        varies, size = learner.low < learner.high, 1 if learner.traits.singles else learner.oracle.max_size
+        low, high = learner.low[varies].max(initial=-np.inf), learner.high[varies].min(initial=np.inf)
+        strict = learner.oracle.outcomes is not None and learner.oracle.outcomes.out_of_range == "raise"
+        if strict and not min(low, size * low) <= number <= max(high, size * high):
+            raise InputError(f"value={value!r} is outside {learner.oracle.outcomes!r}. Give what silence stands for.")
+    intake.timeline.change(wait=seconds)
+    _set_silence(intake, value)
+    expire_due(intake)
 
-    Where only good news is reported, they are the bad news. Without it, every click rate would go to 1.
-    """
+
+def expire_due(intake: Intake) -> None:
+    """Give up on the decisions that have waited too long, and on the oldest if more than `max_open` wait."""
     moment, storage = intake.timeline.present, intake.ledger.storage
-    if (surplus := len(moment.open) - storage.max_open()) <= 0:
-        return
-    oldest, value = storage.oldest_pending(moment.epoch, surplus), moment.settings.get("silence")
+    if (wait := moment.settings.get("wait")) is not None:
+        _fall_silent(intake, storage.overdue_decisions(before=time.time() - wait))
+    if (surplus := len(moment.open) - storage.max_open()) > 0:
+        _fall_silent(intake, storage.oldest_pending(moment.epoch, surplus))
+
+
+def _set_silence(intake: Intake, value: Any) -> list[int]:
+    """Let a value stand for silence, also for that of the decisions that were pushed out without one. Return those."""
+    storage, value = intake.ledger.storage, _as_silence(value)
+    if value == intake.timeline.present.settings.get("silence"):
+        return []
+    intake.timeline.change(silence=value)
+    steps = [] if value is None else storage.steps_with(EXPIRE, _OVERFLOW)
+    return expire(intake, [row.decision for row in storage.events_at(steps)], value)
+
+
+def _fall_silent(intake: Intake, oldest: list[int]) -> None:
+    """Where only good news is reported, these are the bad news. Without it, every click rate would go to 1."""
+    moment = intake.timeline.present
+    value = moment.settings.get("silence")
     if value is None and moment.learner.oracle.traits.shows == "clicks":
         value = 0
     # A value that the ranges refuse must not stop all asking.

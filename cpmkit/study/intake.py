@@ -35,10 +35,12 @@ class Intake:
         self.ledger, self.timeline = ledger, timeline
 
     def entry(self, decision: object) -> DecisionEntry:
-        """Find a decision or an id in the ledger."""
+        """Find a decision, an id or a key in the ledger."""
+        if isinstance(decision, str | date):
+            return self._entry_with_key(str(as_key(decision)))
         number = decision.id if isinstance(decision, Decision) else decision
         if not isinstance(number, Integral) or isinstance(number, bool):
-            raise FeedbackError(f"Expected a Decision or its id, not {decision!r}. Nothing was recorded.")
+            raise FeedbackError(f"Expected a Decision, its id or its key, not {decision!r}. Nothing was recorded.")
         rounds = self.timeline.present.learner.rounds
         if isinstance(decision, Decision) and LOCAL_KEY in vars(decision):
             fault = "was made by a local copy, whose ids are its own: tell that copy, or find it here by its key"
@@ -72,7 +74,8 @@ class Intake:
 
     def tell_many(self, reports: Any, *, replace: bool) -> list[int]:
         """Record several decisions' values, and return the ids of those that were news."""
-        told, moment = _as_triples(reports), self.timeline.present
+        moment, told = self.timeline.present, _as_triples(reports)
+        told = [(self.entry(each).decision.id if isinstance(each, str | date) else each, *rest) for each, *rest in told]
         numbers = [each.id if type(each) is Decision else each for each, _, _ in told]
         moment.open.load(number for number in numbers if type(number) is int and 0 < number < NEVER)
         fresh: dict[int, tuple[Any, ...]] = {}
@@ -127,6 +130,13 @@ class Intake:
         if type(decision) is not Decision or (own := held.get(decision.id)) is None:
             return None
         return own if own is decision or (own == decision and LOCAL_KEY not in vars(decision)) else None
+
+    def _entry_with_key(self, key: str) -> DecisionEntry:
+        if not (rows := self.ledger.storage.decisions_with_keys([key])):
+            raise FeedbackError(f"No decision has the key {key!r}. Nothing was recorded. For an id, give a number.")
+        if (entry := self.ledger.as_entry(rows[0])).record.get("batch", 1) > 1:
+            raise FeedbackError(f"The key {key!r} names a whole batch. Nothing was recorded. Give a decision's id.")
+        return entry
 
     def _revise(self, entry: DecisionEntry, event: Event, report: StoredReport, replace: bool) -> bool:
         """Record more values of a decision that has some, or other ones."""

@@ -147,7 +147,7 @@ class Study:
 
     def tell(
         self,
-        decision: Decision | int,
+        decision: Decision | int | str,
         observation: Any = ...,
         *,
         counts: Any = None,
@@ -157,10 +157,10 @@ class Study:
     ) -> bool:
         """Report one value per probe of the decision, and None for one that never came. Returns whether it was news.
 
-        `counts`, `total` and `clicked` are as for a learner. Repeating what was told does nothing. A later call may add
-        values that were missing or only assumed, and further clicks. Other values or counts, or any for a decision that
-        expired without a `value`, are refused unless `replace` is set: then the learner forgets the old ones, and
-        learns as if it had been told these at the time.
+        The decision may be given by its id, or by its key as text or a date. The keywords are as for a learner.
+        Repeating what was told does nothing. A later call may add values that were missing or only assumed, and further
+        clicks. Other values or counts, or any for a decision that expired without a `value`, are refused unless
+        `replace` is set: then the learner forgets the old ones, and learns as if it had been told these at the time.
         """
         with self._session.writing():
             said = {"observation": observation, "counts": counts, "total": total, "clicked": clicked}
@@ -193,7 +193,7 @@ class Study:
 
     def expire(
         self,
-        decisions: Iterable[Decision | int] | None = None,
+        decisions: Iterable[Decision | int | str] | None = None,
         *,
         older_than: timedelta | None = None,
         value: float | None = None,
@@ -209,7 +209,18 @@ class Study:
         with self._session.writing():
             if older_than is not None:
                 return expiry.expire_older(self._intake, time.time() - older_than.total_seconds(), value)
-            return expiry.expire(self._intake, decisions if isinstance(decisions, Iterable) else [decisions], value)
+            listed = decisions if isinstance(decisions, Iterable) and not isinstance(decisions, str) else [decisions]
+            return expiry.expire(self._intake, listed, value)
+
+    def expire_after(self, wait: timedelta | None, *, value: float | None = None) -> None:
+        """From now on, `expire` each decision with `value` once it has waited this long. None ends that.
+
+        Each `ask` and each sync of a local copy sees to it, in every process, so no separate job is needed.
+        """
+        if not isinstance(wait, timedelta | None) or (wait is not None and wait < timedelta(0)):
+            raise InputError(f"wait is a time that is not negative, such as timedelta(minutes=10), not {wait!r}.")
+        with self._session.writing():
+            expiry.keep_expiring(self._intake, None if wait is None else wait.total_seconds(), value)
 
     def migrate(
         self, problem: Problem | OracleSpec | None = None, *, outcomes: Outcomes | None = None, **options: Any
@@ -343,7 +354,7 @@ class Study:
                 self._ledger.as_entry(row).decision for row in self._ledger.rows(self._storage.pending(before=math.inf))
             ]
 
-    def record(self, decision: Decision | int) -> Record:
+    def record(self, decision: Decision | int | str) -> Record:
         """Return all that the study holds of one decision, whether it is open or not."""
         with self._session.reading():
             entry = self._intake.entry(decision)
@@ -385,7 +396,7 @@ class Study:
             plan = control.playable(moment.learner, running, situation) if running.get("share") else None
             return control.chances(moment.learner, plan, situation)
 
-    def explain(self, decision: Decision | int) -> Explanation:
+    def explain(self, decision: Decision | int | str) -> Explanation:
         """Say why a decision was made, from what was known then, whatever has been corrected or migrated since."""
         with self._session.reading():
             learner, own = past.just_after(self._ledger, self._intake.entry(decision))

@@ -93,7 +93,7 @@ def test_a_repeated_tell_does_nothing_and_a_different_one_is_refused(study, path
 def test_unknown_and_foreign_decisions_are_refused(study):
     ours = study.ask()
     foreign = LEARNERS["Thompson"]().ask(exclude=ours.items)
-    for decision, fault in [(2, "unknown"), (10**30, "unknown"), ("1", "its id"), (foreign, "another learner")]:
+    for decision, fault in [(2, "unknown"), (10**30, "unknown"), ("1", "For an id"), (foreign, "another learner")]:
         with pytest.raises(ck.FeedbackError, match=fault):
             study.tell(decision, [0.5, 0.5])
     assert study.pending() == [ours]

@@ -22,7 +22,7 @@ from cpmkit.study.storage.tables import Storage
 # The kinds of event, with their payloads.
 ASK = "ask"  # The random state afterwards, or None if a later ask has it.
 TELL = "tell"  # A `StoredReport`'s.
-EXPIRE = "expire"  # None, or OVERFLOW if `max_open` pushed the decision out.
+EXPIRE = "expire"  # None, or OVERFLOW if the study gave up by itself.
 OBSERVE = "observe"  # A log.
 ADJUST = "adjust"  # The step of a tell that was added to, and its values before and after.
 SET = "set"  # The study's settings that change.

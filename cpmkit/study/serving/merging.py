@@ -13,7 +13,7 @@ from cpmkit.core.labelled import Keyed
 from cpmkit.core.state import State
 from cpmkit.saving.packing import pack, unpack
 from cpmkit.study.asking import NewDecision, write_down
-from cpmkit.study.expiry import expire_surplus
+from cpmkit.study.expiry import expire_due
 from cpmkit.study.history.ledger import DecisionEntry
 from cpmkit.study.history.records import LOCAL
 from cpmkit.study.history.reports import StoredReport
@@ -80,7 +80,7 @@ def _merge(intake: Intake, calls: Sequence[LocalDecision | LocalReport]) -> list
     early = [LocalReport(key, None, unpack(said, storage.location)) for key, said in storage.take_early(list(fresh))]
     faults += _report(intake, [(stored[each.key], each) for each in early + told if each.key in stored])
     _keep_early(storage, [each for each in told if each.key not in stored and each.key not in fresh], faults)
-    expire_surplus(intake)
+    expire_due(intake)
     return faults
 
 

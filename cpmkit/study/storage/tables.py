@@ -106,6 +106,19 @@ class Storage:
         """Return the ids of the open decisions that were made before this time, in order."""
         return self._ids("SELECT id FROM decisions WHERE closed IS NULL AND at < ? ORDER BY epoch, id", before)
 
+    def overdue_decisions(self, *, before: float) -> list[int]:
+        """Do as `pending` without reading them all, by stopping at the first that is younger."""
+        query = "SELECT epoch, id, at FROM decisions WHERE closed IS NULL AND (epoch, id) > (?, ?) ORDER BY epoch, id"
+        found: list[int] = []
+        after = -1, 0
+        while rows := self._run(f"{query} LIMIT ?", *after, len(found) + 1):
+            for epoch, number, at in rows:
+                if at >= before:
+                    return found
+                found.append(number)
+                after = epoch, number
+        return found
+
     def oldest_pending(self, epoch: int, count: int) -> list[int]:
         """Return the ids of an epoch's oldest open decisions, in order."""
         return self._ids(
