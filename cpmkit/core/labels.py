@@ -105,6 +105,13 @@ class Labels(Sequence[Label]):
         """Return the ways in which the labels fall into groups by themselves, by name."""
         return {}
 
+    def members(self, name: Label) -> tuple[Grouping, Indices] | None:
+        """Return the side that has a group of this name, such as a worker, and the group's elements; or None."""
+        found = [(side, list(side.names).index(name)) for side in self.sides().values() if name in side.names]
+        if len(found) > 1:
+            raise InputError(f"{name!r} is on both sides, so it could mean either. Give whole labels.")
+        return next(((side, side.elements[side.groups == group]) for side, group in found), None)
+
     def to_state(self) -> int | list[Label]:
         """Return the count or the list of names that these labels were made from."""
         return len(self) if self.is_count else list(self)

@@ -31,7 +31,7 @@ from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 _TIE_BREAK = 1e-9
 _DRAWS = 1000
 _NONE = ()
-_KEYWORDS = ("include", "problem", "costs", "context", "audits", "features")
+_KEYWORDS = ("include", "problem", "costs", "context", "audits", "features", "volumes")
 # The hooks that make a choice, and what holds only for the class that wrote them.
 _CHOOSING = frozenset({"_choose", "_guess", "_probe"})
 _SHORTCUTS = ("pure_choice", "_chances", "_guesses")
@@ -66,9 +66,9 @@ class Learner(Stateful, ABC):
         sign: Multiplying an outcome by this gives a loss: 1 for `Losses`, -1 for `Rewards`.
         low: Each outcome's lower bound, in the user's units.
         high: Each outcome's upper bound.
-        takes: What it can use beside `exclude` and plain values: other keywords of `ask`, and `"counts"`, `"sums"`
-            and `"clicks"` in reports. With `"objective"` it takes a model's known objective, and must then give the
-            oracle one round's losses in the outcomes' units. All else is refused.
+        takes: What it can use beside `exclude` and plain values: other keywords of `ask`, and `"counts"`, `"sums"`,
+            `"clicks"` and `"played"` in reports. With `"objective"` it takes a model's known objective, and must then
+            give the oracle one round's losses in the outcomes' units. All else is refused.
     """
 
     name: ClassVar[str]
@@ -168,24 +168,36 @@ class Learner(Stateful, ABC):
         costs: Any = None,
         context: Any = None,
         features: ArrayLike | None = None,
-        audits: int | None = None,
+        audits: int | Iterable[Label] | None = None,
+        volumes: Any = None,
+        extra_budget: float | None = None,
     ) -> Decision:
         """Return the next decision. A refused call changes nothing.
 
         Args:
             exclude: The labels of the elements that are unavailable this round.
-            include: The labels of those that must be chosen.
+            include: The labels of those that must be chosen. One side of a pair, such as a worker, is pinned where
+                it is known to do best.
             problem: The same elements under other constraints, from `replace` or `subject_to`.
             costs: Known costs in the outcomes' units, one per element or some by label. They only steer the choice.
             context: What is known of the round: a vector, or a mapping of numbers and strings.
             features: This round's, in place of those that `Thompson` was built with.
-            audits: Under `Audit` feedback, how many elements to check this round. It may be 0.
+            audits: Under `Audit` feedback, how many elements to check this round. It may be 0. Or labels, as in
+                `include`: these are chosen and audited, and the learner picks any further ones.
+            volumes: How many times each element's outcome counts in this round's payoff: one number per element, some
+                by label, or one for each name on a side of a `Matching`. They never enter the estimates.
+            extra_budget: An amount to add to the `Budget`, this once.
         """
         with self._lock:
-            if exclude is include is _NONE and problem is costs is context is features is audits is None:
+            if (
+                exclude is include is _NONE
+                and problem is costs is context is features is audits is volumes is extra_budget is None
+            ):
                 situation = USUAL
             else:
-                situation = self._situation(exclude, include, problem, costs, context, audits, features)
+                situation = self._situation(
+                    exclude, include, problem, costs, context, audits, features, volumes, extra_budget
+                )
             surplus = self.open_decisions.surplus(1, self.rounds)
             decision = self._next(situation)
             for each in surplus:
@@ -222,20 +234,31 @@ class Learner(Stateful, ABC):
         counts: Any = None,
         total: Any = None,
         clicked: Iterable[Label] | None = None,
+        played: Iterable[Label] | None = None,
     ) -> None:
         """Report what was seen. Decisions may be told in any order, each once. A refused call changes nothing.
 
         Args:
             decision: The decision, or its id.
             observation: One value per probe of the decision, and None for one that never came. A mapping or a Series
-                goes by label, and what it leaves out never came.
+                goes by label, and what it leaves out never came. Under `Audit`, it may name any chosen element.
             counts: How many outcomes each value is the average of: one number, or one per probe.
             total: In place of the observation, if only the total over the chosen elements came this time.
             clicked: In place of the observation, the labels that got a 1. The others that were looked at got a 0.
+            played: The labels of all that was really done, if that was something else. The values and the rules'
+                accounts follow it.
         """
         with self._lock:
             own = self.open_decisions.find(self.rounds, decision)
-            self.learn(self.checker.report(own, observation, counts, total, clicked))
+            self.learn(self.checker.report(own, observation, counts, total, clicked, played))
+
+    def cancel(self, decision: Decision | int) -> None:
+        """Close a decision that was never carried out, so that no rule counts it or its round."""
+        with self._lock:
+            own = self.open_decisions.find(self.rounds, decision)
+            self._recount(own, None)
+            self.open_decisions.remove(own)
+            self._closed(own)
 
     def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]]) -> None:
         """Tell all of these `(decision, observation)` pairs, or none. A pair may have its `counts` as a third part."""
@@ -256,10 +279,14 @@ class Learner(Stateful, ABC):
         costs: Any = None,
         context: Any = None,
         features: ArrayLike | None = None,
+        volumes: Any = None,
+        extra_budget: float | None = None,
     ) -> list[Label]:
         """Return the labels of the best action so far in this situation, within any rules. This changes nothing."""
         with self._lock:
-            situation = self._situation(exclude, include, problem, costs, context, None, features)
+            situation = self._situation(
+                exclude, include, problem, costs, context, None, features, volumes, extra_budget
+            )
             return self.oracle.labels.take(self._recommend(self.under_rules(situation, exact=True)))
 
     def chances(self, **situation: Any) -> Floats:
@@ -341,6 +368,7 @@ class Learner(Stateful, ABC):
         confidence: float = 0.95,
         context: Any = None,
         features: ArrayLike | None = None,
+        volumes: Any = None,
     ) -> Prediction:
         """Return the expected payoff of these elements, which need not form an action. Only stochastic learners can.
 
@@ -348,7 +376,9 @@ class Learner(Stateful, ABC):
         where its parts are not.
         """
         with self._lock:
-            return self._predict(items, confidence, self._situation(context=context, features=features))
+            return self._predict(
+                items, confidence, self._situation(context=context, features=features, volumes=volumes)
+            )
 
     def to_state(self) -> State:
         """Return, as plain data, all that `from_state` needs beside the oracle."""
@@ -388,7 +418,7 @@ class Learner(Stateful, ABC):
 
     def check_situation(self, **keywords: Any) -> Situation:
         """Check any keywords of `ask`, and that some action is left."""
-        if unknown := keywords.keys() - {"exclude", *_KEYWORDS}:
+        if unknown := keywords.keys() - {"exclude", "extra_budget", *_KEYWORDS}:
             raise InputError(f"{self.name}'s ask takes no {min(unknown)}=. Leave it out, or correct its spelling.")
         return self._situation(**keywords)
 
@@ -396,7 +426,8 @@ class Learner(Stateful, ABC):
         """Return the situation with the rules' terms for the next round. `check` refuses one that has no action."""
         if self.rulebook is None:
             return situation
-        return self.rulebook.applied(situation, self._stakes(), self.rounds, check=check, exact=exact)
+        stakes = self._stakes() * (1.0 if situation.volumes is None else float(situation.volumes.mean()) or 1.0)
+        return self.rulebook.applied(situation, stakes, self.rounds, check=check, exact=exact)
 
     def reopen(self, state: State) -> Decision:
         """Open a decision that `Decision.to_state` described, without choosing anything."""
@@ -410,9 +441,13 @@ class Learner(Stateful, ABC):
         """Learn from the checked report on an open decision, and close that."""
         if report.seen.size:
             self._update(report)
-        self.open_decisions.remove(report.decision)
+        if (own := report.planned) is None:
+            own = report.decision
+        else:
+            self._recount(own, report.decision.action)
+        self.open_decisions.remove(own)
         self._learnt_at = self.rounds
-        self._closed(report.decision)
+        self._closed(own)
 
     def learn_many(self, reports: Batch | Iterable[Report]) -> None:
         """Do as `learn` for each."""
@@ -540,6 +575,10 @@ class Learner(Stateful, ABC):
         """Return the typical difference between two elements' losses in a round, by which rules set their prices."""
         return float((self.high - self.low).mean()) / 4
 
+    def _best_with(self, situation: Situation, wanted: Indices) -> Indices:
+        """Return the best action so far that has as many of these elements as can be."""
+        raise IncompatibleError(f"{self.name} takes only whole labels as pins. Give those, or use Thompson.")
+
     def _check_context(self, context: Context) -> None:
         """Refuse a context that does not fit the earlier ones."""
 
@@ -611,18 +650,24 @@ class Learner(Stateful, ABC):
         problem: Problem | None = None,
         costs: Any = None,
         context: Any = None,
-        audits: int | None = None,
+        audits: Any = None,
         features: ArrayLike | None = None,
+        volumes: Any = None,
+        extra_budget: float | None = None,
     ) -> Situation:
         if include is not _NONE and isinstance(include, Iterable) and not isinstance(include, str):
             include = tuple(include)
         if not self.takes.issuperset(_KEYWORDS):
-            given = (None if include is _NONE else include, problem, costs, context, audits, features)
+            given = (None if include is _NONE else include, problem, costs, context, audits, features, volumes)
             for name, value in zip(_KEYWORDS, given, strict=True):
                 if value is not None and name not in self.takes:
                     other = self._alternative(name)
                     raise IncompatibleError(f"{self.name} takes no {name}=. Leave it out, or use {other}.")
-        situation = check_situation(self.oracle, exclude, include, problem, costs, context, audits)
+        if extra_budget is not None and [each["rule"] for each in self.rules or ()].count("Budget") != 1:
+            raise InputError("extra_budget= needs exactly one Budget among the rules. Leave it out.")
+        situation = check_situation(
+            self.oracle, exclude, include, problem, costs, context, audits, volumes, extra_budget, best=self._best_with
+        )
         if situation.context is not None:
             self._check_context(situation.context)
         return situation if features is None else self._with_features(situation, features)
@@ -671,6 +716,10 @@ class Learner(Stateful, ABC):
             self._bases.add(decision, self._known_now(situation), situation)
         self._opened(decision)
         return decision
+
+    def _recount(self, decision: Decision, played: Indices | None) -> None:
+        if self.rulebook is not None:
+            self.rulebook.recount(decision, played, self.rounds - decision.id)
 
     def _open_many(self, situation: Situation, actions: Sequence[Indices]) -> list[Decision]:
         """Do as `_open` for read-only actions without probes or memos, where there are no rules."""

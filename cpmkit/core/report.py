@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import FeedbackError, IncompatibleError
-from cpmkit.core.feedback.models import Feedback
+from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
+from cpmkit.core.feedback.models import Feedback, traits_of
 from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import Singles, Total, View
+from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.labels import Labels
 from cpmkit.core.situation import Situation
 
@@ -25,12 +26,13 @@ class Report:
     """The checked feedback on one decision. Do not change or keep its arrays.
 
     Attributes:
-        decision: The learner's own.
+        decision: The learner's own or, if something else was played or audited, one that says what.
         seen: The rows that came. Where each is a single outcome, `seen.elements` says which.
         values: One for each of those rows, in the user's units.
         counts: How many outcomes each value averages, or None if all are single.
         came: Which of the rows that were asked for came, or None if all did.
         summed: Whether the only row is the decision's total, in place of those that it asked for.
+        planned: The learner's own decision, if `decision` is not that.
     """
 
     decision: Decision
@@ -39,6 +41,7 @@ class Report:
     counts: Floats | None = None
     came: Mask | None = None
     summed: bool = False
+    planned: Decision | None = None
 
     @property
     def round(self) -> int:
@@ -118,19 +121,33 @@ class ReportChecker(ObservationChecker):
         self, outcomes: Outcomes, labels: Labels, feedback: Feedback, learner: str, takes: frozenset[str]
     ) -> None:
         super().__init__(outcomes, labels, feedback)
-        self._learner, self._takes = learner, takes
+        self._learner, self._takes, self._feedback = learner, takes, feedback
+        self._traits = traits_of(feedback)
 
     def under(self, outcomes: Outcomes, labels: Labels, feedback: Feedback) -> "ReportChecker":
         """Return the same learner's checker for another problem."""
         return ReportChecker(outcomes, labels, feedback, self._learner, self._takes)
 
     def report(
-        self, decision: Decision, observation: Any = ..., counts: Any = None, total: Any = None, clicked: Any = None
+        self,
+        decision: Decision,
+        observation: Any = ...,
+        counts: Any = None,
+        total: Any = None,
+        clicked: Any = None,
+        played: Any = None,
     ) -> Report:
         """Check what one decision is told."""
         view = decision.view
-        if counts is total is clicked is None and (values := self.plain_values(view, observation)) is not None:
+        if (
+            counts is total is clicked is played is None
+            and (values := self.plain_values(view, observation)) is not None
+        ):
             return Report(decision, view, values)
+        planned = decision
+        if played is not None or self._traits.probe_size:
+            decision = self._as_played(decision, played, observation)
+            view = decision.view
         if clicked is not None:
             if (observation is not ... and observation is not None) or total is not None:
                 raise FeedbackError(
@@ -142,7 +159,7 @@ class ReportChecker(ObservationChecker):
         rows = self.rows(view, observation, counts, decision.id)
         if rows.counts is not None and "counts" not in self._takes:
             raise IncompatibleError(f"{self._learner} weighs all values alike. Leave counts= out, or use Thompson.")
-        return Report(decision, *rows, summed=view is not decision.view)
+        return Report(decision, *rows, view is not decision.view, None if decision is planned else planned)
 
     def reports(self, told: Any, find: Callable[[object], Decision] | None = None) -> Batch | list[Report]:
         """Check the argument of `tell_many`. `find` returns the open decision that a caller means, if need be."""
@@ -164,6 +181,41 @@ class ReportChecker(ObservationChecker):
             if batch is not None and self.all_within(batch.elements, batch.values):
                 return batch
         return [self.report(decision, *each[1:]) for decision, each in zip(decisions, listed, strict=True)]
+
+    def _as_played(self, decision: Decision, played: Any, observation: Any) -> Decision:
+        """Return the decision as it was carried out: with other elements, or with audits that nobody asked for."""
+        action, probe, traits, labels = decision.action, decision.probe, self._traits, decision.labels
+        if played is not None:
+            try:
+                action = labels.locate(played)
+            except InputError as error:
+                raise FeedbackError(f"Decision {decision.id}, played: {error} Nothing was recorded.") from None
+            if len(np.unique(action)) < len(action):
+                raise FeedbackError(f"Decision {decision.id}: played names an element twice. Nothing was recorded.")
+            by_position = traits.shows == "chosen" and not isinstance(keyed(observation), Keyed)
+            if not by_position and set(action.tolist()) == set(decision.action.tolist()):
+                action = decision.action
+        if probe is not None and not (kept := np.isin(probe, action)).all():
+            probe = probe[kept] if traits.singles and kept.any() else None
+        if (
+            traits.probe_size
+            and traits.singles
+            and not traits.observers_only
+            and isinstance(told := keyed(observation), Keyed)
+            and told.binding
+        ):
+            named = {labels.find(key) for key, value in zip(told.keys, told.values, strict=True) if value is not None}
+            if more := named.intersection(action.tolist()).difference(() if probe is None else probe.tolist()):
+                probe = np.union1d(NO_INDICES if probe is None else probe, list(more))
+        if probe is decision.probe and np.array_equal(action, decision.action):
+            return decision
+        if "played" not in self._takes or traits.shows in ("clicks", "other") or decision.memo is not None:
+            raise IncompatibleError(
+                f"Here {self._learner} learns only from what decision {decision.id} asked for. Nothing was recorded. "
+                "Cancel the decision, or tell it None; and give the values to observe."
+            )
+        action.setflags(write=False)
+        return replace(decision, action=action, probe=probe, view=self._feedback.view(action, probe, len(self._labels)))
 
     def _total_of(self, decision: Decision, observation: Any) -> View:
         view = decision.view

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_count, as_floats, as_indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_count, as_floats, as_indices, as_positive
 from cpmkit.core.context import Context, as_context
-from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.labelled import frame_rows
-from cpmkit.core.labels import Labels, abridged
+from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
+from cpmkit.core.labelled import Keyed, by_label, frame_rows, keyed
+from cpmkit.core.labels import Labels, abridged, as_label
 from cpmkit.core.limits import check_size
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
-from cpmkit.core.sums import per_element
+from cpmkit.core.sums import Limit, per_element
 
 
 class Variant:
@@ -41,6 +42,8 @@ class Variant:
 class RuleTerms(Protocol):
     """What the rules ask of one round."""
 
+    limits: list[Limit]
+
     def solve(self, usual: OracleSpec, situation: Situation, weights: Floats) -> Indices:
         """Return a good action that keeps the rules."""
 
@@ -48,8 +51,14 @@ class RuleTerms(Protocol):
         """Return whether no rule vetoes this action."""
 
 
+class RandomAudits(NamedTuple):
+    """Passed as `audits=` around its usual value, it has the audits drawn by `Situation.audit_chances`."""
+
+    audits: Any
+
+
 class Situation(NamedTuple):
-    """What a caller said of this round, checked. It is passed along, and a decision remembers the first six fields.
+    """What a caller said of this round, checked. It is passed along, and a decision remembers all but the last three.
 
     Attributes:
         exclude: The unavailable elements.
@@ -58,6 +67,10 @@ class Situation(NamedTuple):
         costs: Each element's known cost, or None.
         context: What is known of the round, or None.
         audits: How many elements to audit, or None for the feedback model's own number.
+        volumes: How many times each element's outcome counts, or None for once.
+        audited: The pinned elements that must be among the audits.
+        sampled: Whether the other audits are drawn at random, so that they show the payoff without bias.
+        extra_budget: What this round adds to the budget, beside the usual.
         oracle: The oracle of `variant`.
         shift: How far the round's features are from the usual ones, or None.
         terms: What the rules ask of this round, or None.
@@ -69,6 +82,10 @@ class Situation(NamedTuple):
     costs: Floats | None = None
     context: Context | None = None
     audits: int | None = None
+    volumes: Floats | None = None
+    audited: Indices = NO_INDICES
+    sampled: bool = False
+    extra_budget: float | None = None
     oracle: OracleSpec | None = None
     shift: Any = None
     terms: RuleTerms | None = None
@@ -81,11 +98,11 @@ class Situation(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether the oracle's own `minimiser`, given the exclusions, makes the round's choice."""
-        return not (len(self.include) or self.variant or self.terms) and self.costs is None
+        return not (len(self.include) or self.variant or self.terms) and self.costs is self.volumes is None
 
     def remembered(self) -> Situation:
         """Return the part that a decision keeps."""
-        return self if self.oracle is self.shift is self.terms is None else Situation(*self[:6])
+        return self if self.oracle is self.shift is self.terms is None else Situation(*self[:-3])
 
     def oracle_for(self, usual: OracleSpec) -> OracleSpec:
         """Return the oracle that solves this round."""
@@ -106,12 +123,66 @@ class Situation(NamedTuple):
             return np.array(oracle.argmin(weights, include=self.include, exclude=self.exclude).action)
         return oracle.minimiser(weights, self.exclude)
 
-    def solve(self, usual: OracleSpec, losses: Floats) -> Indices:
-        """Return the round's best action for these losses, with its costs and the rules' terms."""
-        weights = losses if self.costs is None else losses + self.costs
+    def weighted(self, values: Floats) -> Floats:
+        """Return each element's value, or rows of them, as often as it counts in this round."""
+        return values if self.volumes is None else values * self.volumes
+
+    def solve(self, usual: OracleSpec, losses: Floats, wanted: Indices = NO_INDICES) -> Indices:
+        """Return the round's best action for these losses, with `wanted` in it if it can be."""
+        weights = self.weighted(losses) if self.costs is None else self.weighted(losses) + self.costs
+        if len(wanted):
+            # A prize that outweighs any action is quicker than forcing them in.
+            weights = weights.copy()
+            weights[wanted] -= 4 * usual.max_size * np.abs(weights).max() + 1e-300
         action = self.minimiser(usual, weights) if self.terms is None else self.terms.solve(usual, self, weights)
         # A price is the same in every slot, so it has no say in the order.
         return usual.in_order(action, losses)
+
+    def nearest(self, usual: OracleSpec, plan: Indices, seed: Any) -> Indices | None:
+        """Return the round's action with the most elements of an old plan, and random ones in its gaps.
+
+        The rules' terms have a say in the gaps only. It is None if they forbid that much of the plan, or none is left.
+        """
+        oracle, action = self.oracle_for(usual), plan
+        whole = self.admits(usual, plan) and oracle.problem.contains(plan)
+        if not whole:
+            weights = np.random.default_rng(seed).random(usual.dim) / (oracle.max_size + 1)
+            weights[plan] -= 1
+            if not oracle.guarantee.negative_weights:
+                weights = np.where(weights < 0, 0.0, weights + 1)
+            action = self.minimiser(usual, weights, objective=False)
+            if not np.isin(action, plan).any():
+                return None
+        if self.terms is not None and not self.terms.allow(action, usual.dim):
+            limits, pins = self.terms.limits, (self.include, self.exclude)
+            other = None if whole else oracle.without_objective.least_within(limits, weights, *pins)
+            if other is None or np.isin(other, plan).sum() < np.isin(action, plan).sum():
+                return None
+            action = other
+        if whole:
+            return plan
+        places = np.full(usual.dim, float(len(plan)))
+        places[plan] = np.arange(len(plan))
+        return usual.in_order(action, places)
+
+    def audit_chances(self, action: Indices, usual_size: int) -> Floats:
+        """Return each chosen element's chance of a random audit: in proportion to its volume, where that is below 1."""
+        size = usual_size if self.audits is None else self.audits
+        volumes = np.ones(len(action)) if self.volumes is None else self.volumes[action] + 1e-100
+        sure = np.isin(action, self.audited)
+        while not sure.all():
+            chances = np.where(sure, 1.0, max(size - sure.sum(), 0) * volumes / volumes[~sure].sum())
+            if chances.max() <= 1:
+                return chances
+            sure |= chances > 1
+        return np.ones(len(action))
+
+    def random_audits(self, action: Indices, usual_size: int, rng: np.random.Generator) -> Indices | None:
+        """Draw audits with those chances, by systematic sampling."""
+        order = rng.permutation(len(action))
+        ends = np.cumsum(self.audit_chances(action, usual_size)[order]) + rng.random()
+        drawn = np.sort(action[order[np.diff(np.floor(ends), prepend=0.0) > 0]])
+        return drawn if len(drawn) else None
 
     def keywords(self, labels: Labels) -> dict[str, Any]:
         """Return the keywords of `ask` that were given."""
@@ -121,7 +192,9 @@ class Situation(NamedTuple):
             "problem": self.variant and self.variant.problem,
             "costs": None if self.costs is None else self.costs.copy(),
             "context": None if self.context is None else self.context.copy(),
-            "audits": self.audits,
+            "audits": labels.take(self.audited) or self.audits,
+            "volumes": None if self.volumes is None else self.volumes.copy(),
+            "extra_budget": self.extra_budget,
         }
         return {name: value for name, value in given.items() if value is not None}
 
@@ -134,6 +207,10 @@ class Situation(NamedTuple):
             "costs": self.costs,
             "context": self.context,
             "audits": self.audits,
+            "volumes": self.volumes,
+            "audited": self.audited if len(self.audited) else None,
+            "sampled": self.sampled or None,
+            "extra_budget": self.extra_budget,
         }
         return {name: value for name, value in state.items() if value is not None}
 
@@ -147,10 +224,13 @@ def situation_from_state(state: State | None, problem: Problem) -> Situation:
     """Rebuild what `Situation.to_state` described, for a round of this usual problem."""
     if not state:
         return USUAL
-    exclude, include = (as_indices(state.get(name, ()), problem.dim, name) for name in ("exclude", "include"))
+    given: State = {name: state[name] for name in ("audits", "sampled", "extra_budget") if name in state}
+    for name in state.keys() & {"exclude", "include", "audited"}:
+        given[name] = as_indices(state[name], problem.dim, name)
+    for name in state.keys() & {"costs", "volumes"}:
+        given[name] = as_floats(state[name], name, shape=(problem.dim,))
     variant = Variant(problem, state["problem"]) if "problem" in state else None
-    costs = as_floats(state["costs"], "costs", shape=(problem.dim,)) if "costs" in state else None
-    return Situation(exclude, include, variant, costs, as_context(state.get("context")), state.get("audits"))
+    return Situation(variant=variant, context=as_context(state.get("context")), **given)
 
 
 def check_situation(
@@ -161,19 +241,33 @@ def check_situation(
     costs: Any = None,
     context: Any = None,
     audits: Any = None,
+    volumes: Any = None,
+    extra_budget: Any = None,
+    *,
+    best: Callable[[Situation, Indices], Indices] | None = None,
 ) -> Situation:
-    """Check a caller's keywords, and that some action is left."""
-    if exclude is include is _NONE and problem is costs is audits is None:
+    """Check a caller's keywords, and that some action is left.
+
+    With `best`, which gives the best known action with some elements in it if it can, a pin or an audit may name just
+    one side of a pair, such as a worker.
+    """
+    if exclude is include is _NONE and problem is costs is audits is volumes is extra_budget is None:
         checked = as_context(context)
         return USUAL if checked is None else Situation(NO_INDICES, NO_INDICES, None, None, checked)
-    banned, pinned = _as_set(usual, exclude), _as_set(usual, include)
+    audits, listed, sampled = _as_audits(usual, audits)
+    (pinned, anywhere), (audited, anyone) = (_as_pins(usual, each, best) for each in (include, listed))
+    banned, pinned = _as_set(usual, exclude), np.union1d(pinned, audited) if len(audited) else pinned
     oracle = variant = None
     if problem is not None and problem is not usual.problem:
         oracle, variant = usual.under(problem), Variant(usual.problem, problem)
     if len(pinned) and len(both := np.intersect1d(pinned, banned)):
         raise InputError(f"{abridged(usual.labels.take(both))} is both pinned and excluded. Leave out one of the two.")
     known = None if costs is None else _as_costs(oracle or usual, costs)
-    situation = Situation(banned, pinned, variant, known, as_context(context), _as_audits(usual, audits), oracle)
+    volumes = None if volumes is None else _as_volumes(usual, volumes)
+    extra = None if extra_budget is None else as_positive(extra_budget, "extra_budget")
+    situation = Situation(
+        banned, pinned, variant, known, as_context(context), audits, volumes, audited, sampled, extra, oracle
+    )
     # This fails, if nothing is left, before the learner has changed anything. A trip has a route once it is built.
     doubtful = variant and (len(banned) or variant.problem.trip_number is None or variant.problem.sum_limits)
     if len(pinned) or (doubtful and usual.linear) or (len(banned) and usual.traits.shows == "clicks"):
@@ -181,7 +275,31 @@ def check_situation(
     elif len(banned):
         assert usual.outcomes is not None
         usual.best(usual.outcomes.bounds(usual.outcome_dim)[usual.outcomes.sign > 0], exclude=banned)
+    if best is not None and (groups := anywhere | anyone):
+        action = best(situation, np.concatenate(list(groups.values())))
+        for name, members in groups.items():
+            if not len(own := np.intersect1d(members, action)):
+                raise InfeasibleError(f"No action of this round has room for {name!r}. Relax its exclusions or pins.")
+            pinned = pinned if np.isin(own, pinned).any() else np.union1d(pinned, own[:1])
+            audited = np.union1d(audited, np.intersect1d(own, pinned)[: int(name in anyone)])
+        return situation._replace(include=pinned, audited=audited)
     return situation
+
+
+def as_old_plan(oracle: OracleSpec, labels: Any, problems: Iterable[Problem] = ()) -> Indices:
+    """Return the elements of an old plan, which must fit into one action of the usual problem or of one of these."""
+    plan = oracle.index(labels)
+    if len(np.unique(plan)) == len(plan):
+        for problem in chain([oracle.problem], problems):
+            if problem.contains(plan):
+                return plan
+            own = USUAL if problem is oracle.problem else Situation(variant=Variant(oracle.problem, problem))
+            if (near := own.nearest(oracle, plan, 0)) is not None and np.isin(plan, near).all():
+                return plan
+    raise InfeasibleError(
+        f"{abridged(oracle.labels.take(plan))} is not an action of {oracle.problem!r}, nor part of one. "
+        "List the plan that is in use."
+    )
 
 
 def batch_keywords(count: int, limit: int, contexts: Any, shared: dict[str, Any]) -> list[dict[str, Any]]:
@@ -202,12 +320,48 @@ def batch_keywords(count: int, limit: int, contexts: Any, shared: dict[str, Any]
     return [shared | {"context": each} for each in listed]
 
 
-def _as_audits(oracle: OracleSpec, audits: Any) -> int | None:
+def _as_audits(oracle: OracleSpec, audits: Any) -> tuple[int | None, Any, bool]:
+    """Return their number, the labels that are named, and whether the rest are drawn at random."""
+    if sampled := isinstance(audits, RandomAudits):
+        audits = audits.audits
     if audits is None:
-        return None
+        return None, (), sampled
     if not (oracle.traits.probe_size and oracle.traits.singles) or oracle.traits.observers_only:
         raise InputError(f"audits= needs Audit feedback, not {oracle.feedback!r}. Leave it out.")
-    return as_count(audits, "audits", least=0)
+    if isinstance(audits, Iterable) and not isinstance(audits, str) and getattr(audits, "ndim", True):
+        return None, audits, sampled
+    return as_count(audits, "audits", least=0), (), sampled
+
+
+def _as_pins(oracle: OracleSpec, labels: Any, best: object) -> tuple[Indices, dict[Any, Indices]]:
+    """Return the elements that are named, and those of each group that is."""
+    groups = {}
+    if labels is not _NONE and best is not None and isinstance(labels, Iterable) and not isinstance(labels, str):
+        labels = list(map(as_label, labels))
+        found = ((each, oracle.labels.members(each)) for each in labels if isinstance(each, str | int))
+        groups = {name: each[1] for name, each in found if each}
+        labels = [each for each in labels if not (isinstance(each, str | int) and each in groups)]
+    return _as_set(oracle, labels), groups
+
+
+def _as_volumes(oracle: OracleSpec, volumes: Any) -> Floats:
+    if oracle.traits.shows == "clicks" or oracle.payoffs is not None:
+        raise IncompatibleError("volumes= needs a payoff that is the sum of the chosen elements' outcomes.")
+    given = keyed(volumes)
+    if (
+        isinstance(given, Keyed)
+        and given.keys
+        and isinstance(first := given.keys[0], str)
+        and (found := oracle.labels.members(first))
+    ):
+        side, volumes = found[0], np.ones(oracle.dim)
+        volumes[side.elements] = as_floats(
+            by_label(dict(zip(given.keys, given.values, strict=True)), Labels(side.names), "volumes"), "volumes"
+        )[side.groups]
+    checked = per_element(volumes, oracle.labels, "volumes", missing=1.0)
+    if checked.min() < 0:
+        raise InputError(f"The volume of {oracle.labels[int(checked.argmin())]!r} is below zero. Give 0 or more.")
+    return checked
 
 
 def _as_set(oracle: OracleSpec, labels: Any) -> Indices:

@@ -60,9 +60,9 @@ def chosen_mask(action: Indices, dim: int) -> Floats:
     return chosen
 
 
-def per_element(values: Any, labels: Labels, name: str) -> Floats:
-    """Return a new array from one number, one per element, or some by label, where the rest are 0."""
-    array = as_floats(by_label(values, labels, name, missing=0.0), name)
+def per_element(values: Any, labels: Labels, name: str, missing: float = 0.0) -> Floats:
+    """Return a new array from one number, one per element, or some by label, where the rest are `missing`."""
+    array = as_floats(by_label(values, labels, name, missing=missing), name)
     if array.shape not in ((), (len(labels),)):
         raise InputError(f"{name} must be one number per element ({len(labels):,}) or go by label, not {array.shape}.")
     if np.abs(array).max() > 1e100:

@@ -5,7 +5,9 @@ from cpmkit.evidence.question import Question
 _NOTHING_UNRECORDED = "It assumes that nothing unrecorded drove the old choices"
 
 
-def assumptions_of(question: Question, method: str, learns: bool, unused_chances: str, ruled: bool) -> tuple[str, ...]:
+def assumptions_of(
+    question: Question, method: str, learns: bool, unused_chances: str, ruled: bool, gaps: int
+) -> tuple[str, ...]:
     """Return the sentences that apply. `unused_chances` says why logged chances were passed over, if they were."""
     records = question.records
     if method == "pseudo_inverse":
@@ -31,6 +33,7 @@ def assumptions_of(question: Question, method: str, learns: bool, unused_chances
         training: learns,
         "The learner's rules are set aside here, and keeping them may cost part of any gain.": ruled,
         "The known costs are counted.": any(each.costs is not None for each in records.situations),
+        f"In {gaps:,} of the rounds, the list could not be played as it is, and its gaps were filled at random.": gaps,
         f"The fixed choice cannot be played in {left_out:,} of the rounds, which are left out.": left_out,
     }
     return tuple(sentence for sentence, applies in sentences.items() if applies)

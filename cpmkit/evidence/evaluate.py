@@ -16,7 +16,7 @@ from cpmkit.evidence.evaluation import METHODS, Evaluation
 from cpmkit.evidence.log import Log
 from cpmkit.evidence.policies import PolicyPlan, fixed_plan, function_plan
 from cpmkit.evidence.pooling import pooled
-from cpmkit.evidence.question import Answer, OutcomeScale, Question, sums_by
+from cpmkit.evidence.question import Answer, OutcomeScale, Question
 from cpmkit.evidence.records import Records
 from cpmkit.evidence.regression import LeastSquares
 from cpmkit.evidence.training import Training
@@ -37,9 +37,10 @@ def evaluate(
 
     Args:
         log: The past rounds.
-        policy: A list of labels, scored in the rounds that allow it; a mapping from labels to their chances of being
-            chosen; a function from a round's context to either, which is also given those of `exclude`, `include`,
-            `problem` and `costs` that it names; or a learner, for what it would recommend from this log alone.
+        policy: A list of labels, of which each round plays as many as it can, with the gaps filled at random; a
+            mapping from labels to their chances of being chosen; a function from a round's context to either, which is
+            also given those of `exclude`, `include`, `problem`, `costs` and `volumes` that it names; or a learner, for
+            what it would recommend from this log alone.
         against: Another policy, such as the team in use.
         confidence: The interval's level.
         method: `"inverse"`, `"self_normalised"` and `"doubly_robust"` need single values with chances.
@@ -68,7 +69,7 @@ def evaluate(
     if method in ("auto", "inverse", "doubly_robust"):
         chances.refuse_impossible(records, log.oracle.labels)
     policies = {"policy": policy} if against is None else {"policy": policy, "against": against}
-    case = _Case(log.oracle, records, policies)
+    case = _Case(log.oracle, records, policies, log.departed)
     chosen, reason = case.best_method() if method == "auto" else (method, "")
     return case.evaluated(chosen, confidence, reason)
 
@@ -87,7 +88,7 @@ def _dealt(records: Records, folds: int) -> Indices:
 class _Case:
     """A log, and one or two policies."""
 
-    def __init__(self, oracle: OracleSpec, records: Records, policies: dict[str, Any]) -> None:
+    def __init__(self, oracle: OracleSpec, records: Records, policies: dict[str, Any], departed: set[Label]) -> None:
         assert oracle.outcomes is not None
         self._oracle, self._records, self._scale = oracle, records, OutcomeScale.of(oracle, records)
         self._sign = oracle.outcomes.sign
@@ -98,7 +99,9 @@ class _Case:
             name: Training(each, oracle, records) for name, each in policies.items() if isinstance(each, Learner)
         }
         self._given = {
-            name: (function_plan if callable(each) else fixed_plan)(oracle, records, each, name)
+            name: function_plan(oracle, records, each, name)
+            if callable(each)
+            else fixed_plan(oracle, records, each, name, departed)
             for name, each in policies.items()
             if name not in self._trainings
         }
@@ -149,6 +152,7 @@ class _Case:
                 bool(self._trainings),
                 reason,
                 any(each.has_rules for each in self._trainings.values()),
+                max((each.gaps for each in self._given.values()), default=0),
             ),
             unsupported=self._oracle.labels.take(np.union1d(unseen, answer.unsupported)),
             effective_size=answer.effective_size if uses.nnz else float(question.count),
@@ -164,11 +168,7 @@ class _Case:
             return regression.answer()
         given = np.zeros(self._records.dim)
         for name, plan in self._given.items():
-            given += (
-                self._signs[name]
-                * (sums_by(plan.chosen, question.scored, plan.plays.shape[0]) @ plan.plays)
-                / question.count
-            )
+            given += self._signs[name] * self._counted(plan).T @ question.scored.astype(np.float64) / question.count
         return pooled(self._oracle, question, regression, given)
 
     def _question(self, *, held_out: bool) -> tuple[Question, Any, float]:
@@ -185,8 +185,9 @@ class _Case:
                     "No logged round allows both policies. Give a function that takes the round's exclude."
                 )
             uses, records, scale = self._combined(plans, scored), self._records, self._scale
+            costs, uses = self._costs(uses), self._by_volume(uses)
             # An element whose range is one point needs no data, so it moves from the uses to what is known.
-            known = self._costs(uses) + uses @ (scale.low * (scale.span == 0))
+            known = costs + uses @ (scale.low * (scale.span == 0))
             if self._oracle.has_objective or any(each.variant for each in records.situations):
                 known += sum(self._signs[name] * self._objectives(plan, scored, name) for name, plan in plans.items())
             uses = _only(uses, scale.span[uses.indices] > 0)
@@ -207,6 +208,21 @@ class _Case:
         uses = sum(others, first)
         uses.sort_indices()
         return _only(uses, np.repeat(scored, np.diff(uses.indptr)) & (uses.data != 0))
+
+    def _counted(self, plan: PolicyPlan) -> Any:
+        return self._by_volume(plan.plays[plan.chosen])
+
+    def _by_volume(self, uses: Any) -> Any:
+        """Count each round's uses as often as its volumes say."""
+        records = self._records
+        weighed = np.array([each.volumes is not None for each in records.situations])
+        for number in np.flatnonzero(weighed[records.situation_of]).tolist():
+            some, volumes = (
+                slice(*uses.indptr[number : number + 2]),
+                records.situations[records.situation_of[number]].volumes,
+            )
+            uses.data[some] *= volumes[uses.indices[some]]
+        return _only(uses, uses.data != 0)
 
     def _objectives(self, plan: PolicyPlan, scored: Mask, name: str) -> Floats:
         """Return what a model's known objective adds to each scored round's payoff."""

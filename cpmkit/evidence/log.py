@@ -62,6 +62,8 @@ class Log:
                 "is not. Use a learner's observe and predict."
             )
         self.oracle = oracle
+        # The labels that a study once had. A policy's list may still name them.
+        self.departed: set[Label] = set()
         self._checker, self._store = ObservationChecker(oracle.outcomes, oracle.labels), Store()
         self._context_kinds: dict[str | None, str] = {}
 
@@ -77,6 +79,7 @@ class Log:
         include: Iterable[Label] = (),
         problem: Problem | None = None,
         costs: Any = None,
+        volumes: Any = None,
     ) -> None:
         """Record one round. A refusal changes nothing.
 
@@ -91,6 +94,7 @@ class Log:
             include: Those that were pinned.
             problem: The round's own constraints, from `problem.replace`.
             costs: The round's known costs, which count in a policy's value.
+            volumes: How many times each element's outcome counted in its payoff, as in `ask`.
         """
         source, store = f"Round {len(self) + 1:,} of the log", self._store
         try:
@@ -98,8 +102,12 @@ class Log:
             seen, numbers, counted, _ = self._checker.rows(asked, values, counts, source)
             own, table = self._as_chances(chances, seen)
             situation, checked = USUAL, as_context(context)
-            if not (problem is costs is None and type(exclude) is type(include) is tuple and not exclude + include):
-                situation = check_situation(self.oracle, exclude, include, problem, costs)
+            if not (
+                problem is costs is volumes is None
+                and type(exclude) is type(include) is tuple
+                and not exclude + include
+            ):
+                situation = check_situation(self.oracle, exclude, include, problem, costs, volumes=volumes)
             kinds = with_kinds(self._context_kinds, checked)
             place = store.place_table(table)
         except FeedbackError:
@@ -138,6 +146,7 @@ class Log:
         include: Label | None = None,
         problem: Label | None = None,
         costs: Label | None = None,
+        volumes: Label | None = None,
     ) -> Self:
         """Read a DataFrame with one value a row. Each option but `totals` names a column.
 
@@ -153,17 +162,18 @@ class Log:
             chances: Holds the chance that the row's element had of being seen.
             context: One column or a list of them. Numbers are quantities; text and categoricals are categories. A
                 single column may also hold whole contexts.
-            exclude: Holds what `add` takes, as do the next three. A round's first entry counts.
+            exclude: Holds what `add` takes, as do the next four. A round's first entry counts.
             include: Holds lists of pinned labels.
             problem: Holds problems.
             costs: Holds known costs.
+            volumes: Holds the volumes of all elements.
         """
         from cpmkit.evidence.frames import FrameReader
 
         log = cls(oracle)
         reader = FrameReader(oracle, log._checker, log._store, frame, rounds)
         reader.read_rows(probes, values, counts, chances, totals)
-        situation = {"exclude": exclude, "include": include, "problem": problem, "costs": costs}
+        situation = {"exclude": exclude, "include": include, "problem": problem, "costs": costs, "volumes": volumes}
         log._context_kinds = reader.read_rounds(context, situation)
         reader.name_unused(counts, chances)
         return log

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.core.arrays import Floats, Indices, Label, Mask
 from cpmkit.core.errors import InputError
-from cpmkit.core.labels import abridged
+from cpmkit.core.labels import abridged, as_label
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.situation import Situation
+from cpmkit.core.situation import Situation, as_old_plan
 from cpmkit.core.sums import per_element
 from cpmkit.evidence.records import Records
 
 _MOST_REMEMBERED = 100_000
+_FILLINGS, _MOST_FILLINGS = 64, 2000
 
 
 class Play(NamedTuple):
@@ -35,20 +36,36 @@ class PolicyPlan(NamedTuple):
         chosen: Each round's play.
         playable: The rounds whose situations allow it.
         unsteady: For a learner that was trained on folds, the share of its choices that another log would change.
+        gaps: For a list, in how many rounds another action stood for it.
     """
 
     plays: Any
     chosen: Indices
     playable: Mask
     unsteady: float = 0.0
+    gaps: int = 0
 
 
-def fixed_plan(oracle: OracleSpec, records: Records, policy: Any, name: str) -> PolicyPlan:
-    """Play the same in each round that allows it."""
+def fixed_plan(oracle: OracleSpec, records: Records, policy: Any, name: str, departed: Set[Label]) -> PolicyPlan:
+    """Play the nearest action to a list in each round, or the same chances in each that allows them."""
     try:
-        play = as_play(oracle, policy)
+        if isinstance(policy, Iterator | list | tuple):
+            policy = [each for each in policy if not (departed and as_label(each) in departed)]
+        if (play := as_play(oracle, policy)).shares is None:
+            own = (each.variant.problem for each in records.situations if each.variant)
+            plan = as_old_plan(oracle, oracle.labels.take(play.elements), own)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
+    if play.shares is None:
+        plays = [
+            _filled(oracle, each, plan, place, len(records.situations)) for place, each in enumerate(records.situations)
+        ]
+        empty = np.array([each is None for each in plays])[records.situation_of]
+        if empty.all():
+            raise InputError(f"{name} can be played in none of the logged rounds, not even in part. List another plan.")
+        gaps = np.array([each is not None and each.elements is not plan for each in plays])[records.situation_of]
+        stack = stacked(oracle.dim, [each or Play(plan) for each in plays])
+        return PolicyPlan(stack, records.situation_of, ~empty, gaps=int(gaps.sum()))
     usual = _is_action(oracle.problem, play)
     faults = [_fault(oracle, play, situation, usual) for situation in records.situations]
     playable = np.array([fault is None for fault in faults])[records.situation_of]
@@ -60,11 +77,25 @@ def fixed_plan(oracle: OracleSpec, records: Records, policy: Any, name: str) -> 
     return PolicyPlan(stacked(oracle.dim, [play]), np.zeros(records.rounds, dtype=np.int64), playable)
 
 
+def _filled(oracle: OracleSpec, situation: Situation, plan: Indices, place: int, situations: int) -> Play | None:
+    """Return the nearest action, averaged over several ways to fill its gaps."""
+    first: Any = situation.nearest(oracle, plan, (place, 0))
+    if first is None:
+        return None
+    # A known objective depends on which elements are chosen together.
+    if first is plan or situation.oracle_for(oracle).has_objective:
+        return Play(first)
+    draws = min(max(_MOST_FILLINGS // situations, 1), _FILLINGS)
+    actions: list[Any] = [first, *(situation.nearest(oracle, plan, (place, each)) for each in range(1, draws))]
+    elements, times = np.unique(np.concatenate(actions), return_counts=True)
+    return Play(elements, times / draws)
+
+
 def function_plan(oracle: OracleSpec, records: Records, policy: Callable[..., Any], name: str) -> PolicyPlan:
     """Call the function for each round, with the context and those of the situation's keywords that it names."""
     if isinstance(policy, type):
         raise InputError(f"{name} must be a learner, not the class. Write {policy.__name__}(log.oracle).")
-    usual = {"exclude": [], "include": [], "problem": oracle.problem, "costs": None}
+    usual = {"exclude": [], "include": [], "problem": oracle.problem, "costs": None, "volumes": None}
     wanted = _keywords_of(policy, usual)
     plays: list[Play] = []
     checked: dict[Hashable, int] = {}

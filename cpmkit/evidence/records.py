@@ -56,11 +56,11 @@ class Store:
 
     def place_situation(self, situation: Situation) -> int:
         """Return the number of the situation, its context aside. The usual one has 0."""
-        if not situation.restricts and situation.costs is None:
+        if not situation.restricts and situation.costs is situation.volumes is None:
             return 0
         problem = id(situation.variant.problem) if situation.variant else 0
-        costs = b"" if situation.costs is None else situation.costs.tobytes()
-        key = situation.exclude.tobytes(), situation.include.tobytes(), problem, costs
+        numbers = (b"" if each is None else each.tobytes() for each in (situation.costs, situation.volumes))
+        key = situation.exclude.tobytes(), situation.include.tobytes(), problem, *numbers
         if (place := self._situation_places.setdefault(key, len(self.situations))) == len(self.situations):
             self.situations.append(situation.remembered()._replace(context=None))
         return place

@@ -1,4 +1,4 @@
-"""An interval for the gain over a live control, which may be looked at after every round."""
+"""Intervals for the gain over a live control, for looks after every round or for one at its planned end."""
 
 import math
 
@@ -51,6 +51,30 @@ def live_gain(
     if old.any() and not old.all():
         gain = float(np.average(values, weights=~old / (1 - chances)) - np.average(values, weights=old / chances))
     return span * min(max(gain, least), most), span * least, span * most
+
+
+def final_gain(
+    payoffs: Floats, old: Mask, shares: Floats, sizes: Floats, confidence: float
+) -> tuple[float, float, float]:
+    """Do as `live_gain` for a single look at the planned end, by Welch's interval. Each side needs two rounds.
+
+    `sizes` were known before each draw, so what they explain of the payoffs, as on a busy day, is no noise.
+    """
+    from scipy.special import stdtrit
+
+    surprises = payoffs - sizes * (payoffs.sum() / sizes.sum() if sizes.any() else 0.0)
+    means, variances, counts = np.zeros((3, 2))
+    for side, (among, chances) in enumerate(((~old, 1 - shares), (old, shares))):
+        own, weights = surprises[among], 1 / chances[among] / (1 / chances[among]).sum()
+        means[side], counts[side] = weights @ own, len(own)
+        variances[side] = weights**2 @ (own - means[side]) ** 2 * len(own) / (len(own) - 1)
+    # A side whose values are all alike, as with a few yes-or-no outcomes, is not thereby free of noise.
+    variances = (
+        np.maximum(variances, surprises.var() * (variances < 1e-12 * surprises.var() + 1e-300) / counts) + 1e-100
+    )
+    freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
+    gain, radius = float(means[0] - means[1]), float(stdtrit(freedom, (1 + confidence) / 2) * np.sqrt(variances.sum()))
+    return gain, gain - radius, gain + radius
 
 
 def _least_gain(values: Floats, old: Mask, chances: Floats, tail: float) -> float:

@@ -28,9 +28,9 @@ _FLOAT = np.dtype(np.float64)
 class GuessingLearner(Learner, ABC):
     """Plays the action that is best for a guess at the mean outcomes.
 
-    A subclass writes `_guess`, `_believed_means` and `_update`. It then takes exclusions, pins, costs, a round's own
-    problem, rules and batches, and has `chances` and `explain`. Probes and audits are picked at random, unless it also
-    writes `_probe`.
+    A subclass writes `_guess`, `_believed_means` and `_update`. It then takes exclusions, pins, costs, volumes, a
+    round's own problem, rules and batches, and has `chances` and `explain`. Probes and audits are picked at random,
+    unless it also writes `_probe`.
 
     Args:
         oracle: From `make_oracle`, with outcomes.
@@ -39,14 +39,14 @@ class GuessingLearner(Learner, ABC):
         rules: Promises to keep over many rounds: `Budget`, `Quota` and `Switching`.
     """
 
-    takes = frozenset({"include", "problem", "costs", "audits", "objective"})
+    takes = frozenset({"include", "problem", "costs", "audits", "volumes", "played", "objective"})
 
     def __init__(
         self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, rules: Iterable[Rule] | None = None
     ) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
         if not oracle.linear:
-            self.takes -= {"include", "problem", "costs"}
+            self.takes -= {"include", "problem", "costs", "volumes"}
         self._outcomes_shape = (oracle.outcome_dim,)
         self._never_best = oracle.problem.never_best
         # Whether a guess must be kept from giving the oracle a negative weight.
@@ -107,20 +107,35 @@ class GuessingLearner(Learner, ABC):
         if not oracle.linear:
             return oracle.best(means, exclude=situation.exclude)[0].action
         losses = oracle.losses(self._clipped(means, situation) if self._clips else means)
-        if len(wanted):
-            # A prize that outweighs any action is quicker than forcing them in.
-            largest = np.abs(losses).max() + (0 if situation.costs is None else np.abs(situation.costs).max())
-            losses = losses.copy()
-            losses[wanted] -= 4 * oracle.max_size * largest + 1e-300
-        if situation is USUAL or situation.is_plain:
+        if not len(wanted) and (situation is USUAL or situation.is_plain):
             return oracle.minimiser(losses, situation.exclude if len(situation.exclude) else self._never_best)
-        return situation.solve(oracle, losses)
+        return situation.solve(oracle, losses, wanted)
 
     # The steps of a round.
 
     def _decide(self, situation: Situation) -> Indices | Choice:
         guess = self._checked(self._guess(situation), "_guess")
-        return self._probe(self._best_for(guess, situation), guess, situation)
+        action = self._best_for(guess, situation)
+        if situation is USUAL or not (situation.sampled or len(situation.audited)):
+            return self._probe(action, guess, situation)
+        return self._with_set_audits(action, guess, situation)
+
+    def _with_set_audits(self, action: Indices, guess: Floats, situation: Situation) -> Choice:
+        """Audit what the caller named, and then at random or as `_probe` would."""
+        named, size = situation.audited, self.traits.probe_size
+        # The learner's first picks may be among those that are named.
+        for picks in range(size if situation.sampled else max(size - len(named), 1), size + 1):
+            made = self._probe(action, guess, situation if situation.sampled else situation._replace(audits=picks))
+            choice = made if isinstance(made, Choice) else Choice(made)
+            further = np.setdiff1d(NO_INDICES if choice.probe is None else choice.probe, named)
+            if len(named) + len(further) >= size:
+                break
+        if situation.sampled:
+            return choice._replace(probe=situation.random_audits(choice.action, size, self.rng), silent=False)
+        return choice._replace(probe=np.union1d(named, further[: max(size - len(named), 0)]), silent=False)
+
+    def _best_with(self, situation: Situation, wanted: Indices) -> Indices:
+        return self._best_for(self._believed_means(situation), self.under_rules(situation, check=False), wanted)
 
     def _recommend(self, situation: Situation) -> Indices:
         oracle, means = self.oracle, self._checked(self._believed_means(situation), "_believed_means")
@@ -179,7 +194,9 @@ class GuessingLearner(Learner, ABC):
         """Return the elements of each row's best action, and the losses that they were chosen for."""
         losses = self.oracle.losses(guesses)
         self.oracle.count_solves(len(losses))
-        weights = losses if situation.costs is None else losses + situation.costs
+        weights = (
+            situation.weighted(losses) if situation.costs is None else situation.weighted(losses) + situation.costs
+        )
         return self.oracle.solver.argmin_batch(weights, situation.exclude), losses
 
     def _actions_of(self, elements: Indices, marks: Mask, losses: Floats) -> list[Indices]:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.rules.rule import Account
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
-from cpmkit.core.sums import Limit
+from cpmkit.core.sums import Limit, chosen_mask
 
 # Dual descent: a sum that is one swing over its rate raises its price by this share of the stakes, over √t.
 _STEP, _HEAD_START = 1.0, 4
@@ -52,24 +53,35 @@ class Allowance(Account):
         """Return 1 for each row that this round counts for and 0 for the others, or None if it counts for all."""
         return None
 
+    def income(self, situation: Situation, counts: Floats | None) -> Floats:
+        """Return what this round adds to each row's allowance."""
+        return self.rate if counts is None else counts * self.rate
+
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         counts = self.counts(situation)
-        rate = self.rate if counts is None else counts * self.rate
+        rate = self.income(situation, counts)
         earned = self.earned + rate
         room = self.reserve + earned - self.used + _ROUNDING * (np.abs(earned) + self._unit)
         prices = self.rows.spread(stakes / self._unit * self.pressure, dim)
         aim = room - (self._margin if counts is None else counts * self._margin)
-        return Term(prices, Limit(self.rows, room, self._unit, self.blame), aim, (rate, counts))
+        return Term(prices, Limit(self.rows, room, self._unit, self.blame), aim, (rate, counts, situation))
 
     def count(self, chosen: Floats, term: Term) -> None:
         assert term.limit is not None
-        use, (rate, counts) = self.rows.apply(chosen), term.note
+        use, (rate, counts, _) = self.rows.apply(chosen), term.note
         self.used, self.earned, self.rounds = self.used + use, self.earned + rate, self.rounds + 1
         left = self._horizon - self.rounds
         over = left + 1 if left >= 0 else _FIRST_ROUNDS + _AS_MANY_AGAIN * self.rounds
         drift = use - rate + (self._swing + self._margin + use - term.limit.most) / over
         step = _STEP / self._swing / math.sqrt(self.rounds + _HEAD_START)
         self.pressure = np.maximum(self.pressure + step * (drift if counts is None else counts * drift), 0.0)
+
+    def recount(self, decision: Decision, played: Indices | None, age: int) -> None:
+        situation, dim = decision.circumstances, len(decision.labels)
+        change = -self.rows.apply(chosen_mask(decision.action, dim))
+        if played is None:
+            self.earned, self.rounds = self.earned - self.income(situation, self.counts(situation)), self.rounds - 1
+        self.used = self.used + (change if played is None else change + self.rows.apply(chosen_mask(played, dim)))
 
     def average(self) -> Limit:
         most = self.rate + (self.reserve / self._horizon if self._horizon else 0.0)

@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label
-from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
+from cpmkit.core.decision import Decision
+from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.labels import abridged
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.rules.rule import Account, Bounds, Rule
+from cpmkit.core.rules.rule import RECOUNTED, Account, Bounds, Rule
 from cpmkit.core.rules.terms import Term, Terms
-from cpmkit.core.situation import Situation
+from cpmkit.core.situation import Situation, as_old_plan
 from cpmkit.core.state import Format
 from cpmkit.core.sums import Limit, chosen_mask, one_row
 from cpmkit.rules._checks import as_amount
@@ -21,12 +22,13 @@ from cpmkit.rules._checks import as_amount
 class Baseline(Rule):
     """After any round, the expected total is at most the share `tolerance` worse than always playing `items`.
 
-    That holds with the given confidence, over the rounds in which `items` can be played under the situation and the
-    other rules. An element that was never seen counts as the worst that its range allows, so declare ranges tightly.
+    That holds with the given confidence, over the rounds in which the other rules allow the plan. Where a round rules
+    some of `items` out, the plan is the rest, with the gaps filled at random.
+    An element that was never seen counts as the worst that its range allows, so declare ranges tightly.
     Its standing has the figures `lead`, `lead_at_least`, `rounds` and `other_rounds`.
 
     Args:
-        items: The labels of the plan in use, which must be an action.
+        items: The labels of the plan in use.
         tolerance: As a share of that plan's total.
         confidence: The chance that the promise holds in all rounds.
 
@@ -57,19 +59,20 @@ class Baseline(Rule):
                 "Baseline needs a payoff that is the sum of the chosen elements' outcomes. To compare with an old "
                 "plan here, give a study a live control."
             )
-        cure = "Pass rules= with a Baseline that is an action of the new problem." if self.stored else ""
         try:
-            plan = oracle.index(self.items)
+            # Some of a stored plan may have left since.
+            kept = oracle.index([each for each in self.items if each in oracle.labels]) if self.stored else None
+            plan = as_old_plan(oracle, self.items) if kept is None else kept
         except InputError as error:
-            raise InputError(f"Baseline's items: {error} {cure}".strip()) from None
-        if not oracle.problem.contains(plan):
-            raise InfeasibleError(
-                f"Baseline's items, {abridged(self.items)}, are no action of {oracle.problem!r}. "
-                f"{cure or 'List the whole plan that is in use.'}"
-            )
+            raise type(error)(f"Baseline's items: {error}") from None
         account = _Lead(self, oracle, plan)
         limits = {"tolerance": self.tolerance, "confidence": self.confidence}
-        account.description = {"rule": "Baseline", "items": oracle.labels.take(plan), **limits, "stored": "all"}
+        account.description = {
+            "rule": "Baseline",
+            "items": self.items if self.stored else oracle.labels.take(plan),
+            **limits,
+            "stored": "all",
+        }
         return account
 
 
@@ -84,12 +87,14 @@ class _Lead(Account):
             "settled": "_settled",
             "rounds": "_rounds",
             "others": "_others",
+            "latest": "_latest",
         },
+        lambda state: state | {"latest": []},
     )
     needs_bounds = True
 
     def __init__(self, rule: Baseline, oracle: OracleSpec, plan: Indices) -> None:
-        self._oracle, self._plan, self._mask = oracle, plan, chosen_mask(plan, oracle.dim)
+        self._oracle, self._plan, self._is_whole = oracle, plan, oracle.problem.contains(plan)
         self._tolerance, self._surprise = rule.tolerance, -2 * math.log1p(-rule.confidence)
         # Each has two rows: for the rounds that count, and for those too in which only a cap on moves bars the plan.
         # Each element's plays beyond the plan's, and the plan's own.
@@ -97,6 +102,8 @@ class _Lead(Account):
         # What is valued for good: the expected loss beside the plan, the most that it is, and the tolerance earned.
         self._settled = np.zeros((2, 3))
         self._rounds = self._others = 0
+        # For each of the latest rounds: whether it counts, its plan, and what it added to `_settled`.
+        self._latest: list[tuple[bool, Indices | None, Floats]] = []
 
     @property
     def _z(self) -> float:
@@ -104,52 +111,80 @@ class _Lead(Account):
         return math.sqrt(self._surprise + 2 * math.log1p(math.log1p(self._rounds)))
 
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
-        if not (situation.admits(self._oracle, self._plan) and before.allow(self._plan, dim, at_once=False)):
-            return Term()
-        z, ours, bounds = self._z, self._mask > 0, self.bounds()
-        costs: Any = 0.0 if situation.costs is None else situation.costs
-        # What holds in one context only cannot be valued again later.
-        if (special := bounds.within(situation, z)) is None:
-            risks, earned = np.where(ours, *bounds.each(z)) + costs, None
-            settled: tuple[Floats, ...] = () if situation.costs is None else (costs, costs)
-        else:
-            mean, least, most = special
-            risks = np.where(ours, least, most) + costs
-            settled, earned = (mean + costs, risks), self._tolerance * max(least[ours].sum(), -most[ours].sum(), 0.0)
-        in_hand = [self._in_hand(bounds, row, z, earned) for row in range(1 + (before.cap is not None))]
+        plan: Indices | None = self._plan
+        if situation.restricts or not self._is_whole:
+            plan = situation.nearest(self._oracle, self._plan, self._rounds + self._others)
+        if plan is None or not before.allow(plan, dim, at_once=False):
+            return Term(note=(False, None, situation, None))
+        z, bounds, mask = self._z, self.bounds(), chosen_mask(plan, dim)
+        ours, (risks, settled, earned) = mask > 0, self._valued(situation, bounds, mask)
+        weighted = situation.weighted(mask)
+        in_hand = [self._in_hand(bounds, row, z, earned, weighted) for row in range(1 + (before.cap is not None))]
         if not self._oracle.guarantee.negative_weights:
             # Counting less on a saving keeps the promise too.
             risks = np.where(ours, risks, np.maximum(risks, 0.0))
-        even = math.fsum(own := risks[self._plan].tolist()) + 1e-12 * sum(map(abs, own))
+        even = math.fsum(own := risks[plan].tolist()) + 1e-12 * sum(map(abs, own))
         problem = situation.oracle_for(self._oracle).problem
         if objective := problem.objective_of if problem.has_objective else None:
-            even += (known := objective(self._plan)) + 1e-12 * abs(known)
-        counts = before.cap is None or before.allow(self._plan, dim)
+            even += (known := objective(plan)) + 1e-12 * abs(known)
+        counts = before.cap is None or before.allow(plan, dim)
         most_risk = even + max(min(in_hand), 0.0) if counts else np.inf
         # Where the way back takes several rounds, what is in hand must last for all of them.
-        aim = min(most_risk, even + max(in_hand[-1], 0.0) / before.rounds_to_replace(len(self._plan)))
+        aim = min(most_risk, even + max(in_hand[-1], 0.0) / before.rounds_to_replace(len(plan)))
         limit = Limit(
             one_row(risks), np.array([most_risk]), float(risks[risks.argmax()] - risks[risks.argmin()]) / 4 or stakes
         )
         limit = limit if objective is None else limit._replace(objective=objective)
-        return Term(None, limit, np.array([aim]), (counts, settled, earned), self._plan if counts else None)
+        return Term(
+            None, limit, np.array([aim]), (counts, plan, situation, (settled, earned)), plan if counts else None
+        )
+
+    def _valued(
+        self, situation: Situation, bounds: Bounds, plan: Floats
+    ) -> tuple[Floats, tuple[Floats, ...], float | None]:
+        """Return each element's risk, and what is valued for good: its expected and greatest loss, and tolerance."""
+        costs: Any = 0.0 if situation.costs is None else situation.costs
+        # What holds in one context only cannot be valued again later.
+        if (special := bounds.within(situation, self._z)) is None:
+            risks = situation.weighted(np.where(plan, *bounds.each(self._z))) + costs
+            return risks, () if situation.costs is None else (costs, costs), None
+        mean, least, most = map(situation.weighted, special)
+        risks = np.where(plan, least, most) + costs
+        return risks, (mean + costs, risks), self._tolerance * max(float(least @ plan), -float(most @ plan), 0.0)
 
     def count(self, chosen: Floats, term: Term) -> None:
-        counts, settled, earned = term.note or (False, None, None)
-        self._rounds, self._others = self._rounds + counts, self._others + (not counts)
-        if settled is None:
+        self._latest = [*self._latest[1 - RECOUNTED :], self._add(chosen, *term.note)]
+
+    def recount(self, decision: Decision, played: Indices | None, age: int) -> None:
+        if age >= len(self._latest):
             return
-        rows, change = slice(0 if counts else 1, 2), chosen - self._mask
-        if settled:
-            self._settled[rows] += settled[0] @ change, settled[1] @ change, earned or 0.0
-        if term.limit is not None and (objective := term.limit.objective):
-            self._settled[rows, :2] += objective(np.flatnonzero(chosen)) - objective(self._plan)
-        if earned is None:
-            self._swapped[rows] += change
-            self._planned[rows] += self._mask
+        (counts, plan, settled), situation, dim = self._latest[-1 - age], decision.circumstances, self._oracle.dim
+        valued = None if plan is None else self._valued(situation, self.bounds(), chosen_mask(plan, dim))[1:]
+        # What was valued for good goes at the figure that it had then.
+        now = self._add(chosen_mask(decision.action, dim), counts, plan, situation, valued, times=-1)[2]
+        self._settled[0 if counts else 1 :] += now - settled
+        if played is not None:
+            self._add(chosen_mask(played, dim), counts, plan, situation, valued)
+
+    def _add(
+        self, chosen: Floats, counts: bool, plan: Indices | None, situation: Situation, valued: Any, times: int = 1
+    ) -> tuple[bool, Indices | None, Floats]:
+        self._rounds, self._others = self._rounds + times * counts, self._others + times * (not counts)
+        added, rows = np.zeros(3), slice(0 if counts else 1, 2)
+        if plan is not None:
+            (settled, earned), mask = valued, chosen_mask(plan, len(chosen))
+            if settled:
+                added += settled[0] @ (chosen - mask), settled[1] @ (chosen - mask), earned or 0.0
+            if (problem := situation.variant.problem if situation.variant else self._oracle.problem).has_objective:
+                added[:2] += problem.objective_of(np.flatnonzero(chosen)) - problem.objective_of(plan)
+            self._settled[rows] += times * added
+            if earned is None:
+                self._swapped[rows] += times * situation.weighted(chosen - mask)
+                self._planned[rows] += times * situation.weighted(mask)
+        return counts, plan, added
 
     def inherit(self, previous: Self, source: Indices) -> None:
-        bounds, gone, self._settled = previous.bounds(), np.ones(len(previous._mask)), previous._settled.copy()
+        bounds, gone, self._settled = previous.bounds(), np.ones(previous._oracle.dim), previous._settled.copy()
         gone[source[source >= 0]] = 0.0
         for row, (swapped, planned) in enumerate(zip(previous._swapped, previous._planned, strict=True)):
             # Elements that have left are valued for the last time.
@@ -171,9 +206,9 @@ class _Lead(Account):
             f"in {self._rounds:,} rounds.{others}"
         )
 
-    def _in_hand(self, bounds: Bounds, row: int, z: float, earned: float | None) -> float:
+    def _in_hand(self, bounds: Bounds, row: int, z: float, earned: float | None, plan: Floats) -> float:
         """Return what this round may lose beside the plan. `earned` is its tolerance, if that is valued for good."""
-        planned = self._planned[row] + self._mask if earned is None else self._planned[row]
+        planned = self._planned[row] + plan if earned is None else self._planned[row]
         # The tolerance is a share of the plan's total, whichever its sign.
         share = math.copysign(self._tolerance, bounds.mean @ planned)
         _, lost, allowed = self._settled[row].tolist()

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.decision import Decision
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.labels import Labels, abridged
@@ -15,21 +16,23 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Account, Rule
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
+from cpmkit.core.state import Format
 from cpmkit.core.sums import one_row, per_element
 from cpmkit.rules._allowance import Allowance
 from cpmkit.rules._checks import as_amount
 
 
 class Budget(Rule):
-    """After any round t, what has been spent is at most `per_round * t + reserve`.
+    """After any round t, what has been spent is at most `per_round * t + reserve`, and what `ask` added.
 
-    Its standing has the figures `spent`, `left` and `rounds`.
+    Its standing has the figures `spent`, `left` and `rounds`, and `extra` once `ask` has had an `extra_budget`.
 
     Args:
         spend: What each element uses up when it is chosen, in units of its own: one number each, or some by label,
             where the rest use nothing.
         per_round: What each round adds to the budget.
         reserve: What there is to begin with.
+        per_place: What a round also adds for each element that its problem needs, so that the budget follows demand.
 
     Examples:
         >>> import cpmkit as ck
@@ -40,9 +43,10 @@ class Budget(Rule):
         True
     """
 
-    def __init__(self, spend: Any, per_round: float, *, reserve: float = 0) -> None:
+    def __init__(self, spend: Any, per_round: float = 0, *, reserve: float = 0, per_place: float = 0) -> None:
         self.spend: Any = list(spend) if isinstance(spend, Iterator) else copy.deepcopy(spend)
         self.per_round, self.reserve = as_amount(per_round, "Budget's per_round"), as_amount(reserve, "Its reserve")
+        self.per_place = as_amount(per_place, "Its per_place")
 
     def __repr__(self) -> str:
         return f"<Budget: {self.per_round:g} a round, and {self.reserve:g} in reserve>"
@@ -66,7 +70,7 @@ class Budget(Rule):
             "per_round": self.per_round,
             "reserve": self.reserve,
             "stored": stored,
-        }
+        } | ({"per_place": self.per_place} if self.per_place else {})
         return account
 
 
@@ -87,16 +91,20 @@ def _recalled(table: Mapping[Any, float], labels: Labels, *, whole: bool) -> Flo
 
 
 class _Spending(Allowance):
+    _format = Format("budget", {"extra": "_extra"}, lambda state: state | {"extra": 0.0})
+
     def __init__(self, rule: Budget, oracle: OracleSpec, spend: Floats, horizon: int | None) -> None:
         # Where all actions are of one size, only the differences between elements can be saved.
         varied = spend.std() if oracle.min_size == oracle.max_size else math.sqrt(np.mean(spend**2))
         unit = max(float(varied), 1e-6 * float(np.abs(spend).max())) or 1.0
         cheapest = oracle.without_objective.argmin(spend)
         swing = unit * math.sqrt(max(len(cheapest.action), 1))
-        rate, reserve, margin = np.array([[rule.per_round], [rule.reserve], [min(rule.reserve, swing) / 2]])
+        usual = rule.per_round + rule.per_place * oracle.min_size
+        self._per_place, self._places, self._extra = rule.per_place, oracle.min_size, 0.0
+        rate, reserve, margin = np.array([[usual], [rule.reserve], [min(rule.reserve, swing) / 2]])
         super().__init__(one_row(spend), rate, reserve, margin, unit, swing, horizon)
         self._size = oracle.max_size
-        self._deficit = max(cheapest.cost - rule.per_round, 0.0)
+        self._deficit = max(cheapest.cost - usual, 0.0)
         if cheapest.optimal and cheapest.cost > self.average().most[0] + 1e-12 * abs(cheapest.cost):
             ending = "" if horizon or not rule.reserve else " If the reserve need only last so long, pass horizon=."
             raise InfeasibleError(
@@ -105,7 +113,19 @@ class _Spending(Allowance):
             )
 
     def blame(self, row: int, excess: float) -> str:
-        return f"The Budget is overspent by {excess:.6g}."
+        return f"The Budget is overspent by {excess:.6g}, which extra_budget= can add this once."
+
+    def income(self, situation: Situation, counts: Floats | None) -> Floats:
+        more = situation.variant.problem.min_size - self._places if self._per_place and situation.variant else 0
+        return self.rate + (self._per_place * more + (situation.extra_budget or 0.0))
+
+    def count(self, chosen: Floats, term: Term) -> None:
+        super().count(chosen, term)
+        self._extra += term.note[2].extra_budget or 0.0
+
+    def recount(self, decision: Decision, played: Indices | None, age: int) -> None:
+        super().recount(decision, played, age)
+        self._extra -= (decision.circumstances.extra_budget or 0.0) * (played is None)
 
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         term = super().term(situation, before, stakes, dim)
@@ -122,8 +142,12 @@ class _Spending(Allowance):
 
     def inherit(self, previous: Self, source: Indices) -> None:
         self.take_over(previous, [0])
+        self._extra = previous._extra
 
     def standing(self) -> tuple[dict[str, Any], str]:
         spent, allowed = float(self.used[0]), float(self.reserve[0] + self.earned[0])
         figures = {"spent": spent, "left": allowed - spent, "rounds": self.rounds}
-        return figures, f"spent {spent:,.6g} of {allowed:,.6g} so far, which leaves {round(allowed - spent, 9):,.6g}."
+        text = f"spent {spent:,.6g} of {allowed:,.6g} so far, which leaves {round(allowed - spent, 9):,.6g}."
+        if self._extra:
+            return figures | {"extra": self._extra}, f"{text} That includes {self._extra:,.6g} added on request."
+        return figures, text

@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, as_count
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_count
+from cpmkit.core.decision import Decision
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.rules.rule import Account, Rule
+from cpmkit.core.rules.rule import RECOUNTED, Account, Rule
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
-from cpmkit.core.sums import Limit, one_row
+from cpmkit.core.sums import Limit, chosen_mask, one_row
 from cpmkit.rules._checks import as_amount
 
 # The cost of entering in round t is spread over a stay of this many rounds, plus this many times √t.
@@ -60,7 +61,9 @@ class _Entries(Account):
             "moves": "_moves",
             "most": "_most",
             "paid": "_paid",
+            "latest": "_latest",
         },
+        lambda state: state | {"latest": [(np.flatnonzero(state["outside"] == 0), 0)] * bool(state["rounds"])},
     )
 
     def __init__(self, rule: Switching, oracle: OracleSpec, horizon: int | None) -> None:
@@ -69,6 +72,8 @@ class _Entries(Account):
         self._outside, self._unusual = np.ones(oracle.dim), False
         self._rounds = self._moves = self._most = 0
         self._paid = 0.0
+        # The latest actions, or None for one that was cancelled, each with its moves. `_most` is of those before.
+        self._latest: list[tuple[Indices | None, int]] = []
 
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         unusual = situation.variant is not None
@@ -88,26 +93,42 @@ class _Entries(Account):
 
     def count(self, chosen: Floats, term: Term) -> None:
         moves = int(chosen @ self._outside) if self._rounds else 0
-        self._moves, self._most, self._paid = (
-            self._moves + moves,
-            max(self._most, moves),
-            self._paid + moves * self.toll,
-        )
+        self._moves, self._paid = self._moves + moves, self._paid + moves * self.toll
+        self._latest.append((chosen.nonzero()[0], moves))
+        if len(self._latest) > RECOUNTED + 1:
+            self._most = max(self._most, self._latest.pop(0)[1])
         self._outside, self._unusual, self._rounds = 1 - chosen, term.note, self._rounds + 1
+
+    def recount(self, decision: Decision, played: Indices | None, age: int) -> None:
+        latest, place = self._latest, len(self._latest) - 1 - age
+        earlier = [action for action, _ in latest[: max(place, 0)] if action is not None]
+        if place < 0 or (not earlier and self._rounds > sum(action is not None for action, _ in latest)):
+            return
+        last, latest[place] = earlier[-1] if earlier else None, (played, latest[place][1])
+        for each, (action, before) in enumerate(latest[place:], place):
+            moves = 0 if action is None or last is None else len(np.setdiff1d(action, last))
+            self._moves, self._paid = self._moves + moves - before, self._paid + (moves - before) * self.toll
+            latest[each], last = (action, moves), last if action is None else action
+        self._outside = 1 - chosen_mask(NO_INDICES if last is None else last, len(self._outside))
+        self._unusual, self._rounds = True, self._rounds - (played is None)
 
     def inherit(self, previous: Self, source: Indices) -> None:
         self._outside, self._unusual = np.where(source >= 0, previous._outside[source], 1.0), True
         self._rounds, self._moves, self._most, self._paid = (
             previous._rounds,
             previous._moves,
-            previous._most,
+            previous._most_moves(),
             previous._paid,
         )
+        self._latest = [(np.flatnonzero(self._outside == 0), 0)] * bool(self._rounds)
+
+    def _most_moves(self) -> int:
+        return max([self._most, *(moves for _, moves in self._latest)])
 
     def standing(self) -> tuple[dict[str, Any], str]:
-        rate = self._moves / max(self._rounds - 1, 1)
-        figures = {"moves": self._moves, "moves_per_round": rate, "most_moves": self._most, "paid": self._paid}
-        return figures, f"{self._moves:,} moves so far: {rate:.3g} a round, and at most {self._most:,} in one."
+        rate, most = self._moves / max(self._rounds - 1, 1), self._most_moves()
+        figures = {"moves": self._moves, "moves_per_round": rate, "most_moves": most, "paid": self._paid}
+        return figures, f"{self._moves:,} moves so far: {rate:.3g} a round, and at most {most:,} in one."
 
 
 def _blame(row: int, excess: float) -> str:

@@ -28,12 +28,12 @@ class NewDecision(NamedTuple):
 def decide(learner: Learner, settings: State, situation: State) -> NewDecision:
     """Make one decision, under a study's settings."""
     notes: State = {}
-    running, plan = settings.get("control"), None
-    if running and running["share"]:
-        plan = control.playable(learner, running, situation)
+    running, plan = control.running(learner, settings), None
+    if running:
+        plan, situation = control.arms(learner, running, situation)
         notes["control"] = {"plan": running["number"], "share": running["share"], "played": None}
     if plan is not None:
-        notes["control"]["played"] = bool(learner.rng.random() < plan.share)
+        notes["control"] |= {"played": bool(learner.rng.random() < plan.share), "volume": plan.volume}
     if settings.get("chances"):
         # After the draw, since the learner counts its very next decision among those that it samples.
         notes["chances"] = control.chances(learner, plan, situation)
@@ -59,7 +59,7 @@ def ask_many(intake: Intake, count: int, contexts: Any, key: str | None, situati
     each = batch_keywords(count, learner.max_open, contexts, situation)
     if not each:
         return []
-    if moment.settings.get("chances") or moment.settings.get("control", {}).get("share"):
+    if moment.settings.get("chances") or control.running(learner, moment.settings):
         batch = [decide(learner, moment.settings, keywords) for keywords in each]
     else:
         listed = None if contexts is None else [keywords.pop("context") for keywords in each]

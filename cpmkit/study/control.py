@@ -1,5 +1,6 @@
 """A live control: a random share of the rounds goes to the old plan, and the two are compared."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
@@ -7,23 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Label, as_confidence
+from cpmkit.core.arrays import Floats, Indices, Label, as_confidence, as_count
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.feedback.clicks import Cascade
-from cpmkit.core.labels import abridged
+from cpmkit.core.labels import Labels
 from cpmkit.core.learner import Learner
-from cpmkit.core.problem import Problem
-from cpmkit.core.situation import Situation
+from cpmkit.core.situation import USUAL, RandomAudits, Situation, as_old_plan
 from cpmkit.core.state import State
-from cpmkit.evidence.sequences import live_gain
+from cpmkit.core.sums import chosen_mask
+from cpmkit.evidence.sequences import final_gain, live_gain
 from cpmkit.study.history.epochs import Epochs, accepted_outcomes
 from cpmkit.study.history.frames import closed_entries
-from cpmkit.study.history.ledger import DecisionEntry, Ledger, Turn
+from cpmkit.study.history.ledger import DecisionEntry, Ledger, Turn, is_cancellation
 from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import takes_any_decision
-
-_SITUATION = ("exclude", "include", "problem", "costs", "context", "audits")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,17 +30,21 @@ class Gain:
     """How much better the learner has done than a live control's old plan, in the outcomes' units.
 
     Attributes:
-        value: The mean gain a round: more reward, or less loss. Known costs are left out.
-        low: The lower end of an interval that holds the gain so far with `confidence`, however often you look.
+        value: The mean gain a round: more reward, or less loss, with any volumes. Known costs are left out.
+        low: The lower end of an interval that holds the gain so far with `confidence`: however often you look,
+            or at the planned end if it is `final`.
         high: Its upper end.
         confidence: The interval's level.
         items: The old plan.
         share: The share of rounds that it gets now: 0 once the control has ended.
         rounds: How many rounds are compared.
         controlled: How many of those went to the old plan.
-        unplayable: The rounds in which the situation, a rule or a migration ruled the old plan out.
+        unplayable: The rounds in which a rule forbade the old plan, or nothing was left of it.
         missing: The rounds left out for lack of values. The interval assumes that they are like the others.
         waiting: The rounds from the oldest open decision on. They count once it is told or has expired.
+        volume: How many outcomes count in the old plan's average round. `value / volume` is the gain on each.
+        ends_after: The id of the last decision of a trial with a planned end, or None.
+        final: Whether that trial is over.
     """
 
     value: float
@@ -55,6 +58,9 @@ class Gain:
     unplayable: int
     missing: int
     waiting: int
+    volume: float
+    ends_after: int | None
+    final: bool
 
 
 class ControlArm(NamedTuple):
@@ -64,80 +70,114 @@ class ControlArm(NamedTuple):
     situation: Situation
     share: float
 
+    @property
+    def volume(self) -> float:
+        """How many outcomes count in its payoff."""
+        return float(len(self.action) if self.situation.volumes is None else self.situation.volumes[self.action].sum())
+
     def issue(self, learner: Learner) -> Decision:
         """Give it the round, just as a replay will."""
-        state = {"action": self.action, "probe": None, "silent": False, "memo": None}
-        return learner.reopen(state | {"id": learner.rounds + 1, "situation": self.situation.to_state()})
+        situation, size = self.situation, learner.traits.probe_size
+        probe = situation.random_audits(self.action, size, learner.rng) if size else None
+        state = {"action": self.action, "probe": probe, "silent": False, "memo": None}
+        return learner.reopen(state | {"id": learner.rounds + 1, "situation": situation.to_state()})
 
 
-def setting(learner: Learner, earlier: State | None, items: Iterable[Label] | None, share: Any) -> State | None:
+def setting(
+    learner: Learner, earlier: State | None, items: Iterable[Label] | None, share: Any, rounds: Any = None
+) -> State | None:
     """Check a control, and return it as plain data. With the same plan as before, the comparison goes on."""
     if items is None:
         return earlier and earlier | {"share": 0.0}
     if not isinstance(share, Real) or isinstance(share, bool) or not 0 < float(share) < 1:
         raise InputError(f"share is the part of the rounds that go to the old plan, between 0 and 1, not {share!r}.")
     check_learner(learner)
-    oracle = learner.oracle
-    action = oracle.index(items)
-    if len(set(action.tolist())) < len(action) or not oracle.problem.contains(action):
-        raise InputError(
-            f"{abridged(oracle.labels.take(action))} is not an action of {oracle.problem!r}. Give a whole plan."
-        )
-    labels = oracle.labels.take(action)
-    if earlier and _goes_on(learner, earlier, action):
+    oracle, rounds = learner.oracle, None if rounds is None else as_count(rounds, "rounds", least=2)
+    plan = as_old_plan(oracle, items)
+    _warn_of_rules(learner, plan)
+    given = {"items": oracle.labels.take(plan), "share": float(share)} | ({"rounds": rounds} if rounds else {})
+    if earlier and earlier.get("rounds") == rounds and _goes_on(learner, earlier, plan):
         past = earlier.get("past items", [])
-        past = past if earlier["items"] in [labels, *past] else [*past, earlier["items"]]
-        return earlier | {"items": labels, "share": float(share)} | ({"past items": past} if past else {})
-    number = earlier["number"] + 1 if earlier else 1
-    return {"items": labels, "number": number, "after": learner.rounds, "share": float(share)}
+        past = past if earlier["items"] in [given["items"], *past] else [*past, earlier["items"]]
+        return earlier | given | ({"past items": past} if past else {})
+    return given | {"number": earlier["number"] + 1 if earlier else 1, "after": learner.rounds}
 
 
-def action_of(problem: Problem, items: list[Label]) -> Indices | None:
-    """Return these labels' indices, or None if they are no action of the problem."""
-    found = [problem.labels.find(label) for label in items]
-    return None if None in found or not problem.contains(action := np.array(found, dtype=np.int64)) else action
+def running(learner: Learner, settings: State) -> State | None:
+    """Return the control that has a share of the next round, if there is one."""
+    control: State | None = settings.get("control")
+    return (
+        control
+        if control and control["share"] and learner.rounds < control["after"] + control.get("rounds", np.inf)
+        else None
+    )
+
+
+def stayers(labels: Labels, items: list[Label]) -> Indices:
+    """Return the indices of those items that have not left."""
+    return np.array([each for each in map(labels.find, items) if each is not None], dtype=np.int64)
 
 
 def _goes_on(learner: Learner, earlier: State, action: Indices) -> bool:
-    """Return whether a plan is one of this comparison's own, or mends the one that a migration has ruled out."""
+    """Return whether a plan is one of this comparison's own, or mends the one that a migration has broken."""
     problem, chosen = learner.oracle.problem, action.tolist()
-    plans = [
-        [problem.labels.find(each) for each in items] for items in (earlier["items"], *earlier.get("past items", ()))
-    ]
-    if any(plan == chosen if _ordered(learner) else set(plan) == set(chosen) for plan in plans):
+    plans = [stayers(problem.labels, items) for items in (earlier["items"], *earlier.get("past items", ()))]
+    if any(plan.tolist() == chosen if _ordered(learner) else set(plan.tolist()) == set(chosen) for plan in plans):
         return True
-    stayers = set(plans[0]) - {None}
-    return action_of(problem, earlier["items"]) is None and (not stayers or not stayers.isdisjoint(chosen))
+    broken = len(plans[0]) < len(earlier["items"]) or not problem.contains(plans[0])
+    return broken and (not len(plans[0]) or bool(np.isin(plans[0], action).any()))
+
+
+def _warn_of_rules(learner: Learner, plan: Indices) -> None:
+    """Say now if the rules will keep the old plan from getting its share."""
+    if learner.rulebook is None:
+        return
+    chosen = chosen_mask(plan, learner.oracle.dim)
+    faults = []
+    for account in learner.rulebook.accounts:
+        if account.cap is not None and account.cap < len(plan):
+            faults.append(f"With max_moves={account.cap}, it can be played only while the learner stays near it.")
+        elif account.description["rule"] == "Budget" and (limit := account.average()) and not limit.holds(chosen):
+            faults.append(f"It spends {limit.sums(chosen)[0]:,.6g} a round, and the Budget adds {limit.most[0]:,.6g}.")
+    if not faults and learner.under_rules(USUAL, check=False).nearest(learner.oracle, plan, 0) is None:
+        terms: Any = learner.under_rules(USUAL, check=False).terms
+        faults = [f"If it were played now: {each.fault(chosen)}" for each in terms.limits if not each.holds(chosen)]
+    if faults:
+        message = f"The rules may keep the old plan from getting its share. {' '.join(faults)}"
+        warnings.warn(f"{message} Relax the rule for the trial, or give a plan that keeps it.", stacklevel=4)
 
 
 def check_learner(learner: Learner) -> None:
     """Refuse a learner under which the rounds of the two sides could not be compared."""
-    oracle = learner.oracle
-    assert oracle.outcomes is not None
+    oracle, traits = learner.oracle, learner.traits
     if not (takes_any_decision(learner) and learner.pure_choice):
         fault = f"{learner.name} learns only from its own choices. Use Thompson"
-    elif oracle.payoffs is not None or learner.traits.shows not in ("all", "chosen", "total", "clicks"):
-        fault = f"{oracle.feedback!r} does not show each round's payoff. Use SemiBandit or FullBandit"
+    elif oracle.payoffs is not None or not (
+        traits.shows in ("all", "chosen", "total", "clicks")
+        or (traits.singles and traits.probe_size and traits.shows_payoff and "audits" in learner.takes)
+    ):
+        fault = f"{oracle.feedback!r} does not show each round's payoff. Use SemiBandit, FullBandit or Audit"
     elif getattr(learner, "feedback_budget", 1) < 1:
         fault = "with feedback_budget below 1, the learner picks which rounds are seen. Set it to 1"
-    elif oracle.outcomes.out_of_range != "raise":
-        fault = 'the interval needs a range that holds. Widen it, and leave out_of_range="accept" out'
     else:
         return
     raise IncompatibleError(f"This study cannot have a live control: {fault}.")
 
 
-def playable(learner: Learner, control: State, keywords: State) -> ControlArm | None:
-    """Return the old plan, if the round and the rules allow it. This changes nothing."""
-    if strays := [name for name, value in keywords.items() if name not in _SITUATION and value is not None]:
-        raise IncompatibleError(f"Under a live control, ask takes no {strays[0]}=. Leave it out, or end the control.")
-    oracle = learner.oracle
-    situation = learner.check_situation(**{name: keywords[name] for name in _SITUATION if name in keywords})
-    action = action_of(situation.variant.problem if situation.variant else oracle.problem, control["items"])
-    if action is None or situation.audits is not None or not situation.admits(oracle, action):
-        return None
-    terms = learner.under_rules(situation).terms
-    return ControlArm(action, situation, control["share"]) if terms is None or terms.allow(action, oracle.dim) else None
+def arms(learner: Learner, control: State, keywords: State) -> tuple[ControlArm | None, State]:
+    """Return the old plan, if the round and the rules allow it, and the keywords for the learner's side.
+
+    This changes nothing.
+    """
+    if keywords.get("features") is not None:
+        raise IncompatibleError("Under a live control, ask takes no features=. Leave it out, or end the control.")
+    # A learner audits what it doubts most, which is no fair sample of its plan.
+    fair = keywords | {"audits": RandomAudits(keywords.get("audits"))} if learner.traits.probe_size else keywords
+    situation, plan = learner.check_situation(**fair), stayers(learner.oracle.labels, control["items"])
+    action = learner.under_rules(situation).nearest(learner.oracle, plan, (control["number"], learner.rounds))
+    if action is None:
+        return None, keywords
+    return ControlArm(action, situation, control["share"]), fair
 
 
 def chances(learner: Learner, plan: ControlArm | None, keywords: State) -> Floats:
@@ -146,7 +186,10 @@ def chances(learner: Learner, plan: ControlArm | None, keywords: State) -> Float
     if plan is None:
         return own
     mixed = (1 - plan.share) * own
-    mixed[learner.oracle.view(plan.action, None).elements] += plan.share
+    if size := learner.traits.probe_size:
+        mixed[plan.action] += plan.share * plan.situation.audit_chances(plan.action, size)
+    else:
+        mixed[learner.oracle.view(plan.action, None).elements] += plan.share
     return mixed
 
 
@@ -155,12 +198,13 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
     confidence = as_confidence(confidence)
     if control is None:
         raise InputError("This study has had no live control. Start one with control(old_plan, share=0.1).")
-    rounds: list[tuple[float, bool, float]] = []
+    rounds: list[tuple[float, ...]] = []
     unplayable = missing = 0
-    epochs, reached = set(), control["after"]
+    ends_after = control["after"] + control["rounds"] if "rounds" in control else None
+    epochs, reached, heaviest, last = set(), control["after"], 0.0, min(last, ends_after or last)
     for entry, end in closed_entries(ledger, turn, control["after"], last):
-        if (drawn := entry.record.get("control", {})).get("plan") != control["number"]:
-            # The control was paused, or a local copy had not heard of it yet.
+        if (drawn := entry.record.get("control", {})).get("plan") != control["number"] or is_cancellation(end):
+            # The control was paused, or a local copy had not heard of it yet, or the round never took place.
             pass
         elif drawn["played"] is None:
             unplayable += 1
@@ -170,27 +214,38 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
         elif np.isnan(payoff := _payoff(learner, entry, entry.report(end))):
             missing += 1
         else:
-            rounds.append((payoff, drawn["played"], drawn["share"]))
+            rounds.append((payoff, drawn["played"], drawn["share"], drawn.get("volume", len(control["items"]))))
+            volumes = entry.decision.circumstances.volumes
+            heaviest = max(heaviest, 1.0 if volumes is None else float(volumes.max()))
             epochs.add(entry.epoch)
         reached = entry.decision.id
-    payoffs, controlled, shares = np.array(rounds).reshape(-1, 3).T
+    payoffs, controlled, shares, sizes = np.array(rounds).reshape(-1, 4).T
     with turn():
         ends = [_range(learner, ledger.epochs, each) for each in {*epochs, ledger.epochs.last}]
-    # A round's own problem may allow a larger action than the usual one.
-    reach = -learner.sign * np.concatenate([np.ravel(ends), payoffs])
-    value, low, high = live_gain(-learner.sign * payoffs, controlled, shares, reach.min(), reach.max(), confidence)
+    rewards, final = (
+        -learner.sign * payoffs,
+        reached == ends_after and min(controlled.sum(), (1 - controlled).sum()) > 1,
+    )
+    # A round's own problem may allow a larger action than the usual one, and some ranges may be left.
+    reach = np.concatenate([-learner.sign * (heaviest or 1.0) * np.ravel(ends), rewards])
+    value, low, high = live_gain(rewards, controlled, shares, reach.min(), reach.max(), confidence)
+    if final:
+        value, low, high = final_gain(rewards, controlled > 0, shares, sizes, confidence)
     return Gain(
         value=value,
         low=low,
         high=high,
         confidence=confidence,
         items=list(control["items"]),
-        share=control["share"],
+        share=0.0 if last == ends_after else control["share"],
         rounds=len(rounds),
         controlled=int(controlled.sum()),
         unplayable=unplayable,
         missing=missing,
         waiting=last - reached,
+        volume=float(sizes.mean()) if len(sizes) else float(len(control["items"])),
+        ends_after=ends_after,
+        final=bool(final),
     )
 
 
@@ -200,11 +255,30 @@ def _ordered(learner: Learner) -> bool:
 
 def _payoff(learner: Learner, entry: DecisionEntry, report: StoredReport) -> float:
     """Return what the round earned or lost, or NaN if the report does not show it."""
-    values, shows = report.values, learner.traits.shows
-    if not len(values) and len(entry.decision.action):
+    values, shows, decision = report.values, learner.traits.shows, report.as_played(entry.decision)
+    situation, asked = decision.circumstances, entry.decision
+    volumes = situation.weighted(np.ones(len(decision.labels)))
+    if not len(values) and len(decision.action):
         return np.nan
-    if shows == "all" and not report.summed:
-        values = values[entry.decision.action]
+    if report.summed or shows == "total":
+        # A total cannot be split by volumes.
+        return (
+            np.nan
+            if len(set(volumes[decision.action])) > 1
+            else float(values.sum() * volumes[decision.action].max(initial=0))
+        )
+    if shows == "probe":
+        # Each audit that was drawn stands for an equal part of the volume, or for itself if it was sure to be.
+        weights = np.zeros(len(volumes))
+        chances = situation.audit_chances(asked.action, learner.traits.probe_size)
+        weights[asked.action] = volumes[asked.action] / np.maximum(chances, 1e-300)
+        weights = (
+            weights[decision.view.elements] * np.isin(decision.view.elements, asked.view.elements) * ~np.isnan(values)
+        )
+        if not weights.any() or not chances.all():
+            return np.nan
+        return float(np.average(np.nan_to_num(values), weights=weights) * volumes[asked.action].sum())
+    values = (values[decision.action] if shows == "all" else values) * volumes[decision.action]
     # In a cascade, nothing below the click has a value.
     return 1.0 if _stops_at_a_click(learner) and (values == 1).any() else float(values.sum())
 

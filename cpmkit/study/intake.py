@@ -17,7 +17,17 @@ from cpmkit.core.state import State
 from cpmkit.learners.observing.base import ObservingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving.packing import pack
-from cpmkit.study.history.ledger import ADJUST, OVERFLOW, TELL, DecisionEntry, Event, Ledger
+from cpmkit.study.history.ledger import (
+    ADJUST,
+    CANCELLED,
+    EXPIRE,
+    OVERFLOW,
+    TELL,
+    DecisionEntry,
+    Event,
+    Ledger,
+    is_cancellation,
+)
 from cpmkit.study.history.reports import StoredReport, as_observation
 from cpmkit.study.replay.timeline import Timeline
 from cpmkit.study.storage.schema import NEVER
@@ -70,7 +80,32 @@ class Intake:
             self.close([own], [self.report(own, epoch, said)], epoch)
             return True
         entry = self.entry(decision)
-        return self.take(entry, self.report(entry.decision, entry.epoch, said), replace=replace)
+        end = None if replace or entry.closed is None else self.ledger.event(entry.closed)
+        report = StoredReport.checked(self.checker(entry.epoch), entry.decision, said, entry.as_played(end))
+        return self.take(entry, report, replace=replace)
+
+    def cancel(self, decision: object) -> bool:
+        """Record that a decision was never carried out, free its key, and return whether that was news."""
+        entry, payload = self.entry(decision), pack(CANCELLED)
+        own, epoch, step = entry.decision, entry.epoch, entry.closed
+        if step is None:
+            if epoch == self.timeline.present.epoch:
+                self.timeline.present.learner.cancel(own.id)
+            step = self.timeline.record(EXPIRE, [payload], [own.id], epoch=epoch)
+        elif is_cancellation(event := self.ledger.event(step)):
+            return False
+        elif event.kind == TELL and StoredReport.of(event.payload).said.any():
+            raise FeedbackError(
+                f"Decision {own.id} has values, so it was carried out. Nothing was changed. To correct it, tell it "
+                "again with played= and replace=True."
+            )
+        else:
+            self.ledger.amend(event, EXPIRE, payload, corrected=False)
+        if entry.closed is not None or epoch != self.timeline.present.epoch:
+            self.timeline.replay_from(epoch, step)
+        if entry.key is not None:
+            self.ledger.storage.set_key(own.id, f"{entry.key} (cancelled {own.id})")
+        return True
 
     def tell_many(self, reports: Any, *, replace: bool) -> list[int]:
         """Record several decisions' values, and return the ids of those that were news."""
@@ -87,7 +122,7 @@ class Intake:
                 fresh[own.id] = (own, observation) if counts is None else (own, observation, counts)
         checked = moment.learner.checker.reports(fresh.values())
         moment.learner.learn_many(checked)
-        payloads = [StoredReport(*each.padded(), each.summed).packed() for each in checked]
+        payloads = [StoredReport.keeping(each).packed() for each in checked]
         self.timeline.record(TELL, payloads, list(fresh))
         stale = {place for place in later if not self.tell(*later[place], replace=replace)}
         return [int(getattr(number, "id", number)) for place, number in enumerate(numbers) if place not in stale]
@@ -117,7 +152,8 @@ class Intake:
         if (event := self.ledger.event(closed)).kind == TELL:
             return self._revise(entry, event, report, replace)
         if not replace and not (despite_overflow and event.payload == OVERFLOW):
-            raise conflict(f"Decision {own.id} has expired.", "tell it all the same")
+            fate = "was cancelled" if is_cancellation(event) else "has expired"
+            raise conflict(f"Decision {own.id} {fate}.", "tell it all the same")
         self.ledger.amend(event, TELL, report.packed(), corrected=False)
         self.timeline.replay_from(epoch, closed)
         return True
@@ -146,7 +182,8 @@ class Intake:
             clicked = own.outcome_labels.take(own.view.elements[(before.values == 1) | (report.values == 1)])
             after: StoredReport | None = self.report(own, entry.epoch, {"clicked": clicked})
         else:
-            after = before.joined(report) if not replace or before.assumed is not None else None
+            moved = before.in_rows_of(report, own) if not replace or before.assumed is not None else None
+            after = moved and moved.joined(report)
         if after is None and not replace:
             raise conflict(f"Decision {own.id} was told {before}, not {report}.")
         added = after is not None

@@ -153,6 +153,7 @@ class Study:
         counts: Any = None,
         total: Any = None,
         clicked: Iterable[Label] | None = None,
+        played: Iterable[Label] | None = None,
         replace: bool = False,
     ) -> bool:
         """Report one value per probe of the decision, and None for one that never came. Returns whether it was news.
@@ -163,8 +164,16 @@ class Study:
         `replace` is set: then the learner forgets the old ones, and learns as if it had been told these at the time.
         """
         with self._session.writing():
-            said = {"observation": observation, "counts": counts, "total": total, "clicked": clicked}
+            said = {"observation": observation, "counts": counts, "total": total, "clicked": clicked, "played": played}
             return self._intake.tell(decision, said, replace=replace)
+
+    def cancel(self, decision: Decision | int | str) -> bool:
+        """Close a decision that was never carried out, so that no rule counts it. Returns whether that was news.
+
+        Its key is free for another `ask`. It stays in the history, under that key with `(cancelled <id>)` added.
+        """
+        with self._session.writing():
+            return self._intake.cancel(decision)
 
     def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]], *, replace: bool = False) -> list[int]:
         """Tell all of these `(decision, observation)` pairs or none. Returns the ids of those that were news.
@@ -247,31 +256,32 @@ class Study:
             self._timeline.cross()
             heir = self._timeline.present.learner
             report.lapsed.extend(planning.lapses(learner.oracle.problem, standings, heir, report.added))
-            if (setting := moment.settings.get("control")) and setting["share"]:
+            if setting := control.running(heir, moment.settings):
                 control.check_learner(heir)
-                if control.action_of(oracle.problem, setting["items"]) is None:
-                    report.lapsed.append(
-                        "The control's old plan is no action any more. Its comparison goes on with a mended one."
-                    )
+                if not len(control.stayers(oracle.labels, setting["items"])):
+                    report.lapsed.append("Nothing is left of the control's old plan. Give control() another, to go on.")
             return report
 
-    def control(self, items: Iterable[Label] | None, *, share: float = 0.1) -> None:
+    def control(self, items: Iterable[Label] | None, *, share: float = 0.1, rounds: int | None = None) -> None:
         """Give a random `share` of the coming rounds to the old plan `items`, or end that with None. See `gain`.
 
-        The learner learns from those rounds too. A round whose situation or rules forbid the plan goes to the learner.
-        Another plan starts a new comparison, unless it mends one that a migration has ruled out.
+        Each such round plays as many of `items` as it can, with the gaps filled at random, and the learner learns from
+        it too. A round whose rules forbid that goes to the learner. Under `Audit`, both sides' audits are drawn at
+        random. With `rounds`, the trial ends after that many, and `gain` then gives the narrower interval of a single
+        look. Another plan or another planned end starts a new comparison.
         """
         with self._session.writing():
             moment = self._timeline.present
-            if setting := control.setting(moment.learner, moment.settings.get("control"), items, share):
+            if setting := control.setting(moment.learner, moment.settings.get("control"), items, share, rounds):
                 self._timeline.change(control=setting)
 
     @property
     def old_plan(self) -> tuple[list[Label], float] | None:
         """The items of the latest `control` and their share, which is 0 once it has ended. None if there was none."""
         with self._session.reading():
-            setting = self._timeline.present.settings.get("control")
-        return None if setting is None else (list(setting["items"]), setting["share"])
+            moment = self._timeline.present
+            setting, goes_on = moment.settings.get("control"), control.running(moment.learner, moment.settings)
+        return None if setting is None else (list(setting["items"]), setting["share"] if goes_on else 0.0)
 
     def local_copy(self, *, every: float | None = 1.0, seed: Seed = None) -> LocalCopy:
         """Return a copy for one web worker, which decides without waiting for the study.
@@ -392,8 +402,9 @@ class Study:
         """Return each outcome's chance of being seen in the next decision, under any live control too."""
         with self._session.reading():
             moment = self._timeline.present
-            running = moment.settings.get("control", {})
-            plan = control.playable(moment.learner, running, situation) if running.get("share") else None
+            running, plan = control.running(moment.learner, moment.settings), None
+            if running:
+                plan, situation = control.arms(moment.learner, running, situation)
             return control.chances(moment.learner, plan, situation)
 
     def explain(self, decision: Decision | int | str) -> Explanation:

@@ -85,10 +85,14 @@ def test_the_result_reads_as_sentences():
 def test_each_kind_of_policy_respects_a_rounds_situation(situation, fault, best):
     log, team = exact(lambda day: situation if day % 4 == 3 else {}), ["pie", "tea"]
     found = ck.evaluate(log, team)
-    assert (found.value, found.rounds) == (pytest.approx(1.4), 150)
-    assert "cannot be played in 50 of the rounds" in str(found)
-    with pytest.raises(ck.InputError, match=f"none of the logged rounds.*{fault}"):
-        ck.evaluate(exact(lambda day: situation, days=2), team)
+    # Half the time the gap goes to each of the two that could fill it.
+    nearest = {"exclude": 0.6 + (MEANS["soup"] + 0.5) / 2, "include": MEANS["soup"] + 0.7, "problem": 0.7}[
+        next(iter(situation))
+    ]
+    assert (found.value, found.rounds) == (pytest.approx(0.75 * 1.4 + 0.25 * nearest, abs=0.015), 200)
+    assert "In 50 of the rounds, the list could not be played as it is" in str(found)
+    with pytest.raises(ck.InputError, match="none of the logged rounds"):
+        ck.evaluate(exact(lambda day: {"exclude": team}, days=2), team)
     with pytest.raises(ck.InputError, match=f"in round 4 of the log.*{fault}"):
         ck.evaluate(log, lambda context: team)
 
@@ -153,7 +157,7 @@ def test_an_element_without_a_range_needs_no_data():
     ("policy", "options", "message"),
     [
         (["pie", "tee"], {}, "policy: There is no element 'tee'. Did you mean 'tea'"),
-        (["pie", "tea"], {"against": ["pie"]}, "against can be played in none"),
+        (["pie", "tea"], {"against": ["pie", "tea", "soup"]}, "against: .* nor part of one"),
         (["pie", "pie"], {}, "not an action"),
         ("pie", {}, "list of labels"),
         (ck.Thompson, {}, "not the class"),

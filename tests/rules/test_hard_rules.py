@@ -222,7 +222,7 @@ def test_accounts_follow_their_labels_through_a_migration(tmp_path):
         lambda: learner_of([ck.Budget({("audio", "Z"): 1}, 5)]),
         lambda: learner_of([ck.Quota({"nobody": []}, at_least=0.1)]),
         lambda: learner_of([ck.Quota("middle", at_least=0.1)]),
-        lambda: learner_of([ck.Baseline([("audio", "A")])]),
+        lambda: learner_of([ck.Baseline([("audio", "A"), ("text", "A")])]),
         lambda: learner_of(["Budget"]),
         lambda: learner_of([ck.Baseline([("audio", "A"), ("text", "B")])], kind=ck.FPL),
     ],

@@ -59,7 +59,11 @@ def test_only_rounds_that_could_go_either_way_and_are_settled_count(in_file):
     with in_file.create(LEARNERS["Thompson"]()) as study:
         old = [("audio", "ana"), ("text", "bo")]
         study.control(old, share=0.999)
-        ruled_out = [{"exclude": old[:1]}, {"include": [("text", "007")]}, {"problem": crew().replace(demand=2)}]
+        ruled_out = [
+            {"exclude": old},
+            {"include": [("text", "ana"), ("audio", "007")]},
+            {"exclude": old[:1], "include": [("text", "007")]},
+        ]
         assert [study.record(study.ask(**each)).controlled for each in ruled_out] == [None] * 3
         told, partly, expired, waiting, later = study.ask_many(5, context={"day": "monday"})
         assert (told.items, told.situation) == (old, {"context": {"day": "monday"}})
@@ -69,7 +73,7 @@ def test_only_rounds_that_could_go_either_way_and_are_settled_count(in_file):
         assert (gain.rounds, gain.unplayable, gain.missing, gain.waiting) == (1, 3, 2, 2)
         study.expire([waiting], value=0)
         study.migrate(crew(["ana", "007"]))
-        study.ask()
+        study.ask(exclude=old[:1])
         study.control(None)
         study.migrate(crew())
         assert study.record(study.ask()).controlled is None
@@ -86,7 +90,7 @@ def test_a_control_that_could_not_be_measured_is_refused(tmp_path):
     unfit = [
         LEARNERS["FPL"](),
         LEARNERS["PEGE"](),
-        ck.Thompson(on_crew(ck.Audit(1))),
+        ck.Thompson(on_crew(ck.Aggregate(2))),
         ck.Thompson(on_crew(), feedback_budget=0.5),
     ]
     for number, learner in enumerate(unfit):
@@ -98,7 +102,7 @@ def test_a_control_that_could_not_be_measured_is_refused(tmp_path):
     with ck.Study.create(tmp_path / "fit", LEARNERS["Thompson"]()) as study:
         for call, fault in [
             (study.gain, "no live control"),
-            (lambda: study.control(old[:1]), "not an action"),
+            (lambda: study.control([*old, ("text", "007")]), "not an action"),
             (lambda: study.control(old, share=1), "between 0 and 1"),
         ]:
             with pytest.raises(ck.InputError, match=fault):

@@ -68,7 +68,8 @@ def test_rules_are_changed_and_migrated_by_label_in_a_running_study(in_file):
 
 def test_a_live_control_keeps_the_rules_and_counts_for_them(in_file):
     with in_file.create(ck.Thompson(on_crew(), seed=0, rules=rules())) as study:
-        study.control(OLD, share=0.5)
+        with pytest.warns(UserWarning, match="spends 7 a round, and the Budget adds 6. With max_moves=1"):
+            study.control(OLD, share=0.5)
         played = [set(items) for _, items, _ in play(study, 80)]
         uses, spent = Counter(), 0
         for rounds, items in enumerate(played, 1):

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.decision import Decision
 from cpmkit.core.errors import printable
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import State, Stateful
 from cpmkit.core.sums import Limit
+
+# An account that depends on the order of the rounds can correct this many of the latest.
+RECOUNTED = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +76,10 @@ class Account(Stateful, ABC):
     @abstractmethod
     def count(self, chosen: Floats, term: Term) -> None:
         """Count a decision, given as a vector of 0 and 1, that was made under this term."""
+
+    @abstractmethod
+    def recount(self, decision: Decision, played: Indices | None, age: int) -> None:
+        """Count what was really played in place of a decision, or take its round back. `age` were counted since."""
 
     @abstractmethod
     def inherit(self, previous: Self, source: Indices) -> None:

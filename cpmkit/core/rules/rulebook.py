@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Account, Rule, Standing
@@ -63,6 +64,11 @@ class Rulebook(Stateful):
             account.count(chosen, term)
         if situation.variant is None:
             self._witness = action
+
+    def recount(self, decision: Decision, played: Indices | None, age: int) -> None:
+        """Count what was really played in place of a decision, or take its round back. `age` were counted since."""
+        for account in self.accounts:
+            account.recount(decision, played, age)
 
     def inherit(self, previous: Self, source: Indices) -> None:
         """Let each rule go on from the earlier one that is the same, or about the same things, or alone of its kind."""

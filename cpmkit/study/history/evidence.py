@@ -8,11 +8,12 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import CpmkitError
+from cpmkit.core.labels import Labels
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.evidence.log import Log
 from cpmkit.study.history.epochs import positions
 from cpmkit.study.history.frames import closed_entries
-from cpmkit.study.history.ledger import DecisionEntry, Event, Ledger, Turn
+from cpmkit.study.history.ledger import DecisionEntry, Event, Ledger, Turn, is_cancellation
 from cpmkit.study.history.reports import as_observation
 from cpmkit.study.history.variants import restated
 
@@ -28,8 +29,11 @@ def log(ledger: Ledger, turn: Turn, oracle: OracleSpec, epoch: int, last: int) -
             )
 
     gathered, faults = Log(oracle), []
+    with turn():
+        for number in range(epoch):
+            gathered.departed.update(ledger.epochs[number].problem.labels.take(np.flatnonzero(places(number) < 0)))
     for entry, end in closed_entries(ledger, turn, 0, last):
-        if end is not None:
+        if end is not None and not is_cancellation(end):
             try:
                 gathered.add(**_round(entry, end, places(entry.epoch), oracle))
             except CpmkitError as error:
@@ -69,4 +73,19 @@ def _round(entry: DecisionEntry, end: Event, places: Indices, oracle: OracleSpec
         "include": named(situation.include),
         "problem": situation.variant and restated(situation.variant, entry.terms.problem, oracle.problem, places),
         "costs": moved(situation.costs),
+        "volumes": _volumes(situation.volumes, places, labels),
     }
+
+
+def _volumes(then: Floats | None, places: Indices, labels: Labels) -> Floats | None:
+    """Return a round's volumes for the present elements. A newcomer has that of its queue, or else the average."""
+    if then is None:
+        return None
+    now = np.full(len(labels), np.nan)
+    now[places[places >= 0]] = then[places >= 0]
+    for side in labels.sides().values():
+        shared, own = np.full(len(side.names), np.nan), now[side.elements]
+        np.fmax.at(shared, side.groups, own)
+        if not (own < shared[side.groups]).any():
+            now[side.elements] = np.where(np.isnan(own), shared[side.groups], own)
+    return np.where(np.isnan(now), then.mean(), now)

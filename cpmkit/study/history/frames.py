@@ -15,7 +15,7 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.study.history.epochs import accepted_outcomes
-from cpmkit.study.history.ledger import ASK, OBSERVE, TELL, DecisionEntry, Event, Ledger, Turn, rows_of
+from cpmkit.study.history.ledger import ASK, OBSERVE, TELL, DecisionEntry, Event, Ledger, Turn, is_cancellation, rows_of
 from cpmkit.study.history.reports import StoredReport, as_observation
 
 if TYPE_CHECKING:
@@ -31,9 +31,10 @@ class Record:
     """What a study holds of one decision.
 
     Attributes:
-        decision: The decision.
+        decision: The decision, as it was carried out.
+        planned: The decision as it was made, if something else was played or audited; else None.
         key: The key under which it was asked for, or None.
-        status: `"pending"`, `"told"` or `"expired"`. An expired decision has values only if `expire` assumed them.
+        status: `"pending"`, `"told"`, `"cancelled"` or `"expired"`, which has values only if `expire` assumed them.
         asked_at: When it was made.
         values: What it was told, one per probe, or None.
         assumed: Which of those `expire` only assumed, or None if it assumed none.
@@ -57,14 +58,16 @@ class Record:
     total: float | None = None
     chances: Floats | None = field(default=None, compare=False)
     controlled: bool | None = None
+    planned: Decision | None = None
 
 
 def record(ledger: Ledger, entry: DecisionEntry, end: Event | None) -> Record:
     """Gather the record of a decision, given the event that closed it."""
     assumed = StoredReport.of(end.payload).assumed if end is not None and end.kind == TELL else None
-    told, counts, total = _told(entry.decision, end)
+    told, counts, total = _told(decision := entry.as_played(end), end)
     return Record(
-        decision=entry.decision,
+        decision=decision,
+        planned=None if decision is entry.decision else entry.decision,
         key=entry.key,
         status=_status(end),
         asked_at=datetime.fromtimestamp(entry.at, UTC),
@@ -156,7 +159,7 @@ def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tu
                 replaced[each.step].append(said["observation"] if report.is_plain else said)
 
     for entry, end in closed_entries(ledger, turn, after, last, read_corrections):
-        decision, status = entry.decision, _status(end)
+        decision, status = entry.as_played(end), _status(end)
         told, counts, total = _told(decision, end)
         times = entry.at, end.at if end and status == "told" else None
         optional = counts, total, _situation(decision) or None, entry.record.get("control", {}).get("played")
@@ -167,7 +170,7 @@ def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tu
 def _situation(decision: Decision) -> dict[str, Any]:
     """Return the situation as values that print and compare: a problem as its changes, and arrays as lists."""
     own = decision.circumstances
-    labelled = {"exclude": own.exclude, "include": own.include}
+    labelled = {"exclude": own.exclude, "include": own.include, "audited": own.audited}
     return {
         name: decision.labels.take(labelled[name]) if name in labelled else _listed(each)
         for name, each in own.to_state().items()
@@ -185,6 +188,8 @@ def _listed(value: Any) -> Any:
 def _status(end: Event | None) -> str:
     if end is None:
         return "pending"
+    if is_cancellation(end):
+        return "cancelled"
     silent = end.kind != TELL or ((assumed := StoredReport.of(end.payload).assumed) is not None and assumed.all())
     return "expired" if silent else "told"
 

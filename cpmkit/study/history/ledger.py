@@ -22,13 +22,13 @@ from cpmkit.study.storage.tables import Storage
 # The kinds of event, with their payloads.
 ASK = "ask"  # The random state afterwards, or None if a later ask has it.
 TELL = "tell"  # A `StoredReport`'s.
-EXPIRE = "expire"  # None, or OVERFLOW if the study gave up by itself.
+EXPIRE = "expire"  # None, or OVERFLOW if the study gave up by itself, or CANCELLED.
 OBSERVE = "observe"  # A log.
 ADJUST = "adjust"  # The step of a tell that was added to, and its values before and after.
 SET = "set"  # The study's settings that change.
 _KINDS = (ASK, TELL, EXPIRE, OBSERVE, ADJUST, SET)
 NO_PAYLOAD = pack(None)
-OVERFLOW = "overflow"
+OVERFLOW, CANCELLED = "overflow", "cancelled"
 
 # Begins a transaction that reads.
 Turn: TypeAlias = Callable[[], AbstractContextManager[object]]
@@ -48,6 +48,11 @@ class Event(NamedTuple):
     payload: Any
 
 
+def is_cancellation(end: Event | None) -> bool:
+    """Return whether this event says that a decision was never carried out."""
+    return end is not None and end.kind == EXPIRE and end.payload == CANCELLED
+
+
 class DecisionEntry(NamedTuple):
     """A decision, with the steps that closed it, if any, and opened it, and the record and epoch behind it."""
 
@@ -59,6 +64,10 @@ class DecisionEntry(NamedTuple):
     opened: int
     record: State
     terms: Epoch
+
+    def as_played(self, end: Event | None) -> Decision:
+        """Return the decision as it was carried out, given the closing event."""
+        return StoredReport.of(end.payload).as_played(self.decision) if end and end.kind == TELL else self.decision
 
     def report(self, end: Event) -> StoredReport:
         """Return what is known of the values, given the closing event: those told, and those that cannot vary."""

@@ -61,7 +61,7 @@ def pack_decision(decision: Decision, notes: State | None = None) -> bytes:
         template = _decision_template(len(action), len(view.elements), type(view) is Total, bool(notes))
         return template(decision.id.to_bytes(8, "little") + action.tobytes() + view.elements.tobytes())
     # A record without a situation is of format 1, which did not keep it.
-    return pack({"situation": {}} | decision.to_state() | {"view": _view_state(view)} | (notes or {}))
+    return pack({"situation": {}} | decision.to_state() | {"view": view_state(view)} | (notes or {}))
 
 
 def unpack_record(packed: bytes, source: object) -> State:
@@ -75,14 +75,14 @@ def build_decision(record: State, epoch: Epoch) -> Decision:
     """Build a decision in the terms of the problem that it was made for."""
     action, probe, problem = np.asarray(record["action"], dtype=np.int64), record["probe"], epoch.problem
     action.setflags(write=False)
-    view = epoch.oracle.view(action, probe) if record["view"] is None else _build_view(record["view"])
+    view = epoch.oracle.view(action, probe) if record["view"] is None else build_view(record["view"])
     situation = situation_from_state(record.get("situation"), problem)
     return Decision(
         record["id"], action, probe, view, record["memo"], problem.labels, problem.outcome_labels, situation
     )
 
 
-def _view_state(view: View) -> State | None:
+def view_state(view: View) -> State | None:
     """Describe a view, so that a decision can be shown without the feedback function that made it."""
     if type(view) not in (Singles, Total, Rows):
         # A problem's own kind of view may have checks of its own, so its oracle builds it again.
@@ -92,7 +92,8 @@ def _view_state(view: View) -> State | None:
     return dict(zip(("coefficients", "elements", "starts"), view.compressed(), strict=True))
 
 
-def _build_view(state: State) -> View:
+def build_view(state: State) -> View:
+    """Undo `view_state`."""
     if "summed" in state:
         return Total(state["elements"]) if state["summed"] else Singles(state["elements"])
     return Rows(state["coefficients"], state["elements"], state["starts"])

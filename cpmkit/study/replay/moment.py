@@ -14,7 +14,7 @@ from cpmkit.core.state import State
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import unpack
-from cpmkit.study.history.ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, Ledger, by_context
+from cpmkit.study.history.ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, Ledger, by_context, is_cancellation
 from cpmkit.study.history.records import unpack_record
 from cpmkit.study.history.reports import StoredReport, as_observation
 from cpmkit.study.migration.inheritance import forgets_leavers, heir, recall
@@ -181,6 +181,8 @@ class PointInTime:
                 learner.rng.bit_generator.state = payload
         elif event.kind == TELL:
             learner.learn(StoredReport.of(payload).taught(self.decision(event.decision)))
+        elif is_cancellation(event):
+            learner.cancel(self.decision(event.decision))
         elif event.kind == EXPIRE:
             learner.give_up(self.decision(event.decision))
         elif event.kind == SET:

@@ -143,6 +143,10 @@ class Storage:
         """Change an event where it stands."""
         self._run("UPDATE events SET kind = ?, at = ?, payload = ? WHERE step = ?", kind, at, payload, step)
 
+    def set_key(self, number: int, key: str) -> None:
+        """Give a decision another key."""
+        self._run("UPDATE decisions SET key = ? WHERE id = ?", key, number)
+
     def last_step(self) -> int:
         """Return the newest event's step, or 0."""
         return self._value(int, "SELECT coalesce(max(step), 0) FROM events")
