@@ -60,9 +60,16 @@ def contents(player):
         "class": type(learner).__name__,
         "problem": [type(player.oracle.problem).__name__, type(player.oracle.feedback).__name__, player.oracle.dim],
         "pending": [[each.id, each.items, each.probes, sorted(each.situation)] for each in player.pending()],
-        # A Baseline's lead is an estimate.
+        # A Baseline's lead is an estimate, and version 2 did not show what a Quota owed or allowed.
         "accounts": [
-            [each.rule, {name: figure for name, figure in each.figures.items() if not name.startswith("lead")}]
+            [
+                each.rule,
+                {
+                    name: figure
+                    for name, figure in each.figures.items()
+                    if not name.startswith(("lead", "owed", "allowed"))
+                },
+            ]
             for each in player.standing()
         ],
     }

@@ -4,15 +4,15 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label, Mask, as_floats, as_indices
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import InfeasibleError, InputError, UnsupportedError, printable
-from cpmkit.core.labels import abridged
+from cpmkit.core.labels import abridged, as_label
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation, situation_from_state
 from cpmkit.core.state import State, Stateful
@@ -23,7 +23,6 @@ _REMEMBERED_NUMBERS, _FEWEST, _MOST = 20_000, 2, 31
 _WORDS = {
     "exploring": "to explore",
     "costs": "for its cost",
-    "rules": "for a rule",
     "pinned": "pinned",
     "best": "best known",
 }
@@ -34,8 +33,8 @@ _MOST_ROWS = 40
 class Explanation:
     """A decision beside the alternatives, as the learner saw them then. Printed, it is a few sentences and a table.
 
-    Payoffs are expected ones in the outcomes' units, with a model's known objective but before `costs=`. They are
-    NaN if nothing was known yet.
+    Payoffs are expected ones in the outcomes' units, with volumes and a model's known objective but before `costs=`.
+    They are NaN if nothing was known yet.
 
     Attributes:
         id: The decision's.
@@ -47,6 +46,8 @@ class Explanation:
         runner_up_expected: Its payoff.
         reasons: For each chosen element, `"best"`, `"pinned"`, `"costs"`, `"rules"` or `"exploring"`.
         means: The estimate of each element of those three actions.
+        rules: For each element that is there for a rule, the names of the rules without which it would not be.
+            A learner that was saved since has forgotten them, and a study has not.
     """
 
     id: int
@@ -58,6 +59,12 @@ class Explanation:
     runner_up_expected: float
     reasons: dict[Label, str]
     means: dict[Label, float]
+    rules: dict[Label, list[str]] = field(default_factory=dict, compare=False)
+    _alternatives: Any = field(default=None, repr=False, compare=False)
+
+    def why_not(self, name: Label) -> str:
+        """Say in a sentence why an element was not chosen, or a worker or anyone else on one side of a matching."""
+        return printable(self._alternatives.why_not(as_label(name)))
 
     def __str__(self) -> str:
         if math.isnan(self.expected):
@@ -68,9 +75,12 @@ class Explanation:
                 gap = abs(self.best_expected - self.runner_up_expected)
                 other = f"The runner-up, {gap:.3g} worse than the best, has {_swap(self.runner_up, self.best)}."
                 lines.append("The decision is the runner-up." if set(self.runner_up) == set(self.items) else other)
-        for reason, words in (("exploring", "To explore"), ("costs", "For known costs"), ("rules", "For a rule")):
+        for reason, words in (("exploring", "To explore"), ("costs", "For known costs")):
             if listed := [label for label, each in self.reasons.items() if each == reason]:
                 lines.append(f"{words}: {abridged(listed)}.")
+        for names in dict.fromkeys(map(_rules_named, self.rules.values())):
+            listed = [label for label, each in self.rules.items() if _rules_named(each) == names]
+            lines.append(f"For {names}: {abridged(listed)}.")
         return "\n".join(map(printable, [*lines, "", *self._table()]))
 
     def _beside_the_best(self) -> str:
@@ -87,11 +97,16 @@ class Explanation:
             :_MOST_ROWS
         ]:
             why = _WORDS.get(self.reasons.get(label, ""), "left out of the best" if label in self.best else "runner-up")
+            why = f"for {_rules_named(self.rules[label])}" if label in self.rules else why
             name = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
             rows.append((name, "-" if math.isnan(mean) else f"{mean:.3g}", why))
         width = max(len(row[0]) for row in rows)
         more = [f"and {len(self.means) - _MOST_ROWS:,} more"] * (len(self.means) > _MOST_ROWS)
         return [f"{name:<{width}}  {mean:>8}  {why}" for name, mean, why in rows] + more
+
+
+def _rules_named(names: list[str]) -> str:
+    return f"the {' and '.join(names)} rule{'s' * (len(names) > 1)}" if names else "a rule"
 
 
 def _swap(these: list[Label], those: list[Label]) -> str:
@@ -178,6 +193,55 @@ def ruled_best(oracle: OracleSpec, basis: Basis) -> Indices | None:
         return basis.action
 
 
+class _Alternatives(NamedTuple):
+    """The best known action as costs and then rules come in, and under all rules but each."""
+
+    oracle: OracleSpec
+    basis: Basis
+    best: Indices
+    costed: Indices
+    ruled: Indices
+    without: list[tuple[str, Indices]]
+
+    def why_not(self, name: Label) -> str:
+        oracle, (_, action, means, _, situation, _) = self.oracle, self.basis
+        group = oracle.labels.members(name)
+        own = group[1] if group else oracle.index([name])
+
+        def among(elements: Indices) -> bool:
+            return bool(np.isin(own, elements).any())
+
+        if among(action):
+            places = f": {abridged(oracle.labels.take(np.intersect1d(own, action)))}" if group else ""
+            return f"{name!r} was chosen{places}."
+        if np.isin(own, situation.exclude).all():
+            why = "was absent, or ruled out for that round"
+        elif np.isnan(means).any():
+            why = "was passed over by chance, since nothing was known yet"
+        elif among(self.ruled):
+            why = "was among the best known, and gave way so that others could be tried"
+        elif (names := [rule for rule, other in self.without if among(other)]) or among(self.costed):
+            why = f"would have been chosen but for {_rules_named(names)}"
+        elif among(self.best):
+            why = "would have been chosen but for the known costs"
+        elif not oracle.linear:
+            why = "was not part of the best known action"
+        else:
+            losses, plain = _losses(oracle, self.basis), situation._replace(terms=None, costs=None)
+            if not among(forced := plain.solve(oracle, losses, own)):
+                return f"{name!r} fitted into no action of that round."
+            weights, objective, element = (
+                plain.weighted(losses),
+                plain.oracle_for(oracle).objective,
+                np.intersect1d(own, forced)[0],
+            )
+            gap = weights[forced].sum() + objective(forced) - weights[self.best].sum() - objective(self.best)
+            place = f" as {oracle.labels[element]!r}" if group else ""
+            estimate = f", at an estimate of {means[element]:.3g}," if oracle.payoffs is None else ""
+            why = f"was expected to do less well. That choice{place}{estimate} would have cost {gap:z.3g} in all"
+        return f"{name!r} {why}."
+
+
 def explain(oracle: OracleSpec, basis: Basis, value: Callable[[Indices, Floats], float]) -> Explanation:
     """Compare a decision with the best and the second best on its basis. `value` leaves out a known objective."""
     action, situation = basis.action, basis.situation._replace(terms=None)
@@ -186,7 +250,7 @@ def explain(oracle: OracleSpec, basis: Basis, value: Callable[[Indices, Floats],
         costed = ranked[0]
     else:
         losses = _losses(oracle, basis)
-        ranked, costed = _ranked(oracle, situation, losses), situation.solve(oracle, losses)
+        ranked, costed = _ranked(oracle, situation, situation.weighted(losses)), situation.solve(oracle, losses)
         if not oracle.guarantee.exact:
             # A heuristic may have found a better action for the guess than it finds for the estimates.
             found = {frozenset(each.tolist()): each for each in (*ranked, action)}
@@ -195,6 +259,10 @@ def explain(oracle: OracleSpec, basis: Basis, value: Callable[[Indices, Floats],
     settled, cheap, pinned = (
         set(each.tolist()) for each in (costed if ruled is None else ruled, costed, situation.include)
     )
+    terms, without = basis.situation.terms, []
+    for name, others in terms.without_each() if terms is not None else ():
+        with suppress(InfeasibleError):
+            without.append((name, situation._replace(terms=others).solve(oracle, losses)))
     untried = (
         basis.untried if basis.untried is not None and oracle.payoffs is None else np.zeros(oracle.dim, dtype=bool)
     )
@@ -210,7 +278,9 @@ def explain(oracle: OracleSpec, basis: Basis, value: Callable[[Indices, Floats],
         assert oracle.outcomes is not None
         if np.isnan(basis.means).any():
             return math.nan
-        return value(elements, basis.means) + oracle.outcomes.sign * situation.oracle_for(oracle).objective(elements)
+        return value(elements, situation.weighted(basis.means)) + oracle.outcomes.sign * situation.oracle_for(
+            oracle
+        ).objective(elements)
 
     take, second = oracle.labels.take, ranked[1] if len(ranked) > 1 else None
     shown = np.array(list(dict.fromkeys(np.concatenate([action, *ranked]).tolist())), dtype=np.int64)
@@ -225,6 +295,14 @@ def explain(oracle: OracleSpec, basis: Basis, value: Callable[[Indices, Floats],
         runner_up_expected=math.nan if second is None else payoff(second),
         reasons=dict(zip(take(action), map(reason, action.tolist()), strict=True)),
         means=dict(zip(take(shown), means[shown].tolist(), strict=True)),
+        rules={
+            oracle.labels[each]: [name for name, other in without if each not in other]
+            for each in action.tolist()
+            if reason(each) == "rules"
+        },
+        _alternatives=_Alternatives(
+            oracle, basis._replace(situation=situation), ranked[0], costed, costed if ruled is None else ruled, without
+        ),
     )
 
 

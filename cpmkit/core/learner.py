@@ -185,7 +185,8 @@ class Learner(Stateful, ABC):
             audits: Under `Audit` feedback, how many elements to check this round. It may be 0. Or labels, as in
                 `include`: these are chosen and audited, and the learner picks any further ones.
             volumes: How many times each element's outcome counts in this round's payoff: one number per element, some
-                by label, or one for each name on a side of a `Matching`. They never enter the estimates.
+                by label, or one for each left member of a `Matching`, which its partners share. They never enter the
+                estimates.
             extra_budget: An amount to add to the `Budget`, this once.
         """
         with self._lock:

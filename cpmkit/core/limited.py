@@ -3,13 +3,16 @@
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.backend import Solver
-from cpmkit.core.errors import BackendError, UnsupportedError
+from cpmkit.core.errors import BackendError, InfeasibleError, UnsupportedError
 from cpmkit.core.milp_solver import FormulationSolver, HighsMilp
 from cpmkit.core.solution import Solution
-from cpmkit.core.sums import Limit, chosen_mask
+from cpmkit.core.sums import Limit, chosen_mask, conflicting
 
 # A problem without a formulation is searched in the order of its actions, this far at most.
 _RANKED = (8, 128, 4096)
@@ -30,8 +33,31 @@ class LimitedSolver(Solver):
             self.milp = HighsMilp(self.problem, time_limit=time_limit)
 
     def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
-        found = self._inner.argmin(weights, include, exclude)
-        return found if self._keeps(found) else self.least_within((), weights, include, exclude)
+        try:
+            found = self._inner.argmin(weights, include, exclude)
+            return found if self._keeps(found) else self.least_within((), weights, include, exclude)
+        except InfeasibleError as error:
+            if self.milp is not None:
+                error.diagnose = partial(self._conflict, include.copy(), exclude.copy())
+            raise
+
+    def _conflict(self, include: Indices, exclude: Indices) -> str:
+        """Name the limits that cannot be met together."""
+        limits, zeros = self.problem.sum_limits, np.zeros(self.problem.dim)
+        free = HighsMilp(self.problem.with_sum_limits([]), time_limit=self._time_limit)
+
+        def can_meet(numbers: list[int]) -> bool:
+            try:
+                return free.least_within([limits[each] for each in numbers], zeros, include, exclude) is not None
+            except InfeasibleError:
+                return False
+            except BackendError:
+                return True
+
+        named = [f"limit {each + 1} ({limits[each]})" for each in conflicting(len(limits), can_meet)]
+        if not named:
+            return self.problem.why_infeasible(include, exclude)
+        return f" No action meets {' together with '.join(named)}."
 
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         if self.milp is None:

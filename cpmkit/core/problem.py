@@ -320,6 +320,10 @@ class Problem(Described):
         cure = "Name each keyword" if name[0] == "*" else f"Store it as self.{name}"
         return InputError(f"{self.name} keeps no attribute for its argument {name!r}. {cure}, or define to_state.")
 
+    def places(self, side: str) -> Indices | int:
+        """Return among how many chosen elements each name on this side of the labels shares its work."""
+        return 1
+
     def why_infeasible(self, include: Indices, exclude: Indices) -> str:
         """Return sentences, with a leading space, on why no action is left, or an empty string."""
         return ""

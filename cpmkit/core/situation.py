@@ -47,6 +47,9 @@ class RuleTerms(Protocol):
     def solve(self, usual: OracleSpec, situation: Situation, weights: Floats) -> Indices:
         """Return a good action that keeps the rules."""
 
+    def without_each(self) -> Iterator[tuple[str, RuleTerms]]:
+        """Yield each rule's name, with the terms of all the others."""
+
     def allow(self, action: Indices, dim: int) -> bool:
         """Return whether no rule vetoes this action."""
 
@@ -263,7 +266,7 @@ def check_situation(
     if len(pinned) and len(both := np.intersect1d(pinned, banned)):
         raise InputError(f"{abridged(usual.labels.take(both))} is both pinned and excluded. Leave out one of the two.")
     known = None if costs is None else _as_costs(oracle or usual, costs)
-    volumes = None if volumes is None else _as_volumes(usual, volumes)
+    volumes = None if volumes is None else _as_volumes(oracle or usual, volumes)
     extra = None if extra_budget is None else as_positive(extra_budget, "extra_budget")
     situation = Situation(
         banned, pinned, variant, known, as_context(context), audits, volumes, audited, sampled, extra, oracle
@@ -348,16 +351,14 @@ def _as_volumes(oracle: OracleSpec, volumes: Any) -> Floats:
     if oracle.traits.shows == "clicks" or oracle.payoffs is not None:
         raise IncompatibleError("volumes= needs a payoff that is the sum of the chosen elements' outcomes.")
     given = keyed(volumes)
-    if (
-        isinstance(given, Keyed)
-        and given.keys
-        and isinstance(first := given.keys[0], str)
-        and (found := oracle.labels.members(first))
-    ):
-        side, volumes = found[0], np.ones(oracle.dim)
-        volumes[side.elements] = as_floats(
-            by_label(dict(zip(given.keys, given.values, strict=True)), Labels(side.names), "volumes"), "volumes"
-        )[side.groups]
+    for name, side in oracle.labels.sides().items() if isinstance(given, Keyed) else ():
+        if set(given.keys) <= set(side.names) and (given.binding or isinstance(given.keys[0], str)):
+            totals = by_label(dict(zip(given.keys, given.values, strict=True)), Labels(side.names), "volumes")
+            volumes = np.ones(oracle.dim)
+            volumes[side.elements] = (as_floats(totals, "volumes") / np.maximum(oracle.problem.places(name), 1))[
+                side.groups
+            ]
+            break
     checked = per_element(volumes, oracle.labels, "volumes", missing=1.0)
     if checked.min() < 0:
         raise InputError(f"The volume of {oracle.labels[int(checked.argmin())]!r} is below zero. Give 0 or more.")

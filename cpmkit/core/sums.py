@@ -29,6 +29,14 @@ class Limit(NamedTuple):
     blame: Callable[[int, float], str] = lambda row, excess: f"A sum is {excess:g} over its limit."
     objective: Callable[[Indices], float] | None = None
 
+    def __str__(self) -> str:
+        most = float(self.most[0])
+        return (
+            f"a sum of at least {-most:z.10g}"
+            if self.rows.compressed()[0].max() <= 0
+            else f"a sum of at most {most:z.10g}"
+        )
+
     def sums(self, chosen: Floats) -> Floats:
         """Return each row's sum for an action, as a vector of 0 and 1."""
         sums = self.rows.apply(chosen)
@@ -46,6 +54,15 @@ class Limit(NamedTuple):
         """Describe the row that is furthest over its bound."""
         excess = self.sums(chosen) - self.most
         return self.blame(row := int(excess.argmax()), float(excess[row]))
+
+
+def conflicting(count: int, can_meet: Callable[[list[int]], bool]) -> list[int]:
+    """Of so many limits that cannot be met, return some that cannot, and that could without any one of them."""
+    kept = list(range(count))
+    for number in range(count):
+        if not can_meet(others := [each for each in kept if each != number]):
+            kept = others
+    return kept
 
 
 def one_row(coefficients: Floats) -> Rows:

@@ -191,6 +191,9 @@ class Matching(BuiltIn):
         free[include] = free[exclude] = False
         return Supply(self.rows[free], self.columns[free], self.capacities - taken), pinned
 
+    def places(self, side: str) -> Indices | int:
+        return self.demands if side == "left" else 1
+
     def why_infeasible(self, include: Indices, exclude: Indices) -> str:
         try:
             supply, pinned = self.supply_for(self.demands, include, exclude)

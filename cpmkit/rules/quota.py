@@ -26,8 +26,8 @@ class Quota(Rule):
     """After any round t, each group has been used between `at_least * t - slack` and `at_most * t + slack` times.
 
     Each chosen element is one use of its group. A round in which a group was wholly excluded does not count for it.
-    Its standing has the figures `uses`, `behind` and `ahead`, each by group. The last two list only the groups that are
-    a whole use or more off their share.
+    Its standing has the figures `uses`, `owed`, `allowed`, `behind` and `ahead`, each by group. The last two list only
+    the groups that are a whole use or more off their share.
 
     Args:
         groups: A dict from each group's name to its labels; or `"left"` or `"right"`, for a side of a `Matching`.
@@ -157,7 +157,15 @@ class _Shares(Allowance):
             if each
         ]
         text = " ".join(parts) or f"all {len(uses):,} groups are within one use of their share."
-        return {"uses": uses, "behind": behind, "ahead": ahead}, text
+        owed, allowed = (
+            {
+                name: round(abs(earned), 9)
+                for (sign, name), earned in zip(keys, self.earned.tolist(), strict=True)
+                if sign == side
+            }
+            for side in (-1, 1)
+        )
+        return {"uses": uses, "owed": owed, "allowed": allowed, "behind": behind, "ahead": ahead}, text
 
     def _keys(self) -> list[tuple[float, Label]]:
         return [(sign, self._names[row % len(self._names)]) for row, sign in enumerate(self._signs.tolist())]

@@ -20,6 +20,10 @@ def caption(situation: Situation, columns: ElementColumns) -> str:
     parts = [*_context(situation), *_changes(situation, columns)]
     if len(situation.include):
         parts.append(f"pinned: {some_of(columns.problem.labels.take(situation.include), _MOST_NAMED)}")
+    if len(situation.audited):
+        parts.append(f"to audit: {some_of(columns.problem.labels.take(situation.audited), _MOST_NAMED)}")
+    if situation.extra_budget:
+        parts.append(f"extra budget: {situation.extra_budget:,.10g}")
     if situation.costs is not None and situation.costs.any():
         parts.append(f"known costs for {counted(int(np.count_nonzero(situation.costs)), 'element')}")
     if len(situation.exclude):
@@ -37,11 +41,11 @@ def _context(situation: Situation) -> Iterator[str]:
 
 def _changes(situation: Situation, columns: ElementColumns) -> Iterator[str]:
     changes = {} if situation.variant is None else dict(situation.variant.changes)
-    limits = changes.pop(_LIMITS, [])
+    changes.pop(_LIMITS, None)
     if changes:
         yield from settings.described(columns.problem, changes)
-    for weights, most in limits[len(columns.problem.sum_limits) :]:
-        yield f"a sum of at least {-most:z.10g}" if np.max(weights) <= 0 else f"a sum of at most {most:z.10g}"
+    if situation.variant is not None:
+        yield from map(str, situation.variant.problem.sum_limits[len(columns.problem.sum_limits) :])
 
 
 def absent_names(exclude: Indices, columns: ElementColumns) -> list[Label]:

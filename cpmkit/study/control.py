@@ -42,6 +42,7 @@ class Gain:
         unplayable: The rounds in which a rule forbade the old plan, or nothing was left of it.
         missing: The rounds left out for lack of values. The interval assumes that they are like the others.
         waiting: The rounds from the oldest open decision on. They count once it is told or has expired.
+        left_out: For the latest hundred of the unplayable and missing rounds, by id: `"unplayable"` or `"missing"`.
         volume: How many outcomes count in the old plan's average round. `value / volume` is the gain on each.
         ends_after: The id of the last decision of a trial with a planned end, or None.
         final: Whether that trial is over.
@@ -58,6 +59,7 @@ class Gain:
     unplayable: int
     missing: int
     waiting: int
+    left_out: dict[int, str]
     volume: float
     ends_after: int | None
     final: bool
@@ -199,7 +201,7 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
     if control is None:
         raise InputError("This study has had no live control. Start one with control(old_plan, share=0.1).")
     rounds: list[tuple[float, ...]] = []
-    unplayable = missing = 0
+    left_out: list[tuple[int, str]] = []
     ends_after = control["after"] + control["rounds"] if "rounds" in control else None
     epochs, reached, heaviest, last = set(), control["after"], 0.0, min(last, ends_after or last)
     for entry, end in closed_entries(ledger, turn, control["after"], last):
@@ -207,12 +209,12 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
             # The control was paused, or a local copy had not heard of it yet, or the round never took place.
             pass
         elif drawn["played"] is None:
-            unplayable += 1
+            left_out.append((entry.decision.id, "unplayable"))
         elif end is None:
             # Good news may come sooner than bad, so nothing counts past a round that is still open.
             break
         elif np.isnan(payoff := _payoff(learner, entry, entry.report(end))):
-            missing += 1
+            left_out.append((entry.decision.id, "missing"))
         else:
             rounds.append((payoff, drawn["played"], drawn["share"], drawn.get("volume", len(control["items"]))))
             volumes = entry.decision.circumstances.volumes
@@ -240,8 +242,9 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
         share=0.0 if last == ends_after else control["share"],
         rounds=len(rounds),
         controlled=int(controlled.sum()),
-        unplayable=unplayable,
-        missing=missing,
+        unplayable=sum(why == "unplayable" for _, why in left_out),
+        missing=sum(why == "missing" for _, why in left_out),
+        left_out=dict(left_out[-100:]),
         waiting=last - reached,
         volume=float(sizes.mean()) if len(sizes) else float(len(control["items"])),
         ends_after=ends_after,

@@ -370,9 +370,11 @@ class Study:
             entry = self._intake.entry(decision)
             return frames.record(self._ledger, entry, self._ledger.event(entry.closed) if entry.closed else None)
 
-    def records(self) -> Iterator[Record]:
-        """Yield the record of each decision made so far, with few in memory at once. Others may write meanwhile."""
-        for entry, end in frames.closed_entries(self._ledger, self.snapshot, 0, self.rounds):
+    def records(self, *, last: int | None = None) -> Iterator[Record]:
+        """Yield the record of each decision so far, or of the `last` few. Others may write meanwhile."""
+        rounds = self.rounds
+        after = 0 if last is None else max(rounds - as_count(last, "last"), 0)
+        for entry, end in frames.closed_entries(self._ledger, self.snapshot, after, rounds):
             with self._session.reading():
                 record = frames.record(self._ledger, entry, end)
             yield record
@@ -426,7 +428,9 @@ class Study:
         with self._session.reading():
             moment = self._timeline.present
             last = moment.learner.rounds
-        return evidence.log(self._ledger, self.snapshot, moment.learner.oracle, moment.epoch, last)
+        log = evidence.log(self._ledger, self.snapshot, moment.learner.oracle, moment.epoch, last)
+        log.departed = self.departed
+        return log
 
     def gain(self, *, confidence: float = 0.95) -> Gain:
         """Return the learner's gain over the old plan of the latest live `control`. Others may write meanwhile."""
@@ -483,6 +487,13 @@ class Study:
         """The oracle of the present problem."""
         with self._session.reading():
             return self._timeline.present.learner.oracle
+
+    @property
+    def departed(self) -> set[Label]:
+        """The labels that migrations have removed, and that have not come back."""
+        with self._session.reading():
+            *earlier, now = (self._epochs[each].problem.labels for each in range(self._epochs.last + 1))
+            return {label for labels in earlier for label in labels if label not in now}
 
     @property
     def learner_name(self) -> str:

@@ -1,5 +1,6 @@
 """Volumes, chosen audits, stand-ins, cancelled rounds and old plans with gaps."""
 
+import re
 from collections import Counter
 from itertools import combinations, pairwise
 
@@ -185,3 +186,35 @@ def test_a_trial_under_audits_survives_absences_and_a_leaver_and_ends_as_planned
         assert gain.value == pytest.approx(np.mean(payoffs[False]) - np.mean(payoffs[True]), abs=gain.high - gain.low)
         assert gain.high - gain.low < 120
         assert ck.evaluate(study.log(), study.to_learner(), against=old).rounds == 85
+
+
+def test_a_queues_volume_is_shared_by_that_rounds_workers():
+    decision = taught().ask(volumes={"busy": 900, "quiet": 60}, problem=DESKS.replace(demand=[3, 1]))
+    assert decision.situation["volumes"].tolist() == [300] * 5 + [60] * 5
+
+
+def test_an_explanation_names_the_rule_and_says_why_someone_is_not_working():
+    rules = [ck.Quota("right", at_most=1, slack=9), ck.Budget({("busy", "ana"): 9, ("quiet", "ana"): 9}, 5)]
+    learner = taught(explore=0, rules=rules)
+    why = learner.explain(learner.ask(exclude=DESKS.pairs(right="cy"), volumes={"busy": 100, "quiet": 10}))
+    assert (why.items, why.expected) == ([("busy", "bo"), ("quiet", "di")], pytest.approx(86, abs=0.1))
+    assert list(why.rules.values()) == [["Budget"]] * 2
+    assert "For the Budget rule" in str(why)
+    for name, answer in {
+        "ana": "but for the Budget rule",
+        "bo": "was chosen",
+        "cy": "absent",
+        "ed": r"as \('quiet', 'ed'\).* cost 3",
+    }.items():
+        assert re.search(answer, why.why_not(name))
+
+
+def test_limits_and_rules_that_cannot_be_met_together_are_named():
+    team = ck.TopK(NAMES, 2).subject_to(PAY, at_most=32).subject_to({"ed": 1}, at_most=1)
+    with pytest.raises(
+        ck.InfeasibleError, match=r"meets limit 1 \(a sum of at most 32\) together with limit 3 \(.*least 1"
+    ):
+        learner_on(team).ask(problem=team.subject_to({"ana": 1}, at_least=1))
+    rules = [ck.Switching(0, max_moves=2), ck.Budget(PAY, 45), ck.Quota({"old": ["ana"]}, at_least=1, slack=0)]
+    with pytest.raises(ck.InfeasibleError, match=r"keeps Budget and Quota at once.*overspent by 3,"):
+        learner_on(ck.TopK(NAMES, 2), rules=rules).ask(exclude=["di", "ed"])

@@ -48,7 +48,7 @@ class Rulebook(Stateful):
         oracle, known = self._oracle, self._witness
         terms = Terms(stakes, self._cap, exact=exact or rounds % _EXACT_EVERY == _EXACT_FIRST)
         for account in self._ordered:
-            terms.add(account.term(situation, terms, stakes, oracle.dim))
+            terms.add(account.term(situation, terms, stakes, oracle.dim), account.description["rule"])
         situation = situation._replace(terms=terms)
         if check and terms.limits and terms.fallback is None:
             playable = known is not None and (not situation.restricts or situation.admits(oracle, known))

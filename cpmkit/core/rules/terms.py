@@ -1,5 +1,6 @@
 """What the rules ask of one round, and the search for an action that meets it."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InfeasibleError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
-from cpmkit.core.sums import Limit, chosen_mask
+from cpmkit.core.sums import Limit, chosen_mask, conflicting
 
 # A price that vetoes starts at this share of the stakes, and grows by this factor at most so often.
 _FIRST_RAISE, _GROWTH, _MOST_RAISES = 0.3, 4.0, 7
@@ -60,20 +61,30 @@ class Terms:
     def __init__(self, stakes: float, cap: int | None, *, exact: bool) -> None:
         self._stakes, self.cap, self._exact = stakes, cap, exact
         self.each: list[Term] = []
+        self.names: list[str] = []
         self.limits: list[Limit] = []
         self._aims: list[Floats] = []
         self._prices: Floats | None = None
         self.fallback: Indices | None = None
 
-    def add(self, term: Term) -> None:
+    def add(self, term: Term, name: str) -> None:
         """Take in one more rule's part, before the terms are used."""
         self.each.append(term)
+        self.names.append(name)
         self.fallback, self._exact = term.fallback, self._exact or term.pressing
         if term.prices is not None:
             self._prices = term.prices if self._prices is None else self._prices + term.prices
         if term.limit is not None:
             self.limits.append(term.limit)
             self._aims.append(term.limit.most if term.aim is None else term.aim)
+
+    def without_each(self) -> Iterator[tuple[str, "Terms"]]:
+        """Yield each rule's name, with the terms of all the others."""
+        for place, name in enumerate(self.names):
+            others = Terms(self._stakes, self.cap, exact=self._exact)
+            for at, term in enumerate(self.each):
+                others.add(Term() if at == place else term, self.names[at])
+            yield name, others
 
     def allow(self, action: Indices, dim: int, *, at_once: bool = True) -> bool:
         """Return whether no rule vetoes this action. Unless it is wanted `at_once`, a cap on moves does not."""
@@ -163,21 +174,22 @@ class Terms:
         return tries
 
     def _shortfall(self, usual: OracleSpec, situation: Situation, nearest: Indices) -> InfeasibleError:
-        """Blame one rule if it fails by itself, and else those that the nearest action breaks."""
-        oracle, dim = situation.oracle_for(usual), usual.dim
-        for limit in self.limits:
-            if oracle.least_within([limit], np.zeros(dim), situation.include, situation.exclude) is None:
-                pull = limit.priced(np.ones(limit.rows.size), dim)
-                if limit.rows.size == 1 and (pull.min() >= 0 or oracle.guarantee.negative_weights):
-                    nearest = situation.minimiser(usual, pull, objective=False)
-                faults, subject = [limit.fault(chosen_mask(nearest, dim))], "a rule"
-                break
-        else:
-            chosen = chosen_mask(nearest, dim)
-            faults, subject = (
-                [each.fault(chosen) for each in self.limits if not each.holds(chosen)],
-                "all rules at once",
-            )
+        """Name the rules that cannot be kept together, and what the action nearest to keeping them lacks."""
+        oracle, dim, pins = situation.oracle_for(usual), usual.dim, (situation.include, situation.exclude)
+        names = [name for name, term in zip(self.names, self.each, strict=True) if term.limit is not None]
+
+        def within(numbers: list[int], weights: Floats) -> Indices | None:
+            return oracle.without_objective.least_within([self.limits[each] for each in numbers], weights, *pins)
+
+        guilty = conflicting(len(names), lambda numbers: not numbers or within(numbers, np.zeros(dim)) is not None)
+        # A limit on one sum, such as a budget, has a least shortfall.
+        if single := [each for each in guilty if self.limits[each].rows.size == 1]:
+            pull = self.limits[single[0]].priced(np.ones(1), dim)
+            if (least := within([each for each in guilty if each != single[0]], pull)) is not None:
+                nearest = least
+        chosen = chosen_mask(nearest, dim)
+        faults = [self.limits[each].fault(chosen) for each in guilty if not self.limits[each].holds(chosen)]
+        subject = "a rule" if len(guilty) == 1 else f"{' and '.join(names[each] for each in guilty)} at once"
         return InfeasibleError(
             f"No action keeps {subject} in this round. {' '.join(faults)} Nothing was changed. Relax a rule, or this "
             "round's exclusions and pins. Only exclude= excuses a group from its Quota."

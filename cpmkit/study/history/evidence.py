@@ -29,9 +29,6 @@ def log(ledger: Ledger, turn: Turn, oracle: OracleSpec, epoch: int, last: int) -
             )
 
     gathered, faults = Log(oracle), []
-    with turn():
-        for number in range(epoch):
-            gathered.departed.update(ledger.epochs[number].problem.labels.take(np.flatnonzero(places(number) < 0)))
     for entry, end in closed_entries(ledger, turn, 0, last):
         if end is not None and not is_cancellation(end):
             try:
