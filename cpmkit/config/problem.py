@@ -2,13 +2,13 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cpmkit.config.sections import Section
 from cpmkit.config.values import amounts, from_columns, is_reference
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Label
 from cpmkit.core.errors import CpmkitError, did_you_mean
 from cpmkit.core.labels import as_label
 from cpmkit.core.problem import Problem, check_problem
@@ -38,14 +38,16 @@ class NamedProblem:
         problem: The problem.
         columns: How its elements are named in tables. `ElementColumns(problem, columns.names)` builds it again.
         weights: The objective of the file that it was read from, in that file's own sense, or None.
+        limits: What a message calls each of the problem's limits.
     """
 
     problem: Problem
     columns: ElementColumns
     weights: Floats | None = None
+    limits: Sequence[str] = ()
 
 
-def build_problem(root: Section) -> NamedProblem:
+def build_problem(root: Section, former: Callable[[], Iterable[Label]] = tuple) -> NamedProblem:
     """Build the problem of the `[problem]` table, from keywords or from `file`, within any `[[limits]]`."""
     section = root.section("problem")
     with section.blame("type"):
@@ -62,13 +64,20 @@ def build_problem(root: Section) -> NamedProblem:
         _align_names(section, arguments)
         problem = call(section, kind, **arguments)
     with section.blame("label_columns"):
-        columns = ElementColumns(check_problem(problem), headings or _headings_of_files(section, problem))
-    for limit in root.sections("limits") if root.get("limits", list, None) else ():
+        columns = ElementColumns(check_problem(problem), headings or _headings_of_files(section, problem), former)
+    names = []
+    for number, limit in enumerate(root.sections("limits") if root.get("limits", list, None) else (), 1):
         summed = amounts(limit, "weights", columns, weights)
         bounds = {side: limit.get(side, float, None) for side in ("at_most", "at_least")}
         limit.finish()
+        column = given.get("column") if isinstance(given := limit.values["weights"], dict) else None
+        names += [
+            f"[[limits]] number {number}{f' on {column}' if column else ''}"
+            for each in bounds.values()
+            if each is not None
+        ]
         problem = call(limit, problem.subject_to, summed, **bounds)
-    return NamedProblem(problem, ElementColumns(problem, columns.names), weights)
+    return NamedProblem(problem, ElementColumns(problem, columns.names, former), weights, names)
 
 
 def choose(section: Section, *kinds: Any) -> Any:

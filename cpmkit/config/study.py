@@ -1,6 +1,8 @@
 """A study's TOML file: creating the study that it describes, and migrating to it."""
 
-from collections.abc import Callable, Sequence
+import math
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +11,12 @@ from cpmkit.config.problem import build_problem
 from cpmkit.config.rules import read_plan, read_rules
 from cpmkit.config.schema import build_oracle, read_learner
 from cpmkit.config.sections import Section
+from cpmkit.config.values import amounts
 from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.core.learner import Learner
+from cpmkit.core.state import State
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.tables import name_unused
 from cpmkit.saving.packing import pack
@@ -32,8 +36,9 @@ class StudyFile:
     Attributes:
         automatic: Whether the file leaves the kind of learner open.
         headings: Those of the columns that name an element.
-        categories: The fields of a context whose numbers are names.
-        control: The live control's old plan and its share, or None.
+        notes: What else the commands need: the fields of a context whose numbers are `categories`, the standing
+            `volumes`, and the names of the `limits`.
+        control: The live control's old plan, its share and its planned rounds, or None.
         chances: Whether each decision's chances are recorded.
     """
 
@@ -42,13 +47,13 @@ class StudyFile:
     automatic: bool
     headings: list[str]
     max_open: int | None
-    categories: list[str]
-    control: tuple[list[Label], float] | None
+    notes: State
+    control: tuple[list[Label], float, int | None] | None
     chances: bool
 
     def create(self, location: Location, name: str | None = None) -> object:
         """Create the study, and return its place as messages give it."""
-        notes = {"columns": self.headings} | ({"categories": self.categories} if self.categories else {})
+        notes = {"columns": self.headings} | {name: each for name, each in self.notes.items() if each}
         with Study.create(location, self.learner, name=name, max_open=self.max_open, notes=notes) as study:
             if self.control or self.chances:
                 with study.transaction():
@@ -79,8 +84,7 @@ class StudyFile:
             self._check_spelling(done)
             self._set_evidence(study)
             study.notes |= {"columns": self.headings}
-            if self.categories or study.notes.get("categories"):
-                study.notes |= {"categories": self.categories}
+            study.notes |= {name: each for name, each in self.notes.items() if each or study.notes.get(name)}
             if self.max_open is not None:
                 study.max_open = self.max_open
             changed = [part for part, now in _settings(study).items() if now != before[part]]
@@ -89,6 +93,7 @@ class StudyFile:
         texts = {
             "rules": _rules_text(learner),
             "control": self._control_text(),
+            "volumes": "The standing volumes have changed.",
             "chances": f"Chances are {'' if self.chances else 'not '}recorded.",
         }
         notes = done.lapsed + [texts[each] for each in changed if each in texts]
@@ -96,13 +101,14 @@ class StudyFile:
 
     def _set_evidence(self, study: Study) -> None:
         if self.control is not None:
-            study.control(self.control[0], share=self.control[1])
+            study.control(self.control[0], share=self.control[1], rounds=self.control[2])
         study.keeps_chances = self.chances
 
     def _control_text(self) -> str:
         if self.control is None:
             return "There is no live control."
-        return f"A live control gives {100 * self.control[1]:g}% of the rounds to the old plan."
+        _, share, rounds = self.control
+        return f"A live control gives {100 * share:g}% of {f'{rounds:,}' if rounds else 'the'} rounds to the old plan."
 
     def _check_spelling(self, done: Migration) -> None:
         """Refuse to take a respelt name for a newcomer. A spreadsheet that opens a roster saves 007 as 7."""
@@ -117,10 +123,15 @@ class StudyFile:
                 )
 
 
-def read_study(toml: Path, check_headings: Callable[[Sequence[str]], None]) -> StudyFile:
-    """Read the file. `check_headings` refuses names for the elements' columns that the caller has another use for."""
+def read_study(
+    toml: Path, check_headings: Callable[[Sequence[str]], None], former: Callable[[], Iterable[Label]] = tuple
+) -> StudyFile:
+    """Read the file. `check_headings` refuses names for the elements' columns that the caller has another use for.
+
+    Its tables may still name those who are only among the `former` labels.
+    """
     root = Section.load(toml)
-    named = build_problem(root)
+    named = build_problem(root, former)
     with root.blame("problem.label_columns"):
         check_headings(named.columns.names)
     with root.blame("problem"):
@@ -132,10 +143,19 @@ def read_study(toml: Path, check_headings: Callable[[Sequence[str]], None]) -> S
             raise root.error("rules", "The table [learner] has rules too. Keep them in one place.")
         recipe = replace(recipe, options=recipe.options | {"rules": read_rules(root, named)})
     max_open, chances = root.get("max_open", int, None), root.get("chances", bool, False)
-    categories, control = root.texts("categories", []), None
+    notes: State = {"categories": root.texts("categories", []), "limits": list(named.limits), "volumes": {}}
+    control = None
+    if "volumes" in root:
+        given = amounts(root, "volumes", named.columns, named.weights, math.nan)
+        with root.blame("volumes"):
+            notes["volumes"] = named.columns.volumes(given)
     if "control" in root:
         section = root.section("control")
-        control = read_plan(section, "items", named.columns), section.get("share", float, 0.1)
+        control = (
+            read_plan(section, "items", named.columns),
+            section.get("share", float, 0.1),
+            section.get("rounds", int, None),
+        )
         section.finish()
     root.finish()
     learner, automatic = recipe.build(oracle), recipe.type == "auto"
@@ -143,11 +163,14 @@ def read_study(toml: Path, check_headings: Callable[[Sequence[str]], None]) -> S
     if chances:
         with root.blame("chances"):
             learner.chances()
+    if notes["volumes"]:
+        with root.blame("volumes"):
+            learner.check_situation(volumes=notes["volumes"])
     if control is not None:
-        with root.blame("control"):
+        with root.blame("control"), warnings.catch_warnings(action="ignore"):
             control_setting(learner, None, *control)
     name_unused(*root.tables)
-    return StudyFile(toml, learner, automatic, list(named.columns.names), max_open, categories, control, chances)
+    return StudyFile(toml, learner, automatic, list(named.columns.names), max_open, notes, control, chances)
 
 
 def _rules_text(learner: Learner) -> str:
@@ -160,7 +183,8 @@ def _settings(study: Study) -> dict[str, bytes]:
     notes = study.notes
     parts = {
         "rules": study.to_learner(pending=False).rules,
-        "control": study.old_plan,
+        "control": study.old_plan and [study.old_plan, study.gain().ends_after],
+        "volumes": notes.get("volumes", {}),
         "chances": study.keeps_chances,
         "others": [notes.get("columns"), notes.get("categories", []), study.max_open],
     }

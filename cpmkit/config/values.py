@@ -99,17 +99,18 @@ def per_element(
     return element_table(source, [source.get("column", str)], columns, scale)[:, 0]
 
 
-def amounts(section: Section, key: str, columns: ElementColumns, weights: Floats | None) -> Floats:
+def amounts(section: Section, key: str, columns: ElementColumns, weights: Floats | None, unnamed: float = 0) -> Floats:
     """Like `per_element`, but a name stands for all its elements, in a file's row or inline: `{ana = 20}`."""
     given, dim = section.get(key, (float, list, dict)), columns.problem.dim
     if not isinstance(given, dict) or "times_weights" in given:
         return np.full(dim, per_element(section, key, columns, weights))
     source = section.section(key)
     if not is_reference(given):
-        summed = np.zeros(dim)
+        summed = np.full(dim, float(unnamed))
         for name in given:
             with source.blame(name):
-                summed[columns.involving(name)] += source.get(name, float)
+                own = columns.involving(name)
+                summed[own] = np.nan_to_num(summed[own]) + source.get(name, float)
         return summed
     column, by, default = source.get("column", str), source.get("by", str, None), source.get("default", float, np.nan)
     with source.blame():

@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Indices, Label
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.problem import Problem
 from cpmkit.io.cells.grid import tidy
@@ -31,6 +31,8 @@ class ElementColumns:
     By default they are `worker` and `task` for a matching; `item` and `slot` for a ranking; `source` and `target`
     for a graph, with `key` if it has parallel edges; `part 1`, `part 2` and so on for other tuples; else `item`.
 
+    `former` gives the labels of a study's earlier problems. A name that only they have stands for no element.
+
     Attributes:
         names: The headings.
         required: Those that a table must have.
@@ -39,8 +41,10 @@ class ElementColumns:
         is_graph: Whether the elements are edges.
     """
 
-    def __init__(self, problem: Problem, names: Sequence[str] | None = None) -> None:
-        self.problem = problem
+    def __init__(
+        self, problem: Problem, names: Sequence[str] | None = None, former: Callable[[], Iterable[Label]] = tuple
+    ) -> None:
+        self.problem, self.former = problem, former
         # Plugins' graphs count too, so this asks for the members and not for the class.
         self.is_graph = hasattr(problem, "tails") and hasattr(problem, "heads") and isinstance(problem.labels[0], tuple)
         self._directed = getattr(problem, "directed", not isinstance(problem, SpanningTrees))
@@ -143,6 +147,8 @@ class ElementColumns:
         searched = range(len(self.required)) if meant is None else [meant]
         hits = {each: at for each in searched if (at := self.finders[each].find(name)) is not None}
         if not hits:
+            if self.has_left(name):
+                return NO_INDICES
             if len(self.names) > 1 and _JOINTS.search(text):
                 return np.array([self.parse(text)], dtype=np.int64)
             everyone = list(dict.fromkeys(label for each in searched for label in self._parts[each]))
@@ -155,6 +161,35 @@ class ElementColumns:
             return np.flatnonzero((self.problem.columns if side else self.problem.rows) == at)
         found = [self.holding[each][self._parts[each][at]] for each, at in hits.items()]
         return np.unique(np.array([element for each in found for element in each], dtype=np.int64))
+
+    def volumes(self, amounts: Floats) -> dict[Label, float]:
+        """Return volumes as `ask` takes them, without those that are NaN. A matching's go by its left members."""
+        names, places = self.problem.labels, np.arange(len(amounts))
+        if isinstance(problem := self.problem, Matching):
+            names, places = problem.left, problem.rows
+        shared = np.full(len(names), np.nan)
+        shared[places] = amounts
+        if not np.array_equal(shared[places], amounts, equal_nan=True):
+            raise InputError(f"Volumes go by {self.names[0]}. Give one for each, whoever works on it.")
+        return {name: each for name, each in zip(names, shared.tolist(), strict=True) if not np.isnan(each)}
+
+    def has_left(self, name: Label) -> bool:
+        """Return whether a name, or a tuple of cells, is one that only an earlier problem had."""
+        text = label_text(name)
+        unknown = self.named_by(text) is None and all(each.find(text) is None for each in self.finders)
+        return unknown and self.identity(name) in self._former_names
+
+    @cached_property
+    def _former_names(self) -> set[str]:
+        return {self.identity(name) for label in self.former() for name in (label, *self.cells(label))}
+
+    def member(self, elements: Indices) -> Label | None:
+        """Return the label of a single element, or the name of the member of a matching whose pairs these are."""
+        if len(elements) != 1 and isinstance(problem := self.problem, Matching):
+            for names, places in ((problem.right, problem.columns), (problem.left, problem.rows)):
+                if len(own := np.unique(places[elements])) == 1:
+                    return names[int(own[0])]
+        return self.problem.labels[int(elements[0])] if len(elements) == 1 else None
 
     @cached_property
     def holding(self) -> list[dict[Label, list[int]]]:

@@ -1,24 +1,32 @@
 """The one reader of tables whose rows name elements, with values: sheets, logs, rosters, costs, plans and groups."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.observations import MOST_COUNTED
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
+from cpmkit.io._header import heading_key
+from cpmkit.io.cells.numbers import is_missing, readings
+from cpmkit.io.days import is_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold, label_text
-from cpmkit.io.tables import read_table, scaled_numbers
+from cpmkit.io.tables import on_scale, read_table, scaled_numbers
 from cpmkit.problems.slate import Slate
 
 VALUE_HEADINGS = ("value", "score", "outcome", "reward", "loss", "cost", "correct")
 COUNT = "count"
 NO_COUNT = "Other rows have a count, and this one has none. Fill it in, with 1 for a single outcome."
+_COUNT_HEADINGS = (COUNT, "checked", "items checked", "out of")
+# What a column counts among those that were checked, and whether more of it is better.
+_TALLIES = {"correct": True, "right": True, "errors": False, "wrong": False}
+_FRACTION = re.compile(r"(\d{1,12}) ?(?:/|of|out of) ?(\d{1,12})", re.IGNORECASE)
 _EMPTY = "The cell is empty. Fill it in, or delete the row."
 
 
@@ -104,6 +112,8 @@ class NamedRows:
         if not filled:
             raise self.table.error(row, self.naming[0], _EMPTY)
         if len(filled) > 1:
+            if columns.match(cells := tuple(cell for _, cell in filled)) is None and columns.has_left(cells):
+                return NO_INDICES
             return np.array([self.element(row, columns)], dtype=np.int64)
         ((heading, cell),) = filled
         with self.table.blame(row, heading):
@@ -123,15 +133,19 @@ class NamedRows:
             for heading in [each for each in self.table.columns if fold(each) == "position"]:
                 listed.sort(key=self.table.integers(heading).__getitem__)
         for row in listed:
-            if len(elements := self.elements(row)) != 1:
+            if len(elements := self.elements(row)) > 1:
                 raise self.table.error(row, None, f"Name one element, by its {' and '.join(self.columns.required)}.")
-            found.append(int(elements[0]))
+            found += elements.tolist()
         return np.array(list(dict.fromkeys(found)), dtype=np.int64)
 
     def value_column(self, usual: Sequence[str] = VALUE_HEADINGS) -> str:
         """Return the one unread column that has a `usual` heading, or else the only one beside any counts."""
         others = self.table.unread()
-        found = [each for each in others if each in usual] or [each for each in others if fold(each) != COUNT] or others
+        found = (
+            [each for each in others if each in usual]
+            or [each for each in others if heading_key(each) not in _COUNT_HEADINGS]
+            or others
+        )
         if len(found) != 1:
             fault = f"any of the columns {abridged(found)} could hold" if found else "no column holds"
             raise InputError(f"{self.table.path}: {fault} the {usual[0]}s. Head one column {usual[0]!r}.")
@@ -141,21 +155,82 @@ class NamedRows:
         """Return each row's number on the outcomes' scale, or NaN."""
         return scaled_numbers(self.table, [column], outcomes, blank=True)[:, 0]
 
-    def counts(self, valued: Any) -> tuple[str | None, Floats]:
-        """Return the heading of the counts, and each row's, or NaN. A row that is not `valued` may have 0."""
-        # `read_table` is not asked for this column, and so stays wary of a decimal comma that spills into it.
-        if (column := next((each for each in self.table.unread() if fold(each) == COUNT), None)) is None:
-            return None, np.full(len(self.table), np.nan)
-        counts = self.table.numbers(column, blank=True, counts=True)
-        counts[(counts == 0) & ~np.asarray(valued, dtype=bool)] = np.nan
-        if len(wrong := np.flatnonzero((counts <= 0) | (counts > MOST_COUNTED))):
-            raise self.table.error(
-                int(wrong[0]),
+    def scores(
+        self, column: str, outcomes: Outcomes | None, *, symbols: bool = False
+    ) -> tuple[Floats, str | None, Floats]:
+        """Return each row's value, the heading of the counts, and each row's count. What is not given is NaN.
+
+        A value may be a cell such as `47/50`, or stand in two columns such as `correct` and `checked`. `symbols`
+        are no numbers, so only their counts are read.
+        """
+        self.table.skip(column)
+        if symbols:
+            return np.full(len(self.table), np.nan), *self._counts()
+        table, cells = self.table, self.table.by_heading()
+        fractions = {row: found for row, text in enumerate(cells[column]) if (found := _FRACTION.fullmatch(text))}
+        for text in set(cells[column]):
+            if len(text) > 4 and ("-" in text[1:] or " " in text) and is_day(text) and not _FRACTION.fullmatch(text):
+                fault = f"{text!r} is a date, which a spreadsheet may have made of a score such as 9/10. Write 9 of 10."
+                raise table.error(cells[column].index(text), column, fault)
+        counted, counts = self._counts()
+        tally = next((each for each in (column, *table.unread()) if heading_key(table.heading(each)) in _TALLIES), None)
+        # Beside a count, `correct` may be a share.
+        if tally and counted and not (tally == column and (fractions or fold(counted) == COUNT)):
+            hits = table.numbers(tally, blank=True)
+            tally = None if tally == column and np.any(hits % 1 > 0) else tally
+        else:
+            tally = None
+        values, shares = np.full((2, len(table)), np.nan)
+        if tally != column:
+            values = scaled_numbers(table, [column], outcomes, blank=True, skip=fractions)[:, 0]
+        if tally:
+            self._refuse(~np.isnan(hits) & np.isnan(counts), counted, "The cell is empty. Say how many were checked.")
+            self._refuse((hits < 0) | (hits > counts), tally, "This is not within the number checked. Correct it.")
+            as_it_is = _TALLIES[heading_key(table.heading(tally))] == (outcomes is None or outcomes.sign < 0)
+            np.divide(hits if as_it_is else counts - hits, counts, out=shares, where=counts > 0)
+        for row, found in fractions.items():
+            part, whole = int(found[1]), int(found[2])
+            if part > whole or abs(counts[row] - whole) > 0:
+                raise table.error(row, column, f"{found[0]!r} is more than all, or differs from the count. Correct it.")
+            shares[row], counts[row] = part / whole if whole else np.nan, whole
+        if (given := ~np.isnan(shares)).any():
+            with table.blame(int(given.argmax()), tally or column):
+                shares[given] = on_scale(shares[given], outcomes)
+            self._refuse(
+                np.abs(shares - values) > 0.01 * np.maximum(shares, 1),
                 column,
-                f"A count says how many outcomes the value averages, so it is above 0 and at most {MOST_COUNTED:g}. "
-                "Nothing was recorded. Correct it, or rename the column if it means something else.",
+                f"This disagrees with {tally!r}. Keep one.",
             )
-        return column, counts
+            values[given] = shares[given]
+        counts[(counts == 0) & np.isnan(values)] = np.nan
+        self._refuse(
+            (counts <= 0) | (counts > MOST_COUNTED),
+            counted,
+            f"A count says how many outcomes the value averages, so it is above 0 and at most {MOST_COUNTED:g}. "
+            "Nothing was recorded. Correct it, or rename the column if it means something else.",
+        )
+        return values, counted, counts
+
+    def _counts(self) -> tuple[str | None, Floats]:
+        table, cells = self.table, self.table.by_heading()
+        # `read_table` is not asked for these columns, and so stays wary of a decimal comma that spills into one.
+        found = [
+            each
+            for each in table.unread()
+            if fold(each) == COUNT
+            or (
+                heading_key(each) in _COUNT_HEADINGS
+                and all(is_missing(text) or (readings(text) and text[0].isdigit()) for text in set(cells[each]))
+            )
+        ]
+        if len(filled := [each for each in found if any(cells[each])]) > 1:
+            raise InputError(f"{table.path}: the columns {filled} could each hold the counts. Keep one.")
+        column = next(iter(filled or found), None)
+        return column, np.full(len(table), np.nan) if column is None else table.numbers(column, blank=True, counts=True)
+
+    def _refuse(self, wrong: Mask, column: str | None, fault: str) -> None:
+        if wrong.any():
+            raise self.table.error(int(wrong.argmax()), column, fault)
 
     def amounts(self, column: str, rows: Iterable[int] | None = None, outcomes: Outcomes | None = None) -> Floats:
         """Return each element's number in this column, or NaN if no row gives it one."""

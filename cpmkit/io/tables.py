@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
@@ -99,23 +99,24 @@ class Table:
             raise self.error(cells.index(UNSAVED_FORMULA), column, f"The cell holds {UNSAVED_FORMULA[1:-1]}.")
         return list(map(str, cells))
 
-    def numbers(self, column: str, *, blank: bool = False, counts: bool = False) -> Floats:
+    def numbers(self, column: str, *, blank: bool = False, counts: bool = False, skip: Container[int] = ()) -> Floats:
         """Return a column of finite numbers. With `blank`, an empty cell, `NA` or a dash is NaN.
 
-        Among `counts`, 1,200 is a whole number if the table has decimal points elsewhere, and 1.200 likewise.
+        Among `counts`, 1,200 is a whole number if the table has decimal points elsewhere, and 1.200 likewise. The
+        rows in `skip` are NaN.
         """
         self.require(column)
         self._refuse_spill(column)
-        return self._numbers(column, blank, counts)
+        return self._numbers(column, blank, counts, skip)
 
-    def _numbers(self, column: str, blank: bool, counts: bool = False) -> Floats:
+    def _numbers(self, column: str, blank: bool, counts: bool = False, skip: Container[int] = ()) -> Floats:
         cells = self._column(column)
         numbers = np.full(len(cells), np.nan)
         habits, ambiguous = Habits(), []
         for row, text in enumerate(cells):
             options = readings(text)
             if not options:
-                if not (blank and is_missing(text)):
+                if not (blank and is_missing(text)) and row not in skip:
                     fault = f"{text[:80]!r} is not a number" if text else "The cell is empty"
                     raise self.error(row, column, f"{fault}. Write a plain number{', or nothing' if blank else ''}.")
             elif self._decimal:
@@ -139,9 +140,13 @@ class Table:
             raise self.error(int(wrong[0]), column, f"{self._column(column)[wrong[0]]!r} is not a whole number.")
         return numbers.astype(np.int64)
 
+    def heading(self, column: str) -> str:
+        """Return a column's heading as the file has it."""
+        return self._header[self._positions[column][0]]
+
     def where(self, row: int, column: str | None = None) -> str:
         """Name the file, the row and the column, for a message."""
-        heading = "" if column is None else f", column {self._header[self._positions[column][0]]!r}"
+        heading = "" if column is None else f", column {self.heading(column)!r}"
         return f"{self.origin}, row {self.rows[row]}{heading}"
 
     def error(self, row: int, column: str | None, fault: str) -> InputError:
@@ -293,10 +298,18 @@ def name_unused(*tables: Table, cure: str = "") -> None:
 
 
 def scaled_numbers(
-    table: Table, columns: Sequence[str], outcomes: Outcomes | None = None, *, blank: bool = False
+    table: Table,
+    columns: Sequence[str],
+    outcomes: Outcomes | None = None,
+    *,
+    blank: bool = False,
+    skip: Container[int] = (),
 ) -> Floats:
     """Return columns that share a scale, side by side, with their percentages read as `on_scale` does."""
-    numbers, cells = np.column_stack([table.numbers(each, blank=blank) for each in columns]), table.by_heading()
+    numbers, cells = (
+        np.column_stack([table.numbers(each, blank=blank, skip=skip) for each in columns]),
+        table.by_heading(),
+    )
     marked = np.column_stack([np.fromiter(map(is_percentage, cells[each]), bool) for each in columns])
     if marked.any():
         row, place = np.argwhere(marked)[0].tolist()

@@ -4,20 +4,23 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.feedback.outcomes import Outcomes
+from cpmkit.io.cells.numbers import yes_or_no
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NO_COUNT, VALUE_HEADINGS, NamedRows
 from cpmkit.io.names import NameFinder, fold, label_text
 from cpmkit.io.tables import name_unused
 from cpmkit.sheets import layout
+from cpmkit.sheets.stand_ins import Cell, as_played
 from cpmkit.study.history.frames import Record
 from cpmkit.study.study import Study
 
@@ -36,6 +39,9 @@ class ToldSheet:
         changed: Whether the sheets held news.
         recorded: How many values are new.
         corrected: How many were changed or withdrawn.
+        stood_in: What was done beside the decision, or in place of a part of it.
+        did_not_work: What was chosen and not done.
+        further_audits: What was audited unasked, stand-ins aside.
     """
 
     record: Record
@@ -43,24 +49,9 @@ class ToldSheet:
     changed: bool
     recorded: int
     corrected: int
-
-
-@dataclass(frozen=True)
-class _Cell:
-    """A filled cell. Its value is NaN if it says that there is none, and its count if none is given.
-
-    It is `among_counts` if other rows of its table have counts that matter.
-    """
-
-    value: float
-    count: float
-    among_counts: bool
-    named: NamedRows
-    row: int
-    column: str
-
-    def error(self, fault: str) -> InputError:
-        return self.named.table.error(self.row, self.column, f"{fault} Nothing was recorded.")
+    stood_in: list[Label]
+    did_not_work: list[Label]
+    further_audits: list[Label]
 
 
 class _Answers:
@@ -68,8 +59,8 @@ class _Answers:
 
     def __init__(self, record: Record, columns: ElementColumns) -> None:
         self.record, self.columns = record, columns
-        self.cells: dict[int, _Cell] = {}
-        self._unfilled: list[tuple[_Cell, str]] = []
+        self.cells: dict[int, Cell] = {}
+        self._unfilled: list[Cell] = []
         self._marks = layout.instructions(record)[0]
         self._chosen = set(record.decision.action.tolist())
         self._places = {element: place for place, element in enumerate(record.decision.view.elements.tolist())}
@@ -82,15 +73,15 @@ class _Answers:
             return bool(self.cells)
         return any(known.get(probe) != cell.value for probe, cell in self.cells.items())
 
-    def add(self, cell: _Cell, text: str, report: str) -> None:
+    def add(self, cell: Cell) -> None:
         """Take in one row."""
-        decision = self.record.decision
+        decision, text, report = self.record.decision, cell.text, cell.report
         total = layout.TOTAL_ROW.match(fold(report))
         if not text:
             if not math.isnan(cell.count):
                 raise cell.error("The row has a count but no value. Fill in the value or NA, or empty the count.")
             if any(cell.named.names[cell.row]) and not total and not layout.has_own_rows(self.record):
-                self._unfilled.append((cell, report))
+                self._unfilled.append(cell)
             return
         if total:
             probe = int(total[1] or 1) - 1
@@ -98,7 +89,7 @@ class _Answers:
                 raise cell.error(f"Decision {decision.id} asks for no such total. Delete the row.")
             self._put(probe, cell)
             return
-        element = self._element(cell, report)
+        element = self._element(cell)
         name = label_text(self.record.problem.labels[element])
         watched = self.record.problem.payoffs is None and element in self._places
         if layout.shows_symbols(self.record.problem) and decision.view.size:
@@ -118,9 +109,9 @@ class _Answers:
         record, number = self.record, self.record.decision.id
         # The rows above a sum have no value, but say what it is the sum of.
         filled = {cell.named for cell in self.cells.values()}
-        for cell, report in self._unfilled:
+        for cell in self._unfilled:
             if cell.named in filled:
-                self._element(cell, report)
+                self._element(cell)
         values = np.array(record.values or [None] * record.decision.view.size, dtype=np.float64)
         counts, known = np.array(_counts(record)), layout.known_values(record)
         for probe, cell in self.cells.items():
@@ -168,9 +159,9 @@ class _Answers:
             raise self.cells[first].error("Values were told for the rows below this 1. To correct them, add --replace.")
         values[[probe for probe in range(first) if probe not in self.cells]] = 0.0
 
-    def _element(self, cell: _Cell, report: str) -> int:
+    def _element(self, cell: Cell) -> int:
         """Return the element that a row names, if the decision's own sheet has such a row."""
-        element = cell.named.element(cell.row, self.columns)
+        element, report = cell.named.element(cell.row, self.columns), cell.report
         name, mark = label_text(self.record.problem.labels[element]), self._marks.get(element, "nothing")
         if element not in self._chosen and element not in self._marks:
             fault = f"did not choose {name!r}"
@@ -185,13 +176,13 @@ class _Answers:
             "If this was done instead, put it in a log for `cpmkit study import`, with --group for a total.",
         )
 
-    def _encoded(self, cell: _Cell, text: str, element: int) -> list[float]:
+    def _encoded(self, cell: Cell, text: str, element: int) -> list[float]:
         game: Any = self.record.problem
         with cell.named.table.blame(cell.row, cell.column):
             symbol = NameFinder(game.symbols[element], "signal").label(text)
         return list(game.encode([element], symbol))
 
-    def _put(self, probe: int, cell: _Cell) -> None:
+    def _put(self, probe: int, cell: Cell) -> None:
         first = self.cells.setdefault(probe, cell)
         if not np.array_equal([first.value, first.count], [cell.value, cell.count], equal_nan=True):
             raise cell.error(
@@ -202,47 +193,69 @@ class _Answers:
 def tell(study: Study, paths: Sequence[Path], replace: bool, reading: dict[str, Any]) -> list[ToldSheet]:
     """Record all that the sheets say, or nothing."""
     with study.transaction():
-        answers: dict[int, _Answers] = {}
+        rows: dict[int, list[Cell]] = {}
+        before: dict[int, Record] = {}
         for path in paths:
-            _read(study, path, reading, answers)
+            _read(study, path, reading, rows, before)
+        naming = cache(lambda number: layout.naming(study, before[number].problem))
+        answers, firsts = {}, dict[int, int]()
+        for number, record in before.items():
+            columns = naming(firsts.setdefault(id(record.problem), number))
+            done, own = as_played(record, rows[number], columns, study.oracle.feedback, replace)
+            answers[number] = _Answers(done, columns)
+            for row in own:
+                answers[number].add(row)
         merged = {
             number: each.merged(replace, cascade=isinstance(study.oracle.feedback, Cascade))
             for number, each in answers.items()
-            if each.is_filled
+            if each.is_filled or each.record is not before[number]
         }
         if not merged and any(each.record.status == "pending" for each in answers.values()):
             raise InputError(
                 f"There is no value in {', '.join(map(str, paths))}. Fill in the last column and save the file. "
                 "If none will come, write NA, or run `cpmkit study expire`."
             )
-        news = study.tell_many([(number, *each) for number, each in merged.items()], replace=True)
+        unusual = {number for number in merged if answers[number].record.planned is not None}
+        news = study.tell_many(
+            [(number, *each) for number, each in merged.items() if number not in unusual], replace=True
+        )
+        news += [number for number in unusual if _tell_as_played(study, answers[number].record, *merged[number])]
     return [_told(each.record, merged.get(number), number in news) for number, each in answers.items()]
 
 
-def _read(study: Study, path: Path, reading: dict[str, Any], answers: dict[int, _Answers]) -> None:
+def _tell_as_played(study: Study, record: Record, values: list[float | None], counts: list[float]) -> bool:
+    decision = record.decision
+    said: list[Any] = [values, counts]
+    if layout.is_audit(study.oracle.feedback):
+        names = decision.labels.take(decision.view.elements)
+        said = [{name: each[at] for at, name in enumerate(names) if values[at] is not None} for each in said]
+    return study.tell(decision.id, said[0], counts=said[1], played=decision.items, replace=True)
+
+
+def _read(
+    study: Study, path: Path, reading: dict[str, Any], rows: dict[int, list[Cell]], records: dict[int, Record]
+) -> None:
     problem = study.oracle.problem
     heading = layout.value_heading(problem, study.oracle.outcomes)
     columns = layout.naming(study, problem)
     others = [each for each in VALUE_HEADINGS if each not in map(fold, columns.names)]
-    own = [layout.DECISION, heading], [layout.REPORT, layout.ROUND]
+    own = [layout.DECISION, heading], [layout.REPORT, layout.ROUND, layout.WORKED]
     named = NamedRows(path, columns, *own, whole=True, aliases={heading: others}, **reading)
     table = named.table
     if not len(table):
         raise InputError(f"{path} has no rows below its header. Feed back the sheet that `cpmkit study ask` wrote.")
     keys = table.text(layout.ROUND, blank=True) if table.columns.count(layout.ROUND) == 1 else [""] * len(table)
-    namings = {id(problem): columns}
-    for cell, number, text, report in _rows(named, heading, study.oracle.outcomes, layout.shows_symbols(problem)):
+    for number, cell in _rows(named, heading, study.oracle.outcomes, layout.shows_symbols(problem)):
         row = cell.row
-        if number not in answers:
+        if number not in records:
             with table.blame(row, layout.DECISION):
-                record = _as_told(study, number)
-            if id(record.problem) not in namings:
-                namings[id(record.problem)] = layout.naming(study, record.problem)
-            answers[number] = _Answers(record, namings[id(record.problem)])
-        if text and keys[row] and _is_other_round(keys[row], key := answers[number].record.key):
+                records[number] = _as_told(study, number)
+        if cell.text and records[number].status == "cancelled":
+            raise cell.error(f"Decision {number} was cancelled. Feed back the sheet that took its place.")
+        if cell.text and keys[row] and _is_other_round(keys[row], key := records[number].key):
             fault = f"Decision {number} is of the round {key!r}, not {keys[row]!r}. Nothing was recorded."
             raise table.error(row, layout.ROUND, f"{fault} Check the number, and that the sheet is this study's.")
-        answers[number].add(cell, text, report)
+        rows.setdefault(number, []).append(cell)
     table.skip(*(each for each in table.unread() if fold(each).removesuffix(" (round)") in layout.FOR_THE_READER))
     name_unused(table, cure=" If one says how many outcomes a value averages, head it 'count'.")
 
@@ -264,19 +277,20 @@ def _is_other_round(cell: str, key: str | None) -> bool:
     return ours == theirs or "0" not in ours or "0" not in theirs
 
 
-def _rows(
-    named: NamedRows, heading: str, scale: Outcomes | None, symbols: bool
-) -> Iterator[tuple[_Cell, int, str, str]]:
+def _rows(named: NamedRows, heading: str, scale: Outcomes | None, symbols: bool) -> Iterator[tuple[int, Cell]]:
     table, count = named.table, len(named.table)
-    values = [math.nan] * count if symbols else named.values(heading, scale).tolist()
-    reports = table.text(layout.REPORT, blank=True) if layout.REPORT in table else [""] * count
+    reports, worked = (
+        table.text(each, blank=True) if each in table else [""] * count for each in (layout.REPORT, layout.WORKED)
+    )
     table.text(layout.DECISION)
     numbers, texts = table.integers(layout.DECISION).tolist(), table.text(heading, blank=True)
-    valued = [bool(each) for each in texts] if symbols else [not math.isnan(each) for each in values]
-    counts = named.counts(valued)[1].tolist()
-    counted = any(each != 1 for each in counts if not math.isnan(each))
-    cells = (_Cell(values[row], counts[row], counted, named, row, heading) for row in range(count))
-    return zip(cells, numbers, texts, reports, strict=True)
+    values, _, counts = named.scores(heading, scale, symbols=symbols)
+    counted = bool(np.any(np.nan_to_num(counts, nan=1) != 1))
+    for row, (value, times) in enumerate(zip(values.tolist(), counts.tolist(), strict=True)):
+        if (answer := yes_or_no(worked[row])) is None and worked[row]:
+            raise table.error(row, layout.WORKED, "Write yes or no, or nothing if all went as planned.")
+        text = texts[row] or ("" if math.isnan(value) else repr(value))
+        yield numbers[row], Cell(value, times, counted, named, row, heading, text, reports[row], answer)
 
 
 def _counts(record: Record) -> list[float]:
@@ -290,4 +304,9 @@ def _told(record: Record, merged: tuple[list[float | None], list[float]] | None,
     pairs = list(zip(zip(*before, strict=True), zip(*after, strict=True), strict=True))
     added = sum(old[0] is None and new[0] is not None for old, new in pairs)
     corrected = sum(old[0] is not None and new != old for old, new in pairs)
-    return ToldSheet(record, after[0], news, added, corrected + (news and record.total is not None))
+    done, planned = record.decision, record.planned or record.decision
+    further = np.intersect1d(np.setdiff1d(done.view.elements, planned.view.elements), planned.action)
+    changes = np.setdiff1d(done.action, planned.action), np.setdiff1d(planned.action, done.action), further
+    return ToldSheet(
+        record, after[0], news, added, corrected + (news and record.total is not None), *map(done.labels.take, changes)
+    )

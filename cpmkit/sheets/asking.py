@@ -8,9 +8,9 @@ from typing import Any
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.files import check_folder, replacing
 from cpmkit.core.problem import same_labels
+from cpmkit.core.situation import Situation, check_situation
 from cpmkit.io.names import fold
 from cpmkit.io.tables import read_table, write_table
-from cpmkit.learners.stochastic.thompson import Thompson
 from cpmkit.registry.catalogue import learner_class
 from cpmkit.saving.packing import pack
 from cpmkit.sheets import layout
@@ -59,10 +59,10 @@ def ask(study: Study, path: Path | None, described: RoundOptions, number: int | 
                 columns = layout.naming(study, record.problem)
                 header, rows = layout.sheet(record, columns, study.oracle.feedback)
                 if path is not None and draft is not None:
-                    _check_free(path, None if new else record)
+                    _check_free(study, path, None if new else record)
                     write_table(draft, header, rows)
             if path is not None:
-                _check_free(path, record)
+                _check_free(study, path, record)
                 written = True
     except _WrittenError:
         pass
@@ -71,10 +71,13 @@ def ask(study: Study, path: Path | None, described: RoundOptions, number: int | 
 
 def _decide(study: Study, described: RoundOptions, audits: int | None) -> tuple[Record, bool]:
     options: dict[str, Any] = {} if audits is None else {"audits": audits}
-    if options and not layout.is_audit(study.oracle.feedback):
-        raise InputError(f"--audits needs Audit feedback, not {study.oracle.feedback!r}. Leave it out.")
-
-    if options and not issubclass(learner_class(study.learner_name), Thompson):
+    if options and described.audit:
+        raise InputError("Give --audits with a number, or --audit with names, not both.")
+    if (options or described.audit) and not layout.is_audit(study.oracle.feedback):
+        raise InputError(
+            f"--audit{'s' * bool(options)} needs Audit feedback, not {study.oracle.feedback!r}. Leave it out."
+        )
+    if options and "audits" not in learner_class(study.learner_name).takes:
         raise InputError(f"{study.learner_name} audits as many each round. Leave --audits out, or use Thompson.")
     earlier = None if described.key is None else study.find(described.key)
     if earlier is not None:
@@ -84,11 +87,14 @@ def _decide(study: Study, described: RoundOptions, audits: int | None) -> tuple[
     try:
         decision = study.ask(key=described.key, **situation, **options)
     except InfeasibleError as error:
+        cause = described.in_its_terms(error, study)
         if "exclude" not in situation:
-            raise
+            raise InfeasibleError(cause) from None
         absent = absent_names(study.oracle.index(situation["exclude"]), layout.naming(study, study.oracle.problem))
-        cause = error if len(situation) > 1 or study.standing() else "Name fewer as absent."
-        raise InfeasibleError(f"No decision is possible without {some_of(absent)}. {cause}") from None
+        limited = situation.keys() - {"exclude", "volumes"} or study.standing() or study.oracle.problem.sum_limits
+        raise InfeasibleError(
+            f"No decision is possible without {some_of(absent)}. {cause if limited else 'Name fewer as absent.'}"
+        ) from None
     if not decision.view.size:
         study.tell(decision, [])
     return study.record(decision), True
@@ -96,37 +102,44 @@ def _decide(study: Study, described: RoundOptions, audits: int | None) -> tuple[
 
 def _check_still_fits(study: Study, record: Record, described: RoundOptions) -> None:
     """Refuse to pass off a key's decision as the answer to another situation."""
-    decision, problem = record.decision, study.oracle.problem
+    decision, problem = record.planned or record.decision, study.oracle.problem
     columns = layout.naming(study, record.problem)
     banned = set(described.excluded(columns, since=layout.naming(study, problem)).tolist())
     fault = None
     if clash := [record.problem.labels[each] for each in decision.action.tolist() if each in banned]:
         fault = f"uses {some_of(clash)}"
     elif described.goes_beyond_absences and same_labels(problem.labels, record.problem.labels):
-        asked = _beyond_absences(described.keywords(study, record.problem), record)
-        if asked != _beyond_absences(decision.situation, record):
+        try:
+            asked = check_situation(study.oracle, **described.keywords(study, problem), best=lambda *_: decision.action)
+        except InfeasibleError:
+            asked = None
+        if asked is None or _beyond_absences(asked) != _beyond_absences(decision.circumstances):
             fault = f"was made for another situation ({caption(decision.circumstances, columns) or 'the usual one'})"
     if fault:
         raise InputError(
             f"The key {record.key!r} belongs to decision {decision.id}, which {fault}. "
-            f"To decide anew, give another key, and run `cpmkit study expire` on decision {decision.id}."
+            f"To decide anew, run `cpmkit study cancel` on decision {decision.id}, or give another key."
         )
 
 
-def _beyond_absences(keywords: dict[str, Any], record: Record) -> bytes:
-    context, problem = keywords.get("context"), keywords.get("problem")
-    if isinstance(context, dict):
-        context = sorted((fold(name), fold(str(value))) for name, value in context.items())
-    changes = {} if problem is None else problem.changes_from(record.problem)
-    return pack([keywords.get("include"), keywords.get("costs"), context, changes])
+def _beyond_absences(situation: Situation) -> bytes:
+    state = situation.to_state()
+    if isinstance(context := situation.context, dict):
+        state["context"] = sorted((fold(name), fold(str(value))) for name, value in context.items())
+    return pack({name: each for name, each in state.items() if name not in ("exclude", "audits", "sampled")})
 
 
-def _check_free(path: Path, record: Record | None) -> None:
-    """Refuse a file that is in the way, unless it is this decision's sheet from an earlier run."""
+def _check_free(study: Study, path: Path, record: Record | None) -> None:
+    """Refuse a file in the way, but for this decision's sheet from an earlier run, or a cancelled one's unfilled."""
     if not path.exists() or not path.stat().st_size:
         return
     try:
-        numbers = set(read_table(path, [layout.DECISION]).text(layout.DECISION, blank=True)) - {""}
+        table = read_table(path, [layout.DECISION])
+        numbers = set(table.text(layout.DECISION, blank=True)) - {""}
+        if len(numbers) == 1 and (old := study.record(int(table.integers(layout.DECISION)[0]))).status == "cancelled":
+            header, rows = layout.sheet(old, layout.naming(study, old.problem), study.oracle.feedback)
+            if (table.columns, len(table)) == (header, len(rows)) and not any(table.text(header[-1], blank=True)):
+                return
     except InputError:
         numbers = set()
     if record is not None and numbers == {str(record.decision.id)}:

@@ -144,22 +144,20 @@ class EarlierLogs:
                 found.append(place)
         return found
 
+    def days(self, key: str | None) -> Iterator[int | None]:
+        """Yield the day of each row that was observed under this key, or None, without end."""
+        runs = next((note["dates"][key][1] for note in self.notes if key in note["dates"]), [])
+        return chain(*(repeat(day, length) for day, length in runs), repeat(None))
+
     def _own_rows(self, place: int) -> list[Held]:
         if place not in self._rows:
             note = self.notes[place]
             self._rows[place] = [
                 Held(probe_name(map(self._identity, probe)), value, key, probe, weight, context, day)
                 for key in note["keys"]
-                for (probe, value, weight, context), day in zip(
-                    self._study.observed(key), _days(note, key), strict=False
-                )
+                for (probe, value, weight, context), day in zip(self._study.observed(key), self.days(key), strict=False)
             ] + [Held(name, value, None, None) for name, value in note["waiting"]]
         return self._rows[place]
-
-
-def _days(note: Note, key: str) -> Iterator[int | None]:
-    _, runs = note["dates"].get(key, (0, []))
-    return chain(*(repeat(day, length) for day, length in runs), repeat(None))
 
 
 def _upgraded(note: Any, notes: list[Any]) -> Note:

@@ -96,7 +96,7 @@ def read_team(given: Sequence[str], columns: ElementColumns, **options: Any) -> 
         if is_table:
             elements += (named := NamedRows(text, columns, **options)).plan().tolist()
             name_unused(named.table, cure=" Every row is part of the plan.")
-        else:
+        elif not columns.has_left(text):
             elements.append(columns.parse(text))
     return np.array(list(dict.fromkeys(elements)), dtype=np.int64)
 

@@ -22,9 +22,10 @@ from cpmkit.study.history.frames import Record
 from cpmkit.study.study import Study
 
 DECISION, ROUND, CHOSEN, REPORT, AUDIT = "decision", "round", "chosen", "report", "audit"
-SITUATION, PINNED, KNOWN_COST = "situation", "pinned", "known cost"
+SITUATION, PINNED, KNOWN_COST, VOLUME = "situation", "pinned", "known cost", "volume"
+WORKED = "worked"
 POSITION = "position"
-FOR_THE_READER = (POSITION, CHOSEN, AUDIT, SITUATION, PINNED, KNOWN_COST)
+FOR_THE_READER = (POSITION, CHOSEN, AUDIT, SITUATION, PINNED, KNOWN_COST, VOLUME)
 """The columns that a sheet shows, and that say nothing when it comes back."""
 TOTAL_ROW = re.compile(r"total(?: (\d{1,9}))?\b")
 """How the `report` cell of a row that takes a sum begins."""
@@ -41,7 +42,7 @@ def check_headings(names: Sequence[str]) -> None:
 
 def naming(study: Study, problem: Problem) -> ElementColumns:
     """Return the columns that name this problem's elements in the study's tables."""
-    return ElementColumns(problem, study.notes.get("columns"))
+    return ElementColumns(problem, study.notes.get("columns"), lambda: study.departed)
 
 
 def value_heading(problem: Problem, outcomes: Outcomes | None) -> str:
@@ -119,10 +120,12 @@ def known_values(record: Record) -> dict[int, float]:
 def _situation_cells(record: Record, columns: ElementColumns, elements: list[int], sums: int) -> dict[str, list[Any]]:
     """Absences alone add no column: the rows show who is there."""
     situation, cells = record.decision.circumstances, dict[str, list[Any]]()
-    if situation.to_state().keys() - {"exclude", "audits"}:
+    if situation.to_state().keys() - {"exclude", "audits", "volumes", "sampled"}:
         cells[SITUATION] = [caption(situation, columns)] * (len(elements) + sums)
     if situation.costs is not None:
         cells[KNOWN_COST] = situation.costs[elements].tolist() + [None] * sums
+    if situation.volumes is not None:
+        cells[VOLUME] = situation.volumes[elements].round(2).tolist() + [None] * sums
     if len(situation.include):
         cells[PINNED] = ["yes" if each else "no" for each in np.isin(elements, situation.include)] + [None] * sums
     return cells
@@ -163,4 +166,4 @@ def outside_range(view: View, values: Floats, outcomes: Outcomes, dim: int) -> t
     return row, (
         f"{values[row]:.12g} is outside the range {low[row]:g} to {high[row]:g}. Correct it, or widen [outcomes] in "
         "the TOML file and run `cpmkit study migrate`."
-    )
+    ) + " For so many right of so many, write 47/50." * bool(high[row] == 1 < values[row])

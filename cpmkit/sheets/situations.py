@@ -1,5 +1,6 @@
 """A round's situation, from options and tables."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -8,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices
-from cpmkit.core.errors import InputError
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label
+from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.problem import Problem
 from cpmkit.io._header import heading_key
@@ -23,9 +24,11 @@ from cpmkit.sheets.attendance import absent_rows, first_denial, off_roster
 from cpmkit.sheets.dated import Today, data_columns
 from cpmkit.sheets.settings import Setting, changes_of, read_settings
 from cpmkit.sheets.spelling import Spelling
+from cpmkit.sheets.wording import some_of
 from cpmkit.study.study import Study
 
 _COST_HEADINGS = ("cost", "costs", layout.KNOWN_COST)
+_VOLUME_HEADINGS = (layout.VOLUME, "volumes", "items")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,10 @@ class RoundOptions:
     roster: Path | None = None
     pin: Sequence[str] = ()
     pin_file: Path | None = None
+    volume: Sequence[str] = ()
+    volumes: Path | None = None
+    extra_budget: float | None = None
+    audit: Sequence[str] = ()
     context: Sequence[str] = ()
     context_file: Path | None = None
     cost: Sequence[str] = ()
@@ -57,8 +64,11 @@ class RoundOptions:
     @property
     def goes_beyond_absences(self) -> bool:
         """Whether it says more than who is away."""
-        files = self.pin_file or self.context_file or self.costs or self.set_file
-        return bool(files or self.pin or self.context or self.cost or self.settings or self.at_most or self.at_least)
+        files = self.pin_file or self.context_file or self.costs or self.set_file or self.volumes
+        typed = self.volume or self.extra_budget or self.audit
+        return bool(
+            files or typed or self.pin or self.context or self.cost or self.settings or self.at_most or self.at_least
+        )
 
     @property
     def is_usual(self) -> bool:
@@ -87,30 +97,67 @@ class RoundOptions:
     def keywords(self, study: Study, problem: Problem) -> dict[str, Any]:
         """Return the keywords of `ask` for a round of this problem, without those that are as usual."""
         columns, labels = layout.naming(study, problem), problem.labels
-        exclude, include = self.excluded(columns), self._pins(columns)
-        if len(both := np.intersect1d(include, exclude)):
-            raise InputError(f"{label_text(labels[both[0]])} is both pinned and absent. Leave out one of the two.")
+        exclude = self.excluded(columns)
+        pins = _pins(
+            self._listed_pins(columns) + [(each, columns.involving(each)) for each in self.pin], columns, exclude
+        )
+        audits = _pins([(each, columns.involving(each)) for each in self.audit], columns, exclude)
         given = {
             "exclude": labels.take(exclude) or None,
-            "include": labels.take(include) or None,
-            "problem": self._problem(columns, include, exclude),
+            "include": pins or None,
+            "audits": audits or None,
+            "problem": self._problem(
+                columns, np.unique(labels.locate([each for each in pins + audits if each in labels])), exclude
+            ),
+            "volumes": self._volumes(columns, study.notes.get("volumes", {})),
+            "extra_budget": self.extra_budget,
             "costs": self._costs(columns, study.oracle.outcomes),
             "context": self._context(study) or None,
         }
         return {name: value for name, value in given.items() if value is not None}
 
-    def _pins(self, columns: ElementColumns) -> Indices:
-        listed = NO_INDICES
-        if self.pin_file is not None:
-            named = self._today.read(self.pin_file, columns)
-            listed = named.plan(rows := self._today.rows(named.table, needed=False))
-            for heading in named.table.unread():
-                if (row := first_denial(named.table, rows, heading)) is not None:
-                    raise named.table.error(
-                        row, heading, f"This may mean not pinned. Delete the row{or_ignore(heading)}"
-                    )
-            name_unused(named.table, cure=" Every row of the day is pinned.")
-        return np.union1d(listed, np.array([columns.parse(each) for each in self.pin], dtype=np.int64))
+    def in_its_terms(self, error: InfeasibleError, study: Study) -> str:
+        """Word a refusal with the limits' names, and with options in place of keywords."""
+        usual, standing = len(study.oracle.problem.sum_limits), study.notes.get("limits", [])
+        names = dict(enumerate(standing if len(standing) == usual else (), 1))
+        own = [
+            f"--{side} {path} {column}"
+            for side, each in (("at-most", self.at_most), ("at-least", self.at_least))
+            for path, column, _ in each
+        ]
+        names |= dict(enumerate(own, usual + 1))
+        text = re.sub(r"limit (\d+)(?= \(a sum)", lambda found: names.get(int(found[1]), found[0]), str(error))
+        return text.replace("extra_budget=", "--extra-budget").replace("Only exclude= excuses", "Only absence excuses")
+
+    def _listed_pins(self, columns: ElementColumns) -> list[tuple[str, Indices]]:
+        if self.pin_file is None:
+            return []
+        named = self._today.read(self.pin_file, columns)
+        named.require_names()
+        rows = self._today.rows(named.table, needed=False)
+        for heading in named.table.unread():
+            if (row := first_denial(named.table, rows, heading)) is not None:
+                raise named.table.error(row, heading, f"This may mean not pinned. Delete the row{or_ignore(heading)}")
+        name_unused(named.table, cure=" Every row of the day is pinned.")
+        return [(named.table.where(row), named.elements(row)) for row in rows]
+
+    def _volumes(self, columns: ElementColumns, standing: dict[Label, float]) -> dict[Label, float] | None:
+        """Lay the day's volumes over the standing ones."""
+        if not (standing or self.volumes or self.volume):
+            return None
+        own = np.full(columns.problem.dim, np.nan)
+        if self.volumes is not None:
+            named = self._today.read(self.volumes, columns, optional=_VOLUME_HEADINGS)
+            rows, others = self._today.rows(named.table, needed=not standing), data_columns(named.table)
+            own = named.amounts(others[0] if len(others) == 1 else named.value_column(_VOLUME_HEADINGS), rows)
+            name_unused(named.table)
+        for each in self.volume:
+            name, amount = _split(each, "--volume", "audio=900")
+            own[columns.involving(name)] = typed_number(amount, f"--volume {name}")
+        given, wanted = standing | columns.volumes(own), columns.volumes(np.zeros(len(own)))
+        if lacking := [name for name in wanted if name not in given]:
+            raise InputError(f"There is no volume for {some_of(lacking)}. Give one, with 0 if it has no work.")
+        return {name: given[name] for name in wanted}
 
     def _problem(self, columns: ElementColumns, include: Indices, exclude: Indices) -> Problem | None:
         usual = problem = columns.problem
@@ -188,6 +235,21 @@ class RoundOptions:
         context = read_contexts(table, data_columns(table), categories)[first]
         name_unused(table)
         return context
+
+
+def _pins(named: list[tuple[str, Indices]], columns: ElementColumns, exclude: Indices) -> list[Label]:
+    """Return each one's label, or a worker's name for any of their pairs."""
+    pins = []
+    for place, elements in named:
+        if (pin := columns.member(elements)) is None:
+            fault = (
+                f"Name one element, by its {' and '.join(columns.required)}" if len(elements) else "This one has left"
+            )
+            raise InputError(f"{place}: {fault}.")
+        if np.isin(elements, exclude).all():
+            raise InputError(f"{label_text(pin)} is both pinned and absent. Leave out one of the two.")
+        pins.append(pin)
+    return list(dict.fromkeys(pins))
 
 
 def _split(text: str, option: str, example: str) -> tuple[str, str]:

@@ -18,7 +18,7 @@ def recorded():
 
 
 @pytest.mark.parametrize(("flags", "marked"), [((), 1), *((("--audits", str(n)), min(n, 3)) for n in (0, 2, 9))])
-def test_an_audit_sheet_lists_everyone_and_takes_values_only_where_it_marks(flags, marked):
+def test_an_audit_sheet_lists_everyone_and_marks_whom_to_check(flags, marked):
     new(AUDIT)
     decision = run("ask", "a.csv", *flags)
     header, *body = rows("a.csv")
@@ -27,9 +27,6 @@ def test_an_audit_sheet_lists_everyone_and_takes_values_only_where_it_marks(flag
     assert [[[row[1], row[2].lstrip("'")]] for row in body if row[3] == "yes"] == decision["probes"]
     assert len(decision["probes"]) == marked
     assert bool(run("status")["pending"]) == bool(marked)
-    if marked < 3:
-        save("b.csv", [header, *([*row[:3], "yes", "", 0.5] for row in body)])
-        assert "asks for no value of" in refused("tell", "b.csv")
     save("b.csv", [header, *([*row[:4], *((10, 0.7) if row[3] == "yes" else (0, ""))] for row in body)])
     run("tell", "b.csv")
     assert recorded() == [[0.7, 10]] * marked

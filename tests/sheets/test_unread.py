@@ -134,8 +134,8 @@ def test_a_sheet_s_own_columns_are_not_named_but_added_ones_are():
     fill("a.csv", 0.5)
     assert warned("tell", "a.csv") == ""
     header, row = rows("a.csv")
-    save("a.csv", [["checked", "", *header], [50, "late", *row]])
-    assert "'checked', cells without a heading." in warned("tell", "a.csv")
+    save("a.csv", [["minutes", "", *header], [50, "late", *row]])
+    assert "'minutes', cells without a heading." in warned("tell", "a.csv")
 
 
 def test_a_column_is_named_only_if_no_key_of_the_toml_file_uses_it():

@@ -58,7 +58,7 @@ class Backtest:
 
         learner = study.to_learner()
         columns = layout.naming(study, learner.oracle.problem)
-        plan, against = self._team("--plan", self.plan, columns), self._team("--against", self.against, columns)
+        plan, against = self._team(self.plan, columns), self._team(self.against, columns)
         if self.log is not None:
             log = read_log(
                 self.log,
@@ -84,17 +84,12 @@ class Backtest:
         other = [] if against is None else [f"The old plan is {some_of(against)}."]
         return found, [f"The log is {source}. The new plan is {judged}.", *other]
 
-    def _team(self, option: str, given: Sequence[str], columns: ElementColumns) -> list[Label] | None:
+    def _team(self, given: Sequence[str], columns: ElementColumns) -> list[Label] | None:
         from cpmkit.sheets.evidence import read_team
 
         if not given:
             return None
-        elements = read_team(given, columns, **self.reading | {"sheet": None})
-        labels = columns.problem.labels.take(elements)
-        # The study's own rounds may have had other constraints.
-        if self.log is not None and not columns.problem.contains(elements):
-            raise InputError(f"{option}: {abridged(labels)} is no decision that the problem allows. List a whole plan.")
-        return labels
+        return columns.problem.labels.take(read_team(given, columns, **self.reading | {"sheet": None}))
 
 
 def sentences(found: Evaluation) -> list[str]:

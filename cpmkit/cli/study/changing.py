@@ -8,7 +8,15 @@ import click
 
 from cpmkit.cli.output import Output
 from cpmkit.cli.study import reports
-from cpmkit.cli.study.options import FILE, Place, log_options, reading_options, situation_options, study_command
+from cpmkit.cli.study.options import (
+    FILE,
+    Place,
+    find_record,
+    log_options,
+    reading_options,
+    situation_options,
+    study_command,
+)
 from cpmkit.sheets import answers, asking, imports, layout, logs
 from cpmkit.sheets.situations import RoundOptions
 from cpmkit.sheets.wording import counted
@@ -49,12 +57,15 @@ def new(place: Place, toml: Path) -> Output:
 @click.option(
     "--audits", type=click.IntRange(0), metavar="N", help="Under Audit feedback, how many to check this round."
 )
+@click.option(
+    "--audit", multiple=True, metavar="NAME", help="A worker, pair or item to choose and check. May be repeated."
+)
 @click.option("--decision", "number", type=int, metavar="ID", help="Decide nothing, and write this one's sheet again.")
 def ask(place: Place, target: Path | None, audits: int | None, number: int | None, **situation: Any) -> Output:
     """Make the next decision, and write its sheet.
 
-    SHEET is a .csv or .xlsx file with an empty last column to fill in. An existing one is never overwritten. Without
-    --date, the key picks the rows of all dated tables.
+    SHEET is a .csv or .xlsx file with an empty last column to fill in. An existing one is never overwritten, unless
+    it is the unfilled sheet of a cancelled decision. Without --date, the key picks the rows of all dated tables.
     """
     described = RoundOptions(**situation)
     if number is not None and (described.key is not None or not described.is_usual or audits is not None):
@@ -72,10 +83,23 @@ def tell(place: Place, sheets: tuple[Path, ...], replace: bool, reading: dict[st
 
     An empty cell says nothing, and may be filled in and fed back later. NA says that there is no value. A value that
     differs from the one told before is refused without --replace. A column headed count says how many outcomes each
-    value averages.
+    value averages, and so does a score such as 47/50. If someone stood in, write their name over the other's.
     """
     with place.open() as study:
         return reports.told(answers.tell(study, sheets, replace, reading))
+
+
+@study_command("cancel")
+@click.argument("which", metavar="ID")
+def cancel(place: Place, which: str) -> Output:
+    """Take back a decision that was never carried out.
+
+    ID is its number, or else its key. No rule counts it any more, and its key can be used again.
+    """
+    with place.open() as study, study.transaction():
+        news = study.cancel(number := find_record(study, which).decision.id)
+    text = f"Decision {number} is cancelled." if news else f"Decision {number} was cancelled before."
+    return Output({"cancelled": number, "changed": news}, [text])
 
 
 @study_command("import")
@@ -111,7 +135,7 @@ def migrate(place: Place, toml: Path, dry_run: bool) -> Output:
     from cpmkit.config.study import read_study
 
     with place.open() as study:
-        file = read_study(toml, layout.check_headings)
+        file = read_study(toml, layout.check_headings, lambda: [*study.departed, *study.oracle.labels])
         return reports.migrated(study.path, file, *file.migrate(study, dry_run=dry_run), dry_run)
 
 
@@ -130,4 +154,4 @@ def expire(place: Place, numbers: tuple[int, ...], older_than: float | None, val
     return Output({"expired": expired}, [f"{counted(len(expired), 'decision')} expired{assumed}."])
 
 
-COMMANDS = [new, ask, tell, import_, migrate, expire]
+COMMANDS = [new, ask, tell, cancel, import_, migrate, expire]

@@ -75,12 +75,13 @@ class Knowledge:
             lines = [f"It is too early to tell a gain: {side} has no scored round yet."]
         else:
             verdict = "The learner is ahead" if gain.low > 0 else "The old plan is ahead"
-            verdict = "It is too early to say which is better" if gain.low <= 0 <= gain.high else verdict
+            open_question = "The trial does not show" if gain.final else "It is too early to say"
+            verdict = f"{open_question} which is better" if gain.low <= 0 <= gain.high else verdict
             lines = [
                 f"The learner gains {gain.value:z.3g} a round over the old plan ({self.level} {gain.low:z.3g} to "
                 f"{gain.high:z.3g}). {verdict}.",
                 f"The old plan had {gain.controlled:,} of the {counted(gain.rounds, 'round')} compared. The interval "
-                "holds however often you look.",
+                + ("is that of a single look, at the planned end." if gain.final else "holds however often you look."),
             ]
         left_out = {
             "in which the old plan could not be played": gain.unplayable,
@@ -89,6 +90,10 @@ class Knowledge:
         }
         if parts := [f"{counted(count, 'round')} {why}" for why, count in left_out.items() if count]:
             lines.append(f"Left out: {'; '.join(parts)}.")
+        if gain.ends_after and not gain.final:
+            lines.append(
+                f"Once decision {gain.ends_after:,}, the planned end, is scored, the interval will be narrower."
+            )
         return lines if gain.share else [*lines, "The control has ended."]
 
     def promising(self, most: int | None) -> tuple[Indices, int]:
@@ -104,17 +109,19 @@ def gather(study: Study, keywords: dict[str, Any], confidence: float) -> Knowled
     if math.isnan(confidence):
         raise InputError("--confidence must be a number between 0 and 1, such as 0.95.")
     oracle, standings = study.oracle, study.standing()
-    columns, situation = layout.naming(study, oracle.problem), check_situation(oracle, **keywords)
+    columns, volumes = layout.naming(study, oracle.problem), None
     context = {"context": keywords["context"]} if "context" in keywords else {}
     chosen, obstacle, payoff = NO_INDICES, "", None
     try:
         chosen = oracle.index(best := study.recommend(**keywords))
-        payoff = _if_able(lambda: study.predict(best, confidence=confidence, **context))
+        volumes = check_situation(oracle, problem=keywords.get("problem"), volumes=keywords.get("volumes")).volumes
+        payoff = _if_able(lambda: study.predict(best, confidence=confidence, volumes=volumes, **context))
     except InfeasibleError as error:
         # That is just when the rules' standing is wanted.
         if not standings:
             raise
         obstacle = str(error)
+    situation = check_situation(oracle, **keywords, best=lambda _, wanted: wanted if obstacle else chosen)
     estimate, expected, bands = _if_able(study.estimate), _if_able(lambda: _expected(study)), None
     if estimate is not None and expected is not None:
         expected = study.estimate(**context) if context else expected

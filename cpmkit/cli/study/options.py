@@ -10,6 +10,8 @@ import click
 
 from cpmkit.cli.output import Output, json_option, show
 from cpmkit.core.errors import InputError
+from cpmkit.sheets.wording import counted
+from cpmkit.study.history.frames import Record
 from cpmkit.study.storage import is_url
 from cpmkit.study.study import Study
 
@@ -70,6 +72,15 @@ def study_command(name: str) -> Callable[[Callable[..., Output]], click.Command]
     return decorate
 
 
+def find_record(study: Study, which: str) -> Record:
+    """Return the decision with this number, or else with this key."""
+    numbered = which.isdecimal() and len(which) < 19 and 0 < int(which) <= study.rounds
+    if (decision := int(which) if numbered else study.find(which)) is None:
+        made = counted(study.rounds, "decision")
+        raise InputError(f"No decision has the number or the key {which!r}. The study has made {made}.")
+    return study.record(decision)
+
+
 def check_new(path: Path) -> None:
     """Refuse to write over a file."""
     if path.exists():
@@ -112,8 +123,13 @@ situation_options = together(
     _repeated("--absent", metavar="NAME", text="An unavailable worker, task, node or item, or a pair or link: 'a->b'."),
     click.option("--absent-file", type=FILE, help="A table of the absent, headed like a column of the sheet."),
     click.option("--roster", type=FILE, help="A table of who is available on each day. All others are absent."),
-    _repeated("--pin", metavar="ELEMENT", text="An item, or a pair or link as 'a->b', that must be chosen."),
+    _repeated(
+        "--pin", metavar="ELEMENT", text="Must be chosen: an item, a worker anywhere, or a pair or link: 'a->b'."
+    ),
     click.option("--pin-file", type=FILE, help="A table of such elements."),
+    _repeated("--volume", metavar="NAME=N", text="How much work a queue has, or how often an item's outcome counts."),
+    click.option("--volumes", type=FILE, help="A table of names, with a column 'volume'."),
+    click.option("--extra-budget", type=float, metavar="N", help="Add this to the Budget, this once."),
     _repeated("--context", metavar="FIELD=VALUE", text="Something known of the round: hour=8, weather=rain."),
     click.option("--context-file", type=FILE, help="A table with a column for each field."),
     _repeated("--cost", metavar="NAME=N", text="A known cost of choosing this, in the outcomes' units."),

@@ -9,7 +9,15 @@ from cpmkit.cli.output import Output, aligned
 from cpmkit.cli.study import status as statuses
 from cpmkit.cli.study.backtest import Backtest, backtest_options, worded
 from cpmkit.cli.study.knowledge import gather
-from cpmkit.cli.study.options import FILE, Place, check_new, confidence_option, situation_options, study_command
+from cpmkit.cli.study.options import (
+    FILE,
+    Place,
+    check_new,
+    confidence_option,
+    find_record,
+    situation_options,
+    study_command,
+)
 from cpmkit.cli.study.reports import explained
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import check_folder, replacing
@@ -57,18 +65,23 @@ def recommend(place: Place, table: Path | None, **situation: Any) -> Output:
 
 @study_command("explain")
 @click.argument("which", metavar="ID")
-def explain(place: Place, which: str) -> Output:
+@click.option("--why-not", "names", multiple=True, metavar="NAME", help="Say only why this one was not chosen.")
+def explain(place: Place, which: str, names: tuple[str, ...]) -> Output:
     """Say why a decision was made, from what was known then.
 
     ID is the decision's number, or else its key.
     """
     with place.open() as study:
-        numbered = which.isdecimal() and len(which) < 19 and 0 < int(which) <= study.rounds
-        if (decision := int(which) if numbered else study.find(which)) is None:
-            made = counted(study.rounds, "decision")
-            raise InputError(f"No decision has the number or the key {which!r}. The study has made {made}.")
-        record = study.record(decision)
-        return explained(study.explain(record.decision.id), record, layout.naming(study, record.problem))
+        record = find_record(study, which)
+        columns = layout.naming(study, record.problem)
+        if not names:
+            return explained(study.explain(record.decision.id), record, columns)
+        why, answers = None if record.controlled else study.explain(record.decision.id), {}
+        for name in names:
+            if (label := columns.member(columns.involving(name))) is None:
+                raise InputError(f"--why-not {name}: name one element, or one worker, of that round.")
+            answers[name] = "The live control gave this round to the old plan." if why is None else why.why_not(label)
+        return Output({"id": record.decision.id, "why_not": answers}, list(answers.values()))
 
 
 @study_command("backtest")
@@ -105,7 +118,7 @@ def report(place: Place, target: Path, title: str | None, confidence: float, **o
     with place.open() as study:
         found = test.run(study, confidence) if test.log or test.against or test.plan else None
         with study.snapshot():
-            known = gather(study, {}, confidence)
+            known = gather(study, RoundOptions().keywords(study, study.oracle.problem), confidence)
         text = render(study, known, title or place.name or Path(place.location).stem, found)
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8", errors="xmlcharrefreplace")
@@ -116,11 +129,10 @@ def report(place: Place, target: Path, title: str | None, confidence: float, **o
 @click.argument("table", type=FILE)
 @click.option("--all", "everything", is_flag=True, help="Write every row of every decision, with or without a value.")
 def history(place: Place, table: Path, everything: bool) -> Output:
-    """Write every recorded value to a new .csv or .xlsx file."""
+    """Write every recorded or imported value to a new .csv or .xlsx file, as a table that pivots."""
     check_new(table)
-    export, noun = (histories.export_decisions, "row") if everything else (histories.export, "value")
     with place.open() as study:
-        count = export(study, table)
+        count, noun = histories.export(study, table, everything), "row" if everything else "value"
     return Output({"table": str(table), f"{noun}s": count}, [f"Wrote {counted(count, noun)} to {table}."])
 
 

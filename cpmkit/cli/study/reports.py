@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -97,6 +96,9 @@ def told(results: list[ToldSheet]) -> Output:
             "corrected": each.corrected,
             "missing": each.values.count(None),
             "values": each.values,
+            "stood_in": each.stood_in,
+            "did_not_work": each.did_not_work,
+            "further_audits": each.further_audits,
         }
         for each in results
     ]
@@ -128,9 +130,12 @@ def explained(why: Explanation, record: Record, columns: ElementColumns) -> Outp
     lines = [f"Situation: {situation}."] * bool(situation)
     lines += ["The live control gave this round to the old plan."] * bool(record.controlled)
     # JSON's keys are text, and a label may be a pair.
-    data = {name: each for name, each in asdict(why).items() if name not in ("reasons", "means")}
+    data = {
+        name: each for name, each in vars(why).items() if name not in ("reasons", "means", "rules", "_alternatives")
+    }
     data["elements"] = [
-        {"label": label, "mean": mean, "reason": why.reasons.get(label)} for label, mean in why.means.items()
+        {"label": label, "mean": mean, "reason": why.reasons.get(label), "rules": why.rules.get(label, [])}
+        for label, mean in why.means.items()
     ]
     return Output(
         plain(data) | {"key": record.key, "situation": situation, "controlled": record.controlled}, [*lines, text]
@@ -143,11 +148,13 @@ def _title(record: Record) -> str:
 
 def _outcome(done: ToldSheet) -> str:
     record, missing = done.record, done.values.count(None)
-    if not done.values:
+    if not done.values and not done.changed:
         return "wants no feedback"
     if not done.changed:
         return "nothing new" if record.status == "told" else f"nothing filled in, so it is still {record.status}"
     shown = 1 if done.recorded and shows_symbols(record.problem) else done.recorded
     parts = [f"recorded {counted(shown, 'value')}"] * (bool(done.recorded) or not done.corrected)
     parts += [f"corrected {counted(done.corrected, 'value')}"] * bool(done.corrected)
-    return ", ".join(parts + [f"{missing:,} missing"] * bool(missing))
+    changes = {"stood in": done.stood_in, "did not work": done.did_not_work, "also audited": done.further_audits}
+    said = [f"; {how}: {some_of(labels)}" for how, labels in changes.items() if labels]
+    return ", ".join(parts + [f"{missing:,} missing"] * bool(missing)) + "".join(said)
