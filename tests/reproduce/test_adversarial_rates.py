@@ -8,16 +8,11 @@ from slopes import TOLERANCE, worst_case_growth
 import cpmkit as ck
 
 QUICK = ("MirrorDescent", "semi", "paper")
-# docs/rates.md lists these, and says why.
-MISSES = [(kind, "semi", "default") for kind in ("FPL", "FPL high_probability", "MirrorDescent hybrid")]
 SETTINGS = [(*cell, tuning) for cell in CELLS for tuning in ("paper", "default")] + [("FPL", "total", "default")]
 
 
 def marked(setting):
-    marks = [pytest.mark.quick] if setting == QUICK else []
-    if setting in MISSES:
-        marks.append(pytest.mark.xfail(reason="The default's slope is about 0.62.", raises=AssertionError))
-    return pytest.param(*setting, marks=marks)
+    return pytest.param(*setting, marks=[pytest.mark.quick] if setting == QUICK else [])
 
 
 @pytest.mark.parametrize(("kind", "feedback", "tuning"), list(map(marked, SETTINGS)))
@@ -30,7 +25,7 @@ def test_worst_case_regret_grows_at_its_rate(kind, feedback, tuning):
         means = 0.5 + gap / 2 * np.tile([1, -1], size)
         return ck.simulate(learner, ck.Bernoulli(means), horizon, seed=seed).final_regret
 
-    growth = worst_case_growth(regret, rate=1 / 2, seeds=2 if tuning == "paper" else 3 if size == 16 else 8)
+    growth = worst_case_growth(regret, rate=1 / 2, seeds=2 if tuning == "paper" else 6 if size == 16 else 8)
     print(f"\n{kind}, {feedback}, {tuning}: {growth}")
     # FPL has no theorem for totals, where it explores in T^(2/3) rounds.
     assert growth.slope == pytest.approx(2 / 3 if (kind, feedback) == ("FPL", "total") else 1 / 2, abs=TOLERANCE)

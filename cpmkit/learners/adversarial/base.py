@@ -18,9 +18,12 @@ from cpmkit.learners.adversarial.scale import Scale
 # The weight of the latest round in a baseline.
 RECENCY = 0.1
 # An unplayed element is presumed to gain this share of the values' spread for each longest wait that a weight covers.
-_OPTIMISM = 0.05
+_OPTIMISM = 0.02
 # The default limits one over a chance to this many times √(dt/m).
-_CAP = 0.7
+_CAP, _CAP_FOR_TOTALS = 0.3, 0.7
+# Where only the played elements are seen, one that falls behind gets rarer and wilder estimates, which near a tie hold
+# it back for no fault of its own. So the default learns this many times as slowly there.
+CAUTION = 2.0
 # No element's range counts as less than this share of the widest.
 _NARROWEST = 1e-3
 
@@ -247,7 +250,7 @@ class AdversarialLearner(Learner):
 
     def _largest_weight(self, rounds: int) -> float:
         """Return the default's limit on one over a chance. It must grow, or regret would be linear."""
-        return 1 + _CAP * math.sqrt(self.oracle.dim * rounds / self._size)
+        return 1 + (_CAP_FOR_TOTALS if self._totals_only else _CAP) * math.sqrt(self.oracle.dim * rounds / self._size)
 
     def _known_horizon(self) -> int:
         if self.horizon is None:
