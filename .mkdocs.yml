@@ -26,7 +26,7 @@ plugins:
               - "!^(arguments_beside|ascends|changes_from|constructor_arguments|has_best|has_formulation|loaded_model)$"
               - "!^(objective_of|sum_limits_state|trip_number|whole_formulation|why_infeasible|with_changes)$"
               - "!^(with_sum_limits|fits|geometry|places|set_trip|sides|supply_for|build_on_shared)$"
-              - "!^(in_order|least_within|losses|under|without_objective|never_gains|ordered_by|shown)$"
+              - "!^(in_order|least_within|losses|under|without_objective|never_gains|ordered_by|remade|shown)$"
               - "!^(check_fit|draw_block|draw_trip|likely_range|ordered_for)$"
 markdown_extensions:
   - pymdownx.superfences

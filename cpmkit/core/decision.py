@@ -89,6 +89,12 @@ class Decision:
         """The keywords that `ask` was given, `features` aside. `costs` has a number for each element."""
         return self.circumstances.keywords(self.labels)
 
+    @property
+    def expected_spend(self) -> Floats | None:
+        """What `ask` was told that the chosen elements would spend, or None."""
+        spend = self.circumstances.spend
+        return None if spend is None else spend[self.action]
+
     @cached_property
     def matrix(self) -> csr_array[np.float64]:
         """The feedback matrix: the observation is `matrix @ outcomes`. It has no rows if no feedback is wanted."""

@@ -1,6 +1,7 @@
 """The round, written once: `Learner` has its steps and its bookkeeping, so that a subclass writes only mathematics."""
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,19 +12,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_count, as_generator, as_indices
+from cpmkit.core.carried import carried, retold
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
-from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.errors import IncompatibleError, InputError, did_you_mean
 from cpmkit.core.explanation import Bases, Basis, Explanation, explain
 from cpmkit.core.feedback.models import Feedback
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import NOTHING, View
+from cpmkit.core.labelled import by_column
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
 from cpmkit.core.locks import ForkSafeLock
+from cpmkit.core.migration import Lineage, Origin, carried_options, next_oracle, positions
 from cpmkit.core.open_decisions import OpenDecisions
 from cpmkit.core.oracle import OracleSpec, other_backends
-from cpmkit.core.problem import Problem
-from cpmkit.core.report import Batch, Report, ReportChecker
-from cpmkit.core.rules.rule import Standing
+from cpmkit.core.problem import Problem, check_problem
+from cpmkit.core.report import Batch, Report, ReportChecker, as_spent
+from cpmkit.core.rules.rule import Account, Standing
 from cpmkit.core.rules.rulebook import Rulebook
 from cpmkit.core.situation import USUAL, Situation, batch_keywords, check_situation, situation_from_state
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
@@ -171,6 +176,7 @@ class Learner(Stateful, ABC):
         audits: int | Iterable[Label] | None = None,
         volumes: Any = None,
         extra_budget: float | None = None,
+        spend: Any = None,
     ) -> Decision:
         """Return the next decision. A refused call changes nothing.
 
@@ -188,16 +194,17 @@ class Learner(Stateful, ABC):
                 by label, or one for each left member of a `Matching`, which its partners share. They never enter the
                 estimates.
             extra_budget: An amount to add to the `Budget`, this once.
+            spend: What each element is expected to spend in this round, in place of the `Budget`'s own figures.
         """
         with self._lock:
             if (
                 exclude is include is _NONE
-                and problem is costs is context is features is audits is volumes is extra_budget is None
+                and problem is costs is context is features is audits is volumes is extra_budget is spend is None
             ):
                 situation = USUAL
             else:
                 situation = self._situation(
-                    exclude, include, problem, costs, context, audits, features, volumes, extra_budget
+                    exclude, include, problem, costs, context, audits, features, volumes, extra_budget, spend
                 )
             surplus = self.open_decisions.surplus(1, self.rounds)
             decision = self._next(situation)
@@ -236,6 +243,7 @@ class Learner(Stateful, ABC):
         total: Any = None,
         clicked: Iterable[Label] | None = None,
         played: Iterable[Label] | None = None,
+        spent: Any = None,
     ) -> None:
         """Report what was seen. Decisions may be told in any order, each once. A refused call changes nothing.
 
@@ -248,10 +256,19 @@ class Learner(Stateful, ABC):
             clicked: In place of the observation, the labels that got a 1. The others that were looked at got a 0.
             played: The labels of all that was really done, if that was something else. The values and the rules'
                 accounts follow it.
+            spent: What each item really spent, or all together. The `Budget` then goes by that.
         """
         with self._lock:
             own = self.open_decisions.find(self.rounds, decision)
-            self.learn(self.checker.report(own, observation, counts, total, clicked, played))
+            if self.open_decisions.earlier and played is None:
+                observation, counts, clicked = self._retold(own, observation, counts, clicked)
+            report = self.checker.report(own, observation, counts, total, clicked, played)
+            if spent is None:
+                self.learn(report)
+                return
+            meter, amounts, done = self.meter("spent"), as_spent(report.decision, spent), report.decision
+            self.learn(report)
+            meter.settle(done.action, amounts, done.expected_spend)
 
     def cancel(self, decision: Decision | int) -> None:
         """Close a decision that was never carried out, so that no rule counts it or its round."""
@@ -264,7 +281,39 @@ class Learner(Stateful, ABC):
     def tell_many(self, reports: Mapping[Any, Any] | Iterable[tuple[Any, ...]]) -> None:
         """Tell all of these `(decision, observation)` pairs, or none. A pair may have its `counts` as a third part."""
         with self._lock:
-            self.learn_many(self.checker.reports(reports, partial(self.open_decisions.find, self.rounds)))
+            find = partial(self.open_decisions.find, self.rounds)
+            if self.open_decisions.earlier and isinstance(reports, Iterable):
+                pairs = reports.items() if isinstance(reports, Mapping) else reports
+                reports = [(own := find(each), *self._retold(own, *told)[:2]) for each, *told in pairs]
+            self.learn_many(self.checker.reports(reports, find))
+
+    def migrate(
+        self, problem: Problem | OracleSpec | None = None, *, outcomes: Outcomes | None = None, **options: Any
+    ) -> Self:
+        """Return a learner for another problem, which knows what this one does of each element whose label stays.
+
+        The arguments are those of `Study.migrate`, but an element that has left is forgotten. Open decisions stay open
+        without such elements, and are told the values of the probes that they had. This learner stays as it is.
+        """
+        with self._lock:
+            old, own = self.oracle, self.options()
+            target = problem if problem is not None else old if outcomes is None else old.problem
+            new = target.problem if isinstance(target, OracleSpec) else check_problem(target)
+            source, waiting = positions(new, old.problem), list(self.open_decisions)
+            if waiting and not (self.pure_choice and all(each.memo is None for each in waiting)):
+                raise IncompatibleError(
+                    f"{self.name} cannot take these open decisions along. Tell them first, or migrate in a Study."
+                )
+            stay = np.flatnonzero(source >= 0)
+            assert old.outcomes is not None
+            lineage = Lineage(new, [Origin(old.problem, old.outcomes, own, source[stay], stay)])
+            heir = self.successor(*self.planned(lineage, target, outcomes, options), source)
+            places, earlier = positions(old.problem, new), self.open_decisions.earlier
+            for decision in waiting:
+                heir.open_decisions.count_latest()
+                heir.open_decisions.add(carried(decision, heir.oracle, places))
+                heir.open_decisions.earlier[decision.id] = earlier.get(decision.id) or (decision.items, decision.probes)
+            return heir
 
     def pending(self) -> list[Decision]:
         """Return the decisions that have not been told, oldest first."""
@@ -282,11 +331,12 @@ class Learner(Stateful, ABC):
         features: ArrayLike | None = None,
         volumes: Any = None,
         extra_budget: float | None = None,
+        spend: Any = None,
     ) -> list[Label]:
         """Return the labels of the best action so far in this situation, within any rules. This changes nothing."""
         with self._lock:
             situation = self._situation(
-                exclude, include, problem, costs, context, None, features, volumes, extra_budget
+                exclude, include, problem, costs, context, None, features, volumes, extra_budget, spend
             )
             return self.oracle.labels.take(self._recommend(self.under_rules(situation, exact=True)))
 
@@ -419,7 +469,7 @@ class Learner(Stateful, ABC):
 
     def check_situation(self, **keywords: Any) -> Situation:
         """Check any keywords of `ask`, and that some action is left."""
-        if unknown := keywords.keys() - {"exclude", "extra_budget", *_KEYWORDS}:
+        if unknown := keywords.keys() - {"exclude", "extra_budget", "spend", *_KEYWORDS}:
             raise InputError(f"{self.name}'s ask takes no {min(unknown)}=. Leave it out, or correct its spelling.")
         return self._situation(**keywords)
 
@@ -486,6 +536,27 @@ class Learner(Stateful, ABC):
     def options(self) -> State:
         """Return the keyword arguments that build this learner anew."""
         return self._options()
+
+    def meter(self, keyword: str) -> Account:
+        """Return the account that `spend=` and `spent=` are about."""
+        if self.rulebook is None or self.rulebook.meter is None:
+            raise InputError(f"{keyword}= needs just one Budget among the rules, or one Budget(None, ...).")
+        return self.rulebook.meter
+
+    def planned(
+        self, lineage: Lineage, target: Problem | OracleSpec, outcomes: Outcomes | None, changes: State
+    ) -> tuple[OracleSpec, State]:
+        """Check a migration, and return the oracle and the options of the `successor`."""
+        oracle = next_oracle(self.oracle, lineage, target, outcomes)
+        known = [name for name in inspect.signature(type(self)).parameters if name not in ("oracle", "seed")]
+        for name in changes.keys() - known:
+            raise InputError(f"{self.name} has no option {name!r} that can be changed.{did_you_mean(name, known)}")
+        if "features" in changes:
+            names = getattr(self, "feature_names", [])
+            changes = changes | {"features": by_column(changes["features"], names, "features")}
+        options = carried_options(self.oracle.problem, self.options(), lineage, oracle, changes)
+        # The constructor checks the options, and turns them into plain data.
+        return oracle, self.untrained(oracle, options).options()
 
     def untrained(self, oracle: OracleSpec, options: State) -> Self:
         """Return a new learner of this class that breaks ties as this one does."""
@@ -655,6 +726,7 @@ class Learner(Stateful, ABC):
         features: ArrayLike | None = None,
         volumes: Any = None,
         extra_budget: float | None = None,
+        spend: Any = None,
     ) -> Situation:
         if include is not _NONE and isinstance(include, Iterable) and not isinstance(include, str):
             include = tuple(include)
@@ -671,6 +743,8 @@ class Learner(Stateful, ABC):
         )
         if situation.context is not None:
             self._check_context(situation.context)
+        if spend is not None:
+            situation = situation._replace(spend=self.meter("spend").expected_spend(spend))
         return situation if features is None else self._with_features(situation, features)
 
     def _next(self, situation: Situation) -> Decision:
@@ -717,6 +791,11 @@ class Learner(Stateful, ABC):
             self._bases.add(decision, self._known_now(situation), situation)
         self._opened(decision)
         return decision
+
+    def _retold(self, own: Decision, observation: Any, counts: Any = None, clicked: Any = None) -> tuple[Any, ...]:
+        if (earlier := self.open_decisions.earlier.get(own.id)) is None:
+            return observation, counts, clicked
+        return retold(own, earlier[1], self.oracle, observation, counts, clicked)
 
     def _recount(self, decision: Decision, played: Indices | None) -> None:
         if self.rulebook is not None:

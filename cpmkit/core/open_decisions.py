@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class OpenDecisions(Stateful):
             `count_latest`, so that prompt feedback costs nothing.
         usual_limit: How many may wait, unless the user has chosen.
         chosen_limit: The user's number, or None.
+        earlier: By id, the items and the probes of those that were made before a migration.
         last_expired: The highest id that was given up on.
     """
 
@@ -36,6 +38,7 @@ class OpenDecisions(Stateful):
         self.awaited: Floats = np.zeros(dim)
         self.usual_limit, self.last_expired = MAX_OPEN_DECISIONS, 0
         self.chosen_limit: int | None = None
+        self.earlier: dict[int, tuple[list[Any], list[Any]]] = {}
         self._latest: tuple[int, Indices] | None = None
 
     @property
@@ -63,6 +66,8 @@ class OpenDecisions(Stateful):
         own = self.get(number)
         if own is not None and (own is decision or not isinstance(decision, Decision) or own == decision):
             return own
+        if own is not None and isinstance(decision, Decision) and decision.items == self.earlier.get(number, [0])[0]:
+            return own
         if own is not None:
             fault = "was made by another learner"
         elif not 1 <= number <= rounds:
@@ -89,6 +94,8 @@ class OpenDecisions(Stateful):
     def remove(self, decision: Decision) -> None:
         """Close a decision."""
         self.held.pop(decision.id, None)
+        if self.earlier:
+            self.earlier.pop(decision.id, None)
         if self._latest is not None and self._latest[0] == decision.id:
             self._latest = None
         else:
@@ -99,6 +106,8 @@ class OpenDecisions(Stateful):
         numbers = [each.id for each in decisions]
         for number in numbers:
             self.held.pop(number, None)
+        for number in numbers if self.earlier else ():
+            self.earlier.pop(number, None)
         if self._latest is not None and self._latest[0] in numbers:
             self.count_latest()
         np.subtract.at(self.awaited, elements, 1.0)
@@ -139,10 +148,12 @@ class OpenDecisions(Stateful):
 
     def snapshot(self) -> State:
         awaited = self.awaited.copy() if self.awaited.any() else None
-        return {"last_expired": self.last_expired, "limit": self.chosen_limit, "awaited": (awaited, self._latest)}
+        state = {"last_expired": self.last_expired, "limit": self.chosen_limit, "awaited": (awaited, self._latest)}
+        return state | {"earlier": dict(self.earlier)} if self.earlier else state
 
     def restore(self, state: State) -> None:
         self.last_expired, self.chosen_limit = state["last_expired"], state["limit"]
+        self.earlier = dict(state.get("earlier", {}))
         # Not every learner kept these counts before format 3. They then stay as reopening has left them.
         if "awaited" in state:
             awaited, self._latest = state["awaited"]

@@ -298,6 +298,10 @@ class OracleSpec(ABC):
             return np.ascontiguousarray(ordered[..., places.argsort()])
         return ordered
 
+    def remade(self, problem: Problem, feedback: Feedback | None, outcomes: Outcomes | None) -> OracleSpec | None:
+        """Return an oracle like this one for other elements, or None if only its author could build that."""
+        return None
+
     def under(self, problem: Problem) -> OracleSpec:
         """Return the oracle for the same elements under other constraints. Its solves count in this one's `calls`.
 

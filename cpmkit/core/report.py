@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask, as_floats
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback.models import Feedback, traits_of
 from cpmkit.core.feedback.observations import ObservationChecker
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import Singles, Total, View
-from cpmkit.core.labelled import Keyed, keyed
+from cpmkit.core.labelled import Keyed, by_probe, keyed
 from cpmkit.core.labels import Labels
 from cpmkit.core.situation import Situation
 
@@ -232,3 +232,16 @@ class ReportChecker(ObservationChecker):
         else:
             return Total(decision.action)
         raise FeedbackError(f"Decision {decision.id} {fault}. Nothing was recorded. {cure}")
+
+
+def as_spent(decision: Decision, spent: Any) -> Floats:
+    """Check what a decision spent, and return an amount for each of its elements, or one for them all."""
+    try:
+        amounts = as_floats(by_probe(spent, Singles(decision.action), decision.labels, "spent"), "spent")
+        if amounts.shape not in ((), (1,), decision.action.shape) or not ((amounts >= 0) & (amounts <= 1e100)).all():
+            raise InputError(
+                f"spent is an amount from 0 up for each of the {len(decision.action)} items, or their total."
+            )
+    except InputError as error:
+        raise FeedbackError(f"Decision {decision.id}: {error} Nothing was recorded.") from None
+    return np.array(amounts, ndmin=1)

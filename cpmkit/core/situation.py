@@ -43,6 +43,7 @@ class RuleTerms(Protocol):
     """What the rules ask of one round."""
 
     limits: list[Limit]
+    prices: Floats | None
 
     def solve(self, usual: OracleSpec, situation: Situation, weights: Floats) -> Indices:
         """Return a good action that keeps the rules."""
@@ -74,6 +75,7 @@ class Situation(NamedTuple):
         audited: The pinned elements that must be among the audits.
         sampled: Whether the other audits are drawn at random, so that they show the payoff without bias.
         extra_budget: What this round adds to the budget, beside the usual.
+        spend: What each element is expected to spend in this round, or None for what the budget expects.
         oracle: The oracle of `variant`.
         shift: How far the round's features are from the usual ones, or None.
         terms: What the rules ask of this round, or None.
@@ -89,6 +91,7 @@ class Situation(NamedTuple):
     audited: Indices = NO_INDICES
     sampled: bool = False
     extra_budget: float | None = None
+    spend: Floats | None = None
     oracle: OracleSpec | None = None
     shift: Any = None
     terms: RuleTerms | None = None
@@ -198,6 +201,7 @@ class Situation(NamedTuple):
             "audits": labels.take(self.audited) or self.audits,
             "volumes": None if self.volumes is None else self.volumes.copy(),
             "extra_budget": self.extra_budget,
+            "spend": None if self.spend is None else self.spend.copy(),
         }
         return {name: value for name, value in given.items() if value is not None}
 
@@ -214,6 +218,7 @@ class Situation(NamedTuple):
             "audited": self.audited if len(self.audited) else None,
             "sampled": self.sampled or None,
             "extra_budget": self.extra_budget,
+            "spend": self.spend,
         }
         return {name: value for name, value in state.items() if value is not None}
 
@@ -230,7 +235,7 @@ def situation_from_state(state: State | None, problem: Problem) -> Situation:
     given: State = {name: state[name] for name in ("audits", "sampled", "extra_budget") if name in state}
     for name in state.keys() & {"exclude", "include", "audited"}:
         given[name] = as_indices(state[name], problem.dim, name)
-    for name in state.keys() & {"costs", "volumes"}:
+    for name in state.keys() & {"costs", "volumes", "spend"}:
         given[name] = as_floats(state[name], name, shape=(problem.dim,))
     variant = Variant(problem, state["problem"]) if "problem" in state else None
     return Situation(variant=variant, context=as_context(state.get("context")), **given)
@@ -269,7 +274,7 @@ def check_situation(
     volumes = None if volumes is None else _as_volumes(oracle or usual, volumes)
     extra = None if extra_budget is None else as_positive(extra_budget, "extra_budget")
     situation = Situation(
-        banned, pinned, variant, known, as_context(context), audits, volumes, audited, sampled, extra, oracle
+        banned, pinned, variant, known, as_context(context), audits, volumes, audited, sampled, extra, None, oracle
     )
     # This fails, if nothing is left, before the learner has changed anything. A trip has a route once it is built.
     doubtful = variant and (len(banned) or variant.problem.trip_number is None or variant.problem.sum_limits)
@@ -370,11 +375,6 @@ def _as_set(oracle: OracleSpec, labels: Any) -> Indices:
 
 
 def _as_costs(oracle: OracleSpec, costs: Any) -> Floats:
-    if oracle.traits.shows == "clicks":
-        raise IncompatibleError(
-            f"Under {oracle.feedback!r}, an item's worth depends on the others, so costs= cannot be weighed "
-            "against it. Use a Budget, or subject_to for one round."
-        )
     checked = per_element(costs, oracle.labels, "costs")
     if not oracle.guarantee.negative_weights and checked.min() < 0:
         raise oracle.unsupported("take the negative weights that a cost below zero may give")

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Bounds, Rule
 from cpmkit.core.rules.rulebook import Rulebook
 from cpmkit.core.situation import USUAL, Situation
+from cpmkit.learners.costly_lists import best_list
 from cpmkit.rules.kinds import as_rule
 
 # A batch is made in this many parts, each of which knows what the earlier ones will show.
@@ -109,6 +111,9 @@ class GuessingLearner(Learner, ABC):
         losses = oracle.losses(self._clipped(means, situation) if self._clips else means)
         if not len(wanted) and (situation is USUAL or situation.is_plain):
             return oracle.minimiser(losses, situation.exclude if len(situation.exclude) else self._never_best)
+        if situation.costs is not None and self.traits.shows == "clicks" and not len(wanted):
+            payoff = partial(self._payoff, means=np.clip(means, self.low, self.high))
+            return best_list(oracle, situation, losses, payoff)
         return situation.solve(oracle, losses, wanted)
 
     # The steps of a round.
@@ -142,6 +147,8 @@ class GuessingLearner(Learner, ABC):
         means = _without_gains(means, self.sign) if self._clips else means
         if situation.is_plain and self.traits.shows != "clicks":
             return oracle.best(means, exclude=situation.exclude)[0].action
+        if situation.costs is not None and self.traits.shows == "clicks":
+            return self._best_for(means, situation)
         return situation.solve(oracle, oracle.losses(means))
 
     def _checked(self, means: Any, hook: str) -> Floats:
@@ -188,6 +195,7 @@ class GuessingLearner(Learner, ABC):
             and oracle.payoffs is None
             and oracle.dim <= _MOST_ELEMENTS
             and not (self._clips or len(situation.include) or situation.variant or situation.terms)
+            and (situation.costs is None or self.traits.shows != "clicks")
         )
 
     def _best_for_rows(self, guesses: Floats, situation: Situation) -> tuple[Mask, Floats]:

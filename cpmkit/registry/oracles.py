@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from cpmkit.core.backend import Backend, Solver
@@ -78,6 +78,17 @@ class _MadeOracle(BackendOracle):
     @cached_property
     def _needs_negative_weights(self) -> bool:
         return self.guarantee.negative_weights and implies_negative_weights(self)
+
+    def remade(self, problem: Problem, feedback: Feedback | None, outcomes: Outcomes | None) -> OracleSpec:
+        build = partial(make_oracle, problem, feedback=feedback, outcomes=outcomes, **self.options)
+        if not self.automatic:
+            return build(backend=self._builder)
+        with suppress(UnsupportedError):
+            kept = build(backend=self._builder)
+            if kept.guarantee.exact and (kept.guarantee.negative_weights or not implies_negative_weights(kept)):
+                kept.automatic = True
+                return kept
+        return build(backend="auto")
 
     def _built_for(self, problem: Problem) -> OracleSpec:
         def made(backend: str | Backend) -> OracleSpec:

@@ -10,26 +10,34 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import InfeasibleError, InputError
+from cpmkit.core.feedback.views import Rows
 from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.labels import Labels, abridged
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Account, Rule
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
-from cpmkit.core.state import Format
+from cpmkit.core.state import Format, State
 from cpmkit.core.sums import one_row, per_element
-from cpmkit.rules._allowance import Allowance
 from cpmkit.rules._checks import as_amount
+from cpmkit.rules.allowance import Allowance
+from cpmkit.rules.meter import Meter
+
+_ROUNDS_IN_A_SCALE = 50
 
 
 class Budget(Rule):
     """After any round t, what has been spent is at most `per_round * t + reserve`, and what `ask` added.
 
+    Given `spent=`, the account goes by what was really spent. It may then be overdrawn by what open decisions cost
+    beyond their estimates, which later rounds make up.
+
     Its standing has the figures `spent`, `left` and `rounds`, and `extra` once `ask` has had an `extra_budget`.
+    One that learns also has `estimated`: the part of `spent` that no bill has confirmed.
 
     Args:
         spend: What each element uses up when it is chosen, in units of its own: one number each, or some by label,
-            where the rest use nothing.
+            where the rest use nothing. With None it is learnt from `tell(..., spent=)`.
         per_round: What each round adds to the budget.
         reserve: What there is to begin with.
         per_place: What a round also adds for each element that its problem needs, so that the budget follows demand.
@@ -53,7 +61,12 @@ class Budget(Rule):
 
     def account(self, oracle: OracleSpec, horizon: int | None) -> Account:
         labels = oracle.labels
-        if self.stored:
+        table: Any
+        if self.spend is None:
+            # An element of which nothing is known must fit into a round, or it could never be tried.
+            usual = (self.per_round + self.per_place * oracle.min_size) / max(oracle.max_size, 1)
+            table, stored, spend = None, "all", np.full(oracle.dim, usual)
+        elif self.stored:
             table, stored = self.spend, self.stored
             spend = _recalled(table, labels, whole=stored == "all")
         else:
@@ -91,12 +104,18 @@ def _recalled(table: Mapping[Any, float], labels: Labels, *, whole: bool) -> Flo
 
 
 class _Spending(Allowance):
-    _format = Format("budget", {"extra": "_extra"}, lambda state: state | {"extra": 0.0})
+    _format = Format(
+        "budget",
+        {name: f"_{name}" for name in ("extra", "unit", "swing", "settled", "meter")},
+        lambda state: state | {"extra": 0.0, "settled": False, "meter": None},
+    )
 
     def __init__(self, rule: Budget, oracle: OracleSpec, spend: Floats, horizon: int | None) -> None:
-        # Where all actions are of one size, only the differences between elements can be saved.
-        varied = spend.std() if oracle.min_size == oracle.max_size else math.sqrt(np.mean(spend**2))
-        unit = max(float(varied), 1e-6 * float(np.abs(spend).max())) or 1.0
+        self._oracle, self._table = oracle, np.append(spend, spend.mean())
+        self._meter = Meter(spend) if rule.spend is None else None
+        # Whether any real spend has come, which alone can overdraw the account.
+        self._settled = False
+        unit = (self._spread(spend) if self._meter is None else float(spend[0])) or 1.0
         cheapest = oracle.without_objective.argmin(spend)
         swing = unit * math.sqrt(max(len(cheapest.action), 1))
         usual = rule.per_round + rule.per_place * oracle.min_size
@@ -119,9 +138,56 @@ class _Spending(Allowance):
         more = situation.variant.problem.min_size - self._places if self._per_place and situation.variant else 0
         return self.rate + (self._per_place * more + (situation.extra_budget or 0.0))
 
+    def share_of(self, available: Floats) -> Floats:
+        # With n copies, each comes to hold as much as is left for newcomers: a part in n + 1.
+        return available / 2
+
+    def expected_spend(self, given: Any) -> Floats:
+        spend = per_element(given, self._oracle.labels, "spend")
+        if spend.min() < 0:
+            raise InputError("spend must not be negative. Give what each element is expected to cost.")
+        return spend
+
+    def sums(self, situation: Situation) -> Rows:
+        if situation.spend is not None:
+            return one_row(situation.spend)
+        return self.rows if self._meter is None else one_row(self._meter.hopes)
+
+    def charge(self, chosen: Floats, situation: Situation) -> Floats:
+        if self._meter is None or situation.spend is not None:
+            return super().charge(chosen, situation)
+        elements = np.flatnonzero(chosen)
+        return np.array([-self._meter.release(elements) if chosen.sum() < 0 else self._meter.charge(elements)])
+
     def count(self, chosen: Floats, term: Term) -> None:
         super().count(chosen, term)
-        self._extra += term.note[2].extra_budget or 0.0
+        situation = term.note[2]
+        self._extra += situation.extra_budget or 0.0
+        if self._meter is not None:
+            # The scale of the prices follows what the elements turn out to cost.
+            spend = self._meter.hopes if situation.spend is None else situation.spend
+            spread = self._spread(spend) or self._unit
+            unit = self._unit + (spread - self._unit) / min(self.rounds + 1, _ROUNDS_IN_A_SCALE)
+            self._unit, self._swing = unit, self._swing * unit / self._unit
+
+    def settle(self, elements: Indices, spent: Floats, expected: Floats | None) -> None:
+        meter, self._settled = self._meter, True
+        if expected is not None:
+            charged = float(expected.sum())
+        else:
+            charged = float(self._table[elements].sum()) if meter is None else meter.release(elements)
+        self.used = self.used + (float(spent.sum()) - charged)
+        if meter is not None:
+            meter.learn(elements, spent)
+
+    def restore(self, state: State) -> None:
+        # A table's scale follows from the table, and files before format 3 do not hold it.
+        super().restore({"unit": self._unit, "swing": self._swing} | state)
+
+    def _spread(self, spend: Floats) -> float:
+        # Where all actions are of one size, only the differences between elements can be saved.
+        varied = spend.std() if self._oracle.min_size == self._oracle.max_size else math.sqrt(np.mean(spend**2))
+        return max(float(varied), 1e-6 * float(np.abs(spend).max()))
 
     def recount(self, decision: Decision, played: Indices | None, age: int) -> None:
         super().recount(decision, played, age)
@@ -129,6 +195,10 @@ class _Spending(Allowance):
 
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         term = super().term(situation, before, stakes, dim)
+        income, _, _, room = term.note
+        if self._settled and term.limit is not None and room[0] < income[0]:
+            # No round may add to an overdraft, and each aims to make it up.
+            term = term._replace(limit=term.limit._replace(most=income * (1 + 1e-12)))
         assert term.limit is not None and term.aim is not None  # noqa: PT018
         if self._deficit:
             # What the rounds up to the horizon must draw from the reserve is no longer free.
@@ -142,12 +212,18 @@ class _Spending(Allowance):
 
     def inherit(self, previous: Self, source: Indices) -> None:
         self.take_over(previous, [0])
-        self._extra = previous._extra
+        self._extra, self._settled = previous._extra, previous._settled
+        if self._meter is not None and previous._meter is not None:
+            self._meter.inherit(previous._meter, source)
+            self._unit, self._swing = previous._unit, previous._swing
 
     def standing(self) -> tuple[dict[str, Any], str]:
         spent, allowed = float(self.used[0]), float(self.reserve[0] + self.earned[0])
         figures = {"spent": spent, "left": allowed - spent, "rounds": self.rounds}
         text = f"spent {spent:,.6g} of {allowed:,.6g} so far, which leaves {round(allowed - spent, 9):,.6g}."
+        if self._meter is not None:
+            figures["estimated"] = estimated = float(self._meter.charged[self._meter.unbilled > 0].sum())
+            text += f" Of that, {estimated:,.6g} is an estimate, for lack of spent=." * bool(estimated)
         if self._extra:
             return figures | {"extra": self._extra}, f"{text} That includes {self._extra:,.6g} added on request."
         return figures, text

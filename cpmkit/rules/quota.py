@@ -14,12 +14,14 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Account, Rule
 from cpmkit.core.rules.terms import Term, Terms
 from cpmkit.core.situation import Situation
-from cpmkit.rules._allowance import Allowance
 from cpmkit.rules._checks import as_amount
+from cpmkit.rules.allowance import Allowance
 
 _GOLDEN = 0.6180339887498949
 # Under a cap on moves, a group without any room left has this many times the stakes as its price.
 _URGENT = 30.0
+# Enough for groups to take turns. More would only leave less for other copies.
+_USES_A_COPY_HOLDS = 2.0
 
 
 class Quota(Rule):
@@ -116,6 +118,9 @@ class _Shares(Allowance):
         phases = np.arange(len(rate)) * _GOLDEN % 1
         margin = (self._signs < 0) * (phases * min(rule.slack, 1) + np.clip(rule.slack - 1, 0, 1))
         super().__init__(rows, self._signs * rate, np.full(len(rate), rule.slack), margin, 1.0, 1.0, horizon)
+
+    def share_of(self, available: Floats) -> Floats:
+        return np.minimum(available, _USES_A_COPY_HOLDS)
 
     def blame(self, row: int, excess: float) -> str:
         side = "short of" if self._signs[row] < 0 else "over"

@@ -76,6 +76,8 @@ class Intake:
     def tell(self, decision: object, said: State, *, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
         epoch = self.timeline.present.epoch
+        if said.get("played") is not None and (found := self.entry(decision)).closed is None:
+            self._check_unbilled(found.decision.id)
         if (own := self.waiting(decision)) is not None:
             self.close([own], [self.report(own, epoch, said)], epoch)
             return True
@@ -88,6 +90,7 @@ class Intake:
         """Record that a decision was never carried out, free its key, and return whether that was news."""
         entry, payload = self.entry(decision), pack(CANCELLED)
         own, epoch, step = entry.decision, entry.epoch, entry.closed
+        self._check_unbilled(own.id)
         if step is None:
             if epoch == self.timeline.present.epoch:
                 self.timeline.present.learner.cancel(own.id)
@@ -166,6 +169,10 @@ class Intake:
         if type(decision) is not Decision or (own := held.get(decision.id)) is None:
             return None
         return own if own is decision or (own == decision and LOCAL_KEY not in vars(decision)) else None
+
+    def _check_unbilled(self, number: int) -> None:
+        if self.ledger.spends([number]):
+            raise FeedbackError(f"Decision {number} has a bill, so it was carried out as asked. Nothing was changed.")
 
     def _entry_with_key(self, key: str) -> DecisionEntry:
         if not (rows := self.ledger.storage.decisions_with_keys([key])):

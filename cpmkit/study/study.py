@@ -25,7 +25,7 @@ from cpmkit.core.rules.rule import Standing
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import UnstorableError, pack, unpack
-from cpmkit.study import asking, control, expiry, observing
+from cpmkit.study import asking, control, expiry, observing, spending
 from cpmkit.study.control import Gain
 from cpmkit.study.history import evidence, frames
 from cpmkit.study.history.epochs import describe
@@ -154,6 +154,7 @@ class Study:
         total: Any = None,
         clicked: Iterable[Label] | None = None,
         played: Iterable[Label] | None = None,
+        spent: Any = None,
         replace: bool = False,
     ) -> bool:
         """Report one value per probe of the decision, and None for one that never came. Returns whether it was news.
@@ -162,10 +163,14 @@ class Study:
         Repeating what was told does nothing. A later call may add values that were missing or only assumed, and further
         clicks. Other values or counts, or any for a decision that expired without a `value`, are refused unless
         `replace` is set: then the learner forgets the old ones, and learns as if it had been told these at the time.
+
+        `spent` may come alone, before or after the values. The decision stays open for those.
         """
         with self._session.writing():
             said = {"observation": observation, "counts": counts, "total": total, "clicked": clicked, "played": played}
-            return self._intake.tell(decision, said, replace=replace)
+            if spent is None:
+                return self._intake.tell(decision, said, replace=replace)
+            return spending.tell(self._intake, decision, said, spent, replace=replace)
 
     def cancel(self, decision: Decision | int | str) -> bool:
         """Close a decision that was never carried out, so that no rule counts it. Returns whether that was news.

@@ -70,8 +70,6 @@ def test_pins_and_rules_pick_the_items_and_appeal_orders_them():
     learner = ck.Thompson(oracle_of(ck.Cascade()), rules=[ck.Budget({1: 1}, 0)], seed=0)
     play(learner, means, 600, context={"kind": "any"})
     assert learner.recommend(include=[0]) == [3, 4, 0]
-    with pytest.raises(ck.IncompatibleError, match="Use a Budget"):
-        learner.ask(costs={3: 0.5})
 
 
 def test_clicked_is_the_same_as_the_values():

@@ -82,13 +82,13 @@ def test_a_live_control_keeps_the_rules_and_counts_for_them(in_file):
         assert min((gain := study.gain()).controlled, gain.unplayable) > 0
 
 
-def test_a_local_copy_refuses_rules_also_when_they_come_later(in_file):
+def test_a_local_copy_refuses_a_rule_about_one_sequence_also_when_it_comes_later(in_file):
     with in_file.create(ck.Thompson(on_crew(), seed=0)) as study, study.local_copy(every=None) as worker:
         decision = worker.ask()
         study.migrate(rules=rules())
         worker.sync()
         for call in (study.local_copy, worker.ask):
-            with pytest.raises(ck.IncompatibleError, match=r"has rules.*Study\.ask_many"):
+            with pytest.raises(ck.IncompatibleError, match=r"has a Switching.*Study\.ask_many"):
                 call()
         worker.tell(decision, [1, 0])
         worker.sync()

@@ -89,6 +89,14 @@ class Account(Stateful, ABC):
     def standing(self) -> tuple[dict[str, Any], str]:
         """Return the figures of a `Standing`, and its text."""
 
+    def expected_spend(self, given: Any) -> Floats:
+        """Check the `spend=` of a round. Only a budget's account is asked."""
+        raise NotImplementedError
+
+    def settle(self, elements: Indices, spent: Floats, expected: Floats | None) -> None:
+        """Count what a decision really spent, each element or all together. An element that has left is -1."""
+        raise NotImplementedError
+
     def average(self) -> Limit | None:
         """Return what the average action must meet in the long run, or None."""
         return None

@@ -24,6 +24,7 @@ class Rulebook(Stateful):
 
     Attributes:
         accounts: One for each rule, in the order given.
+        meter: The account that `spend=` and `spent=` are about: of the only `Budget`, or the only one that learns.
         toll: What each element that enters the action costs.
     """
 
@@ -38,6 +39,9 @@ class Rulebook(Stateful):
         self._cap = min((account.cap for account in self.accounts if account.cap is not None), default=None)
         # An action of the usual problem that kept the rules lately. It only saves a search.
         self._witness: Indices | None = None
+        budgets = [each for each in self.accounts if each.description["rule"] == "Budget"]
+        metered = [each for each in budgets if each.description["spend"] is None] or budgets
+        self.meter = metered[0] if len(metered) == 1 else None
         self._check_averages()
 
     def applied(self, situation: Situation, stakes: float, rounds: int, *, check: bool, exact: bool) -> Situation:

@@ -55,6 +55,7 @@ class Terms:
         exact: Whether a veto is answered with the best action that is allowed, and not by raising prices.
 
     Attributes:
+        prices: What each element costs beside its loss, or None.
         fallback: An action that is known to meet all limits, or None.
     """
 
@@ -64,7 +65,7 @@ class Terms:
         self.names: list[str] = []
         self.limits: list[Limit] = []
         self._aims: list[Floats] = []
-        self._prices: Floats | None = None
+        self.prices: Floats | None = None
         self.fallback: Indices | None = None
 
     def add(self, term: Term, name: str) -> None:
@@ -73,7 +74,7 @@ class Terms:
         self.names.append(name)
         self.fallback, self._exact = term.fallback, self._exact or term.pressing
         if term.prices is not None:
-            self._prices = term.prices if self._prices is None else self._prices + term.prices
+            self.prices = term.prices if self.prices is None else self.prices + term.prices
         if term.limit is not None:
             self.limits.append(term.limit)
             self._aims.append(term.limit.most if term.aim is None else term.aim)
@@ -98,7 +99,7 @@ class Terms:
 
     def solve(self, usual: OracleSpec, situation: Situation, weights: Floats, *, any_will_do: bool = False) -> Indices:
         """Return a good action that keeps the rules: by raising prices if that will do, else the best one exactly."""
-        weights = weights if self._prices is None else weights + self._prices
+        weights = weights if self.prices is None else weights + self.prices
         if not self.limits:
             return situation.minimiser(usual, weights)
         first = self._try(usual, situation, weights)

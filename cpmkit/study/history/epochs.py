@@ -6,16 +6,16 @@ import warnings
 from collections import OrderedDict
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import View
 from cpmkit.core.learner import Learner
+from cpmkit.core.migration import positions
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.report import ReportChecker
@@ -35,6 +35,8 @@ class Epoch:
     def __init__(self, recipe: State, options: State, donor: int, given: list[OracleSpec], source: object) -> None:
         self.recipe, self.options, self.donor = recipe, options, donor
         self._given, self._source = given, source
+        # The latest answer of `Epochs.places`, with the other epoch's token.
+        self.places: tuple[str, Indices] | None = None
 
     @cached_property
     def _given_oracle(self) -> OracleSpec | None:
@@ -148,6 +150,14 @@ class Epochs:
             )
         return self._checkers[number]
 
+    def places(self, then: int, now: int) -> Indices:
+        """Return the index that each element of one epoch has in another, or -1."""
+        epoch, token = self[then], self.token(now)
+        if epoch.places is None or epoch.places[0] != token:
+            same = then == now
+            epoch.places = token, np.arange(epoch.problem.dim) if same else positions(epoch.problem, self[now].problem)
+        return epoch.places[1]
+
     def add(self, number: int, oracle: OracleSpec, recipe: State, options: State, *, donor: int) -> None:
         """Begin an epoch. `recipe` comes from `describe`."""
         token = uuid.uuid4().hex
@@ -157,36 +167,6 @@ class Epochs:
             self.given.append(oracle)
         epoch = self[number]
         epoch.oracle, epoch.problem = oracle, oracle.problem
-
-
-def is_two_way(problem: Problem) -> bool:
-    """Return whether the elements are edges without a direction, which may be spelt either way round."""
-    return hasattr(problem, "tails") and not getattr(problem, "directed", False)
-
-
-def turned(label: Any) -> Label:
-    """Return an edge's label with its ends swapped, and any other as it is."""
-    return (label[1], label[0], *label[2:]) if isinstance(label, tuple) and len(label) > 1 else label
-
-
-def positions(wanted: Problem, among: Problem) -> Indices:
-    """Return the index that each of one problem's elements has in another, or -1.
-
-    The two directions of a road that was two-way both come from it. Two two-way roads never do.
-    """
-    find, single = among.labels.find, is_two_way(wanted)
-
-    def position(label: Label) -> int:
-        found = find(label)
-        if found is None and (single or is_two_way(among)):
-            found = find(turned(label))
-        if found is not None and single and (spelt := among.labels[found]) != label:
-            # Another of the wanted may be spelt just so.
-            twin = wanted.labels.find(spelt)
-            return -1 if twin is not None and wanted.labels[twin] == spelt else found
-        return -1 if found is None else found
-
-    return np.fromiter(map(position, wanted.labels), dtype=np.int64, count=wanted.dim)
 
 
 def accepted_outcomes(epochs: Epochs, epoch: int) -> Outcomes:

@@ -9,9 +9,9 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import CpmkitError
 from cpmkit.core.labels import Labels
+from cpmkit.core.migration import positions
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.evidence.log import Log
-from cpmkit.study.history.epochs import positions
 from cpmkit.study.history.frames import closed_entries
 from cpmkit.study.history.ledger import DecisionEntry, Event, Ledger, Turn, is_cancellation
 from cpmkit.study.history.reports import as_observation

@@ -40,6 +40,7 @@ class Record:
         assumed: Which of those `expire` only assumed, or None if it assumed none.
         counts: How many outcomes each value, or the total, averages. None if each is a single one.
         total: What it was told in place of its values, which are then all None; or None.
+        spent: What each item really spent, or all together; or None.
         problem: The problem that it was made for, whose elements its `action` counts.
         outcomes: The ranges that its values must keep to.
         chances: Each element's chance of being seen in that round, if the study was keeping them.
@@ -56,6 +57,7 @@ class Record:
     counts: list[float] | None = None
     assumed: list[bool] | None = None
     total: float | None = None
+    spent: list[float] | None = None
     chances: Floats | None = field(default=None, compare=False)
     controlled: bool | None = None
     planned: Decision | None = None
@@ -75,6 +77,7 @@ def record(ledger: Ledger, entry: DecisionEntry, end: Event | None) -> Record:
         assumed=None if assumed is None else assumed.tolist(),
         counts=counts,
         total=total,
+        spent=next((each.payload[1].tolist() for each in ledger.spends([entry.decision.id]).values()), None),
         problem=ledger.epochs[entry.epoch].problem,
         outcomes=accepted_outcomes(ledger.epochs, entry.epoch),
         chances=entry.record.get("chances"),

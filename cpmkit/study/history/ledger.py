@@ -26,7 +26,9 @@ EXPIRE = "expire"  # None, or OVERFLOW if the study gave up by itself, or CANCEL
 OBSERVE = "observe"  # A log.
 ADJUST = "adjust"  # The step of a tell that was added to, and its values before and after.
 SET = "set"  # The study's settings that change.
-_KINDS = (ASK, TELL, EXPIRE, OBSERVE, ADJUST, SET)
+SPEND = "spend"  # The arguments of an account's `settle`. Its key comes from `spend_key`.
+LEND = "lend"  # A local copy's name, and what it now holds of each rule's reserve, or None.
+_KINDS = (ASK, TELL, EXPIRE, OBSERVE, ADJUST, SET, SPEND, LEND)
 NO_PAYLOAD = pack(None)
 OVERFLOW, CANCELLED = "overflow", "cancelled"
 
@@ -46,6 +48,11 @@ class Event(NamedTuple):
     key: str | None
     at: float
     payload: Any
+
+
+def spend_key(number: int) -> str:
+    """Return the key of a decision's SPEND event. No user's key has a control character."""
+    return f"\t{number}"
 
 
 def is_cancellation(end: Event | None) -> bool:
@@ -99,7 +106,7 @@ class Ledger:
         """Record events from the step `first` on. A tell belongs to its decision's epoch however late it comes."""
         now, steps = time.time(), range(first, first + len(payloads))
         rows: Any = [
-            (step, epoch, kind, number, key, now, each)
+            (step, epoch, kind, number, spend_key(number) if kind == SPEND else key, now, each)
             for step, number, each in zip(steps, numbers, payloads, strict=True)
         ]
         self.storage.add_events(rows)
@@ -136,8 +143,12 @@ class Ledger:
 
     def log(self, key: str) -> Event | None:
         """Return what was observed under this key."""
-        row = self.storage.event_with_key(key)
-        return None if row is None else self.as_event(row)
+        return next(map(self.as_event, self.storage.events_with_keys([key])), None)
+
+    def spends(self, numbers: Sequence[int]) -> dict[int, Event]:
+        """Return the SPEND events of those of these decisions that have one."""
+        rows = self.storage.events_with_keys([spend_key(number) for number in numbers])
+        return {event.decision: event for event in map(self.as_event, rows)}
 
     def as_event(self, row: EventRow) -> Event:
         """Unpack a stored event."""

@@ -1,15 +1,14 @@
 """Where the elements of a study's next problem were last seen."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.arrays import Label
+from cpmkit.core.migration import Lineage, Origin, is_two_way, positions, turned
 from cpmkit.core.problem import Problem
-from cpmkit.study.history.epochs import Epoch, Epochs, is_two_way, positions, turned
+from cpmkit.study.history.epochs import Epochs
 from cpmkit.study.storage.schema import NEVER
 
 
@@ -82,32 +81,13 @@ class Ancestry:
         while starts := [first for known in relevant if (first := _absent_since(known, self.donor))]:
             self.donor = min(starts) - 1
 
-    def origins(self) -> Iterator[tuple[Epoch, Indices, Indices]]:
-        """Yield each epoch in which some elements were last seen, with their indices then and now."""
+    def lineage(self) -> Lineage:
+        """Return where each element was last seen."""
+        origins = []
         for number in np.unique(self.epoch[self.epoch >= 0]).tolist():
-            members = np.flatnonzero(self.epoch == number)
-            yield self._epochs[number], self._index[members], members
-
-    def carry(self, read: Callable[[Epoch], Any], default: Any) -> Floats:
-        """Give each element its last value. `read` returns an epoch's values, or None; the rest get `default`."""
-        values = np.full(self.problem.dim, default, dtype=np.float64)
-        for then, old, new in self.origins():
-            if (stored := read(then)) is not None and np.shape(stored) in ((), (then.problem.dim,)):
-                values[new] = np.broadcast_to(stored, then.problem.dim)[old]
-        return values
-
-    def heirs(self, labels: list[Label]) -> list[list[Label]]:
-        """Return for each earlier label those of the new problem that come from it, but are not found by it."""
-        heirs: list[list[Label]] = [[] for _ in labels]
-        now = self.problem.labels
-        for then, old, new in self.origins() if hasattr(self.problem, "tails") else ():
-            children: dict[int | None, list[int]] = {}
-            for parent, child in zip(old.tolist(), new.tolist(), strict=True):
-                children.setdefault(parent, []).append(child)
-            for label, found in zip(labels, heirs, strict=True):
-                own = children.get(then.problem.labels.find(label), ())
-                found += [now[child] for child in own if child != now.find(label)]
-        return heirs
+            then, members = self._epochs[number], np.flatnonzero(self.epoch == number)
+            origins.append(Origin(then.problem, then.outcomes, then.options, self._index[members], members))
+        return Lineage(self.problem, origins)
 
 
 def _absent_since(absences: list[Absence], epoch: int) -> int:

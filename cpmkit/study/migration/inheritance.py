@@ -11,11 +11,11 @@ from cpmkit.beliefs.belief import Belief
 from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.core.feedback.views import Rows, Singles, Total, View
 from cpmkit.core.learner import Learner
+from cpmkit.core.migration import is_two_way, positions, stacked, turned
 from cpmkit.core.problem import Problem
 from cpmkit.learners.stochastic.base import StochasticLearner
-from cpmkit.study.history.epochs import Epoch, is_two_way, positions, turned
+from cpmkit.study.history.epochs import Epoch
 from cpmkit.study.history.ledger import OBSERVE, TELL, Event, Ledger, by_context, rows_of
-from cpmkit.study.migration.planning import stacked
 
 
 def heir(previous: Learner, epoch: Epoch) -> Learner:

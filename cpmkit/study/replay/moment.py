@@ -5,16 +5,29 @@ from typing import Self
 
 import numpy as np
 
-from cpmkit.core.arrays import Indices
+from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.outcomes import Rewards
 from cpmkit.core.learner import Learner
 from cpmkit.core.open_decisions import OpenDecisions
 from cpmkit.core.state import State
 from cpmkit.learners.stochastic.base import StochasticLearner
+from cpmkit.rules.allowance import Allowance
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import unpack
-from cpmkit.study.history.ledger import ADJUST, ASK, EXPIRE, SET, TELL, Event, Ledger, by_context, is_cancellation
+from cpmkit.study.history.ledger import (
+    ADJUST,
+    ASK,
+    EXPIRE,
+    LEND,
+    SET,
+    SPEND,
+    TELL,
+    Event,
+    Ledger,
+    by_context,
+    is_cancellation,
+)
 from cpmkit.study.history.records import unpack_record
 from cpmkit.study.history.reports import StoredReport, as_observation
 from cpmkit.study.migration.inheritance import forgets_leavers, heir, recall
@@ -187,6 +200,11 @@ class PointInTime:
             learner.give_up(self.decision(event.decision))
         elif event.kind == SET:
             self.settings = self.settings | payload
+        elif event.kind == SPEND:
+            if learner.rulebook is not None and learner.rulebook.meter is not None:
+                learner.rulebook.meter.settle(*payload)
+        elif event.kind == LEND:
+            lend(learner, *payload)
         elif event.kind == ADJUST:
             told = StoredReport.of(self._ledger.event(payload["of"]).payload)
             if told.first is not None and told.since <= event.step:
@@ -195,6 +213,17 @@ class PointInTime:
                 learner.amend(self._ledger.decision(event.decision), before, after)
         else:
             teach_log(learner, payload)
+
+
+def allowances(learner: Learner) -> list[Allowance]:
+    """Return the accounts that add up over any rounds, and so over local copies."""
+    return [each for each in (learner.rulebook.accounts if learner.rulebook else ()) if isinstance(each, Allowance)]
+
+
+def lend(learner: Learner, holder: str, amounts: list[Floats] | None) -> None:
+    """Set aside what a local copy holds of each rule's reserve, or with None nothing."""
+    for place, account in enumerate(allowances(learner)):
+        account.lend(holder, None if amounts is None else amounts[place])
 
 
 def teach_log(learner: Learner, log: State) -> None:

@@ -9,7 +9,7 @@ import uuid
 import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
 from decimal import Decimal
 from multiprocessing import util
@@ -18,22 +18,27 @@ from typing import Any, Self
 
 import numpy as np
 
-from cpmkit.core.arrays import Seed, as_generator, as_positive
+from cpmkit.core.arrays import Floats, Seed, as_generator, as_positive
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import CpmkitError, FeedbackError, IncompatibleError, InputError
+from cpmkit.core.errors import CpmkitError, FeedbackError, IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.files import StorageError
 from cpmkit.core.labelled import Keyed, keyed
 from cpmkit.core.learner import Learner
 from cpmkit.core.limits import check_size
 from cpmkit.core.problem import Problem
+from cpmkit.core.report import as_spent
 from cpmkit.core.situation import batch_keywords
+from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
 from cpmkit.study.asking import decide
 from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import LOCAL_KEY, LONGEST_KEY, as_key, takes_any_decision
+from cpmkit.study.replay.moment import allowances
 from cpmkit.study.serving.merging import LocalDecision, LocalReport, send
+from cpmkit.study.serving.shares import Share, balances, confine
 from cpmkit.study.session import Session
+from cpmkit.study.spending import has_values
 
 _MOST_UNSENT = 200_000
 _MOST_REMEMBERED = 20_000
@@ -53,11 +58,14 @@ class LocalCopy:
         self._every = None if every is None else as_positive(every, "every")
         self._closed = False
         self._refusal: CpmkitError | None = None
+        self._learner: Learner
+        self._settings: State
+        self._epoch = -1
         self._copied: object = None
         self._start_afresh(seed)
         self._session = source.another()
         with self._session.closed_on_error():
-            self._refresh()
+            self.sync()
             if self._refusal is not None:
                 raise self._refusal
         _RESTARTS[self] = weakref.WeakMethod(self._start_afresh)
@@ -71,21 +79,21 @@ class LocalCopy:
         """
         name = as_key(key) or uuid.uuid4().hex
         check_size(len(name.encode()), LONGEST_KEY, "bytes in a key", "Use a shorter name, or a hash of it.")
-        with self._ready():
-            if self._refusal is not None:
-                raise self._refusal.with_traceback(None)
-            if (earlier := self._recent.get(name)) is not None:
-                return earlier.decision
-            if isinstance(problem := situation.get("problem"), Problem):
-                # A decision that cannot be stored would hold up all that are sent with it.
-                pack(problem.changes_from(self._learner.oracle.problem))
-            asked = decide(self._learner, self._settings, batch_keywords(1, 1, None, situation)[0])
-            vars(asked.decision)[LOCAL_KEY] = name
-            made = self._recent[name] = LocalDecision(asked.decision, asked.notes, name, time.time(), self._epoch)
-            self._unsent.append(made)
-            if len(self._recent) > _MOST_REMEMBERED:
-                self._recent.popitem(last=False)
-            return asked.decision
+        situation = batch_keywords(1, 1, None, situation)[0]
+        if self._copied is None:
+            self.sync()
+        if self._wants_share:
+            self._renew()
+        try:
+            return self._ask(name, situation)
+        except InfeasibleError:
+            if self._learner.rulebook is None:
+                raise
+        self._renew()
+        try:
+            return self._ask(name, situation)
+        except InfeasibleError as error:
+            raise InfeasibleError(f"{error} A local copy has only a share of a reserve or slack: raise that.") from None
 
     def tell(
         self,
@@ -95,6 +103,7 @@ class LocalCopy:
         counts: Any = None,
         total: Any = None,
         clicked: Any = None,
+        spent: Any = None,
     ) -> None:
         """Report on a decision of this copy or, by its key, of any worker. The rest is as in `Study.tell`.
 
@@ -110,34 +119,42 @@ class LocalCopy:
         said = {"counts": counts, "total": total, "clicked": clicked}
         if observation is not ...:
             said["observation"] = observation
+        valued = spent is None or has_values(said)
         with self._ready():
             learner, made = self._learner, self._recent.get(key)
             if made is None or made.epoch != self._epoch:
                 own = decision if isinstance(decision, Decision) else made and made.decision
-                self._unsent.append(LocalReport(key, own, {name: _plain(each) for name, each in said.items()}))
+                parts = [said] * valued + [{"spent": spent}] * (spent is not None)
+                self._unsent += [
+                    LocalReport(key, own, {name: _plain(each) for name, each in part.items()}) for part in parts
+                ]
                 return
-            report = StoredReport.checked(learner.checker, own := made.decision, said)
-            if learner.open_decisions.get(own.id) is own:
-                learner.learn(report.taught(own))
-            self._unsent.append(LocalReport(key, own, report))
+            own = made.decision
+            report = StoredReport.checked(learner.checker, own, said) if valued else None
+            if spent is not None:
+                amounts, meter = as_spent(own, spent), learner.meter("spent")
+                if not made.billed:
+                    meter.settle(own.action, amounts, own.expected_spend)
+                    self._recent[key] = made._replace(billed=True)
+                self._unsent.append(LocalReport(key, own, {"spent": amounts}))
+            if report is not None:
+                if learner.open_decisions.get(own.id) is own:
+                    learner.learn(report.taught(own))
+                self._unsent.append(LocalReport(key, own, report))
 
     def sync(self) -> None:
         """Send what was asked and told since the last time, and take over what the study knows.
 
         If it raises a `StorageError`, all of that is kept for the next time, and nothing will count twice.
         """
-        with self._syncing:
-            if self._closed:
-                raise InputError(_CLOSED)
-            self._send()
-            self._refresh()
+        self._sync(renew=False)
 
     def close(self) -> None:
         """Send the rest, and let go of the study. A process that exits normally sends the rest without it."""
         with self._lock:
             self._stop.set()
+        self._leave()
         with self._syncing:
-            self._send()
             self._closed = True
             self._session.connection.close()
 
@@ -153,12 +170,13 @@ class LocalCopy:
     def _start_afresh(self, seed: Seed = None) -> None:
         """Set up what a forked process must not share with its parent."""
         # `_lock` guards the learner and the unsent calls. `_syncing` comes first, and is held while waiting.
-        self._lock, self._syncing, self._stop = threading.Lock(), threading.Lock(), threading.Event()
+        self._lock, self._syncing, self._stop = threading.RLock(), threading.Lock(), threading.Event()
         self._thread: threading.Thread | None = None
         self._at_exit: util.Finalize[Any] | None = None
         self._unsent: list[LocalDecision | LocalReport] = []
         self._recent: OrderedDict[str, LocalDecision] = OrderedDict()
         self._rng, self._copied = as_generator(seed), None
+        self._share, self._wants_share = Share(), False
 
     @contextmanager
     def _ready(self) -> Iterator[None]:
@@ -176,49 +194,105 @@ class LocalCopy:
             yield
             if self._at_exit is None or not self._at_exit.still_active():
                 # Unlike atexit, this also runs in a child of multiprocessing. Until then it keeps this copy alive.
-                self._at_exit = util.Finalize(None, self._send_at_exit, exitpriority=0)
+                self._at_exit = util.Finalize(None, self._leave_at_exit, exitpriority=0)
             if self._thread is None and self._every is not None and not util.is_exiting():
                 # Not sooner, since a server may fork after it has loaded the application.
                 arguments = weakref.ref(self), self._stop, min(self._every, threading.TIMEOUT_MAX)
                 self._thread = threading.Thread(target=_keep_syncing, args=arguments, name="cpmkit sync", daemon=True)
                 self._thread.start()
         if util.is_exiting():
-            self._send_at_exit()
+            self._leave_at_exit()
 
-    def _send_at_exit(self) -> None:
+    def _ask(self, key: str, situation: State) -> Decision:
+        with self._ready():
+            if self._refusal is not None:
+                raise self._refusal.with_traceback(None)
+            if (earlier := self._recent.get(key)) is not None:
+                return earlier.decision
+            if isinstance(problem := situation.get("problem"), Problem):
+                # Refused now, since a decision that cannot be stored would be dropped later.
+                pack(problem.changes_from(self._learner.oracle.problem))
+            asked = decide(self._learner, self._settings, situation)
+            vars(asked.decision)[LOCAL_KEY] = key
+            made = self._recent[key] = LocalDecision(asked.decision, asked.notes, key, time.time(), self._epoch)
+            self._unsent.append(made)
+            if len(self._recent) > _MOST_REMEMBERED:
+                self._recent.popitem(last=False)
+            return asked.decision
+
+    def _renew(self) -> None:
+        # Without a share, the copy still has what its own rounds earn.
+        self._wants_share = False
+        with suppress(StorageError):
+            self._sync(renew=True)
+
+    def _sync(self, *, renew: bool) -> None:
+        """Exchange with the study. The share of the rules is renewed with any calls, or on request."""
+        with self._syncing:
+            if self._closed:
+                raise InputError(_CLOSED)
+            with self._lock:
+                calls, held = self._unsent[:], [] if self._copied is None else balances(self._learner)
+            # One that only passes reports on needs no share.
+            asks = self._share.names or any(type(each) is LocalDecision for each in calls)
+            renew, changes = bool(held and (renew or (calls and asks))), None
+            with self._session.writing() if calls or renew else self._session.reading():
+                faults = send(self._session, calls) if calls else []
+                if self._session.timeline.present.epoch == self._epoch and renew:
+                    changes = self._share.renew(self._session.timeline, held)
+            self._sent(calls, faults)
+            self._refresh(changes)
+
+    def _leave(self) -> None:
+        """Send the rest, and give back the share of the rules. No call may draw on it meanwhile."""
+        with self._syncing, self._lock:
+            if not (calls := self._unsent[:]) and not self._share.names:
+                return
+            with self._session.writing():
+                faults = send(self._session, calls)
+                self._share.give_back(self._session.timeline)
+                confine(self._learner, None)
+            self._share.names, self._wants_share = [], self._learner.rulebook is not None
+            self._sent(calls, faults)
+
+    def _leave_at_exit(self) -> None:
         try:
-            with self._syncing:
-                self._send()
+            self._leave()
         except CpmkitError as error:
             _LOG.error("A local copy has lost its last %d call(s) at exit: %s", len(self._unsent), error)
 
-    def _send(self) -> None:
-        with self._lock:
-            calls = self._unsent[:]
-        if calls and (faults := send(self._session, calls)):
-            place = self._session.storage.location
-            _LOG.warning("%s refused %d item(s) of a local copy. The first: %s", place, len(faults), faults[0])
+    def _sent(self, calls: list[Any], faults: list[str]) -> None:
         with self._lock:
             del self._unsent[: len(calls)]
-            if not self._unsent and self._at_exit is not None:
+            if not self._unsent and not self._share.names and self._at_exit is not None:
                 self._at_exit.cancel()
+        if faults:
+            place = self._session.storage.location
+            _LOG.warning("%s refused %d item(s) of a local copy. The first: %s", place, len(faults), faults[0])
 
-    def _refresh(self) -> None:
-        with self._session.reading():
-            moment = self._session.timeline.present
+    def _refresh(self, changes: list[Floats] | None) -> None:
+        """Take over the learner of the turn that has just ended, with these changes to the copy's balances."""
+        moment = self._session.timeline.present
         if self._copied == (moment, moment.open.step):
             return
         try:
             _check_learner(moment.learner)
         except IncompatibleError as error:
             self._refusal = error
-        else:
-            learner = recipes.build_learner(moment.recipe(), moment.learner.oracle, self._session.storage.location)
-            # The study does the expiring, and the next sync replaces this learner.
-            learner.rng, learner.max_open = self._rng, sys.maxsize
-            with self._lock:
-                self._learner, self._settings, self._epoch, self._refusal = learner, moment.settings, moment.epoch, None
-        self._copied = moment, moment.open.step
+            return
+        learner = recipes.build_learner(moment.recipe(), moment.learner.oracle, self._session.storage.location)
+        # The study does the expiring, and the next sync replaces this learner.
+        learner.rng, learner.max_open = self._rng, sys.maxsize
+        with self._lock:
+            if self._copied is not None and moment.epoch == self._epoch:
+                held = balances(self._learner)
+                confine(learner, held if changes is None else list(map(np.add, held, changes)))
+            else:
+                confine(learner, None)
+                self._share.start_again()
+                self._wants_share = learner.rulebook is not None
+            self._learner, self._settings, self._epoch, self._refusal = learner, moment.settings, moment.epoch, None
+            self._copied = moment, moment.open.step
 
 
 def _keep_syncing(reference: "weakref.ref[LocalCopy]", stop: threading.Event, every: float) -> None:
@@ -254,8 +328,8 @@ def _plain(said: Any) -> Any:
 
 
 def _check_learner(learner: Learner) -> None:
-    if learner.rulebook is not None:
-        fault = "has rules, and two copies could each use up what a rule allows"
+    if learner.rulebook is not None and len(allowances(learner)) < len(learner.rulebook.accounts):
+        fault = "has a Switching or a Baseline, which is about one sequence of rounds and does not add up over copies"
     elif not takes_any_decision(learner):
         fault = f"is {learner.name}, which must make its decisions in one sequence"
     else:

@@ -19,6 +19,7 @@ from cpmkit.study.history.records import LOCAL
 from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import LONGEST_KEY, Intake
 from cpmkit.study.session import Session
+from cpmkit.study.spending import Bill, bill, settle
 from cpmkit.study.storage.tables import Storage
 
 _MOST_EARLY = 200_000
@@ -34,6 +35,7 @@ class LocalDecision(NamedTuple):
     key: str
     at: float
     epoch: int
+    billed: bool = False
 
 
 class LocalReport(NamedTuple):
@@ -106,7 +108,7 @@ def _adopt(
     """Give decisions the study's next ids."""
     moment, asked = intake.timeline.present, list[NewDecision]()
     learner, rounds = moment.learner, moment.learner.rounds
-    for theirs, notes, key, at, _ in batch:
+    for theirs, notes, key, at, *_ in batch:
         number, situation = rounds + len(asked) + 1, theirs.circumstances
         try:
             # Other workers may have used a field in another way, or brought the last category that there is room for.
@@ -140,10 +142,14 @@ def _report(intake: Intake, told: list[tuple[DecisionEntry, LocalReport]]) -> li
     faults, present = [], intake.timeline.present
     first: dict[int, tuple[Decision, StoredReport]] = {}
     others: list[tuple[int, StoredReport]] = []
+    bills = []
     for entry, each in told:
         own = entry.decision
         try:
             report = _checked(intake, entry, each)
+            if isinstance(report, Bill):
+                bills.append(report)
+                continue
         except (InputError, OverflowError, TypeError, ValueError) as error:
             faults.append(f"Key {each.key!r}: {error}")
             continue
@@ -157,10 +163,10 @@ def _report(intake: Intake, told: list[tuple[DecisionEntry, LocalReport]]) -> li
             intake.take(intake.ledger.known(number), report, replace=False, despite_overflow=True)
         except FeedbackError as error:
             faults.append(str(error))
-    return faults
+    return faults + list(map(str, settle(intake, bills, replace=False)[1]))
 
 
-def _checked(intake: Intake, entry: DecisionEntry, told: LocalReport) -> StoredReport:
+def _checked(intake: Intake, entry: DecisionEntry, told: LocalReport) -> StoredReport | Bill:
     ours, theirs = entry.decision, told.decision
     if theirs is not None and (
         ours.action.tobytes() != theirs.action.tobytes()
@@ -170,4 +176,4 @@ def _checked(intake: Intake, entry: DecisionEntry, told: LocalReport) -> StoredR
     if isinstance(told.said, StoredReport):
         return told.said
     said = {name: Keyed(**each) if isinstance(each, dict) else each for name, each in told.said.items()}
-    return intake.report(ours, entry.epoch, said)
+    return bill(intake, entry, said["spent"]) if "spent" in said else intake.report(ours, entry.epoch, said)

@@ -163,9 +163,9 @@ class Storage:
         """Return the steps of the events that are just so. It reads them all."""
         return self._ids("SELECT step FROM events WHERE kind = ? AND payload = ? ORDER BY step", kind, payload)
 
-    def event_with_key(self, key: str) -> EventRow | None:
-        """Return what was observed under this key."""
-        return self._row(EventRow, "key = ?", key)
+    def events_with_keys(self, keys: Sequence[str]) -> list[EventRow]:
+        """Return the events that have any of these keys."""
+        return self._among(EventRow, "key", keys)
 
     def events(self, epoch: int, *, after: int, limit: int) -> list[EventRow]:
         """Return an epoch's first events past the step `after`, in order."""

@@ -33,16 +33,25 @@ class Allowance(Account):
         unit: By how much a sum typically changes when one element is swapped.
         swing: By how much it typically differs between actions.
         horizon: The number of rounds, if it is known.
+
+    Attributes:
+        lent: What each of a study's local copies may use beyond what its own rounds earn.
+        withheld: The part of the balance that is not this learner's to use.
     """
 
-    _format = Format("allowance", {"used": "used", "earned": "earned", "pressure": "pressure", "rounds": "rounds"})
+    _format = Format(
+        "allowance",
+        {name: name for name in ("used", "earned", "pressure", "rounds", "lent", "withheld")},
+        lambda state: state | {"lent": {}, "withheld": np.zeros_like(state["used"])},
+    )
 
     def __init__(
         self, rows: Rows, rate: Floats, reserve: Floats, margin: Floats, unit: float, swing: float, horizon: int | None
     ) -> None:
         self.rows, self.rate, self.reserve, self._margin = rows, rate, reserve, margin
         self._unit, self._swing, self._horizon = unit, swing, horizon or 0
-        self.used, self.earned, self.pressure = np.zeros((3, rows.size))
+        self.used, self.earned, self.pressure, self.withheld = np.zeros((4, rows.size))
+        self.lent: dict[str, Floats] = {}
         self.rounds = 0
 
     @abstractmethod
@@ -57,31 +66,56 @@ class Allowance(Account):
         """Return what this round adds to each row's allowance."""
         return self.rate if counts is None else counts * self.rate
 
+    def sums(self, situation: Situation) -> Rows:
+        """Return the sums that this round is priced and vetoed by."""
+        return self.rows
+
+    def charge(self, chosen: Floats, situation: Situation) -> Floats:
+        """Return what these elements use in a round. With -1 in place of 1, it is taken back."""
+        return self.sums(situation).apply(chosen)
+
+    @property
+    def balance(self) -> Floats:
+        """What each row may still use beyond its rate."""
+        return self.reserve + self.earned - self.used - self.withheld
+
+    @abstractmethod
+    def share_of(self, available: Floats) -> Floats:
+        """Return how much a local copy should hold, of a balance that no other holds."""
+
+    def lend(self, holder: str, amounts: Floats | None) -> None:
+        """Set these amounts aside for a local copy in place of those it had, or with None nothing."""
+        self.lent.pop(holder, None)
+        self.lent |= {} if amounts is None else {holder: amounts}
+        self.withheld = sum(self.lent.values(), np.zeros(self.rows.size))
+
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         counts = self.counts(situation)
         rate = self.income(situation, counts)
-        earned = self.earned + rate
-        room = self.reserve + earned - self.used + _ROUNDING * (np.abs(earned) + self._unit)
-        prices = self.rows.spread(stakes / self._unit * self.pressure, dim)
+        earned, rows = self.earned + rate, self.sums(situation)
+        room = self.reserve + earned - self.used - self.withheld + _ROUNDING * (np.abs(earned) + self._unit)
+        prices = rows.spread(stakes / self._unit * self.pressure, dim)
         aim = room - (self._margin if counts is None else counts * self._margin)
-        return Term(prices, Limit(self.rows, room, self._unit, self.blame), aim, (rate, counts, situation))
+        return Term(prices, Limit(rows, room, self._unit, self.blame), aim, (rate, counts, situation, room))
 
     def count(self, chosen: Floats, term: Term) -> None:
-        assert term.limit is not None
-        use, (rate, counts, _) = self.rows.apply(chosen), term.note
+        rate, counts, situation, room = term.note
+        use = self.charge(chosen, situation)
         self.used, self.earned, self.rounds = self.used + use, self.earned + rate, self.rounds + 1
         left = self._horizon - self.rounds
         over = left + 1 if left >= 0 else _FIRST_ROUNDS + _AS_MANY_AGAIN * self.rounds
-        drift = use - rate + (self._swing + self._margin + use - term.limit.most) / over
+        drift = use - rate + (self._swing + self._margin + use - room) / over
         step = _STEP / self._swing / math.sqrt(self.rounds + _HEAD_START)
         self.pressure = np.maximum(self.pressure + step * (drift if counts is None else counts * drift), 0.0)
 
     def recount(self, decision: Decision, played: Indices | None, age: int) -> None:
         situation, dim = decision.circumstances, len(decision.labels)
-        change = -self.rows.apply(chosen_mask(decision.action, dim))
+        change = self.charge(-chosen_mask(decision.action, dim), situation)
         if played is None:
             self.earned, self.rounds = self.earned - self.income(situation, self.counts(situation)), self.rounds - 1
-        self.used = self.used + (change if played is None else change + self.rows.apply(chosen_mask(played, dim)))
+        self.used = self.used + (
+            change if played is None else change + self.charge(chosen_mask(played, dim), situation)
+        )
 
     def average(self) -> Limit:
         most = self.rate + (self.reserve / self._horizon if self._horizon else 0.0)
@@ -94,3 +128,5 @@ class Allowance(Account):
             np.append(each, 0.0)[rows] * known for each in (previous.used, previous.earned, previous.pressure)
         )
         self.rounds = previous.rounds
+        for holder, amounts in previous.lent.items():
+            self.lend(holder, np.append(amounts, 0.0)[rows])

@@ -1,0 +1,77 @@
+"""A budget goes by what was really spent, however late and in whatever form the bills come."""
+
+import numpy as np
+import pytest
+
+import cpmkit as ck
+
+QUALITY, PRICE = np.array([0.4, 0.6, 0.9]), np.array([1.0, 4.0, 20.0])
+
+
+def router(budget, k=1, seed=0):
+    return ck.Thompson(ck.make_oracle(ck.TopK(3, k), outcomes=ck.Rewards()), rules=budget, seed=seed)
+
+
+def spent_by(player):
+    return player.standing()[0].figures["spent"]
+
+
+@pytest.mark.parametrize("table", [None, PRICE / 1.5], ids=["learnt", "too low"])
+@pytest.mark.parametrize("lag", [0, 10])
+@pytest.mark.parametrize("reserve", [0, 100])
+def test_the_overdraft_is_only_that_of_open_decisions_and_the_mixture_is_good(table, lag, reserve):
+    rng, learner = np.random.default_rng(0), router([ck.Budget(table, 6, reserve=reserve)])
+    # The qualities are known, so that only the learning of prices is judged.
+    learner.observe([[0], [1], [2]], QUALITY, counts=300)
+    bills, quality = [], 0.0
+    for turn in range(1, 1501):
+        decision = learner.ask()
+        bills.append(PRICE[decision.action] * rng.uniform(0.5, 1.5))
+        quality += QUALITY[decision.action].sum() / 1500
+        for due in learner.pending()[: -lag or None]:
+            learner.tell(due, 1.0 * (rng.random() < QUALITY[due.action]), spent=bills[due.id - 1])
+        assert np.sum(bills) <= 6 * turn + reserve + 30 * (lag + 1)
+    for due in learner.pending():
+        learner.tell(due, None, spent=bills[due.id - 1])
+    assert spent_by(learner) == pytest.approx(np.sum(bills))
+    # The best mixture within the budget has 0.6375, and the cheapest model 0.4.
+    assert quality > 0.61
+
+
+def test_a_round_s_own_figures_steer_it_and_are_replaced_by_the_bill():
+    learner = router([ck.Budget(None, 6)])
+    decision = learner.ask(spend=[50, 5, 50])
+    assert (decision.items, decision.situation["spend"].tolist(), spent_by(learner)) == ([1], [50, 5, 50], 5)
+    learner.tell(decision, [1], spent=5.5)
+    assert spent_by(learner) == 5.5
+    with pytest.raises(ck.InfeasibleError, match="Budget"):
+        learner.ask(spend=50)
+
+
+@pytest.mark.parametrize("spent", [[1, 2], {2: 2, 0: 1}, 3], ids=str)
+def test_a_bill_may_be_a_list_go_by_label_or_be_a_total(spent, tmp_path):
+    learner = router([ck.Budget(None, 10)], k=2)
+    learner.cancel(learner.ask())
+    learner.ask(include=[0, 1])
+    assert learner.standing()[0].figures["estimated"] == 10
+    ck.save(learner, tmp_path / "saved")
+    learner = ck.load(tmp_path / "saved")
+    learner.tell(2, [1, 1], played=[0, 2], spent=spent)
+    assert learner.standing()[0].figures == {"spent": 3, "left": 7, "rounds": 1, "estimated": 0}
+
+
+@pytest.mark.parametrize("spent", [-1, np.nan, [1, 2, 3], {0: 1}, "dear", 1e200], ids=str)
+def test_a_bad_bill_changes_nothing(spent):
+    learner = router([ck.Budget(None, 10)], k=2)
+    decision = learner.ask(include=[0, 1])
+    with pytest.raises(ck.FeedbackError, match="Nothing was recorded"):
+        learner.tell(decision, [1, 1], spent=spent)
+    assert (learner.pending(), spent_by(learner)) == ([decision], 10)
+
+
+@pytest.mark.parametrize("rules", [None, [ck.Switching(1)], [ck.Budget(1, 2), ck.Budget(2, 3)]])
+def test_it_must_be_clear_which_budget_is_meant(rules):
+    learner = router(rules)
+    for call in (lambda: learner.ask(spend=1), lambda: learner.tell(learner.ask(), [1], spent=1)):
+        with pytest.raises(ck.InputError, match="just one Budget"):
+            call()

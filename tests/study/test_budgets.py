@@ -1,0 +1,149 @@
+"""Bills in a study, and budgets and quotas that hold over all its local copies together."""
+
+import os
+import signal
+from contextlib import suppress
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from study_cases import assert_same_state, drain, launch
+
+import cpmkit as ck
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+PRICE = {"cheap": 1.0, "fair": 4.0, "best": 20.0}
+QUALITY = {"cheap": 0.1, "fair": 0.5, "best": 0.9}
+
+
+def router(*rules):
+    return ck.Thompson(ck.make_oracle(ck.TopK(list(PRICE), 1), outcomes=ck.Rewards()), rules=rules, seed=0)
+
+
+def figures(study):
+    return study.standing()[0].figures
+
+
+def serve(worker, visits):
+    names = []
+    for _ in range(visits):
+        names += (decision := worker.ask()).items
+        worker.tell(decision, [QUALITY[names[-1]]])
+    return names
+
+
+def test_a_bill_comes_before_with_or_after_the_values_and_counts_once(place):
+    with place.create(router(ck.Budget(None, 6, reserve=100))) as study, place.open() as other:
+        before, beside, after = (study.ask(key=key) for key in "abc")
+        assert study.tell("a", spent=2)
+        assert study.pending() == [before, beside, after]
+        study.tell(beside, [1], spent=3)
+        study.expire(older_than=timedelta(0), value=0)
+        study.migrate(ck.TopK([name for name in (*PRICE, "new") if name != after.items[0]], 1))
+        assert study.tell(after, spent=[4])
+        assert not study.tell(beside, [1], spent=3)
+        for call, fault in [(lambda: study.tell("a", [1], spent=9), "replace"), (lambda: study.cancel("a"), "bill")]:
+            with pytest.raises(ck.FeedbackError, match=fault):
+                call()
+        assert (figures(other)["spent"], other.record("a").values) == (pytest.approx(9), [0])
+        assert study.tell("a", spent=9, replace=True)
+        assert (figures(other)["spent"], figures(other)["estimated"], other.record("a").spent) == (16, 0, [9])
+        study.check()
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 2), st.sampled_from(["serve"] * 3 + ["sync", "outage", "crash", "close", "migrate", "ask"])
+        ),
+        max_size=25,
+    )
+)
+def test_the_totals_hold_whatever_becomes_of_the_copies(tmp_path_factory, steps):
+    rules = ck.Budget(PRICE, 6, reserve=90), ck.Quota({"low": ["cheap"]}, at_least=0.2, slack=30)
+    with ck.Study.create(tmp_path_factory.mktemp("copies") / "study", router(*rules), timeout=0.001) as study:
+        workers, served = [study.local_copy(every=None) for _ in range(3)], []
+        for number, (who, step) in enumerate(steps):
+            if step in ("serve", "ask"):
+                with suppress(ck.InfeasibleError):
+                    for _ in range(12):
+                        served += serve(workers[who] if step == "serve" else study, 1)
+                        assert sum(map(PRICE.get, served)) <= 6 * len(served) + 90 + 1e-6
+                        assert served.count("cheap") >= 0.2 * len(served) - 30 - 1e-6
+            elif step == "sync":
+                workers[who].sync()
+            elif step == "outage":
+                with study.transaction(), suppress(ck.StorageError):
+                    workers[who].sync()
+            elif step == "migrate":
+                study.migrate(half_life=1000 + number)
+            else:
+                if step == "crash":
+                    workers[who]._start_afresh()
+                workers[who].close()
+                workers[who] = study.local_copy(every=None)
+        for each in workers:
+            each.close()
+        if all(step != "crash" for _, step in steps):
+            assert figures(study)["spent"] == pytest.approx(sum(map(PRICE.get, served)))
+            assert not any(each.lent for each in study.to_learner().rulebook.accounts)
+
+
+def test_copies_use_the_budget_well_and_a_replay_agrees(place):
+    rules = ck.Budget(PRICE, 6, reserve=90), ck.Quota({"low": ["cheap"]}, at_least=0.1)
+    with place.create(router(*rules)) as study:
+        with study.local_copy(every=None, seed=1) as one, study.local_copy(every=None, seed=2) as other:
+            served = []
+            for worker in [one, other] * 10:
+                served += serve(worker, 40)
+                worker.sync()
+            before = study.to_learner().rulebook.snapshot()
+            first = study.record(1).values
+            study.tell(1, [0], replace=True)
+            study.tell(1, first, replace=True)
+            assert_same_state(study.to_learner().rulebook.snapshot(), before)
+        assert 0.95 * 6 * 800 < figures(study)["spent"] <= 6 * 800 + 90
+        # The best mixture has 0.5175.
+        assert np.mean([QUALITY[each] for each in served]) > 0.47
+        assert served.count("cheap") >= 75
+
+
+def test_real_spend_binds_a_copy_through_an_outage_and_reaches_it_from_other_workers(in_file):
+    with in_file.create(router(ck.Budget(None, 6, reserve=50))) as study:
+        with study.local_copy(every=None, seed=0) as asker, study.local_copy(every=None) as other:
+            spent = 0.0
+            for visit in range(1, 601):
+                name = asker.ask(key=str(visit)).items[0]
+                spent += PRICE[name]
+                (asker if visit <= 300 else other).tell(str(visit), [QUALITY[name]], spent=PRICE[name])
+                if visit > 300 and visit % 10 == 0:
+                    other.sync()
+                    asker.sync()
+                assert spent <= 6 * visit + 50 + 20 * 2
+        assert figures(study)["spent"] == pytest.approx(spent)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
+def test_forks_do_not_share_a_share_and_a_killed_one_forfeits_its_own(place):
+    def child(send):
+        send(serve(worker, 30))
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    learner = router(ck.Budget(PRICE, 1, reserve=400))
+    learner.observe([[name] for name in PRICE], list(QUALITY.values()), counts=1000)
+    with place.create(learner) as study, study.local_copy(every=None) as worker:
+        served = serve(worker, 1)
+        for _ in range(4):
+            served += drain(*launch(child))[0]
+        served += serve(worker, 30)
+        worker.close()
+        served += serve(study, 30)
+    assert len(served) + 100 < sum(map(PRICE.get, served)) <= len(served) + 400
+
+
+@pytest.mark.parametrize("rule", [ck.Switching(0.1), ck.Baseline(["cheap"])], ids=repr)
+def test_a_rule_about_one_sequence_is_refused(rule, in_file):
+    with in_file.create(router(rule)) as study, pytest.raises(ck.IncompatibleError, match="does not add up"):
+        study.local_copy()
