@@ -49,7 +49,10 @@ def test_the_file_s_rules_are_kept_shown_and_changed_by_a_migration():
     assert not run("migrate", "s.toml")["changed"]
 
     write("s.toml", CREW + BUDGET.replace("40", "50"))
-    assert run("migrate", "s.toml")["notes"] == ["The rules are: Budget."]
+    assert run("migrate", "s.toml")["notes"][1:] == [
+        "These rules have ended, with their accounts: Quota, Switching.",
+        "The rules are: Budget.",
+    ]
     play(1)
     figures = run("status")["rules"][0]["figures"]
     assert figures["spent"] + figures["left"] == 850
@@ -83,8 +86,8 @@ def test_a_limit_holds_in_every_round_and_migrates():
         (BUDGET.replace("40", "29"), "The Budget cannot be kept"),
         (BUDGET.replace("workers", "some"), "has no row for 'audio->b' and 14 more"),
         ('[[rules]]\ntype = "Quota"\ngroups = "wroker"\nat_least = 0.1', "Did you mean 'worker'"),
-        ('[[rules]]\ntype = "Baseline"\nitems = ["audio->a"]', "no action"),
-        ('[control]\nitems = ["audio->a"]', "control: "),
+        ('[[rules]]\ntype = "Baseline"\nitems = ["audio->a", "text->a"]', "not an action"),
+        ('[control]\nitems = ["audio->a", "text->a"]', "control: "),
         ("[[limits]]\nweights = 1", "limits[1]: "),
     ],
 )
