@@ -236,9 +236,9 @@ class _Alternatives(NamedTuple):
                 np.intersect1d(own, forced)[0],
             )
             gap = weights[forced].sum() + objective(forced) - weights[self.best].sum() - objective(self.best)
-            place = f" as {oracle.labels[element]!r}" if group else ""
-            estimate = f", at an estimate of {means[element]:.3g}," if oracle.payoffs is None else ""
-            why = f"was expected to do less well. That choice{place}{estimate} would have cost {gap:z.3g} in all"
+            estimate = f", estimated at {means[element]:.3g}," if oracle.payoffs is None else ""
+            choice = f"Choosing {oracle.labels[element]!r}{estimate}"
+            why = f"was expected to do less well. {choice} would have cost {gap:z.3g}"
         return f"{name!r} {why}."
 
 

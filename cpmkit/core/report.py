@@ -215,7 +215,9 @@ class ReportChecker(ObservationChecker):
                 "Cancel the decision, or tell it None; and give the values to observe."
             )
         action.setflags(write=False)
-        return replace(decision, action=action, probe=probe, view=self._feedback.view(action, probe, len(self._labels)))
+        silent = probe is None and not decision.view.size
+        view = decision.view if silent else self._feedback.view(action, probe, len(self._labels))
+        return replace(decision, action=action, probe=probe, view=view)
 
     def _total_of(self, decision: Decision, observation: Any) -> View:
         view = decision.view

@@ -176,7 +176,7 @@ def test_names_stay_text_in_a_report_that_needs_no_other_file():
     page = Page("r.html")
     assert not page.links
     assert not page.tags & {"script", "img", "b", "link"}
-    assert {*HOSTILE, "</title><b>", "Measured live", "Estimated from past rounds", "Moves"} <= set(page.texts)
+    assert {*HOSTILE, "</title><b>", "Quality over time", "Each worker", "Moves"} <= set(page.texts)
     assert {"36 spent", "Safety against the old plan"} <= set(page.texts)
     assert "must end in .html" in refused("report", "s.study")
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy.stats import ttest_ind
 
 from cpmkit.core.errors import InputError
-from cpmkit.evidence.sequences import live_gain
+from cpmkit.evidence.sequences import final_gain, live_gain
 
 
 def trial(rng, new, old, shares, size):
@@ -55,3 +56,21 @@ def test_rounds_that_were_not_drawn_say_nothing():
 def test_bad_input_is_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         live_gain(*arguments)
+
+
+def test_a_planned_end_gives_welchs_interval():
+    rng = np.random.default_rng(0)
+    payoffs, old = trial(rng, np.full(60, 0.7), 0.6, 0.3, 50)
+    welch = ttest_ind(payoffs[~old], payoffs[old], equal_var=False).confidence_interval()
+    assert final_gain(payoffs * 1.0, old, np.full(60, 0.3), np.ones(60), 0.95)[1:] == pytest.approx(welch)
+
+
+def test_a_planned_end_holds_and_is_not_blurred_by_busy_days():
+    rng, found = np.random.default_rng(0), []
+    for _ in range(400):
+        sizes = rng.integers(100, 300, 90)
+        payoffs, old = trial(rng, np.full(90, 0.9), 0.88, 0.2, sizes)
+        found.append(np.array(final_gain(payoffs * 1.0, old, np.full(90, 0.2), sizes, 0.95)[1:]) - 0.02 * sizes.mean())
+    low, high = np.transpose(found)
+    assert np.mean((low < 0) & (high > 0)) > 0.91
+    assert np.mean(high - low) < 6

@@ -204,7 +204,7 @@ def test_an_explanation_names_the_rule_and_says_why_someone_is_not_working():
         "ana": "but for the Budget rule",
         "bo": "was chosen",
         "cy": "absent",
-        "ed": r"as \('quiet', 'ed'\).* cost 3",
+        "ed": r"Choosing \('quiet', 'ed'\).* cost 3",
     }.items():
         assert re.search(answer, why.why_not(name))
 
@@ -218,3 +218,9 @@ def test_limits_and_rules_that_cannot_be_met_together_are_named():
     rules = [ck.Switching(0, max_moves=2), ck.Budget(PAY, 45), ck.Quota({"old": ["ana"]}, at_least=1, slack=0)]
     with pytest.raises(ck.InfeasibleError, match=r"keeps Budget and Quota at once.*overspent by 3,"):
         learner_on(ck.TopK(NAMES, 2), rules=rules).ask(exclude=["di", "ed"])
+
+
+def test_a_round_without_feedback_may_have_a_stand_in_too():
+    learner = learner_on(ck.TopK(NAMES, 1), feedback_budget=0, rules=[ck.Budget(PAY, 30)])
+    learner.tell(learner.ask(include=["ana"]), [], played=["ed"])
+    assert learner.standing()[0].figures["spent"] == 10

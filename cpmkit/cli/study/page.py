@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import jinja2
 import numpy as np
 
 from cpmkit.cli.study import picture
+from cpmkit.cli.study.activity import Activity
 from cpmkit.cli.study.backtest import sentences
 from cpmkit.cli.study.knowledge import Knowledge
 from cpmkit.core.arrays import Floats, Indices, Label
@@ -18,14 +20,37 @@ from cpmkit.evidence.evaluation import Evaluation
 from cpmkit.io.names import label_text
 from cpmkit.problems.matching import Matching
 from cpmkit.sheets import layout
-from cpmkit.sheets.wording import counted
+from cpmkit.sheets.wording import counted, some_of
 from cpmkit.study.study import Study
 
-_MOST_ROWS, _MOST_OTHERS, _MOST_GROUPS, _WIDEST_GRID = 200, 15, 30, 12
+_MOST_ROWS, _MOST_OTHERS, _MOST_GROUPS, _WIDEST_GRID = 200, 15, 8, 12
 
 
-def render(study: Study, known: Knowledge, title: str, backtest: tuple[Evaluation, list[str]] | None) -> str:
+@dataclass(frozen=True)
+class Measure:
+    """What the outcomes are called, and what turns them into percent if they are shares."""
+
+    name: str
+    percent: float | None
+
+    def __call__(self, value: float, digits: int = 1) -> str:
+        return _figure(value) if self.percent is None or math.isnan(value) else f"{self.percent * value:z.{digits}f}%"
+
+
+def render(
+    study: Study, known: Knowledge, title: str, measure: str | None, backtest: tuple[Evaluation, list[str]] | None
+) -> str:
     """Return the page."""
+    oracle, activity = known.oracle, Activity(study)
+    assert oracle.outcomes is not None
+    sign, (low, high) = oracle.outcomes.sign, oracle.outcomes.bounds(oracle.outcome_dim)
+    top = next((each for each in (1, 100) if not low.any() and (high == each).all()), None)
+    is_crew = isinstance(oracle.problem, Matching) and top and sign < 0
+    name = measure or ("accuracy" if is_crew else "the loss" if sign > 0 else "the score")
+    # A range up to 100 may be in minutes.
+    shown = Measure(name, 100 / top if top and (top == 1 or name == "accuracy") and oracle.payoffs is None else None)
+    present = oracle.problem.right if isinstance(oracle.problem, Matching) else oracle.labels
+    people = [(name, checks) for name, checks in activity.people.items() if name in present]
     bands = known.bands if known.oracle.payoffs is None else None
     estimates: dict[str, Any] = {"others": None}
     if bands is not None and not np.isnan(bands[:, 0]).all():
@@ -35,9 +60,16 @@ def render(study: Study, known: Knowledge, title: str, backtest: tuple[Evaluatio
         estimates,
         title=title,
         known=known,
-        pending=len(study.pending()),
         now=datetime.now(UTC),
         backtest=backtest,
+        activity=activity,
+        measure=shown,
+        people=sorted(
+            people,
+            key=lambda each: (not each[1].values, sign * each[1].mean() if each[1].values else 0),
+        )[:_MOST_ROWS],
+        changes=study.changes() if hasattr(study, "changes") and known.bands is not None else None,
+        rules=zip(known.standings, study.to_learner(pending=False).rules or (), strict=True),
         plan=_listing(known, known.chosen, bands),
         is_network=picture.is_network(known.oracle.problem),
         drawing=partial(_drawing, study, known),
@@ -53,7 +85,7 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"along": _along, "counted": counted, "figure": _figure, "written": format}
+    pages.filters |= {"along": _along, "counted": counted, "figure": _figure, "written": format, "some_of": some_of}
     pages.tests |= {"finite": math.isfinite, "known": lambda value: value is not None and not math.isnan(value)}
     return pages.get_template("report.html", globals={"sentences": sentences, "shares": _shares})
 
@@ -77,8 +109,11 @@ def _grid(known: Knowledge, bands: Floats) -> dict[str, Any] | None:
     (across, columns, _), (down, rows, heading) = sorted(sides, key=lambda side: len(side[0]))
     if len(across) > _WIDEST_GRID or len(down) > _MOST_ROWS:
         return None
-    merit = -known.oracle.outcomes.sign * bands[:, 0]
-    merit = np.nan_to_num((merit - np.nanmin(merit)) / (np.nanmax(merit) - np.nanmin(merit) or 1))
+    # Queues differ in how hard they are, and one very poor worker must not make all the others look alike.
+    merit = -known.oracle.outcomes.sign * np.nan_to_num(bands[:, 0], nan=float(np.nanmean(bands[:, 0])))
+    for column in np.unique(columns):
+        merit[columns == column] -= np.median(merit[columns == column])
+    merit = np.clip(merit / (np.quantile(np.abs(merit), 0.85) or 1), -1, 1)
     cells, chosen = np.full((len(down), len(across)), None), set(known.chosen.tolist())
     cells[rows, columns] = [
         {"mean": mean, "merit": merit[element], "chosen": element in chosen, "guessed": math.isnan(measured)}
@@ -87,12 +122,14 @@ def _grid(known: Knowledge, bands: Floats) -> dict[str, Any] | None:
     return {"header": [heading, *across], "rows": list(zip(down, cells.tolist(), strict=True))}
 
 
-def _shares(figures: dict[str, Any]) -> list[tuple[Label, int, str]]:
-    """Return the groups of a quota that are off their share or used least, with their uses and their states."""
-    uses = figures["uses"]
-    states = {name: f"{off:.3g} {side}" for side in ("behind", "ahead") for name, off in figures[side].items()}
-    names = sorted(uses, key=lambda name: (name not in states, uses[name]))[:_MOST_GROUPS]
-    return [(name, uses[name], states.get(name, "kept")) for name in names]
+def _shares(figures: dict[str, Any]) -> list[Label]:
+    """Return the groups of a quota that are nearest to breaking it."""
+    uses, owed, allowed = figures["uses"], figures["owed"], figures["allowed"]
+
+    def room(name: Label) -> float:
+        return float(min(uses[name] - owed.get(name, -math.inf), allowed.get(name, math.inf) - uses[name]))
+
+    return sorted(uses, key=room)[:_MOST_GROUPS]
 
 
 def _drawing(study: Study, known: Knowledge) -> str:

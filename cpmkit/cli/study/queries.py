@@ -21,6 +21,7 @@ from cpmkit.cli.study.options import (
 from cpmkit.cli.study.reports import explained
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import check_folder, replacing
+from cpmkit.core.problem import same_labels
 from cpmkit.io.tables import write_table
 from cpmkit.sheets import history as histories
 from cpmkit.sheets import layout
@@ -100,11 +101,14 @@ def backtest(place: Place, confidence: float, **options: Any) -> Output:
 @study_command("report")
 @click.argument("target", metavar="FILE.html", type=FILE)
 @click.option("--title", help="The page's heading. By default, the study's name.")
+@click.option("--measure", metavar="NAME", help="What the scores are. By default, a matching's shares are 'accuracy'.")
 @click.option("--log", type=FILE, help="The log for a backtest. By default, the study's own rounds.")
 @backtest_options
 @confidence_option
-def report(place: Place, target: Path, title: str | None, confidence: float, **options: Any) -> Output:
-    """Write a page with the gain, plan, estimates and rules.
+def report(
+    place: Place, target: Path, title: str | None, measure: str | None, confidence: float, **options: Any
+) -> Output:
+    """Write a page for a manager: the verdict, the weeks, the people and the rules.
 
     It is one file, which needs no network, and it takes the place of an earlier one. The gain is that of the live
     control, and with --against also that of a backtest.
@@ -118,8 +122,15 @@ def report(place: Place, target: Path, title: str | None, confidence: float, **o
     with place.open() as study:
         found = test.run(study, confidence) if test.log or test.against or test.plan else None
         with study.snapshot():
-            known = gather(study, RoundOptions().keywords(study, study.oracle.problem), confidence)
-        text = render(study, known, title or place.name or Path(place.location).stem, found)
+            usual = RoundOptions().keywords(study, problem := study.oracle.problem)
+            for record in study.records(last=1):
+                # Without standing volumes, the plan is for the latest ones, which go with that round's demand.
+                if "volumes" in (latest := record.decision.situation) and same_labels(
+                    problem.labels, record.problem.labels
+                ):
+                    usual = usual or {name: latest[name] for name in ("volumes", "problem") if name in latest}
+            known = gather(study, usual, confidence)
+        text = render(study, known, title or place.name or Path(place.location).stem, measure, found)
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8", errors="xmlcharrefreplace")
     return Output({"report": str(target)}, [f"Wrote {target}."])

@@ -1,59 +1,81 @@
 """Stands in for the people of the daily job. All its numbers are made up.
 
-python office.py absent DAY     prints the table of who is away
-python office.py log            prints last quarter's scores
-python office.py score SHEET    fills in a sheet
-python office.py mistype SHEET  fills it in with one score wrong
+python office.py tables           writes leave.csv, demand.csv, work.csv and last-quarter.csv
+python office.py days FIRST LAST  prints the dates of these days, counted from 1
+python office.py score SHEET      fills in a sheet
+python office.py stand-in SHEET   fills it in for a day on which someone stood in, and was checked too
 """
 
 import csv
+import math
 import random
 import sys
+from datetime import date, timedelta
 from pathlib import Path
 
-ANSWERS_CHECKED = 20
+VOLUMES = {"chat": 900, "email": 400, "forms": 250, "audio": 120, "video": 60}
+CHECKED, FIRST_DAY = 50, date(2027, 3, 1)
+# The best worker falls off, and nobody says so.
+FALLS_OFF, FALLS_ON = "Pia", "2027-04-10"
 
 
-def skill(category: str, worker: str) -> float:
-    """The chance of a right answer, which the study must find out. The new hire, w15, is the best at audio."""
-    if (category, worker) == ("audio", "w15"):
-        return 0.98
-    return random.Random(f"{category} {worker}").uniform(0.45, 0.9)
+def skill(queue: str, worker: str, day: str) -> float:
+    """The chance that an item is right, which the study must find out."""
+    own = random.Random(worker).gauss(2, 0.6) if worker != FALLS_OFF else 3.2 if day < FALLS_ON else 0.6
+    return 1 / (1 + math.exp(-own - random.Random(f"{queue} {worker}").gauss(0, 0.3)))
 
 
-def score(category: str, worker: str, day: str) -> float:
-    dice = random.Random(f"{category} {worker} {day}")
-    return sum(dice.random() < skill(category, worker) for _ in range(ANSWERS_CHECKED)) / ANSWERS_CHECKED
+def score(queue: str, worker: str, day: str) -> str:
+    dice = random.Random(f"{queue} {worker} {day}")
+    return f"{sum(dice.random() < skill(queue, worker, day) for _ in range(CHECKED))}/{CHECKED}"
 
 
-def rows(name: str) -> list[dict[str, str]]:
+def days(first: int, last: int) -> list[str]:
+    return [str(FIRST_DAY + timedelta(each - 1)) for each in range(first, last + 1)]
+
+
+def read(name: str) -> list[dict[str, str]]:
     with Path(name).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
-def fill(name: str, *, mistype: bool) -> None:
-    sheet = [row | {"score": score(row["category"], row["worker"], row["round"])} for row in rows(name)]
-    if mistype:
-        sheet[0]["score"] = 0.09
+def write(name: str, rows: list[dict[str, object]] | list[dict[str, str]]) -> None:
     with Path(name).open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, sheet[0])
+        writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
-        writer.writerows(sheet)
+        writer.writerows(rows)
+
+
+def tables() -> None:
+    dice, workers, season = random.Random(0), [row["worker"] for row in read("workers.csv")], days(1, 90)
+    write("leave.csv", [{"date": day, "worker": each} for day in season for each in dice.sample(workers, 2)])
+    write("demand.csv", [{"date": day, "queue": "chat", "demand": dice.choice([2, 3, 3, 4])} for day in season])
+    work = [(day, queue, round(usual * dice.uniform(0.8, 1.2))) for day in season for queue, usual in VOLUMES.items()]
+    write("work.csv", [{"date": day, "queue": queue, "volume": volume} for day, queue, volume in work])
+    audits = [(day, dice.choice(read("old-team.csv"))) for day in days(-39, 0)]
+    write("last-quarter.csv", [{"date": day, **row, "score": score(**row, day=day)} for day, row in audits])
+
+
+def fill(name: str, *, stand_in: bool) -> None:
+    sheet = read(name)
+    if stand_in:
+        busy = {
+            row["worker"] for row in sheet + [each for each in read("leave.csv") if each["date"] == sheet[0]["round"]]
+        }
+        free = next(row["worker"] for row in read("workers.csv") if row["worker"] not in busy)
+        next(row for row in sheet if row["audit"] == "no").update(worker=free, audit="yes")
+    for row in sheet:
+        row["score"] = score(row["queue"], row["worker"], row["round"]) if row["audit"] == "yes" else ""
+    write(name, sheet)
 
 
 if __name__ == "__main__":
-    workers = [row["worker"] for row in rows("workers.csv")]
     match sys.argv[1:]:
-        case ["absent", day]:
-            dice = random.Random(day)
-            print("worker", *[each for each in workers if dice.random() < 0.1], sep="\n")
-        case ["log"]:
-            print("category,worker,score")
-            for number in range(40):
-                dice = random.Random(number)
-                category, worker = dice.choice(rows("categories.csv"))["category"], dice.choice(workers)
-                print(category, worker, score(category, worker, f"old {number}"), sep=",")
-        case ["score" | "mistype" as job, name]:
-            fill(name, mistype=job == "mistype")
+        case ["tables"]:
+            tables()
+        case ["days", first, last]:
+            print(*days(int(first), int(last)))
+        case ["score" | "stand-in" as job, name]:
+            fill(name, stand_in=job == "stand-in")
         case _:
             sys.exit(__doc__)

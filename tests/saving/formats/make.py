@@ -68,7 +68,8 @@ def write_by_command(path):
     """The daily job's study, with a log that was imported, grew and was imported again, and a sheet that is out."""
     script = """
         cpmkit study new crew.study crew.toml
-        python office.py log | sed -n 1,31p > grown.csv
+        python office.py tables
+        head -n 31 last-quarter.csv > grown.csv
         head -n 21 grown.csv > log.csv
         cpmkit study import crew.study log.csv
         cp grown.csv log.csv
