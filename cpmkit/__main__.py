@@ -1,6 +1,6 @@
 """`python -m cpmkit` is the cpmkit command."""
 
-from cpmkit.cli.main import main
+from cpmkit.cli.main import run
 
 if __name__ == "__main__":
-    main(prog_name="cpmkit")
+    run()

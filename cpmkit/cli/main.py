@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns cpmkit's errors into a message and an exit code."""
 
+import gc
 import importlib
 import io
 import re
@@ -59,3 +60,13 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="cpmkit")
 def main() -> None:
     """Learn the best combinatorial decision from limited feedback."""
+
+
+def run() -> None:
+    """Run the command as a process of its own."""
+    # Most of a short command is importing, which makes many objects and little garbage.
+    gc.set_threshold(100_000)
+    try:
+        main(prog_name="cpmkit")
+    finally:
+        gc.freeze()

@@ -1,14 +1,38 @@
 """The one way to compile a kernel. Import this module, and any module of kernels, late: numba is slow to load."""
 
+import logging
 import pickle
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+_LOG = logging.getLogger("cpmkit.compiling")
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Says once why a first call takes seconds. Only a person who is waiting gets it as a warning."""
+
+    _given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self._given and compiling.data["dispatcher"] in _KERNELS:
+            self._given, watched = True, "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+            level = logging.WARNING if watched else logging.INFO
+            _LOG.log(level, "cpmkit is compiling what it needs. That takes a few seconds, and is kept for later runs.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+_KERNELS: set[Any] = set()
+event.register("numba:compile", _Notice())
 
 
 def compiled(function: Kernel, **options: Any) -> Kernel:
@@ -27,4 +51,5 @@ def compiled(function: Kernel, **options: Any) -> Kernel:
     except (RuntimeError, OSError):
         # Where no cache can be kept, each process compiles for itself.
         kernel = build()
+    _KERNELS.add(kernel)
     return cast("Kernel", kernel)

@@ -394,7 +394,8 @@ class OracleSpec(ABC):
         checked = as_floats(weights, "weights", shape=shape)
         if not self.solver.guarantee.negative_weights and checked.size and checked.min() < 0:
             raise self.unsupported("take negative weights")
-        return checked
+        # numba would compile each solver a second time for an array that is read-only.
+        return checked if checked.flags.writeable else checked.copy()
 
     def _as_set(self, indices: Iterable[int], name: str) -> Indices:
         if type(indices) is tuple and not indices:

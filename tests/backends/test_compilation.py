@@ -39,6 +39,23 @@ def cache_hits(folder, home):
     return int(done.stdout)
 
 
+def test_compiling_is_announced_once_and_a_read_only_array_needs_none_of_its_own(tmp_path):
+    script = """
+import logging, numpy as np, cpmkit as ck
+from cpmkit.backends.native import top_k
+logging.basicConfig(level=logging.INFO)
+oracle, weights = ck.make_oracle(ck.TopK(3, 1)), np.arange(3.0)
+oracle.argmin_batch([weights]), oracle.argmin(weights)
+weights.setflags(write=False)
+assert (oracle.argmin(weights).cost, len(top_k._cheapest.signatures)) == (0, 1)
+"""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    runs = [
+        subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=True) for _ in "12"
+    ]
+    assert [each.stderr.count(b"is compiling") for each in runs] == [1, 0]
+
+
 def test_a_second_process_loads_kernels_from_the_cache(tmp_path):
     install(tmp_path)
     assert [cache_hits(tmp_path, tmp_path) for _ in range(2)] == [0, 1]

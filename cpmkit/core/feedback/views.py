@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -37,9 +39,12 @@ class View(ABC):
 
     def matrix(self, dim: int) -> csr_array[np.float64]:
         """Return the rows as a sparse matrix of the caller's own."""
-        from scipy.sparse import csr_array
-
-        return csr_array(self.compressed(), shape=(self.size, dim), copy=True)
+        # SciPy's constructor checks for several times as long as a whole round takes.
+        matrix = copy.copy(_empty_matrix(self.size, dim))
+        coefficients, elements, starts = self.compressed()
+        matrix.data = coefficients.astype(np.float64)
+        matrix.indices, matrix.indptr = elements.astype(np.int64), starts.astype(np.int64)
+        return matrix
 
     def rows(self) -> Iterator[tuple[Indices, Floats]]:
         """Yield each row's elements and coefficients."""
@@ -130,6 +135,13 @@ class Rows(View):
 
 
 NOTHING = Singles(NO_INDICES)
+
+
+@lru_cache(maxsize=64)
+def _empty_matrix(rows: int, columns: int) -> csr_array[np.float64]:
+    from scipy.sparse import csr_array
+
+    return csr_array((rows, columns))
 
 
 def stack(views: list[View]) -> Rows:
