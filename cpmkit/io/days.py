@@ -142,7 +142,9 @@ def are_dates(cells: list[str]) -> bool:
 def dates_of(table: Table, heading: str) -> Dates | None:
     """Read a log's column of dates, or return None if it holds none."""
     cells = table.by_heading()[heading]
-    if not any(map(_spelling, set(cells))):
+    # A spreadsheet's serial numbers are dates too, and are refused below.
+    serial = heading_key(heading) == "date" and _all(re.compile(r"[45]\d{4}").fullmatch, cells)
+    if not serial and not any(map(_spelling, set(cells))):
         return None
     _check_dates(table, heading, table.text(heading, blank=True), None)
     found = []

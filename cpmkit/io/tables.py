@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from datetime import date
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -381,12 +382,17 @@ def _cells(row: Any) -> Iterable[Any]:
     return row
 
 
-def _plain(value: Any) -> str | float | None:
+def _plain(value: Any) -> str | float | date | None:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     # A spreadsheet keeps 15 digits, so a longer id must be text.
-    if value is None or isinstance(value, float) or (isinstance(value, int) and abs(value) < 10**15):
+    if (
+        value is None
+        or isinstance(value, float)
+        or type(value) is date
+        or (isinstance(value, int) and abs(value) < 10**15)
+    ):
         return value
     return label_text(value)

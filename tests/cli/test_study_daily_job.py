@@ -66,6 +66,7 @@ def test_the_daily_job(tmp_path, monkeypatch):
         .sum()
     )
     table = pd.read_excel("scores.xlsx")
+    table["date"] = table["date"].dt.strftime("%Y-%m-%d")
     np.testing.assert_allclose((table["value"] * table["count"]).groupby([table["date"], table["worker"]]).sum(), right)
 
     skill, gain = runpy.run_path("office.py")["skill"], study.gain()

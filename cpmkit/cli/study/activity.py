@@ -63,7 +63,9 @@ class Activity:
                     self.people[who].rounds += 1
                     total += 1.0 if row.volume is None else row.volume
                 if row.value is not None and row.times and row.probe and row.chosen != "no" and problem.payoffs is None:
-                    side.values.append((row.value / len(row.probe), row.times * len(row.probe), ""))
+                    # A route's total is what matters, however many links it has.
+                    parts = len(row.probe) if problem.min_size == problem.max_size else 1
+                    side.values.append((row.value / parts, row.times * parts, ""))
                     if len(row.probe) == 1:
                         self.people[who].values.append((row.value, row.times, self.name(record)))
         self.volume = total / len(held) if total else float(problem.max_size)
