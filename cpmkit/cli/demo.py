@@ -20,8 +20,9 @@ def _shared(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
         click.option(
             "--rounds",
             type=click.IntRange(1, _MOST_ROUNDS),
-            help="Rounds to play. By default 250 days, or the trips that fit in seconds.",
+            help="Rounds in a run. By default, as many as fit in seconds.",
         ),
+        click.option("--runs", type=click.IntRange(1, 1000), help="Runs to play, each with the next seed."),
         click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes all chance."),
         click.option("--backend", default="auto", show_default=True, help="The solver: see `cpmkit plugins`."),
         click.option("--plot", type=_FILE, default=f"{name}-regret.png", show_default=True, help="The plot to save."),
@@ -40,14 +41,25 @@ def _shared(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 @click.option("--data", type=_FILE, help="A CSV or xlsx table of past answers: category, worker, correct.")
 @click.option("--tab", "sheet", metavar="NAME", help="The workbook's sheet, if several have those columns.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if the numbers leave it open.")
+@click.option("--still", is_flag=True, help="The paper's world: fixed accuracies, and one sum of two scores a day.")
 @_shared("crowdsourcing")
-def crowdsourcing(data: Path | None, rounds: int | None, seed: int, backend: str, plot: Path, **reading: Any) -> None:
-    """Find the best worker for each category of task, from one combined score a day."""
-    from cpmkit.cli.demos.crowdsourcing import crowd_scenario
+def crowdsourcing(
+    data: Path | None,
+    still: bool,
+    rounds: int | None,
+    runs: int | None,
+    seed: int,
+    backend: str,
+    plot: Path,
+    **reading: Any,
+) -> None:
+    """Find the best worker for each category of task, while workers change."""
+    from cpmkit.cli.demos.crowdsourcing import office_scenario, still_scenario
     from cpmkit.cli.demos.race import check_plot_path, race
 
     check_plot_path(plot)
-    race(crowd_scenario(data, seed, backend, **reading), rounds, seed, plot)
+    scenario = still_scenario(data, backend, **reading) if still or data else office_scenario(backend)
+    race(scenario, rounds, runs, seed, plot)
 
 
 @command.command()
@@ -68,6 +80,7 @@ def routing(
     fleet: bool,
     trips: Path | None,
     rounds: int | None,
+    runs: int | None,
     seed: int,
     backend: str,
     plot: Path,
@@ -90,4 +103,4 @@ def routing(
         raise click.UsageError("--network needs both --source and --target, which are node numbers.")
     else:
         scenario = network_scenario(network, source, target, flow, encoding, seed, backend)
-    race(fleet_scenario(scenario, trips, encoding, seed) if fleet else scenario, rounds, seed, plot)
+    race(fleet_scenario(scenario, trips, encoding, seed) if fleet else scenario, rounds, runs, seed, plot)

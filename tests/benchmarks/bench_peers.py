@@ -7,11 +7,13 @@ import contextlib
 import io
 import sys
 import time
+from collections import deque
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.special
 
 import cpmkit as ck
@@ -20,6 +22,8 @@ ARMS, CHOSEN, ROUNDS, SEEDS = 100, 10, 10_000, 5
 BATCHES = (10, 100, 1000)
 LABELS, PICKED, PASSES, YEAST_SEEDS = 14, 3, 2, 3
 TRIPS = 2000
+LATE = 20
+SENSORS, FASTEST, STEPS, STRETCHES = 30, 5, 600, 5
 
 
 def top(arms, chosen, seed):
@@ -37,27 +41,30 @@ def obp(seed):
     policy = BernoulliTS(n_actions=ARMS, len_list=CHOSEN, random_state=seed)
 
     def tell(arms, rewards):
-        for arm, reward in zip(arms.tolist(), rewards.tolist(), strict=True):
+        for arm, reward in zip(arms.tolist(), rewards, strict=True):
             policy.update_params(arm, int(reward))
 
     return policy.select_action, tell
 
 
-def smpybandits(seed):
+def smpybandits_policies():
     # Its import needs a name that SciPy has dropped, and prints a page of notices.
     scipy.special.btdtri = scipy.special.betaincinv
     with contextlib.redirect_stdout(io.StringIO()):
-        from SMPyBandits.Policies import Thompson
+        from SMPyBandits import Policies
+    return Policies
 
+
+def smpybandits(seed, policy=None, chosen=CHOSEN):
     np.random.seed(seed)  # noqa: NPY002 It knows only the global generator.
-    policy = Thompson(ARMS)
+    policy = policy or smpybandits_policies().Thompson(ARMS)
     policy.startGame()
 
     def tell(arms, rewards):
-        for arm, reward in zip(arms.tolist(), rewards.tolist(), strict=True):
+        for arm, reward in zip(arms.tolist(), rewards, strict=True):
             policy.getReward(arm, reward)
 
-    return lambda: policy.choiceMultiple(CHOSEN), tell
+    return lambda: policy.choiceMultiple(chosen), tell
 
 
 def mabwiser(seed):
@@ -73,14 +80,14 @@ def mabwiser(seed):
     return ask, bandit.partial_fit
 
 
-def vowpalwabbit(seed):
+def vowpalwabbit(seed, options="--softmax --lambda 20", count=ARMS, chosen=CHOSEN):
     from vowpalwabbit import Workspace
 
-    model, slots = Workspace(f"--ccb_explore_adf --softmax --lambda 20 --quiet --random_seed {seed}"), []
-    header = ["ccb shared |S s", *(f"ccb action |A a{arm}" for arm in range(ARMS))]
+    model, slots = Workspace(f"--ccb_explore_adf {options} --quiet --random_seed {seed}"), []
+    header = ["ccb shared |S s", *(f"ccb action |A a{arm}" for arm in range(count))]
 
     def ask():
-        slots[:] = [each[0] for each in model.predict([*header, *["ccb slot |"] * CHOSEN])]
+        slots[:] = [each[0] for each in model.predict([*header, *["ccb slot |"] * chosen])]
         return np.array([arm for arm, _ in slots])
 
     def tell(arms, rewards):
@@ -97,7 +104,19 @@ def one_by_one(library, seed, outcomes):
     for row in outcomes:
         choice = ask()
         played.append(arms := getattr(choice, "action", choice))
-        tell(choice, row[arms])
+        tell(choice, row[arms].tolist())
+    return time.process_time() - start, played
+
+
+def late_by_label(seed, outcomes):
+    learner, played, waiting = top(ARMS, CHOSEN, seed), [], deque()
+    start = time.process_time()
+    for row in outcomes:
+        decision = learner.ask()
+        played.append(decision.action)
+        waiting.append((decision.id, dict(zip(decision.items, row[decision.action].tolist(), strict=True))))
+        if len(waiting) > LATE:
+            learner.tell(*waiting.popleft())
     return time.process_time() - start, played
 
 
@@ -108,7 +127,7 @@ def in_batches(size, seed, outcomes):
         rows = outcomes[first : first + size]
         decisions = learner.ask_many(len(rows))
         played.append(arms := np.array([each.action for each in decisions]))
-        learner.tell_many(zip(decisions, np.take_along_axis(rows, arms, axis=1), strict=True))
+        learner.tell_many(zip(decisions, np.take_along_axis(rows, arms, axis=1).tolist(), strict=True))
     return time.process_time() - start, np.concatenate(played)
 
 
@@ -188,6 +207,81 @@ def labels_found(features, labels, library, seed, rounds):
     return time.process_time() - start, found / rounds
 
 
+def mabwiser_window(window, epsilon, seed):
+    """MABWiser cannot forget, so it is fitted anew on the latest rounds. An arm that they lack is tried again."""
+    from mabwiser.mab import MAB, LearningPolicy
+
+    bandit, recent = MAB(list(range(SENSORS)), LearningPolicy.EpsilonGreedy(epsilon), seed=seed), deque(maxlen=window)
+    bandit.fit([], [])
+
+    def ask():
+        means = bandit.predict_expectations()
+        return np.array(sorted(means, key=lambda arm: means[arm] or np.inf)[-FASTEST:])
+
+    def tell(arms, rewards):
+        recent.append((arms, rewards))
+        bandit.fit(*map(np.concatenate, zip(*recent, strict=True)))
+
+    return ask, tell
+
+
+def settings_for_drift():
+    """Return each library's settings by name, as functions of the seed."""
+    policies = smpybandits_policies()
+
+    def smpy(kind, seed, **options):
+        return smpybandits(seed, kind(SENSORS, **options), FASTEST)
+
+    def ours(seed):
+        learner = top(SENSORS, FASTEST, seed)
+        return learner.ask, learner.tell
+
+    return {
+        "cpmkit": {"untuned": ours},
+        "SMPyBandits": {
+            f"DiscountedThompson, gamma {gamma}": partial(smpy, policies.DiscountedThompson, gamma=gamma)
+            for gamma in (0.99, 0.999, 0.9999)
+        }
+        | {
+            f"SWUCB, tau {tau}, alpha {alpha}": partial(smpy, policies.SWUCB, tau=tau, alpha=alpha)
+            for tau in (50, 200, 800)
+            for alpha in (0.0001, 0.001, 0.01)
+        },
+        "MABWiser": {
+            f"EpsilonGreedy, window {window}, epsilon {epsilon}": partial(mabwiser_window, window, epsilon)
+            for window in (20, 60, 200, 600)
+            for epsilon in (0, 0.03)
+        },
+        "Vowpal Wabbit": {
+            f"CCB, {options}": partial(vowpalwabbit, options=options, count=SENSORS, chosen=FASTEST)
+            for rate in (0.03, 0.1, 0.5)
+            for exploring in ("--epsilon 0.02", "--softmax --lambda 100")
+            for options in [f"{exploring} -l {rate} --power_t 0"]
+        },
+    }
+
+
+def recorded_speeds(data):
+    """Print each library's best setting, picked with hindsight, on stretches of motorway speeds."""
+    speeds = pd.read_csv(data / "replays" / "la_speeds.csv.gz", index_col=0).to_numpy(float)
+    rng, top_speed = np.random.default_rng(0), speeds.max()
+    starts = rng.integers(len(speeds) - STEPS, size=STRETCHES)
+    tables = [speeds[start : start + STEPS, rng.choice(speeds.shape[1], SENSORS, replace=False)] for start in starts]
+
+    def measure(library):
+        runs = [one_by_one(library, seed, table / top_speed) for seed, table in enumerate(tables)]
+        found = [
+            np.take_along_axis(table, np.array(played), 1) for table, (_, played) in zip(tables, runs, strict=True)
+        ]
+        lost = [np.sort(table)[:, -FASTEST:].mean() - each.mean() for table, each in zip(tables, found, strict=True)]
+        return np.mean(lost), np.std(lost, ddof=1) / STRETCHES**0.5, STEPS / np.median([each[0] for each in runs])
+
+    print("\n| library | best setting | rounds a second | mph below each round's fastest |\n|---|---|--:|--:|")
+    for name, settings in settings_for_drift().items():
+        (lost, error, speed), setting = min((measure(library), setting) for setting, library in settings.items())
+        print(f"| {name} | {setting} (of {len(settings)}) | {speed:,.0f} | {lost:.2f} ± {error:.2f} |", flush=True)
+
+
 def milliseconds_a_trip(data, seed, trips):
     """Time `replace`, `ask` and `tell` between random zones of Chicago."""
     files = [data / "roads" / f"ChicagoSketch_{kind}.tntp" for kind in ("net", "flow")]
@@ -218,11 +312,13 @@ def table(entries, measure, rounds, seeds, what, digits):
 def main(data=None):
     libraries = [cpmkit, obp, smpybandits, mabwiser, vowpalwabbit]
     plays = {f"{each.__name__} {version(each.__name__)}": partial(one_by_one, each) for each in libraries}
+    plays[f"cpmkit, told {LATE} rounds late by label"] = late_by_label
     plays |= {f"cpmkit, batches of {size:,}": partial(in_batches, size) for size in BATCHES}
     table(plays, regret_of, ROUNDS, SEEDS, "regret", 0)
     if data is None:
-        print(f"\nFor yeast and Chicago, run {Path(__file__).name} with the folder of the data sets as its argument.")
+        print(f"\nFor the real data, run {Path(__file__).name} with the folder of the data sets as its argument.")
         return
+    recorded_speeds(Path(data))
     features, labels = read_yeast(Path(data))
     libraries = [cpmkit_with_contexts, cpmkit_without_contexts, mabwiser_linucb, vowpalwabbit_squarecb]
     named = {each.__name__.replace("_", " "): each for each in libraries}

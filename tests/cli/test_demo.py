@@ -1,8 +1,11 @@
 import re
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import cpmkit as ck
+from cpmkit.cli.demos.office import Office
 from cpmkit.cli.main import main
 
 
@@ -20,13 +23,13 @@ def demo(*arguments, exit_code=0):
 def regrets(output):
     return {
         name: float(total.replace(",", ""))
-        for name, total in re.findall(r"^(\w.*?)  +([\d,.]+) +[\d.]+%", output, re.M)
+        for name, total in re.findall(r"^(\w.*?)  +([\d,.]+) +[\d,.-]+ +[\d.]+%", output, re.M)
     }
 
 
 @pytest.mark.parametrize(("name", "learner"), [("crowdsourcing", "GCB"), ("routing", "FPL")])
 def test_a_demo_learns_shows_progress_and_saves_its_plot(tmp_path, name, learner):
-    output = demo(name, "--rounds", 3000)
+    output = demo(name, *["--still"] * (name == "crowdsourcing"), "--rounds", 3000, "--runs", 2)
     table = regrets(output)
     assert table["auto_learner (Thompson)"] < 0.2 * table["random play"]
     assert table[f"{learner}, default tuning"] < 0.7 * min(table[f"{learner}, paper's tuning"], table["random play"])
@@ -42,7 +45,7 @@ def test_answers_give_the_same_result_however_they_were_saved(tmp_path):
     outputs = []
     for text, encoding in ((clean, "utf-8"), (messy, "cp1252")):
         (tmp_path / "answers.csv").write_text(text, encoding=encoding)
-        outputs.append(demo("crowdsourcing", "--data", "answers.csv", "--rounds", 200))
+        outputs.append(demo("crowdsourcing", "--data", "answers.csv", "--rounds", 200, "--runs", 2))
     assert len(regrets(outputs[0])) == 5
     assert regrets(outputs[0]) == regrets(outputs[1])
     assert re.search(r"b +007 +0\.500 +007 +0\.500\ntotal +1\.500 +1\.500", outputs[1])
@@ -55,7 +58,8 @@ def test_answers_that_allow_no_assignment_are_refused(tmp_path):
 
 def test_the_real_crowd_shows_its_known_optimum(data):
     assert re.search(
-        r"total .* 4\.354\n", demo("crowdsourcing", "--data", data / "crowd" / "answers.csv", "--rounds", 50)
+        r"total .* 4\.354\n",
+        demo("crowdsourcing", "--data", data / "crowd" / "answers.csv", "--runs", 1, "--rounds", 50),
     )
 
 
@@ -65,7 +69,7 @@ def test_the_real_crowd_shows_its_known_optimum(data):
 )
 def test_a_real_network_runs_without_the_paper_s_tuning(data, city, target, free_flow, flow):
     files = ["--network", data / "roads" / f"{city}_net.tntp"] + flow * ["--flow", data / "roads" / f"{city}_flow.tntp"]
-    output = demo("routing", *files, "--source", 1, "--target", target, "--rounds", 50, "--plot", "a.svg")
+    output = demo("routing", *files, "--source", 1, "--target", target, "--runs", 1, "--rounds", 50, "--plot", "a.svg")
     assert re.search(rf"empty roads +[\d.]+ +{free_flow}  1 ", output)
     assert list(regrets(output)) == [
         "auto_learner (Thompson)",
@@ -99,17 +103,32 @@ def test_answers_that_would_be_misread_are_refused(tmp_path, last, message):
     assert message in demo("crowdsourcing", "--data", "a.csv", exit_code=1)
 
 
-def test_the_crowd_plays_a_working_year_unless_told_otherwise():
-    assert "Playing 250 days" in demo("crowdsourcing")
+def test_the_office_is_played_for_a_working_year_many_times():
+    output = demo("crowdsourcing")
+    table = regrets(output)
+    assert "Playing 250 days 20 times, with the seeds 0 to 19" in output
+    assert table["auto_learner (Thompson)"] < 0.4 * table["random play"]
+    assert table["moving average"] < 0.4 * table["random play"]
+
+
+def test_the_office_is_as_its_story_says():
+    oracle = ck.make_oracle(ck.Matching(5, 8), outcomes=ck.Rewards(0, 50))
+    offices = [Office(oracle, seed, 250) for seed in range(100)]
+    by_worker = np.array([each.expected.reshape(250, 5, 8).mean(axis=1) / 50 for each in offices])
+    steps = by_worker[:, 100] - by_worker[:, 99]
+    assert [each.faller for each in offices] == steps.argmin(axis=1).tolist()
+    assert steps.min(axis=1).mean() == pytest.approx(-0.25, abs=0.01)
+    assert by_worker[:, 0].mean() == pytest.approx(0.78, abs=0.01)
+    assert (by_worker[:, 99] - by_worker[:, 0]).std() == pytest.approx(0.03 * (2 - 2 / np.e) ** 0.5, rel=0.15)
 
 
 def test_a_fleet_learns_the_whole_grid():
-    output = demo("routing", "--fleet", "--rounds", 400)
+    output = demo("routing", "--fleet", "--rounds", 400, "--runs", 1)
     assert "whose ends are any two nodes" in output
     assert regrets(output)["auto_learner (Thompson)"] < 0.2 * regrets(output)["random play"]
 
 
 def test_a_fleet_follows_a_real_demand(data):
     network, trips = (data / "roads" / f"SiouxFalls_{kind}.tntp" for kind in ("net", "trips"))
-    assert len(regrets(demo("routing", "--network", network, "--trips", trips, "--rounds", 30))) == 4
+    assert len(regrets(demo("routing", "--network", network, "--trips", trips, "--rounds", 30, "--runs", 1))) == 4
     assert "Give a _trips.tntp file" in demo("routing", "--network", network, "--trips", network, exit_code=1)

@@ -29,15 +29,17 @@ class RandomPlay(GuessingLearner):
 class OptimisticMeans(GuessingLearner):
     """Greedy on running means, each of which starts with one imagined outcome at the best end of its range.
 
-    It probes the chosen elements that it has seen least, and gives each an equal share of their sum.
+    It probes the chosen elements that it has seen least, and gives each an equal share of their sum. With a `rate`,
+    the means are moving averages, which give a new value at least that weight.
     """
 
-    def __init__(self, oracle: OracleSpec, *, seed: Seed = None) -> None:
-        super().__init__(oracle, seed=seed)
-        self._totals, self._counts = np.array(self.low if self.sign > 0 else self.high), np.ones(oracle.dim)
+    def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None, rate: float = 0.0) -> None:
+        super().__init__(oracle, seed=seed, horizon=horizon)
+        self._means, self._counts = np.array(self.low if self.sign > 0 else self.high), np.ones(oracle.dim)
+        self.rate = rate
 
     def _believed_means(self, situation: Situation) -> Floats:
-        return np.clip(self._untied(self._totals / self._counts), self.low, None)
+        return np.clip(self._untied(self._means), self.low, None)
 
     _guess = _believed_means
 
@@ -46,6 +48,8 @@ class OptimisticMeans(GuessingLearner):
         return np.argsort(self._counts[action] + self.rng.random(len(action)))
 
     def _update(self, report: Report) -> None:
-        for (elements, _), value in zip(report.seen.rows(), report.values, strict=True):
-            self._totals[elements] += value / len(elements)
-            self._counts[elements] += 1
+        _, elements, starts = report.seen.compressed()
+        sizes = np.diff(starts)
+        self._counts[elements] += 1
+        steps = np.maximum(1 / self._counts[elements], self.rate)
+        self._means[elements] += steps * ((report.values / sizes).repeat(sizes) - self._means[elements])

@@ -1,18 +1,21 @@
-"""The crowdsourcing demo: assign workers to categories, and see one sum of scores a day."""
+"""The crowdsourcing demo: give each category of task a worker, day after day."""
 
+import textwrap
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cpmkit.cli.demos.race import Scenario
+from cpmkit.cli.demos.by_hand import OptimisticMeans
+from cpmkit.cli.demos.office import ITEMS, Office, office_story
+from cpmkit.cli.demos.race import GREEDY, Finish, Scenario, Truth, published_rivals
 from cpmkit.cli.output import aligned
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.feedback.models import Aggregate
 from cpmkit.core.feedback.outcomes import Rewards
-from cpmkit.experiments.environments.base import Environment
 from cpmkit.experiments.environments.distributions import Bernoulli, Empirical
 from cpmkit.io._rosters import listed_names
 from cpmkit.io.named_rows import VALUE_HEADINGS
@@ -24,24 +27,58 @@ from cpmkit.registry.oracles import make_oracle
 
 _CATEGORIES = ["audio", "images", "maps", "text", "video"]
 _WORKERS = ["ana", "bo", "cy", "dev", "eli", "fay", "gus", "hal"]
-_WORKING_YEAR = 250
+_WORKING_YEAR, _LONG_RUN = 250, 5000
+# Of the rates 0.02, 0.05, 0.1, 0.2, 0.3 and 0.5, this loses least in the office.
+_RATE = 0.05
 _ALIASES = {"category": ("task",), "worker": ("annotator", "name"), "correct": VALUE_HEADINGS}
 
 
-def crowd_scenario(data: Path | None, seed: int, backend: str, **reading: Any) -> Scenario:
-    """Set the demo up on a table of past answers, or else on a made-up crowd."""
-    environment: Environment
+def office_scenario(backend: str) -> Scenario:
+    """Set the demo up on made-up workers whose accuracy moves."""
+    problem = Matching(_CATEGORIES, _WORKERS)
+    oracle = make_oracle(problem, outcomes=Rewards(0, ITEMS), backend=backend)
+
+    def truth(seed: int, rounds: int) -> Truth:
+        office = Office(oracle, seed, rounds)
+        return Truth(office, office.expected[-1])
+
+    return Scenario(
+        title=f"Assigning {len(_WORKERS)} workers, who change, to {len(_CATEGORIES)} categories",
+        story=textwrap.fill(
+            f"Each day, {len(_CATEGORIES)} categories get one of {len(_WORKERS)} workers. {office_story()}", 110
+        ),
+        unit="day",
+        regret_unit="correct answers",
+        oracle=oracle,
+        truth=truth,
+        rounds=_WORKING_YEAR,
+        runs=20,
+        rivals={"moving average": partial(OptimisticMeans, rate=_RATE), "hand-written greedy": OptimisticMeans},
+        notes=[
+            "Greedy plays the best running means, which start at the best value.",
+            f"The moving average gives a new score a weight of at least {_RATE}, the best of six tried in this world.",
+        ],
+        describe=partial(_describe, problem),
+    )
+
+
+def still_scenario(data: Path | None, backend: str, **reading: Any) -> Scenario:
+    """Set the demo up as in the paper, with fixed accuracies: those of a table of past answers, or made-up ones."""
+    recorded = None
     if data is None:
-        problem = Matching(_CATEGORIES, _WORKERS)
-        environment = Bernoulli(np.random.default_rng([seed, 1]).uniform(0.2, 0.95, problem.dim))
-        outcomes, origin, unit = Rewards(), "with made-up accuracies", "correct answers"
+        problem, outcomes = Matching(_CATEGORIES, _WORKERS), Rewards()
+        origin, unit = "with accuracies that never change, drawn between 20% and 95% for each run", "correct answers"
     else:
         problem, samples = _read_answers(data, reading)
         values = np.concatenate(samples)
-        environment, outcomes = Empirical(samples), Rewards(min(values.min(), 0), max(values.max(), 1))
+        recorded, outcomes = Empirical(samples), Rewards(min(values.min(), 0), max(values.max(), 1))
         origin = f"replaying {len(values):,} answers from {data.name}"
         unit = "correct answers" if np.isin(values, (0, 1)).all() else "points"
-    assert environment.means is not None
+
+    def truth(seed: int, rounds: int) -> Truth:
+        crowd = recorded or Bernoulli(np.random.default_rng([seed, 1]).uniform(0.2, 0.95, problem.dim))
+        return Truth(crowd, crowd.means)
+
     # A sum over all the pairs of a smaller assignment could not tell every assignment apart.
     size = 2 if len(problem.left) > 2 and problem.complete else 1
     seen = "the sum of two of their scores" if size == 2 else "one of their scores"
@@ -52,11 +89,12 @@ def crowd_scenario(data: Path | None, seed: int, backend: str, **reading: Any) -
         unit="day",
         regret_unit=unit,
         oracle=make_oracle(problem, feedback=Aggregate(size), outcomes=outcomes, backend=backend),
-        environment=environment,
-        means=environment.means,
-        rounds=_WORKING_YEAR,
-        learner=GCB,
-        describe=partial(_describe, problem, environment.means),
+        truth=truth,
+        rounds=_LONG_RUN if data is None else _WORKING_YEAR,
+        runs=4 if data is None else 20,
+        rivals=published_rivals(GCB),
+        notes=[GREEDY],
+        describe=partial(_describe, problem),
     )
 
 
@@ -85,10 +123,12 @@ def _read_answers(data: Path, reading: dict[str, Any]) -> tuple[Matching, list[F
     return problem, [np.sort(each) for each in ordered]
 
 
-def _describe(problem: Matching, means: Floats, learned: Indices, best: Indices) -> str:
+def _describe(problem: Matching, finishes: Sequence[Finish]) -> str:
+    learner, (_, means), _ = finishes[0]
+    learned, best = learner.oracle.index(learner.recommend()), learner.oracle.best(means)[0].action
     rows = [["category", "learned", "true mean", "best", "true mean"]]
     for pair in zip(np.sort(learned), np.sort(best), strict=True):
         cells = [text for each in pair for text in (str(problem.right[problem.columns[each]]), f"{means[each]:.3f}")]
         rows.append([str(problem.left[problem.rows[pair[0]]]), *cells])
     rows.append(["total", "", f"{means[learned].sum():.3f}", "", f"{means[best].sum():.3f}"])
-    return f"What auto_learner learned, beside the best assignment:\n\n{aligned(rows, '<<><>')}"
+    return f"What auto_learner recommends after the first run, beside the best assignment:\n\n{aligned(rows, '<<><>')}"

@@ -1,6 +1,7 @@
 """The routing demo: drive a route each day, and see the time of each link on it."""
 
 import textwrap
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cpmkit.cli.demos.race import Scenario
+from cpmkit.cli.demos.race import GREEDY, Finish, Scenario, Truth, published_rivals
 from cpmkit.config.situations import read_demand
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import InputError
@@ -23,7 +24,8 @@ from cpmkit.registry.oracles import make_oracle
 _BLOCKS = "ABCDEF"
 _MOST_CONGESTION = 3.0
 _JUDGED_TRIPS = 100
-_FLEET_ROUNDS = 2000
+_FLEET_ROUNDS = 1000
+_WITHOUT_PAPER = "The paper's tuning is left out: its negative weights are NP-hard on a network with cycles."
 
 
 class Traffic(Environment):
@@ -66,7 +68,8 @@ def fleet_scenario(single: Scenario, demand: Path | None, encoding: str | None, 
     """Give each trip ends of its own: by the demand in a file, or else between any two nodes."""
     roads = single.oracle.problem
     assert isinstance(roads, Paths)
-    trips = Trips(single.environment, None if demand is None else read_demand(demand, roads, encoding=encoding))
+    traffic, means = single.truth(seed, 1)
+    trips = Trips(traffic, None if demand is None else read_demand(demand, roads, encoding=encoding))
     rng = np.random.default_rng([seed, 3])
     judged = [trips.draw_trip(roads, rng) for _ in range(_JUDGED_TRIPS)]
     place, _, rest = single.story.partition(" on ")[2].partition("\n")
@@ -75,7 +78,7 @@ def fleet_scenario(single: Scenario, demand: Path | None, encoding: str | None, 
         single,
         title=f"A fleet on {single.title.partition(' on ')[2]}",
         story=f"A fleet on {place}\nOne learner serves all trips, whose ends are {ends}.\n{rest}",
-        environment=trips,
+        truth=lambda seed, rounds: Truth(trips, means),
         rounds=min(single.rounds, _FLEET_ROUNDS),
         trips=judged,
     )
@@ -94,6 +97,7 @@ def _scenario(name: str, problem: Paths, free_flow: Floats, means: Floats | None
     base = np.where(free_flow > 0, free_flow, means)
     worst = float(((2 * means - free_flow)[base > 0] / base[base > 0]).max())
     oracle = make_oracle(problem, outcomes=Losses(free_flow, max(worst, 1.1) * base), backend=backend)
+    truth, acyclic = Truth(Traffic(free_flow, means), means), not oracle.wants_nonnegative
     return Scenario(
         title=f"Routing from {problem.source} to {problem.target} on {name}",
         story=f"From {problem.source} to {problem.target} on {name}: {len(problem.node_labels):,} nodes, "
@@ -101,21 +105,19 @@ def _scenario(name: str, problem: Paths, free_flow: Floats, means: Floats | None
         unit="trip",
         regret_unit="travel time",
         oracle=oracle,
-        environment=Traffic(free_flow, means),
-        means=means,
-        rounds=int(np.clip(round(10_000_000 // problem.dim, -2), 100, 5000)),
-        learner=FPL,
-        without_paper="The paper's tuning is left out: its negative weights are NP-hard on a network with cycles."
-        if oracle.wants_nonnegative
-        else None,
-        describe=partial(_describe, problem, free_flow, means, oracle.argmin(free_flow).action),
+        truth=lambda seed, rounds: truth,
+        rounds=int(np.clip(round(3_000_000 // problem.dim, -2), 100, 3000)),
+        runs=5,
+        rivals=published_rivals(FPL, paper=acyclic),
+        notes=[GREEDY] if acyclic else [GREEDY, _WITHOUT_PAPER],
+        describe=partial(_describe, problem, free_flow, oracle.argmin(free_flow).action),
     )
 
 
-def _describe(
-    problem: Paths, free_flow: Floats, means: Floats, mapped: Indices, learned: Indices, best: Indices
-) -> str:
-    lines = ["What auto_learner learned, beside the best route and the one that is fastest on empty roads:", ""]
+def _describe(problem: Paths, free_flow: Floats, mapped: Indices, finishes: Sequence[Finish]) -> str:
+    learner, (_, means), _ = finishes[0]
+    learned, best = learner.oracle.index(learner.recommend()), learner.oracle.best(means)[0].action
+    lines = ["What auto_learner learned in the first run, beside the best route and the fastest on empty roads:", ""]
     lines.append(f"{'':<11}  {'in traffic':>10}  {'free-flow':>9}  route")
     for name, route in (("learned", learned), ("best", best), ("empty roads", mapped)):
         head = f"{name:<11}  {means[route].sum():>10.2f}  {free_flow[route].sum():>9.2f}  "
