@@ -106,7 +106,7 @@ from .learners.stochastic.combucb import CombUCB as CombUCB
 from .learners.stochastic.escb import ESCB as ESCB
 from .learners.stochastic.greedy import Greedy as Greedy
 from .learners.stochastic.ids import IDS as IDS
-from .learners.stochastic.thompson import Thompson as Thompson
+from .learners.stochastic.thompson.learner import Thompson as Thompson
 from .problems.binary_program import BinaryProgram as BinaryProgram
 from .problems.explicit import Explicit as Explicit
 from .problems.finite_game import FiniteGame as FiniteGame

@@ -1,5 +1,6 @@
 """Turns an oracle and a user's options into the assumptions of a belief."""
 
+import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,8 +41,9 @@ class Assumptions:
         groupings: Sets of groups whose members are expected to be alike.
         literal: Whether the prior is taken at its word, and nothing is added to it.
         one_hot: Whether each outcome vector has a single 1, so that the means sum to 1.
-        half_life: The age in rounds at which an observation counts half.
+        half_life: The age in rounds at which an observation counts half, or None if drift is to be learnt.
         sign: 1 if lower outcomes are better, else -1.
+        strict: Whether no outcome can lie outside its range.
     """
 
     low: Floats
@@ -56,11 +58,12 @@ class Assumptions:
     one_hot: bool
     half_life: float | None
     sign: float
+    strict: bool
 
     @property
-    def worst(self) -> Floats:
-        """The bad end of each range."""
-        return self.high if self.sign > 0 else self.low
+    def fading(self) -> float:
+        """The rate at which evidence loses its weight, each round."""
+        return math.log(2) / (self.half_life or math.inf)
 
 
 def assume(
@@ -102,9 +105,14 @@ def assume(
         groupings=[] if literal else _groupings(as_groups(groups, labels) or [], labels),
         literal=literal or one_hot,
         one_hot=one_hot,
-        half_life=None if half_life is None else as_positive(half_life, "half_life"),
+        half_life=half_life if half_life is None or _is_infinite(half_life) else as_positive(half_life, "half_life"),
         sign=float(oracle.outcomes.sign),
+        strict=oracle.outcomes.out_of_range == "raise",
     )
+
+
+def _is_infinite(number: object) -> bool:
+    return isinstance(number, float) and number == math.inf
 
 
 def as_features(features: Any, labels: Labels, count: int | None = None) -> Matrix:

@@ -1,412 +1,437 @@
-"""What stochastic learners believe about the mean outcomes: a Gaussian, in the user's units."""
+"""What stochastic learners believe about the mean outcomes, in the user's units."""
 
+import math
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from dataclasses import replace
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from cpmkit.beliefs import rows as row_algebra
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
-from cpmkit.beliefs.caution import Caution
-from cpmkit.beliefs.contexts.figures import Given
-from cpmkit.beliefs.contexts.fitting import Fit, Variances
-from cpmkit.beliefs.contexts.responses import Responses
-from cpmkit.beliefs.data import Data
-from cpmkit.beliefs.fitting import fit
-from cpmkit.beliefs.forecasts import Forecasts
-from cpmkit.beliefs.identified import Identified
-from cpmkit.beliefs.inheritance import inherit
-from cpmkit.beliefs.model import build_model
-from cpmkit.beliefs.posterior import Posterior, in_context
-from cpmkit.beliefs.running import Evidence, Follower, Independent, Joint, Running, Solved, on_coordinates
-from cpmkit.beliefs.sums import Sums
-from cpmkit.beliefs.tables import AVERAGE, COUNT, REPORTS, SQUARES, TALLY_ROWS
-from cpmkit.beliefs.upgrades import from_three_kinds
+from cpmkit.beliefs.contexts import NUMBERS, Columns
+from cpmkit.beliefs.design import Layout
+from cpmkit.beliefs.evidence import Evidence
+from cpmkit.beliefs.fit import Fitted, fit, shape_for
+from cpmkit.beliefs.inheritance import inherited
+from cpmkit.beliefs.model import Parameters
+from cpmkit.beliefs.predictive import Predictive
+from cpmkit.beliefs.records import DATED, SUMMARY, UNDATED, Records, RowArrays
+from cpmkit.beliefs.solver import Posterior
+from cpmkit.beliefs.upgrades import from_tally_and_sums, from_three_kinds
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.context import Context
-from cpmkit.core.decision import Estimate
-from cpmkit.core.feedback.views import Rows, Singles, View
+from cpmkit.core.errors import IncompatibleError
+from cpmkit.core.feedback.views import Singles, View
 from cpmkit.core.state import Format, State, Stateful
 
 Derived = TypeVar("Derived")
 
-MOST_DENSE = 1200
-# More shared effects than this are quicker to solve for than to factor, unless sums need the factor anyway.
-_MOST_FACTORED_EFFECTS = 300
-# Residuals that may be this many times as varied as the data are all but free.
-_UNPOOLED = 10
-# The data grow by these factors between fits: at first, and once elements have this many values each.
-_REFIT_GROWTH, _LATE_GROWTH, _SETTLED = 1.4, 2.0, 40
+# The values grow by this factor between fits, but a fit waits for at most so many windows.
+_GROWTH, _LONGEST_WAIT = 1.4, 8
+# A fit sees at least this many terms as they came, and this many rounds unless those are huge.
+_WINDOW, _WINDOW_ROUNDS, _LARGEST_WINDOW = 2000, 100, 100_000
 # A fit costs several rounds of so large a problem, which must therefore wait as many.
 _ELEMENTS_PER_WAIT = 250_000
-_REFITS_PER_HALF_LIFE = 8
-# Reported figures allow for responses with this many times the variance that they seem to have.
-_GENEROUS = 2.0
-
-
-class Doubt(NamedTuple):
-    """How much less than the fit the running posterior is to presume.
-
-    Attributes:
-        widening: Multiplies the variance between elements, so that each is pulled less towards the others.
-        rows: Until about this many values have come, their noise may be as large as all their variation.
-    """
-
-    widening: float = 1.0
-    rows: float = 0.0
+_REFRESHES_PER_HALF_LIFE = 8
+# Draws are mixed from this many, which are renewed once in as many rounds as the shared state has of these entries.
+_SKETCHED, _ENTRIES_PER_ROUND = 48, 8
+_ONE, _NUDGE = np.ones(1), 1e-5
 
 
 class Belief(Stateful):
-    """The evidence so far, and what follows from it under the hierarchical model.
+    """The evidence so far, and what follows from it under the model.
 
-    The evidence is a weighted sum over observations, so their order does not matter. Queries fit the model afresh,
-    and change nothing. For a round's decision call `prepare` and consult `running`, which is fitted again only when
-    the data have grown or aged. Everywhere, `shift` is how far a round's features are from the usual ones.
+    The posterior follows each value as it comes. Once the values have grown by a share, the model is fitted again.
+    `prepare` does that for good, before a round. A query changes nothing, so it may do the same work on a copy.
 
     Args:
         assumed: What is taken as given.
-        singles: Whether rounds mostly show single outcomes.
+        sums: Whether rounds mostly show sums.
+        per_round: About how many values a round shows.
+        terms: About how many terms those have together.
 
     Attributes:
-        clock: The current round, from which ages are counted.
-        tally: Each element's single values.
-        sums: All other evidence.
-        fits: How often `running` has been fitted.
-        fitted_at: The clock at the last fit of `running`.
-        information: At the last fit, how many times over the data would pin down the differences between elements.
+        clock: The latest round, from which ages are counted.
+        fits: How often the model has been fitted for good.
         stakes: At the last fit, the typical difference between two elements' means.
-        responses: How the means move with a round's context.
-        caution: Bounds for a promise, if a learner has asked for them.
     """
 
     _format = Format(
         "belief",
         {
             "clock": "clock",
-            "tally": "tally",
-            "sums": "sums",
-            "running": "running",
-            "information": "information",
-            "rows_to_refit": "_rows_to_refit",
             "fits": "fits",
-            "fitted_at": "fitted_at",
-            "responses": "responses",
             "stakes": "stakes",
-            "caution": "caution",
+            "columns": "columns",
+            "fitted_at": "_fitted_at",
+            "due": "_due",
+            "told": "_told",
+            "sketch": "_sketch",
         },
         from_three_kinds,
-        lambda state: state | {"responses": None, "stakes": 0.0, "caution": None},
+        lambda state: state | {"responses": None},
+        from_tally_and_sums,
     )
+    _keeps_shapes = False
 
-    def __init__(self, assumed: Assumptions, *, singles: bool) -> None:
-        self.assumed, self.model, self.dim = assumed, build_model(assumed), len(assumed.width)
-        self.tally = np.zeros((TALLY_ROWS, self.dim))
-        self.sums = Sums(assumed.width**2, len(self.model.offset) - self.dim)
-        self.clock = self.fitted_at = self.fits = 0
-        self.information = self._rows_to_refit = self.stakes = 0.0
-        # Without residuals, a single value is evidence on the weights, like any other row.
-        self._tallies = bool(self.model.spread.any())
-        weights = 0 if assumed.features is None else assumed.features.shape[1]
-        self._groups = self.model.design.shape[1] - weights if self._tallies else 0
-        fits = np.count_nonzero(self.model.spread) <= MOST_DENSE and self._groups <= 2 * MOST_DENSE
-        kind = Independent if singles and self._tallies else Joint if fits else Solved
-        self.running: Follower = kind(self._evidence)
-        self.caution: Caution | None = None
-        self.responses = Responses(self._evidence, singles=singles)
+    def __init__(self, assumed: Assumptions, *, sums: bool = False, per_round: int = 1, terms: int = 1) -> None:
+        self.assumed, self.layout, self.evidence = assumed, Layout(assumed), Evidence(assumed)
+        self.dim, self.columns = self.layout.dim, Columns(self.layout.dim)
+        self.sums, self._per_round = sums, per_round
+        self._window = min(max(_WINDOW, _WINDOW_ROUNDS * terms), _LARGEST_WINDOW)
+        self.clock = self.fits = self._fitted_at = 0
+        # Terms: those until the next fit, and all so far.
+        self._due = self._told = 0
+        self.stakes = 0.0
+        self._sketch: Floats | None = None
+        self._posterior: Posterior | None = None
+        self._advice: Parameters | None = None
+        self._constant: Indices = np.zeros(0, np.int64)
+        self._derived: dict[Any, Any] = {}
+        self._singles: dict[int, tuple[Floats, Indices]] = {}
+        self._round, self._fading = np.zeros(1), assumed.fading
+
+    @property
+    def tally(self) -> Records:
+        """Each element's single values, as they were told."""
+        return self.evidence.tally
 
     @property
     def exposure(self) -> Floats:
         """For each outcome, the weighted number of observations that involved it."""
-        return np.asarray(self.tally[COUNT] + self.sums.exposure)
+        return self.evidence.exposure
 
     def untried(self) -> Mask | None:
         """Return which outcomes no observation has involved, or None if there are none."""
         if not self._all_tried:
-            untried: Mask = (self.tally[COUNT] if not len(self.sums) else self.exposure) <= 0
+            untried: Mask = self.exposure <= 0
             if np.count_nonzero(untried):
                 return untried
-            self._all_tried = self.assumed.half_life is None
+            self._all_tried = not self._fading
         return None
 
     # Learning.
+
+    def check(self, context: Context) -> None:
+        """Refuse a context that cannot be taken in. This changes nothing."""
+        if self.assumed.literal:
+            raise IncompatibleError(
+                "A published tuning or a finite game has no contexts. Use Thompson without tuning=."
+            )
+        self.columns.check(context)
+
+    def admit(self, context: Context) -> None:
+        """Make room for a context that `check` has passed."""
+        row, covered = self.columns.encode(context)
+        if not covered and len(source := self.columns.admit(context)) > len(row):
+            self.evidence.widen(source)
+            self._posterior, self._derived = None, {}
 
     def absorb(
         self,
         view: View,
         values: Floats,
-        when: int | Indices | None = None,
+        when: int | Floats | None = None,
         counts: Floats | None = None,
         shift: Matrix = None,
         context: Context | None = None,
-        weight: float = 1.0,
     ) -> None:
-        """Learn from round `when` (by default, now), seen through `view`. Each value averages `counts` outcomes.
+        """Learn from round `when` (by default, the latest), seen through `view`. Each value averages `counts` outcomes.
 
-        A `weight` of -1 takes single values back.
+        Plain single outcomes may come from several rounds, with one for each in `when`.
         """
-        fresher = 1.0
-        if self.assumed.half_life is not None:
-            # The running posterior is as of its last fit, when these values would have counted for more.
-            weight, fresher = weight * self._weight_of(when), 1 / max(self._weight_of(self.fitted_at), 0.5)
-        if (context is not None or self.responses.active) and shift is None:
-            self.respond(view, values, counts, weight, context, self.running.noise())
-        self._rows_to_refit -= view.size
-        self._all_tried = self._all_tried and weight > 0
-        if type(view) is Singles and shift is None and self._tallies:
-            if counts is None:
-                self._kernels.add(self.tally, view.elements, values, weight)
-            else:
-                self._kernels.add_weighted(self.tally, view.elements, values, np.full(view.size, weight), counts)
-            if self.fits:
-                self.running.follow_tally(view.elements, values, fresher * weight * (1 if counts is None else counts))
+        if not isinstance(when, np.ndarray):
+            self._round[0] = self.clock if when is None else when
+            when = self._round
+        elif (last := self._window - self._told % self._window - 1) < len(when) and when[last] != when[-1]:
+            # Rows are summarised after the same round, whether they come together or one by one.
+            end = last + int(np.argmax(when[last:] != when[last]))
+            for part in (slice(end), slice(end, None)):
+                self.absorb(Singles(view.elements[part]), values[part], when[part])
+            return
+        if type(view) is Singles and shift is None:
+            if (plain := self._singles.get(view.size)) is None:
+                plain = np.ones(view.size), np.arange(view.size + 1)
+                self._singles = {view.size: plain} | (self._singles if len(self._singles) < 32 else {})
+            self._add((plain[0], view.elements, plain[1]), values, _ONE if counts is None else counts, when, context)
         else:
-            rows, values, precision = row_algebra.independent_rows(view, values, counts, self.assumed)
-            self._add_rows(rows := row_algebra.with_weights(rows, shift, self.dim), values, weight * precision, weight)
-            if self.fits and rows.size:
-                self.running.follow(rows, values, fresher * weight * precision)
-        self._derived = None
+            rows, values, counts = row_algebra.independent_rows(view, values, counts, self.assumed)
+            self._add_rows(rows, values, counts, when, shift, context, DATED)
 
     def absorb_log(
         self,
         view: View,
         values: Floats,
-        weights: Floats,
+        ages: Floats | None,
         counts: Floats,
         shift: Matrix = None,
         context: Context | None = None,
+        since: int = 0,
     ) -> None:
-        """Learn from rows that each saw a round of their own, and have these weights for their ages."""
-        coefficients, elements, starts = view.compressed()
-        if (context is not None or self.responses.active) and shift is None:
-            self._admit(context, sums=len(elements) > view.size)
-            precision = weights * counts * row_algebra.precisions(view, self.assumed)
-            # The next fit cannot wait, so nothing need be followed.
-            self.responses.stale = True
-            self.responses.add(view, values, precision, weights, context)
-        single = (np.diff(starts) == 1) & (shift is None and self._tallies)
-        single[single] = coefficients[starts[:-1][single]] == 1
-        self._kernels.add_weighted(
-            self.tally, elements[starts[:-1][single]], values[single], weights[single], counts[single]
-        )
-        if not single.all():
-            rows, rest = Rows(coefficients, elements, starts).select(~single), ~single
-            precision = (weights * counts)[rest] * row_algebra.precisions(rows, self.assumed)
-            self._add_rows(row_algebra.with_weights(rows, shift, self.dim), values[rest], precision, weights[rest])
-        # A log is not followed row by row, so the next fit cannot wait.
-        self._rows_to_refit, self.information, self._derived = 0.0, 0.0, None
+        """Learn from rows that are so many rounds old, and share a round if their ages are equal.
+
+        Rows without ages are from unrelated rounds, and were reported `since` rounds ago.
+        """
+        rounds = np.full(1, float(self.clock - since)) if ages is None else self.clock - ages
+        if context is not None:
+            self.admit(context)
+        if ages is not None and ages.any():
+            # The filter cannot go back, so the next fit must put these in their place.
+            self._due = 0
+        self._add_rows(view, values, counts, rounds, shift, context, UNDATED if ages is None else DATED)
+
+    def amend(
+        self,
+        seen: Singles,
+        before: Floats,
+        after: Floats,
+        when: int,
+        counts: Floats,
+        shift: Matrix,
+        context: Context | None,
+    ) -> None:
+        """Put other values in the place of some from round `when`. NaN takes one back."""
+        given = self.given(context, shift)
+        # A row that is worth next to nothing, and lies as much further off, moves the means and nothing else.
+        change = (np.where(np.isnan(after), given.mean[seen.elements], after) - before) / _NUDGE
+        nudges = Evidence(self.assumed)
+        nudges.widen(np.zeros(len(given.context), np.int64))
+        terms = row_algebra.with_weights(seen, shift, self.dim).compressed()
+        nudges.add(terms, change, _NUDGE * counts, np.full(1, float(when)), when, given.context, SUMMARY)
+        self.evidence.amend(seen.elements, before, after, when, counts, self.clock, nudges.rows, single=shift is None)
+        if self._posterior is not None:
+            self._posterior.follow(nudges.log, 0, nudges.size, len(terms[1]))
+        self._all_tried, self._derived = False, {}
 
     def inherit(self, previous: Self, source: Indices) -> None:
         """Take over the evidence about another problem. `source` has each outcome's old index, or -1."""
-        inherit(self._evidence, previous._evidence, lambda: previous.posterior, source)
-        self.responses.inherit(previous.responses, lambda: previous.posterior, source)
-        self.clock, self._rows_to_refit, self._derived = previous.clock, 0.0, None
+        theirs = previous.layout, previous.evidence, lambda: previous.posterior
+        self.evidence, self._advice = inherited(self.layout, *theirs, previous._advice, source)
+        self.columns.restore(previous.columns.snapshot())
+        self.clock, self._told, self._posterior = previous.clock, previous._told, None
+        self._due, self._all_tried, self._derived = 0, False, {}
+
+    def forget(self, elements: Indices) -> None:
+        """Treat these elements as new."""
+        source = np.arange(self.dim)
+        source[elements] = -1
+        self.inherit(self, source)
 
     def advance(self, now: int) -> None:
-        """Let the evidence age until round `now`."""
+        """Let time pass until round `now`."""
         if now > self.clock:
-            if self.assumed.half_life is not None:
-                factor = 0.5 ** ((now - self.clock) / self.assumed.half_life)
-                self.tally[[COUNT, REPORTS, SQUARES]] *= factor
-                self.sums.fade(factor)
-                self.running.aged()
-                self.responses.fade(factor)
-                self._derived = None
+            if self._fading:
+                self.evidence.fade(math.exp(-self._fading * (now - self.clock)))
             self.clock = now
+            if self._derived:
+                self._derived = {}
 
-    def prepare(self, doubt: Callable[["Belief"], Doubt] = lambda _: Doubt(), context: Context | None = None) -> bool:
-        """Fit `running` again if that is due, and return whether it was. `doubt` may consult `information`.
+    def prepare(self, context: Context | None = None) -> bool:
+        """Get ready for the coming round, and return whether that took a fit."""
+        if context is not None:
+            self.admit(context)
+        waits = self.fits > 1 and self.clock - self._fitted_at < self.dim // _ELEMENTS_PER_WAIT
+        if self._posterior is None or (self._due <= 0 and not waits):
+            self._adopt(self._refitted())
+            return True
+        if self._fading and (self.clock - self._fitted_at) * self._fading * _REFRESHES_PER_HALF_LIFE > math.log(2):
+            self._posterior, self._fitted_at, self._derived = (
+                self._faded(self._posterior, self.evidence.rows),
+                self.clock,
+                {},
+            )
+        return False
 
-        With a context, `running_in` then covers it.
-        """
-        if context is None:
-            return self._refit(doubt)
-        self.responses.admit(context, lambda: self.posterior)
-        if self.responses.stale and self._derived:
-            # Its columns may have changed.
-            self._derived.pop("_responded", None)
-        due = self._refit(doubt)
-        self.responses.moved_on()
-        if self.responses.stale:
-            self.responses.refit(self.posterior, doubt(self).widening)
-        return due
+    def sketch(self, seed: int) -> None:
+        """Renew, if it is time, the few draws from which `root` lets the coming rounds mix theirs."""
+        assert self._posterior is not None
+        size = len(self._posterior.variances)
+        if self._sketch is None or not self.clock % max(size // _ENTRIES_PER_ROUND, 1):
+            root = self._posterior.aged(self.clock + 1).root()
+            if root.ndim == 2 and size > _SKETCHED:
+                root = (
+                    root @ np.random.default_rng([seed, self.clock]).standard_normal((size, _SKETCHED)) / _SKETCHED**0.5
+                )
+            self._sketch = root
 
-    def _refit(self, doubt: Callable[["Belief"], Doubt]) -> bool:
-        half_life = self.assumed.half_life
-        if self._rows_to_refit > 0 and (
-            half_life is None or (self.clock - self.fitted_at) * _REFITS_PER_HALF_LIFE < half_life
-        ):
-            return False
-        if self.information and self.clock - self.fitted_at < self.dim // _ELEMENTS_PER_WAIT:
-            return False
-        posterior = self.posterior
-        fitted, rows = posterior.fit, float(self.tally[REPORTS].sum() + self.sums.count)
-        self.information, self.fitted_at, self.fits = posterior.information(), self.clock, self.fits + 1
-        widening, doubted = doubt(self)
-        least = fitted.data.variance * doubted / (doubted + rows + 1e-300)
-        if least > fitted.levels.noise and not self.assumed.noise_known:
-            posterior = posterior.with_levels(noise=least)
-        self.running.restart(posterior, widening)
-        self.responses.outdated()
-        if self.caution is not None:
-            self.caution.renew(posterior.levels.noise)
-        self.stakes = float(np.sqrt(posterior.mean[: self.dim].var() + (posterior.own[: self.dim] ** 2).mean()))
-        growth = _REFIT_GROWTH if rows < _SETTLED * self.dim or self.information < _SETTLED else _LATE_GROWTH
-        self._rows_to_refit, self._derived = max((growth - 1) * rows, 1.0), None
-        return True
+    # What a round consults, after `prepare`.
 
-    def running_in(self, context: Context) -> Running:
-        """Return the running posterior for a round with this context."""
-        return self.responses.running(self.running, context)
+    def running(self, context: Context | None = None, shift: Matrix = None) -> Predictive:
+        """Return the distribution of the coming round's means, from the posterior as it stands."""
+        found: Predictive | None = self._derived.get("running")
+        if found is None or found.shift is not shift or self._derived["context"] is not context:
+            found = Predictive(self._posterior or self.posterior, self._encoded(context), shift, self.clock + 1.0)
+            self._derived["running"], self._derived["context"] = found, context
+        return found
+
+    def root(self) -> Floats:
+        """Return what `Predictive.deviation` needs: the sketch if there is one, and else an exact root."""
+        return self.remembered("root", self._exact_root) if self._sketch is None else self._sketch
 
     # Queries.
 
-    def given(self, context: Context | None) -> "Belief | Given":
-        """Return what answers queries about a round with this context. Without any, contexts are averaged over."""
-        if context is None or not self.responses.active:
-            return self
-        vector, covered = self.responses.vector_of(context)
-        return Given(self, *(self._remembered(self._responded) if covered else self._responded(context)), vector)
+    def afresh(self) -> Posterior:
+        """Return a posterior that owes nothing to the order of the values, or to what a round can afford."""
+        return self.remembered("afresh", lambda: self._fitted(None, 1).posterior)
+
+    def sceptical(self, conviction: float) -> Posterior:
+        """Return the posterior if the model's expectations of its variances had this share of their weight."""
+        posterior = self.posterior
+        found = fit(self.layout, self.evidence, posterior.shape, posterior.parameters, conviction)
+        return self._faded(found.posterior, found.log)
+
+    def solved(self, like: Posterior, variances: dict[str, float]) -> Posterior:
+        """Return the posterior at some other variances."""
+        parameters = replace(like.parameters, variances=like.parameters.variances | variances)
+        posterior = Posterior(self.layout, like.shape, parameters, self.evidence.history)
+        posterior.absorb(log := self.evidence.in_order())
+        return self._faded(posterior, log)
+
+    def remembered(self, name: str, compute: Callable[[], Derived]) -> Derived:
+        """Compute something once for each state of the evidence."""
+        if name not in self._derived:
+            self._derived[name] = compute()
+        return cast("Derived", self._derived[name])
 
     @property
     def posterior(self) -> Posterior:
-        """The posterior at the levels that best explain all the evidence."""
-        return self._remembered(self._fitted)
+        """The posterior of all the evidence."""
+        if self._posterior is None or self._due <= 0:
+            return self._refitted().posterior
+        return self.remembered("faded", self._refreshed) if self._fading else self._posterior
 
-    @property
-    def forecasts(self) -> Forecasts:
-        """The figures to report."""
-        return self._remembered(self._compared)
+    def given(
+        self, context: Context | None = None, shift: Matrix = None, posterior: Posterior | None = None
+    ) -> Predictive:
+        """Return the distribution of the coming round's means. Without a context, it is an average one."""
+        return Predictive(posterior or self.posterior, self._encoded(context), shift, self.clock + 1.0)
 
     def mean(self, shift: Matrix = None) -> Floats:
         """Return the posterior mean."""
-        return in_context(self.posterior.mean, self.dim, shift).copy()
+        return self.given(None, shift).mean
 
     def sample(self, rng: np.random.Generator, count: int, shift: Matrix = None) -> Floats:
         """Return `count` posterior draws, one a row."""
-        posterior = self.posterior
-        return np.array([in_context(posterior.mean + posterior.deviation(rng), self.dim, shift) for _ in range(count)])
+        given = self.given(None, shift)
+        root = given.posterior.aged(given.now).root()
+        return np.array([given.mean + given.deviation(rng, root) for _ in range(count)])
 
     def covariance(self, function: Floats, shift: Matrix = None) -> Floats:
         """Return each mean's posterior covariance with `function @ means`."""
-        whole = on_coordinates(function, len(self.model.offset), shift)
-        return in_context(self.posterior.covariance(whole), self.dim, shift)
+        return self.given(None, shift).covariance(function)
 
     def variance(self, function: Floats, shift: Matrix = None) -> float:
         """Return the posterior variance of `function @ means`."""
-        return max(float(function @ self.covariance(function, shift)), 0.0)
-
-    def forecast(self, function: Floats, measured: bool, shift: Matrix = None) -> tuple[float, float]:
-        """Return `function @ means` as it is to be reported, and a variance that allows for the fit's own errors."""
-        return self.forecasts.of(on_coordinates(function, len(self.model.offset), shift), measured)
-
-    def noise(self) -> Floats:
-        """Return the variance of each outcome about its mean."""
-        return self.posterior.noise
-
-    def measured(self, function: Floats, shift: Matrix = None) -> bool:
-        """Return whether the data alone identify `function @ means`."""
-        return self._identified.function(on_coordinates(function, len(self.model.offset), shift))
-
-    def expected(self, shift: Matrix = None) -> Estimate:
-        """Return each mean and its standard deviation under the model, whether or not it was measured."""
-        return self.forecasts.of_each(self._identified.outcomes(shift), shift)
-
-    def estimate(self, shift: Matrix = None) -> Estimate:
-        """Return each mean and its standard error: NaN and infinity where the data alone do not identify it."""
-        known = self._identified.outcomes(shift)
-        mean, sd = np.full(self.dim, np.nan), np.full(self.dim, np.inf)
-        # What an element shares with others has no place in its own measurement.
-        plain = self.assumed.prior is None and self.assumed.features is None
-        if plain and not len(self.sums):
-            seen = self.tally[COUNT] > 1e-9
-            mean[known], sd[known] = self.assumed.low[known], 0.0
-            mean[seen], sd[seen] = self.tally[AVERAGE, seen], np.sqrt(self.noise()[seen] / self.tally[COUNT, seen])
-        elif known.any():
-            posterior = self.posterior
-            if plain and not self.assumed.literal:
-                largest = max(posterior.levels.variances[0], posterior.fit.data.variance)
-                posterior = posterior.with_levels(residuals=_UNPOOLED * largest)
-            mean[known], sd[known] = in_context(posterior.mean, self.dim, shift)[known], posterior.sd(shift)[known]
-        return Estimate(mean, sd)
+        return self.given(None, shift).variance(function)
 
     # Bookkeeping.
 
-    _derived: dict[str, Any] | None = None
     _all_tried = False
 
-    @property
-    def _evidence(self) -> Evidence:
-        return Evidence(self.assumed, self.model, self.tally, self.sums)
-
-    @property
-    def _identified(self) -> Identified:
-        return self._remembered(self._searched)
-
-    def _remembered(self, compute: Callable[[], Derived]) -> Derived:
-        """Compute something once for each state of the evidence."""
-        if self._derived is None:
-            self._derived = {}
-        if compute.__name__ not in self._derived:
-            self._derived[compute.__name__] = compute()
-        return cast("Derived", self._derived[compute.__name__])
-
-    def _fitted(self) -> Posterior:
-        data = Data(*self._evidence)
-        few = len(data.tied) <= MOST_DENSE and self._groups <= _MOST_FACTORED_EFFECTS + len(data.tied)
-        return Posterior(fit(data, few or isinstance(self.running, Joint)))
-
-    def _responded(self, context: Context | None = None) -> tuple[Fit, Fit]:
-        found = self.responses.fitted(self.posterior, context)
-        own, shared, noise = found.variances
-        return found, Fit(found.regression, Variances(_GENEROUS * own, _GENEROUS * shared, noise))
-
-    def _admit(self, context: Context | None, *, sums: bool) -> None:
-        if context is not None:
-            self.responses.check(context, sums=sums)
-            self.responses.admit(context, lambda: self.posterior, sums=sums)
-
-    def respond(
-        self, view: View, values: Floats, counts: Floats | None, weight: float, context: Context | None, noise: Floats
-    ) -> None:
-        """Do the responses' part of `absorb`. `noise` is the running posterior's, before these values."""
-        quick = type(view) is Singles and counts is None and context is not None
-        if quick and self.responses.add_singles(view.elements, values, weight, context, noise):  # type: ignore[arg-type]
-            return
-        view, values, precision = row_algebra.independent_rows(view, values, counts, self.assumed)
-        self._admit(context, sums=len(view.elements) > view.size)
-        self.responses.add(view, values, weight * precision, np.full(view.size, weight), context)
-
-    def _compared(self) -> Forecasts:
-        return Forecasts(self.posterior)
-
-    def _searched(self) -> Identified:
-        return Identified(self.assumed, self.model, self.tally[COUNT] > 1e-9, self.sums)
-
-    def _add_rows(self, rows: Rows, values: Floats, precision: Floats, weights: Floats | float) -> None:
-        coefficients, columns, starts = rows.compressed()
-        lengths, outcomes = starts[1:] - starts[:-1], columns < self.dim
-        each = weights if isinstance(weights, float) else np.repeat(weights, lengths)[outcomes]
-        np.add.at(self.sums.exposure, columns[outcomes], each)
-        self.sums.count += float(((precision > 0) * weights).sum())
-        self.sums.add(coefficients, columns, lengths, values, precision)
-
-    def _weight_of(self, when: Any) -> float:
-        assert self.assumed.half_life is not None
-        return 1.0 if when is None else float(0.5 ** (max(self.clock - when, 0) / self.assumed.half_life))
-
-    @cached_property
-    def _kernels(self) -> Any:
-        from cpmkit.beliefs import kernels
-
-        return kernels
+    def snapshot(self) -> State:
+        posterior, advice = (None if each is None else each.to_state() for each in (self._posterior, self._advice))
+        return super().snapshot() | {"evidence": self.evidence.to_state(), "posterior": posterior, "advice": advice}
 
     def restore(self, state: State) -> None:
-        tally = self.tally
-        # The first format kept its evidence relative to the assumptions.
-        super().restore(state | {"assumed": self.assumed})
-        tally[:], self.tally, self._derived, self._all_tried = self.tally, tally, None, False
-        self.running.aged()
+        # Earlier formats kept their evidence relative to the assumptions.
+        state = self._format.upgraded(state | {"assumed": self.assumed})
+        self.columns = Columns(self.dim)
+        super().restore(state | {"format versions": {"belief": self._format.version}})
+        self.evidence.restore(state["evidence"], self.layout.units, len(self.columns))
+        self._advice = state["advice"] and Parameters.from_state(state["advice"])
+        self._posterior = state["posterior"] and Posterior.from_state(self.layout, state["posterior"])
+        if self._posterior and (self._posterior.shape.departed, len(self._posterior.shape.columns)) != (
+            self.evidence.departed,
+            len(self.columns),
+        ):
+            raise ValueError("the posterior does not fit the evidence")
+        self._all_tried, self._derived = False, {}
+        self._note_constants()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_kernels", "_derived")}
+        return vars(self) | {"_derived": {}}
+
+    def _encoded(self, context: Context | None) -> Floats:
+        return _ONE if context is None and len(self.columns.family) == 1 else self.columns.encode(context)[0]
+
+    def _add_rows(
+        self,
+        view: View,
+        values: Floats,
+        counts: Floats,
+        rounds: Floats,
+        shift: Matrix,
+        context: Context | None,
+        kind: float,
+    ) -> None:
+        coefficients, units, starts = row_algebra.with_weights(view, shift, self.dim).compressed()
+        self.evidence.has_sums = self.evidence.has_sums or len(units) > len(values) or bool((coefficients != 1).any())
+        self._add((coefficients, units, starts), values, counts, rounds, context, kind)
+
+    def _add(
+        self,
+        terms: tuple[Floats, Indices, Indices],
+        values: Floats,
+        counts: Floats,
+        rounds: Floats,
+        context: Context | None,
+        kind: float = DATED,
+    ) -> None:
+        evidence, row, start, size = self.evidence, self._encoded(context), self.evidence.size, len(terms[1])
+        evidence.add(terms, values, counts, rounds, float(self.clock), row, kind)
+        self._due, self._told, self._derived = self._due - size, self._told + size, {}
+        if len(self._constant) and row[self._constant].any():
+            # A number that had never varied has no scale yet.
+            self._due = 0
+        if self._posterior is not None:
+            self._posterior.follow(evidence.log, start, evidence.size, size)
+        if self._told // self._window > (self._told - size) // self._window:
+            self._keep_bounded()
+
+    def _keep_bounded(self) -> None:
+        """Summarise the rows, unless the next fit will need them."""
+        if self.evidence.recent_terms > (_LONGEST_WAIT + 1) * self._window and self._due <= 0:
+            self._adopt(self._refitted())
+        elif self._posterior is not None and self._due >= self._window <= self.evidence.recent_terms:
+            self.evidence.summarise(self._posterior.history(self.evidence.history), self.clock)
+
+    def _refitted(self) -> Fitted:
+        return self.remembered("fitted", lambda: self._fitted(self._advice, self._per_round))
+
+    def _fitted(self, start: Parameters | None, per_round: int) -> Fitted:
+        shape = shape_for(self.layout, self.evidence, self.columns, per_round=per_round, sums=self.sums)
+        found = fit(self.layout, self.evidence, shape, start)
+        return found._replace(posterior=self._faded(found.posterior, found.log))
+
+    def _refreshed(self) -> Posterior:
+        assert self._posterior is not None
+        return self._faded(self._posterior, self.evidence.rows)
+
+    def _faded(self, posterior: Posterior, log: RowArrays) -> Posterior:
+        """Return the posterior with each row at the weight that its age leaves it."""
+        if not self._fading:
+            return posterior
+        faded = Posterior(self.layout, posterior.shape, posterior.parameters, posterior.history(self.evidence.history))
+        faded.absorb(self.evidence.as_summary(log, self.clock))
+        return faded
+
+    def _adopt(self, fitted: Fitted) -> None:
+        self._posterior, self._advice = posterior, _ = fitted.posterior, fitted.advice
+        self.evidence.replace(fitted.log)
+        self.fits, self._fitted_at, self._sketch, self._derived = self.fits + 1, self.clock, None, {}
+        self._due = min(max(int((_GROWTH - 1) * self._told), 1), _LONGEST_WAIT * self._window)
+        self._note_constants()
+        table = Predictive(posterior, self._encoded(None), None, self.clock + 1.0).part(0, 2**15)
+        self.stakes = float(np.sqrt(table["mean"].var() + table["own"].mean()))
+        if self.evidence.recent_terms > _LONGEST_WAIT * self._window:
+            self.evidence.summarise(posterior.history(self.evidence.history), self.clock)
+
+    def _note_constants(self) -> None:
+        if self._posterior is not None:
+            self._constant = np.flatnonzero(
+                (self.columns.family == NUMBERS) & (self._posterior.shape.columns["scale"] == 0)
+            )
+
+    def _exact_root(self) -> Floats:
+        return (self._posterior or self.posterior).aged(self.clock + 1).root()

@@ -4,46 +4,50 @@ The usual posterior expects an untried element to be like the tried ones. A prom
 So here each estimate rests on its own data, and is allowed the whole error that its range leaves possible.
 """
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
-from cpmkit.beliefs.running import Independent
-from cpmkit.beliefs.tables import AVERAGE, COUNT, MEAN, REPORTS, SD
+from cpmkit.beliefs.belief import Belief
+from cpmkit.beliefs.compression import by_row, selected
+from cpmkit.beliefs.design import Layout
+from cpmkit.beliefs.evidence import History
+from cpmkit.beliefs.fit import MOST_TIED
+from cpmkit.beliefs.model import Motion
+from cpmkit.beliefs.predictive import Predictive
+from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats
 from cpmkit.core.limits import check_size
 from cpmkit.core.situation import Situation
-from cpmkit.core.state import Format, Stateful
+from cpmkit.core.state import State, Stateful
 
-if TYPE_CHECKING:
-    from cpmkit.beliefs.belief import Belief
-
-_MOST_SUMMED = 1200
 # Noise that few values have shown may be this many values' worth larger.
 _DOUBT = 8.0
 
 
-class Bounds:
-    """A ridge estimate of the losses, pulled to the middle of the ranges, with its worst bias and its variance.
+class CautiousBounds:
+    """A ridge estimate of the losses, pulled to the middle of the ranges, with its worst bias and its variance."""
 
-    Args:
-        belief: Gives the ranges.
-        mean: The estimates.
-        kept: Under sums, the matrix that gives what stays in them of the ranges' middle, in half ranges. Else None.
-        errors: For each estimate, its worst bias and its variance.
-    """
-
-    def __init__(self, belief: "Belief", mean: Floats, kept: Floats | None, errors: Floats) -> None:
-        self._belief, self.mean, self._kept, (self._bias, self._variance) = belief, mean, kept, errors
+    def __init__(self, belief: Belief, ridge: Posterior | None) -> None:
+        self._belief, self._ridge, assumed = belief, ridge, belief.assumed
+        self._half = half = assumed.span / 2
+        self._summed = belief.given(None, None, ridge) if ridge is not None and belief.sums else None
+        if self._summed is not None:
+            self.mean, (self._bias, self._variance) = assumed.sign * self._summed.mean, self._errors(self._summed)
+            return
+        tally, noise = belief.tally, _noise(belief) * assumed.width**2 + 1e-300
+        kept = noise / (noise + tally["count"] * half**2)
+        self.mean = assumed.sign * (kept * (assumed.low + half) + (1 - kept) * tally["average"])
+        self._bias, self._variance = kept * half, kept * (1 - kept) * half**2
 
     def most(self, function: Floats, z: float) -> float:
         """Return what `function @ losses` is at most, `z` standard errors up."""
-        if self._kept is None:
+        if self._summed is None:
             bias, variance = np.abs(function) @ self._bias, (function * function) @ self._variance
         else:
-            scaled = function * self._belief.assumed.span / 2
-            left = self._kept @ scaled
-            bias, variance = np.abs(left).sum(), max(left @ (scaled - left), 0.0)
+            covariance = self._summed.covariance(function)
+            left = covariance / (self._half + 1e-300)
+            bias, variance = np.abs(left).sum(), np.maximum(function @ covariance - left @ left, 0.0)
         return float(function @ self.mean + bias + z * variance**0.5)
 
     def each(self, z: float) -> tuple[Floats, Floats]:
@@ -53,17 +57,23 @@ class Bounds:
     def within(self, situation: Situation, z: float) -> tuple[Floats, Floats, Floats] | None:
         """Return each loss's estimate, least and most under a round's context or features, or None without any."""
         belief, assumed = self._belief, self._belief.assumed
-        if situation.context is not None:
-            noise = np.maximum(belief.running.noise() / (assumed.width**2 + 1e-300), belief.running.level)
-            mean, bias, variance = belief.responses.cautious(situation.context, noise)
-            stretch = 1 + _DOUBT / max(float(np.maximum(belief.tally[REPORTS] - 1, 0).sum()), 0.5)
-            radius = bias + z * np.sqrt(stretch * variance)
-        elif situation.shift is not None:
-            table = belief.running.marginals(situation.shift)
-            mean, radius = (table[MEAN], z * table[SD]) if belief.fits else (assumed.sign * self.mean, assumed.span)
-        else:
+        if situation.context is None and situation.shift is None:
             return None
+        ridge = self._ridge if situation.shift is None else belief.posterior if belief.fits else None
+        if ridge is None or len(ridge.shape.columns) < len(belief.columns):
+            mean, radius = assumed.low + self._half, assumed.span
+        else:
+            given = belief.given(situation.context, situation.shift, ridge)
+            bias, variance = self._errors(given) if situation.shift is None else (0.0, given.table["lasting"])
+            mean, radius = given.mean, bias + z * np.sqrt(variance)
+            if situation.context is not None and not belief.columns.encode(situation.context)[1]:
+                radius = radius + assumed.span
         return assumed.sign * mean, *self._ends(assumed.sign * mean, radius)
+
+    def _errors(self, given: Predictive) -> tuple[Floats, Floats]:
+        variance = given.sd() ** 2
+        bias = np.sqrt(variance) if self._belief.sums else variance / (self._half + 1e-300)
+        return bias, variance
 
     def _ends(self, losses: Floats, radius: Floats) -> tuple[Floats, Floats]:
         assumed = self._belief.assumed
@@ -76,43 +86,39 @@ class Bounds:
 
 
 class Caution(Stateful):
-    """Gives the bounds. Those from sums take a matrix's inverse, and are renewed only with the belief's fit."""
+    """Gives the bounds. Those under sums or contexts take the solver, and are renewed only with the belief's fit."""
 
-    _format = Format("caution", {"mean": "_mean", "kept": "_kept", "errors": "_errors"})
-    _keeps_shapes = False
-
-    def __init__(self, belief: "Belief") -> None:
+    def __init__(self, belief: Belief) -> None:
         self._belief, assumed = belief, belief.assumed
-        self._summed = not isinstance(belief.running, Independent)
-        if self._summed:
-            check_size(belief.dim, _MOST_SUMMED, "elements under sums and a Baseline", "Report single outcomes.")
-        self._middle, self._half = (assumed.low + assumed.high) / 2, assumed.span / 2
-        self._mean, self._errors = np.zeros(0), np.zeros((2, 0))
-        self._kept: Floats | None = None
+        if belief.sums:
+            check_size(belief.dim, MOST_TIED, "elements under sums and a Baseline", "Report single outcomes.")
+        prior = (assumed.low + assumed.high) / 2, assumed.span / 2
+        self._layout = Layout(replace(assumed, prior=prior, features=None, groupings=[], literal=True))
+        self._ridge: Posterior | None = None
 
-    def __call__(self) -> Bounds:
-        belief = self._belief
-        if self._kept is not None:
-            return Bounds(belief, self._mean, self._kept, self._errors)
-        from cpmkit.beliefs.kernels import cautious
+    def __call__(self) -> CautiousBounds:
+        return CautiousBounds(self._belief, self._ridge)
 
-        noise = np.maximum(belief.running.noise(), belief.running.level * belief.assumed.width**2)
-        table = cautious(belief.tally, noise, self._middle, self._half, _DOUBT)
-        return Bounds(belief, belief.assumed.sign * table[0], None, table[1:])
-
-    def renew(self, level: float) -> None:
-        """Take in the sums so far, at this noise level. Those that involve anything but the elements are left out."""
-        belief, half = self._belief, self._half
-        if not self._summed:
+    def renew(self) -> None:
+        """Take in the rows so far. Those that involve anything but the elements are left out."""
+        belief, fitted = self._belief, self._belief.running().posterior
+        if not belief.sums and len(belief.columns) == 1:
             return
-        matrix, tally = belief.sums.matrix(), belief.tally
-        own = abs(matrix[:, belief.dim :]).sum(axis=1) == 0
-        rows, values, precision = matrix[own][:, : belief.dim], belief.sums.values[own], belief.sums.precision[own]
-        freedom = belief.sums.count + tally[REPORTS].sum()
-        noise, single = level * (1 + _DOUBT / max(freedom, 0.5)), tally[COUNT] / (belief.assumed.width**2 + 1e-300)
-        gram = ((rows.T * precision) @ rows).toarray() + np.diag(single)
-        pulls = (precision * (values - rows @ self._middle)) @ rows + single * (tally[AVERAGE] - self._middle)
-        self._kept = kept = np.linalg.inv(np.eye(belief.dim) + half[:, None] * gram * half / noise)
-        self._mean = belief.assumed.sign * (self._middle + half * (kept @ (half * pulls / noise)))
-        variance = half**2 * np.maximum(kept.diagonal() - (kept**2).sum(axis=1), 0.0)
-        self._errors = np.array([half * np.abs(kept).sum(axis=1), variance])
+        shape = fitted.shape._replace(departed=0, tied=fitted.shape.tied[fitted.shape.tied < belief.dim], whole=True)
+        parameters = replace(fitted.parameters, noise=_noise(belief), variances={}, motion=Motion())
+        log = belief.evidence.in_order()
+        self._ridge = Posterior(self._layout, shape, parameters, History())
+        self._ridge.absorb(selected(log, np.flatnonzero(by_row(log, 1 * (log.units >= belief.dim)) == 0)))
+
+    def snapshot(self) -> State:
+        return {"ridge": self._ridge and self._ridge.to_state()}
+
+    def restore(self, state: State) -> None:
+        self._ridge = state["ridge"] and Posterior.from_state(self._layout, state["ridge"])
+
+
+def _noise(belief: Belief) -> float:
+    """Return the noise level, with all that moves, and more while few values have shown it."""
+    posterior = belief.running().posterior
+    repeats = float(posterior.filter.settings["seen"][0]) - np.count_nonzero(belief.tally["count"])
+    return posterior.parameters.noise * posterior.parameters.movement * (1 + _DOUBT / max(repeats, 0.5))

@@ -1,17 +1,24 @@
-"""The figures that users are shown. A fit takes its variances for known; these allow for their being uncertain."""
+"""The figures that users are shown."""
 
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from cpmkit.beliefs import model
 from cpmkit.beliefs.assumptions import Matrix
-from cpmkit.beliefs.fitting import fit
-from cpmkit.beliefs.posterior import Posterior, in_context
-from cpmkit.beliefs.systems import DenseSystem
-from cpmkit.beliefs.tables import REPORTS
-from cpmkit.core.arrays import Floats, Mask
+from cpmkit.beliefs.belief import Belief
+from cpmkit.beliefs.identified import Identified
+from cpmkit.beliefs.predictive import Predictive
+from cpmkit.beliefs.records import Records
+from cpmkit.beliefs.solver import Posterior
+from cpmkit.core.arrays import Floats
+from cpmkit.core.context import Context
 from cpmkit.core.decision import Estimate
 
+# Own parts that may be this many times as varied as the data are all but free.
+_UNPOOLED = 10.0
 # A sceptic gives this share of the usual weight to what the model expects, and so believes in near ties.
 _SCEPTICAL = 0.05
 # Until about this many values have shown the noise, all their variation may as well lie between the elements.
@@ -19,66 +26,144 @@ _SHOWS_NOISE = 8
 
 
 class Forecasts:
-    """Compares the posterior with its rivals: the posteriors at other variances that the data would also bear."""
+    """What a belief says of the coming round, in this context and under these features. It changes nothing."""
 
-    def __init__(self, posterior: Posterior) -> None:
-        self._posterior, self._data = posterior, posterior.fit.data
-        self._certain = self._data.assumed.literal or not self._data.size
-        freedom = self._data.freedom + posterior.fit.evidence_on_noise()[1]
-        self._unsure = 0.0 if self._data.assumed.noise_known else _SHOWS_NOISE / (_SHOWS_NOISE + freedom)
+    def __init__(self, belief: Belief, context: Context | None = None, shift: Matrix = None) -> None:
+        self._belief, self._context, self._shift = belief, context, shift
 
-    def of(self, function: Floats, measured: bool) -> tuple[float, float]:
-        """Return the mean and the variance of `function @ coordinates`."""
-        mean, variance = float(function @ self._posterior.mean), _variance(self._posterior, function)
-        if self._certain:
-            return mean, variance
-        variance += self._unsure * max(_variance(self._generous, function) - variance, 0)
-        if not measured:
-            variance = max(variance, _variance(self._hidden, function))
-        # How far the best-looking elements are pulled back differs between the rivals.
-        means = np.array([function @ each.mean for each in (self._sceptical, self._generous)])
-        return (mean + float(means[0])) / 2, variance + float(((means - mean) ** 2).mean())
+    @cached_property
+    def given(self) -> Predictive:
+        """The distribution of the round's means, at the fitted variances."""
+        return self._belief.given(self._context, self._shift)
 
-    def of_each(self, measured: Mask, shift: Matrix) -> Estimate:
-        """Return what `of` would for each mean outcome by itself."""
-        dim = len(measured)
-        mean, variance = in_context(self._posterior.mean, dim, shift).copy(), self._posterior.sd(shift) ** 2
-        if self._certain:
-            return Estimate(mean, np.sqrt(variance))
-        variance += self._unsure * np.maximum(self._generous.sd(shift) ** 2 - variance, 0)
-        if self._hidden is not self._posterior and not measured.all():
-            variance = np.maximum(variance, ~measured * self._hidden.sd(shift) ** 2)
-        means = np.array([in_context(each.mean, dim, shift) for each in (self._sceptical, self._generous)])
-        return Estimate((mean + means[0]) / 2, np.sqrt(variance + ((means - mean) ** 2).mean(axis=0)))
+    def measured(self, function: Floats) -> bool:
+        """Return whether the data alone identify `function @ means`."""
+        return self._identified.function(self.given.on_units(function))
+
+    def of(self, function: Floats) -> tuple[float, float]:
+        """Return the mean of `function @ means`, and a variance that allows for the fit's own errors."""
+        mean, variance = self._allowing(
+            lambda given: (function @ given.mean, given.variance(function)), self.measured(function)
+        )
+        return float(mean), float(max(variance - self._fresh_drift(function), variance / 100))
+
+    def noise(self, function: Floats) -> float:
+        """Return the variance of `function @ outcomes` in one round about that mean, with the shock that they share."""
+        posterior = self.given.posterior
+        shock = posterior.parameters.motion.shock * posterior.parameters.noise
+        return float(
+            function**2 @ self.given.noise + shock * (function @ self._belief.assumed.width) ** 2
+        ) + self._fresh_drift(function)
 
     def freedom(self, measured: bool) -> float:
         """Return the degrees of freedom of the scale that a forecast rests on, for Student's t."""
-        data = self._data
-        if (
-            self._certain
-            or data.assumed.prior is not None
-            or not data.varied
-            or (measured and data.assumed.noise_known)
-        ):
+        belief, assumed = self._belief, self._belief.assumed
+        stated = assumed.literal or assumed.prior is not None or (measured and assumed.noise_known)
+        if stated or not self.given.posterior.parameters.varied:
             return np.inf
-        values = float(data.tally[REPORTS].sum() + data.row_count)
-        return max((values if measured else min(values, float(np.count_nonzero(data.span)))) - 1, 1.0)
+        values = float(self.given.posterior.filter.settings["seen"][0])
+        return max((values if measured else min(values, float(np.count_nonzero(belief.exposure)))) - 1, 1.0)
+
+    def expected(self) -> Estimate:
+        """Return each mean and its standard deviation under the model, whether or not it was measured."""
+        mean, variance = self._allowing(
+            lambda given: (given.mean, given.sd() ** 2), self._identified.outcomes(self._shift)
+        )
+        return Estimate(mean, np.sqrt(variance))
+
+    def estimate(self) -> Estimate:
+        """Return each mean and its standard error: NaN and infinity where the data alone do not identify it."""
+        belief, assumed, known = self._belief, self._belief.assumed, self._identified.outcomes(self._shift)
+        mean, sd = np.full(belief.dim, np.nan), np.full(belief.dim, np.inf)
+        # What an element shares with others has no place in its own measurement.
+        plain = (
+            assumed.prior is None and assumed.features is None and (self._context is None or len(belief.columns) == 1)
+        )
+        if plain and not belief.evidence.has_sums:
+            mean[known], sd[known] = assumed.low[known], 0.0
+            tally = belief.tally[seen := belief.tally["count"] > 1e-9]
+            noise = 1.0 if assumed.noise_known else _plain_noise(tally, assumed.width[seen])
+            mean[seen], sd[seen] = tally["average"], assumed.width[seen] * np.sqrt(noise / tally["count"])
+        elif known.any():
+            posterior = belief.afresh()
+            if plain and not assumed.literal:
+                own = max(_UNPOOLED / belief.layout.own.size, posterior.parameters.variances.get("own", 1.0))
+                posterior = belief.solved(posterior, {"own": own})
+            given = belief.given(self._context, self._shift, posterior)
+            mean[known], sd[known] = given.mean[known], given.sd()[known]
+        return Estimate(mean, sd)
+
+    def _allowing(self, figures: Callable[[Predictive], tuple[Any, Any]], measured: Any) -> tuple[Any, Any]:
+        """Compare the posterior's means and variances with those at other variances that the data would also bear."""
+        belief, (mean, variance) = self._belief, figures(self.given)
+        if belief.assumed.literal or not belief.evidence.size:
+            return mean + 0.0, variance
+
+        def rival(name: str, posterior: Callable[[], Posterior]) -> tuple[Any, Any]:
+            return figures(belief.given(self._context, self._shift, belief.remembered(name, posterior)))
+
+        sceptical, generous = (
+            rival("sceptical", lambda: belief.sceptical(_SCEPTICAL)),
+            rival("generous", self._generous),
+        )
+        variance = variance + self._unsure * np.maximum(generous[1] - variance, 0)
+        if not np.all(measured) and belief.evidence.has_sums and belief.layout.free_level and belief.layout.watched > 1:
+            variance = np.where(measured, variance, np.maximum(variance, rival("hidden", self._hidden)[1]))
+        # How far the best-looking elements are pulled back differs between the rivals.
+        return (mean + sceptical[0]) / 2, variance + ((sceptical[0] - mean) ** 2 + (generous[0] - mean) ** 2) / 2
 
     @cached_property
-    def _sceptical(self) -> Posterior:
-        return Posterior(fit(self._data, isinstance(self._posterior.fit.system, DenseSystem), _SCEPTICAL))
+    def _unsure(self) -> float:
+        """How little the values have shown the noise, from 0 to 1."""
+        if self._belief.assumed.noise_known:
+            return 0.0
+        posterior = self.given.posterior
+        repeats = posterior.filter.settings["seen"][0] - np.count_nonzero(self._belief.exposure)
+        return float(_SHOWS_NOISE / (_SHOWS_NOISE + max(repeats, 0)))
 
-    @cached_property
     def _generous(self) -> Posterior:
-        residuals = 2 * self._posterior.levels.variances[0]
-        if not self._data.model.variances[0].stated:
-            residuals = max(residuals, self._unsure * self._data.variance)
-        return self._posterior.with_levels(residuals=residuals)
+        posterior, expected = self.given.posterior, self._belief.layout.own
+        variances = {name: 2 * size for name, size in posterior.parameters.variances.items()}
+        if not expected.stated:
+            variances["own"] = max(variances.get("own", 2.0), self._unsure / expected.size)
+        return self._belief.solved(posterior, variances)
+
+    def _hidden(self) -> Posterior:
+        """Return the posterior if groups' effects may be as large as the level. Totals can hide them altogether."""
+        posterior, assumed, level = self.given.posterior, self._belief.assumed, float(self.given.mean.mean())
+        room = min(abs(level), abs(level - assumed.low.mean()), abs(assumed.high.mean() - level)) / assumed.span.mean()
+        variances = {
+            block.name: max(
+                posterior.parameters.variances.get(block.name, 1.0),
+                room**2 / 3 / posterior.components[block.name].expected,
+            )
+            for block in posterior.layout.blocks
+            if block.groups
+        }
+        return self._belief.solved(posterior, variances)
+
+    def _fresh_drift(self, function: Floats) -> float:
+        """Return the variance of what drift adds in the coming round itself, which is noise to a forecast."""
+        posterior = self.given.posterior
+        return posterior.fresh_drift(function * self._belief.assumed.width, self.given.table["noise"])
 
     @cached_property
-    def _hidden(self) -> Posterior:
-        return self._posterior.with_hidden_effects()
+    def _identified(self) -> Identified:
+        return self._belief.remembered("identified", lambda: Identified(self._belief.layout, self._belief.evidence))
 
 
-def _variance(posterior: Posterior, function: Floats) -> float:
-    return max(float(function @ posterior.covariance(function)), 0.0)
+def _plain_noise(tally: Records, width: Floats) -> Floats:
+    """Return each element's variance in widths, from its own values and the others'. Their order plays no part."""
+    squares, freedom = tally["squares"] / (width**2 + 1e-300), np.maximum(tally["reports"] - 1, 0) * (width > 0)
+    usual, each = 0.25, squares / np.maximum(freedom, 1)
+    if (varied := each[each > 0]).size:
+        tame = each <= 4 * model.WILD**2 * np.median(varied)
+        usual = squares[tame].sum() / max(freedom[tame].sum(), 1)
+    elif freedom.any():
+        # Values that have never varied may yet do so.
+        usual *= 4 / (4 + freedom.sum())
+    elif np.ptp(averages := tally["average"][width > 0] / width[width > 0] if width.any() else [0]):
+        usual = np.var(averages, ddof=1) * np.median(tally["count"])
+    # A calm spell is weaker evidence than a lively one.
+    pooled = np.where(each > usual, _SHOWS_NOISE / 2, 8 * _SHOWS_NOISE)
+    return np.asarray((squares + pooled * usual) / (freedom + pooled))

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.beliefs.assumptions import Assumptions, Matrix, dense
-from cpmkit.beliefs.model import Model
-from cpmkit.beliefs.posterior import in_context
-from cpmkit.beliefs.sums import Sums
+from cpmkit.beliefs.assumptions import Matrix, dense
+from cpmkit.beliefs.compression import as_matrix
+from cpmkit.beliefs.design import Layout
+from cpmkit.beliefs.evidence import Evidence
 from cpmkit.core.arrays import Floats, Mask
 
 _DIRECTIONS = 3
@@ -15,29 +15,30 @@ _MOST_FACTORED = 3000
 
 
 class Identified:
-    """A few random changes to the coordinates that no observation would notice. What they leave alone is identified.
+    """A few random changes to the units that no observation would notice. What they leave alone is identified.
 
     Features are taken to be right here, so a few elements can identify all the others.
     """
 
-    def __init__(self, assumed: Assumptions, model: Model, seen: Mask, sums: Sums) -> None:
-        self._dim, size, rng = len(seen), len(model.offset), np.random.default_rng(0)
-        if assumed.features is None and not assumed.one_hot and not len(sums):
+    def __init__(self, layout: Layout, evidence: Evidence) -> None:
+        assumed, spread, size, rng = layout.assumed, layout.design(0).spread, layout.units, np.random.default_rng(0)
+        self._dim, seen = layout.dim, evidence.tally["count"] > 1e-9
+        if assumed.features is None and not assumed.one_hot and not evidence.has_sums:
             self._any = np.ones((size, 1))
-            self._free = self._any * (~seen & (model.spread > 0))[:, None]
+            self._free = self._any * (~seen & (spread > 0))[:, None]
             return
         from scipy.sparse import block_diag, csr_array, diags_array, eye_array, vstack
 
         basis: Any
         if assumed.features is not None:
             uncertain = np.ones(size - self._dim - 1) if assumed.prior is None else 1.0 * (assumed.prior[1] > 0)
-            basis = vstack([csr_array(assumed.features), eye_array(len(uncertain) + 1, len(uncertain))]) @ diags_array(
-                uncertain
-            )
+            basis = vstack([csr_array(assumed.features), eye_array(len(uncertain) + 1, len(uncertain))])
+            basis = basis @ diags_array(uncertain)
         else:
-            basis = csr_array(model.design) if assumed.one_hot else diags_array(1.0 * (~seen & (model.spread > 0)))
-        basis = block_diag([basis, (assumed.features is None) * eye_array(sums.departed)], format="csr")
-        rows = vstack([basis[np.flatnonzero(seen)], sums.matrix()[sums.precision > 0] @ basis], format="csr")
+            basis = csr_array(np.eye(size) - 1 / size) if assumed.one_hot else diags_array(1.0 * (~seen & (spread > 0)))
+        basis = block_diag([basis, (assumed.features is None) * eye_array(evidence.departed)], format="csr")
+        log = evidence.rows._replace(loads=evidence.rows.loads[:, :1])
+        rows = vstack([basis[np.flatnonzero(seen)], as_matrix(log, basis.shape[0]) @ basis], format="csr")
         # The terms of a function of one-hot outcomes may cancel, which leaves only rounding errors.
         rows.data[np.abs(rows.data) < 1e-12 * assumed.one_hot * np.abs(rows.data).max(initial=0)] = 0
         lengths = np.sqrt((rows**2).sum(axis=0))
@@ -51,15 +52,17 @@ class Identified:
         self._free = (basis @ (units[:, None] * free))[:size]
 
     def function(self, function: Floats) -> bool:
-        """Return whether `function @ coordinates` is identified."""
+        """Return whether `function @ units` is identified."""
         if self._free.shape[1] == 1:
             return not (np.abs(function) @ self._free).any()
         return bool(np.abs(function @ self._free).max() <= 1e-6 * (np.abs(function) @ self._any).max())
 
     def outcomes(self, shift: Matrix | None) -> Mask:
         """Return which mean outcomes are identified."""
-        reach = in_context(self._any, self._dim, None if shift is None else abs(shift))
-        return np.asarray((np.abs(in_context(self._free, self._dim, shift)) <= 1e-6 * reach).all(axis=1))
+        reach, free = self._any[: self._dim], self._free[: self._dim]
+        if shift is not None:
+            reach, free = reach + abs(shift) @ self._any[self._dim : -1], free + shift @ self._free[self._dim : -1]
+        return np.asarray((np.abs(free) <= 1e-6 * reach).all(axis=1))
 
 
 def _unnoticed(rows: Any, changes: Floats) -> Floats:

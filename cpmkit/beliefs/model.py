@@ -1,168 +1,124 @@
-"""The hierarchical model: a mean is an offset, plus effects that elements share, plus a residual of its own.
+"""The one model, and all its priors.
 
-Its coordinates are the mean outcomes, followed by the weights of any features and their intercept.
+A value is a known linear function of this round's outcomes. An outcome is a sum of Gaussian parts: a level, its groups'
+effects, its features' (crossed with the context), a part of its own, and its own response to the context. A part may
+move with time, or jump. All outcomes of a round share a shock, and each has noise of its own. How large each part is,
+and how fast it moves, is learnt.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
-
-from cpmkit.beliefs.assumptions import Assumptions, Matrix, dense
-from cpmkit.core.arrays import Floats, Indices
-
-# The standard deviation of a uniform distribution, in spans.
-_UNIFORM = 12**-0.5
-# Below this many cells, a dense matrix is quicker than a sparse one.
-_FEW_CELLS = 30_000
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 
-class Variance(NamedTuple):
+class Expectation(NamedTuple):
     """What a variance is expected to be, before the data show it.
 
     Attributes:
-        expected: As a share of the variance of all values; or, if `stated`, as a multiple of the user's prior.
-        weight: How many effects' worth of evidence that expectation counts for. Infinity fixes the variance.
+        size: As a share of the variance of all values; or, if `stated`, as a multiple of the user's prior.
+        weight: How many effects' worth of evidence that counts for. Infinity fixes the variance.
         stated: Whether it is measured in the user's prior.
     """
 
-    expected: float
-    weight: float
+    size: float
+    weight: float = 2.0  # The least that keeps a variance from collapsing to zero, which would end all exploring.
     stated: bool = False
 
 
-# Most of the variation in rough data is noise, and a grouping may well mean nothing. Two effects' worth of weight is
-# the least that keeps a variance from collapsing to zero, which would end all exploring.
-_RESIDUAL, _GROUPS, _FEATURES, _LEVEL = Variance(0.15, 2), Variance(0.03, 2), Variance(0.3, 2), Variance(100, np.inf)
-_AS_STATED, _LITERAL = Variance(1, 4, True), Variance(1, np.inf, True)
-# A prior may be off for all elements at once, or for a group, by a part of its standard deviation.
-_STATED_LEVEL, _STATED_GROUPS = Variance(0.25, 2, True), Variance(0.05, 2, True)
+# Most of the variation in rough data is noise, and a grouping may well mean nothing.
+OWN, GROUPS = Expectation(0.15), Expectation(0.03)
+# Somebody chose the features because they matter. This is for all of them together.
+FEATURES = Expectation(0.3)
+# The level starts at the data's own centre, and must be free to leave it.
+LEVEL = Expectation(1.0, float("inf"))
+# A user's prior is believed twice as firmly. It may be off for all elements at once, or for a group, in the same
+# proportions as above.
+STATED, STATED_LEVEL, STATED_GROUPS = Expectation(1, 4, True), Expectation(0.25, 2, True), Expectation(0.05, 2, True)
+LITERAL = Expectation(1, float("inf"), True)
+# The responses to a field of the context, or to all its numbers, as a share of the variance of the part that responds.
+RESPONSES = 0.5
+
+# A value this many standard deviations out is wild, or a jump. Normal noise gets there once in 16,000 values.
+WILD = 4.0
+# The logarithm of the noise's variance differs between elements with this variance.
+NOISES = Expectation(0.2)
+# Until rechecks have shown how such surprises turn out, this share of them is taken to be a jump.
+PERSISTENCE = 0.5
+# A jump that was just seen is expected to hold for this many rounds, and for longer the longer it has held.
+PATIENCE = 10.0
+# Page's test looks for shifts of this many standard deviations, and needs odds of this times the values so far.
+SHIFT, ALARM = 0.5, 50.0
+# A part stays still unless its moving makes the data more likely by this logarithm: odds of twelve to one.
+STILLNESS = 2.5
+# The search for a drift starts from one that lasts this many rounds, with this share of the noise's variance.
+DRIFT_TIME, DRIFT_SIZE = 20.0, 0.2
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Model:
-    """The coordinates are `offset + design @ effects + spread * residuals`.
+class Motion(NamedTuple):
+    """How things move: variances as multiples of the noise, and times in rounds.
 
     Attributes:
-        offset: For each coordinate.
-        design: A column for each shared effect.
-        blocks: For each column, its place in `variances`. The effects of one block share a variance.
-        variances: That of the residuals, then those of the blocks.
-        spread: The scale of each coordinate's residual. Zero where it has none.
-        free_level: If the first effect is a level of which nothing is assumed, its column; else None.
+        shock: What all outcomes of one round share.
+        own: Each element's drift.
+        groups: Each group's.
+        level: That of all elements together.
+        time: In which an element's or a group's drift falls to 1/e.
+        level_time: The same for the level.
     """
 
-    offset: Floats
-    design: Matrix
-    blocks: Indices
-    variances: list[Variance]
-    spread: Floats
-    free_level: Floats | None
+    shock: float = 0.0
+    own: float = 0.0
+    groups: float = 0.0
+    level: float = 0.0
+    time: float = DRIFT_TIME
+    level_time: float = DRIFT_TIME
 
 
-def build_model(assumed: Assumptions) -> Model:
-    """Lay out the model that the assumptions describe."""
-    features, span = assumed.features, assumed.span
-    dim, extra = len(span), 0 if features is None else features.shape[1] + 1
-    parts: list[tuple[Matrix, Variance]] = []
-    stated = _LITERAL if assumed.literal else _AS_STATED
-    # Ranges that differ say how elements compare. One range for all says nothing that the data will not.
-    offset = assumed.low if np.ptp(assumed.low) or np.ptp(assumed.high) else np.zeros(dim)
-    spread, residual, level, groups = span, _RESIDUAL, _LEVEL, _GROUPS
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    """What a fit has learnt.
 
-    if assumed.prior is not None or assumed.literal:
-        mean, sd = assumed.prior or prior_from_ranges(assumed)
-        if features is not None:
-            offset, level = np.concatenate([features @ mean, mean, [0]]), _RESIDUAL
-            spread = np.zeros(dim) if assumed.literal else span
-            parts.append((_with_weights(features, sd, np.zeros(len(sd))), stated))
-        elif assumed.one_hot:
-            offset, spread = mean - mean.mean() + 1 / dim, np.zeros(dim)
-            parts.append(((np.eye(dim) - 1 / dim) * sd, stated))
-        else:
-            offset, spread, residual, level, groups = mean, sd, stated, _STATED_LEVEL, _STATED_GROUPS
-    elif features is not None:
-        offset = np.concatenate([offset, np.zeros(extra)])
-        parts.append((_standardised(features, span), _FEATURES._replace(expected=_FEATURES.expected / (extra - 1))))
+    Attributes:
+        centre: The typical value, in the level's loads from the offsets.
+        variance: That of a single outcome about the centre, in spans.
+        varied: Whether the values have varied at all. If not, that variance is the most that the ranges allow.
+        noise: The usual variance of an outcome about its mean, in widths.
+        kurtosis: Of the noise.
+        noise_spread: The variance of the logarithm of its variance, between elements.
+        count: The outcomes that a typical value averages.
+        variances: Of each kind of part, by name, as a multiple of what was expected.
+        motion: How the parts move.
+    """
 
-    with_level = np.concatenate([spread, np.zeros(extra)])
-    if extra:
-        with_level[-1] = spread.mean()
-    spread = np.concatenate([spread, np.zeros(extra)])
-    if not assumed.literal:
-        parts.insert(0, (with_level[:, None], level))
-        for grouping in assumed.groupings:
-            # One group for all is the level, and a group for each is the residual.
-            if len(grouping.names) < len(grouping.elements) and (
-                len(grouping.names) > 1 or len(grouping.elements) < dim
-            ):
-                parts.append((_members(grouping.elements, grouping.groups, len(grouping.names), spread), groups))
-    return Model(
-        offset=offset,
-        design=_side_by_side([matrix for matrix, _ in parts], dim + extra),
-        blocks=np.repeat(np.arange(1, len(parts) + 1), [matrix.shape[1] for matrix, _ in parts]),
-        variances=[residual, *(variance for _, variance in parts)],
-        spread=spread,
-        free_level=with_level if level is _LEVEL and not assumed.literal else None,
-    )
+    centre: float
+    variance: float
+    varied: bool
+    noise: float
+    kurtosis: float = 3.0
+    noise_spread: float = NOISES.size
+    count: float = 1.0
+    variances: dict[str, float] = field(default_factory=dict)
+    motion: Motion = Motion()  # noqa: RUF009
 
+    @property
+    def lumpiness(self) -> float:
+        """How many times as many values it takes to show the noise's size as if it were normal. Clicks take many."""
+        return max(self.kurtosis - 1, 2.0) / 2
 
-def prior_from_ranges(assumed: Assumptions) -> tuple[Floats, Floats]:
-    """Return a prior that aims at the middle of the ranges, and lets any one element or feature span them."""
-    middle, span = (assumed.low + assumed.high) / 2, assumed.span
-    if assumed.features is None:
-        return middle, _UNIFORM * span
-    size, variation = _sizes(assumed.features)
-    scaled = assumed.features * (1 / size)
-    ridge = dense(scaled.T @ scaled) + 0.01 * len(span) * np.eye(len(size))
-    # A feature such as the year varies little for its size, and the intercept must be able to make up for it.
-    reach = np.sqrt(np.mean(span**2) / 4 + np.mean(middle**2)) / size
-    varies = variation > 0
-    reach[varies] = np.maximum(reach[varies], _UNIFORM * span.mean() / variation[varies])
-    reach[~varies] = (reach * size).max() / size[~varies]
-    return np.linalg.solve(ridge, scaled.T @ middle) / size, reach
+    @property
+    def pooling(self) -> float:
+        """The usual noise counts for this many values of an element's own."""
+        return 2 * self.lumpiness / self.noise_spread
 
+    @property
+    def movement(self) -> float:
+        """How many times as much as its noise a value varies, with shocks and drifts."""
+        return 1 + self.count * sum(self.motion[:4])
 
-def _sizes(features: Matrix) -> tuple[Floats, Floats]:
-    """Return each column's root mean square, or 1 for zeros; and its standard deviation, or 0 for a constant."""
-    squares, mean = (features**2).mean(axis=0), features.mean(axis=0)
-    size, variation = np.sqrt(squares), np.sqrt(np.maximum(squares - mean**2, 0))
-    return np.where(size > 0, size, 1.0), np.where(variation > 1e-6 * size, variation, 0.0)
+    def to_state(self) -> dict[str, Any]:
+        """Return plain data."""
+        return asdict(self) | {"motion": self.motion._asdict()}
 
-
-def _standardised(features: Matrix, span: Floats) -> Matrix:
-    """Return effects that do not depend on the features' units. Centring would fill a sparse matrix."""
-    size, variation = _sizes(features)
-    centre = np.zeros(len(size))
-    if isinstance(features, np.ndarray):
-        centre, size = features.mean(axis=0), np.where(variation > 0, variation, size)
-        features = features - centre
-    # An outcome whose range is a single point stays there.
-    return _with_weights(features * (span > 0)[:, None], span.mean() / size, -centre)
-
-
-def _with_weights(features: Matrix, scale: Floats, intercept: Floats) -> Matrix:
-    """Return the effect of each feature on the means, on its own weight and on the intercept."""
-    if isinstance(features, np.ndarray):
-        return np.vstack([features * scale, np.diag(scale), intercept * scale])
-    from scipy.sparse import csr_array, diags_array, vstack
-
-    return vstack([features * scale, diags_array(scale), csr_array([intercept * scale])])
-
-
-def _members(elements: Indices, groups: Indices, count: int, spread: Floats) -> Matrix:
-    if len(spread) * count <= _FEW_CELLS:
-        matrix = np.zeros((len(spread), count))
-        matrix[elements, groups] = spread[elements]
-        return matrix
-    from scipy.sparse import csr_array
-
-    return csr_array((spread[elements], (elements, groups)), shape=(len(spread), count))
-
-
-def _side_by_side(matrices: list[Matrix], height: int) -> Matrix:
-    if all(isinstance(each, np.ndarray) for each in matrices):
-        return np.hstack([np.empty((height, 0)), *matrices])
-    from scipy.sparse import csr_array, hstack
-
-    return hstack([csr_array(each) for each in matrices], format="csr")
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """Undo `to_state`."""
+        return replace(cls(**state), motion=Motion(**state["motion"]))

@@ -7,29 +7,14 @@ from cpmkit.core.arrays import Floats
 from cpmkit.core.feedback.views import Rows, View
 
 
-def precisions(rows: View, assumed: Assumptions) -> Floats:
-    """Return the inverse of each row's noise at level 1, or 0 for a row that cannot vary."""
-    coefficients, elements, starts = rows.compressed()
-    squares = (coefficients * assumed.width[elements]) ** 2
-    variances = (
-        squares.sum(keepdims=True)
-        if rows.size == 1
-        else Rows(squares, elements, starts).apply(np.ones(len(assumed.width)))
-    )
-    return np.asarray((variances > 0) / (variances + 1e-300))
-
-
 def independent_rows(
     view: View, values: Floats, counts: Floats | None, assumed: Assumptions
-) -> tuple[Rows, Floats, Floats]:
-    """Return rows, their values and their precisions. Rows that overlap saw the same outcomes, and count only once."""
+) -> tuple[View, Floats, Floats]:
+    """Return rows, their values and their counts. Rows that overlap saw the same outcomes, and count only once."""
+    counts = np.ones(1) if counts is None else counts
+    if not assumed.one_hot and (view.size == 1 or len(np.unique(view.elements)) == len(view.elements)):
+        return view, values, counts
     coefficients, elements, starts = view.compressed()
-    if not assumed.one_hot and (view.size == 1 or len(np.unique(elements)) == len(elements)):
-        return (
-            Rows(coefficients, elements, starts),
-            values,
-            precisions(view, assumed) * (1 if counts is None else counts),
-        )
     involved, columns = np.unique(elements, return_inverse=True)
     matrix = np.zeros((view.size, len(involved)))
     matrix[np.repeat(np.arange(view.size), np.diff(starts)), columns] = coefficients
@@ -41,16 +26,16 @@ def independent_rows(
     variances, directions = np.linalg.eigh(noise)
     varies = variances > 1e-12 * largest
     mixing = directions[:, varies].T
-    size = len(mixing)
-    rows = Rows((mixing @ matrix).ravel(), np.tile(involved, size), len(involved) * np.arange(size + 1))
+    mixed = mixing @ matrix
+    rows = Rows(mixed.ravel(), np.tile(involved, len(mixed)), len(involved) * np.arange(len(mixed) + 1))
     # Mixed rows are only as well measured as the least of their parts.
-    return rows, mixing @ values, (1 if counts is None else counts.min()) / variances[varies]
+    return rows, mixing @ values, counts.min() * (mixed**2 @ assumed.width[involved] ** 2) / variances[varies]
 
 
-def with_weights(rows: View, shift: Matrix, dim: int) -> Rows:
+def with_weights(rows: View, shift: Matrix, dim: int) -> View:
     """Extend rows over the mean outcomes to the weights of features that differ from the usual by `shift`."""
     if shift is None:
-        return rows if isinstance(rows, Rows) else Rows(*rows.compressed())
+        return rows
     from scipy.sparse import csr_array, hstack
 
     matrix = rows.matrix(dim)

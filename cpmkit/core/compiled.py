@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import register_jitable
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -53,3 +54,13 @@ def compiled(function: Kernel, **options: Any) -> Kernel:
         kernel = build()
     _KERNELS.add(kernel)
     return cast("Kernel", kernel)
+
+
+def in_place(function: Kernel) -> Kernel:
+    """Compile a kernel that makes no array. Without reference counts, passing it a tuple of arrays costs nothing."""
+    return compiled(function, _nrt=False)
+
+
+def inlined(function: Kernel) -> Kernel:
+    """Let `in_place` kernels call a function. From Python it runs as it is written."""
+    return cast("Kernel", register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function))

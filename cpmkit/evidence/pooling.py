@@ -6,6 +6,7 @@ import numpy as np
 
 from cpmkit.beliefs.assumptions import assume
 from cpmkit.beliefs.belief import Belief
+from cpmkit.beliefs.forecasts import Forecasts
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.oracle import OracleSpec
@@ -16,12 +17,17 @@ from cpmkit.evidence.regression import LeastSquares
 _ROWS_AT_ONCE = 200_000
 
 
-def absorb(belief: Belief, records: Records, rows: Indices, weights: Floats) -> None:
+def absorb(belief: Belief, records: Records, rows: Indices, ages: Floats | None) -> None:
     """Let a belief learn from these rows of a log."""
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         matrix = records.matrix[some := rows[start : start + _ROWS_AT_ONCE]]
         view = Rows(matrix.data, matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64))
-        belief.absorb_log(view, records.values[some], weights[start : start + _ROWS_AT_ONCE], records.counts[some])
+        belief.absorb_log(
+            view,
+            records.values[some],
+            None if ages is None else ages[start : start + _ROWS_AT_ONCE],
+            records.counts[some],
+        )
 
 
 def pooled(oracle: OracleSpec, question: Question, regression: LeastSquares, given: Floats) -> Answer:
@@ -34,10 +40,10 @@ def pooled(oracle: OracleSpec, question: Question, regression: LeastSquares, giv
         given: Each element's mean use by a policy that was not chosen from the log.
     """
     records, scale, plain, (part,) = question.records, question.scale, regression.answer(), regression.parts
-    belief = Belief(assume(oracle), singles=not records.has_sums)
-    absorb(belief, records, np.arange(len(records.values)), np.ones(len(records.values)))
+    belief = Belief(assume(oracle), sums=records.has_sums)
+    absorb(belief, records, np.arange(len(records.values)), None)
     uses = question.uses.sum(axis=0) / question.count
-    mean, variance = belief.forecast(uses - part.unidentified, measured=True)
+    mean, variance = (forecasts := Forecasts(belief)).of(uses - part.unidentified)
     means = belief.mean()
     if scale.strict and not records.has_sums:
         mean += float(uses @ (np.clip(means, scale.low, scale.high) - means))
@@ -52,7 +58,7 @@ def pooled(oracle: OracleSpec, question: Question, regression: LeastSquares, giv
         plain,
         value=mean + float(part.unidentified @ scale.usual) + known,
         variance=variance + regression.shared_variance() + float(deviations @ deviations),
-        freedom=belief.forecasts.freedom(measured=True),
+        freedom=forecasts.freedom(measured=True),
         jumps=plain.jumps / 2,
         slack=plain.slack + np.maximum([-pulled, pulled], 0) + widening,
     )

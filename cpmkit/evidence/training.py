@@ -82,7 +82,7 @@ class Training:
         direct = _has_belief(learner) and type(learner).observe is Learner.observe
         if direct and not self._contexts.any() and ("sums" in learner.takes or not records.has_sums):
             # The rows are checked already, and naming millions of them would take most of the time.
-            absorb(learner.belief, records, rows, learner.weights_at(ages, len(rows)))
+            absorb(learner.belief, records, rows, ages.astype(np.float64))
             return
         starts, elements = records.matrix.indptr, records.elements
         probes = [labels.take(elements[starts[row] : starts[row + 1]]) for row in rows.tolist()]

@@ -7,7 +7,7 @@ from cpmkit.core.arrays import Seed
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.learners.stochastic.thompson import Thompson
+from cpmkit.learners.stochastic.thompson.learner import Thompson
 
 
 def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = None, **options: Any) -> Learner:

@@ -61,7 +61,7 @@ def cpmkit_learners() -> list[type[Learner]]:
     from cpmkit.learners.stochastic.escb import ESCB
     from cpmkit.learners.stochastic.greedy import Greedy
     from cpmkit.learners.stochastic.ids import IDS
-    from cpmkit.learners.stochastic.thompson import Thompson
+    from cpmkit.learners.stochastic.thompson.learner import Thompson
 
     return [GCB, PEGE, FPL, Thompson, CombUCB, Exp2, MirrorDescent, CBP, Greedy, Balaton, ESCB, IDS]
 

@@ -19,9 +19,8 @@ class Spelling:
     def __init__(self, study: Study) -> None:
         with study.snapshot():
             learner, listed = study.to_learner(pending=False), study.notes.get("categories", [])
-            seen = learner.belief.responses._columns if isinstance(learner, StochasticLearner) else None
-            self._known = {name: [*values] for name, values in seen._categories.items()} if seen else {}
-            self._fields = [*self._known, *(seen._numbers if seen else ())]
+            self._fields = learner.belief.columns.fields() if isinstance(learner, StochasticLearner) else {}
+            self._known = {name: values for name, values in self._fields.items() if values is not None}
         self.categories: list[str] = [*listed, *self._known]
         self._field, self._category = cache(self._find_field), cache(self._find_category)
 

@@ -8,8 +8,6 @@ import pytest
 from situation_cases import state_of
 
 import cpmkit as ck
-from cpmkit.beliefs.contexts.fitting import Fit, Variances
-from cpmkit.core.context import as_context
 
 FEEDBACKS = [ck.SemiBandit(), ck.FullBandit(), ck.Aggregate(1), ck.Audit(1)]
 LOOSE = ck.Rewards(-50, 50)
@@ -44,46 +42,6 @@ def play(learner, rounds, seed=0, blind=False):
     return np.array(regrets)
 
 
-@pytest.mark.parametrize("sums", [False, True])
-def test_the_posterior_is_that_of_one_large_regression(sums):
-    learner, (draw, rng), rows, values = learner_of(), world(1), [], []
-    for number in range(40):
-        context, means = draw() if number > 5 else (None, np.zeros(5))
-        probe = rng.choice(5, 1 + sums, replace=False).tolist()
-        values.append(means[probe].sum() + rng.normal())
-        learner.observe([probe], values[-1:], context=context)
-        rows.append((probe, context))
-    belief = learner.belief
-    data = belief.responses.fitted(belief.posterior).regression
-    own, shared, noise = data.expected()
-    found, width = Fit(data, Variances(own, 3 * shared, noise)), len(own)
-
-    def vector(context):
-        return data.standardised(
-            np.eye(1, width)[0] if context is None else belief.responses.vector_of(as_context(context))[0]
-        )
-
-    design = np.array([np.kron(np.isin(range(5), probe), vector(context)) for probe, context in rows])
-    prior = np.diag(data.deviations(own).ravel() ** 2) + np.kron(np.full((5, 5), 100.0**2), np.diag(3 * shared))
-    start = np.kron(data._mean, np.eye(1, width)[0])
-    gain = prior @ design.T @ np.linalg.inv(design @ prior @ design.T + (1 + sums) * noise * 100**2 * np.eye(40))
-    assert found.coefficients.ravel() == pytest.approx(start + gain @ (values - design @ start), abs=1e-7)
-    function, at = np.array([1.0, 0, -1, 0, 2]), vector({"heat": 31.0, "kind": "k1"})
-    whole = np.kron(function * np.sqrt(found.noise() / noise) / 100, at)
-    assert found.variance(function, at)[0] == pytest.approx(whole @ (prior - gain @ design @ prior) @ whole)
-
-
-def test_a_missing_number_is_exactly_average():
-    learner = learner_of()
-    for heat in (10, 40, None, 16):
-        learner.observe([[0]], [1.0], context={"heat": heat, "wind": 3 + (heat or 0) % 7})
-    responses = learner.belief.responses
-    data = responses.fitted(learner.belief.posterior).regression
-    missing, average = (responses.vector_of(each)[0] for each in ({"wind": 4.0}, {"wind": 4.0, "heat": 22.0}))
-    varying = data.expected().own > 0
-    assert data.standardised(missing)[varying] == pytest.approx(data.standardised(average)[varying])
-
-
 @pytest.mark.parametrize("feedback", FEEDBACKS, ids=repr)
 def test_contexts_are_learnt_under_every_feedback(feedback):
     assert play(learner_of(feedback), 500)[250:].sum() < 0.2 * play(learner_of(feedback), 500, blind=True)[250:].sum()
@@ -99,7 +57,7 @@ def test_the_running_posterior_agrees_with_a_fresh_fit(feedback):
     play(learner := learner_of(feedback, explore=30), 300)
     context = {"heat": 24.0, "kind": "k2"}
     learner.ask(context=context)
-    running, fresh = learner.belief.running_in(context).mean(None), learner.estimate(context=context)
+    running, fresh = learner.belief.running(context).mean, learner.estimate(context=context)
     seen = learner.belief.exposure > 50
     assert seen.sum() >= 3
     assert np.abs(running - fresh.mean)[seen].max() < 0.15
@@ -177,27 +135,40 @@ def test_responses_move_to_another_problem_by_label(feedback, tmp_path):
         assert len(study.ask(context=context).items) == 2
 
 
-def test_a_flood_of_categories_and_a_large_state_meet_limits_with_a_cure():
+def test_a_missing_number_is_exactly_average():
     learner = learner_of()
-    learner.ask_many(200, contexts=[{"user": f"u{each}"} for each in range(200)])
+    for heat in (10, 40, None, 16):
+        learner.observe([[0]], [(heat or 20) / 10], context={"heat": heat, "wind": 3 + (heat or 0) % 7})
+    missing, average, hot = (learner.predict([0], context={"wind": 4, "heat": each}).mean for each in (None, 22, 40))
+    assert missing == pytest.approx(average)
+    assert missing < hot
+
+
+def test_a_flood_of_categories_is_pooled_and_one_that_keeps_coming_is_learnt():
+    learner, rng = learner_of(), np.random.default_rng(0)
+    for number in range(600):
+        name = "regular" if number > 400 and number % 2 else f"u{number}"
+        learner.observe([[0], [1]], rng.normal([3.0 * (name == "regular"), 1], 0.3), context={"user": name})
+    assert len(learner.belief.columns) < 80
+    assert learner.predict([0], context={"user": "regular"}).mean == pytest.approx(3, abs=0.3)
+    assert learner.predict([0], context={"user": "stranger"}).mean == pytest.approx(0, abs=0.3)
+
+
+def test_a_context_that_does_not_fit_or_is_too_large_is_refused_with_a_cure():
+    learner = learner_of()
+    learner.ask(context={"user": "u1"})
     before = state_of(learner)
-    with pytest.raises(ck.InputError, match=r"'user'.*200 categories.*other"):
-        learner.ask_many(2, contexts=[{"user": "u1"}, {"user": "one more"}])
     with pytest.raises(ck.InputError, match="was a category before"):
-        learner.ask(context={"user": 3})
+        learner.ask_many(2, contexts=[{"user": "u2"}, {"user": 3}])
     assert state_of(learner) == before
-    with pytest.raises(ck.InputError, match="features="):
+    with pytest.raises(ck.InputError, match="Keep the most useful"):
         learner_of(items=100_000).ask(context=np.zeros(100))
-    with pytest.raises(ck.InputError, match="report single outcomes"):
-        learner_of(ck.FullBandit(), items=500).ask(context=np.zeros(10))
 
 
 def test_what_cannot_take_a_context_says_so():
     for learner in (learner_of(tuning="paper"), learner_of(kind=ck.CombUCB, tuning="paper"), learner_of(kind=ck.FPL)):
         with pytest.raises(ck.IncompatibleError, match="context"):
             learner.ask(context=[1.0])
-    with pytest.raises(ck.IncompatibleError, match="not both"):
-        learner_of(features=np.eye(5)).ask(context=[1.0], features=np.eye(5))
 
 
 def test_a_query_between_two_asks_with_different_categories_is_not_reused():

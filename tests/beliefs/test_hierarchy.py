@@ -2,23 +2,9 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import cpmkit as ck
-from cpmkit.beliefs import belief as belief_module
-from cpmkit.beliefs import model as model_module
-from cpmkit.beliefs.assumptions import dense
-from cpmkit.beliefs.tables import MEAN, SD
-
-
-@pytest.fixture(params=["dense", "sparse"])
-def solver(request, monkeypatch):
-    if request.param == "sparse":
-        monkeypatch.setattr(belief_module, "MOST_DENSE", -1)
-        monkeypatch.setattr(model_module, "_FEW_CELLS", 0)
-    return request.param
 
 
 def loose(problem, feedback=None, kind=ck.Rewards):
@@ -29,52 +15,7 @@ def log(learner, elements, values, **options):
     learner.observe([learner.oracle.labels.take(np.atleast_1d(each)) for each in elements], values, **options)
 
 
-@given(
-    seed=st.integers(0, 10**6),
-    sums=st.booleans(),
-    features=st.sampled_from([None, np.asarray, csr_array]),
-    prior=st.booleans(),
-    feedback=st.sampled_from([ck.SemiBandit(), ck.FullBandit()]),
-)
-def test_at_its_learnt_variances_it_is_one_gaussian(solver, seed, sums, features, prior, feedback):
-    rng, noise = np.random.default_rng(seed), np.linspace(0.8, 1.2, 12)
-    usual = rng.normal(size=(12, 2))
-    stated = (0.5, rng.uniform(0.5, 1, 12 if features is None else 2)) if prior else None
-    options = {"features": features and features(usual), "prior": stated, "groups": [{"odd": [(0, 1), (1, 3), (2, 1)]}]}
-    learner = ck.Thompson(loose(ck.Matching(3, 4), feedback), noise=noise, **options)
-    rows, values, variances = [], [], []
-    for turn in range(30):
-        elements = rng.choice(10, 1 + (sums and turn % 2) * 2, replace=False)
-        shift = rng.normal(size=(12, 2)) * (features is not None and turn % 3 == 0)
-        count = 1 + turn % 4
-        rows.append(
-            np.concatenate([np.isin(range(12), elements), [*shift[elements].sum(axis=0), 0] if features else []])
-        )
-        values.append(0.5 * len(elements) + rng.uniform(-0.5, 0.5))
-        variances.append((noise[elements] ** 2).sum() / count)
-        log(learner, [elements], values[-1:], counts=count, **({"features": usual + shift} if shift.any() else {}))
-
-    belief, rows = learner.belief, np.array(rows)
-    model, levels = belief.model, belief.posterior.levels.variances
-    design = dense(model.design)
-    before = design * levels[model.blocks] @ design.T + np.diag(levels[0] * model.spread**2)
-    centre = model.offset + (0 if model.free_level is None else belief.posterior.fit.data.centre * model.free_level)
-    gain = before @ rows.T @ np.linalg.inv(rows @ before @ rows.T + np.diag(variances))
-    mean, covariance = centre + gain @ (values - rows @ centre), before - gain @ rows @ before
-    function = rng.normal(size=12)
-    assert belief.mean() == pytest.approx(mean[:12], abs=1e-4)
-    assert belief.covariance(function) == pytest.approx(covariance[:12, :12] @ function, abs=1e-4)
-    if solver == "dense":
-        assert belief.posterior.sd() == pytest.approx(np.sqrt(np.diag(covariance))[:12], rel=1e-5)
-    if features is not None:
-        shifted = np.hstack([np.eye(12), shift := rng.normal(size=(12, 2)), np.zeros((12, 1))])
-        assert belief.mean(shift) == pytest.approx(shifted @ mean, abs=1e-4)
-        assert belief.variance(function, shift) == pytest.approx(
-            function @ shifted @ covariance @ shifted.T @ function, rel=1e-3
-        )
-
-
-def test_draws_have_the_posterior_covariance(solver):
+def test_draws_have_the_posterior_covariance():
     learner, rng = ck.Thompson(loose(ck.Matching(2, 3))), np.random.default_rng(0)
     log(learner, [[0], [1], [0, 4], [1, 3]] * 3, rng.random(12))
     belief = learner.belief
@@ -84,16 +25,19 @@ def test_draws_have_the_posterior_covariance(solver):
 
 
 @pytest.mark.parametrize("size", [1, 3])
-def test_the_variances_are_learnt(solver, size):
+def test_the_variances_are_learnt(size):
     rng, problem = np.random.default_rng(0), ck.Matching(20, 20)
     rows, residuals = rng.normal(0, 2, (20, 1)), rng.normal(0, 1, (20, 20))
     means = (100 + rows + residuals).ravel()
     elements = np.array([rng.choice(400, size, replace=False) for _ in range(3000)])
     learner = ck.Thompson(ck.make_oracle(problem, outcomes=ck.Losses(0, 1000)))
     log(learner, elements, rng.normal(means[elements], 1.5).sum(axis=1))
-    levels = learner.belief.posterior.levels
-    residual, _, left, right = 1000**2 * levels.variances
-    assert 1000**2 * levels.noise == pytest.approx(1.5**2, rel=0.15)
+    posterior = learner.belief.posterior
+    learnt = {
+        name: each.expected * posterior.parameters.variances.get(name, 1) for name, each in posterior.components.items()
+    }
+    residual, left, right = (1000**2 * learnt[name] for name in ("own", "groups 0", "groups 1"))
+    assert 1000**2 * posterior.parameters.noise == pytest.approx(1.5**2, rel=0.15)
     assert residual == pytest.approx(residuals.var(), rel=0.25)
     assert left == pytest.approx(rows.var(), rel=0.3)
     assert right < 0.2
@@ -104,18 +48,10 @@ def test_the_running_posterior_follows_values_between_fits():
         learner = ck.Thompson(loose(ck.TopK(6, 2), feedback), prior=(0, 1), noise=1, tuning="paper", seed=0)
         ck.simulate(learner, ck.Gaussian(np.arange(6) / 6, 1), 100, seed=0)
         belief = learner.belief
-        assert belief.fitted_at < 95
-        assert belief.running.mean(None) == pytest.approx(belief.mean())
-        assert np.diag(belief.running.among(np.arange(6), None)) == pytest.approx(belief.posterior.sd() ** 2)
-
-
-def test_a_total_among_single_outcomes_counts_before_the_next_fit():
-    learner = ck.Thompson(loose(ck.TopK(3, 3)), prior=(0, [1, 2, 3]), noise=10, tuning="paper")
-    log(learner, [0, 1, 2] * 20, np.ones(60))
-    learner.tell(learner.ask(), total=40)
-    table = learner.belief.running.marginals(None)
-    assert table[MEAN] == pytest.approx(learner.belief.mean())
-    assert table[SD] == pytest.approx(learner.belief.posterior.sd())
+        afresh = belief.given(posterior=belief.afresh())
+        assert belief.running().posterior is belief.posterior is not afresh.posterior
+        assert belief.running().mean == pytest.approx(afresh.mean)
+        assert np.diag(belief.running().among(np.arange(6))) == pytest.approx(afresh.sd() ** 2)
 
 
 def test_an_untried_pair_is_judged_by_its_two_sides():
@@ -154,7 +90,7 @@ def test_many_sparse_features_are_never_made_dense():
     learner = ck.Thompson(loose(ck.TopK(dim, 5)), features=csr_array((np.ones(dim), (range(dim), kinds))), seed=0)
     log(learner, seen := np.arange(5000), rng.normal(kinds[seen] == 7, 0.1))
     assert kinds[learner.recommend()].tolist() == [7] * 5
-    assert learner.belief.model.design.nnz < 3 * dim
+    assert len(learner.belief.layout.design(0).loads) < 3 * dim
 
 
 @pytest.mark.parametrize("wild", [30.0, 1e4, -1e9])

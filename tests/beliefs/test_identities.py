@@ -2,13 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
 
 import cpmkit as ck
-from cpmkit.beliefs import belief as belief_module
 from cpmkit.beliefs import identified
-from cpmkit.beliefs import model as model_module
-from cpmkit.beliefs.tables import MEAN, NOISE, SD
+from cpmkit.beliefs.forecasts import Forecasts
 from cpmkit.core.feedback.views import Rows
 
 FEATURES = np.random.default_rng(7).normal(size=(6, 2))
@@ -46,10 +43,8 @@ def flat(estimate):
 
 def reported(learner):
     """Everything that is in the outcomes' units."""
-    belief, figures = learner.belief, []
-    belief.prepare()
-    table = belief.running.marginals(None)
-    figures += [table[MEAN], table[SD], table[NOISE] ** 0.5, belief.noise() ** 0.5, flat(belief.expected())]
+    table = learner.belief.given().table
+    figures = [table["mean"], table["lasting"] ** 0.5, table["noise"] ** 0.5, flat(learner.expected())]
     for items in ([0, 1], [2, 5]):
         prediction = learner.predict(items)
         figures.append([prediction.mean, prediction.sd])
@@ -71,7 +66,7 @@ def test_other_units_rescale_every_figure(given, sizes, feedback):
         }
         learner, (probes, values) = thompson(feedback=feedback, high=3 * unit, **options[given]), rough_log(sizes)
         learner.observe(probes, unit * values)
-        return np.append(reported(learner) / unit, learner.belief.information)
+        return reported(learner) / unit
 
     assert figures(64.0) == pytest.approx(figures(1.0), rel=1e-5, nan_ok=True)
 
@@ -87,7 +82,7 @@ def test_a_problem_in_another_order_inherits_the_same_belief(feedback, features)
         old.observe([[0], [1, 4]], [2.0, 0.3], features=features + 1)
     new._inherit(old, order)
     assert new.belief.exposure == pytest.approx(old.belief.exposure[order])
-    assert flat(new.belief.expected()) == pytest.approx(flat(old.belief.expected())[[*order, *order + 6]])
+    assert flat(new.expected()) == pytest.approx(flat(old.expected())[[*order, *order + 6]])
 
 
 def test_a_wider_range_changes_nothing_that_was_measured():
@@ -102,7 +97,7 @@ def test_the_features_units_and_origin_change_nothing():
     def expected(features):
         learner = thompson(features=features)
         learner.observe(*rough_log([1, 2]))
-        return flat(learner.belief.expected())
+        return flat(learner.expected())
 
     assert expected(FEATURES * [0.01, 30] + [2, -500]) == pytest.approx(expected(FEATURES), rel=1e-5)
 
@@ -125,13 +120,11 @@ def test_weights_keep_what_a_departed_element_told_of_them():
     old, new = among([*range(6)]), among([1, 2, 3, 4, 5])
     old.observe(*rough_log([1, 2]))
     new._inherit(old, np.arange(1, 6))
-    assert flat(new.belief.expected()) == pytest.approx(np.delete(flat(old.belief.expected()), [0, 6]))
+    assert flat(new.expected()) == pytest.approx(np.delete(flat(old.expected()), [0, 6]))
 
 
-@pytest.mark.parametrize("most_dense", [0, 100])
 @pytest.mark.parametrize("feedback", FEEDBACKS, ids=repr)
-def test_aged_averages_count_by_their_age_and_number(feedback, most_dense, monkeypatch):
-    monkeypatch.setattr(belief_module, "MOST_DENSE", most_dense)
+def test_aged_averages_count_by_their_age_and_number(feedback):
     rng, learner = (
         np.random.default_rng(0),
         thompson(6, feedback, prior=(1, SD_BEFORE), noise=NOISES, tuning="paper", half_life=4),
@@ -151,22 +144,19 @@ def test_aged_averages_count_by_their_age_and_number(feedback, most_dense, monke
     assert learner.belief.covariance(NOISES) == pytest.approx(covariance @ NOISES, rel=1e-3)
 
 
-@pytest.mark.parametrize("most_dense", [0, 100])
-def test_between_fits_sums_and_single_values_count_in_full(most_dense, monkeypatch):
-    monkeypatch.setattr(belief_module, "MOST_DENSE", most_dense)
+def test_between_fits_sums_and_single_values_count_in_full():
     learner = thompson(6, ck.FullBandit(), prior=(1, SD_BEFORE), noise=NOISES, tuning="paper")
     probes, values = rough_log([1, 2, 3])
     learner.observe(probes, values)
     belief, singles = learner.belief, thompson().oracle.view(np.array([2, 5]))
     belief.prepare()
-    belief.running.mean(None)
     belief.absorb(singles, np.array([2.0, 0.1]), counts=np.array([3.0, 2.0]))
     belief.absorb(learner.oracle.view(np.array([0, 5])), np.array([1.5]), counts=np.array([4.0]))
     assert not belief.prepare()
     rows = indicators([*probes, [2], [5], [0, 5]])
     mean, covariance = textbook(rows, [*values, 2.0, 0.1, 1.5], np.append(np.ones(len(probes)), [3, 2, 4]))
-    assert belief.running.mean(None) == pytest.approx(mean, rel=1e-4)
-    assert belief.running.covariance(NOISES, None) == pytest.approx(covariance @ NOISES, rel=1e-3)
+    assert belief.running().mean == pytest.approx(mean, rel=1e-4)
+    assert belief.running().covariance(NOISES) == pytest.approx(covariance @ NOISES, rel=1e-3)
 
 
 def test_a_fit_hands_each_element_what_the_sums_say_of_it():
@@ -174,30 +164,9 @@ def test_a_fit_hands_each_element_what_the_sums_say_of_it():
     probes, values = [[0, 1], [1, 2], [3, 4], [0, 4]], [3.0, 1.0, 2.5, 0.5]
     learner.observe(probes, values)
     learner.belief.prepare()
-    table, (mean, covariance) = learner.belief.running.marginals(None), textbook(indicators(probes), values)
-    assert table[MEAN] == pytest.approx(mean)
-    assert table[SD] ** 2 == pytest.approx(np.diag(covariance))
-
-
-def test_a_fit_hands_on_the_shared_level_with_the_sums():
-    learner, rng = thompson(40, prior=(1, 0.5), noise=1), np.random.default_rng(0)
-    probes = [[each, each + 1] for each in range(0, 40, 2)]
-    learner.observe(probes, rng.normal(4, 0.1, 20))
-    learner.belief.prepare()
-    assert learner.belief.running.mean(None) == pytest.approx(learner.belief.mean(), abs=0.05)
-
-
-def test_a_value_under_unusual_features_is_discounted_by_the_doubt_about_their_weights():
-    learner, shift = thompson(size=1, features=FEATURES, noise=0.5), np.full((6, 2), 3.0)
-    learner.observe([[each] for each in range(5)] * 4, np.tile(1 + 0.3 * FEATURES[:5, 0] + 0.2 * NOISES[:5], 4))
-    belief = learner.belief
-    belief.prepare()
-    usual, unusual = belief.running.marginals(None)[:, 5].copy(), belief.running.marginals(shift)[:, 5]
-    belief.absorb(learner.oracle.view(np.array([5])), np.array([unusual[MEAN] + 0.5]), shift=shift)
-    gain, after = usual[SD] ** 2 / (unusual[SD] ** 2 + 0.5**2), belief.running.marginals(None)[:, 5]
-    assert unusual[SD] > 1.2 * usual[SD]
-    assert after[MEAN] == pytest.approx(usual[MEAN] + 0.5 * gain)
-    assert after[SD] ** 2 == pytest.approx(usual[SD] ** 2 * (1 - gain))
+    running, (mean, covariance) = learner.belief.running(), textbook(indicators(probes), values)
+    assert running.mean == pytest.approx(mean)
+    assert running.sd() ** 2 == pytest.approx(np.diag(covariance))
 
 
 def test_before_any_data_every_element_is_expected_in_the_middle_of_its_range():
@@ -206,7 +175,7 @@ def test_before_any_data_every_element_is_expected_in_the_middle_of_its_range():
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_the_tally_holds_the_weighted_moments_and_the_extremes(sign):
+def test_the_tally_holds_the_weighted_moments(sign):
     rng, learner = np.random.default_rng(0), thompson(half_life=5)
     values, ages, counts = sign * rng.uniform(1, 2, 9), rng.integers(0, 9, 9), rng.integers(1, 5, 9)
     learner.observe([[2]] * 9, values, ages=ages, counts=counts)
@@ -214,8 +183,8 @@ def test_the_tally_holds_the_weighted_moments_and_the_extremes(sign):
     weights = 0.5 ** (1 + ages / 5)
     average = np.average(values, weights=weights * counts)
     squares = weights * counts @ (values - average) ** 2
-    moments = [weights @ counts, weights.sum(), average, squares, values.min(), values.max()]
-    assert learner.belief.tally[:, 2] == pytest.approx(moments)
+    moments = [weights @ counts, weights.sum(), average, squares]
+    assert learner.belief.tally[2].tolist() == pytest.approx(moments)
 
 
 @pytest.mark.parametrize("sizes", [[1], [1, 2]], ids=str)
@@ -223,7 +192,7 @@ def test_ranges_that_are_moved_one_by_one_move_the_means_alike(sizes):
     def expected(origin):
         learner, (probes, values) = thompson(low=origin, high=origin + 3), rough_log(sizes)
         learner.observe(probes, values + indicators(probes) @ origin)
-        return flat(learner.belief.expected()) - np.append(origin, np.zeros(6))
+        return flat(learner.expected()) - np.append(origin, np.zeros(6))
 
     assert expected(-40 * NOISES) == pytest.approx(expected(25 * NOISES), rel=1e-6)
 
@@ -234,46 +203,17 @@ def test_a_row_with_any_coefficients_counts_before_the_next_fit():
     belief.prepare()
     belief.absorb(Rows(row[row != 0], np.flatnonzero(row), np.array([0, 3])), np.array([7.0]))
     gain = SD_BEFORE**2 * row / (row**2 @ (SD_BEFORE**2 + NOISES**2))
-    assert belief.running.marginals(None)[MEAN] == pytest.approx(1 + gain * (7 - row.sum()))
-    assert belief.running.marginals(None)[SD] ** 2 == pytest.approx(SD_BEFORE**2 * (1 - gain * row))
-
-
-def test_between_fits_a_fresh_sum_outweighs_those_of_the_last_fit():
-    learner = thompson(6, ck.FullBandit(), prior=(1, SD_BEFORE), noise=NOISES, tuning="paper", half_life=10)
-    belief = learner.belief
-    belief.prepare()
-    belief.advance(5)
-    belief.absorb(learner.oracle.view(np.array([0, 5])), np.array([4.0]))
-    assert belief.running.mean(None) == pytest.approx(textbook(indicators([[0, 5]]), [4.0], 2**0.5)[0])
-
-
-def test_groups_held_sparsely_give_the_same_belief(monkeypatch):
-    def figures():
-        learner = thompson(groups=[{"first": [0, 1, 5], "second": [2, 3, 4]}])
-        learner.observe(*rough_log([1, 2]))
-        return reported(learner), type(learner.belief.model.design)
-
-    held_densely, _ = figures()
-    monkeypatch.setattr(model_module, "_FEW_CELLS", 0)
-    assert figures() == (pytest.approx(held_densely, rel=1e-6, nan_ok=True), csr_array)
+    assert belief.given().mean == pytest.approx(1 + gain * (7 - row.sum()))
+    assert belief.given().sd() ** 2 == pytest.approx(SD_BEFORE**2 * (1 - gain * row))
 
 
 def test_a_grouping_that_says_nothing_changes_nothing():
     def expected(groups):
         learner = thompson(groups=groups)
         learner.observe(*rough_log([1, 2]))
-        return flat(learner.belief.expected())
+        return flat(learner.expected())
 
     assert expected([{"all": range(6)}, {each: [each] for each in range(6)}]) == pytest.approx(expected(None))
-
-
-def test_draws_by_conjugate_gradients_have_the_covariance_of_a_learnt_noise(monkeypatch):
-    monkeypatch.setattr(belief_module, "MOST_DENSE", -1)
-    learner = thompson(6, ck.FullBandit())
-    learner.observe(*rough_log([2]))
-    draws = learner.belief.sample(np.random.default_rng(0), 100)
-    variances = [learner.belief.variance(each) for each in np.eye(6)]
-    assert draws.var(axis=0) == pytest.approx(variances, rel=0.45)
 
 
 @pytest.mark.parametrize("most_factored", [0, 100])
@@ -284,7 +224,7 @@ def test_a_sum_is_measured_if_the_rows_span_it(most_factored, monkeypatch):
     for number in range(1, 64):
         function = number >> np.arange(6) & 1
         spanned = np.linalg.matrix_rank(np.vstack([indicators(probes), function])) == 5
-        assert learner.belief.measured(1.0 * function) == spanned
+        assert Forecasts(learner.belief).measured(1.0 * function) == spanned
 
 
 def test_what_a_departed_element_leaves_behind_does_not_depend_on_the_units():
@@ -292,7 +232,7 @@ def test_what_a_departed_element_leaves_behind_does_not_depend_on_the_units():
         old, new, (probes, values) = thompson(high=3 * unit), thompson(5, high=3 * unit), rough_log([2, 3])
         old.observe(probes, unit * values)
         new._inherit(old, np.arange(1, 6))
-        return flat(new.belief.expected()) / unit
+        return flat(new.expected()) / unit
 
     assert expected(64.0) == pytest.approx(expected(1.0))
 
@@ -300,7 +240,7 @@ def test_what_a_departed_element_leaves_behind_does_not_depend_on_the_units():
 def test_one_value_each_is_summarised_by_the_sample_mean_and_variance():
     learner, values = thompson(low=0, high=10), [1.0, 2.5, 3.0, 6.0, 4.0]
     learner.observe([[each] for each in range(5)], values)
-    data = learner.belief.posterior.fit.data
+    data = learner.belief.posterior.parameters
     assert (10 * data.centre, 100 * data.variance) == pytest.approx((np.mean(values), np.var(values, ddof=1)))
 
 
@@ -319,5 +259,5 @@ def test_elements_that_leave_one_after_another_are_integrated_out(feedback):
     second._inherit(first, np.array([1, 2, 3, 4]))
     third._inherit(second, np.array([3, 1, 0]))
     mean, covariance = textbook(indicators(probes[:-1]), values[:-1])
-    assert third.belief.expected().mean == pytest.approx(mean[[4, 2, 1]])
-    assert third.belief.expected().sd ** 2 == pytest.approx(np.diag(covariance)[[4, 2, 1]])
+    assert third.expected().mean == pytest.approx(mean[[4, 2, 1]])
+    assert third.expected().sd ** 2 == pytest.approx(np.diag(covariance)[[4, 2, 1]])

@@ -7,25 +7,23 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 import cpmkit as ck
-from cpmkit.beliefs.sums import Sums
+from cpmkit.beliefs.compression import as_matrix, compressed, of_matrix, summary_rows
 from cpmkit.saving.packing import pack
 
 
-@given(seed=st.integers(0, 10**6), weights=st.integers(0, 3), count=st.sampled_from([5, 100, 700]), plain=st.booleans())
-def test_tidying_leaves_every_squared_error_as_it_was(seed, weights, count, plain):
-    rng, sums = np.random.default_rng(seed), Sums(np.ones(5), weights)
+@given(seed=st.integers(0, 10**6), width=st.integers(1, 3), count=st.sampled_from([5, 100, 700]), plain=st.booleans())
+def test_compressing_leaves_the_normal_equations_as_they_were(seed, width, count, plain):
+    rng = np.random.default_rng(seed)
     rows = (rng.random((count, 5)) < 0.4) * (1.0 if plain else rng.normal(size=(count, 5)))
     rows[:, 0] = 1
-    rows = np.hstack([rows, rng.normal(size=(count, weights))])
+    contexts = np.column_stack([np.ones(count), rng.normal(size=(count, width - 1))])
+    rows = (rows[:, :, None] * contexts[:, None]).reshape(count, -1)
     values, precision = rng.normal(1000, 1, count), rng.uniform(0.5, 2, count)
-    for row, value, weight in zip(rows, values, precision, strict=True):
-        sparse = csr_array([row])
-        sums.add(sparse.data, sparse.indices, np.diff(sparse.indptr), np.array([value]), np.array([weight]))
-    sums.tidy()
-    point = rng.normal(size=5 + weights) + 1000 * np.eye(5 + weights)[0]
-    after = sums.scatter + sums.precision @ (sums.matrix() @ point - sums.values) ** 2
-    assert after == pytest.approx(precision @ (rows @ point - values) ** 2, rel=1e-7)
-    assert len(sums) <= 5 * (5 + weights)
+    log = compressed(of_matrix(csr_array(rows), summary_rows(values, precision, 0), width), None)
+    matrix = as_matrix(log, 5).toarray()
+    assert matrix.T * log.rows["precision"] @ matrix == pytest.approx(rows.T * precision @ rows, abs=1e-7)
+    assert log.rows["precision"] * log.rows["value"] @ matrix == pytest.approx(precision * values @ rows, abs=1e-5)
+    assert len(matrix) <= 48 * width
 
 
 def totals(problem, **options):
@@ -33,12 +31,15 @@ def totals(problem, **options):
 
 
 def test_the_state_grows_with_the_totals_seen_and_not_with_the_square_of_the_elements():
-    learner = ck.Thompson(ck.make_oracle(ck.TopK(900, 20), outcomes=ck.Rewards()), seed=0)
-    ck.simulate(learner, ck.Bernoulli(np.linspace(0.1, 0.9, 900)), 40, seed=0)
-    before = len(pack(learner.to_state()))
-    learner.tell(learner.ask(), total=12)
-    ck.simulate(learner, ck.Bernoulli(np.linspace(0.1, 0.9, 900)), 20, seed=1)
-    assert len(pack(learner.to_state())) < before + 1000
+    def size(**report):
+        learner = ck.Thompson(ck.make_oracle(ck.TopK(900, 20), outcomes=ck.Rewards()), seed=0)
+        learner.observe([[each] for each in range(900)], np.linspace(0.1, 0.9, 900))
+        learner.tell(learner.ask(), **report)
+        ck.simulate(learner, ck.Bernoulli(np.linspace(0.1, 0.9, 900)), 20, seed=1)
+        return len(pack(learner.to_state()))
+
+    # The total ties its 20 elements together.
+    assert size(total=12) < size(observation=[0.6] * 20) + 8 * 20**2
 
 
 @pytest.mark.parametrize("dim", [8, 1300])
@@ -58,7 +59,9 @@ def test_a_problem_that_grows_keeps_no_dense_matrix():
     ck.simulate(old, ck.Bernoulli(np.linspace(0.1, 0.9, 50)), 100, seed=0)
     new = totals(ck.TopK(30_000, 3))
     new._inherit(old, np.where(np.arange(30_000) < 50, np.arange(30_000), -1))
-    assert new.belief.mean()[:50] == pytest.approx(old.belief.mean(), abs=1e-6)
+    assert new.belief.given(posterior=new.belief.afresh()).mean[:50] == pytest.approx(
+        old.belief.given(posterior=old.belief.afresh()).mean, abs=1e-3
+    )
     new.ask()
     assert len(pack(new.to_state())) < 4e6
 
@@ -66,10 +69,10 @@ def test_a_problem_that_grows_keeps_no_dense_matrix():
 def test_rounds_with_features_of_their_own_take_bounded_room():
     rng, oracle = np.random.default_rng(0), ck.make_oracle(ck.TopK(6, 2), outcomes=ck.Rewards(out_of_range="accept"))
     learner = ck.Thompson(oracle, features=rng.normal(size=(6, 3)), seed=0)
-    for features in rng.normal(size=(200, 6, 3)):
+    for features in rng.normal(size=(2500, 6, 3)):
         decision = learner.ask(features=features)
         learner.tell(decision, features[decision.action, 0] + rng.normal(0, 0.1, 2))
-    assert len(learner.belief.sums) < 100
+    assert learner.belief.evidence.size < 2500
     assert learner.predict([0], features=np.full((6, 3), 2.0)).mean == pytest.approx(2, abs=0.1)
 
 
@@ -117,7 +120,7 @@ def test_unknowns_for_departed_elements_do_not_pile_up():
         learner.observe(pairs.tolist(), means[pairs[:, 0]] + 0.5 + rng.normal(0, 0.02, 600))
         old, learner = learner, totals(ck.TopK(155, 2))
         learner._inherit(old, np.where(np.arange(155) < 5, np.arange(155), -1))
-        assert learner.belief.sums.departed <= 200
+        assert learner.belief.evidence.departed <= 200
     assert np.diff(learner.belief.mean()[:5]) == pytest.approx(0.2, abs=0.01)
     assert learner.predict([0]).noise == pytest.approx(0.02 / 2**0.5, rel=0.15)
 

@@ -5,7 +5,7 @@ import pytest
 
 import cpmkit as ck
 from cpmkit.core.situation import Situation
-from cpmkit.learners.stochastic.guide import Guide
+from cpmkit.learners.stochastic.thompson.guide import Guide
 
 OPTIONS = {
     "noise": np.linspace(0.05, 0.3, 6),

@@ -11,8 +11,8 @@ from format_cases import ADDED_IN_VERSION_2, CASES, contents, measurements
 from study_cases import assert_same_state, crew, play, report
 
 import cpmkit as ck
-from cpmkit.beliefs.model import prior_from_ranges
-from cpmkit.beliefs.tables import REPORTS
+from cpmkit.beliefs.compression import as_matrix
+from cpmkit.beliefs.design import prior_from_ranges
 from cpmkit.saving.files import FORMAT_VERSION
 from cpmkit.saving.packing import unpack
 
@@ -81,7 +81,10 @@ def test_a_stored_study_is_the_same_when_its_whole_past_is_replayed(path, restor
     assert restored.tell(first.decision, None, replace=True)
     assert restored.tell(first.decision, first.values, counts=first.counts, replace=True)
     assert_same_state(contents(restored)["accounts"], accounts)
-    assert measurements(restored) == pytest.approx(means, abs=0.05 if any(w in path.stem for w in FITTED) else 1e-9)
+    # A replay may identify more, since earlier versions dropped the single values of elements that left.
+    after = means and {name: value for name, value in measurements(restored).items() if name in means}
+    error = means and max(0.05, *(2 * restored.estimate().sd[int(name)] for name in means))
+    assert after == pytest.approx(means, abs=error if means and any(w in path.stem for w in FITTED) else 1e-9)
 
 
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -94,7 +97,7 @@ def test_a_stored_file_holds_its_knowledge_and_goes_on(path, restored, tmp_path)
         assert player.recommend() == best
     if "payoff" in known and comparable:
         # How evidence is weighed may improve between releases.
-        assert player.predict(best).mean == pytest.approx(known["payoff"], abs=0.05)
+        assert (said := player.predict(best)).mean == pytest.approx(known["payoff"], abs=max(said.sd, 0.05))
     if "measured" in known:
         assert np.flatnonzero(np.isfinite(player.estimate().mean)).tolist() == known["measured"]
     if "next" in known:
@@ -114,12 +117,12 @@ def stored_belief(path):
     "path", [each for each in VERSION_1.glob("*.learner") if stored_belief(each)], ids=lambda path: path.stem
 )
 def test_a_version_1_belief_keeps_all_its_evidence(path):
-    """Least squares sees no difference: any means have the same squared error under the old and the new evidence."""
+    """Least squares sees no difference: the squared errors under the old and the new evidence differ by a constant."""
     old, belief = stored_belief(path), ck.load(path).belief
     if "evidence" in old:
-        assert np.array_equal(np.delete(belief.tally, REPORTS, axis=0), old["evidence"])
+        assert np.array_equal([belief.tally[name] for name in ("count", "average", "squares")], old["evidence"][:3])
         return
-    assumed, sums, rng = belief.assumed, belief.sums, np.random.default_rng(0)
+    assumed, log, rng, differences = belief.assumed, belief.evidence.rows, np.random.default_rng(0), []
     origin = (assumed.prior or prior_from_ranges(assumed))[0]
     for parameters in rng.random((3, len(origin))):
         means = parameters - parameters.mean() + 1 / belief.dim if assumed.one_hot else parameters
@@ -131,8 +134,10 @@ def test_a_version_1_belief_keeps_all_its_evidence(path):
         else:
             predicted = np.add.reduceat(old["coefficients"] * means[old["elements"]], old["starts"][:-1])
             before = old["scatter"] + old["precision"] @ (predicted - old["value"]) ** 2
-        assert sums.scatter + sums.precision @ (sums.matrix() @ means - sums.values) ** 2 == pytest.approx(before)
-    assert sums.count == old["count"]
+        after = log.rows["precision"] @ (as_matrix(log, len(means)) @ means - log.rows["value"]) ** 2
+        differences.append(before - after)
+    assert differences == pytest.approx([differences[0]] * 3, abs=1e-6)
+    assert belief.evidence.history.values + belief.evidence.size >= old["count"]
 
 
 def test_a_version_1_study_made_by_commands_keeps_every_value(tmp_path):

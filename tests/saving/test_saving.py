@@ -121,7 +121,7 @@ def test_a_state_that_would_overrun_a_compiled_kernel_is_refused(path, fault):
     learner = LEARNERS["Thompson"]()
     decision = learner.ask()
     if fault == "short array":
-        learner.belief.tally = learner.belief.tally[:-1]
+        learner.belief.evidence.tally = learner.belief.tally[:-1]
     else:
         vars(decision)["action"] = decision.action + learner.oracle.dim
     ck.save(learner, path)

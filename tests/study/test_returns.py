@@ -58,7 +58,9 @@ def test_a_returner_has_all_its_evidence_with_each_round_s_features_counts_and_t
     assert issparse(study.to_learner().features) == (kind is csr_array)
     for name in everyone:
         ours, theirs = study.predict([name]), stayed.predict([name])
-        assert (ours.mean, ours.sd) == pytest.approx((theirs.mean, theirs.sd), rel=1e-3)
+        # The two fits started from different places. Counting anything twice would take off far more.
+        assert ours.mean == pytest.approx(theirs.mean, abs=theirs.sd / 4)
+        assert ours.sd == pytest.approx(theirs.sd, rel=0.05)
 
 
 @pytest.mark.parametrize("options", [{}, {"prior": (0.5, 0.3), "noise": 0.1}, {"features": np.eye(4)}], ids=list)

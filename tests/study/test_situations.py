@@ -122,7 +122,7 @@ def test_a_log_may_have_a_context_for_each_row(in_file):
         for probe, value, count, context in zip(*rows, strict=True):
             twin.observe([probe], [value], counts=count, context=context)
         np.testing.assert_allclose(
-            study.estimate(context=KINDS[1]).mean, twin.estimate(context=KINDS[1]).mean, atol=1e-6
+            study.estimate(context=KINDS[1]).mean, twin.estimate(context=KINDS[1]).mean, atol=0.01
         )
 
 

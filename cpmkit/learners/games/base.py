@@ -63,6 +63,7 @@ class GameLearner(StochasticLearner):
             self._symbols[start:end] += report.values
 
     def _opened(self, decision: Decision) -> None:
+        super()._opened(decision)
         self._waiting[decision.action] += 1
 
     def _closed(self, decision: Decision) -> None:

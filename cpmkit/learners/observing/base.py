@@ -11,7 +11,7 @@ from cpmkit.core.errors import InfeasibleError
 from cpmkit.core.observers import Observer, chosen_observers
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.report import Report
-from cpmkit.core.situation import Situation
+from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format
 from cpmkit.learners.observing.paper_rule import NEVER
 from cpmkit.learners.observing.stand_ins import stand_in
@@ -96,6 +96,7 @@ class ObservingLearner(StochasticLearner):
         return Stretch(self._believed_best(NO_INDICES), min(most, left))
 
     def _opened(self, decision: Decision) -> None:
+        super()._opened(decision)
         if decision.memo is None:
             self._cursor = 0
             return
@@ -110,6 +111,9 @@ class ObservingLearner(StochasticLearner):
         super()._update(report)
         if self.tuning == "paper":
             self._tally.add(report.seen, report.values)
+        elif not self._cursor:
+            # The pass is over, and the next one's time rests on it.
+            self._fit(USUAL)
         self._derived.clear()
 
     def _believed_best(self, exclude: Indices) -> Indices:

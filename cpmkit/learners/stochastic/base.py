@@ -1,7 +1,7 @@
 """The base of the learners that assume fixed mean outcomes: past logs, estimates and predictions."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from cpmkit.beliefs.assumptions import Assumptions, assume
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.caution import Caution
+from cpmkit.beliefs.forecasts import Forecasts
 from cpmkit.beliefs.positions import Positions
-from cpmkit.beliefs.running import Independent
+from cpmkit.beliefs.predictive import Predictive
 from cpmkit.core.arrays import Floats, Indices, Label, Mask, Seed, as_confidence, as_floats
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision, Estimate, Prediction
@@ -40,16 +41,19 @@ class StochasticLearner(Learner):
 
     _format = Format(
         "stochastic learner",
-        {"belief": "belief", "the positions": "positions"},
+        {"belief": "belief", "the positions": "positions", "the caution": "_caution"},
         lambda state: state | {"the positions": None},
+        lambda state: state | {"the caution": None},
     )
+    _caution: Caution | None = None
     takes = frozenset({"counts", "sums"})
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
         assumed = self._assumptions()
         singles = self.traits.singles or (self.traits.shows == "total" and oracle.min_size == oracle.max_size == 1)
-        self.belief = Belief(assumed, singles=singles)
+        terms = oracle.outcome_dim if self.traits.shows == "all" else self.traits.probe_size or oracle.max_size
+        self.belief = Belief(assumed, sums=not singles, per_round=max(terms, 1) if singles else 1, terms=terms)
         self.positions = None
         if isinstance(oracle.feedback, PositionBias):
             self.positions = Positions(oracle.feedback, oracle.dim, oracle.max_size)
@@ -64,33 +68,45 @@ class StochasticLearner(Learner):
         return assume(self.oracle)
 
     def _update(self, report: Report) -> None:
-        self._absorb(report)
-
-    def _absorb(self, report: Report, weight: float = 1.0) -> None:
-        """Hand the belief a report's rows, which all belong to its decision's round. A weight of -1 takes them back."""
         decision, seen, values, counts = report.decision, report.seen, report.values, report.counts
         if self.positions is not None:
-            slots = (seen.elements[:, None] == decision.action).argmax(axis=1)
             # A slot that is seldom looked at shows only a part of an outcome.
-            looks, counted = self.positions.chances[slots], 1.0 if counts is None else counts
-            self.positions.note(seen.elements, slots, values, weight * counted)
+            looks, counted = self._looks(decision, seen.elements, values, 1.0 if counts is None else counts)
             values, counts = values / looks, looks * counted
         shift = None if decision.memo is None else self._shift_of(decision)
-        self.belief.absorb(seen, values, decision.id, counts, shift, decision.circumstances.context, weight)
+        self.belief.absorb(seen, values, decision.id, counts, shift, decision.circumstances.context)
+
+    def _looks(
+        self, decision: Decision, elements: Indices, values: Floats, counts: Floats | float
+    ) -> tuple[Floats, Any]:
+        """Return the chances that these elements' slots were looked at, and count the values towards those."""
+        assert self.positions is not None
+        slots = (elements[:, None] == decision.action).argmax(axis=1)
+        looks = self.positions.chances[slots]
+        self.positions.note(elements, slots, values, counts)
+        return looks, counts
+
+    def _opened(self, decision: Decision) -> None:
+        self.belief.advance(decision.id)
 
     @property
     def amends(self) -> bool:
         """Whether `amend` can swap one report for another."""
-        plain = isinstance(self.belief.running, Independent) and self.belief.assumed.features is None
-        return plain and self.traits.singles and type(self)._update is StochasticLearner._update
+        return self.traits.singles and type(self)._update is StochasticLearner._update
 
     def amend(self, decision: Decision, before: list[Any], after: list[Any]) -> None:
         """Take back what was told of a closed decision, and learn these values instead. Both may hold None."""
-        for values, other, weight in ((after, before, 1.0), (before, after, -1.0)):
-            rows = [row for row, value in enumerate(values) if value is not None and value != other[row]]
-            if rows:
-                told = np.array([values[row] for row in rows], dtype=np.float64)
-                self._absorb(Report(decision, Singles(decision.view.elements[rows]), told), weight)
+        (old, new), elements = np.array([before, after], dtype=np.float64), decision.view.elements
+        if (changed := ~np.isnan(old) & (old != new)).any():
+            seen, was, now = Singles(elements[changed]), old[changed], new[changed]
+            looks = np.ones(seen.size)
+            if self.positions is not None:
+                looks = self._looks(decision, seen.elements, was, -1.0)[0]
+                self._looks(decision, seen.elements[~np.isnan(now)], now[~np.isnan(now)], 1.0)
+            shift = None if decision.memo is None else self._shift_of(decision)
+            self.belief.amend(seen, was / looks, now / looks, decision.id, looks, shift, decision.circumstances.context)
+        if (added := np.isnan(old) & ~np.isnan(new)).any():
+            self._update(Report(decision, Singles(elements[added]), new[added]))
         self._learnt_at = self.rounds
 
     def _payoff(self, action: Indices, means: Floats) -> float:
@@ -101,19 +117,19 @@ class StochasticLearner(Learner):
     def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
         belief = self.belief
         untried = belief.untried()
-        if untried is not None and not (belief.information or self._has_basis()):
+        if untried is not None and not (belief.evidence.size or self._has_basis()):
             return np.full(belief.dim, np.nan), untried
-        if self._bases is None:
-            return belief.mean(), untried
-        running = belief.running if situation.context is None else belief.running_in(situation.context)
-        return running.mean(situation.shift).copy(), untried
+        consulted = belief.given if self._bases is None else belief.running
+        return consulted(situation.context, situation.shift).mean, untried
 
     def _shift_of(self, decision: Decision) -> Floats | None:
         """Return how a decision's features differed from the usual ones, for the elements that it can show."""
         return None
 
     def _believed_means(self, situation: Situation) -> Floats:
-        return self._solvable(self._untied(self.belief.given(situation.context).mean(situation.shift)))
+        return self._solvable(
+            self._untied((given := self.belief.given(situation.context, situation.shift)).mean), given
+        )
 
     def _believed_best(self, exclude: Indices) -> Indices:
         return self.oracle.best(self._believed_means(USUAL), exclude=exclude)[0].action
@@ -125,46 +141,53 @@ class StochasticLearner(Learner):
             if previous.oracle.outcome_dim != self.oracle.outcome_dim:
                 raise IncompatibleError("The new game has other outcomes, so nothing carries over. Start a new study.")
             source = np.arange(self.oracle.outcome_dim)
-        ours, theirs = (len(each.model.offset) - each.dim for each in (self.belief, previous.belief))
+        ours, theirs = (each.layout.units - each.dim for each in (self.belief, previous.belief))
         if theirs not in (0, ours):
             raise IncompatibleError("The features must keep their columns for what was learnt to carry over.")
         self.belief.inherit(previous.belief, source)
 
     # What a subclass may call.
 
+    def _fit(self, situation: Situation) -> bool:
+        """Get the belief ready for the coming round, and return whether that took a fit."""
+        fitted = self.belief.prepare(situation.context)
+        if fitted and self._caution is not None:
+            self._caution.renew()
+        return fitted
+
     def _observe(self, probes: Any, values: Any, ages: Any, counts: Any, situation: Situation) -> None:
         logged = self._as_rows(probes)
-        weights = self.weights_at(by_probe(ages, logged, self.outcome_labels, "ages"), logged.size)
+        ages = None if ages is None else _as_ages(by_probe(ages, logged, self.outcome_labels, "ages"), logged.size)
         seen, numbers, counts, came = self.checker.rows(logged, values, counts, "The log")
         if not seen.size:
             return
-        weights, counted = weights if came is None else weights[came], np.ones(seen.size) if counts is None else counts
+        ages, counted = ages if came is None or ages is None else ages[came], np.ones(1) if counts is None else counts
         if len(seen.elements) > seen.size and "sums" not in self.takes:
             raise FeedbackError(
                 f"{self.name} learns from single outcomes, but a probe has several elements. Nothing was recorded. "
                 "Use Thompson."
             )
-        self.belief.absorb_log(seen, numbers, weights, counted, situation.shift, situation.context)
+        self.belief.absorb_log(seen, numbers, ages, counted, situation.shift, situation.context)
         self._learnt_at = self.rounds
 
     def _check_context(self, context: Context) -> None:
-        self.belief.responses.check(context)
+        self.belief.check(context)
 
     def _cautious_bounds(self) -> Caution:
-        self.belief.caution = Caution(self.belief)
-        return self.belief.caution
+        self._caution = self._caution or Caution(self.belief)
+        return self._caution
 
     def _stakes(self) -> float:
         return self.belief.stakes or super()._stakes()
 
     def _estimate(self, situation: Situation) -> Estimate:
-        return self._in_range(self.belief.given(situation.context).estimate(situation.shift))
+        return self._in_range(Forecasts(self.belief, situation.context, situation.shift).estimate())
 
     def expected(self) -> Estimate:
         """Return the model's figure for each element, measured or not: NaN only if there is nothing to go by."""
         if not self._has_basis():
             return self.estimate()
-        return self._in_range(self.belief.expected())
+        return self._in_range(Forecasts(self.belief).expected())
 
     def _has_basis(self) -> bool:
         """Return whether the model's figures rest on data or a user's prior, and not on the ranges alone."""
@@ -177,23 +200,21 @@ class StochasticLearner(Learner):
         from scipy.special import stdtrit
 
         as_confidence(confidence)
-        elements, belief, shift = self.oracle.index(items), self.belief, situation.shift
+        elements, belief = self.oracle.index(items), self.belief
         if len(np.unique(elements)) < len(elements):
             raise InputError("items holds an element twice. List each once.")
+        forecasts = Forecasts(belief, situation.context, situation.shift)
         least, most, noise = -math.inf, math.inf, math.nan
         if isinstance(self.oracle.feedback, Cascade):
-            measured, mean, sd = self._predict_cascade(elements, situation)
+            measured, mean, sd = self._predict_cascade(elements, forecasts)
             least, most, noise = 0.0, 1.0, math.sqrt(max(mean * (1 - mean), 0.0))
         elif self.oracle.linear:
-            function = self._function_of(elements)
-            measured = belief.measured(function, shift)
-            given = belief.given(situation.context)
-            mean, variance = given.forecast(function, measured, shift)
-            sd = math.sqrt(variance)
-            if self._strict and not len(belief.sums):
+            function = situation.weighted(self._function_of(elements))
+            measured, (mean, variance) = forecasts.measured(function), forecasts.of(function)
+            sd, noise = math.sqrt(variance), math.sqrt(forecasts.noise(function))
+            if self._strict and not belief.evidence.has_sums:
                 # Effects that add up may carry the best elements past the end of their range.
-                mean += float(function @ (np.clip(means := given.mean(shift), self.low, self.high) - means))
-            noise = math.sqrt(function**2 @ given.noise())
+                mean += float(function @ (np.clip(means := forecasts.given.mean, self.low, self.high) - means))
             if belief.assumed.one_hot:
                 least, most = float(function.min()), float(function.max())
                 chances = np.clip(belief.mean(), 1e-12, None)
@@ -204,14 +225,14 @@ class StochasticLearner(Learner):
         else:
             measured, mean, sd = self._predict_nonlinear(elements)
         if measured or self._has_basis():
-            radius = -float(stdtrit(belief.forecasts.freedom(measured), (1 - confidence) / 2)) * sd
+            radius = -float(stdtrit(forecasts.freedom(measured), (1 - confidence) / 2)) * sd
             mean = min(max(mean, least), most)
             least, most = max(mean - radius, least), min(mean + radius, most)
         else:
             mean, sd = math.nan, math.inf
         return Prediction(mean=mean, sd=sd, low=least, high=most, noise=noise, confidence=confidence, measured=measured)
 
-    def _solvable(self, means: Floats, covariance: Callable[[Floats], Floats] | None = None) -> Floats:
+    def _solvable(self, means: Floats, given: Predictive | None = None) -> Floats:
         """Return means that the oracle takes: in range for a nonlinear payoff, and no negative loss on a cycle.
 
         Under sums, clipping alone would add to the cost of routes whose totals are well known, and for ever. So the
@@ -222,11 +243,11 @@ class StochasticLearner(Learner):
         if not self._nonnegative:
             return means
         losses = self.sign * means
-        for _ in range(0 if isinstance(self.belief.running, Independent) else _LIFTS):
-            lacking = np.maximum(-losses, 0) * (self.belief.sums.exposure > 0)
+        for _ in range(_LIFTS if self.belief.sums else 0):
+            lacking = np.maximum(-losses, 0) * (self.belief.exposure > 0)
             if not lacking.any():
                 break
-            direction = (covariance or self.belief.covariance)(lacking)
+            direction = (given or self.belief.given()).covariance(lacking)
             losses = losses + direction * (lacking @ lacking) / (lacking @ direction + 1e-300)
         return self.sign * np.maximum(losses, 0.0)
 
@@ -240,25 +261,19 @@ class StochasticLearner(Learner):
         function[elements] = 1.0 if self.positions is None else self.positions.chances[: len(elements)]
         return function
 
-    def _predict_cascade(self, elements: Indices, situation: Situation) -> tuple[bool, float, float]:
+    def _predict_cascade(self, elements: Indices, forecasts: Forecasts) -> tuple[bool, float, float]:
         """Linearise the chance of a 1 about the estimates."""
-        given, slopes = self.belief.given(situation.context), np.zeros(self.oracle.dim)
-        means = np.clip(estimates := given.mean(situation.shift), 0.0, 1 - 1e-9)[elements]
+        slopes, estimates = np.zeros(self.oracle.dim), np.clip(forecasts.given.mean, 0.0, 1.0)
+        means = np.minimum(estimates[elements], 1 - 1e-9)
         slopes[elements] = np.prod(1 - means) / (1 - means)
-        measured = self.belief.measured(slopes, situation.shift)
-        reported, variance = given.forecast(slopes, measured, situation.shift)
-        return (
-            measured,
-            self.oracle.value(elements, np.clip(estimates, 0, 1)) + reported - float(slopes @ estimates),
-            math.sqrt(variance),
-        )
+        return forecasts.measured(slopes), self.oracle.value(elements, estimates), math.sqrt(forecasts.of(slopes)[1])
 
     def _predict_nonlinear(self, elements: Indices) -> tuple[bool, float, float]:
         draws = self.belief.sample(np.random.default_rng(self._tie_seed), _DRAWS_FOR_NONLINEAR)
         value, centre = self.oracle.problem.value, self._solvable(self.belief.mean())
         payoffs = np.array([value(elements, self._solvable(draw)) for draw in draws])
         # The payoff counts as measured if the unidentified means make no difference to it.
-        unknown = np.isnan(self.belief.estimate().mean)
+        unknown = np.isnan(Forecasts(self.belief).estimate().mean)
         others = [value(elements, np.where(unknown, self._solvable(draw), centre)) for draw in draws[:20]]
         return bool(np.ptp(others) == 0), float(payoffs.mean()), float(payoffs.std())
 
@@ -279,8 +294,9 @@ class StochasticLearner(Learner):
         starts = np.cumsum([0, *map(len, rows)])
         return Rows(np.ones(starts[-1]), np.concatenate([starts[:0], *rows]), starts)
 
-    def weights_at(self, ages: ArrayLike | None, count: int) -> Floats:
-        checked = as_floats(0 if ages is None else ages, "ages")
-        if checked.shape not in ((), (count,)) or (checked < 0).any():
-            raise InputError(f"ages must be one number of rounds, or one per probe ({count:,}), and not negative.")
-        return np.full(count, 0.5 ** (checked / (self.belief.assumed.half_life or math.inf)))
+
+def _as_ages(ages: ArrayLike, count: int) -> Floats:
+    checked = as_floats(ages, "ages")
+    if checked.shape not in ((), (count,)) or (checked < 0).any():
+        raise InputError(f"ages must be one number of rounds, or one per probe ({count:,}), and not negative.")
+    return np.full(count, checked)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cpmkit.beliefs.tables import AVERAGE, COUNT, MEAN, NOISE, SD
 from cpmkit.core.arrays import Floats, Mask, Seed, as_option
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Decision
@@ -47,7 +46,7 @@ class CombUCB(StochasticLearner, GuessingLearner):
     """
 
     _format = Format("CombUCB", {}, lambda state: with_awaited(state, state["waiting"]))
-    takes = frozenset({"include", "problem", "costs", "context", "counts", "clicks", "objective"})
+    takes = frozenset({"include", "problem", "costs", "context", "counts", "clicks", "objective", "volumes", "played"})
     pure_choice = True
 
     def __init__(
@@ -76,12 +75,14 @@ class CombUCB(StochasticLearner, GuessingLearner):
         return self._untied(self.sign * losses, self.rng)
 
     def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
-        means, untried = super()._known_now(situation)
-        return (self.belief.tally[AVERAGE] + 0 * means if self.tuning == "paper" else means), untried
+        if self.tuning == "default":
+            return super()._known_now(situation)
+        untried = self.belief.untried()
+        return self.belief.tally["average"] + (0.0 if untried is None or self._has_basis() else np.nan), untried
 
     def _prepare(self, situation: Situation) -> None:
-        if self.tuning == "default":
-            self.belief.prepare(context=situation.context)
+        if self.tuning == "default" or self._caution is not None:
+            self._fit(situation)
 
     def _check_context(self, context: Context) -> None:
         if self.tuning == "paper":
@@ -89,7 +90,7 @@ class CombUCB(StochasticLearner, GuessingLearner):
         super()._check_context(context)
 
     def _published_index(self) -> Floats:
-        count, average, awaited = self.belief.tally[COUNT], self.belief.tally[AVERAGE], self.open_decisions.awaited
+        count, average, awaited = self.belief.tally["count"], self.belief.tally["average"], self.open_decisions.awaited
         expected = np.maximum(count + awaited, 1.0)
         radius = self.belief.assumed.width * np.sqrt(1.5 * math.log(max(self.rounds, 1)) / expected)
         losses: Floats = self.sign * average - radius
@@ -102,15 +103,16 @@ class CombUCB(StochasticLearner, GuessingLearner):
         return losses
 
     def _adaptive_index(self, situation: Situation) -> Floats:
-        running = self.belief.running if situation.context is None else self.belief.running_in(situation.context)
-        (mean, sd, noise), awaited = running.marginals(None)[[MEAN, SD, NOISE]], self.open_decisions.awaited
+        table, awaited = self.belief.running(situation.context).table, self.open_decisions.awaited
+        mean, noise = table["mean"] - self.sign * table["recovery"], table["noise"] + table["wild_noise"]
+        sd = np.sqrt(table["lasting"] + table["passing"] + table["wild_variance"])
         sd /= np.sqrt(1.0 + awaited * sd**2 / (noise + 1e-300))
         losses: Floats = self.sign * mean - math.sqrt(math.log(self.rounds + 3)) * sd
-        untried = self.belief.tally[COUNT] + awaited == 0
+        untried = self.belief.tally["count"] + awaited == 0
         np.minimum(losses, self._least_loss, out=losses, where=untried)
         if self._strict:
             return np.maximum(losses, self._least_loss)
         return np.maximum(losses, 0.0) if self._nonnegative else losses
 
     def _closed(self, decision: Decision) -> None:
-        self.open_decisions.await_at_most(self.belief.tally[COUNT] + 1)
+        self.open_decisions.await_at_most(self.belief.tally["count"] + 1)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from cpmkit.beliefs.tables import AVERAGE, COUNT, MEAN, NOISE, SD
 from cpmkit.core.arrays import Floats, Indices, Seed
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.models import FullInformation, SemiBandit
@@ -63,7 +62,7 @@ class ESCB(ListedLearner):
     def _choose(self, exclude: Indices) -> Indices:
         means, squares = self._published() if self.tuning == "paper" else self._adaptive()
         losses = self.sign * self._untied(means, self.rng)
-        count = self.belief.tally[COUNT] + (self.low == self.high)
+        count = self.belief.tally["count"] + (self.low == self.high)
         if not count.all():
             # One unseen element outweighs a whole action of others, so each is seen once before anything else counts.
             lure = 4 * self.oracle.max_size * (np.abs(losses).max() + math.sqrt(squares.max()))
@@ -81,13 +80,15 @@ class ESCB(ListedLearner):
         """Return each element's mean, and its term in the square of the bonus."""
         log = math.log(max(self.rounds + 1, 3))
         frequency = log + 4 * self.oracle.max_size * math.log(log)
-        expected = np.maximum(self.belief.tally[COUNT] + self.open_decisions.awaited, 1)
-        return np.where(self.low == self.high, self.low, self.belief.tally[AVERAGE]), frequency / 2 * (
+        expected = np.maximum(self.belief.tally["count"] + self.open_decisions.awaited, 1)
+        return np.where(self.low == self.high, self.low, self.belief.tally["average"]), frequency / 2 * (
             self.high - self.low
         ) ** 2 / expected
 
     def _adaptive(self) -> tuple[Floats, Floats]:
-        mean, sd, noise = self.belief.running.marginals(None)[[MEAN, SD, NOISE]]
+        table = self.belief.running().table
+        mean, noise = table["mean"] - self.sign * table["recovery"], table["noise"] + table["wild_noise"]
+        sd = np.sqrt(table["lasting"] + table["passing"] + table["wild_variance"])
         awaited = self.open_decisions.awaited
         return mean, 2 * math.log(self.rounds + 3) * sd**2 / (1 + awaited * sd**2 / (noise + 1e-300))
 
@@ -100,7 +101,7 @@ class ESCB(ListedLearner):
 
     def _prepare(self, situation: Situation) -> None:
         if self.tuning == "default":
-            self.belief.prepare()
+            self._fit(situation)
 
     def _closed(self, decision: Decision) -> None:
-        self.open_decisions.await_at_most(self.belief.tally[COUNT] + 1)
+        self.open_decisions.await_at_most(self.belief.tally["count"] + 1)

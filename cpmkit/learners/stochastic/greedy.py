@@ -5,9 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from cpmkit.beliefs.assumptions import Assumptions, assume
-from cpmkit.beliefs.tables import AVERAGE, COUNT
 from cpmkit.core.arrays import Floats, Indices, Seed, as_within
-from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
@@ -70,25 +68,21 @@ class Greedy(StochasticLearner, GuessingLearner):
     def _guess(self, situation: Situation) -> Floats:
         if self.epsilon and self.rng.random() < self.epsilon:
             return self.rng.uniform(self.low, self.high)
-        return self._untied(self._solvable(self._averages(), self._covariance), self.rng)
+        return self._untied(
+            self._solvable(self._averages(), self.belief.running() if self.belief.evidence.has_sums else None), self.rng
+        )
 
     def _probe_order(self, action: Indices) -> Indices:
         return np.lexsort((self.rng.random(len(action)), self.belief.exposure[action]))
 
     def _averages(self) -> Floats:
         belief = self.belief
-        means, counts = belief.tally[AVERAGE], belief.tally[COUNT]
-        if len(belief.sums):
-            means, counts = belief.running.mean(None), belief.exposure
+        means, counts = belief.tally["average"], belief.tally["count"]
+        if belief.evidence.has_sums:
+            means, counts = belief.running().mean, belief.exposure
         share = np.divide(counts, counts + self.optimism, out=np.zeros(len(counts)), where=counts > 0)
         return np.asarray(share * means + (1 - share) * self._best_possible)
 
-    def _covariance(self, function: Floats) -> Floats:
-        return self.belief.running.covariance(function, None)
-
     def _prepare(self, situation: Situation) -> None:
-        if len(self.belief.sums):
-            self.belief.prepare()
-
-    def _opened(self, decision: Decision) -> None:
-        self.belief.advance(decision.id)
+        if self.belief.evidence.has_sums or self._caution is not None:
+            self._fit(situation)

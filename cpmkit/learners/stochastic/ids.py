@@ -183,6 +183,7 @@ class IDS(ListedLearner):
         return _Menu(choices, losses, rows, [_key(each) for each in views])
 
     def _opened(self, decision: Decision) -> None:
+        super()._opened(decision)
         key = _key(decision.view)
         self._awaited[key] = self._awaited.get(key, 0) + 1
 

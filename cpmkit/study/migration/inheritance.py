@@ -42,7 +42,7 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> L
     assert isinstance(donor, StochasticLearner)
     everyone = _AllElements(learner.oracle.problem, learner.belief.assumed)
     targets = {number: everyone.admit(ledger.epochs[number]) for number in reversed(missed)}
-    belief = Belief(everyone.assumed, singles=True)
+    belief = Belief(everyone.assumed)
     source, old = np.full(belief.dim, -1), everyone.find(donor.oracle.problem)
     source[old[old >= 0]] = np.flatnonzero(old >= 0)
     belief.inherit(donor.belief, source)
@@ -113,17 +113,21 @@ def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices, 
             seen_in = looks[np.minimum(np.arange(len(values)), len(looks) - 1)]
             values, counts = values / seen_in, counts * seen_in
         context = ledger.decision(event.decision).circumstances.context
+        if context is not None:
+            belief.admit(context)
         belief.absorb(seen, values[came], event.decision, counts[came], shift, context)
         return
     given = event.payload["options"].get("ages")
-    ages = np.full(view.size, 0.0 if given is None else given) + max(belief.clock - event.payload["round"], 0)
-    weights = 0.5 ** (ages / (belief.assumed.half_life or np.inf))
+    since = max(belief.clock - event.payload["round"], 0)
+    ages = None if given is None else np.full(view.size, given, np.float64) + since
     matrix = _moved(view, target).matrix(belief.dim)
     for rows, context in by_context(event.payload):
         if len(kept := rows[came[rows]]):
             part = matrix[kept]
             seen = Rows(part.data, part.indices.astype(np.int64), part.indptr.astype(np.int64))
-            belief.absorb_log(seen, values[kept], weights[kept], counts[kept], shift, context)
+            belief.absorb_log(
+                seen, values[kept], None if ages is None else ages[kept], counts[kept], shift, context, since
+            )
 
 
 def _moved(view: View, target: Indices) -> View:

@@ -5,7 +5,8 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import cpmkit as ck
-from cpmkit.learners.stochastic.hope_kernel import gittins
+from cpmkit.learners.stochastic.thompson.index import TripCounts
+from cpmkit.learners.stochastic.thompson.index_kernel import gittins
 
 
 def play(learner, table, **situation):
@@ -35,7 +36,7 @@ def test_the_index_is_near_the_exact_one_where_one_look_tells_all(rounds):
         gain = integrate.quad(lambda z: (z - threshold) * stats.norm.pdf(z), threshold, 10)[0]
         return (rounds - 1) * gain - threshold
 
-    assert gittins(rounds) == pytest.approx(optimize.brentq(surplus, 0, 6), rel=0.25)
+    assert gittins(rounds) ** 0.5 == pytest.approx(optimize.brentq(surplus, 0, 6), rel=0.25)
 
 
 def test_on_a_crowd_with_good_workers_it_beats_optimistic_greedy_in_60_days():
@@ -135,7 +136,7 @@ def test_the_papers_tuning_draws_from_the_posterior_as_it_is(feedback):
     for _ in range(1000):
         learner.ask()
     assert np.mean(drawn, axis=0) == pytest.approx(learner.estimate().mean, abs=0.005)
-    assert np.std(drawn, axis=0) == pytest.approx(learner.estimate().sd, rel=0.1)
+    assert np.std(drawn, axis=0) == pytest.approx(learner.expected().sd, rel=0.1)
 
 
 @pytest.mark.parametrize("feedback", [ck.Aggregate(1), ck.Aggregate(2), ck.Audit(2)], ids=str)
@@ -206,7 +207,7 @@ def test_a_total_is_the_sum_of_the_chosen_and_a_missing_value_needs_no_count():
     first, second = told.ask(), told.ask()
     told.tell(first, total=1.5, counts=2)
     told.tell(second, [None, 0.25], counts=[0, 8])
-    logged.observe([first.items, second.items[1:]], [1.5, 0.25], counts=[2, 8])
+    logged.observe([first.items, second.items[1:]], [1.5, 0.25], counts=[2, 8], ages=[1, 0])
     assert told.predict([0, 1]) == logged.predict([0, 1])
 
 
@@ -254,3 +255,45 @@ def test_labels_are_not_bought_when_the_known_end_is_near():
 def test_a_learner_with_a_fixed_number_of_audits_says_so():
     with pytest.raises(ck.IncompatibleError, match="use Thompson"):
         ck.GCB(rewards(ck.TopK(4, 2), ck.Audit(1))).ask(audits=2)
+
+
+def test_one_jam_is_forgiven_when_choosing_and_two_are_not():
+    def chosen_after(jams):
+        learner = ck.Thompson(ck.make_oracle(ck.TopK(4, 1), outcomes=ck.Losses(0, 30, out_of_range="accept")), seed=0)
+        calm = np.random.default_rng(0).normal([8, 10, 10, 10], 0.5, (30, 4))
+        learner.observe([[each] for each in range(4)] * 30, calm.ravel())
+        learner.observe([[0]] * jams, [200] * jams)
+        # The estimates count every jam.
+        assert learner.recommend() != [0]
+        return learner.ask().items
+
+    assert chosen_after(1) == [0] != chosen_after(2)
+
+
+def test_a_trip_that_seldom_comes_is_explored_less():
+    roads, counts = ck.Paths([(0, 1), (1, 2), (0, 2), (2, 3)], 0, 3), TripCounts()
+    usual, rare = roads.replace(target=2), roads.replace(source=1)
+    for problem in [usual] * 96 + [rare] * 4:
+        counts.count(problem)
+    assert [counts.share(each, 100) for each in (usual, rare, ck.TopK(3, 1))] == pytest.approx([0.96, 0.04, 1])
+
+
+def test_totals_are_told_apart_within_a_thousand_rounds():
+    oracle, lost, at_random = ck.make_oracle(ck.Matching(6, 6), feedback=ck.FullBandit(), outcomes=ck.Rewards()), 0, 0
+    for seed in range(12):
+        means = np.random.default_rng(seed).uniform(0.1, 0.9, 36)
+        lost += ck.simulate(ck.Thompson(oracle, seed=seed), ck.Bernoulli(means), 1000, seed=seed).regret[-1]
+        at_random += 1000 * (means[oracle.argmin(-means).action].sum() - 6 * means.mean())
+    # Steady hopes alone lose about a fourth.
+    assert lost / at_random < 0.18
+
+
+def test_a_wild_value_is_no_reason_to_try_a_bad_element():
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(4, 1), outcomes=ck.Losses(0, 1e4)), seed=0)
+    learner.observe(
+        [[each] for each in range(4)] * 3, np.random.default_rng(0).normal([3, 4, 5, 9], 0.5, (3, 4)).ravel()
+    )
+    learner.observe([[3]], [9999])
+    for _ in range(100):
+        learner.tell(decision := learner.ask(), [3.0 + decision.items[0]])
+        assert decision.items != [3]

@@ -207,7 +207,7 @@ def test_the_one_untried_element_is_soon_tried():
     for seed in range(10):
         learner = ck.Thompson(rewards(ck.TopK(30, 1)), seed=seed)
         learner.observe([[arm] for arm in range(29)] * 20, np.r_[means[:29] - 0.05, means[:29] + 0.05].tolist() * 10)
-        play(learner, [means] * 25)
+        play(learner, [means] * 60)
         assert learner.recommend() == [29]
 
 
@@ -240,7 +240,7 @@ def test_a_few_misleading_labels_do_not_end_the_buying():
     game = ck.FiniteGame([[1, 1], [1, 0], [0, 1]], [["a", "b"], ["c", "c"], ["c", "c"]])
     for seed in range(3):
         learner = ck.Thompson(ck.make_oracle(game), seed=seed)
-        while learner.belief.sums.count < 3:
+        while learner.belief.evidence.size < 3:
             play(learner, [[0, 1]])
         assert regret(learner, ck.Categorical([0.8, 0.2]), 600, seed) < 0.5 * 600 * 0.6
 

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from cpmkit.beliefs.belief import Belief
-from cpmkit.beliefs.running import Running
+from cpmkit.beliefs.predictive import Predictive
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.decision import Choice
 from cpmkit.core.errors import InfeasibleError
@@ -13,7 +13,7 @@ from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.feedback.views import Rows, Total, View, stack
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
-from cpmkit.learners.stochastic.probing import FreeProbe, Prober, Round
+from cpmkit.learners.stochastic.thompson.probes import FreeProbe, Prober, ProbingRound
 
 
 class _Observers:
@@ -47,7 +47,7 @@ class Guide(Prober):
     def _observers(self) -> "_Observers":
         return _Observers(self._oracle)
 
-    def choose(self, action: Indices, guess: Floats, now: Round) -> Choice:
+    def choose(self, action: Indices, guess: Floats, now: ProbingRound) -> Choice:
         belief, running, rng, _, situation, plan = now
 
         def probed(action: Indices) -> Choice:
@@ -57,21 +57,21 @@ class Guide(Prober):
                 return self._free.choose(action, guess, now)
             return Choice(action)
 
-        oracle, mean = self._oracle, running.mean(situation.shift)
+        oracle, mean = self._oracle, running.mean
         assert oracle.outcomes is not None
         if self._traits.shows_payoff and oracle.payoffs is None:
             if len(action) >= self._traits.probe_size:
                 return probed(action)
             # The guess counted on an action that shows nothing, so a plain draw must say what is in doubt.
-            guess = mean + self._scale * running.deviation(rng, situation.shift)
+            guess = mean + self._scale * running.deviation(rng, running.posterior.root())
             action = plan(guess, situation, NO_INDICES)
         # Ties go against the guess, so that they count as doubts.
         favourite = plan(mean - 1e-9 * (guess - mean), situation, NO_INDICES)
         difference = np.bincount(favourite, minlength=oracle.dim) - np.bincount(action, minlength=oracle.dim)
         if not difference.any():
             return probed(action)
-        gap = 1.0 * difference if oracle.payoffs is None else difference @ oracle.payoffs
-        costs = oracle.outcomes.sign * (mean if oracle.payoffs is None else oracle.payoffs @ mean)
+        gap = situation.weighted(1.0 * difference) if oracle.payoffs is None else difference @ oracle.payoffs
+        costs = oracle.outcomes.sign * (situation.weighted(mean) if oracle.payoffs is None else oracle.payoffs @ mean)
         if situation.costs is not None:
             costs = costs + situation.costs
         to_come = self._horizon - belief.clock - 1 if belief.clock < self._horizon else belief.clock + 1
@@ -89,7 +89,13 @@ class Guide(Prober):
         return probe
 
     def _best_buy(
-        self, own: list[Choice], difference: Floats, stake: float, costs: Floats, running: Running, situation: Situation
+        self,
+        own: list[Choice],
+        difference: Floats,
+        stake: float,
+        costs: Floats,
+        running: Predictive,
+        situation: Situation,
     ) -> Choice:
         """Return the best buy among `own` (the favourite, then its rival) and the playable observers.
 
@@ -101,8 +107,8 @@ class Guide(Prober):
             running: The posterior.
             situation: The round's.
         """
-        exclude, noise = situation.exclude, running.noise()
-        covariance = running.covariance(difference, situation.shift)
+        exclude, noise = situation.exclude, running.noise
+        covariance = running.covariance(difference)
         variance = max(float(difference @ covariance), 1e-300)
 
         def worth(rows: View, squares: View, owners: Indices, count: int) -> Floats:

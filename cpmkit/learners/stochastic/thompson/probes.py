@@ -7,15 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from cpmkit.beliefs.belief import Belief
-from cpmkit.beliefs.running import Running
+from cpmkit.beliefs.predictive import Predictive
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Choice
 from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
 
+# In each round that a part goes unchecked, it may have changed by this share of its prior variance.
+JUMP_CHANCE = 0.05
+VOLUME = 1.0
 
-class Round(NamedTuple):
+
+class ProbingRound(NamedTuple):
     """What a prober may consult.
 
     Attributes:
@@ -28,7 +32,7 @@ class Round(NamedTuple):
     """
 
     belief: Belief
-    running: Running
+    running: Predictive
     rng: np.random.Generator
     awaited: Floats
     situation: Situation
@@ -39,7 +43,7 @@ class Prober(ABC):
     """Turns the action that a guess suggests into a choice. It holds nothing that needs saving."""
 
     @abstractmethod
-    def choose(self, action: Indices, guess: Floats, now: Round) -> Choice:
+    def choose(self, action: Indices, guess: Floats, now: ProbingRound) -> Choice:
         """Return the action to play, which may be another, and its probe."""
 
 
@@ -57,7 +61,7 @@ class FreeProbe(Prober):
         known = np.equal(*oracle.outcomes.bounds(oracle.outcome_dim))
         self._known = known if known.any() else None
 
-    def choose(self, action: Indices, guess: Floats, now: Round) -> Choice:
+    def choose(self, action: Indices, guess: Floats, now: ProbingRound) -> Choice:
         _, running, _, awaited, situation, plan = now
         size = self._size if situation.audits is None else situation.audits
         unknown = action if self._known is None else action[~self._known[action]]
@@ -68,12 +72,19 @@ class FreeProbe(Prober):
             return Choice(
                 action, np.sort(unknown) if len(unknown) == size or (len(unknown) and not self._summed) else None
             )
-        mean = running.mean(situation.shift)
+        mean = running.mean
         # Among equally unknown elements, the guess decides.
         candidates = unknown[np.abs(guess[unknown] - mean[unknown]).argsort()[::-1]]
         if (waits := awaited[candidates]).any():
             candidates = candidates[waits <= np.partition(waits, size - 1)[size - 1]]
-        probe = np.sort(candidates[_widest(running.among(candidates, situation.shift), size)])
+        table = running.table[candidates]
+        unseen = table["jumps"] + JUMP_CHANCE * table["unchecked"]
+        volumes = 1.0 if situation.volumes is None else situation.volumes[candidates] ** VOLUME
+        if self._summed:
+            chosen = _widest((running.among(candidates) + np.diag(unseen)) * np.sqrt(np.outer(volumes, volumes)), size)
+        else:
+            chosen = _in_turn(volumes * (table["lasting"] + table["passing"] + unseen)).argsort()[: -size - 1 : -1]
+        probe = np.sort(candidates[chosen])
         if self._sparing:
             spare = plan(mean + 1e-6 * (guess - mean), situation, probe)
             # A solver that ran out of time may have left some out.
@@ -83,10 +94,14 @@ class FreeProbe(Prober):
 
 def _widest(covariance: Floats, size: int) -> Indices:
     """Return elements whose sum has a large variance, found greedily."""
-    # The earlier of two wins unless the other leads by more than a rounding error.
-    gains, chosen = covariance.diagonal() * (1 - 1e-8 * np.arange(len(covariance))), np.empty(size, dtype=np.int64)
+    gains, chosen = _in_turn(covariance.diagonal()), np.empty(size, dtype=np.int64)
     for turn in range(size):
         chosen[turn] = best = gains.argmax()
         gains += 2 * covariance[best]
         gains[best] = -np.inf
     return chosen
+
+
+def _in_turn(gains: Floats) -> Floats:
+    """Let the earlier of two win, unless the other leads by more than a rounding error."""
+    return gains * (1 - 1e-8 * np.arange(len(gains)))

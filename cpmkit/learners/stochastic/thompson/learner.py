@@ -1,15 +1,12 @@
 """Thompson sampling for any linear feedback."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.beliefs.assumptions import Assumptions, Groups, Prior, as_features, as_groups, assume, dense
-from cpmkit.beliefs.belief import Doubt
-from cpmkit.beliefs.running import Independent
 from cpmkit.core.arrays import Floats, Indices, Seed, as_option, as_within
 from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.errors import IncompatibleError, InputError
@@ -24,12 +21,10 @@ from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format, State
 from cpmkit.learners.guessing import GuessingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
-from cpmkit.learners.stochastic.exploring import ENTANGLED, PLENTIFUL, SCARCE, Explorer, Hope, PosteriorDraw, TripCounts
-from cpmkit.learners.stochastic.guide import Guide
-from cpmkit.learners.stochastic.probing import FreeProbe, Prober, Round
+from cpmkit.learners.stochastic.thompson.guide import Guide
+from cpmkit.learners.stochastic.thompson.index import Index, TripCounts
+from cpmkit.learners.stochastic.thompson.probes import FreeProbe, Prober, ProbingRound
 
-# A few equal values look like no noise at all. Where no more may come unless they are bought, that would end it.
-_INDIRECT = Doubt(rows=20)
 _MOST_CHECKED_AT_ONCE = 200
 
 
@@ -125,38 +120,44 @@ class Thompson(StochasticLearner, GuessingLearner):
             self._keep_memos(seen * (assumed.features.shape[1] + 1))
         self._asked, self._trips, self._clips = 0, TripCounts(), self._nonnegative
         self._adopt_rules(rules)
-        self._explorer, self._prober = self._parts()
+        self._index, self._prober = self._parts()
+        self._sticky = self.rulebook is not None and any(each.resists_change for each in self.rulebook.accounts)
         self._bases = Bases(oracle)
 
     def _prepare(self, situation: Situation) -> None:
-        if self.belief.prepare(self._explorer.doubt, situation.context):
+        if self._fit(situation):
             # A decision that much other data have outrun may never be told.
             self.open_decisions.awaited //= 2
-            self._trips.settle(self.belief.clock)
+        if self._index.draws is not None and self.tuning == "default":
+            self.belief.sketch(self._tie_seed)
 
     def _guess(self, situation: Situation) -> Floats:
-        belief, now = self.belief, self.rounds + 1
-        running = belief.running if situation.context is None else belief.running_in(situation.context)
         if self._is_silent(situation):
             # Exploring is of no use in a round that will not be seen.
-            return self._untied(running.mean(situation.shift), self.rng)
-        reach = 1.0 if situation.variant is None else self._trips.reach(situation.variant.problem, now)
-        return self._explorer.guess(belief, running, self.rng, now, self.open_decisions.awaited, situation.shift, reach)
+            return self._untied(self.belief.running(situation.context, situation.shift).mean, self.rng)
+        guess: Floats = self._hopeful(situation, 1, self.open_decisions.awaited)[0]
+        return guess
 
     def _guesses(self, situation: Situation, count: int, awaited: Floats) -> Floats | None:
-        belief, explorer = self.belief, self._explorer
-        plain = self.feedback_budget == 1 and situation.context is situation.shift is belief.assumed.half_life is None
-        if plain and isinstance(explorer, Hope) and isinstance(belief.running, Independent):
-            return explorer.guesses(belief, self.rng, self.rounds + 1, awaited, count)
-        return None
+        return (
+            self._hopeful(situation, count, awaited) if self.feedback_budget == 1 and situation.shift is None else None
+        )
+
+    def _hopeful(self, situation: Situation, count: int, awaited: Floats) -> Floats:
+        given, seed = self.belief.running(situation.context, situation.shift), self.rng.bit_generator.random_raw() >> 1
+        share = 1.0 if situation.variant is None else self._trips.share(situation.variant.problem, self.rounds + 1)
+        if self._sticky:
+            # Luck that changed every round would pay for moves there and back. So it lasts until the next fit.
+            seed = hash((self._tie_seed, self.belief.fits)) % 2**63
+        return self._index.guesses(given, self.rng, seed, awaited, share, count)
 
     def _probe(self, action: Indices, guess: Floats, situation: Situation) -> Indices | Choice:
         belief = self.belief
         if self._is_silent(situation):
             choice = Choice(action, silent=True)
         elif self._prober is not None:
-            running = belief.running if situation.context is None else belief.running_in(situation.context)
-            consulted = Round(belief, running, self.rng, self.open_decisions.awaited, situation, self._best_for)
+            running = belief.running(situation.context, situation.shift)
+            consulted = ProbingRound(belief, running, self.rng, self.open_decisions.awaited, situation, self._best_for)
             choice = self._prober.choose(action, guess, consulted)
         elif situation.shift is None:
             return action
@@ -169,52 +170,32 @@ class Thompson(StochasticLearner, GuessingLearner):
         return choice._replace(memo={"elements": seen, "features": features})
 
     def _update_many(self, batch: Batch) -> bool:
-        belief = self.belief
-        plain = isinstance(belief.running, Independent) and belief.assumed.half_life is None
-        if not plain or self.positions is not None or belief.responses.active:
+        if self.positions is not None:
             return False
         if any(each.memo is not None or each.circumstances.context is not None for each in batch.decisions):
             return False
         # Elements come more than once here, which a tally takes one after another.
-        belief.absorb(Singles(batch.elements), batch.values, batch.rounds)
+        self.belief.absorb(Singles(batch.elements), batch.values, batch.rounds.astype(np.float64))
         return True
 
     def _is_silent(self, situation: Situation) -> bool:
         return self._asked + 1 > self.feedback_budget * (self.rounds + 1) + 1e-9 or situation.audits == 0
 
     def _clipped(self, guess: Floats, situation: Situation) -> Floats:
-        if isinstance(self.belief.running, Independent):
+        if not self.belief.sums:
             return super()._clipped(guess, situation)
-        covariance = partial(self.belief.running.covariance, shift=situation.shift)
-        return self._untied(self._solvable(guess, covariance), self.rng)
+        return self._untied(self._solvable(guess, self.belief.running(situation.context, situation.shift)), self.rng)
 
-    def _parts(self) -> tuple[Explorer, Prober | None]:
+    def _parts(self) -> tuple[Index, Prober | None]:
         """Return how to explore under this feedback, and how to pick a probe."""
         oracle, traits, paper = self.oracle, self.traits, self.tuning == "paper"
-        if not traits.shows_payoff or oracle.payoffs is not None:
+        indirect = not traits.shows_payoff or oracle.payoffs is not None
+        # The guide weighs what each doubt is worth, so the draw need not hold back.
+        explorer = Index(self.belief, self.explore, self.horizon, 1.0 if paper or indirect else None)
+        if indirect:
             oracle.observer_set()  # Refuses what cannot be learnt.
-            # The guide weighs what each doubt is worth, so the draw need not hold back.
-            return PosteriorDraw(self.explore, Doubt() if paper else _INDIRECT), Guide(
-                oracle, self.explore, self.horizon
-            )
-        plentiful = isinstance(self.belief.running, Independent) and not traits.probe_size
+            return explorer, Guide(oracle, self.explore, self.horizon)
         picks_freely = traits.singles or 0 < traits.probe_size <= oracle.min_size
-        pace = PLENTIFUL if plentiful else SCARCE if picks_freely else ENTANGLED
-        sticky = self.rulebook is not None and any(each.resists_change for each in self.rulebook.accounts)
-        explorer = (
-            PosteriorDraw(self.explore, Doubt())
-            if paper
-            else Hope(
-                self.belief,
-                self.sign,
-                self._strict,
-                self.explore,
-                self.horizon,
-                pace,
-                self._trips,
-                sticky=sticky,
-            )
-        )
         if not traits.probe_size:
             return explorer, None
         if picks_freely:
@@ -225,7 +206,7 @@ class Thompson(StochasticLearner, GuessingLearner):
         return explorer, Guide(oracle, self.explore, self.horizon)
 
     def _opened(self, decision: Decision) -> None:
-        self.belief.advance(decision.id)
+        super()._opened(decision)
         self._asked += decision.view.size > 0
         if (variant := decision.circumstances.variant) is not None:
             self._trips.count(variant.problem)
@@ -240,10 +221,6 @@ class Thompson(StochasticLearner, GuessingLearner):
         if (usual := self.belief.assumed.features) is None:
             raise InputError(
                 "This learner was built without features. Pass a typical round's as Thompson(oracle, features=...)."
-            )
-        if situation.context is not None:
-            raise IncompatibleError(
-                "A round takes features= or context=, not both. Put what the context tells into the round's features."
             )
         features = by_column(features, self.feature_names, "features")
         return situation._replace(shift=as_features(features, self.outcome_labels, usual.shape[1]) - usual)

@@ -1,0 +1,102 @@
+"""What the posterior says of one round, in its context and under its features."""
+
+import numpy as np
+
+from cpmkit.beliefs.assumptions import Matrix
+from cpmkit.beliefs.records import MARGINAL, Records
+from cpmkit.beliefs.solver import Posterior
+from cpmkit.core.arrays import Floats, Indices
+
+
+class Predictive:
+    """The distribution of a round's mean outcomes. It holds until the belief next learns.
+
+    Args:
+        posterior: Of the model's parts.
+        context: The round's, as a row of raw columns.
+        shift: How far its features are from the usual ones, or None.
+        now: Its number.
+    """
+
+    __slots__ = ("_mean", "_table", "context", "dim", "now", "posterior", "shift")
+
+    def __init__(self, posterior: Posterior, context: Floats, shift: Matrix | None, now: float) -> None:
+        self.posterior, self.context, self.shift, self.now = posterior, context, shift, now
+        self.dim = posterior.layout.dim
+        self._table: Records | None = None
+        self._mean: Floats | None = None
+
+    @property
+    def table(self) -> Records:
+        """A `MARGINAL` for each element. Do not change it."""
+        if self._table is None:
+            table = self.posterior.marginals(self.context, self.now)
+            if self.shift is not None:
+                weights = self.posterior.among(np.arange(self.dim, len(table) - 1), self.context, self.now)
+                table["mean"][: self.dim] = self._shifted(table["mean"])
+                table["lasting"][: self.dim] += (self.shift * (self.shift @ weights)).sum(axis=1)
+            self._table = table if len(table) == self.dim else table[: self.dim]
+        return self._table
+
+    def part(self, start: int, size: int) -> Records:
+        """Return a part of `table`, without the memory for all of it."""
+        if self._table is not None or self.shift is not None or size >= self.dim:
+            return self.table[start : start + size]
+        into = np.empty(min(size, self.dim - start), MARGINAL)
+        return self.posterior.marginals(self.context, self.now, None, start, into)
+
+    @property
+    def mean(self) -> Floats:
+        """Each element's. Do not change it."""
+        if self._mean is None:
+            self._mean = np.empty(self.dim)
+            for start in range(0, self.dim, PART):
+                self._mean[start : start + PART] = self.part(start, PART)["mean"]
+        return self._mean
+
+    @property
+    def noise(self) -> Floats:
+        """The variance of each outcome about its mean, apart from the round's shock."""
+        return np.asarray(self.table["noise"] + self.table["wild_noise"])
+
+    def covariance(self, function: Floats) -> Floats:
+        """Return each mean's covariance with `function @ means`."""
+        gaussian = self.posterior.aged(self.now).covariance(self.on_units(function), self.context, self.now)
+        return np.asarray(self._shifted(gaussian) + function * (self.table["jumps"] + self.table["wild_variance"]))
+
+    def variance(self, function: Floats) -> float:
+        """Return the variance of `function @ means`."""
+        return max(float(function @ self.covariance(function)), 0.0)
+
+    def sd(self) -> Floats:
+        """Return each mean's standard deviation."""
+        if self.shift is not None:
+            variances = np.array([self.variance(np.eye(1, self.dim, each)[0]) for each in range(self.dim)])
+        else:
+            variances = np.maximum(self.posterior.aged(self.now).variances_of(self.context, self.now), 0)
+            variances += self.table["jumps"] + self.table["wild_variance"]
+        return np.asarray(np.sqrt(variances))
+
+    def among(self, elements: Indices) -> Floats:
+        """Return the covariance of these means, under the usual features."""
+        return self.posterior.among(elements, self.context, self.now)
+
+    def deviation(self, rng: np.random.Generator, root: Floats) -> Floats:
+        """Return a draw less the mean, given a root of the shared state's covariance, or of its diagonal."""
+        normals = rng.standard_normal(root.shape[-1])
+        table = self.posterior.marginals(self.context, self.now, root @ normals if root.ndim == 2 else root * normals)
+        return self._shifted(table["shared"] + np.sqrt(table["own"]) * rng.standard_normal(len(table)))
+
+    def on_units(self, function: Floats) -> Floats:
+        """Turn a function of the round's means into one of the model's units."""
+        whole = np.zeros(self.posterior.layout.units)
+        whole[: self.dim] = function
+        if self.shift is not None:
+            whole[self.dim : -1] = function @ self.shift
+        return whole
+
+    def _shifted(self, units: Floats) -> Floats:
+        return units[: self.dim] if self.shift is None else units[: self.dim] + self.shift @ units[self.dim : -1]
+
+
+PART = 2**15

@@ -1,0 +1,1 @@
+"""The default learner: its guess at the means, and what it measures."""
