@@ -45,7 +45,7 @@ class PricedSolver(Solver):
         """Do the same with elements forced in. The prices may be changed. This default suits greedy algorithms."""
         prices[include] = -np.inf
         action = self._solve(prices)
-        return action if action is not None and np.isin(include, action).all() else None
+        return action if action is not None and set(action.tolist()).issuperset(include.tolist()) else None
 
     def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
         if not len(include):

@@ -17,6 +17,7 @@ Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
 
 # Shared and never written to. It stays writable because numba compiles anew for read-only arrays.
 NO_INDICES: Indices = np.empty(0, dtype=np.int64)
+_FEW = 50
 
 
 def as_floats(values: ArrayLike, name: str, *, shape: tuple[int | None, ...] | None = None) -> Floats:
@@ -55,10 +56,20 @@ def as_indices(values: Any, dim: int, name: str) -> Indices:
         return NO_INDICES
     if array.ndim != 1 or array.dtype.kind not in "iu":
         raise InputError(f"{name} must be a list of element indices. Turn labels into indices with index(labels).")
-    if array.min() < 0 or array.max() >= dim:
+    if array[array.argmin()] < 0 or array[array.argmax()] >= dim:
         wrong = array[(array < 0) | (array >= dim)][0]
         raise InputError(f"{name} holds index {wrong}, but the elements are numbered 0 to {dim - 1}.")
     return array.astype(np.int64)
+
+
+def distinct(indices: Indices) -> Indices:
+    """Return `np.unique(indices)`, which is slow for the few that a round has."""
+    return np.unique(indices) if len(indices) > _FEW else np.array(sorted(set(indices.tolist())), dtype=np.int64)
+
+
+def overlap(some: Indices, others: Indices) -> bool:
+    """Return whether any index is among both."""
+    return not set(some.tolist()).isdisjoint(others.tolist())
 
 
 def as_count(value: object, name: str, *, least: int = 1) -> int:

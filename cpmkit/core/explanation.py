@@ -156,6 +156,12 @@ class Bases(Stateful):
         for decision in decisions[-_MOST:]:
             self.add(decision, known, situation)
 
+    def copy(self) -> "Bases":
+        """Return the same bases, to which later ones are not added."""
+        twin: Bases = Bases(self._oracle)
+        twin._bases.extend(self._bases)
+        return twin
+
     def find(self, number: int) -> Basis | None:
         """Return the basis of this decision, if it is remembered."""
         return next((Basis(*each) for each in self._bases if each[0] == number), None)

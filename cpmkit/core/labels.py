@@ -30,6 +30,8 @@ _MOST_SHOWN = 6
 
 def as_label(value: Any) -> Label:
     """Return the label in plain Python types, with lists as tuples, so that it hashes, prints and saves well."""
+    if type(value) is str or type(value) is int:
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     return tuple(map(as_label, value)) if isinstance(value, list | tuple) else value

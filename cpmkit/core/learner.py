@@ -831,7 +831,10 @@ class Learner(Stateful, ABC):
     @contextmanager
     def _undone_on_error(self) -> Iterator[None]:
         """Take back the decisions made in a block if it fails half way."""
+        # Describing the bases would take a solve for each, so they are set aside as they are.
+        bases, self._bases = self._bases, None
         learnt, random, rounds = self.snapshot(), self.rng.bit_generator.state, self.rounds
+        self._bases = None if bases is None else bases.copy()
         try:
             yield
         except BaseException:
@@ -839,7 +842,7 @@ class Learner(Stateful, ABC):
                 for decision in filter(None, map(self.open_decisions.get, range(rounds + 1, self.rounds + 1))):
                     self.open_decisions.remove(decision)
                 self.restore(learnt)
-                self.rng.bit_generator.state = random
+                self.rng.bit_generator.state, self._bases = random, bases
             raise
 
     def _twin(self) -> Self:

@@ -14,7 +14,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core._arguments import plain_copy, same
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, as_count, as_floats, as_indices
+from cpmkit.core.arrays import (
+    NO_INDICES,
+    Floats,
+    Indices,
+    Label,
+    Mask,
+    as_count,
+    as_floats,
+    as_indices,
+    distinct,
+    overlap,
+)
 from cpmkit.core.backend import Solver
 from cpmkit.core.errors import BackendError, InfeasibleError, InputError, UnsupportedError
 from cpmkit.core.feedback.clicks import Cascade, Clicks, PositionBias
@@ -168,7 +179,7 @@ class OracleSpec(ABC):
         checked = self._as_weights(weights, (self.dim,))
         forced, banned = self._as_set(include, "include"), self._as_set(exclude, "exclude")
         if len(forced):
-            if np.isin(forced, banned).any():
+            if overlap(forced, banned):
                 raise self.solver.infeasible(forced, banned)
             if not self.guarantee.include:
                 raise self.unsupported("force elements into an action")
@@ -401,7 +412,7 @@ class OracleSpec(ABC):
         if type(indices) is tuple and not indices:
             return NO_INDICES
         checked = as_indices(indices, self.dim, name)
-        return np.unique(checked) if len(checked) > 1 else checked
+        return distinct(checked) if len(checked) > 1 else checked
 
     def _as_probe(self, probe: Iterable[int], action: Indices) -> Indices:
         if not (size := self.traits.probe_size):

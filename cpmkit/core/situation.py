@@ -9,7 +9,17 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices, as_count, as_floats, as_indices, as_positive
+from cpmkit.core.arrays import (
+    NO_INDICES,
+    Floats,
+    Indices,
+    as_count,
+    as_floats,
+    as_indices,
+    as_positive,
+    distinct,
+    overlap,
+)
 from cpmkit.core.context import Context, as_context
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.labelled import Keyed, by_label, frame_rows, keyed
@@ -268,7 +278,8 @@ def check_situation(
     oracle = variant = None
     if problem is not None and problem is not usual.problem:
         oracle, variant = usual.under(problem), Variant(usual.problem, problem)
-    if len(pinned) and len(both := np.intersect1d(pinned, banned)):
+    if overlap(pinned, banned):
+        both = np.intersect1d(pinned, banned)
         raise InputError(f"{abridged(usual.labels.take(both))} is both pinned and excluded. Leave out one of the two.")
     known = None if costs is None else _as_costs(oracle or usual, costs)
     volumes = None if volumes is None else _as_volumes(oracle or usual, volumes)
@@ -277,8 +288,8 @@ def check_situation(
         banned, pinned, variant, known, as_context(context), audits, volumes, audited, sampled, extra, None, oracle
     )
     # This fails, if nothing is left, before the learner has changed anything. A trip has a route once it is built.
-    doubtful = variant and (len(banned) or variant.problem.trip_number is None or variant.problem.sum_limits)
-    if len(pinned) or (doubtful and usual.linear) or (len(banned) and usual.traits.shows == "clicks"):
+    doubtful = variant and (variant.problem.trip_number is None or variant.problem.sum_limits)
+    if len(pinned) or ((doubtful or len(banned)) and usual.linear):
         situation.minimiser(usual, np.ones(usual.dim))
     elif len(banned):
         assert usual.outcomes is not None
@@ -371,7 +382,7 @@ def _as_volumes(oracle: OracleSpec, volumes: Any) -> Floats:
 
 
 def _as_set(oracle: OracleSpec, labels: Any) -> Indices:
-    return NO_INDICES if type(labels) is tuple and not labels else np.unique(oracle.index(labels))
+    return NO_INDICES if type(labels) is tuple and not labels else distinct(oracle.index(labels))
 
 
 def _as_costs(oracle: OracleSpec, costs: Any) -> Floats:

@@ -77,9 +77,21 @@ def chosen_mask(action: Indices, dim: int) -> Floats:
     return chosen
 
 
+def _are_plain(places: list[Any], values: dict[Any, Any]) -> bool:
+    return len(set(places)) == len(places) and all(
+        type(each) is float or (type(each) is int and abs(each) < 2**63) for each in values.values()
+    )
+
+
 def per_element(values: Any, labels: Labels, name: str, missing: float = 0.0) -> Floats:
     """Return a new array from one number, one per element, or some by label, where the rest are `missing`."""
-    array = as_floats(by_label(values, labels, name, missing=missing), name)
+    if type(values) is dict and None not in (places := list(map(labels.find, values))) and _are_plain(places, values):
+        # The general way takes a step for each element, however few are named.
+        array = np.full(len(labels), missing)
+        array[np.array(places, dtype=np.int64)] = list(values.values())
+        array = as_floats(array, name)
+    else:
+        array = as_floats(by_label(values, labels, name, missing=missing), name)
     if array.shape not in ((), (len(labels),)):
         raise InputError(f"{name} must be one number per element ({len(labels):,}) or go by label, not {array.shape}.")
     if np.abs(array).max() > 1e100:

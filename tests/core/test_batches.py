@@ -78,3 +78,12 @@ def test_chances_are_how_often_the_next_decision_shows_each_element(feedback, op
         seen[twin.ask(**situation).view.elements] += 1
     assert chances == pytest.approx(seen / 300, abs=0.1)
     assert chances[learner.ask(**situation).view.elements].min() > 0
+
+
+def test_a_batch_that_a_rule_refuses_half_way_changes_nothing():
+    learner = learner_of(ck.TopK(3, 1), rules=[ck.Budget({0: 1}, 0.1, reserve=5)])
+    learner.ask_many(3, exclude=[0])
+    before = state_of(learner)
+    with pytest.raises(ck.InfeasibleError, match="Budget"):
+        learner.ask_many(40, include=[0])
+    assert state_of(learner) == before

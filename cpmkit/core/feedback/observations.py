@@ -83,6 +83,8 @@ class ObservationChecker:
         return Answered(seen, values, counted, came)
 
     def _counts(self, view: View, counts: Any, came: Mask | None, source: int | str) -> Floats | None:
+        if type(counts) in (int, float) and 1 < counts <= MOST_COUNTED:
+            return np.full(view.size if came is None else np.count_nonzero(came), float(counts))
         try:
             given = np.array(by_probe(counts, view, self._labels, "counts", missing=None), dtype=object)
             if given.shape not in ((), (view.size,)):
