@@ -50,6 +50,11 @@ def test_the_busiest_queue_gets_the_best_worker_also_in_a_batch():
         taught().ask(volumes=-1)
 
 
+def test_a_prediction_counts_each_outcome_by_its_volume():
+    found = taught().predict([("busy", "ana"), ("quiet", "bo")], volumes={"busy": 100, "quiet": 10})
+    assert found.mean == pytest.approx(98, abs=0.5)
+
+
 def test_a_backtest_weighs_each_round_by_its_volumes():
     log = ck.Log(taught().oracle)
     for day in range(40):
