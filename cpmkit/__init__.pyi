@@ -5,6 +5,7 @@ from .core.arrays import as_floats as as_floats
 from .core.arrays import as_positive as as_positive
 from .core.backend import Backend as Backend
 from .core.backend import Solver as Solver
+from .core.decision import Change as Change
 from .core.decision import Choice as Choice
 from .core.decision import Decision as Decision
 from .core.decision import Estimate as Estimate

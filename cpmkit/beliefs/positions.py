@@ -46,7 +46,7 @@ class Positions(Stateful):
         if self._learns and previous._learns:
             slots = min(len(self._guess), len(previous._guess))
             self._table[:, source >= 0, :slots] = previous._table[:, source[source >= 0], :slots]
-            self._seen = previous._seen
+            self._table[:, source < 0], self._seen = 0.0, previous._seen
             self._fit()
 
     def _fit(self) -> None:

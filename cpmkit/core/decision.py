@@ -169,6 +169,32 @@ class Prediction:
     measured: bool
 
 
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """A lasting change in mean outcomes. Printed, it is a sentence.
+
+    Attributes:
+        item: The element's label; the name of a group, such as a worker; or None if all elements changed together.
+        round: The id of the first decision that showed it.
+        before: The mean outcome until then. A group's is the average over its elements, as often as each was seen.
+        after: The same from then on.
+    """
+
+    item: Label | None
+    round: int
+    before: float
+    after: float
+
+    def __str__(self) -> str:
+        who, how = "Everything" if self.item is None else repr(self.item), "rose" if self.rose else "fell"
+        return f"{who} {how} from {self.before:.3g} to {self.after:.3g} in round {self.round:,}."
+
+    @property
+    def rose(self) -> bool:
+        """Whether the mean went up."""
+        return self.after > self.before
+
+
 @dataclass(frozen=True, eq=False)
 class Stretch:
     """Rounds in a row that play one action and want no feedback."""

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_count, as_generator, as_indices
 from cpmkit.core.carried import carried, retold
 from cpmkit.core.context import Context
-from cpmkit.core.decision import Choice, Decision, Estimate, Prediction, Stretch
+from cpmkit.core.decision import Change, Choice, Decision, Estimate, Prediction, Stretch
 from cpmkit.core.errors import IncompatibleError, InputError, did_you_mean
 from cpmkit.core.explanation import Bases, Basis, Explanation, explain
 from cpmkit.core.feedback.models import Feedback
@@ -30,7 +30,7 @@ from cpmkit.core.problem import Problem, check_problem
 from cpmkit.core.report import Batch, Report, ReportChecker, as_spent
 from cpmkit.core.rules.rule import Account, Standing
 from cpmkit.core.rules.rulebook import Rulebook
-from cpmkit.core.situation import USUAL, Situation, batch_keywords, check_situation, situation_from_state
+from cpmkit.core.situation import USUAL, Situation, as_elements, batch_keywords, check_situation, situation_from_state
 from cpmkit.core.state import Format, State, Stateful, constructor_arguments
 
 _TIE_BREAK = 1e-9
@@ -431,6 +431,22 @@ class Learner(Stateful, ABC):
                 items, confidence, self._situation(context=context, features=features, volumes=volumes)
             )
 
+    def changes(self) -> list[Change]:
+        """Return the lasting changes that the data show, the latest first. Only stochastic learners can.
+
+        A single wild value is none, and nor is slow drift. Under a `half_life`, none are looked for.
+        """
+        with self._lock:
+            return self._changes()
+
+    def forget(self, items: Iterable[Label]) -> None:
+        """Say that these elements have changed, as after training, so that what was told of them no longer counts.
+
+        One side of a pair, such as a worker, stands for all its pairs. Only stochastic learners can.
+        """
+        with self._lock:
+            self.forget_elements(as_elements(self.oracle, items))
+
     def to_state(self) -> State:
         """Return, as plain data, all that `from_state` needs beside the oracle."""
         with self._lock:
@@ -510,6 +526,13 @@ class Learner(Stateful, ABC):
         else:
             for report in reports:
                 self.learn(report)
+
+    def forget_elements(self, elements: Indices) -> None:
+        """Do as `forget`, by index."""
+        source = np.arange(self.oracle.dim)
+        source[elements] = -1
+        self._forget(source)
+        self._learnt_at = self.rounds
 
     def give_up(self, decision: Decision) -> None:
         """Close an open decision without a report."""
@@ -671,6 +694,13 @@ class Learner(Stateful, ABC):
 
     def _predict(self, items: Iterable[Label], confidence: float, situation: Situation) -> Prediction:
         raise self._no_means()
+
+    def _changes(self) -> list[Change]:
+        raise self._no_means()
+
+    def _forget(self, source: Indices) -> None:
+        """Treat as new the elements for which `source` is -1."""
+        raise IncompatibleError(f"{self.name} cannot forget single elements. Use Thompson or CombUCB.")
 
     # What it may call.
 

@@ -352,6 +352,12 @@ def _as_audits(oracle: OracleSpec, audits: Any) -> tuple[int | None, Any, bool]:
     return as_count(audits, "audits", least=0), (), sampled
 
 
+def as_elements(oracle: OracleSpec, labels: Iterable[Any]) -> Indices:
+    """Return the elements with these labels, and all those of any group that is named."""
+    named, groups = _as_pins(oracle, labels, best=True)
+    return np.unique(np.concatenate([named, *groups.values()]))
+
+
 def _as_pins(oracle: OracleSpec, labels: Any, best: object) -> tuple[Indices, dict[Any, Indices]]:
     """Return the elements that are named, and those of each group that is."""
     groups = {}

@@ -196,6 +196,9 @@ class _Lead(Account):
         )
         self._rounds, self._others = previous._rounds, previous._others
 
+    def forget(self, source: Indices) -> None:
+        self.inherit(self, source)
+
     def standing(self) -> tuple[dict[str, Any], str]:
         bounds, swapped, (expected, most, _) = self.bounds(), self._swapped[0], self._settled[0].tolist()
         lead, least = 0.0 - float(bounds.mean @ swapped) - expected, 0.0 - bounds.most(swapped, self._z) - most

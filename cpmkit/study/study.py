@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from cpmkit.core.arrays import Floats, Label, Seed, as_count, as_positive
 from cpmkit.core.context import Context
-from cpmkit.core.decision import Decision, Estimate, Prediction
+from cpmkit.core.decision import Change, Decision, Estimate, Prediction
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.explanation import Explanation
 from cpmkit.core.feedback.outcomes import Outcomes
@@ -22,6 +22,7 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.rules.rule import Standing
+from cpmkit.core.situation import as_elements
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import UnstorableError, pack, unpack
@@ -30,7 +31,7 @@ from cpmkit.study.control import Gain
 from cpmkit.study.history import evidence, frames
 from cpmkit.study.history.epochs import describe
 from cpmkit.study.history.frames import Record
-from cpmkit.study.history.ledger import by_context, rows_of
+from cpmkit.study.history.ledger import FORGET, by_context, rows_of
 from cpmkit.study.intake import as_key
 from cpmkit.study.migration import planning
 from cpmkit.study.migration.planning import Migration
@@ -236,6 +237,14 @@ class Study:
         with self._session.writing():
             expiry.keep_expiring(self._intake, None if wait is None else wait.total_seconds(), value)
 
+    def forget(self, items: Iterable[Label]) -> None:
+        """Say that these elements have changed, so that their past no longer counts. The history keeps it."""
+        with self._session.writing():
+            learner = self._timeline.present.learner
+            if len(elements := as_elements(learner.oracle, items)):
+                learner.forget_elements(elements)
+                self._timeline.record(FORGET, [pack(elements)])
+
     def migrate(
         self, problem: Problem | OracleSpec | None = None, *, outcomes: Outcomes | None = None, **options: Any
     ) -> Migration:
@@ -404,6 +413,11 @@ class Study:
         """Return the learner's `Prediction` for these items. Only stochastic learners can."""
         with self._session.reading():
             return self._timeline.present.learner.predict(items, **options)
+
+    def changes(self) -> list[Change]:
+        """Return the lasting changes that the data show, the latest first. Only stochastic learners can."""
+        with self._session.reading():
+            return self._timeline.present.learner.changes()
 
     def chances(self, **situation: Any) -> Floats:
         """Return each outcome's chance of being seen in the next decision, under any live control too."""

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 from cpmkit.cli.output import Output
 from cpmkit.cli.study import reports
+from cpmkit.cli.study.changes import change_lines, dated_changes
 from cpmkit.cli.study.options import (
     FILE,
     Place,
@@ -85,8 +87,26 @@ def tell(place: Place, sheets: tuple[Path, ...], replace: bool, reading: dict[st
     differs from the one told before is refused without --replace. A column headed count says how many outcomes each
     value averages, and so does a score such as 47/50. If someone stood in, write their name over the other's.
     """
-    with place.open() as study:
-        return reports.told(answers.tell(study, sheets, replace, reading))
+    with place.open() as study, study.transaction():
+        before = dated_changes(study)
+        told = reports.told(answers.tell(study, sheets, replace, reading))
+        news = [each for each in dated_changes(study) if not any(map(each.repeats, before))]
+    return Output(told.data | {"changes": [each.data for each in news]}, [*change_lines(news, "New"), *told.lines])
+
+
+@study_command("forget")
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+def forget(place: Place, names: tuple[str, ...]) -> Output:
+    """Say that a worker, pair or item has changed.
+
+    Use it after training or a repair. What was told of them so far no longer counts, and they are tried like newcomers.
+    The history keeps their values.
+    """
+    with place.open() as study, study.transaction():
+        columns = layout.naming(study, problem := study.oracle.problem)
+        items = problem.labels.take(np.unique(np.concatenate([columns.involving(name) for name in names])))
+        study.forget(items)
+    return Output({"forgotten": items}, [f"Forgot the past of {', '.join(names)}: {counted(len(items), 'element')}."])
 
 
 @study_command("cancel")
@@ -154,4 +174,4 @@ def expire(place: Place, numbers: tuple[int, ...], older_than: float | None, val
     return Output({"expired": expired}, [f"{counted(len(expired), 'decision')} expired{assumed}."])
 
 
-COMMANDS = [new, ask, tell, cancel, import_, migrate, expire]
+COMMANDS = [new, ask, tell, cancel, forget, import_, migrate, expire]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from cpmkit.cli.study.changes import DatedChange, dated_changes
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.decision import Estimate, Prediction
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
@@ -53,6 +54,7 @@ class Knowledge:
     bands: Floats | None
     standings: list[Standing]
     gain: Gain | None
+    changes: list[DatedChange]
 
     @property
     def level(self) -> str:
@@ -142,6 +144,7 @@ def gather(study: Study, keywords: dict[str, Any], confidence: float) -> Knowled
         bands=bands,
         standings=standings,
         gain=study.gain(confidence=confidence) if study.old_plan else None,
+        changes=dated_changes(study),
     )
 
 

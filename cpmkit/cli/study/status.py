@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from cpmkit.cli.output import Output, aligned, finite, plain
+from cpmkit.cli.study.changes import change_lines
 from cpmkit.cli.study.knowledge import Knowledge, gather, intervals
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Estimate
@@ -31,6 +32,7 @@ def status(study: Study, described: RoundOptions, picture: Path | None, everythi
         f"{study.path}: {repr(oracle.problem).strip('<>')}, {known.learner}, {counted(known.rounds, 'decision')}.",
         "",
     ]
+    lines += [*change_lines(known.changes, everything=everything), ""] * bool(known.changes)
     lines += [f"Situation: {known.situation}."] * bool(known.situation)
     lines += (
         [known.obstacle] if known.obstacle else ["Best so far:", _elements(known, known.chosen), *known.payoff_text()]
@@ -50,6 +52,7 @@ def status(study: Study, described: RoundOptions, picture: Path | None, everythi
     data: dict[str, Any] = {"study": str(study.path), "problem": oracle.problem.name, "learner": known.learner}
     data |= {"rounds": known.rounds, "best": None if known.obstacle else oracle.labels.take(known.chosen)}
     data |= {"confidence": confidence, "situation": known.situation}
+    data["changes"] = [each.data for each in known.changes]
     data["payoff"] = payoff and {name: finite(getattr(payoff, name)) for name in ("mean", "low", "high")} | {
         "measured": bool(payoff.measured)
     }

@@ -89,6 +89,9 @@ class Account(Stateful, ABC):
     def standing(self) -> tuple[dict[str, Any], str]:
         """Return the figures of a `Standing`, and its text."""
 
+    def forget(self, source: Indices) -> None:
+        """Note that the learner is about to forget the elements for which `source` is -1."""
+
     def expected_spend(self, given: Any) -> Floats:
         """Check the `spend=` of a round. Only a budget's account is asked."""
         raise NotImplementedError

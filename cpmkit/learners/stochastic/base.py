@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 from cpmkit.beliefs.assumptions import Assumptions, assume
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.caution import Caution
+from cpmkit.beliefs.changes import changes
 from cpmkit.beliefs.forecasts import Forecasts
 from cpmkit.beliefs.positions import Positions
 from cpmkit.beliefs.predictive import Predictive
 from cpmkit.core.arrays import Floats, Indices, Label, Mask, Seed, as_confidence, as_floats
 from cpmkit.core.context import Context
-from cpmkit.core.decision import Decision, Estimate, Prediction
+from cpmkit.core.decision import Change, Decision, Estimate, Prediction
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback.clicks import Cascade, PositionBias
 from cpmkit.core.feedback.views import Rows, Singles
@@ -146,6 +147,16 @@ class StochasticLearner(Learner):
             raise IncompatibleError("The features must keep their columns for what was learnt to carry over.")
         self.belief.inherit(previous.belief, source)
 
+    def _forget(self, source: Indices) -> None:
+        # A learner with an update of its own keeps more than the belief.
+        if type(self)._update is not StochasticLearner._update or self.oracle.payoffs is not None:
+            super()._forget(source)
+        for account in self.rulebook.accounts if self.rulebook else ():
+            account.forget(source)
+        if self.positions is not None:
+            self.positions.inherit(self.positions, source)
+        self.belief.forget(np.flatnonzero(source < 0))
+
     # What a subclass may call.
 
     def _fit(self, situation: Situation) -> bool:
@@ -182,6 +193,9 @@ class StochasticLearner(Learner):
 
     def _estimate(self, situation: Situation) -> Estimate:
         return self._in_range(Forecasts(self.belief, situation.context, situation.shift).estimate())
+
+    def _changes(self) -> list[Change]:
+        return changes(self.belief, self.outcome_labels)
 
     def expected(self) -> Estimate:
         """Return the model's figure for each element, measured or not: NaN only if there is nothing to go by."""

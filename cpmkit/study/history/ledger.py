@@ -28,7 +28,8 @@ ADJUST = "adjust"  # The step of a tell that was added to, and its values before
 SET = "set"  # The study's settings that change.
 SPEND = "spend"  # The arguments of an account's `settle`. Its key comes from `spend_key`.
 LEND = "lend"  # A local copy's name, and what it now holds of each rule's reserve, or None.
-_KINDS = (ASK, TELL, EXPIRE, OBSERVE, ADJUST, SET, SPEND, LEND)
+FORGET = "forget"  # The elements whose past no longer counts.
+_KINDS = (ASK, TELL, EXPIRE, OBSERVE, ADJUST, SET, SPEND, LEND, FORGET)
 NO_PAYLOAD = pack(None)
 OVERFLOW, CANCELLED = "overflow", "cancelled"
 

@@ -15,7 +15,7 @@ from cpmkit.core.migration import is_two_way, positions, stacked, turned
 from cpmkit.core.problem import Problem
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.study.history.epochs import Epoch
-from cpmkit.study.history.ledger import OBSERVE, TELL, Event, Ledger, by_context, rows_of
+from cpmkit.study.history.ledger import FORGET, OBSERVE, TELL, Event, Ledger, by_context, rows_of
 
 
 def heir(previous: Learner, epoch: Epoch) -> Learner:
@@ -52,6 +52,8 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> L
         for event in chain.from_iterable(ledger.pages(number)):
             if event.kind in (TELL, OBSERVE):
                 _learn_again(belief, event, ledger, targets[number], looks)
+            elif event.kind == FORGET:
+                belief.forget(targets[number][event.payload])
     # Only an empty belief can inherit. The learner's own elements come first in this one.
     learner.belief = belief
     return heir(learner, ledger.epochs[missed.stop])

@@ -3,7 +3,7 @@
 from itertools import chain
 
 from cpmkit.saving.packing import damaged, unpack
-from cpmkit.study.history.ledger import ADJUST, ASK, LEND, OBSERVE, SET, SPEND, Ledger, Turn
+from cpmkit.study.history.ledger import ADJUST, ASK, FORGET, LEND, OBSERVE, SET, SPEND, Ledger, Turn
 from cpmkit.study.replay.timeline import Timeline
 from cpmkit.study.storage.schema import DecisionRow
 
@@ -62,7 +62,7 @@ def check_all(ledger: Ledger, timeline: Timeline, turn: Turn) -> None:
 def _check_event(ledger: Ledger, step: int) -> int:
     """Check an event against its checksum and its decision, and return its size."""
     row = ledger.storage.event(step)
-    if (event := ledger.as_event(row)).kind not in (OBSERVE, SET, SPEND, LEND):
+    if (event := ledger.as_event(row)).kind not in (OBSERVE, SET, SPEND, LEND, FORGET):
         own, at = ledger.storage.decision(event.decision), event.payload["of"] if event.kind == ADJUST else step
         if own is None or own.epoch != event.epoch or (own.opened if event.kind == ASK else own.closed) != at:
             raise damaged(ledger.storage.location, f"event {step} does not fit its decision")

@@ -19,6 +19,7 @@ from cpmkit.study.history.ledger import (
     ADJUST,
     ASK,
     EXPIRE,
+    FORGET,
     LEND,
     SET,
     SPEND,
@@ -205,6 +206,8 @@ class PointInTime:
                 learner.rulebook.meter.settle(*payload)
         elif event.kind == LEND:
             lend(learner, *payload)
+        elif event.kind == FORGET:
+            learner.forget_elements(payload)
         elif event.kind == ADJUST:
             told = StoredReport.of(self._ledger.event(payload["of"]).payload)
             if told.first is not None and told.since <= event.step:
