@@ -98,7 +98,7 @@ def test_a_mistake_is_reported_before_any_run(text, old, new, message):
 def test_a_tables_columns_become_quantities_and_categories():
     table = read(TABLE.replace('.csv"', '.csv", categories = ["ZIP"]')).first.environment
     assert [list(each.values()) for each in table._contexts] == [["Phone", 20.5, "7"], ["Phone", "8"], [40, "7"]]
-    assert table._rows.table.tolist() == [[0, 1], [1, 0], [1, 0]]
+    assert table.rows.table.tolist() == [[0, 1], [1, 0], [1, 0]]
     assert np.array_equal(
         read(TABLE.replace('.csv"', '.csv", context = ["z*"]')).first.environment._contexts, [[7], [8], [7]]
     )

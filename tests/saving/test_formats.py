@@ -33,6 +33,7 @@ FITTED += ("sparse", "serving", "GCB", "PEGE", "game", "CBP", "Balaton", "Slate"
 # Version 1 ranked untried elements at random, ignored what the features leave out, trusted a few labels, and took the
 # best-looking averages at face value. The tests of their evidence cover these files instead.
 REWEIGHED = {"Thompson-sparse", "Thompson-features", "Thompson-game", "commands"}
+EARLIER_TUNING = {"base._CAP": 0.7, "base._OPTIMISM": 0.05, "fpl.CAUTION": 1, "mirror_descent.CAUTION": 1}
 
 
 @pytest.fixture
@@ -88,7 +89,7 @@ def test_a_stored_study_is_the_same_when_its_whole_past_is_replayed(path, restor
 
 
 @pytest.mark.parametrize("path", RECORDED, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_stored_file_holds_its_knowledge_and_goes_on(path, restored, tmp_path):
+def test_a_stored_file_holds_its_knowledge_and_goes_on(path, restored, tmp_path, monkeypatch):
     player, known = restored, RECORDED[path]
     assert (player.rounds, [each.id for each in player.pending()]) == (known["rounds"], known["pending"])
     best = [tuple(each) if isinstance(each, list) else each for each in known["best"]]
@@ -101,6 +102,10 @@ def test_a_stored_file_holds_its_knowledge_and_goes_on(path, restored, tmp_path)
     if "measured" in known:
         assert np.flatnonzero(np.isfinite(player.estimate().mean)).tolist() == known["measured"]
     if "next" in known:
+        if path.parent.name in ("version-1", "version-2") and player.oracle.traits.shows == "chosen":
+            # With the default tuning that wrote the file, it must go on exactly as it would have then.
+            for name, value in EARLIER_TUNING.items():
+                monkeypatch.setattr(f"cpmkit.learners.adversarial.{name}", value)
         coming = [items for _, items, _ in play(opened(path, tmp_path), 8, lag=2)]
         assert json.loads(json.dumps(coming)) == known["next"]
     for decision in player.pending():
