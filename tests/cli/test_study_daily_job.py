@@ -77,4 +77,13 @@ def test_the_daily_job(tmp_path, monkeypatch):
     assert (gain.final, gain.unplayable, gain.missing) == (True, 0, 0)
     assert 0 < gain.low < avoided < gain.high
     page = Path("crew.html").read_text(encoding="utf-8")
-    assert all(each in page for each in ("The new plan is better.", "fewer errors a day", "Quality by week", "21 Mar"))
+    assert all(
+        each in page
+        for each in (
+            "The new plan is better.",
+            "fewer errors a day",
+            "Quality by week",
+            "21 Mar",
+            "<strong>Pia</strong> fell",
+        )
+    )

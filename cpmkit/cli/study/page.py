@@ -68,7 +68,6 @@ def render(
             people,
             key=lambda each: (not each[1].values, sign * each[1].mean() if each[1].values else 0),
         )[:_MOST_ROWS],
-        changes=study.changes() if hasattr(study, "changes") and known.bands is not None else None,
         rules=zip(known.standings, study.to_learner(pending=False).rules or (), strict=True),
         plan=_listing(known, known.chosen, bands),
         is_network=picture.is_network(known.oracle.problem),
