@@ -107,8 +107,8 @@ def test_the_office_is_played_for_a_working_year_many_times():
     output = demo("crowdsourcing")
     table = regrets(output)
     assert "Playing 250 days 20 times, with the seeds 0 to 19" in output
-    assert table["auto_learner (Thompson)"] < 0.4 * table["random play"]
-    assert table["moving average"] < 0.4 * table["random play"]
+    assert table["auto_learner (Thompson)"] < table["moving average"] < 0.4 * table["random play"]
+    assert int(re.search(r"fall in (\d+) of 20 runs", output)[1]) >= 14
 
 
 def test_the_office_is_as_its_story_says():

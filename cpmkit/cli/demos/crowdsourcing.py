@@ -58,7 +58,7 @@ def office_scenario(backend: str) -> Scenario:
             "Greedy plays the best running means, which start at the best value.",
             f"The moving average gives a new score a weight of at least {_RATE}, the best of six tried in this world.",
         ],
-        describe=partial(_describe, problem),
+        describe=lambda finishes: f"{_describe(problem, finishes)}\n\n{_noticed(finishes)}",
     )
 
 
@@ -121,6 +121,30 @@ def _read_answers(data: Path, reading: dict[str, Any]) -> tuple[Matching, list[F
         ) from None
     ordered = [values for _, values in sorted(zip(problem.index(answers).tolist(), answers.values(), strict=True))]
     return problem, [np.sort(each) for each in ordered]
+
+
+def _noticed(finishes: Sequence[Finish]) -> str:
+    """Set the changes that the learner names beside the one that happened."""
+    lines, found, others = list[str](), 0, 0
+    for learner, (office, _), _ in finishes:
+        assert isinstance(office, Office)
+        changes = learner.changes()
+        falls = [each for each in changes if each.item == office.faller and each.after < each.before]
+        found, others = found + bool(falls), others + len(changes) - len(falls[:1])
+        lines = lines or [
+            f"In that run, {office.faller} fell off on day {office.fall}. learner.changes() names"
+            + (":" if changes else " nothing."),
+            *(
+                f"  {_named(each.item)} from day {each.round}: {each.before:.1f} to {each.after:.1f} right"
+                for each in changes
+            ),
+        ]
+    summary = f"It names that worker's fall in {found} of {len(finishes)} runs, and {others} other changes in all."
+    return "\n".join([*lines, summary])
+
+
+def _named(item: object) -> str:
+    return "everyone" if item is None else f"{item[1]} in {item[0]}" if isinstance(item, tuple) else str(item)
 
 
 def _describe(problem: Matching, finishes: Sequence[Finish]) -> str:
