@@ -27,19 +27,24 @@ _WIDEST_SPREAD = 1e4
 
 
 class Found(NamedTuple):
-    """The chosen elements, whether they are proven best, what the auxiliary columns cost, and the size of its terms."""
+    """The chosen elements, and whether they are proven best.
+
+    Attributes:
+        auxiliary_cost: What the auxiliary columns cost.
+        leeway: For each of them, about how far it could move to cost less. Zero only at its cheapest bound.
+    """
 
     elements: Indices
     proven: bool
     auxiliary_cost: float = 0.0
-    auxiliary_size: float = 0.0
+    leeway: Floats = np.zeros(0)
 
 
 def sharpened(find: Callable[[Floats], Found | None], weights: Floats, fixed: Indices) -> Found | None:
     """Call `find(weights)` so that a few huge weights, such as 1e15 for "never", do not blur the others.
 
     `find` rounds weights relative to the largest, and returns None if time ran out. The weights of the `fixed`
-    elements are the same to every answer, and are left out.
+    elements are the same to every answer, and are left out. The costs of any auxiliary columns follow the elements'.
     """
     if len(fixed):
         weights = weights.copy()
@@ -49,7 +54,7 @@ def sharpened(find: Callable[[Floats], Found | None], weights: Floats, fixed: In
         # Cutting a weight down favours only the actions that go against it. If the best still does not, it is the best.
         cap = wider = 2 * excess
         while (sharper := find(clipped := np.clip(weights, -wider, wider))) is not None and sharper.proven:
-            if not _excess(weights - clipped, sharper.elements):
+            if not _excess(weights - clipped, sharper):
                 break
             wider *= _WIDEST_SPREAD
         else:
@@ -58,11 +63,12 @@ def sharpened(find: Callable[[Floats], Found | None], weights: Floats, fixed: In
     return found
 
 
-def _excess(weights: Floats, chosen: Indices) -> float:
-    """Return how much more `chosen` costs than all negative weights together."""
-    forgone = np.minimum(weights, 0)
+def _excess(weights: Floats, found: Found) -> float:
+    """Return how much more an answer costs than if each column had its cheapest value."""
+    dim, chosen = len(weights) - len(found.leeway), found.elements
+    forgone = np.minimum(weights[:dim], 0)
     forgone[chosen] = 0
-    return float(np.maximum(weights[chosen], 0).sum() - forgone.sum())
+    return float(np.maximum(weights[chosen], 0).sum() - forgone.sum() + np.abs(weights[dim:]) @ found.leeway)
 
 
 def _small_excess(weights: Floats, found: Found) -> float:
@@ -71,7 +77,7 @@ def _small_excess(weights: Floats, found: Found) -> float:
     small, taken = max(greatest, -least) / _WIDEST_SPREAD, weights[found.elements]
     if len(taken) and taken.item(taken.argmax()) >= small:
         return 0.0
-    excess = _excess(weights, found.elements) + found.auxiliary_size
+    excess = _excess(weights, found)
     return excess if excess < small else 0.0
 
 
@@ -146,18 +152,26 @@ class FormulationSolver(Solver):
 
     def _next(self, search: Search, weights: Floats, include: Indices, exclude: Indices) -> Solution:
         problem, dim = self.problem, self.problem.dim
-        weights, auxiliary = weights + self.model.costs[:dim], self.model.costs[dim:]
+        weights, auxiliary, columns = weights + self.model.costs[:dim], self.model.costs[dim:], self.model.columns
+        cheapest = np.where(auxiliary > 0, columns.lower[dim:], columns.upper[dim:])
 
         def find(costs: Floats) -> Found | None:
-            verdict = search.find(np.concatenate([costs, auxiliary]), include, exclude)
+            try:
+                verdict = search.find(costs, include, exclude)
+            except (BackendError, InputError):
+                if np.array_equal(costs[dim:], auxiliary):
+                    raise
+                # With a penalty cut down, the model may be unbounded.
+                return find(np.concatenate([costs[:dim], auxiliary]))
             if verdict.values is not None:
                 chosen, rest = verdict.values[:dim].nonzero()[0], verdict.values[dim:]
-                return Found(chosen, verdict.proven, float(auxiliary @ rest), float(abs(auxiliary) @ (1 + abs(rest))))
+                leeway = np.minimum(np.abs(rest - cheapest), 1 + np.abs(rest))
+                return Found(chosen, verdict.proven, float(auxiliary @ rest), leeway)
             if verdict.proven:
                 raise self.infeasible(include, exclude)
             return None
 
-        found = sharpened(find, weights, np.concatenate([include, exclude]))
+        found = sharpened(find, np.concatenate([weights, auxiliary]), np.concatenate([include, exclude]))
         if found is None:
             limit = "its own limit" if self.time_limit == math.inf else f"time_limit={self.time_limit:g}"
             raise BackendError(

@@ -119,7 +119,7 @@ class OracleSpec(ABC):
 
     def objective(self, action: Indices) -> float:
         """Return the known part of an action's payoff, as a loss. For a new action this may take a solve."""
-        return self.problem.objective_of(action) if self.has_objective else 0.0
+        return self.problem.objective_of(action, self.time_limit) if self.has_objective else 0.0
 
     @property
     def without_objective(self) -> OracleSpec:

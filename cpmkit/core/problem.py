@@ -245,11 +245,11 @@ class Problem(Described):
         """Whether the formulation has known costs."""
         return self.linear and isinstance(model := self.whole_formulation(), Formulation) and model.has_objective
 
-    def objective_of(self, action: Indices) -> float:
-        """Return the least that the formulation's known costs can be with exactly these elements."""
+    def objective_of(self, action: Indices, time_limit: float | None = None) -> float:
+        """Return the least that the formulation's known costs can be with these elements, as far as time allows."""
         if not self.has_objective:
             return 0.0
-        if (cost := self._completer.cost(action)) is None:
+        if (cost := self._completer.cost(action, time_limit)) is None:
             raise InfeasibleError(f"{abridged(self.labels.take(np.asarray(action)))} is not an action of {self!r}.")
         return cost
 

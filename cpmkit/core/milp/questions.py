@@ -1,5 +1,6 @@
 """The questions about a formulation that core must answer, whatever the backend."""
 
+import math
 import threading
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -8,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.core.errors import BackendError
 from cpmkit.core.milp.constraints import Constraints
-from cpmkit.core.milp.engine import FLOAT_LARGEST_COEFFICIENT
+from cpmkit.core.milp.engine import FLOAT_LARGEST_COEFFICIENT, Verdict
 from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.milp.search import LoadedModel, Search, cuts_against
 
@@ -55,27 +57,45 @@ class Completer:
     def __init__(self, load: Callable[[], LoadedModel]) -> None:
         self._load, self._lock = load, threading.Lock()
         self._remembered = lru_cache(_MOST_REMEMBERED)(self._cost)
+        self._possible = lru_cache(_MOST_REMEMBERED)(self._is_possible)
 
     @cached_property
     def _model(self) -> LoadedModel:
         return self._load()
 
-    def values(self, elements: Indices) -> Floats | None:
-        """Return the values of all columns, or None if these elements are no action."""
+    def settle(self, elements: Indices, time_limit: float | None = None, *, cheapest: bool = True) -> Verdict:
+        """Return the values of all columns, which are None if these elements are no action."""
         with self._lock:
             model = self._model
-            others, costs = np.delete(np.arange(model.dim), elements), model.costs.copy()
+            others, costs = np.delete(np.arange(model.dim), elements), model.costs * cheapest
             # The elements' own costs are the same to every answer, and must not set the scale.
             costs[: model.dim] = 0
-            return Search(model).find(costs, elements, others).values
+            verdict = Search(model, time_limit or math.inf).find(costs, elements, others)
+        if verdict.values is None and not verdict.proven:
+            raise BackendError(
+                f"The solver stopped at time_limit={time_limit} before it found values for an action's other "
+                "variables. Allow it more time."
+            )
+        return verdict
 
-    def cost(self, elements: Indices) -> float | None:
+    def cost(self, elements: Indices, time_limit: float | None = None) -> float | None:
         """Return the known objective of those values, or None."""
-        return self._remembered(np.sort(np.asarray(elements, dtype=np.int64)).tobytes())
+        return self._remembered(_key(elements), time_limit)
 
-    def _cost(self, key: bytes) -> float | None:
-        values = self.values(np.frombuffer(key, dtype=np.int64))
+    def allows(self, elements: Indices) -> bool:
+        """Return whether there are such values, which is far quicker to tell than the best ones."""
+        return self._possible(_key(elements))
+
+    def _cost(self, key: bytes, time_limit: float | None) -> float | None:
+        values = self.settle(np.frombuffer(key, dtype=np.int64), time_limit).values
         return None if values is None else float(self._model.costs @ values + self._model.constant)
+
+    def _is_possible(self, key: bytes) -> bool:
+        return self.settle(np.frombuffer(key, dtype=np.int64), cheapest=False).values is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Completer, (self._load,)
+
+
+def _key(elements: Indices) -> bytes:
+    return np.sort(np.asarray(elements, dtype=np.int64)).tobytes()

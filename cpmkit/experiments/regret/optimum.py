@@ -58,7 +58,8 @@ class Optimum:
             return oracle.feedback.payoff(means[action])
         assert oracle.outcomes is not None
         problem = situation.variant.problem if situation.variant else oracle.problem
-        return oracle.problem.value(action, means) + oracle.outcomes.sign * problem.objective_of(action)
+        known = problem.objective_of(action, oracle.time_limit)
+        return oracle.problem.value(action, means) + oracle.outcomes.sign * known
 
     def payoff(self, means: Floats) -> float:
         """Return the best expected payoff of one round."""

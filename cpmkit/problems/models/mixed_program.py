@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cpmkit.core.arrays import Floats, Indices, Label, as_floats, as_indices
+from cpmkit.core.arrays import Floats, Indices, Label, as_floats, as_indices, as_positive
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.labels import Labels, Names, abridged
 from cpmkit.core.limits import check_elements
@@ -29,10 +29,12 @@ class Completion:
     Attributes:
         values: Every variable's value, by name. Those of integer variables are `int`s.
         objective: The model's own objective at these values, in its own sense.
+        optimal: False if time ran out before these values were proven best.
     """
 
     values: dict[str, float]
     objective: float
+    optimal: bool = True
 
 
 class MixedProgram(Problem):
@@ -61,7 +63,7 @@ class MixedProgram(Problem):
         ...     bounds=(0, [1, 1, None]), integer=[True, True, False], objective=[0, 0, 0.5],
         ... )
         >>> shifts.complete(["mon", "tue"])
-        Completion(values={'mon': 1, 'tue': 1, 'overtime': 6.0}, objective=3.0)
+        Completion(values={'mon': 1, 'tue': 1, 'overtime': 6.0}, objective=3.0, optimal=True)
     """
 
     def __init__(
@@ -147,19 +149,22 @@ class MixedProgram(Problem):
         return self._linear_part(with_rows=True)
 
     def allows(self, elements: Indices) -> bool:
-        return self._completer.cost(elements) is not None
+        return self._completer.allows(elements)
 
-    def complete(self, items: Iterable[Label]) -> Completion:
-        """Return the best plan in which exactly these of the learnt variables are 1, such as a decision's `items`."""
-        elements = self.index(items)
-        if (found := self._completer.values(np.unique(elements))) is None:
+    def complete(self, items: Iterable[Label], *, time_limit: float | None = None) -> Completion:
+        """Return the best plan in which exactly these of the learnt variables are 1, such as a decision's `items`.
+
+        After `time_limit` seconds it is the best found so far, or a `BackendError` if there is none.
+        """
+        elements, seconds = self.index(items), None if time_limit is None else as_positive(time_limit, "time_limit")
+        if (found := (verdict := self._completer.settle(np.unique(elements), seconds)).values) is None:
             raise InfeasibleError(
                 f"{abridged(self.labels.take(elements))} is not an action of {self!r}. Give all items of a decision."
             )
         values = found[np.argsort(self._order)] + 0.0
         typed = [int(each) if whole else each for each, whole in zip(values.tolist(), self.integer, strict=True)]
         objective = float(self.objective @ values) + self.constant
-        return Completion(values=dict(zip(self.names, typed, strict=True)), objective=objective)
+        return Completion(values=dict(zip(self.names, typed, strict=True)), objective=objective, optimal=verdict.proven)
 
     def __repr__(self) -> str:
         title = f" {self.title!r}" if self.title else ""
