@@ -41,6 +41,7 @@ def off_roster(path: Path, columns: ElementColumns, today: Today) -> Indices:
     said = [_answers(table, rows, heading, yes, gaps=True) for heading, yes in verdicts.items()]
     if own is not None:
         _refuse_twice_listed(named, rows, own, said[0])
+    rows = [row for row in rows if all(each[row] for each in said)]
     # Beside the column of a round that has a name, any other may be another round's.
     if own is None or as_day(today.day_for(table)):
         said += _other_columns(named, rows, decided=bool(verdicts))
@@ -106,41 +107,30 @@ def _answers(table: Table, rows: list[int], heading: str, yes: bool, *, gaps: bo
 
 
 def _other_columns(named: NamedRows, rows: list[int], *, decided: bool) -> list[dict[int, bool]]:
-    """Read a roster's columns of unknown heading. Each is understood in full, or shown not to say who is there."""
+    """Read a roster's columns of unknown heading. Each is understood in these rows, or cannot say who is there."""
     table, worded = named.table, {}
     repeated = len({named.names[row] for row in rows}) < len(rows)
     for heading in table.unread():
         _refuse_bare_answers(table, rows, heading)
         cells = table.by_heading()[heading]
         filled = {cells[row] for row in rows if not is_missing(cells[row])}
-        hints = any(
-            word in (*_AWAY, "not")
-            for cell in filled
-            for word in re.findall(r"\w+", heading_key(cell).replace("_", " "))
-        )
         # Numbers, such as hours, decide nothing, unless they may be weeks that tell one name's rows apart.
-        quantities = all(map(readings, filled)) and not (repeated and len(filled) > 1)
-        ticks = all(map(yes_or_no, filled))
-        if hints or not (decided or quantities or ticks or is_remark(heading) or _is_standing(named, heading)):
-            gap = True if all(_is_here(each) is False for each in filled) else None
-            said = {row: _is_here(cells[row]) if cells[row] in filled else gap for row in rows}
-            if unclear := [row for row in rows if said[row] is None]:
-                raise _unclear(table, next((row for row in unclear if cells[row]), unclear[0]), heading)
-            worded[heading] = {row: bool(each) for row, each in said.items()}
+        quantities = all(map(readings, filled)) and (decided or not (repeated and len(filled) > 1))
+        # Nor does what is said of everyone alike, such as the site.
+        alike = len(set(cells)) == 1 < len(set(named.names)) and _is_here(cells[0]) is None
+        if quantities or alike or all(map(yes_or_no, filled)):
+            continue
+        gap = True if decided or is_remark(heading) or all(_is_here(each) is False for each in filled) else None
+        said = {row: _is_here(cells[row]) if cells[row] in filled else gap for row in rows}
+        if unclear := [row for row in rows if said[row] is None]:
+            raise _unclear(table, next((row for row in unclear if cells[row]), unclear[0]), heading)
+        worded[heading] = {row: bool(each) for row, each in said.items()}
     if len(worded) > 1 and not all(all(each.values()) for each in worded.values()):
         raise InputError(
             f"{table.path}: the columns {list(worded)} may be different days. Head each with its date, or keep one."
         )
     table.skip(*worded)
     return list(worded.values())
-
-
-def _is_standing(named: NamedRows, heading: str) -> bool:
-    """Return whether a column is the same for everyone, or gives each name one entry on many days, as a team does."""
-    names, cells = named.names, named.table.by_heading()[heading]
-    if any(_is_here(each) is not None for each in {heading, *cells}) or heading_key(heading) == "shift":
-        return False
-    return len(set(cells)) == 1 or len(set(zip(names, cells, strict=True))) == len(set(names)) <= len(names) / 2
 
 
 def first_denial(table: Table, rows: list[int], heading: str) -> int | None:
