@@ -10,7 +10,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label, as_confidence, as_count
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import IncompatibleError, InputError
+from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.labels import Labels
 from cpmkit.core.learner import Learner
@@ -20,7 +20,7 @@ from cpmkit.core.sums import chosen_mask
 from cpmkit.evidence.sequences import final_gain, live_gain
 from cpmkit.study.history.epochs import Epochs, accepted_outcomes
 from cpmkit.study.history.frames import closed_entries
-from cpmkit.study.history.ledger import DecisionEntry, Ledger, Turn, is_cancellation
+from cpmkit.study.history.ledger import DecisionEntry, Event, Ledger, Turn, is_cancellation
 from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import takes_any_decision
 
@@ -30,7 +30,8 @@ class Gain:
     """How much better the learner has done than a live control's old plan, in the outcomes' units.
 
     Attributes:
-        value: The mean gain a round: more reward, or less loss, with any volumes. Known costs are left out.
+        value: The mean gain a round: more reward, or less loss, with any volumes and a model's objective.
+            Known `costs=` are left out.
         low: The lower end of an interval that holds the gain so far with `confidence`: however often you look,
             or at the planned end if it is `final`.
         high: Its upper end.
@@ -201,6 +202,7 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
     if control is None:
         raise InputError("This study has had no live control. Start one with control(old_plan, share=0.1).")
     rounds: list[tuple[float, ...]] = []
+    objectives: list[float] = []
     left_out: list[tuple[int, str]] = []
     ends_after = control["after"] + control["rounds"] if "rounds" in control else None
     epochs, reached, heaviest, last = set(), control["after"], 0.0, min(last, ends_after or last)
@@ -213,23 +215,27 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
         elif end is None:
             # Good news may come sooner than bad, so nothing counts past a round that is still open.
             break
-        elif np.isnan(payoff := _payoff(learner, entry, entry.report(end))):
+        elif np.isnan(payoff := _payoff(learner, entry, entry.report(end))) or np.isnan(
+            objective := _objective(learner, entry, end)
+        ):
             left_out.append((entry.decision.id, "missing"))
         else:
             rounds.append((payoff, drawn["played"], drawn["share"], drawn.get("volume", len(control["items"]))))
             volumes = entry.decision.circumstances.volumes
             heaviest = max(heaviest, 1.0 if volumes is None else float(volumes.max()))
             epochs.add(entry.epoch)
+            objectives.append(objective)
         reached = entry.decision.id
     payoffs, controlled, shares, sizes = np.array(rounds).reshape(-1, 4).T
     with turn():
         ends = [_range(learner, ledger.epochs, each) for each in {*epochs, ledger.epochs.last}]
     rewards, final = (
-        -learner.sign * payoffs,
+        -learner.sign * payoffs - objectives,
         reached == ends_after and min(controlled.sum(), (1 - controlled).sum()) > 1,
     )
     # A round's own problem may allow a larger action than the usual one, and some ranges may be left.
-    reach = np.concatenate([-learner.sign * (heaviest or 1.0) * np.ravel(ends), rewards])
+    known = min(objectives, default=0.0), max(objectives, default=0.0)
+    reach = np.append(np.subtract.outer(-learner.sign * (heaviest or 1.0) * np.ravel(ends), known), rewards)
     value, low, high = live_gain(rewards, controlled, shares, reach.min(), reach.max(), confidence)
     if final:
         value, low, high = final_gain(rewards, controlled > 0, shares, sizes, confidence)
@@ -284,6 +290,17 @@ def _payoff(learner: Learner, entry: DecisionEntry, report: StoredReport) -> flo
     values = (values[decision.action] if shows == "all" else values) * volumes[decision.action]
     # In a cascade, nothing below the click has a value.
     return 1.0 if _stops_at_a_click(learner) and (values == 1).any() else float(values.sum())
+
+
+def _objective(learner: Learner, entry: DecisionEntry, end: Event) -> float:
+    """Return a model's known loss in the round, or NaN if the model does not allow what was played."""
+    variant = entry.decision.circumstances.variant
+    if not (problem := variant.problem if variant else entry.terms.problem).has_objective:
+        return 0.0
+    try:
+        return problem.objective_of(entry.as_played(end).action, learner.oracle.time_limit)
+    except InfeasibleError:
+        return np.nan
 
 
 def _stops_at_a_click(learner: Learner) -> bool:

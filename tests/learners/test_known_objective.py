@@ -142,3 +142,33 @@ def test_a_study_keeps_a_model_and_migrates_it_by_label(tmp_path):
         assert study.recommend() == ["b", "c"]
         assert study.migrate(fewer).removed == ["b", "c"]
         assert study.recommend() == ["e", "d"]
+
+
+@pytest.mark.parametrize(("outcomes", "told"), [(ck.Losses(), [0.3, 0.5]), (ck.Rewards(), [0.7, 0.5])])
+def test_a_live_control_counts_what_the_learner_saves_in_the_objective(tmp_path, outcomes, told):
+    """The old plan has the better outcome by 0.2, and costs 0.6 more."""
+    problem = ck.MixedProgram([[1, 1]], 1, 1, learnt=[0, 1], labels=["old", "new"], objective=[0.6, 0])
+    learner = ck.Greedy(ck.make_oracle(problem, outcomes=outcomes), seed=0)
+    learner.observe([["old"], ["new"]], told, counts=1000)
+    with ck.Study.create(tmp_path / "trial", learner) as study, study.transaction():
+        study.control(["old"], share=0.5, rounds=40)
+        for decision in study.ask_many(40):
+            study.tell(decision, [told[decision.action[0]]])
+        assert study.gain().value == pytest.approx(0.4)
+        assert study.gain().low > 0
+
+
+def test_a_migrated_function_asks_for_its_earlier_oracle(tmp_path):
+    def oracle(names):
+        return ck.make_oracle(ck.from_function(lambda costs: [names[costs.argmin()]], names), outcomes=ck.Losses())
+
+    before, after = oracle(["a", "b"]), oracle(["c", "b", "a"])
+    with pytest.warns(UserWarning, match="cannot rebuild"), ck.Study.create(tmp_path / "s", ck.Greedy(before)) as study:  # noqa: PT031
+        waiting = study.ask(exclude=["b"])
+        study.tell(waiting, [0.9])
+        study.migrate(after)
+    with ck.Study.open(tmp_path / "s", oracle=after) as study, pytest.raises(ck.InputError, match="earlier="):
+        study.history()
+    with ck.Study.open(tmp_path / "s", oracle=after, earlier=[before]) as study:
+        study.tell(waiting.id, [0.25], replace=True)
+        assert study.estimate().mean[2] == 0.25

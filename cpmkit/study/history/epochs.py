@@ -4,7 +4,8 @@ import time
 import uuid
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
@@ -47,7 +48,7 @@ class Epoch:
         """The problem."""
         if self._given_oracle is not None:
             return self._given_oracle.problem
-        with recipes.rebuilding(self._source):
+        with self._rebuilding("a problem that it had before"):
             return recipes.build_problem(self.recipe, self._source)
 
     @cached_property
@@ -76,14 +77,19 @@ class Epoch:
         if self._given and recipe["backend"]["state"] is None and isinstance(latest := self._given[-1], BackendOracle):
             # A solver object serves one version of the problem as well as another.
             recipe = recipe | {"backend": {"name": latest.backend, "state": latest.options}}
+        with self._rebuilding(repr(self.problem)):
+            return recipes.build_oracle(recipe, self._source, self.problem)
+
+    @contextmanager
+    def _rebuilding(self, what: str) -> Iterator[None]:
         try:
             with recipes.rebuilding(self._source):
-                return recipes.build_oracle(recipe, self._source, self.problem)
+                yield
         except recipes.OracleNeededError:
             if not self._given:
                 raise
             raise InputError(
-                f"{self._source} needs its oracle for {self.problem!r}, which it could not store. Open it with the "
+                f"{self._source} needs its oracle for {what}, which it could not store. Open it with the "
                 "present oracle as oracle=, and those from before its migrations as earlier=[...]."
             ) from None
 
