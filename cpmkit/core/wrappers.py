@@ -31,7 +31,11 @@ class CheckedSolver(Solver):
         return getattr(getattr(self.inner, method), "__func__", None) is not getattr(Solver, method)
 
     def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
-        return self._checked(self.inner.argmin(weights, include, exclude), include, exclude)
+        # Writing exclusions into the weights is a common slip, and later solves share them.
+        found = self._checked(self.inner.argmin(own := weights.copy(), include, exclude), include, exclude)
+        if own.tobytes() == weights.tobytes():
+            return found
+        return replace(found, cost=self.solution(found.action, weights).cost)
 
     def minimiser(self, weights: Floats, exclude: Indices) -> Indices:
         if not self._overrides("minimiser"):

@@ -122,7 +122,7 @@ class BackendContract:
         weights = next(brute.sample_weights(oracle))
         for exclude in (NO_INDICES, *brute.sample_exclusions(oracle.problem, oracle.argmin(weights.copy()).action)):
             given, banned = weights.copy(), exclude.copy()
-            oracle.argmin(given, exclude=banned)
+            getattr(oracle.solver, "inner", oracle.solver).argmin(given, NO_INDICES, banned)
             oracle.minimiser(given, banned)
             oracle.argmin_batch(given[None], exclude=banned)
             assert np.array_equal(given, weights), "The solver changed the weights. Work on a copy."

@@ -105,3 +105,28 @@ def test_a_problems_own_best_is_checked_on_a_built_in_backend():
 
     with pytest.raises(ck.BackendError, match="despite exclude"):
         ck.make_oracle(Careless(3, 1), outcomes=ck.Rewards()).best([1, 0, 0], exclude=[0])
+
+
+def test_a_solver_that_writes_into_its_weights_spoils_neither_them_nor_the_ranking():
+    class Scribbler(ck.Solver):
+        def argmin(self, weights, include, exclude):
+            weights *= 1000
+            weights[exclude], weights[include] = 1e9, -1e9
+            chosen = np.argsort(weights, kind="stable")[:2]
+            if np.isin(chosen, exclude).any() or not np.isin(include, chosen).all():
+                raise self.infeasible(include, exclude)
+            return self.solution(chosen, weights)
+
+    class Scribbling(ck.Backend):
+        name = "scribbling"
+
+        def supports(self, problem):
+            return True
+
+        def build(self, problem):
+            return Scribbler(problem)
+
+    weights = np.array([1.0, 2, 4, 8])
+    ranked = ck.make_oracle(ck.TopK(4, 2), backend=Scribbling()).k_best(weights, 6)
+    assert [each.cost for each in ranked] == [3, 5, 6, 9, 10, 12]
+    assert weights.tolist() == [1, 2, 4, 8]
