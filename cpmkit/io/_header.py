@@ -28,7 +28,7 @@ def heading_key(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """One way to read a file.
 
     Attributes:
@@ -46,7 +46,7 @@ class Layout:
     known: Callable[[str], bool]
 
 
-def find_layout(path: Path, known: Callable[[str], bool], *, sheet: str | None, encoding: str | None) -> Layout:
+def find_layout(path: Path, known: Callable[[str], bool], *, sheet: str | None, encoding: str | None) -> TableLayout:
     """Choose the reading under which one row holds the most `known` headings."""
     if format_of(path) in _OTHER_WORKBOOKS:
         raise InputError(f"{path} is a kind of workbook that cannot be read. Save it as .xlsx or .csv.")
@@ -81,7 +81,7 @@ def find_layout(path: Path, known: Callable[[str], bool], *, sheet: str | None, 
         width = len(trimmed(header[1][:]))
         above = fits[name][3] + 1
         check_cells(width * (count_rows(text, name, MAX_DENSE_CELLS // width + above) - above), path)
-    return Layout(name if workbook else None, None if workbook else name, header, body, known)
+    return TableLayout(name if workbook else None, None if workbook else name, header, body, known)
 
 
 def check_cells(count: int, path: Path) -> None:

@@ -19,7 +19,7 @@ from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location, as_path, check_folder, replacing
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
-from cpmkit.io._header import WORKBOOKS, Layout, find_layout, heading_key
+from cpmkit.io._header import WORKBOOKS, TableLayout, find_layout, heading_key
 from cpmkit.io.cells.grid import trimmed
 from cpmkit.io.cells.numbers import Habits, is_missing, is_percentage, readings
 from cpmkit.io.cells.spills import Spills
@@ -41,7 +41,7 @@ class Table:
         rows: Each row's number in the file.
     """
 
-    def __init__(self, path: Path, layout: Layout, columns: Sequence[str], decimal: str | None) -> None:
+    def __init__(self, path: Path, layout: TableLayout, columns: Sequence[str], decimal: str | None) -> None:
         self.path = path
         self._read: set[str] = set()
         self.columns = [each for each in columns if each]

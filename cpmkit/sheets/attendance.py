@@ -13,7 +13,7 @@ from cpmkit.core.arrays import Indices
 from cpmkit.core.errors import InputError
 from cpmkit.io._header import heading_key
 from cpmkit.io.cells.numbers import is_missing, readings, yes_or_no
-from cpmkit.io.days import as_day, column_of_day, is_clock_time, is_day
+from cpmkit.io.days import as_day, column_of_day, date_columns, is_clock_time, is_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.tables import Table, name_unused, or_ignore
@@ -39,8 +39,8 @@ def off_roster(path: Path, columns: ElementColumns, today: Today) -> Indices:
     rows = today.rows(table)
     verdicts |= _verdict_columns(table, (*_HERE, "status"))
     said = [_answers(table, rows, heading, yes, gaps=True) for heading, yes in verdicts.items()]
-    if own is not None:
-        _refuse_twice_listed(named, rows, own, said[0])
+    for heading, answers in zip(verdicts, said, strict=True):
+        _refuse_twice_listed(named, rows, heading, answers)
     rows = [row for row in rows if all(each[row] for each in said)]
     # Beside the column of a round that has a name, any other may be another round's.
     if own is None or as_day(today.day_for(table)):
@@ -61,7 +61,10 @@ def absent_rows(path: Path, columns: ElementColumns, today: Today) -> tuple[Name
     named.require_names()
     if any(map(is_day, table.unread())):
         raise InputError(f"{path} has a column for each day. Pass it as --roster, or give the absent a column 'date'.")
+    dated = date_columns(table)
     rows, verdicts = today.rows(table, needed=False), _verdict_columns(table, _HERE)
+    if len(dated) == 1:
+        _refuse_lengths(table, [each for each in table.unread() if each not in verdicts])
     cells = table.by_heading()
     said = [_answers(table, rows, heading, yes, gaps=False) for heading, yes in verdicts.items()]
     if any(each != said[0] for each in said):
@@ -77,6 +80,15 @@ def absent_rows(path: Path, columns: ElementColumns, today: Today) -> tuple[Name
     return named, [row for row in rows if not (said and said[0][row])]
 
 
+def _refuse_lengths(table: Table, headings: list[str]) -> None:
+    """Refuse what may say that an absence lasts beyond its one date, such as a number of days or a day of return."""
+    for heading in headings:
+        for row, cell in enumerate(table.by_heading()[heading]):
+            if is_day(cell) or (re.search(r"\d", cell) and yes_or_no(cell) is None):
+                cure = "Give a 'first day' and a 'last day', or a row for each day"
+                raise table.error(row, heading, f"{cell!r} may say how long this lasts. {cure}{or_ignore(heading)}")
+
+
 def _verdict_columns(table: Table, here: tuple[str, ...]) -> dict[str, bool]:
     """Return the headings that ask who is there, such as `Is away today?`, and whether a yes means here."""
     words = {each: heading_key(each).rstrip("?").removeprefix("is ").removesuffix(" today") for each in table.unread()}
@@ -87,7 +99,9 @@ def _is_here(cell: str) -> bool | None:
     """Return what a cell says under any heading, or None."""
     if (word := heading_key(cell)) in _AWAY or re.fullmatch(r"day off|(?!no|not|from)\w+ leave", word):
         return False
-    return (word in _HERE or word.removesuffix(" shift") in _SHIFTS or is_clock_time(cell)) or None
+    # Many a system writes a day off as 00:00-00:00.
+    hours = is_clock_time(cell) and bool(re.search("[1-9]", cell))
+    return (word in _HERE or word.removesuffix(" shift") in _SHIFTS or hours) or None
 
 
 def _answers(table: Table, rows: list[int], heading: str, yes: bool, *, gaps: bool) -> dict[int, bool]:
@@ -114,17 +128,16 @@ def _other_columns(named: NamedRows, rows: list[int], *, decided: bool) -> list[
         _refuse_bare_answers(table, rows, heading)
         cells = table.by_heading()[heading]
         filled = {cells[row] for row in rows if not is_missing(cells[row])}
-        # Numbers, such as hours, decide nothing, unless they may be weeks that tell one name's rows apart.
-        quantities = all(map(readings, filled)) and (decided or not (repeated and len(filled) > 1))
-        # Nor does what is said of everyone alike, such as the site.
-        alike = len(set(cells)) == 1 < len(set(named.names)) and _is_here(cells[0]) is None
-        if quantities or alike or all(map(yes_or_no, filled)):
+        # Numbers for everyone, such as hours, decide nothing, unless they may be weeks that tell a name's rows apart.
+        quantities = all(readings(cells[row]) for row in rows) and (decided or not (repeated and len(filled) > 1))
+        if quantities or all(map(yes_or_no, filled)):
             continue
         gap = True if decided or is_remark(heading) or all(_is_here(each) is False for each in filled) else None
         said = {row: _is_here(cells[row]) if cells[row] in filled else gap for row in rows}
         if unclear := [row for row in rows if said[row] is None]:
             raise _unclear(table, next((row for row in unclear if cells[row]), unclear[0]), heading)
         worded[heading] = {row: bool(each) for row, each in said.items()}
+        _refuse_twice_listed(named, rows, heading, worded[heading])
     if len(worded) > 1 and not all(all(each.values()) for each in worded.values()):
         raise InputError(
             f"{table.path}: the columns {list(worded)} may be different days. Head each with its date, or keep one."
