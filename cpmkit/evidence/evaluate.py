@@ -239,7 +239,7 @@ class _Case:
                         f"{name} gives each element's chance, but the known objective of {problem!r} depends on which "
                         "are chosen together. Give a function that draws an action."
                     )
-                costs[number] = problem.objective_of(plan.plays.indices[some])
+                costs[number] = problem.objective_of(plan.plays.indices[some], self._oracle.time_limit)
         objectives[rounds] = self._sign * costs[kind_of]
         return objectives
 

@@ -124,8 +124,8 @@ class _Lead(Account):
             # Counting less on a saving keeps the promise too.
             risks = np.where(ours, risks, np.maximum(risks, 0.0))
         even = math.fsum(own := risks[plan].tolist()) + 1e-12 * sum(map(abs, own))
-        problem = situation.oracle_for(self._oracle).problem
-        if objective := problem.objective_of if problem.has_objective else None:
+        oracle = situation.oracle_for(self._oracle)
+        if objective := oracle.objective if oracle.has_objective else None:
             even += (known := objective(plan)) + 1e-12 * abs(known)
         counts = before.cap is None or before.allow(plan, dim)
         most_risk = even + max(min(in_hand), 0.0) if counts else np.inf
@@ -164,10 +164,17 @@ class _Lead(Account):
         now = self._add(chosen_mask(decision.action, dim), counts, plan, situation, valued, times=-1)[2]
         self._settled[0 if counts else 1 :] += now - settled
         if played is not None:
-            self._add(chosen_mask(played, dim), counts, plan, situation, valued)
+            self._add(chosen_mask(played, dim), counts, plan, situation, valued, decided=decision.action)
 
     def _add(
-        self, chosen: Floats, counts: bool, plan: Indices | None, situation: Situation, valued: Any, times: int = 1
+        self,
+        chosen: Floats,
+        counts: bool,
+        plan: Indices | None,
+        situation: Situation,
+        valued: Any,
+        times: int = 1,
+        decided: Indices | None = None,
     ) -> tuple[bool, Indices | None, Floats]:
         self._rounds, self._others = self._rounds + times * counts, self._others + times * (not counts)
         added, rows = np.zeros(3), slice(0 if counts else 1, 2)
@@ -176,7 +183,10 @@ class _Lead(Account):
             if settled:
                 added += settled[0] @ (chosen - mask), settled[1] @ (chosen - mask), earned or 0.0
             if (problem := situation.variant.problem if situation.variant else self._oracle.problem).has_objective:
-                added[:2] += problem.objective_of(np.flatnonzero(chosen)) - problem.objective_of(plan)
+                action, seconds = np.flatnonzero(chosen), self._oracle.time_limit
+                # The model has no figure for what it does not allow, so that of the decision stands.
+                action = action if decided is None or problem.contains(action) else decided
+                added[:2] += problem.objective_of(action, seconds) - problem.objective_of(plan, seconds)
             self._settled[rows] += times * added
             if earned is None:
                 self._swapped[rows] += times * situation.weighted(chosen - mask)

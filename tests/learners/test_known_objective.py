@@ -172,3 +172,10 @@ def test_a_migrated_function_asks_for_its_earlier_oracle(tmp_path):
     with ck.Study.open(tmp_path / "s", oracle=after, earlier=[before]) as study:
         study.tell(waiting.id, [0.25], replace=True)
         assert study.estimate().mean[2] == 0.25
+
+
+def test_a_baseline_takes_what_was_played_against_the_model():
+    learner = ck.Thompson(ck.make_oracle(jobs(), outcomes=ck.Losses()), rules=[ck.Baseline(["a", "b"])], seed=0)
+    learner.tell(learner.ask(), [0.25], played=["a"])
+    assert learner.estimate().mean[0] == 0.25
+    assert learner.standing()[0].figures["rounds"] == 1
