@@ -185,4 +185,6 @@ def test_what_is_no_binary_program_is_refused_quietly(tmp_path, capfd, name, con
 @pytest.mark.parametrize(("name", "optimum"), [("p0033", 3089), ("stein27", 18), ("egout", 568.1007)])
 def test_miplib_models_have_their_published_optima(data, backend, name, optimum):
     model = ck.read_mps(data / "optima" / f"{name}.mps.gz")
-    assert ck.make_oracle(model.problem, backend=backend).argmin(model.weights).cost == optimum
+    assert ck.make_oracle(model.problem, backend=backend).argmin(model.weights).cost == pytest.approx(
+        optimum, rel=1e-14
+    )
