@@ -192,13 +192,16 @@ class Belief(Stateful):
         context: Context | None,
     ) -> None:
         """Put other values in the place of some from round `when`. NaN takes one back."""
-        given = self.given(context, shift)
+        # The posterior as it stands will do. One that is due would be fitted again for each call.
+        row, target = self._encoded(context), after
+        if np.isnan(after).any():
+            target = np.where(np.isnan(after), self.given(context, shift, self._posterior).mean[seen.elements], after)
         # A row that is worth next to nothing, and lies as much further off, moves the means and nothing else.
-        change = (np.where(np.isnan(after), given.mean[seen.elements], after) - before) / _NUDGE
+        change = (target - before) / _NUDGE
         nudges = Evidence(self.assumed)
-        nudges.widen(np.zeros(len(given.context), np.int64))
+        nudges.widen(np.zeros(len(row), np.int64))
         terms = row_algebra.with_weights(seen, shift, self.dim).compressed()
-        nudges.add(terms, change, _NUDGE * counts, np.full(1, float(when)), when, given.context, SUMMARY)
+        nudges.add(terms, change, _NUDGE * counts, np.full(1, float(when)), when, row, SUMMARY)
         self.evidence.amend(seen.elements, before, after, when, counts, self.clock, nudges.rows, single=shift is None)
         if self._posterior is not None:
             self._posterior.follow(nudges.log, 0, nudges.size, len(terms[1]))
@@ -229,6 +232,8 @@ class Belief(Stateful):
 
     def prepare(self, context: Context | None = None) -> bool:
         """Get ready for the coming round, and return whether that took a fit."""
+        if self.postponed and self._posterior is not None:
+            return False
         if context is not None:
             self.admit(context)
         waits = self.fits > 1 and self.clock - self._fitted_at < self.dim // _ELEMENTS_PER_WAIT
@@ -328,6 +333,8 @@ class Belief(Stateful):
     # Bookkeeping.
 
     _all_tried = False
+    # Set on a copy that is soon replaced. Its rounds never wait for a fit, and take a new category for a missing one.
+    postponed = False
 
     def snapshot(self) -> State:
         posterior, advice = (None if each is None else each.to_state() for each in (self._posterior, self._advice))
@@ -386,7 +393,7 @@ class Belief(Stateful):
             self._due = 0
         if self._posterior is not None:
             self._posterior.follow(evidence.log, start, evidence.size, size)
-        if self._told // self._window > (self._told - size) // self._window:
+        if self._told // self._window > (self._told - size) // self._window and not self.postponed:
             self._keep_bounded()
 
     def _keep_bounded(self) -> None:

@@ -502,7 +502,8 @@ class Learner(Stateful, ABC):
         probe = None if state["probe"] is None else as_indices(state["probe"], self.oracle.dim, "probe").copy()
         situation = self.under_rules(situation_from_state(state.get("situation"), self.oracle.problem), check=False)
         self._get_ready(situation)
-        return self._open(state["id"], situation, action, probe, state["silent"], state["memo"])
+        # What a local copy knew is not known here.
+        return self._open(state["id"], situation, action, probe, state["silent"], state["memo"], "local" not in state)
 
     def learn(self, report: Report) -> None:
         """Learn from the checked report on an open decision, and close that."""
@@ -806,6 +807,7 @@ class Learner(Stateful, ABC):
         probe: Indices | None = None,
         silent: bool = False,
         memo: Any = None,
+        explicable: bool = True,
     ) -> Decision:
         action.setflags(write=False)
         view = NOTHING if silent else self.oracle.view(action, probe)
@@ -817,7 +819,7 @@ class Learner(Stateful, ABC):
         self.open_decisions.add(decision)
         if number > self.rounds:
             self.rounds = number
-        if self._bases is not None:
+        if self._bases is not None and explicable:
             self._bases.add(decision, self._known_now(situation), situation)
         self._opened(decision)
         return decision

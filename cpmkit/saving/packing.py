@@ -1,12 +1,14 @@
 """Plain data to bytes and back, exactly, and without naming any code to run.
 
 The bytes are a CRC-32 of the rest, the length of a JSON text, that text, and the arrays' raw contents in the order in
-which the text mentions them. Nothing is compressed or shared, so unpacking takes memory in proportion to the bytes.
+which the text mentions them. A large array that is mostly zeros has a bit for each entry, and then only the others.
+Nothing else is compressed, and nothing is shared, so unpacking takes memory in proportion to the bytes.
 What JSON lacks is written as an object with one key that starts with `$`.
 """
 
 import json
 import math
+import operator
 import struct
 import sys
 import zlib
@@ -22,6 +24,7 @@ from cpmkit.core.labels import Labels
 
 _CHECKSUM, _LENGTH = struct.Struct("<I"), struct.Struct("<Q")
 _NUMERIC_KINDS = "biuf"
+_LARGE = 2**15
 
 
 class UnstorableError(InputError):
@@ -86,6 +89,11 @@ def _plain_array(value: Any, contents: list[bytes]) -> Any:
         return {"$scalar": little.dtype.str}
     # BLAS routines that update in place need the memory order kept.
     order: Any = "F" if little.flags.f_contiguous and not little.flags.c_contiguous else "C"
+    if little.size >= _LARGE and little.itemsize == 8:
+        bits = little.ravel(order).view(np.uint64)
+        if np.count_nonzero(present := bits != 0) < little.size / 2:
+            contents += [np.packbits(present).tobytes(), bits[present].tobytes()]
+            return {"$mostly zeros": [little.dtype.str, little.shape, order]}
     contents.append(little.tobytes(order))
     return {"$array": [little.dtype.str, little.shape, order]}
 
@@ -152,6 +160,14 @@ class _Unpacker:
             return found
         if tag == "$array":
             return self._array(*found[tag])
+        if tag == "$mostly zeros":
+            code, shape, order = found[tag]
+            size = math.prod(map(operator.index, shape))
+            present = np.unpackbits(self._array("u1", [(size + 7) // 8], "C"), count=size).view(np.bool_)
+            others = self._array(code, [int(np.count_nonzero(present))], "C")
+            flat = np.zeros(size, others.dtype)
+            flat[present] = others
+            return flat.reshape(shape, order=order)
         if tag == "$scalar":
             return self._array(found[tag], [], "C")[()]
         return _BUILDERS[tag](found[tag])

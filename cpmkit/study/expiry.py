@@ -107,7 +107,7 @@ def _expire_some(intake: Intake, decisions: list[object], value: float | None, p
         owns = [own for own, its in found.values() if its == epoch]
         if value is not None:
             silent, owns = [own for own in owns if own.view.size], [own for own in owns if not own.view.size]
-            intake.close(silent, [_assumed(intake, own, epoch, value) for own in silent], epoch)
+            intake.close(silent, [_assumed(intake, own, epoch, value) for own in silent], epoch, quickly=True)
         # The learner gave up on those of earlier epochs at the migration, so there is nothing to replay.
         for own in owns if epoch == moment.epoch else ():
             moment.learner.give_up(own)

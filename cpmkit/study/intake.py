@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cpmkit.core.arrays import Floats
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.labelled import Keyed, keyed
@@ -130,9 +131,25 @@ class Intake:
         stale = {place for place in later if not self.tell(*later[place], replace=replace)}
         return [int(getattr(number, "id", number)) for place, number in enumerate(numbers) if place not in stale]
 
-    def close(self, owns: Sequence[Decision], reports: Sequence[StoredReport], epoch: int) -> None:
-        """Record the checked reports of an epoch's open decisions."""
+    def close(
+        self, owns: Sequence[Decision], reports: Sequence[StoredReport], epoch: int, *, quickly: bool = False
+    ) -> None:
+        """Record the checked reports of an epoch's open decisions.
+
+        Those of an earlier epoch are learnt by a replay or, `quickly` and if the learner can, as additions to nothing.
+        """
         learner, late = self.timeline.present.learner, epoch != self.timeline.present.epoch
+        if late and quickly and all(self._amends(own, epoch, each) for own, each in zip(owns, reports, strict=True)):
+            first, count = self.timeline.next_step, len(owns)
+            gaps = [np.full(len(each.values), np.nan) for each in reports]
+            stored = [
+                each._replace(first=gap, since=first + count, crossed=gap).packed()
+                for each, gap in zip(reports, gaps, strict=True)
+            ]
+            self.timeline.record(TELL, stored, [own.id for own in owns], epoch=epoch)
+            for step, own, gap, report in zip(range(first, first + count), owns, gaps, reports, strict=True):
+                self._adjust(own, epoch, step, gap, report.values)
+            return
         if not late:
             whole = len(owns) > 1 and all(each.is_plain for each in reports)
             batch = Batch.of(owns, [each.values for each in reports]) if whole else None
@@ -174,6 +191,16 @@ class Intake:
         if self.ledger.spends([number]):
             raise FeedbackError(f"Decision {number} has a bill, so it was carried out as asked. Nothing was changed.")
 
+    def _amends(self, own: Decision, epoch: int, *reports: StoredReport) -> bool:
+        """Return whether the present learner can take other values for a decision without a replay."""
+        moment = self.timeline.present
+        able = isinstance(moment.learner, StochasticLearner) and moment.learner.amends
+        return able and all(each.is_plain for each in reports) and (epoch == moment.epoch or own.memo is None)
+
+    def _adjust(self, own: Decision, epoch: int, told_at: int, before: Floats, after: Floats) -> int:
+        self.timeline.present.adjust(own, epoch, before, after)
+        return self.timeline.record(ADJUST, [pack({"of": told_at, "before": before, "after": after})], [own.id])
+
     def _entry_with_key(self, key: str) -> DecisionEntry:
         if not (rows := self.ledger.storage.decisions_with_keys([key])):
             raise FeedbackError(f"No decision has the key {key!r}. Nothing was recorded. For an id, give a number.")
@@ -197,15 +224,12 @@ class Intake:
         after = report if after is None else self._possible(entry, before, after, report)
         if after.same_as(before):
             return False
-        learner = self.timeline.present.learner
-        simple = added and entry.epoch == self.timeline.present.epoch and before.is_plain and after.is_plain
-        if simple and isinstance(learner, StochasticLearner) and learner.amends:
-            learner.amend(own, as_observation(before.values), as_observation(after.values))
-            change = pack({"of": event.step, "before": before.values, "after": after.values})
-            step = self.timeline.record(ADJUST, [change], [own.id])
-            after = after._replace(
-                first=before.values if before.first is None else before.first, since=before.since or step
-            )
+        if added and self._amends(own, entry.epoch, before, after):
+            step = self._adjust(own, entry.epoch, event.step, before.values, after.values)
+            first, crossed = before.values if before.first is None else before.first, before.crossed
+            if crossed is None and entry.epoch != self.timeline.present.epoch:
+                crossed = before.values
+            after = after._replace(first=first, since=before.since or step, crossed=crossed)
             self.ledger.storage.amend_event(event.step, TELL, time.time(), after.packed())
         else:
             self.ledger.amend(event, TELL, after.packed(), corrected=not added)

@@ -1,11 +1,19 @@
-"""Visits a second and regret on PostgreSQL: python tests/benchmarks/bench_serving.py [VISITS] [SEEDS]."""
+"""The service of docs/serving.md behind uvicorn and PostgreSQL: python tests/benchmarks/bench_serving.py [VISITS]."""
 
-import multiprocessing
+import heapq
+import http.client
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
 import sys
+import tempfile
+import threading
 import time
-import uuid
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 
@@ -14,99 +22,193 @@ import cpmkit as ck
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from study_server import Server, lacking
 
-ITEMS, SLOTS, BATCH = 200, 5, 200
+PAGE = (Path(__file__).parents[2] / "docs" / "serving.md").read_text(encoding="utf-8")
+SET_UP, SERVICE = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+BUDGET, PER_ROUND, RESERVE = ", rules=[ck.Budget(None, 5, reserve=500)]", 5, 500
+PRODUCTS, REGIONS, CONNECTIONS = np.random.default_rng(0).normal(size=(2000, 8)), 30, 2
+_rng = np.random.default_rng(1)
+# Tastes are half common and half regional, and the products with dearer texts sell a little better.
+TASTES = _rng.normal(0, 0.2, 8) + _rng.normal(0, 0.2, (REGIONS, 8))
+RATES = 1 / (1 + np.exp(3.5 - TASTES @ PRODUCTS.T - 0.15 * (np.arange(2000) % 4) - _rng.normal(0, 0.2, 2000)))
+
+# Linear Thompson sampling for each region, running mean prices and a dual price. Each worker is on its own, so a click
+# brings its region along. Nothing is stored, and nothing vetoes an overdraft.
+BY_HAND = f"""
+import uuid
+import numpy as np
+from fastapi import FastAPI
+{SERVICE[SERVICE.index("def write_texts") : SERVICE.index("@asynccontextmanager")]}
+products = np.c_[np.ones(2000), np.random.default_rng(0).normal(size=(2000, 8))]
+grams, sums = np.tile(10 * np.eye(9), ({REGIONS}, 1, 1)), np.zeros(({REGIONS}, 9))
+prices, bills, dual, rng, app = np.ones(2000), np.zeros(2000), [0.0], np.random.default_rng(), FastAPI()
+
+@app.get("/show")
+async def show(region: int):
+    drawn = np.linalg.solve(grams[region], sums[region] + 0.2 * np.linalg.cholesky(grams[region]) @ rng.normal(size=9))
+    items = np.argpartition(dual[0] * prices - products @ drawn, 5)[:5]
+    costs = write_texts(items)
+    grams[region] += products[items].T @ products[items]
+    bills[items] += 1
+    prices[items] += (costs - prices[items]) / bills[items]
+    dual[0] = max(dual[0] + 0.001 * (costs.sum() - {PER_ROUND}), 0)
+    return {{"visit": f"{{region}}-{{uuid.uuid4().hex}}", "items": items.tolist(), "cost": costs.sum()}}
+
+@app.get("/click")
+async def click(visit: str, item: int):
+    sums[int(visit.partition("-")[0])] += products[item]
+"""
+PID = '\n@app.get("/pid")\nasync def pid():\n    import os\n    return os.getpid()\n'
 
 
-def shop(seed):
-    learner = ck.Thompson(ck.make_oracle(ck.TopK(ITEMS, SLOTS), outcomes=ck.Rewards()), seed=seed)
-    return learner, np.random.default_rng(seed).random(ITEMS) / 10
+@contextmanager
+def serving(code, set_up, server):
+    """Run two workers, and yield their port."""
+    environment = os.environ | {"SHOP_DATABASE": server.url}
+    server.execute("DROP SCHEMA IF EXISTS cpmkit_shop CASCADE")
+    subprocess.run([sys.executable, "-c", set_up], env=environment, check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "shop.py").write_text(code + PID, encoding="utf-8")
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        options = ["--workers", "2", "--port", str(port), "--log-level", "error", "--timeout-worker-healthcheck", "60"]
+        process = subprocess.Popen([sys.executable, "-m", "uvicorn", "shop:app", *options], cwd=folder, env=environment)
+        try:
+            yield port
+        finally:
+            process.terminate()
+            process.wait()
 
 
-def one_by_one(player, means, rng, visits):
-    """Serve visits, and return the expected number of clicks."""
-    expected = 0.0
-    for _ in range(visits):
-        chances = means[(decision := player.ask()).action]
-        player.tell(decision, 1.0 * (rng.random(SLOTS) < chances))
-        expected += chances.sum()
-    return expected
+def get(connection, path):
+    connection.request("GET", path)
+    response = connection.getresponse()
+    body = response.read()
+    if response.status != 200:
+        raise OSError(body)
+    return json.loads(body)
 
 
-def in_batches(study, means, rng, visits):
-    expected = 0.0
-    for _ in range(visits // BATCH):
-        batch = study.ask_many(BATCH)
-        chances = means[[each.action for each in batch]]
-        study.tell_many(list(zip(batch, 1.0 * (rng.random(chances.shape) < chances), strict=True)))
-        expected += chances.sum()
-    return expected
+def connect(port, others):
+    """Return a connection, and its process id, to a worker that is none of the others."""
+    while True:
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        with suppress(OSError, http.client.HTTPException):
+            if (pid := get(connection, "/pid")) not in others:
+                return connection, pid
+        connection.close()
+        time.sleep(0.05)
 
 
-def from_a_copy(study, means, rng, visits):
-    expected = 0.0
-    with study.local_copy(every=None, seed=rng.integers(2**32)) as worker:
-        for _ in range(visits // BATCH):
-            expected += one_by_one(worker, means, rng, BATCH)
-            worker.sync()
-    return expected
+class Visitors:
+    """One connection to each worker, with one request at a time. A click takes 1 s on average, to either worker."""
+
+    def __init__(self, port):
+        self.port, self.pids, self.lock = port, {}, threading.Lock()
+        self.visits, self.clicks, self.due, self.failed = [], [], [], 0
+        self.connections = {}
+        for number in range(CONNECTIONS):
+            self.reconnect(number)
+
+    def reconnect(self, number):
+        others = [pid for each, pid in self.pids.items() if each != number]
+        self.connections[number], self.pids[number] = connect(self.port, others)
+
+    def run(self, count, pause=0.0):
+        threads = [threading.Thread(target=self._visit, args=(each, count, pause)) for each in range(CONNECTIONS)]
+        start = time.perf_counter()
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        return time.perf_counter() - start
+
+    def _visit(self, number, count, pause):
+        rng = np.random.default_rng([number, len(self.visits)])
+        while len(self.visits) < count:
+            with self.lock:
+                click = heapq.heappop(self.due)[1:] if self.due and self.due[0][0] < time.perf_counter() else None
+            try:
+                if click:
+                    get(self.connections[number], "/click?visit={}&item={}".format(*click))
+                    self.clicks.append(click)
+                    continue
+                region, start = rng.integers(REGIONS), time.perf_counter()
+                shown = get(self.connections[number], f"/show?region={region}")
+                now, rates = time.perf_counter(), RATES[region, shown["items"]]
+            except (OSError, http.client.HTTPException):
+                self.failed += 1
+                self.reconnect(number)
+                continue
+            with self.lock:
+                self.visits.append((shown["visit"], now - start, rates.sum(), shown["cost"], now))
+                for item in np.array(shown["items"])[rng.random(5) < rates].tolist():
+                    heapq.heappush(self.due, (now + rng.exponential(), shown["visit"], item))
+            time.sleep(pause)
+
+    def overdraft(self):
+        """Return the most by which the real spend was ever over the promise."""
+        costs = np.array([each[3] for each in self.visits])
+        return (np.cumsum(costs - PER_ROUND) - RESERVE).max()
 
 
-def work(serve, player, means, seed, visits):
-    start = time.process_time()
-    return serve(player, means, np.random.default_rng(seed), visits), time.process_time() - start
+def measure(name, code, set_up, server, count):
+    with serving(code, set_up, server) as port:
+        visitors = Visitors(port)
+        # The first requests load the kernels.
+        visitors.run(20)
+        seconds = visitors.run(count)
+    _, times, rewards, costs, _ = map(np.array, zip(*visitors.visits[20:], strict=True))
+    median, high, most = 1000 * np.quantile(times, [0.5, 0.99, 1])
+    print(
+        f"| {name} | {(count + len(visitors.clicks)) / seconds:,.0f} | {median:.1f} | {high:.1f} | {most:.0f} "
+        f"| {rewards.mean():.3f} | {rewards[count // 2 :].mean():.3f} | {costs.mean():.2f} |",
+        flush=True,
+    )
 
 
-def measure(server, pool, serve, workers, visits, seed):
-    """Return visits a second, the workers' CPU microseconds a visit, and the regret in clicks."""
-    learner, means = shop(seed)
-    player = ck.Study.create(server.url, learner, name=uuid.uuid4().hex) if server else learner
-    start = time.perf_counter()
-    done = pool.starmap(work, [(serve, player, means, [seed, each], visits // workers) for each in range(workers)], 1)
-    elapsed, (expected, cpu) = time.perf_counter() - start, np.sum(done, axis=0)
-    if server:
-        assert player.rounds == visits
-        player.close()
-    return visits / elapsed, 1e6 * cpu / visits, visits * np.sort(means)[-SLOTS:].sum() - expected
+def with_failures(server, count):
+    """Kill each worker once and crash the database, at about 200 visits a second."""
+    with serving(SERVICE, SET_UP, server) as port:
+        visitors, kills = Visitors(port), []
+        for stage in range(1, 6):
+            visitors.run(stage * count // 5, pause=0.008)
+            if stage in (1, 4):
+                kills.append(time.perf_counter())
+                os.kill(visitors.pids[stage % 2], signal.SIGKILL)
+            elif stage in (2, 3):
+                server.stop() if stage == 2 else server.start()
+    with ck.Study.open(server.url, name="shop") as study:
+        study.check()
+        history = study.history().set_index("key")
+        stored = {
+            (key, item)
+            for key, row in history.dropna(subset="values").iterrows()
+            for item, value in zip(row["items"], row["values"], strict=True)
+            if value
+        }
+    lost = [each[-1] for each in visitors.visits if each[0] not in history.index]
+    ages = [min((kill - at for kill in kills if kill > at), default=np.inf) for at in lost]
+    print(
+        f"\nThrough two kills and an outage, {len(lost):,} of {len(visitors.visits):,} visits were lost, the "
+        f"oldest {max(ages, default=0):.1f} s before a kill, and {len(set(visitors.clicks) - stored):,} of "
+        f"{len(visitors.clicks):,} clicks. {len(stored - set(visitors.clicks))} clicks were made up, and "
+        f"{visitors.failed} requests failed. The greatest overdraft was {visitors.overdraft():.0f}."
+    )
 
 
-def sync_milliseconds(server, visits):
-    """Return how long a sync of so many visits holds the study, when another copy has written since the last."""
-    (learner, means), rng, times = shop(0), np.random.default_rng(0), []
-    # A young learner fits its model again every few visits.
-    in_batches(learner, means, rng, 20_000)
-    study = ck.Study.create(server.url, learner, name=uuid.uuid4().hex)
-    with study, study.local_copy(every=None) as one, study.local_copy(every=None) as other:
-        for worker in [one, other] * 15:
-            one_by_one(worker, means, rng, visits)
-            # The copy is refreshed after the turn has ended.
-            with mock.patch.object(worker, "_refresh"):
-                start = time.perf_counter()
-                worker.sync()
-                times.append(time.perf_counter() - start)
-    return 1000 * np.median(times)
-
-
-def main(visits=40_000, seeds=3):
+def main(count=20_000):
     if reason := lacking():
         sys.exit(reason)
-    # Loads the kernels, which the forked workers then share.
-    in_batches(*shop(0), np.random.default_rng(0), BATCH)
-    one_by_one(*shop(0), np.random.default_rng(0), BATCH)
-    with multiprocessing.get_context("fork").Pool(2) as pool, Server() as server:
-        print("| served by | visits a second | CPU a visit (µs) | regret (clicks) |\n|---|--:|--:|--:|")
-        for name, *case, count in [
-            ("one learner in memory", None, pool, one_by_one, 1, visits),
-            ("`Study.ask` and `tell`", server, pool, one_by_one, 1, 2 * BATCH),
-            ("`Study.ask_many` and `tell_many`", server, pool, in_batches, 1, visits),
-            ("one local copy", server, pool, from_a_copy, 1, visits),
-            ("two local copies", server, pool, from_a_copy, 2, visits),
-        ]:
-            runs = np.array([measure(*case, count, seed) for seed in range(seeds)])
-            (speed, cpu, regret), error = runs.mean(axis=0), runs[:, 2].std(ddof=1) / seeds**0.5
-            shown = f"{regret:,.0f} ± {error:.0f}" if count == visits else ""
-            print(f"| {name} | {speed:,.0f} | {cpu:,.0f} | {shown} |", flush=True)
-        few, many = sync_milliseconds(server, 20), sync_milliseconds(server, 1020)
-        print(f"\nA sync holds the study for {few - (many - few) / 50:.1f} ms, and {many - few:.0f} µs for each visit.")
+    assert BUDGET in SET_UP
+    with Server() as server:
+        print("| served by | requests a second | median (ms) | 99% | longest | clicks | second half | spend |")
+        print("|---|--:|--:|--:|--:|--:|--:|--:|")
+        measure("this service", SERVICE, SET_UP, server, count)
+        unmetered = SERVICE.replace("    worker.tell(visit, spent=costs)\n", "")
+        measure("without the budget", unmetered, SET_UP.replace(BUDGET, ""), server, count)
+        measure("by hand, in memory", BY_HAND, "", server, count)
+        with_failures(server, count // 4)
 
 
 if __name__ == "__main__":

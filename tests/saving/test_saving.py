@@ -305,3 +305,14 @@ def test_any_seed_that_is_taken_gives_a_file_that_loads(kind, path):
     learner = ck.Thompson(LEARNERS["Thompson"]().oracle, seed=kind(0))
     ck.save(learner, path)
     assert play(ck.load(path), 5) == play(learner, 5)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("kind", [np.float64, np.int64])
+def test_an_array_of_mostly_zeros_takes_little_room_and_comes_back_bit_for_bit(order, kind):
+    array = np.zeros((301, 203), kind, order)
+    array[::7, 5] = np.arange(43)
+    array[0, :2] = [-0.0, np.nan] if kind is np.float64 else -1
+    back = unpack(packed := pack([array, np.ones(3)]), "test")[0]
+    assert len(packed) < array.nbytes / 50
+    assert (back.tobytes("A"), back.dtype, back.strides) == (array.tobytes("A"), array.dtype, array.strides)

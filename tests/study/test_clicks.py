@@ -1,12 +1,8 @@
 """Clicks in a study: told by label, one at a time, late, and from the manual's web app."""
 
-import json
+import asyncio
 import re
-import threading
-from datetime import timedelta
-from http.client import HTTPConnection
 from pathlib import Path
-from wsgiref.simple_server import make_server
 
 import numpy as np
 import pytest
@@ -86,24 +82,18 @@ def test_a_live_control_compares_chances_of_a_click(in_file):
     assert 0 < gain.low < chance[~old].mean() - chance[old].mean() < gain.high <= 1
 
 
-def test_the_manuals_web_app_learns_from_its_visitors(place):
+def test_the_manuals_service_records_its_visits_clicks_and_bills(server, monkeypatch):
+    async def visit(names):
+        async with names["lifespan"](names["app"]):
+            shown = [await names["show"](region) for region in "abab"]
+            await names["click"](shown[0]["visit"], shown[0]["items"][1])
+        return shown
+
     page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text(encoding="utf-8")
-    code = "\n".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
-    names = {"given": place._asdict()}
-    exec(code.replace('{"path": "shop.study"}', "given"), names)
-    with names["study"] as study, make_server("127.0.0.1", 0, names["app"]) as web:
-        threading.Thread(target=web.serve_forever, args=(0.01,), daemon=True).start()
-
-        def get(path):
-            connection = HTTPConnection("127.0.0.1", web.server_port)
-            connection.request("GET", path)
-            with connection.getresponse() as response:
-                return json.load(response)
-
-        with names["worker"]:
-            for _ in range(40):
-                if "rug" in (shown := get("/show"))["items"]:
-                    get(f"/click?visit={shown['visit']}&item=rug")
-        web.shutdown()
-        study.expire(older_than=timedelta(0), value=0)
-        assert (study.rounds, study.pending(), study.recommend()[0]) == (40, [], "rug")
+    monkeypatch.setenv("SHOP_DATABASE", server.url)
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)), names := {})
+    shown = asyncio.run(visit(names))
+    with ck.Study.open(server.url, name="shop") as study:
+        assert study.record(shown[0]["visit"]).values == [0, 1, 0, 0, 0]
+        assert study.standing()[0].figures["spent"] == pytest.approx(sum(each["cost"] for each in shown))
+    server.execute("DROP SCHEMA cpmkit_shop CASCADE")

@@ -3,9 +3,11 @@
 import time
 from datetime import date, timedelta
 
+import numpy as np
 import pytest
 
 import cpmkit as ck
+from cpmkit.study.replay.timeline import Timeline
 
 
 def shop(feedback):
@@ -95,3 +97,62 @@ def test_a_key_stands_for_its_decision(place):
         for key, fault in (("c", "No decision has the key"), ("batch", "whole batch")):
             with pytest.raises(ck.FeedbackError, match=fault):
                 study.tell(key, [1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.Cascade()], ids=repr)
+def test_late_clicks_and_silence_cross_migrations_without_a_replay_and_count_once(seed, feedback, in_file, monkeypatch):
+    def assert_averages():
+        seen = study.observations()
+        averages = seen.groupby(seen["probe"].str[0])["value"].mean().reindex(list(study.oracle.labels))
+        np.testing.assert_allclose(study.estimate().mean, averages, atol=1e-9)
+
+    rng, unclicked = np.random.default_rng(seed), []
+    oracle = ck.make_oracle(ck.Slate(list("abcde"), 2), feedback=feedback, outcomes=ck.Rewards())
+    with in_file.create(ck.Thompson(oracle, seed=0)) as study, study.local_copy(every=None, seed=0) as worker:
+        with monkeypatch.context() as patch:
+            patch.setattr(Timeline, "_replay", None)
+            for day in range(7):
+                unclicked += [(key := f"{day} {visit}", worker.ask(key=key).items) for visit in range(8)]
+                worker.sync()
+                study.migrate(ck.Slate(rng.permutation(list("abcde"))[: rng.integers(3, 6)].tolist(), 2))
+                for turn in range(6):
+                    key, items = unclicked.pop(rng.integers(len(unclicked)))
+                    worker.tell(key, clicked=[items[rng.integers(2)]])
+                    worker.sync()
+                    if turn == 2:
+                        study.expire(older_than=timedelta(0), value=0)
+                assert_averages()
+        assert all(study.record(key).values == [0, 0] for key, _ in unclicked)
+        assert (study.history()["status"] == "told").sum() == 42
+        study.tell(1, [0, 1], replace=True)
+        assert_averages()
+        study.migrate(oracle)
+        assert_averages()
+        study.check()
+
+
+def test_a_late_click_with_features_and_contexts_takes_no_replay_and_no_fit(in_file, monkeypatch):
+    oracle = ck.make_oracle(ck.Slate(20, 2), outcomes=ck.Rewards())
+    with in_file.create(ck.Thompson(oracle, features=np.random.default_rng(0).random((20, 3)), seed=0)) as study:
+        study.expire_after(timedelta(0), value=0)
+        batch = study.ask_many(60, contexts=[{"region": "ab"[each % 2]} for each in range(60)])
+        before = study.predict(batch[0].items[:1]).mean
+        with monkeypatch.context() as patch:
+            patch.setattr(Timeline, "_replay", None)
+            patch.setattr("cpmkit.beliefs.belief.fit", None)
+            assert study.tell(batch[0], clicked=batch[0].items[:1])
+        assert study.predict(batch[0].items[:1]).mean > before
+
+
+def test_no_visitor_of_a_copy_waits_for_a_fit(in_file, monkeypatch):
+    oracle = ck.make_oracle(ck.Slate(20, 2), outcomes=ck.Rewards())
+    with in_file.create(ck.Thompson(oracle, seed=0)) as study, study.local_copy(every=1000) as worker:
+        for region in "abc":
+            with monkeypatch.context() as patch:
+                patch.setattr("cpmkit.beliefs.belief.fit", None)
+                for _ in range(50):
+                    decision = worker.ask(context={"region": region})
+                    worker.tell(decision, clicked=[each for each in decision.items if each < 5])
+            worker.sync()
+        assert max(study.recommend()) < 5

@@ -110,6 +110,11 @@ class StochasticLearner(Learner):
             self._update(Report(decision, Singles(elements[added]), new[added]))
         self._learnt_at = self.rounds
 
+    def postpone_fits(self) -> None:
+        """Get ready for rounds now, and let none of them wait for a fit from here on."""
+        self.belief.postponed = True
+        self._get_ready(USUAL)
+
     def _payoff(self, action: Indices, means: Floats) -> float:
         if self.positions is not None:
             return float(self._function_of(action) @ means)

@@ -151,6 +151,11 @@ class Ledger:
         rows = self.storage.events_with_keys([spend_key(number) for number in numbers])
         return {event.decision: event for event in map(self.as_event, rows)}
 
+    def stands(self, adjustment: Event) -> bool:
+        """Return whether an ADJUST event still counts, which it does until its tell is replaced."""
+        told = StoredReport.of(self.event(adjustment.payload["of"]).payload)
+        return told.first is not None and told.since <= adjustment.step
+
     def as_event(self, row: EventRow) -> Event:
         """Unpack a stored event."""
         if row.kind not in _KINDS:

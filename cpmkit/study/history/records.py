@@ -33,12 +33,12 @@ class _Template:
 
 @lru_cache(maxsize=256)
 def _values_template(size: int) -> _Template:
-    return _Template(np.zeros(size), size)
+    return _Template(np.ones(size), size)
 
 
 @lru_cache(maxsize=256)
 def _decision_template(chosen: int, seen: int, summed: bool, local: bool) -> _Template:
-    action, view = np.zeros(chosen, _INDEX), {"summed": summed, "elements": np.zeros(seen, _INDEX)}
+    action, view = np.ones(chosen, _INDEX), {"summed": summed, "elements": np.ones(seen, _INDEX)}
     example = {"id": np.int64(0), "action": action, "probe": None, "silent": not seen, "memo": None}
     return _Template(example | {"situation": {}, "view": view} | (LOCAL if local else {}), 1 + chosen + seen)
 

@@ -25,6 +25,7 @@ class StoredReport(NamedTuple):
         assumed: Which values only stand in for silence, or None if none does.
         first: The values that the learner was taught at this tell's step, if adjustments brought the rest.
         since: The step of the first of those adjustments. Any earlier ones belong to a report that was replaced.
+        crossed: The values at the end of its epoch, if adjustments in later ones brought the rest.
         clicks: Whether it has just come as a list of clicks. That is not stored.
         played: The action, probe and view that the values belong to, if they are not the decision's own.
     """
@@ -37,6 +38,7 @@ class StoredReport(NamedTuple):
     since: int = 0
     clicks: bool = False
     played: State | None = None
+    crossed: Floats | None = None
 
     @staticmethod
     def of(payload: Any) -> "StoredReport":

@@ -9,13 +9,16 @@ import numpy as np
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
 from cpmkit.beliefs.belief import Belief
 from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Rows, Singles, Total, View
 from cpmkit.core.learner import Learner
 from cpmkit.core.migration import is_two_way, positions, stacked, turned
 from cpmkit.core.problem import Problem
+from cpmkit.core.state import State
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.study.history.epochs import Epoch
-from cpmkit.study.history.ledger import FORGET, OBSERVE, TELL, Event, Ledger, by_context, rows_of
+from cpmkit.study.history.ledger import ADJUST, FORGET, OBSERVE, TELL, Event, Ledger, by_context, rows_of
+from cpmkit.study.history.reports import StoredReport
 
 
 def heir(previous: Learner, epoch: Epoch) -> Learner:
@@ -54,6 +57,13 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> L
                 _learn_again(belief, event, ledger, targets[number], looks)
             elif event.kind == FORGET:
                 belief.forget(targets[number][event.payload])
+            elif (
+                event.kind == ADJUST and (entry := ledger.known(event.decision)).epoch < number and ledger.stands(event)
+            ):
+                target = targets.get(entry.epoch)
+                if target is None:
+                    target = targets[entry.epoch] = everyone.find(entry.terms.problem)
+                _adjust_again(belief, entry.decision, event.payload, target, looks)
     # Only an empty belief can inherit. The learner's own elements come first in this one.
     learner.belief = belief
     return heir(learner, ledger.epochs[missed.stop])
@@ -106,6 +116,8 @@ def _extended(assumed: Assumptions, epoch: Epoch, new: Indices) -> Assumptions:
 
 def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices, looks: Floats | None) -> None:
     view, values, counts = rows_of(event, ledger)
+    if event.kind == TELL and (crossed := StoredReport.of(event.payload).crossed) is not None:
+        values = crossed
     if not (came := ~np.isnan(values)).any():
         return
     seen, shift = _moved(view if came.all() else view.select(came), target), _shift(event, ledger, target, belief, view)
@@ -130,6 +142,19 @@ def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices, 
             belief.absorb_log(
                 seen, values[kept], None if ages is None else ages[kept], counts[kept], shift, context, since
             )
+
+
+def _adjust_again(belief: Belief, decision: Decision, change: State, target: Indices, looks: Floats | None) -> None:
+    """Learn what was added to the report on a decision of an earlier epoch."""
+    elements, context = target[decision.view.elements], decision.circumstances.context
+    seen_in = np.ones(len(elements)) if looks is None else looks[np.minimum(np.arange(len(elements)), len(looks) - 1)]
+    before, after = change["before"] / seen_in, change["after"] / seen_in
+    if context is not None:
+        belief.admit(context)
+    if (rows := (elements >= 0) & ~np.isnan(before) & (before != after)).any():
+        belief.amend(Singles(elements[rows]), before[rows], after[rows], decision.id, seen_in[rows], None, context)
+    if (rows := (elements >= 0) & np.isnan(before) & ~np.isnan(after)).any():
+        belief.absorb(Singles(elements[rows]), after[rows], decision.id, seen_in[rows], None, context)
 
 
 def _moved(view: View, target: Indices) -> View:

@@ -64,7 +64,8 @@ def _check_event(ledger: Ledger, step: int) -> int:
     row = ledger.storage.event(step)
     if (event := ledger.as_event(row)).kind not in (OBSERVE, SET, SPEND, LEND, FORGET):
         own, at = ledger.storage.decision(event.decision), event.payload["of"] if event.kind == ADJUST else step
-        if own is None or own.epoch != event.epoch or (own.opened if event.kind == ASK else own.closed) != at:
+        in_epoch = own is not None and (own.epoch == event.epoch or event.kind == ADJUST)
+        if own is None or not in_epoch or (own.opened if event.kind == ASK else own.closed) != at:
             raise damaged(ledger.storage.location, f"event {step} does not fit its decision")
     return len(row.payload)
 

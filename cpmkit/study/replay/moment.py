@@ -1,6 +1,7 @@
 """A learner at one point of a study's history, and how it lives through the events that follow."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.outcomes import Rewards
+from cpmkit.core.feedback.views import Singles
 from cpmkit.core.learner import Learner
 from cpmkit.core.open_decisions import OpenDecisions
 from cpmkit.core.state import State
@@ -187,6 +189,16 @@ class PointInTime:
         donor = self._ledger.epochs[self.epoch + 1].donor
         return donor if donor < self.epoch and forgets_leavers(self.learner) else None
 
+    def adjust(self, decision: Decision, epoch: int, before: Floats, after: Floats) -> None:
+        """Let the learner swap the values of a closed decision, but for those of elements that have left since."""
+        assert isinstance(self.learner, StochasticLearner)
+        if epoch != self.epoch:
+            places = self._ledger.epochs.places(epoch, self.epoch)
+            stays = (elements := places[decision.view.elements]) >= 0
+            decision = replace(decision, action=places[decision.action], view=Singles(elements[stays]))
+            before, after = before[stays], after[stays]
+        self.learner.amend(decision, as_observation(before), as_observation(after))
+
     def _learn(self, event: Event, records: dict[int, State]) -> None:
         learner, payload = self.learner, event.payload
         if event.kind == ASK:
@@ -209,11 +221,9 @@ class PointInTime:
         elif event.kind == FORGET:
             learner.forget_elements(payload)
         elif event.kind == ADJUST:
-            told = StoredReport.of(self._ledger.event(payload["of"]).payload)
-            if told.first is not None and told.since <= event.step:
-                before, after = as_observation(payload["before"]), as_observation(payload["after"])
-                assert isinstance(learner, StochasticLearner)
-                learner.amend(self._ledger.decision(event.decision), before, after)
+            if self._ledger.stands(event):
+                entry = self._ledger.known(event.decision)
+                self.adjust(entry.decision, entry.epoch, payload["before"], payload["after"])
         else:
             teach_log(learner, payload)
 

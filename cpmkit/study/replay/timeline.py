@@ -15,6 +15,8 @@ from cpmkit.study.storage.schema import DecisionRow
 
 # The steps between two snapshots: enough that writing a large one costs each step little.
 _FEWEST_STEPS, _MOST_STEPS, _BYTES_A_STEP = 32, 1024, 2048
+# A past state is kept only in place of so many steps that their own rows take as much room.
+_BYTES_OF_A_STEP = 256
 # A tail that took this many CPU seconds to learn is not left for the next process to learn again.
 _SLOW_TAIL = 0.5
 
@@ -160,6 +162,8 @@ class Timeline:
     def _keep(self, moment: PointInTime, roundness: int, snapshot: bytes) -> None:
         # The rounder a step's number, the longer its checkpoint is kept: about one for each doubling of age. So they
         # take little room, and a correction replays a few times as many events as have happened since.
+        if roundness * _BYTES_OF_A_STEP < len(snapshot):
+            return
         self._storage.drop_stale_checkpoints(self._step)
         self._storage.set_checkpoint(moment.epoch, moment.open.step, moment.open.step + 2 * roundness, snapshot)
 

@@ -29,6 +29,7 @@ from cpmkit.core.problem import Problem
 from cpmkit.core.report import as_spent
 from cpmkit.core.situation import batch_keywords
 from cpmkit.core.state import State
+from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
 from cpmkit.study.asking import decide
@@ -138,7 +139,8 @@ class LocalCopy:
                     self._recent[key] = made._replace(billed=True)
                 self._unsent.append(LocalReport(key, own, {"spent": amounts}))
             if report is not None:
-                if learner.open_decisions.get(own.id) is own:
+                # Where the study supplies the silence, a copy would learn only the good news.
+                if learner.open_decisions.get(own.id) is own and self._settings.get("silence") is None:
                     learner.learn(report.taught(own))
                 self._unsent.append(LocalReport(key, own, report))
 
@@ -283,6 +285,8 @@ class LocalCopy:
         learner = recipes.build_learner(moment.recipe(), moment.learner.oracle, self._session.storage.location)
         # The study does the expiring, and the next sync replaces this learner.
         learner.rng, learner.max_open = self._rng, sys.maxsize
+        if self._every is not None and isinstance(learner, StochasticLearner):
+            learner.postpone_fits()
         with self._lock:
             if self._copied is not None and moment.epoch == self._epoch:
                 held = balances(self._learner)

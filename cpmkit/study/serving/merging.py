@@ -117,7 +117,7 @@ def _adopt(
             faults.append(f"Key {key!r}: {error}")
             continue
         if epoch == moment.epoch:
-            ours = learner.reopen(theirs.to_state() | {"id": number})
+            ours = learner.reopen(theirs.to_state() | {"id": number} | LOCAL)
         else:
             parts = theirs.action, theirs.probe, theirs.view, theirs.memo, theirs.labels, theirs.outcome_labels
             ours = Decision(number, *parts, situation)
@@ -140,7 +140,7 @@ def _adopt(
 def _report(intake: Intake, told: list[tuple[DecisionEntry, LocalReport]]) -> list[str]:
     """Record what can be, with the first report of each open decision in one batch."""
     faults, present = [], intake.timeline.present
-    first: dict[int, tuple[Decision, StoredReport]] = {}
+    first: dict[int, dict[int, tuple[Decision, StoredReport]]] = {}
     others: list[tuple[int, StoredReport]] = []
     bills = []
     for entry, each in told:
@@ -153,11 +153,12 @@ def _report(intake: Intake, told: list[tuple[DecisionEntry, LocalReport]]) -> li
         except (InputError, OverflowError, TypeError, ValueError) as error:
             faults.append(f"Key {each.key!r}: {error}")
             continue
-        if entry.closed is None and entry.epoch == present.epoch and own.id not in first:
-            first[own.id] = present.open.held.setdefault(own.id, own), report
+        if entry.closed is None and own.id not in (batch := first.setdefault(entry.epoch, {})):
+            batch[own.id] = present.open.held.setdefault(own.id, own) if entry.epoch == present.epoch else own, report
         else:
             others.append((own.id, report))
-    intake.close([own for own, _ in first.values()], [report for _, report in first.values()], present.epoch)
+    for epoch, batch in first.items():
+        intake.close([own for own, _ in batch.values()], [report for _, report in batch.values()], epoch, quickly=True)
     for number, report in others:
         try:
             intake.take(intake.ledger.known(number), report, replace=False, despite_overflow=True)
