@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,7 +24,7 @@ from cpmkit.core.feedback.views import NOTHING, View
 from cpmkit.core.labelled import by_column
 from cpmkit.core.limits import MAX_OPEN_DECISIONS, MAX_OPEN_NUMBERS
 from cpmkit.core.locks import ForkSafeLock
-from cpmkit.core.migration import Lineage, Origin, carried_options, next_oracle, positions
+from cpmkit.core.migration import Lineage, Origin, carried_options, lapses, next_oracle, positions
 from cpmkit.core.open_decisions import OpenDecisions
 from cpmkit.core.oracle import OracleSpec, other_backends
 from cpmkit.core.problem import Problem, check_problem
@@ -313,6 +314,8 @@ class Learner(Stateful, ABC):
                 heir.open_decisions.count_latest()
                 heir.open_decisions.add(carried(decision, heir.oracle, places))
                 heir.open_decisions.earlier[decision.id] = earlier.get(decision.id) or (decision.items, decision.probes)
+            for lapse in lapses(old.problem, self.standing(), heir, new.labels.take(np.flatnonzero(source < 0))):
+                warnings.warn(lapse, stacklevel=2)
             return heir
 
     def pending(self) -> list[Decision]:

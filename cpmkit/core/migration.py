@@ -1,8 +1,9 @@
 """Moving to another problem: which elements stay, and what their ranges and options become."""
 
+from collections import Counter
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.labels import abridged
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem, same_labels
+from cpmkit.core.rules.rule import Standing
 from cpmkit.core.state import State
 
 
@@ -219,3 +221,37 @@ def _carried_prior(prior: Any, lineage: Lineage, oracle: OracleSpec) -> tuple[Fl
 def _own_prior(options: State) -> tuple[Any, Any]:
     """Return an earlier prior if it was about the elements, and not about the weights of features."""
     return (options.get("features") is None and options.get("prior")) or (None, None)
+
+
+class Heir(Protocol):
+    """The learner after a migration."""
+
+    oracle: OracleSpec
+
+    @property
+    def rules(self) -> Any:
+        """Its rules, as plain data."""
+
+    def standing(self) -> list[Standing]:
+        """Return how each of them stands."""
+
+
+def lapses(old: Problem, standings: list[Standing], learner: Heir, added: list[Label]) -> list[str]:
+    """Name what held for the old problem and its rules' standings, and does not for this learner."""
+    found, new = [], learner.oracle.problem
+    if (fewer := len(old.sum_limits) - len(new.sum_limits)) > 0:
+        found.append(f"The new problem lacks {fewer} of the limits that subject_to had set.")
+    before, after = (
+        dict.fromkeys(name for each in listed for name in each.figures.get("uses", ()))
+        for listed in (standings, learner.standing())
+    )
+    if ended := [name for name in before if name not in after]:
+        found.append(f"The Quota's account has ended for {abridged(ended)}.")
+    if dropped := Counter(each.rule for each in standings) - Counter(each.rule for each in learner.standing()):
+        found.append(f"These rules have ended, with their accounts: {', '.join(dropped.elements())}.")
+    for rule in learner.rules or ():
+        if isinstance(spend := rule.get("spend"), dict):
+            priced = {new.labels.find(label) for label in spend}
+            if free := [label for label in added if new.labels.find(label) not in priced]:
+                found.append(f"The Budget lists no spend for {abridged(free)}, so it counts none.")
+    return found

@@ -19,6 +19,7 @@ from cpmkit.core.explanation import Explanation
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location
 from cpmkit.core.learner import Learner
+from cpmkit.core.migration import lapses
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.rules.rule import Standing
@@ -269,7 +270,7 @@ class Study:
             self._epochs.add(self._epochs.last + 1, oracle, describe(oracle), chosen, donor=donor)
             self._timeline.cross()
             heir = self._timeline.present.learner
-            report.lapsed.extend(planning.lapses(learner.oracle.problem, standings, heir, report.added))
+            report.lapsed.extend(lapses(learner.oracle.problem, standings, heir, report.added))
             if setting := control.running(heir, moment.settings):
                 control.check_learner(heir)
                 if not len(control.stayers(oracle.labels, setting["items"])):

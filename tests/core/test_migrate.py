@@ -26,7 +26,8 @@ def test_it_goes_on_as_a_study_would_and_leaves_the_old_learner_alone(name, tmp_
 def test_options_and_accounts_follow_their_labels():
     learner = shop(prior=([0.1, 0.2, 0.3, 0.4], 0.2), rules=[ck.Budget({"d": 2}, 2)])
     learner.tell(learner.ask(include=["d"]), None)
-    heir = learner.migrate(ck.Slate(list("dbe"), 2), half_life=50)
+    with pytest.warns(UserWarning, match=r"no spend for \['e'\]"):
+        heir = learner.migrate(ck.Slate(list("dbe"), 2), half_life=50)
     assert (heir.options()["prior"][0][:2].tolist(), heir.half_life) == ([0.4, 0.2], 50)
     heir.ask(include=["d"])
     assert heir.standing()[0].figures["spent"] == 4
@@ -66,3 +67,14 @@ def test_open_decisions_that_cannot_come_along_are_refused():
     (learner := LEARNERS["FPL"]()).ask()
     with pytest.raises(ck.IncompatibleError, match="Tell them first"):
         learner.migrate(crew(["bo", "ana"]))
+
+
+def test_what_no_longer_holds_is_named():
+    limited = ck.TopK(["a", "b", "c"], 1).subject_to({"a": 1}, at_most=0)
+    learner = ck.Thompson(ck.make_oracle(limited, outcomes=ck.Rewards()), rules=[ck.Budget({"b": 2}, 1)])
+    with pytest.warns(UserWarning, match="subject_to|Budget") as named:
+        learner.migrate(ck.TopK(["a", "b", "c", "d"], 1))
+    assert [str(each.message) for each in named] == [
+        "The new problem lacks 1 of the limits that subject_to had set.",
+        "The Budget lists no spend for ['d'], so it counts none.",
+    ]

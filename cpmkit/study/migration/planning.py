@@ -1,6 +1,5 @@
 """Planning a move to another problem: which elements stay, and what their ranges and options become."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,11 +7,9 @@ import numpy as np
 
 from cpmkit.core.arrays import Label
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.core.labels import abridged
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.problem import Problem, check_problem
-from cpmkit.core.rules.rule import Standing
+from cpmkit.core.problem import check_problem
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
@@ -66,24 +63,3 @@ def plan(roster: Roster, learner: Learner, target: Any, outcomes: Outcomes | Non
         lapsed=[],
     )
     return NextEpoch(oracle, options, ancestry.donor, report)
-
-
-def lapses(old: Problem, standings: list[Standing], learner: Learner, added: list[Label]) -> list[str]:
-    """Name what held for the old problem and its rules' standings, and does not for this learner."""
-    found, new = [], learner.oracle.problem
-    if (fewer := len(old.sum_limits) - len(new.sum_limits)) > 0:
-        found.append(f"The new problem lacks {fewer} of the limits that subject_to had set.")
-    before, after = (
-        dict.fromkeys(name for each in listed for name in each.figures.get("uses", ()))
-        for listed in (standings, learner.standing())
-    )
-    if ended := [name for name in before if name not in after]:
-        found.append(f"The Quota's account has ended for {abridged(ended)}.")
-    if dropped := Counter(each.rule for each in standings) - Counter(each.rule for each in learner.standing()):
-        found.append(f"These rules have ended, with their accounts: {', '.join(dropped.elements())}.")
-    for rule in learner.rules or ():
-        if isinstance(spend := rule.get("spend"), dict):
-            priced = {new.labels.find(label) for label in spend}
-            if free := [label for label in added if new.labels.find(label) not in priced]:
-                found.append(f"The Budget lists no spend for {abridged(free)}, so it counts none.")
-    return found
