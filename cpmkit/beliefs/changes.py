@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.evidence import History
+from cpmkit.beliefs.records import Records
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Change
@@ -17,13 +19,15 @@ from cpmkit.core.labels import Labels
 _FALSE_ALARMS = 0.02
 # A jump that still holds is named once it is this likely.
 _LIKELY = 0.9
+# One that is undone within fewer rounds did not last.
+_SHORTEST = 5
 
 
-class _Step(NamedTuple):
+class Jump(NamedTuple):
     """A jump of an element or, below zero, of a shared factor. Its size is in spreads."""
 
     unit: int
-    round: int
+    round: float
     size: float
 
 
@@ -32,50 +36,70 @@ def changes(belief: Belief, labels: Labels) -> list[Change]:
     if not belief.evidence.size:
         return []
     posterior, names = belief.posterior, [None, *(name for _, name in belief.layout.groups())]
-    steps, means, found = _steps(posterior), belief.given().mean, []
-    by_unit: dict[int, list[_Step]] = defaultdict(list)
-    for step in steps:
-        by_unit[step.unit].append(step)
+    spread, found = posterior.design.spread, []
     # Without any jump, each element would stand here.
-    usual = means - posterior.design.spread[: belief.dim] * _in_force(posterior, belief.clock + 1.0)
-    members = {unit: _members(posterior, unit) for unit in by_unit}
-    level = usual.copy()
-    for step in sorted(steps, key=lambda each: each.round):
-        elements = members[step.unit]
-        weights = belief.exposure[elements] + 1e-9
-        before = _typical(belief, level, elements, weights)
-        level[elements] += step.size * posterior.design.spread[elements]
-        item = labels[step.unit] if step.unit >= 0 else names[-1 - step.unit]
-        found.append(
-            Change(item=item, round=step.round, before=before, after=_typical(belief, level, elements, weights))
-        )
+    level = belief.given().mean - spread[: belief.dim] * _in_force(posterior, belief.clock + 1.0)
+    for unit, when, size in lasting_jumps(posterior):
+        before = _typical(belief, level, elements := members(posterior, unit))
+        level[elements] += size * spread[elements]
+        item, after = labels[unit] if unit >= 0 else names[-1 - unit], _typical(belief, level, elements)
+        found.append(Change(item=item, round=max(math.ceil(when), 0), before=before, after=after))
     return found[::-1]
 
 
-def _steps(posterior: Posterior) -> list[_Step]:
-    """Return the jumps that are over, and those that hold and are more than a run of wild values."""
+def lasting_jumps(posterior: Posterior) -> list[Jump]:
+    """Return the jumps, over or not, that more values bore out than a run of wild ones would. The oldest is first."""
     watches, seen = posterior.watches, float(posterior.filter.settings["seen"][0])
-    wild = (watches["wild_count"].sum() + 0.5) / (seen + 1)
-    holds = (watches["chance"] > _LIKELY) & (watches["first_count"] > 0) & (watches["sightings"] > 1)
-    holds &= len(watches) * wild ** watches["sightings"] < _FALSE_ALARMS
-    found = [*posterior.history(History()).jumps.tolist(), *watches[["unit", "onset", "jump"]][holds].tolist()]
-    return [
-        _Step(int(unit), max(math.ceil(when), 0), size) for unit, when, size in found if unit < posterior.layout.dim
-    ]
+    wild = min(max(watches["wild_count"].sum() - 0.5, 0.5) / (seen + 1), 0.5)
+    run = max(math.log(_FALSE_ALARMS / (seen + 1)) / math.log(wild), 2)
+    holds = (watches["chance"] > 0.5) & (watches["first_count"] > 0)
+    borne_out = np.minimum(watches["sightings"], watches["last"] - watches["onset"] + 1) >= run
+    named = holds & borne_out & (watches["chance"] > _LIKELY)
+    latest = zip(watches[["unit", "onset", "jump"]][holds].tolist(), named[holds], strict=True)
+    by_unit: dict[float, list[Jump]] = defaultdict(list)
+    for (unit, when, size), counts in [
+        *((each, True) for each in posterior.history(History()).jumps.tolist()),
+        *latest,
+    ]:
+        if (own := by_unit[unit]) and own[-1].size * size < 0 and when - own[-1].round < max(run, _SHORTEST):
+            own.pop()
+        elif counts and unit < posterior.layout.dim:
+            own.append(Jump(int(unit), when, size))
+    return sorted(chain(*by_unit.values()), key=lambda each: each.round)
+
+
+def doubt_of_jumps(posterior: Posterior, function: Floats, now: float) -> float:
+    """Return a variance for the jumps in `function @ means` that keeps the likelier case of each within reach.
+
+    Their true variance would stretch an interval both ways for a jump that has probably not happened.
+    """
+    watches, chances = _suspected(posterior, now)
+    weighted, units = function * posterior.design.spread[: len(function)], watches["unit"].astype(np.int64)
+    loads = weighted[units.clip(0)]
+    loads[units < 0] = [weighted[members(posterior, unit)].sum() for unit in units[units < 0]]
+    return float(
+        loads**2 @ (chances**2 * watches["jump_variance"] + (np.minimum(chances, 1 - chances) * watches["jump"]) ** 2)
+    )
+
+
+def _suspected(posterior: Posterior, now: float) -> tuple[Records, Floats]:
+    """Return the watches that have seen a jump, and the chance that the latest holds in round `now`."""
+    watches = posterior.watches[posterior.watches["unit"] < posterior.layout.dim]
+    watches = watches[(watches["chance"] > 0) | (watches["earlier_jumps"] != 0)]
+    lasted = watches["last"] - watches["onset"] + posterior.filter.settings["patience"][0]
+    return watches, watches["chance"] * (lasted / (lasted + np.maximum(now - watches["last"], 0))) ** 0.25
 
 
 def _in_force(posterior: Posterior, now: float) -> Floats:
     """Return what jumps add to each element's mean in round `now`, in spreads."""
-    total, patience = np.zeros(posterior.layout.dim), posterior.filter.settings["patience"][0]
-    for watch in posterior.watches[(posterior.watches["chance"] > 0) | (posterior.watches["earlier_jumps"] != 0)]:
-        lasted = watch["last"] - watch["onset"] + patience
-        chance = watch["chance"] and watch["chance"] * (lasted / (lasted + max(now - watch["last"], 0))) ** 0.25
-        if watch["unit"] < len(total):
-            total[_members(posterior, int(watch["unit"]))] += watch["earlier_jumps"] + chance * watch["jump"]
+    total, (watches, chances) = np.zeros(posterior.layout.dim), _suspected(posterior, now)
+    for unit, size in zip(watches["unit"], watches["earlier_jumps"] + chances * watches["jump"], strict=True):
+        total[members(posterior, int(unit))] += size
     return total
 
 
-def _members(posterior: Posterior, unit: int) -> Indices:
+def members(posterior: Posterior, unit: int) -> Indices:
+    """Return the elements that a jump of this unit moves."""
     dim, design = posterior.layout.dim, posterior.design
     if unit >= -1:
         return np.arange(dim) if unit < 0 else np.array([unit])
@@ -83,7 +107,7 @@ def _members(posterior: Posterior, unit: int) -> Indices:
     return np.searchsorted(design.starts, entries, side="right") - 1
 
 
-def _typical(belief: Belief, means: Floats, elements: Indices, weights: Floats) -> float:
+def _typical(belief: Belief, means: Floats, elements: Indices) -> float:
     assumed, own = belief.assumed, means[elements]
     own = own.clip(assumed.low[elements], assumed.high[elements]) if assumed.strict else own
-    return float(np.average(own, weights=weights))
+    return float(np.average(own, weights=belief.exposure[elements] + 1e-9))

@@ -9,9 +9,11 @@ import numpy as np
 from cpmkit.beliefs import model
 from cpmkit.beliefs.assumptions import Matrix
 from cpmkit.beliefs.belief import Belief
+from cpmkit.beliefs.changes import doubt_of_jumps
 from cpmkit.beliefs.identified import Identified
 from cpmkit.beliefs.predictive import Predictive
 from cpmkit.beliefs.records import Records
+from cpmkit.beliefs.residuals import SCORES, Residuals
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats
 from cpmkit.core.context import Context
@@ -42,18 +44,41 @@ class Forecasts:
 
     def of(self, function: Floats) -> tuple[float, float]:
         """Return the mean of `function @ means`, and a variance that allows for the fit's own errors."""
-        mean, variance = self._allowing(
-            lambda given: (function @ given.mean, given.variance(function)), self.measured(function)
-        )
-        return float(mean), float(max(variance - self._fresh_drift(function), variance / 100))
+
+        def figures(given: Predictive) -> tuple[float, float]:
+            steady = max(given.variance(function) - function**2 @ given.table["jumps"], 0.0)
+            return function @ given.mean, steady + doubt_of_jumps(given.posterior, function, given.now)
+
+        mean, variance = self._allowing(figures, self.measured(function))
+        variance, width = max(variance - self._fresh_drift(function), variance / 100), self._belief.assumed.width
+        missed = self._residuals.missed
+        mean += function @ (self._into_range + missed.mean * width)
+        return float(mean), float(variance + missed.variance * (function @ width) ** 2)
+
+    def lean(self, function: Floats, variance: float) -> float:
+        """Return how far one more large value would move an estimate of this variance, and which way."""
+        shares = function**2 * self.given.noise + 1e-300
+        # A value's weight in the estimate, which is 1/n for an average.
+        weight = min(variance / shares.sum(), np.average(1 / (1 + self._belief.exposure), weights=shares))
+        return self._residuals.skew(function) * float(weight)
+
+    def quantiles(self, function: Floats, mean: float, variance: float) -> tuple[Floats, Floats]:
+        """Return normal scores, and the quantiles there of one round's payoff, whose mean is known as by `of`."""
+        table, noise = self.given.table, self.noise(function)
+        tame = noise - function**2 @ table["wild_noise"] / self._residuals.count
+        # Past rounds played elements that were known about as well as this. Any further doubt is normal.
+        usual = min(max(variance - function**2 @ table["wild_variance"], 0.0), tame)
+        centre = mean - function @ (table["wild"] + self._residuals.missed.mean * self._belief.assumed.width)
+        found = centre + self._residuals.quantiles(self.given, function, (tame + usual) ** 0.5, (noise + usual) ** 0.5)
+        middle = found[len(found) // 2]
+        return SCORES, middle + np.sign(SCORES) * np.sqrt((found - middle) ** 2 + SCORES**2 * (variance - usual))
 
     def noise(self, function: Floats) -> float:
         """Return the variance of `function @ outcomes` in one round about that mean, with the shock that they share."""
         posterior = self.given.posterior
         shock = posterior.parameters.motion.shock * posterior.parameters.noise
-        return float(
-            function**2 @ self.given.noise + shock * (function @ self._belief.assumed.width) ** 2
-        ) + self._fresh_drift(function)
+        shared = shock * (function @ self._belief.assumed.width) ** 2 + self._fresh_drift(function)
+        return float(function**2 @ self.given.noise / self._residuals.count + shared)
 
     def freedom(self, measured: bool) -> float:
         """Return the degrees of freedom of the scale that a forecast rests on, for Student's t."""
@@ -69,7 +94,8 @@ class Forecasts:
         mean, variance = self._allowing(
             lambda given: (given.mean, given.sd() ** 2), self._identified.outcomes(self._shift)
         )
-        return Estimate(mean, np.sqrt(variance))
+        missed, width = self._residuals.missed, self._belief.assumed.width
+        return Estimate(mean + self._into_range + missed.mean * width, np.sqrt(variance + missed.variance * width**2))
 
     def estimate(self) -> Estimate:
         """Return each mean and its standard error: NaN and infinity where the data alone do not identify it."""
@@ -141,6 +167,24 @@ class Forecasts:
             if block.groups
         }
         return self._belief.solved(posterior, variances)
+
+    @cached_property
+    def _into_range(self) -> Floats:
+        """What moves each mean into its range. Effects that add up may carry the best elements to its end, or past."""
+        from scipy.special import erfcx
+
+        belief, assumed, table = self._belief, self._belief.assumed, self.given.table
+        if not assumed.strict or assumed.literal or belief.evidence.has_sums:
+            return np.zeros(belief.dim)
+        room = assumed.sign * (table["mean"] - (assumed.low if assumed.sign > 0 else assumed.high))
+        sd = np.sqrt(table["lasting"]) + 1e-100
+        # The mean of a normal distribution that is cut off there. Where the data say nothing, the prior stands.
+        step = assumed.sign * sd * (2 / np.pi) ** 0.5 / erfcx(-room / sd / 2**0.5) * (belief.exposure > 0)
+        return np.asarray(np.clip(table["mean"] + step, assumed.low, assumed.high) - table["mean"])
+
+    @cached_property
+    def _residuals(self) -> Residuals:
+        return self._belief.remembered("residuals", lambda: Residuals(self._belief))
 
     def _fresh_drift(self, function: Floats) -> float:
         """Return the variance of what drift adds in the coming round itself, which is noise to a forecast."""

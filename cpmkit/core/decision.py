@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import InitVar, dataclass
 from functools import cached_property
+from numbers import Real
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.views import View
 from cpmkit.core.labels import Labels, abridged
 from cpmkit.core.situation import USUAL, Situation
@@ -146,6 +150,27 @@ class Estimate:
     sd: Floats
 
 
+class Quantiles(NamedTuple):
+    """The distribution of a round's payoff: its quantiles at some normal scores, and the ends of its range."""
+
+    scores: Floats
+    payoffs: Floats
+    least: float = -math.inf
+    most: float = math.inf
+
+    @classmethod
+    def of_a_coin(cls, chance: float) -> Quantiles:
+        """Return those of a payoff that is 1 with this chance, and else 0."""
+        step = NormalDist().inv_cdf(min(max(1 - chance, 1e-12), 1 - 1e-12))
+        return cls(step + np.array([0, 1e-9]), np.array([0.0, 1.0]), 0.0, 1.0)
+
+    def at(self, score: float) -> float:
+        """Return the quantile at a normal score. Beyond the listed ones it goes on at their average slope."""
+        beyond = score - np.clip(score, self.scores[0], self.scores[-1])
+        found = np.interp(score, self.scores, self.payoffs) + beyond * np.ptp(self.payoffs) / np.ptp(self.scores)
+        return float(np.clip(found, self.least, self.most))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
     """The expected payoff of some elements, in the user's units.
@@ -155,7 +180,8 @@ class Prediction:
         sd: Its standard error. Infinite where `mean` is NaN.
         low: The lower end of an interval that holds the expected payoff with probability `confidence`.
         high: Its upper end.
-        noise: The standard deviation of a single round's payoff about its mean. NaN for a nonlinear payoff.
+        noise: The standard deviation of a single round's payoff about its mean, with what its elements share, and with
+            the `counts` that rounds usually have. NaN for a nonlinear payoff.
         confidence: The interval's level.
         measured: Whether the feedback alone identifies the payoff. If not, any figures rest on the prior.
     """
@@ -167,6 +193,21 @@ class Prediction:
     noise: float
     confidence: float
     measured: bool
+    quantiles: InitVar[Quantiles | None] = None
+
+    def __post_init__(self, quantiles: Quantiles | None) -> None:
+        object.__setattr__(self, "_quantiles", quantiles)
+
+    def quantile(self, q: float) -> float:
+        """Return what the payoff of the coming round itself stays at or below, with probability `q`.
+
+        For losses, `quantile(0.95)` is how bad one round in twenty gets. For rewards that is `quantile(0.05)`. It
+        follows the learner's own past errors. NaN if `mean` is, and for a nonlinear payoff.
+        """
+        if not (isinstance(q, Real) and 0 < float(q) < 1):
+            raise InputError(f"q is a probability above 0 and below 1, such as 0.95, not {q!r}.")
+        quantiles: Quantiles | None = vars(self)["_quantiles"]
+        return math.nan if quantiles is None else quantiles.at(NormalDist().inv_cdf(q))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -45,8 +45,6 @@ def pooled(oracle: OracleSpec, question: Question, regression: LeastSquares, giv
     uses = question.uses.sum(axis=0) / question.count
     mean, variance = (forecasts := Forecasts(belief)).of(uses - part.unidentified)
     means = belief.mean()
-    if scale.strict and not records.has_sums:
-        mean += float(uses @ (np.clip(means, scale.low, scale.high) - means))
     known, _ = question.centred(question.known)
     _, deviations = question.centred(question.uses @ means + question.known)
     # A team that people picked may be truly unusual, so its own average stays within reach.

@@ -16,7 +16,7 @@ from cpmkit.beliefs.positions import Positions
 from cpmkit.beliefs.predictive import Predictive
 from cpmkit.core.arrays import Floats, Indices, Label, Mask, Seed, as_confidence, as_floats
 from cpmkit.core.context import Context
-from cpmkit.core.decision import Change, Decision, Estimate, Prediction
+from cpmkit.core.decision import Change, Decision, Estimate, Prediction, Quantiles
 from cpmkit.core.errors import FeedbackError, IncompatibleError, InputError
 from cpmkit.core.feedback.clicks import Cascade, PositionBias
 from cpmkit.core.feedback.views import Rows, Singles
@@ -223,17 +223,19 @@ class StochasticLearner(Learner):
         if len(np.unique(elements)) < len(elements):
             raise InputError("items holds an element twice. List each once.")
         forecasts = Forecasts(belief, situation.context, situation.shift)
-        least, most, noise = -math.inf, math.inf, math.nan
+        least, most, noise, lean, quantiles = -math.inf, math.inf, math.nan, 0.0, None
         if isinstance(self.oracle.feedback, Cascade):
             measured, mean, sd = self._predict_cascade(elements, forecasts)
             least, most, noise = 0.0, 1.0, math.sqrt(max(mean * (1 - mean), 0.0))
+            quantiles = Quantiles.of_a_coin(mean)
         elif self.oracle.linear:
             function = situation.weighted(self._function_of(elements))
             measured, (mean, variance) = forecasts.measured(function), forecasts.of(function)
             sd, noise = math.sqrt(variance), math.sqrt(forecasts.noise(function))
-            if self._strict and not belief.evidence.has_sums:
-                # Effects that add up may carry the best elements past the end of their range.
-                mean += float(function @ (np.clip(means := forecasts.given.mean, self.low, self.high) - means))
+            lean, quantiles = (
+                forecasts.lean(function, variance),
+                Quantiles(*forecasts.quantiles(function, mean, variance)),
+            )
             if belief.assumed.one_hot:
                 least, most = float(function.min()), float(function.max())
                 chances = np.clip(belief.mean(), 1e-12, None)
@@ -244,12 +246,15 @@ class StochasticLearner(Learner):
         else:
             measured, mean, sd = self._predict_nonlinear(elements)
         if measured or self._has_basis():
-            radius = -float(stdtrit(forecasts.freedom(measured), (1 - confidence) / 2)) * sd
-            mean = min(max(mean, least), most)
-            least, most = max(mean - radius, least), min(mean + radius, most)
+            score = -float(stdtrit(forecasts.freedom(measured), (1 - confidence) / 2))
+            # As in Wilson's interval: were the mean further out on the long side, the variance would be larger too.
+            down, up = (each + math.hypot(each, score * sd) for each in score**2 * np.maximum([-lean, lean], 0) / 2)
+            mean, quantiles = min(max(mean, least), most), quantiles and quantiles._replace(least=least, most=most)
+            least, most = max(mean - float(down), least), min(mean + float(up), most)
         else:
-            mean, sd = math.nan, math.inf
-        return Prediction(mean=mean, sd=sd, low=least, high=most, noise=noise, confidence=confidence, measured=measured)
+            mean, sd, quantiles = math.nan, math.inf, None
+        figures = {"mean": mean, "sd": sd, "low": least, "high": most, "noise": noise, "confidence": confidence}
+        return Prediction(**figures, measured=measured, quantiles=quantiles)
 
     def _solvable(self, means: Floats, given: Predictive | None = None) -> Floats:
         """Return means that the oracle takes: in range for a nonlinear payoff, and no negative loss on a cycle.
