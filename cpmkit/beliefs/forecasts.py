@@ -180,7 +180,7 @@ class Forecasts:
         sd = np.sqrt(table["lasting"]) + 1e-100
         # The mean of a normal distribution that is cut off there. Where the data say nothing, the prior stands.
         step = assumed.sign * sd * (2 / np.pi) ** 0.5 / erfcx(-room / sd / 2**0.5) * (belief.exposure > 0)
-        return np.asarray(np.clip(table["mean"] + step, assumed.low, assumed.high) - table["mean"])
+        return np.asarray(np.clip(table["mean"] + step * (1 - self._unsure), assumed.low, assumed.high) - table["mean"])
 
     @cached_property
     def _residuals(self) -> Residuals:
