@@ -47,7 +47,7 @@ class Forecasts:
 
         def figures(given: Predictive) -> tuple[float, float]:
             steady = max(given.variance(function) - function**2 @ given.table["jumps"], 0.0)
-            return function @ given.mean, steady + doubt_of_jumps(given.posterior, function, given.now)
+            return float(function @ given.mean), steady + doubt_of_jumps(given.posterior, function, given.now)
 
         mean, variance = self._allowing(figures, self.measured(function))
         variance, width = max(variance - self._fresh_drift(function), variance / 100), self._belief.assumed.width

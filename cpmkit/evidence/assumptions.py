@@ -1,12 +1,13 @@
 """What an evaluation rests on, in sentences for its reader."""
 
-from cpmkit.evidence.question import Question
+from cpmkit.evidence.evaluation import LITTLE_EVIDENCE
+from cpmkit.evidence.question import Answer, Question
 
 _NOTHING_UNRECORDED = "It assumes that nothing unrecorded drove the old choices"
 
 
 def assumptions_of(
-    question: Question, method: str, learns: bool, unused_chances: str, ruled: bool, gaps: int
+    question: Question, method: str, learns: bool, unused_chances: str, ruled: bool, gaps: int, answer: Answer
 ) -> tuple[str, ...]:
     """Return the sentences that apply. `unused_chances` says why logged chances were passed over, if they were."""
     records = question.records
@@ -14,7 +15,7 @@ def assumptions_of(
         basis = f"The pseudo-inverse takes its matrix from the logged actions. {_NOTHING_UNRECORDED}"
         basis += ", and that the context did not either." if records.has_contexts else "."
     elif method == "model":
-        form = "depends on the context linearly" if records.has_contexts else "stayed the same throughout"
+        form = "depends on the context linearly" if records.has_contexts else "moved only together with the others"
         basis = f"{_NOTHING_UNRECORDED}, and that each element's mean {form}."
     else:
         basis = "It assumes that the logged chances are right."
@@ -25,7 +26,12 @@ def assumptions_of(
         else "The learner started afresh and chose from this log, so what looks best is marked down for luck."
     )
     left_out = records.rounds - question.count
+    weighs = method not in ("pseudo_inverse", "model")
     sentences = {
+        "Most of the interval is room for rare values near the ends of the declared range. A tighter range narrows "
+        "it.": answer.jumps.max() > 4 * answer.variance**0.5 and answer.effective_size >= LITTLE_EVIDENCE,
+        'The method "model" would fill in the rounds without a chance, on the assumption that nothing unrecorded set '
+        "them apart.": weighs and len(answer.unsupported),
         f"The chances are not used, since {unused_chances}.": bool(unused_chances),
         basis: True,
         "An element's outcome must not depend on what is chosen with it.": True,

@@ -27,7 +27,6 @@ Policy: TypeAlias = Iterable[Label] | Mapping[Any, float] | Callable[..., Any] |
 _WEIGHING = ("inverse", "self_normalised", "doubly_robust")
 # Half of a long log is enough to learn from, and saves most of the time.
 _FOLDS, _FOLDS_IF_LONG, _LONG = 5, 2, 20_000
-_MOST_STARVED = 0.02
 
 
 def evaluate(
@@ -105,7 +104,6 @@ class _Case:
             for name, each in policies.items()
             if name not in self._trainings
         }
-        self._asked: dict[bool, tuple[Question, Any, float]] = {}
 
     def best_method(self) -> tuple[str, str]:
         """Return the method that the log supports, and why any chances in it go unused."""
@@ -113,8 +111,6 @@ class _Case:
         if obstacle := _obstacle_to_weights(records):
             plain_sums = records.has_sums and not records.has_contexts and not self._trainings
             return "pseudo_inverse" if plain_sums else "model", "" if np.isnan(records.chances).all() else obstacle
-        if not records.has_contexts and Weighting(self._question(held_out=True)[0]).starved_share() > _MOST_STARVED:
-            return "model", "they all but rule out the policy's elements in many rounds"
         return "doubly_robust", ""
 
     def evaluated(self, method: str, confidence: float, reason: str) -> Evaluation:
@@ -153,9 +149,11 @@ class _Case:
                 reason,
                 any(each.has_rules for each in self._trainings.values()),
                 max((each.gaps for each in self._given.values()), default=0),
+                answer,
             ),
             unsupported=self._oracle.labels.take(np.union1d(unseen, answer.unsupported)),
-            effective_size=answer.effective_size if uses.nnz else float(question.count),
+            effective_size=min(answer.effective_size if uses.nnz else np.inf, float(question.count)),
+            confounded=answer.confounded,
             rounds=question.count,
         )
 
@@ -174,34 +172,30 @@ class _Case:
     def _question(self, *, held_out: bool) -> tuple[Question, Any, float]:
         """Return the question, the uses with those of unseen elements, and how unsteady a learner's choices are."""
         held_out &= bool(self._trainings)
-        if held_out not in self._asked:
-            plans = self._given | {
-                name: each.on_other_folds(self._folds) if held_out else each.on_all()
-                for name, each in self._trainings.items()
-            }
-            scored: Mask = np.logical_and.reduce([plan.playable for plan in plans.values()])
-            if not scored.any():
-                raise InputError(
-                    "No logged round allows both policies. Give a function that takes the round's exclude."
-                )
-            uses, records, scale = self._combined(plans, scored), self._records, self._scale
-            costs, uses = self._costs(uses), self._by_volume(uses)
-            # An element whose range is one point needs no data, so it moves from the uses to what is known.
-            known = costs + uses @ (scale.low * (scale.span == 0))
-            if self._oracle.has_objective or any(each.variant for each in records.situations):
-                known += sum(self._signs[name] * self._objectives(plan, scored, name) for name, plan in plans.items())
-            uses = _only(uses, scale.span[uses.indices] > 0)
-            question = Question(
-                records=records,
-                scale=scale,
-                uses=_only(uses, records.seen[uses.indices]),
-                known=known,
-                scored=scored,
-                folds=self._folds,
-                held_out=held_out,
-            )
-            self._asked[held_out] = question, uses, max(plan.unsteady for plan in plans.values())
-        return self._asked[held_out]
+        plans = self._given | {
+            name: each.on_other_folds(self._folds) if held_out else each.on_all()
+            for name, each in self._trainings.items()
+        }
+        scored: Mask = np.logical_and.reduce([plan.playable for plan in plans.values()])
+        if not scored.any():
+            raise InputError("No logged round allows both policies. Give a function that takes the round's exclude.")
+        uses, records, scale = self._combined(plans, scored), self._records, self._scale
+        costs, uses = self._costs(uses), self._by_volume(uses)
+        # An element whose range is one point needs no data, so it moves from the uses to what is known.
+        known = costs + uses @ (scale.low * (scale.span == 0))
+        if self._oracle.has_objective or any(each.variant for each in records.situations):
+            known += sum(self._signs[name] * self._objectives(plan, scored, name) for name, plan in plans.items())
+        uses = _only(uses, scale.span[uses.indices] > 0)
+        question = Question(
+            records=records,
+            scale=scale,
+            uses=_only(uses, records.seen[uses.indices]),
+            known=known,
+            scored=scored,
+            folds=self._folds,
+            held_out=held_out,
+        )
+        return question, uses, max(plan.unsteady for plan in plans.values())
 
     def _combined(self, plans: dict[str, PolicyPlan], scored: Mask) -> Any:
         first, *others = ((self._signs[name] * plan.plays)[plan.chosen] for name, plan in plans.items())

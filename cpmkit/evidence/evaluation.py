@@ -13,7 +13,7 @@ METHODS = {
     "pseudo_inverse": "the pseudo-inverse",
     "model": "a model of the outcomes",
 }
-_TINY = 20
+LITTLE_EVIDENCE = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,10 @@ class Evaluation:
         assumptions: What the figures rest on, in sentences.
         unsupported: The labels of the elements that a policy uses where the log tells nothing of them. The interval
             lets their means lie anywhere in their ranges.
-        effective_size: How many rounds of playing the policy itself would tell as much of the other elements.
+        effective_size: How many rounds of playing the policy itself would tell as much of the other elements. It is
+            at most `rounds`.
+        confounded: Whether the elements in question were seen in different parts of the log, as when one team
+            followed another. The interval allows for spells and trends, but not for a sudden change at the handover.
         rounds: How many logged rounds the mean is over.
     """
 
@@ -44,22 +47,31 @@ class Evaluation:
     assumptions: tuple[str, ...]
     unsupported: list[Label]
     effective_size: float
+    confounded: bool
     rounds: int
 
     def __str__(self) -> str:
         width = self.high - self.low or abs(self.value) or 1.0
         digits = min(max(1 - math.floor(math.log10(width)), width < 100), 12)
         value, low, high = (f"{each:z,.{digits:d}f}" for each in (self.value, self.low, self.high))
-        subject = "The policy gains {} a round over the other" if self.is_gain else "The policy's payoff is {} a round"
-        lines = [f"{subject.format(value)} ({100 * self.confidence:g}% interval: {low} to {high})."]
-        if self.is_gain:
-            verdict = "shows that it is better" if self.low > 0 else "shows that it is worse"
-            lines[0] += f" The log {'does not show which is better' if self.low <= 0 <= self.high else verdict}."
+        interval = f"({100 * self.confidence:g}% interval: {low} to {high})"
+        if not self.is_gain:
+            lines = [f"The policy's payoff is {value} a round {interval}."]
+        elif self.low <= 0 <= self.high:
+            lines = [f"The log does not show which is better: the policy gains {value} a round {interval}."]
+        else:
+            verdict = f"{'did' if self.confounded else 'is'} {'better' if self.low > 0 else 'worse'}"
+            lines = [f"The policy {verdict} than the other: it gains {value} a round {interval}."]
+        if self.confounded:
+            lines[0] += (
+                " The log cannot tell the plan from its period: its elements were seen at other times than the rest, "
+                "so whatever else changed just then counts as theirs."
+            )
         worth = f"{self.effective_size:,.{int(self.effective_size < 10)}f}"
         lines.append(
             f"This comes from {self.rounds:,} logged round{'s' * (self.rounds != 1)}, by {METHODS[self.method]}."
         )
-        if self.effective_size < _TINY:
+        if self.effective_size < LITTLE_EVIDENCE:
             lines[-1] += f" That is little evidence: it is worth only {worth} rounds of trying the policy."
         else:
             lines[-1] += f" They are worth {worth} rounds of trying the policy."

@@ -7,7 +7,7 @@ import numpy as np
 from cpmkit.core.arrays import Floats
 from cpmkit.evidence.question import Answer
 
-# A few values say little of how far outcomes stray, so the declared range stands in. Its say fades at this pace.
+# Student's t with fewer degrees of freedom would add nothing to the room that is kept for the range.
 _FEW = 4
 _LARGEST_VARIANCE = 0.25
 
@@ -15,9 +15,9 @@ _LARGEST_VARIANCE = 0.25
 def ends(answer: Answer, confidence: float) -> tuple[float, float]:
     """Return a score interval, widened by the slack.
 
-    A normal interval fails when the values that carry most weight are rare, since a log without them shows no
-    variance. If the truth were higher by x, such values would add about `x * jump` to the variance. As in Wilson's
-    interval, each end is the x that lies just within reach under its own variance.
+    A normal interval fails when the values that matter most are rare, such as jams or heavily weighted ones, since a
+    log without them shows no variance. If the truth were higher by x, such values would add about `x * jump` to the
+    variance. As in Wilson's interval, each end is the x that lies just within reach under its own variance.
     """
     from scipy.special import stdtrit
 
@@ -32,18 +32,9 @@ def noise_variance(residuals: Floats, freedom: float) -> float:
     return float(residuals @ residuals) / max(freedom, 1) + _LARGEST_VARIANCE * math.exp(-freedom / 2)
 
 
-def range_share(squares: float, fourths: float, residuals: Floats, freedom: float) -> float:
-    """Return how much of the declared range a new value may cross, given the sums of these powers of the weights."""
-    if not fourths or np.abs(residuals).max(initial=0) < 1e-9:
-        return 1.0
-    carriers = squares**2 / fourths
-    return math.exp(min(1 - min(carriers, freedom) / _FEW, 0))
-
-
-def reach(room: Floats, strayed: Floats, share: Floats | float, strict: bool) -> Floats:
-    """Return how far values may go one way: as far as others have strayed, and a share of the room that is left."""
-    room = np.maximum(room, 0)
-    return np.asarray(np.maximum(np.minimum(room, strayed) if strict else strayed, share * room))
+def reach(room: Floats, strayed: Floats, most: Floats | float) -> Floats:
+    """Return how far a value may go one way: through the room in its range, or as far as others have strayed."""
+    return np.asarray(np.maximum(np.maximum(room, np.minimum(strayed, most)), 0))
 
 
 def jumps(weights: Floats, parts: Floats, down: Floats, up: Floats) -> Floats:

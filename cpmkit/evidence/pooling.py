@@ -41,20 +41,22 @@ def pooled(oracle: OracleSpec, question: Question, regression: LeastSquares, giv
     """
     records, scale, plain, (part,) = question.records, question.scale, regression.answer(), regression.parts
     belief = Belief(assume(oracle), sums=records.has_sums)
-    absorb(belief, records, np.arange(len(records.values)), None)
+    values, lift = regression.levelled()
+    absorb(belief, replace(records, values=values), np.arange(len(values)), None)
     uses = question.uses.sum(axis=0) / question.count
     mean, variance = (forecasts := Forecasts(belief)).of(uses - part.unidentified)
     means = belief.mean()
     known, _ = question.centred(question.known)
     _, deviations = question.centred(question.uses @ means + question.known)
     # A team that people picked may be truly unusual, so its own average stays within reach.
-    pulled = float((given := given * (uses != 0)) @ (part.means - means))
+    averages = regression.levelled_means()
+    pulled = float((given := given * (uses != 0)) @ (averages - means))
     # If a few elements stand far from the rest, the learner's choice was marked down too much.
-    luck = float((uses - given) @ (part.means - means)) / 2
+    luck = float((uses - given) @ (averages - means)) / 2
     widening = np.hypot(radius := 2 * np.sqrt(variance), np.maximum([-luck, luck], 0)) - radius
     return replace(
         plain,
-        value=mean + float(part.unidentified @ scale.usual) + known,
+        value=mean + float(part.unidentified @ scale.usual) + known + lift,
         variance=variance + regression.shared_variance() + float(deviations @ deviations),
         freedom=forecasts.freedom(measured=True),
         jumps=plain.jumps / 2,

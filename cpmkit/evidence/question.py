@@ -121,6 +121,7 @@ class Answer:
         slack: How much lower, and higher, the truth may be for what the log does not identify.
         unsupported: The elements that cause the slack.
         effective_size: How many rounds of playing the policy itself would tell as much.
+        confounded: As in `Evaluation`.
     """
 
     value: float
@@ -130,6 +131,7 @@ class Answer:
     slack: Floats
     unsupported: Indices
     effective_size: float
+    confounded: bool = False
 
 
 def sums_by(keys: Indices, amounts: Floats | Mask, size: int) -> Floats:

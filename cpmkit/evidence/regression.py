@@ -11,6 +11,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Mask
 from cpmkit.evidence import intervals
+from cpmkit.evidence.periods import PeriodSums, periods_of, spells
 from cpmkit.evidence.question import Answer, Question, sums_by
 from cpmkit.evidence.responses import Design, Features, features_of
 
@@ -30,6 +31,7 @@ class Part(NamedTuple):
         unidentified: How much of each element's use no combination of rows adds up to.
         out_of_context: How much of it is in a category in which it was never seen.
         doubt: The variance from responses to the context that the rows leave open.
+        leakage: How much of each period's level goes into each coefficient.
     """
 
     design: Design
@@ -41,6 +43,8 @@ class Part(NamedTuple):
     unidentified: Floats
     out_of_context: Floats
     doubt: float
+    periods: PeriodSums
+    leakage: Any
 
 
 class LeastSquares:
@@ -54,13 +58,18 @@ class LeastSquares:
     def __init__(self, question: Question, *, responds: bool) -> None:
         self._question, records = question, question.records
         features = features_of(records, responds)
-        folds = question.folds * question.held_out
+        folds, self._periods = question.folds * question.held_out, periods_of(records.rounds)
         self.parts = [self._fit(features, folds == fold) for fold in np.unique(folds)]
         self._weights, self._residuals = (self._joined(name) for name in ("weights", "residuals"))
         self._rows = self._joined("design.rows")
         self._freedom = sum(part.freedom for part in self.parts)
         self._errors = self._weights * self._residuals
         self._round_errors = sums_by(records.round_of_row[self._rows], self._errors, records.rounds)
+        self._noise = intervals.noise_variance(self._residuals, self._freedom)
+        self._wanted = np.bincount(self._periods, question.uses @ question.scale.span) / question.count
+        sums = PeriodSums(*map(sum, zip(*(part.periods for part in self.parts), strict=True)))
+        count, squares = float(np.median(records.counts)), float(self._weights @ self._weights)
+        self.spells = spells(sums, self._wanted, self._noise, self._freedom, count, squares)
 
     def answer(self) -> Answer:
         """Return the estimate."""
@@ -69,7 +78,7 @@ class LeastSquares:
         value, deviations = question.centred(sum(part.fitted for part in parts) + question.known)
         by_round = deviations + self._round_errors * np.sqrt(len(weights) / max(self._freedom, 1))
         # Rounds' own errors allow for shocks that a round's values share, but miss an element that was seen once.
-        pooled = deviations @ deviations + intervals.noise_variance(self._residuals, self._freedom) * weights @ weights
+        pooled = deviations @ deviations + self._noise * weights @ weights
         slack, unsupported = np.zeros(2), np.zeros(dim, dtype=bool)
         for part in parts:
             slack += intervals.slack(part.unidentified, scale.usual, scale.low, scale.high).sum(axis=1)
@@ -78,18 +87,33 @@ class LeastSquares:
         amounts = abs(question.uses).sum(axis=0) / question.count
         supported = np.maximum(amounts - sum(np.abs(part.unidentified) for part in parts), 0)
         return Answer(
-            value=value + float(self._errors.sum()),
-            variance=float(max(by_round @ by_round, pooled)) + sum(part.doubt for part in parts),
+            value=value + float(self._errors.sum()) + self.spells.shift,
+            variance=float(max(by_round @ by_round, pooled)) + sum(part.doubt for part in parts) + self.spells.variance,
             freedom=min(self._freedom, question.records.rounds - 1),
             jumps=self._jumps(),
             slack=slack,
             unsupported=np.flatnonzero(unsupported & (amounts > 0)),
             effective_size=float(supported @ scale.span**2 / (weights @ weights)) if weights.any() else 0.0,
+            confounded=self.spells.confounded,
         )
 
     def shared_variance(self) -> float:
-        """Return what shocks that a round's values share add to the variance."""
-        return max(float(self._round_errors @ self._round_errors - self._errors @ self._errors), 0.0)
+        """Return what shocks that a round's values share, and spells, add to the variance."""
+        shocks = max(float(self._round_errors @ self._round_errors - self._errors @ self._errors), 0.0)
+        return shocks + self.spells.variance
+
+    def levelled(self) -> tuple[Floats, float]:
+        """Return the log's values without their periods' levels, and what those add to the truth."""
+        records, levels = self._question.records, self.spells.levels
+        lifts = (records.matrix @ self._question.scale.span) * levels[self._periods[records.round_of_row]]
+        return records.values - lifts, float(self._wanted @ levels)
+
+    def levelled_means(self) -> Floats:
+        """Return each element's fitted mean without the periods' levels, for a single fit without contexts."""
+        ((part,), span) = self.parts, self._question.scale.span
+        means = part.means.copy()
+        means[part.design.elements] -= span[part.design.elements] * (part.leakage @ self.spells.levels)
+        return means
 
     def _joined(self, name: str) -> Any:
         first, *others = map(attrgetter(name), self.parts)
@@ -99,13 +123,15 @@ class LeastSquares:
         records, scale, rows, residuals = self._question.records, self._question.scale, self._rows, self._residuals
         noise = self._joined("design.noise")
         means, squares = records.values[rows] - residuals * noise, self._weights**2
-        share = intervals.range_share(squares.sum(), squares @ squares, residuals, self._freedom)
+        # One outcome may go to the end of its range, but not all those of a sum or an average at once.
+        widest = np.maximum.reduceat(scale.span[records.elements], records.matrix.indptr[:-1])[rows]
         down, up = (
             intervals.reach(
-                way * ((records.matrix @ end)[rows] - means) / noise,
+                np.minimum(way * ((records.matrix @ end)[rows] - means), widest)
+                / noise
+                / np.maximum(records.counts[rows], 1),
                 (way * residuals).max(initial=0, keepdims=True),
-                share / np.maximum(records.counts[rows], 1),
-                scale.strict,
+                way * ((records.matrix @ end)[rows] - means) / noise if scale.strict else np.inf,
             )
             for way, end in ((-1, scale.low), (1, scale.high))
         )
@@ -138,17 +164,31 @@ class LeastSquares:
             weights = self._own_rounds_weights(design, inverse) * inside.sum() / question.count
         # A response may be as large as the values vary.
         spread = intervals.noise_variance(design.values, max(len(design.values) - 1, 0))
+        residuals = design.values - design.predicted(coefficients)
+        periods, leakage = self._period_sums(design, inverse, residuals, weights)
         return Part(
             design=design,
             weights=weights,
-            residuals=design.values - design.predicted(coefficients),
+            residuals=residuals,
             freedom=max(len(design.rows) - rank, 0),
             fitted=fitted,
             means=means,
             unidentified=unidentified,
             out_of_context=out_of_context * (unidentified == 0),
             doubt=spread * float((missed[:, 1:] ** 2).sum()),
+            periods=periods,
+            leakage=leakage,
         )
+
+    def _period_sums(self, design: Design, inverse: Any, residuals: Floats, weights: Floats) -> tuple[PeriodSums, Any]:
+        from scipy.sparse import csr_array
+
+        loads, periods, size = design.matrix.sum(axis=1), self._periods[design.rounds], self._periods[-1] + 1
+        levels = csr_array((loads, periods, np.arange(len(loads) + 1)), shape=(len(loads), size))
+        shared = design.crossed(levels)
+        shared = shared.toarray() if shared.shape[0] * size <= _CELLS_AT_ONCE else shared
+        gram = np.diag(sums_by(periods, loads**2, size)) - shared.T @ (leakage := inverse @ shared)
+        return PeriodSums(gram, residuals @ levels, weights @ levels), leakage
 
     def _own_rounds_weights(self, design: Design, inverse: Any) -> Floats:
         """Return each row's pseudo-inverse weight for the uses of its own round."""

@@ -121,6 +121,14 @@ class Design:
         rows = self._row_of_entry
         return self.gathered(self.matrix.data * values[rows], self.rounds[rows], self.matrix.indices)
 
+    def crossed(self, columns: Any) -> Any:
+        """Do as `pulled` for each column of a sparse matrix. The result has a row for each coefficient."""
+        from scipy.sparse import vstack
+
+        contexts = self._context_of[self.rounds]
+        parts = [self.matrix.T @ (columns * feature[contexts, None]) for feature in self._table.T]
+        return vstack(parts, format="csr")[np.arange(self.width * len(self.elements)).reshape(self.width, -1).T.ravel()]
+
     def blocks(self) -> list[GramBlock]:
         """Return the Gram matrix in blocks: one for each element, but one for all that sums tie together."""
         lengths = np.diff(self.matrix.indptr)

@@ -53,14 +53,6 @@ class Weighting:
         came, lost = (np.bincount(each, minlength=records.dim) for each in (records.elements, records.unanswered))
         self._logged = [self._looked_up(uses, came / np.maximum(came + lost, 1)) for uses in question.batches()]
 
-    def starved_share(self) -> float:
-        """Return the share of the uses whose chance is too small to expect one value in a log of this length."""
-        starved = sum(
-            np.abs(uses.amounts) @ ((logged.tabled | logged.seen) & (logged.chances * self._question.count < 1))
-            for uses, logged in self._batches()
-        )
-        return float(starved / (np.abs(self._question.uses.data).sum() or 1))
-
     def inverse(self) -> Answer:
         """Divide each seen value by its chance."""
         return self._corrected(lambda uses: np.zeros(len(uses.rounds)), self._weighted_means(), np.inf)
@@ -134,8 +126,8 @@ class Weighting:
         residuals, moments = self._residuals_and_moments(mean, cap)
         freedom = len(residuals) - int(np.count_nonzero(self._by_cell(lambda _, logged: logged.seen)))
         noise = intervals.noise_variance(residuals, freedom)
-        share = intervals.range_share(moments[0], moments[1], residuals, freedom)
         lowest, highest, missing = residuals.min(initial=0), residuals.max(initial=0), self._missing_shares()
+        averaged = max(float(np.median(question.records.counts)), 1.0)
         terms, slacks = question.known.copy(), np.zeros((2, len(question.known)))
         expected_variance, jumps, unsupported = 0.0, np.zeros(2), np.zeros(question.records.dim, dtype=bool)
         for uses, logged in self._batches():
@@ -147,8 +139,10 @@ class Weighting:
             weights, leftover = uses.amounts * inverses / count, (means - forecasts) * (1 - logged.chances)
             parts = logged.expected * weights**2
             expected_variance += float(parts @ (noise * spans**2 + (means - forecasts) * leftover))
-            down = intervals.reach(means - low, -lowest * spans, share, scale.strict) - leftover
-            up = intervals.reach(high - means, highest * spans, share, scale.strict) + leftover
+            down, up = (
+                intervals.reach(room / averaged, strayed * spans, room if scale.strict else np.inf) + lean
+                for room, strayed, lean in ((means - low, -lowest, -leftover), (high - means, highest, leftover))
+            )
             jumps += intervals.jumps(weights, parts / (moments[0] or 1), np.maximum(down, 0), np.maximum(up, 0))
 
             unknown = np.where(logged.tabled | logged.seen, 1 - logged.chances * inverses, missing[_cells(uses)])
@@ -168,22 +162,17 @@ class Weighting:
             jumps=jumps,
             slack=slacks.sum(axis=1) / count,
             unsupported=np.flatnonzero(unsupported),
-            effective_size=float(moments[2] ** 2 / moments[3] / size) if moments[3] else 0.0,
+            effective_size=float(moments[1] ** 2 / moments[2] / size) if moments[2] else 0.0,
         )
 
     def _residuals_and_moments(self, mean: Guess, cap: float) -> tuple[Floats, Floats]:
-        """Return the residuals in spans, and the weights' sums: expected at powers 2 and 4, and seen at 1 and 2."""
-        residuals, moments = [np.empty(0)], np.zeros(4)
+        """Return the residuals in spans, and the weights' sums: expected at power 2, and seen at 1 and 2."""
+        residuals, moments = [np.empty(0)], np.zeros(3)
         for uses, logged in self._batches():
             spans = self._question.scale.span[uses.elements[logged.seen]]
             residuals.append((logged.values - mean(uses)[logged.seen]) / spans)
             squares = (weights := np.abs(uses.amounts) * logged.inverses(cap) / self._question.count) ** 2
-            moments += (
-                logged.expected @ squares,
-                logged.expected @ squares**2,
-                weights @ logged.seen,
-                squares @ logged.seen,
-            )
+            moments += logged.expected @ squares, weights @ logged.seen, squares @ logged.seen
         return np.concatenate(residuals), moments
 
     def _missing_shares(self) -> Floats:

@@ -62,14 +62,13 @@ def test_auto_goes_by_what_the_log_holds_and_says_so():
     settled = exact(days=20, chances=[1] * 4)
     for _ in range(20):
         settled.add([["pie"], ["soup"]], [0.8, 0.2], chances=[1, 0, 1, 0])
-    assert ck.evaluate(settled, team).method == "model"
-    assert ck.evaluate(settled, ["pie", "soup"]).method == "doubly_robust"
+    assert ((found := ck.evaluate(settled, team)).method, found.unsupported) == ("doubly_robust", ["tea"])
+    assert 'The method "model" would fill in' in str(found)
 
 
 def test_the_result_reads_as_sentences():
     lines = str(ck.evaluate(exact(), ["pie", "tea"], against=["soup", "tea"], confidence=0.9)).splitlines()
-    assert lines[0].startswith("The policy gains 0.600 a round over the other (90% interval: 0.5")
-    assert lines[0].endswith("shows that it is better.")
+    assert lines[0].startswith("The policy is better than the other: it gains 0.600 a round (90% interval: 0.5")
     assert "200 logged rounds, by a model of the outcomes" in lines[1]
     assert "is worse" in str(ck.evaluate(exact(), ["soup", "tea"], against=["pie", "tea"]))
 
@@ -139,6 +138,12 @@ def test_the_given_learner_is_unchanged_and_what_it_knows_is_not_used(kind):
     before = learner.to_state()
     assert ck.evaluate(exact(counts=2), learner).value == pytest.approx(1.4, abs=0.01)
     np.testing.assert_equal(learner.to_state(), before)
+
+
+def test_a_few_rounds_are_never_worth_more_than_themselves():
+    found = ck.evaluate(exact(days=2, counts=68), ["pie", "tea"])
+    assert found.effective_size == 2
+    assert "little evidence" in str(found)
 
 
 def test_outcomes_past_an_accepted_range_are_not_cut_off():

@@ -1,5 +1,7 @@
 """Each method against its formula, and the intervals where simpler ones fail."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,11 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cpmkit as ck
-from cpmkit.evidence import question, weighting
+from cpmkit.evidence import periods, question, weighting
 from cpmkit.evidence.evaluation import METHODS
 
 SEEDS = st.integers(0, 10_000)
 WEIGHING = ["inverse", "self_normalised", "doubly_robust"]
+# Now and then, plain noise looks like a moving level.
+STILL = mock.patch.object(periods, "STILLNESS", np.inf)
 
 
 def top(dim, size, outcomes=None):
@@ -32,6 +36,7 @@ def held(results, truth):
     return np.mean([each.low <= truth <= each.high for each in results])
 
 
+@STILL
 @given(SEEDS)
 def test_single_values_follow_the_formulas(seed):
     log, weights, values = independent(seed)
@@ -86,6 +91,7 @@ def test_units_and_sense_do_not_change_a_gain(method):
     )
 
 
+@STILL
 @given(SEEDS)
 def test_totals_follow_the_pseudo_inverse_of_the_logged_actions(seed):
     rng, problem = np.random.default_rng(seed), ck.Matching(3, 3)
@@ -109,6 +115,45 @@ def test_totals_that_cannot_tell_elements_apart_allow_for_every_split():
     found = ck.evaluate(log, [0, 2])
     assert (found.low, found.high, found.unsupported) == (0, 2, [0, 2])
     assert ck.evaluate(log, [0, 1]).low > 0.95
+
+
+def two_teams(values, second, total=False):
+    log = ck.Log(top(4, 2))
+    for row, team in zip(values, np.where(second[:, None], [0, 1], [2, 3]), strict=True):
+        log.add(*(([team], [row[team].sum()]) if total else (team[:, None], row[team])))
+    return ck.evaluate(log, [0, 1], against=[2, 3])
+
+
+@pytest.mark.parametrize("total", [False, True])
+def test_a_trend_is_not_credited_to_the_team_that_came_later(total):
+    rng, days = np.random.default_rng(0), np.arange(200)
+    values = np.linspace(0.3, 0.7, 200)[:, None] + rng.uniform(-0.1, 0.1, (200, 4))
+    found = two_teams(values, rng.random(200) < days / 200, total)
+    # The plain averages differ by 0.27.
+    assert -0.1 < found.low < 0 < found.high < 0.1
+    assert not found.confounded
+    found = two_teams(values, days >= 100, total)
+    assert -0.3 < found.low < 0 < found.high < 0.3
+    assert found.confounded
+
+
+def test_a_step_at_the_handover_gives_no_plain_verdict():
+    days = np.arange(120)
+    values = 0.3 + 0.3 * (days >= 60)[:, None] + np.random.default_rng(0).uniform(-0.1, 0.1, (120, 4))
+    verdict = str(two_teams(values, days >= 60)).splitlines()[0]
+    assert verdict.startswith("The policy did better")
+    assert "cannot tell the plan from its period" in verdict
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_room_is_kept_for_jams_that_the_log_missed(method):
+    """One value in 100 at the end of the range would add 0.9, and a third of such logs show none."""
+    log = ck.Log(top(2, 1, ck.Losses(0, 100)))
+    for value in np.random.default_rng(0).uniform(9, 11, 100):
+        log.add([[0]], [value], chances=[1, 0])
+    found = ck.evaluate(log, [0], method=method)
+    assert 9.4 < found.low < 10 < 10.9 < found.high < 14
+    assert "tighter range" in str(found)
 
 
 def test_counts_weigh_values_and_narrow_the_interval():

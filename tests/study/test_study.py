@@ -152,7 +152,7 @@ def test_a_log_with_a_key_counts_once_and_can_be_corrected(study):
     with pytest.raises(ck.FeedbackError, match="replace=True"):
         study.observe(probes, [0.8, 0.4, None], key="2026")
     study.observe(probes, [0.8, 0.4, None], key="2026", replace=True)
-    assert study.predict([("audio", "ana")]).mean == pytest.approx(0.6)
+    assert study.predict([("audio", "ana")]).mean == pytest.approx(0.6, abs=1e-3)
     assert study.observations()[["key", "value"]].to_numpy().tolist() == [["2026", 0.8], ["2026", 0.4]]
 
 

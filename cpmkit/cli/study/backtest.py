@@ -95,10 +95,10 @@ class Backtest:
 def sentences(found: Evaluation) -> list[str]:
     """Word a result with plans for policies, and with names as the sheets give them."""
     text = str(found).replace(abridged(found.unsupported), "\0") if found.unsupported else str(found)
-    text = re.sub(r"(?<=[Tt]he )policy", "new plan", text).replace("over the other", "over the old one")
+    text = re.sub(r"(?<=[Tt]he )policy", "new plan", text).replace("than the other", "than the old one")
     return [line.replace("\0", some_of(found.unsupported)) for line in text.splitlines()]
 
 
 def worded(found: Evaluation, subjects: list[str]) -> Output:
     """Give a backtest's result."""
-    return Output(plain(asdict(found)), [*subjects, "", *sentences(found)])
+    return Output(plain(asdict(found)), [*sentences(found), "", *subjects])
