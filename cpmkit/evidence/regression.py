@@ -67,7 +67,7 @@ class LeastSquares:
         self._round_errors = sums_by(records.round_of_row[self._rows], self._errors, records.rounds)
         self._noise = intervals.noise_variance(self._residuals, self._freedom)
         self._wanted = np.bincount(self._periods, question.uses @ question.scale.span) / question.count
-        sums = PeriodSums(*map(sum, zip(*(part.periods for part in self.parts), strict=True)))
+        sums = PeriodSums(*(np.sum(each, axis=0) for each in zip(*(part.periods for part in self.parts), strict=True)))
         count, squares = float(np.median(records.counts)), float(self._weights @ self._weights)
         self.spells = spells(sums, self._wanted, self._noise, self._freedom, count, squares)
 
