@@ -196,9 +196,11 @@ class _Spending(Allowance):
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         term = super().term(situation, before, stakes, dim)
         income, _, _, room = term.note
-        if self._settled and term.limit is not None and room[0] < income[0]:
-            # No round may add to an overdraft, and each aims to make it up.
-            term = term._replace(limit=term.limit._replace(most=income * (1 + 1e-12)))
+        if self._settled and term.limit is not None and term.aim is not None:
+            # No round may add to an overdraft. It is made up with half of each round's income, which mostly leaves room
+            # for something better than the cheapest action.
+            most = np.maximum(room, income * (1 + 1e-12))
+            term = term._replace(limit=term.limit._replace(most=most), aim=np.maximum(term.aim, income / 2))
         assert term.limit is not None and term.aim is not None  # noqa: PT018
         if self._deficit:
             # What the rounds up to the horizon must draw from the reserve is no longer free.

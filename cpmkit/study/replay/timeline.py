@@ -15,6 +15,7 @@ from cpmkit.study.storage.schema import DecisionRow
 
 # The steps between two snapshots: enough that writing a large one costs each step little.
 _FEWEST_STEPS, _MOST_STEPS, _BYTES_A_STEP = 32, 1024, 2048
+_BATCHES_A_SNAPSHOT = 4
 # A past state is kept only in place of so many steps that their own rows take as much room.
 _BYTES_OF_A_STEP = 256
 # A tail that took this many CPU seconds to learn is not left for the next process to learn again.
@@ -90,7 +91,9 @@ class Timeline:
         if epoch == moment.epoch:
             moment.open.advance(self._step)
             moment.open.trim()
-            self._roundness = max(self._roundness, _roundness(first, self._step))
+            # A batch is quick for its size, so a snapshot after each would be much of its cost.
+            if (roundness := _roundness(first, self._step)) >= min(_BATCHES_A_SNAPSHOT * len(payloads), _MOST_STEPS):
+                self._roundness = max(self._roundness, roundness)
             # A log may hold years of data, and a call that is not cheap gains nothing by appending.
             large = kind == OBSERVE and len(payloads[0]) > self._stride * _BYTES_A_STEP
             self._due |= large or self._slow or (kind == ASK and not moment.learner.pure_choice)
