@@ -33,7 +33,6 @@ FITTED += ("sparse", "serving", "GCB", "PEGE", "game", "CBP", "Balaton", "Slate"
 # Version 1 ranked untried elements at random, ignored what the features leave out, trusted a few labels, and took the
 # best-looking averages at face value. The tests of their evidence cover these files instead.
 REWEIGHED = {"Thompson-sparse", "Thompson-features", "Thompson-game", "commands"}
-EARLIER_TUNING = {"base._CAP": 0.7, "base._OPTIMISM": 0.05, "fpl.CAUTION": 1, "mirror_descent.CAUTION": 1}
 
 
 @pytest.fixture
@@ -102,10 +101,9 @@ def test_a_stored_file_holds_its_knowledge_and_goes_on(path, restored, tmp_path,
     if "measured" in known:
         assert np.flatnonzero(np.isfinite(player.estimate().mean)).tolist() == known["measured"]
     if "next" in known:
-        if path.parent.name in ("version-1", "version-2") and player.oracle.traits.shows == "chosen":
+        if path.parent.name in ("version-1", "version-2"):
             # With the default tuning that wrote the file, it must go on exactly as it would have then.
-            for name, value in EARLIER_TUNING.items():
-                monkeypatch.setattr(f"cpmkit.learners.adversarial.{name}", value)
+            monkeypatch.setattr("cpmkit.learners.adversarial.base._CAUTION", 1)
         coming = [items for _, items, _ in play(opened(path, tmp_path), 8, lag=2)]
         assert json.loads(json.dumps(coming)) == known["next"]
     for decision in player.pending():

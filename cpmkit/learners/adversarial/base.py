@@ -18,12 +18,11 @@ from cpmkit.learners.adversarial.scale import Scale
 # The weight of the latest round in a baseline.
 RECENCY = 0.1
 # An unplayed element is presumed to gain this share of the values' spread for each longest wait that a weight covers.
-_OPTIMISM = 0.02
+_OPTIMISM = 0.05
 # The default limits one over a chance to this many times √(dt/m).
-_CAP, _CAP_FOR_TOTALS = 0.3, 0.7
-# Where only the played elements are seen, one that falls behind gets rarer and wilder estimates, which near a tie hold
-# it back for no fault of its own. So the default learns this many times as slowly there.
-CAUTION = 2.0
+_CAP = 0.7
+# The default ends up this many times as cautious, and is half way there once each element has had so many turns.
+_CAUTION, _TURNS = 2.3, 1200
 # No element's range counts as less than this share of the widest.
 _NARROWEST = 1e-3
 
@@ -211,7 +210,8 @@ class AdversarialLearner(Learner):
             start = float(excess.sum()) / len(excess)
         # Nothing speaks against an element that was never played, so it gains the whole spread.
         gains = np.where(self._idle < self._rounds_present(), _OPTIMISM * self._idle, self._idle)
-        return self._possible(start - self._seen.spread / self._largest_weight(self._told) * gains)
+        wait = self._largest_weight(self._told) * self._caution(self._told) ** 2
+        return self._possible(start - self._seen.spread / wait * gains)
 
     def _rounds_present(self) -> Floats | int:
         return self._told if self._skipped is None else self._told - self._skipped
@@ -248,9 +248,18 @@ class AdversarialLearner(Learner):
         variance = self._variance * (self.rounds + 1) / self._told
         return math.sqrt(variance / per_action + spread**2)
 
+    def _caution(self, rounds: int) -> float:
+        """Return what divides the default's rate under semi-bandit feedback. Its square divides the limit on weights.
+
+        An element that falls behind gets rarer and wilder estimates, which near a tie hold it back unjustly.
+        That takes a long run, in which the limit on weights has grown, so a short one is not slowed.
+        """
+        turns = 0 if self._full_information or self._totals_only else rounds * self._size / self.oracle.dim
+        return 1 + (_CAUTION - 1) * turns / (turns + _TURNS)
+
     def _largest_weight(self, rounds: int) -> float:
         """Return the default's limit on one over a chance. It must grow, or regret would be linear."""
-        return 1 + (_CAP_FOR_TOTALS if self._totals_only else _CAP) * math.sqrt(self.oracle.dim * rounds / self._size)
+        return 1 + _CAP * math.sqrt(self.oracle.dim * rounds / self._size) / self._caution(rounds) ** 2
 
     def _known_horizon(self) -> int:
         if self.horizon is None:

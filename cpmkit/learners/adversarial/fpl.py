@@ -17,7 +17,6 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import USUAL, Situation
 from cpmkit.core.state import Format
-from cpmkit.learners.adversarial.base import CAUTION
 from cpmkit.learners.adversarial.noise import NoiseTable
 from cpmkit.learners.adversarial.redraws import Redraws
 from cpmkit.learners.adversarial.totals import TotalsLearner
@@ -25,8 +24,8 @@ from cpmkit.learners.guessing import GuessingLearner
 
 # The default's perturbations, in deviations of the estimates.
 _SPREAD = {"standard": 0.5, "high_probability": 0.5, "trix": 0.5, "frechet": 0.35}
-# Under totals this share of rounds, times (d/t)^(1/3), plays a random action.
-_EXPLORATION = 0.1
+# Under totals they are this many times as large, and this share of rounds, times (d/t)^(1/3), plays a random action.
+_WIDER_FOR_TOTALS, _EXPLORATION = 2.0, 0.1
 # Rows that must be altered before use are prepared this many at a time.
 _CHUNK = 16
 _NO_CAP = 2**62
@@ -155,8 +154,8 @@ class FPL(TotalsLearner, GuessingLearner):
             if self._totals_only:
                 # A draw takes one step of 1/m, so as large a weight takes m times as many.
                 size = self._played_shares / self._told / float(self._shares.mean()) if self._told else 1
-                cap *= max(size, 1)
-            return spread if self._full_information else CAUTION * spread, math.ceil(cap)
+                return _WIDER_FOR_TOTALS * spread, math.ceil(cap * max(size, 1))
+            return self._caution(now) * spread, math.ceil(cap)
         if self.variant == "frechet":
             return self._width * math.sqrt(now), self.oracle.dim * now
         estimated = max(float(self._excess.sum()), 0) / self._width

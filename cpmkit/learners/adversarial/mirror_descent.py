@@ -12,7 +12,7 @@ from cpmkit.core.feedback.views import View
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format
-from cpmkit.learners.adversarial.base import CAUTION, AdversarialLearner
+from cpmkit.learners.adversarial.base import AdversarialLearner
 from cpmkit.learners.adversarial.oracle_hull import OracleHull
 
 # The default's 1/η, in deviations of the estimates.
@@ -85,7 +85,7 @@ class MirrorDescent(AdversarialLearner):
     def _rate(self) -> float:
         """Return η in the user's units."""
         if not self._paper:
-            return 1 / (_SPREAD[self.potential] * self._deviation() * (1 if self._full_information else CAUTION))
+            return 1 / (_SPREAD[self.potential] * self._deviation() * self._caution(self.rounds + 1))
         if self.potential == "hybrid":
             # The paper's losses span 2.
             return 2 / (self._width * math.sqrt(self.rounds + 1))

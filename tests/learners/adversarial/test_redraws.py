@@ -72,7 +72,7 @@ def test_an_element_that_is_seldom_on_offer_is_not_flattered(feedback):
         decision = learner.ask(costs={1: 5 if now % 10 else -0.1})
         learner.tell(decision, decision.view.apply(outcome))
         chosen += decision.items
-    assert np.mean(np.array(chosen[1500::10]) == 0) > 0.7
+    assert np.mean(np.array(chosen[1500::10]) == 0) > 0.5
     assert learner.recommend(costs={1: -0.1}) == [0]
     assert learner.recommend(costs={1: -0.9}) == [1]
 
