@@ -5,6 +5,9 @@ So here each estimate rests on its own data, and is allowed the whole error that
 """
 
 from dataclasses import replace
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +18,7 @@ from cpmkit.beliefs.evidence import History
 from cpmkit.beliefs.fit import MOST_TIED
 from cpmkit.beliefs.model import Motion
 from cpmkit.beliefs.predictive import Predictive
+from cpmkit.beliefs.records import RowArrays
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats
 from cpmkit.core.limits import check_size
@@ -26,99 +30,122 @@ _DOUBT = 8.0
 
 
 class CautiousBounds:
-    """A ridge estimate of the losses, pulled to the middle of the ranges, with its worst bias and its variance."""
+    """Bounds on the losses from their plain averages or, under sums and contexts, from a ridge estimate.
 
-    def __init__(self, belief: Belief, ridge: Posterior | None) -> None:
-        self._belief, self._ridge, assumed = belief, ridge, belief.assumed
-        self._half = half = assumed.span / 2
+    That is pulled to the middle of the ranges, so its worst bias is known.
+    """
+
+    def __init__(self, belief: Belief, ridge: Posterior | None, unseen: Floats, per_round: int) -> None:
+        self._belief, self._ridge, self._unseen, self._kernels = belief, ridge, unseen, _kernels()
+        self._width, fitted = belief.assumed.width, belief.running().posterior
+        noise, motion = fitted.parameters.noise, fitted.parameters.motion
+        together = per_round * (2 * motion.level_time if motion.level else 1.0)
+        sizes = noise * motion.shock, noise * (motion.own + motion.groups), noise * motion.level
+        self._moving = np.array([*sizes, motion.time, motion.level_time, together, belief.clock + 1])
         self._summed = belief.given(None, None, ridge) if ridge is not None and belief.sums else None
-        if self._summed is not None:
-            self.mean, (self._bias, self._variance) = assumed.sign * self._summed.mean, self._errors(self._summed)
-            return
-        tally, noise = belief.tally, _noise(belief) * assumed.width**2 + 1e-300
-        kept = noise / (noise + tally["count"] * half**2)
-        self.mean = assumed.sign * (kept * (assumed.low + half) + (1 - kept) * tally["average"])
-        self._bias, self._variance = kept * half, kept * (1 - kept) * half**2
+        if self._summed is None:
+            self._table = unseen.copy()
+            self._kernels.averages(self._table, belief.tally, self._width, belief.assumed.sign, _noise(belief, fitted))
+        else:
+            self._table = self._of_ridge(self._summed)
+        self.mean: Floats = self._table[0]
 
     def most(self, function: Floats, z: float) -> float:
         """Return what `function @ losses` is at most, `z` standard errors up."""
-        if self._summed is None:
-            bias, variance = np.abs(function) @ self._bias, (function * function) @ self._variance
-        else:
+        bias = variance = -1.0
+        if self._summed is not None:
             covariance = self._summed.covariance(function)
-            left = covariance / (self._half + 1e-300)
-            bias, variance = np.abs(left).sum(), np.maximum(function @ covariance - left @ left, 0.0)
-        return float(function @ self.mean + bias + z * variance**0.5)
+            left = covariance / (self._belief.assumed.span / 2 + 1e-300)
+            bias, variance = float(np.abs(left).sum()), max(float(function @ covariance - left @ left), 0.0)
+        return float(self._kernels.most(self._table, self._width, self._moving, z, function, bias, variance))
 
     def each(self, z: float) -> tuple[Floats, Floats]:
         """Return what each loss is at least and at most."""
-        return self._ends(self.mean, self._bias + z * np.sqrt(self._variance))
+        return self._ends(self._table, z)
 
     def within(self, situation: Situation, z: float) -> tuple[Floats, Floats, Floats] | None:
         """Return each loss's estimate, least and most under a round's context or features, or None without any."""
-        belief, assumed = self._belief, self._belief.assumed
-        if situation.context is None and situation.shift is None:
+        belief, context, shift, table = self._belief, situation.context, situation.shift, self._unseen
+        if context is None and shift is None:
             return None
-        ridge = self._ridge if situation.shift is None else belief.posterior if belief.fits else None
-        if ridge is None or len(ridge.shape.columns) < len(belief.columns):
-            mean, radius = assumed.low + self._half, assumed.span
-        else:
-            given = belief.given(situation.context, situation.shift, ridge)
-            bias, variance = self._errors(given) if situation.shift is None else (0.0, given.table["lasting"])
-            mean, radius = given.mean, bias + z * np.sqrt(variance)
-            if situation.context is not None and not belief.columns.encode(situation.context)[1]:
-                radius = radius + assumed.span
-        return assumed.sign * mean, *self._ends(assumed.sign * mean, radius)
+        ridge = self._ridge if shift is None else belief.posterior if belief.fits else None
+        if ridge is not None and len(ridge.shape.columns) == len(belief.columns):
+            given = belief.given(context, shift, ridge)
+            table = self._of_ridge(given) if shift is None else self._tabled(given, 0.0, given.table["lasting"])
+            if context is not None and not belief.columns.encode(context)[1]:
+                table[self._kernels.BIAS] = belief.assumed.span
+        return table[0], *self._ends(table, z)
 
-    def _errors(self, given: Predictive) -> tuple[Floats, Floats]:
-        variance = given.sd() ** 2
-        bias = np.sqrt(variance) if self._belief.sums else variance / (self._half + 1e-300)
-        return bias, variance
+    def _of_ridge(self, given: Predictive) -> Floats:
+        variance, half = given.sd() ** 2, self._belief.assumed.span / 2 + 1e-300
+        return self._tabled(given, np.sqrt(variance) if self._belief.sums else variance / half, variance)
 
-    def _ends(self, losses: Floats, radius: Floats) -> tuple[Floats, Floats]:
-        assumed = self._belief.assumed
-        least, most = (assumed.low, assumed.high) if assumed.sign > 0 else (-assumed.high, -assumed.low)
-        lower, upper = losses - radius, losses + radius
-        # A range that the estimate itself has passed is no bound.
-        np.maximum(lower, least, out=lower, where=losses >= least)
-        np.minimum(upper, most, out=upper, where=losses <= most)
-        return lower, upper
+    def _tabled(self, given: Predictive, bias: Floats | float, variance: Floats) -> Floats:
+        belief, table = self._belief, self._unseen.copy()
+        weight = np.minimum(variance / (given.table["noise"] + 1e-300), 1.0)
+        weight = np.divide(1, belief.exposure, out=0 * weight, where=belief.exposure > 0) if belief.sums else weight
+        rounds = np.minimum(weight * given.posterior.parameters.count, 1.0)
+        table[:5] = np.broadcast_arrays(belief.assumed.sign * given.mean, bias, variance, weight, rounds)
+        return table
+
+    def _ends(self, table: Floats, z: float) -> tuple[Floats, Floats]:
+        self._kernels.ends(table, self._width, self._moving, z, found := np.empty((2, len(self._width))))
+        return found[0], found[1]
 
 
 class Caution(Stateful):
-    """Gives the bounds. Those under sums or contexts take the solver, and are renewed only with the belief's fit."""
+    """Gives the bounds. Under sums or contexts they take the model's solver, with the ranges for a prior."""
 
-    def __init__(self, belief: Belief) -> None:
-        self._belief, assumed = belief, belief.assumed
+    def __init__(self, belief: Belief, per_round: int) -> None:
+        self._belief, self._per_round, assumed = belief, per_round, belief.assumed
         if belief.sums:
             check_size(belief.dim, MOST_TIED, "elements under sums and a Baseline", "Report single outcomes.")
         prior = (assumed.low + assumed.high) / 2, assumed.span / 2
         self._layout = Layout(replace(assumed, prior=prior, features=None, groupings=[], literal=True))
         self._ridge: Posterior | None = None
+        # The numbers of summarised rows and of all rows, when the ridge estimate last took any in.
+        self._taken: tuple[int, ...] = (0, 0)
+        ends = np.sort([assumed.sign * assumed.low, assumed.sign * assumed.high], axis=0)
+        self._unseen = np.vstack([ends.mean(axis=0), assumed.span / 2, np.zeros((3, belief.dim)), ends])
 
     def __call__(self) -> CautiousBounds:
-        return CautiousBounds(self._belief, self._ridge)
+        return CautiousBounds(self._belief, self._ridge, self._unseen, self._per_round)
 
-    def renew(self) -> None:
-        """Take in the rows so far. Those that involve anything but the elements are left out."""
-        belief, fitted = self._belief, self._belief.running().posterior
+    def keep_up(self, *, fitted: bool) -> None:
+        """Take in the new rows, or all after a fit. Those that involve anything but the elements are left out."""
+        belief, evidence = self._belief, self._belief.evidence
         if not belief.sums and len(belief.columns) == 1:
             return
-        shape = fitted.shape._replace(departed=0, tied=fitted.shape.tied[fitted.shape.tied < belief.dim], whole=True)
-        parameters = replace(fitted.parameters, noise=_noise(belief), variances={}, motion=Motion())
-        log = belief.evidence.in_order()
-        self._ridge = Posterior(self._layout, shape, parameters, History())
-        self._ridge.absorb(selected(log, np.flatnonzero(by_row(log, 1 * (log.units >= belief.dim)) == 0)))
+        (summarised, taken), self._taken = self._taken, (evidence.summarised, evidence.size)
+        if self._ridge is None or fitted or summarised != evidence.summarised or taken > evidence.size:
+            like = belief.running().posterior
+            shape = like.shape._replace(departed=0, tied=like.shape.tied[like.shape.tied < belief.dim], whole=True)
+            parameters = replace(like.parameters, noise=_noise(belief, like), variances={}, motion=Motion())
+            self._ridge = Posterior(self._layout, shape, parameters, History())
+            self._ridge.absorb(self._of_elements(evidence.in_order()))
+        elif taken < evidence.size:
+            log = self._of_elements(selected(evidence.log, np.arange(taken, evidence.size)))
+            self._ridge.follow(log, 0, len(log.rows), len(log.units))
 
     def snapshot(self) -> State:
-        return {"ridge": self._ridge and self._ridge.to_state()}
+        return {"ridge": self._ridge and self._ridge.to_state(), "taken": list(self._taken)}
 
     def restore(self, state: State) -> None:
         self._ridge = state["ridge"] and Posterior.from_state(self._layout, state["ridge"])
+        self._taken = tuple(state["taken"])
+
+    def _of_elements(self, log: RowArrays) -> RowArrays:
+        if log.units.max(initial=0) < self._belief.dim:
+            return log
+        return selected(log, np.flatnonzero(by_row(log, 1 * (log.units >= self._belief.dim)) == 0))
 
 
-def _noise(belief: Belief) -> float:
+def _noise(belief: Belief, posterior: Posterior) -> float:
     """Return the noise level, with all that moves, and more while few values have shown it."""
-    posterior = belief.running().posterior
     repeats = float(posterior.filter.settings["seen"][0]) - np.count_nonzero(belief.tally["count"])
     return posterior.parameters.noise * posterior.parameters.movement * (1 + _DOUBT / max(repeats, 0.5))
+
+
+@cache
+def _kernels() -> Any:
+    return import_module("cpmkit.beliefs.caution_kernels")

@@ -18,6 +18,9 @@ from cpmkit.core.state import Format
 from cpmkit.core.sums import Limit, chosen_mask, one_row
 from cpmkit.rules._checks import as_amount
 
+# What was played in other contexts, or under a round's own features, keeps the value that it had then.
+_MOST_CONTEXTS, _MOST_NUMBERS = 32, 1_000_000
+
 
 class Baseline(Rule):
     """After any round, the expected total is at most the share `tolerance` worse than always playing `items`.
@@ -88,8 +91,9 @@ class _Lead(Account):
             "rounds": "_rounds",
             "others": "_others",
             "latest": "_latest",
+            "by context": "_by_context",
         },
-        lambda state: state | {"latest": []},
+        lambda state: state | {"latest": [], "by context": {}},
     )
     needs_bounds = True
 
@@ -104,6 +108,8 @@ class _Lead(Account):
         self._rounds = self._others = 0
         # For each of the latest rounds: whether it counts, its plan, and what it added to `_settled`.
         self._latest: list[tuple[bool, Indices | None, Floats]] = []
+        # For the first few contexts: the plays beyond the plan's, and what `_settled` has for those.
+        self._by_context: dict[str, tuple[Floats, Floats]] = {}
 
     @property
     def _z(self) -> float:
@@ -115,14 +121,15 @@ class _Lead(Account):
         if situation.restricts or not self._is_whole:
             plan = situation.nearest(self._oracle, self._plan, self._rounds + self._others)
         if plan is None or not before.allow(plan, dim, at_once=False):
-            return Term(note=(False, None, situation, None))
+            return Term(note=(False, None, situation, None, None))
         z, bounds, mask = self._z, self.bounds(), chosen_mask(plan, dim)
-        ours, (risks, settled, earned) = mask > 0, self._valued(situation, bounds, mask)
+        special = bounds.within(situation, z)
+        risks, settled, earned = self._valued(situation, bounds, special, mask)
         weighted = situation.weighted(mask)
         in_hand = [self._in_hand(bounds, row, z, earned, weighted) for row in range(1 + (before.cap is not None))]
         if not self._oracle.guarantee.negative_weights:
             # Counting less on a saving keeps the promise too.
-            risks = np.where(ours, risks, np.maximum(risks, 0.0))
+            risks = np.where(mask, risks, np.maximum(risks, 0.0))
         even = math.fsum(own := risks[plan].tolist()) + 1e-12 * sum(map(abs, own))
         oracle = situation.oracle_for(self._oracle)
         if objective := oracle.objective if oracle.has_objective else None:
@@ -136,16 +143,19 @@ class _Lead(Account):
         )
         limit = limit if objective is None else limit._replace(objective=objective)
         return Term(
-            None, limit, np.array([aim]), (counts, plan, situation, (settled, earned)), plan if counts else None
+            None,
+            limit,
+            np.array([aim]),
+            (counts, plan, situation, (settled, earned), special),
+            plan if counts else None,
         )
 
     def _valued(
-        self, situation: Situation, bounds: Bounds, plan: Floats
+        self, situation: Situation, bounds: Bounds, special: tuple[Floats, ...] | None, plan: Floats
     ) -> tuple[Floats, tuple[Floats, ...], float | None]:
         """Return each element's risk, and what is valued for good: its expected and greatest loss, and tolerance."""
         costs: Any = 0.0 if situation.costs is None else situation.costs
-        # What holds in one context only cannot be valued again later.
-        if (special := bounds.within(situation, self._z)) is None:
+        if special is None:
             risks = situation.weighted(np.where(plan, *bounds.each(self._z))) + costs
             return risks, () if situation.costs is None else (costs, costs), None
         mean, least, most = map(situation.weighted, special)
@@ -153,13 +163,31 @@ class _Lead(Account):
         return risks, (mean + costs, risks), self._tolerance * max(float(least @ plan), -float(most @ plan), 0.0)
 
     def count(self, chosen: Floats, term: Term) -> None:
-        self._latest = [*self._latest[1 - RECOUNTED :], self._add(chosen, *term.note)]
+        self._latest = [*self._latest[1 - RECOUNTED :], self._add(chosen, *term.note[:4])]
+        counts, plan, situation, _, special = term.note
+        if counts and special is not None and situation.shift is None:
+            self._value_again(situation, situation.weighted(chosen - chosen_mask(plan, len(chosen))), *special)
+
+    def _value_again(self, situation: Situation, swap: Floats, mean: Floats, least: Floats, most: Floats) -> None:
+        """Value a context's earlier plays at the bounds of the round that has just been counted in it."""
+        context, known = situation.context, self._by_context
+        key = repr(sorted(context.items()) if isinstance(context, dict) else np.asarray(context).tolist())
+        if key in known or len(known) < min(_MOST_CONTEXTS, _MOST_NUMBERS // len(swap)):
+            swapped, before = known.get(key, (0 * swap, np.zeros(2)))
+            earlier, latest = (
+                np.array([mean @ each, np.where(each < 0, least, most) @ each]) for each in (swapped, swap)
+            )
+            # Bounds hold at all times, so the tighter one stands.
+            earlier[1] = min(earlier[1], before[1])
+            self._settled[:, :2] += earlier - before
+            self._by_context = known | {key: (swapped + swap, earlier + latest)}
 
     def recount(self, decision: Decision, played: Indices | None, age: int) -> None:
         if age >= len(self._latest):
             return
         (counts, plan, settled), situation, dim = self._latest[-1 - age], decision.circumstances, self._oracle.dim
-        valued = None if plan is None else self._valued(situation, self.bounds(), chosen_mask(plan, dim))[1:]
+        special, self._by_context = (bounds := self.bounds()).within(situation, self._z), {}
+        valued = None if plan is None else self._valued(situation, bounds, special, chosen_mask(plan, dim))[1:]
         # What was valued for good goes at the figure that it had then.
         now = self._add(chosen_mask(decision.action, dim), counts, plan, situation, valued, times=-1)[2]
         self._settled[0 if counts else 1 :] += now - settled
@@ -208,6 +236,7 @@ class _Lead(Account):
 
     def forget(self, source: Indices) -> None:
         self.inherit(self, source)
+        self._by_context = {}
 
     def standing(self) -> tuple[dict[str, Any], str]:
         bounds, swapped, (expected, most, _) = self.bounds(), self._swapped[0], self._settled[0].tolist()

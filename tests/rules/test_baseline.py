@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
+from scipy.stats import binomtest
 
 import cpmkit as ck
 
@@ -26,6 +28,49 @@ def leads(means, feedback, seed, rounds=300, outcomes=None):
 def test_it_holds_where_the_old_plan_is_the_only_good_one(feedback):
     means = np.array([0.9, 0.85, *[0.05] * 40])
     assert min(leads(means, feedback, seed, 200).min() for seed in range(4)) >= -0.05
+
+
+def is_kept(means, table, size, seed, feedback=None):
+    oracle = ck.make_oracle(ck.TopK(len(means), size), feedback=feedback, outcomes=ck.Rewards())
+    learner, shares = ck.Thompson(oracle, rules=[ck.Baseline(range(size))], seed=seed), []
+    for row in table:
+        learner.tell(decision := learner.ask(), decision.matrix @ row)
+        shares.append(means[decision.action].sum() / means[:size].sum())
+    return (np.cumsum(shares) >= 0.95 * np.arange(1, len(table) + 1) - 1e-9).all()
+
+
+def test_it_holds_where_the_old_plan_has_never_failed():
+    means = np.array([0.99, 0.8, 0.8, 0.8])
+    tables = 1.0 * (np.random.default_rng(0).random((20, 100, 4)) < means)
+    assert sum(is_kept(means, table, 1, seed) for seed, table in enumerate(tables)) >= 19
+
+
+def test_it_holds_through_good_and_bad_spells():
+    rng, means = np.random.default_rng(0), np.array([0.55, 0.45, 0.45, 0.45])
+    spells = lfilter([0.15 * 0.19**0.5], [1, -0.9], rng.normal(size=(12, 200)))[:, 50:, None]
+    tables = (means + spells + rng.normal(0, 0.04, (12, 150, 4))).clip(0, 1)
+    assert sum(is_kept(means, table, 1, seed) for seed, table in enumerate(tables)) >= 11
+
+
+@pytest.mark.parametrize(("wins", "plays"), [(20, 20), (7, 10), (0, 5), (150, 400)])
+def test_bounds_on_yes_or_no_outcomes_are_at_least_wilsons(wins, plays):
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Losses()), rules=[ck.Baseline([0])], seed=0)
+    learner.observe([[0]] * plays, np.arange(plays) < wins)
+    wilson = binomtest(wins, plays).proportion_ci(0.9973, "wilson")
+    (least, unseen_least), (most, unseen_most) = learner.rulebook.accounts[0].bounds().each(3.0)
+    assert (unseen_least, unseen_most) == (0, 1)
+    assert wilson.low - 0.1 < least <= wilson.low + 1e-4
+    assert wilson.high - 1e-4 <= most < wilson.high + 0.1
+
+
+def test_forgetting_an_element_keeps_the_lead_that_it_earned():
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards()), rules=[ck.Baseline([0])], seed=0)
+    for _ in range(150):
+        learner.tell(decision := learner.ask(), [[0.5, 0.9][decision.action[0]]], counts=20)
+    before = learner.standing()[0].figures["lead"]
+    learner.forget([1])
+    assert learner.standing()[0].figures["lead"] == pytest.approx(before)
+    assert before > 20
 
 
 def test_it_holds_for_losses():

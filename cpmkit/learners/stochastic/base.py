@@ -167,8 +167,8 @@ class StochasticLearner(Learner):
     def _fit(self, situation: Situation) -> bool:
         """Get the belief ready for the coming round, and return whether that took a fit."""
         fitted = self.belief.prepare(situation.context)
-        if fitted and self._caution is not None:
-            self._caution.renew()
+        if self._caution is not None:
+            self._caution.keep_up(fitted=fitted)
         return fitted
 
     def _observe(self, probes: Any, values: Any, ages: Any, counts: Any, situation: Situation) -> None:
@@ -190,7 +190,7 @@ class StochasticLearner(Learner):
         self.belief.check(context)
 
     def _cautious_bounds(self) -> Caution:
-        self._caution = self._caution or Caution(self.belief)
+        self._caution = self._caution or Caution(self.belief, self.oracle.max_size)
         return self._caution
 
     def _stakes(self) -> float:
