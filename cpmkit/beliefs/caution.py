@@ -18,7 +18,8 @@ from cpmkit.beliefs.evidence import History
 from cpmkit.beliefs.fit import MOST_TIED
 from cpmkit.beliefs.model import Motion
 from cpmkit.beliefs.predictive import Predictive
-from cpmkit.beliefs.records import RowArrays
+from cpmkit.beliefs.records import SUMMARY, RowArrays
+from cpmkit.beliefs.residuals import unexplained
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats
 from cpmkit.core.limits import check_size
@@ -118,11 +119,15 @@ class Caution(Stateful):
             return
         (summarised, taken), self._taken = self._taken, (evidence.summarised, evidence.size)
         if self._ridge is None or fitted or summarised != evidence.summarised or taken > evidence.size:
-            like = belief.running().posterior
-            shape = like.shape._replace(departed=0, tied=like.shape.tied[like.shape.tied < belief.dim], whole=True)
-            parameters = replace(like.parameters, noise=_noise(belief, like), variances={}, motion=Motion())
-            self._ridge = Posterior(self._layout, shape, parameters, History())
-            self._ridge.absorb(self._of_elements(evidence.in_order()))
+            log, earlier = self._of_elements(evidence.in_order()), self._ridge
+            self._ridge = ridge = self._solved(log, noise := _noise(belief, belief.running().posterior))
+            # The model leaves wild values out of its noise. Among near-perfect totals, each failure is one.
+            recent = log.rows["kind"] != SUMMARY
+            squares, freedom = log.rows["precision"][recent] @ unexplained(ridge, log)[recent] ** 2, recent.sum()
+            before = earlier.parameters.noise if earlier and evidence.summarised else 0.0
+            shown = (squares + _DOUBT * before) / (max(freedom - belief.dim, freedom / 2) + _DOUBT * bool(before) or 1)
+            if shown > noise:
+                self._ridge = self._solved(log, float(shown))
         elif taken < evidence.size:
             log = self._of_elements(selected(evidence.log, np.arange(taken, evidence.size)))
             self._ridge.follow(log, 0, len(log.rows), len(log.units))
@@ -133,6 +138,13 @@ class Caution(Stateful):
     def restore(self, state: State) -> None:
         self._ridge = state["ridge"] and Posterior.from_state(self._layout, state["ridge"])
         self._taken = tuple(state["taken"])
+
+    def _solved(self, log: RowArrays, noise: float) -> Posterior:
+        like = self._belief.running().posterior
+        shape = like.shape._replace(departed=0, tied=like.shape.tied[like.shape.tied < self._belief.dim], whole=True)
+        parameters = replace(like.parameters, noise=noise, variances={}, motion=Motion())
+        (ridge := Posterior(self._layout, shape, parameters, History())).absorb(log)
+        return ridge
 
     def _of_elements(self, log: RowArrays) -> RowArrays:
         if log.units.max(initial=0) < self._belief.dim:

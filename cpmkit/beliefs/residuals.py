@@ -112,7 +112,7 @@ class Residuals:
         log, posterior = self._log, self._posterior
         if not (dated := log.rows["kind"] == DATED).any():
             return np.zeros(0)
-        away = self._away(log) + log.rows["value"] - log.rows["steady"]
+        away = unexplained(self._posterior, log) + log.rows["value"] - log.rows["steady"]
         columns, pooling = posterior.filter.columns, posterior.filter.settings["pooling"][0]
         by_category = np.where(columns["category"], (columns["squares"] + pooling) / (columns["freedom"] + pooling), 1)
         noise = posterior.parameters.noise * self._noisier / log.rows["precision"]
@@ -137,13 +137,9 @@ class Residuals:
     def _lasting(self, given: Predictive, function: Floats) -> float:
         units = np.flatnonzero(function)
         loads = np.outer(function[units], given.context)
-        return -float(self._away(RowArrays(np.zeros(1, ROW), np.array([0, len(units)]), units, loads))[0])
-
-    def _away(self, log: RowArrays) -> Floats:
-        """Return each row's steady value, less the offsets and the parts that stay."""
-        design = self._posterior.design
-        kernels().residuals(design, self._posterior.filter, log, found := np.empty(len(log.rows)))
-        return np.asarray(found - by_row(log, log.loads[:, 0] * design.offset[log.units]))
+        return -float(
+            unexplained(self._posterior, RowArrays(np.zeros(1, ROW), np.array([0, len(units)]), units, loads))[0]
+        )
 
     @cached_property
     def _noisier(self) -> Floats:
@@ -165,6 +161,12 @@ class Residuals:
             elements = members(posterior, int(unit))
             since[elements] = np.minimum(since[elements], onset)
         return np.asarray(by_row(log, 1 * (np.repeat(log.rows["round"], np.diff(log.starts)) >= since[log.units])) == 0)
+
+
+def unexplained(posterior: Posterior, log: RowArrays) -> Floats:
+    """Return each row's steady value, less the offsets and the parts that stay."""
+    kernels().residuals(posterior.design, posterior.filter, log, found := np.empty(len(log.rows)))
+    return np.asarray(found - by_row(log, log.loads[:, 0] * posterior.design.offset[log.units]))
 
 
 def _weighted_quantiles(values: Floats, weights: Floats, sd: float) -> Floats:

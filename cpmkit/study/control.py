@@ -30,8 +30,8 @@ class Gain:
     """How much better the learner has done than a live control's old plan, in the outcomes' units.
 
     Attributes:
-        value: The mean gain a round: more reward, or less loss, with any volumes and a model's objective.
-            Known `costs=` are left out.
+        value: The mean gain a round: more reward, or less loss, with any volumes, known costs and a
+            model's objective.
         low: The lower end of an interval that holds the gain so far with `confidence`: however often you look,
             or at the planned end if it is `final`.
         high: Its upper end.
@@ -216,7 +216,7 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
             # Good news may come sooner than bad, so nothing counts past a round that is still open.
             break
         elif np.isnan(payoff := _payoff(learner, entry, entry.report(end))) or np.isnan(
-            objective := _objective(learner, entry, end)
+            objective := _known_loss(learner, entry, end)
         ):
             left_out.append((entry.decision.id, "missing"))
         else:
@@ -292,13 +292,14 @@ def _payoff(learner: Learner, entry: DecisionEntry, report: StoredReport) -> flo
     return 1.0 if _stops_at_a_click(learner) and (values == 1).any() else float(values.sum())
 
 
-def _objective(learner: Learner, entry: DecisionEntry, end: Event) -> float:
-    """Return a model's known loss in the round, or NaN if the model does not allow what was played."""
-    variant = entry.decision.circumstances.variant
-    if not (problem := variant.problem if variant else entry.terms.problem).has_objective:
-        return 0.0
+def _known_loss(learner: Learner, entry: DecisionEntry, end: Event) -> float:
+    """Return the round's costs and a model's known loss, or NaN if the model does not allow what was played."""
+    situation, action = entry.decision.circumstances, entry.as_played(end).action
+    costs = 0.0 if situation.costs is None else float(situation.costs[action].sum())
+    if not (problem := situation.variant.problem if situation.variant else entry.terms.problem).has_objective:
+        return costs
     try:
-        return problem.objective_of(entry.as_played(end).action, learner.oracle.time_limit)
+        return costs + problem.objective_of(action, learner.oracle.time_limit)
     except InfeasibleError:
         return np.nan
 

@@ -45,6 +45,12 @@ def test_it_holds_where_the_old_plan_has_never_failed():
     assert sum(is_kept(means, table, 1, seed) for seed, table in enumerate(tables)) >= 19
 
 
+def test_it_holds_where_the_old_plans_totals_are_nearly_always_perfect():
+    means = np.array([0.99, 0.99, 0.75, 0.75, 0.75, 0.75])
+    tables = 1.0 * (np.random.default_rng(0).random((15, 200, 6)) < means)
+    assert sum(is_kept(means, table, 2, seed, ck.FullBandit()) for seed, table in enumerate(tables)) >= 14
+
+
 def test_it_holds_through_good_and_bad_spells():
     rng, means = np.random.default_rng(0), np.array([0.55, 0.45, 0.45, 0.45])
     spells = lfilter([0.15 * 0.19**0.5], [1, -0.9], rng.normal(size=(12, 200)))[:, 50:, None]

@@ -111,3 +111,13 @@ def test_a_control_that_could_not_be_measured_is_refused(tmp_path):
         with pytest.raises(ck.IncompatibleError, match="live control"):
             study.migrate(crew(), feedback_budget=0.5)
         assert study.to_learner().feedback_budget == 1
+
+
+def test_a_learner_that_saves_more_than_it_gives_up_is_ahead(in_file):
+    """The old plan brings 0.3 more, and costs 0.8."""
+    with in_file.create(ck.Thompson(ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards()), seed=0)) as study:
+        study.observe([[0], [1]] * 20, [0.9, 0.6] * 20)
+        study.control([0], share=0.5)
+        study.tell_many([(each, [[0.9, 0.6][each.action[0]]]) for each in study.ask_many(100, costs=[0.8, 0])])
+        gain = study.gain()
+    assert 0 < gain.low < gain.value == pytest.approx(0.5)

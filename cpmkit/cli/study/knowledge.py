@@ -66,7 +66,16 @@ class Knowledge:
         if (payoff := self.payoff) is None or math.isnan(payoff.mean):
             return []
         basis = "" if payoff.measured else " Part of that is unmeasured, and rests on the model."
-        return [f"Expected in all: {payoff.mean:.4g} ({self.level} {payoff.low:.4g} to {payoff.high:.4g}).{basis}"]
+        lines = [f"Expected in all: {payoff.mean:.4g} ({self.level} {payoff.low:.4g} to {payoff.high:.4g}).{basis}"]
+        if not math.isnan(self.bad_round):
+            lines.append(f"One round in twenty should be worse than {self.bad_round:.4g}.")
+        return lines
+
+    @property
+    def bad_round(self) -> float:
+        """The payoff that the best decision falls short of in one round of twenty, or NaN."""
+        assert self.oracle.outcomes is not None
+        return math.nan if self.payoff is None else self.payoff.quantile(0.5 + 0.45 * self.oracle.outcomes.sign)
 
     def gain_text(self) -> list[str]:
         """Word what the live control shows, if there has been one."""

@@ -54,7 +54,8 @@ def status(study: Study, described: RoundOptions, picture: Path | None, everythi
     data |= {"confidence": confidence, "situation": known.situation}
     data["changes"] = [each.data for each in known.changes]
     data["payoff"] = payoff and {name: finite(getattr(payoff, name)) for name in ("mean", "low", "high")} | {
-        "measured": bool(payoff.measured)
+        "measured": bool(payoff.measured),
+        "bad_round": finite(known.bad_round),
     }
     if everything:
         data["estimates"] = (
