@@ -46,6 +46,7 @@ nav:
       - ranking.md
       - models.md
       - daily-job.md
+      - forecasts.md
       - evidence.md
       - serving.md
       - experiments.md

@@ -75,10 +75,11 @@ class Residuals:
         That is the third moment of these elements' errors over their second.
         """
         log, rows = self._log, self._log.rows
-        sizes = by_row(log, np.abs(self._widths))
+        # A row of elements that have left has no width.
+        sizes = by_row(log, np.abs(self._widths)) + 1e-300
         loads = by_row(log, self._widths * self._of_units(function)) / sizes
         errors = loads * rows["count"] * (rows["score"] * np.sqrt(rows["noise"] * self._noisier) + self._excess)
-        return float((errors**3).sum() / (errors @ errors + 1e-300))
+        return float(np.average(errors, weights=errors**2)) if errors @ errors else 0.0
 
     def quantiles(self, given: Predictive, function: Floats, sd: float, normal_sd: float) -> Floats:
         """Return a round's payoff at each of `SCORES`, less its Gaussian mean.
@@ -145,7 +146,8 @@ class Residuals:
     def _noisier(self) -> Floats:
         """How many times the usual noise each row has."""
         ratios = np.append(1.0, self._posterior.noise_ratios)[self._posterior.filter.slot[self._log.units]]
-        return np.asarray(by_row(self._log, ratios * self._widths**2) / by_row(self._log, self._widths**2))
+        shares = self._widths**2 + 1e-300
+        return np.asarray(by_row(self._log, ratios * shares) / by_row(self._log, shares))
 
     def _of_units(self, of_elements: Floats) -> Floats:
         return np.append(of_elements, 0.0)[np.minimum(self._log.units, len(of_elements))]

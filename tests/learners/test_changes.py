@@ -91,3 +91,11 @@ def test_a_studys_forget_reaches_others_and_outlasts_corrections_and_returns(tmp
     study.migrate(ck.TopK([0, 1, 2, 5], 3))
     assert np.isnan(other.estimate().mean).tolist() == [False, False, True, False]
     other.check()
+
+
+def test_a_forgotten_element_is_forecast_from_its_features():
+    features = np.arange(6.0)[:, None]
+    learner = play(ck.Thompson(watcher(6).oracle, features=features, seed=0), steady(0))
+    learner.forget([3])
+    said = learner.predict([3])
+    assert said.low < 13 < said.high < said.quantile(0.99) < 18

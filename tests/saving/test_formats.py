@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from format_cases import ADDED_IN_VERSION_2, CASES, contents, measurements
+from format_cases import ADDED_IN_VERSION_2, CASES, TEAM, contents, measurements
 from study_cases import assert_same_state, crew, play, report
 
 import cpmkit as ck
@@ -33,6 +33,8 @@ FITTED += ("sparse", "serving", "GCB", "PEGE", "game", "CBP", "Balaton", "Slate"
 # Version 1 ranked untried elements at random, ignored what the features leave out, trusted a few labels, and took the
 # best-looking averages at face value. The tests of their evidence cover these files instead.
 REWEIGHED = {"Thompson-sparse", "Thompson-features", "Thompson-game", "commands"}
+# Version 2 let a Baseline leave the old plan on less evidence.
+CAUTIOUS = {"Thompson-Baseline", "Thompson-rules"}
 
 
 @pytest.fixture
@@ -93,7 +95,9 @@ def test_a_stored_file_holds_its_knowledge_and_goes_on(path, restored, tmp_path,
     assert (player.rounds, [each.id for each in player.pending()]) == (known["rounds"], known["pending"])
     best = [tuple(each) if isinstance(each, list) else each for each in known["best"]]
     comparable = path.parent != VERSION_1 or path.stem not in REWEIGHED
-    if comparable:
+    if path.stem in CAUTIOUS and path.parent.name == "version-2":
+        assert player.recommend() in (best, TEAM)
+    elif comparable:
         assert player.recommend() == best
     if "payoff" in known and comparable:
         # How evidence is weighed may improve between releases.
