@@ -10,7 +10,7 @@ from cpmkit.beliefs.changes import lasting_jumps, members
 from cpmkit.beliefs.compression import by_row, selected
 from cpmkit.beliefs.evidence import History
 from cpmkit.beliefs.predictive import Predictive
-from cpmkit.beliefs.records import DATED, ROW, SUMMARY, RowArrays, kernels
+from cpmkit.beliefs.records import DATED, ROW, SUMMARY, Records, RowArrays, kernels
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats, Mask
 
@@ -21,10 +21,12 @@ _HALF_LIFE, _NORMAL_ROUNDS = 50.0, 20.0
 # The shares of a forecast's passing part that may carry over to a quantile. One that had a fifth more loss than the
 # best has 1/e of its weight.
 _CARRIED, _CHOOSINESS = np.linspace(0, 1, 5), 5.0
+# A few wild values cannot show that they belong to some elements only.
+_LEAST_SHARE = 0.25
 
 
 class Missed(NamedTuple):
-    """What wild values add to any outcome beyond what the model has put down to single elements, in widths."""
+    """What the model's mean lacks for any outcome, in widths."""
 
     mean: float
     variance: float
@@ -51,35 +53,48 @@ class Residuals:
 
     @cached_property
     def missed(self) -> Missed:
-        """What makes up for wild sums that were blamed on nobody, and for calm elements that were only lucky."""
-        log, rows, belief = self._log, self._log.rows, self._belief
-        weights = rows["count"] * np.exp(-belief.assumed.fading * np.maximum(belief.clock - rows["round"], 0))
-        watches = self._posterior.watches[self._posterior.watches["unit"] >= 0]
-        visits = watches["visits"] @ self._posterior.design.width[watches["unit"].astype(np.int64)]
-        if not (visits and (excess := weights * self._excess).any()):
+        """What wild values and a trend add."""
+        return Missed(*np.add(self._unblamed(), self._lag()).tolist())
+
+    def _lag(self) -> Missed:
+        """Return how far a drifting level trails a trend, if the latest errors clearly lean one way."""
+        log, posterior, dated = self._log, self._posterior, self._log.rows["kind"] == DATED
+        if not (posterior.parameters.motion.level and dated.any()):
             return Missed(0.0, 0.0)
-        wildest = np.abs(excess).argmax()
-        # One absurd value says nothing of the other elements.
-        if excess[wildest] ** 2 > 0.9 * excess @ excess:
-            excess[wildest] = 0.0
+        errors = posterior.history(History()).errors.clip(-3, 3)
+        weights = 0.5 ** (np.arange(len(errors))[::-1] / (_HALF_LIFE / 2))
+        mean, variance = weights @ errors / weights.sum(), weights**2 @ errors**2 / weights.sum() ** 2
+        rounds, widths = len(np.unique(log.rows["round"][dated])), by_row(log, self._widths)[dated].sum()
+        unit = np.sqrt(rounds * (log.rows["noise"] * self._noisier)[dated].sum()) / (widths + 1e-300)
+        clear = max(1 - 2 * variance / (mean**2 + 1e-300), 0.0)
+        return Missed(clear * mean * unit, clear * variance * unit**2)
+
+    def _unblamed(self) -> Missed:
+        """Make up for wild sums that were blamed on nobody, and for calm elements that were only lucky."""
+        log, rows, belief, watches = self._log, self._log.rows, self._belief, self._own_watches
+        weights = rows["count"] * np.exp(-belief.assumed.fading * np.maximum(belief.clock - rows["round"], 0))
+        visits = watches["visits"] @ self._posterior.design.width[watches["unit"].astype(np.int64)]
+        if not (visits and (excess := weights * self._excess * (self._shares > 0)).any()):
+            return Missed(0.0, 0.0)
         counted = (weights * self._still) @ by_row(log, log.loads[:, 0] * self._of_units(self._table["wild"]))
-        total, pooled = float(excess.sum()), float(self._posterior.filter.settings["pool_weight"][0])
+        mean = np.clip((total := excess.sum()) - counted, min(total, 0.0), max(total, 0.0))
         # An element's own wild values are uncertain each by itself. What it takes from the others' is so for all.
-        shared = 1.0 if belief.sums else pooled / (pooled + watches["visits"].mean())
-        mean = min(max(total - counted, min(total, 0.0)), max(total, 0.0))
-        return Missed(float(mean / visits), float(shared**2 * excess @ excess / visits**2))
+        return Missed(float(mean / visits), float(((self._shares * excess / visits) ** 2).sum()))
 
     def skew(self, function: Floats) -> float:
         """Return how far, and which way, one large error moves a single round's `function @ outcomes`.
 
-        That is the third moment of these elements' errors over their second.
+        That is the errors' third moment over their second. Other elements' count as far as they speak for these.
         """
         log, rows = self._log, self._log.rows
         # A row of elements that have left has no width.
-        sizes = by_row(log, np.abs(self._widths)) + 1e-300
-        loads = by_row(log, self._widths * self._of_units(function)) / sizes
-        errors = loads * rows["count"] * (rows["score"] * np.sqrt(rows["noise"] * self._noisier) + self._excess)
-        return float(np.average(errors, weights=errors**2)) if errors @ errors else 0.0
+        sizes, widths = by_row(log, np.abs(self._widths)) + 1e-300, function * self._belief.assumed.width
+        own = by_row(log, self._widths * self._of_units(function))
+        usual = widths @ np.abs(widths) / (np.abs(widths).sum() + 1e-300) * np.diff(log.starts)
+        errors = rows["count"] * (rows["score"] * np.sqrt(rows["noise"] * self._noisier) + self._excess)
+        errors *= np.where(own != 0, own, usual * (sizes > 1e-200)) / sizes
+        weights = errors**2 * np.where(own != 0, 1.0, self._shares)
+        return float(np.average(errors, weights=weights)) if weights.any() else 0.0
 
     def quantiles(self, given: Predictive, function: Floats, sd: float, normal_sd: float) -> Floats:
         """Return a round's payoff at each of `SCORES`, less its Gaussian mean.
@@ -90,13 +105,16 @@ class Residuals:
         from scipy.special import ndtr
 
         wild = float(function @ given.table["wild"])
-        normal, errors = wild + normal_sd * SCORES, sd * self._posterior.history(History()).errors
+        missed = self.missed.mean * float(function @ self._belief.assumed.width)
+        normal, errors = wild + missed + normal_sd * SCORES, sd * self._posterior.history(History()).errors
         if len(errors) < 2:
             return normal
         swings, carried, passing = errors, _CARRIED[-1:], 0.0
         if len(recent := self._swings[-len(errors) :]) >= min(len(errors), _HALF_LIFE) and given.shift is None:
             swings, errors, carried = recent * self._scale(given, function), errors[-len(recent) :], _CARRIED
             passing = float(function @ given.mean) - wild - self._lasting(given, function)
+            # How far it carries over is known only where it has been before.
+            passing = float(np.clip(passing, *np.quantile(swings - errors, [0.2, 0.8])))
         rivals = swings - carried[:, None] * (swings - errors)
         weights, chances = 0.5 ** (np.arange(len(errors))[::-1] / _HALF_LIFE), ndtr(SCORES)
         found = np.array([_weighted_quantiles(each, weights, normal_sd) for each in rivals])
@@ -106,6 +124,18 @@ class Residuals:
         own = np.average(found - (1 - carried[:, None]) * passing, axis=0, weights=trust)
         blend = own + (normal - own) * _NORMAL_ROUNDS / (_NORMAL_ROUNDS + len(errors))
         return np.sort(np.where((np.abs(SCORES) > _TAIL) & (SCORES * (own - blend) > 0), own, blend))
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """How far each row speaks for the elements that it lacks, from 0 to 1. One absurd value does not."""
+        pooled, squares = float(self._posterior.filter.settings["pool_weight"][0]), self._excess**2
+        visits = self._own_watches["visits"].sum() / max(len(self._own_watches), 1)
+        share = 1.0 if self._belief.sums else max(pooled / (pooled + visits + 1e-300), _LEAST_SHARE)
+        return np.asarray(share * (squares <= 0.9 * squares.sum()))
+
+    @cached_property
+    def _own_watches(self) -> Records:
+        return self._posterior.watches[self._posterior.watches["unit"] >= 0]
 
     @cached_property
     def _swings(self) -> Floats:

@@ -100,5 +100,8 @@ def test_claims_hold(name):
     runs = [claims(WORLDS[name], seed) for seed in range(RUNS)]
     shares = {claim: np.mean([run[claim] for run in runs]) for claim in runs[0]}
     print(f"\n{name}:", ", ".join(f"{claim} {share:.0%}" for claim, share in shares.items()))
+    if name in ("A common trend", "Each element drifts"):
+        # Here things do change.
+        del shares["no change"], shares["no change totals"]
     # With 100 runs, a true 95% falls below this about once in 2,000.
     assert min(shares.values()) >= 0.87
