@@ -17,7 +17,7 @@ from cpmkit.beliefs.residuals import SCORES, Residuals
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats
 from cpmkit.core.context import Context
-from cpmkit.core.decision import Estimate
+from cpmkit.core.decision import Estimate, Quantiles
 
 # Own parts that may be this many times as varied as the data are all but free.
 _UNPOOLED = 10.0
@@ -62,8 +62,8 @@ class Forecasts:
         weight = min(variance / shares.sum(), np.average(1 / (1 + self._belief.exposure), weights=shares))
         return self._residuals.skew(function) * float(weight)
 
-    def quantiles(self, function: Floats, mean: float, variance: float) -> tuple[Floats, Floats]:
-        """Return normal scores, and the quantiles there of one round's payoff, whose mean is known as by `of`."""
+    def quantiles(self, function: Floats, mean: float, variance: float) -> Quantiles:
+        """Return those of one round's payoff, whose mean is known as by `of`."""
         table, noise = self.given.table, self.noise(function)
         tame = noise - function**2 @ table["wild_noise"] / self._residuals.count
         # Past rounds played elements that were known about as well as this. Any further doubt is normal.
@@ -71,7 +71,8 @@ class Forecasts:
         centre = mean - function @ (table["wild"] + self._residuals.missed.mean * self._belief.assumed.width)
         found = centre + self._residuals.quantiles(self.given, function, (tame + usual) ** 0.5, (noise + usual) ** 0.5)
         middle = found[len(found) // 2]
-        return SCORES, middle + np.sign(SCORES) * np.sqrt((found - middle) ** 2 + SCORES**2 * (variance - usual))
+        found = middle + np.sign(SCORES) * np.sqrt((found - middle) ** 2 + SCORES**2 * (variance - usual))
+        return Quantiles(SCORES, found, whole=self._residuals.whole and bool((function == function.round()).all()))
 
     def noise(self, function: Floats) -> float:
         """Return the variance of `function @ outcomes` in one round about that mean, with the shock that they share."""

@@ -23,6 +23,8 @@ _HALF_LIFE, _NORMAL_ROUNDS = 50.0, 20.0
 _CARRIED, _CHOOSINESS = np.linspace(0, 1, 5), 5.0
 # A few wild values cannot show that they belong to some elements only.
 _LEAST_SHARE = 0.25
+# A wild value of up to this many typical ones is not absurd.
+_MODEST = 10.0
 
 
 class Missed(NamedTuple):
@@ -50,6 +52,12 @@ class Residuals:
         """How many outcomes a round's value usually averages."""
         counts = self._log.rows["count"][self._log.rows["kind"] == DATED]
         return max(float(np.median(counts)), 1.0) if len(counts) else 1.0
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether the values have all been whole numbers, as with clicks."""
+        values = self._log.rows["value"]
+        return bool(len(values) and self.count == 1 and (values == values.round()).all())
 
     @cached_property
     def missed(self) -> Missed:
@@ -92,8 +100,11 @@ class Residuals:
         own = by_row(log, self._widths * self._of_units(function))
         usual = widths @ np.abs(widths) / (np.abs(widths).sum() + 1e-300) * np.diff(log.starts)
         errors = rows["count"] * (rows["score"] * np.sqrt(rows["noise"] * self._noisier) + self._excess)
+        # A lone wild value may be a jam that others can have too, or a slip. So they get room for a modest one.
+        most = _MODEST * np.median(np.abs(rows["value"] * rows["count"])) if len(rows) else 0.0
+        errors = np.where((own != 0) | (self._shares > 0), errors, errors.clip(-most, most))
         errors *= np.where(own != 0, own, usual * (sizes > 1e-200)) / sizes
-        weights = errors**2 * np.where(own != 0, 1.0, self._shares)
+        weights = errors**2 * np.where(own != 0, 1.0, np.maximum(self._shares, _LEAST_SHARE))
         return float(np.average(errors, weights=weights)) if weights.any() else 0.0
 
     def quantiles(self, given: Predictive, function: Floats, sd: float, normal_sd: float) -> Floats:

@@ -151,12 +151,13 @@ class Estimate:
 
 
 class Quantiles(NamedTuple):
-    """The distribution of a round's payoff: its quantiles at some normal scores, and the ends of its range."""
+    """A round's payoff: its quantiles at some normal scores, the ends of its range, and whether it is whole."""
 
     scores: Floats
     payoffs: Floats
     least: float = -math.inf
     most: float = math.inf
+    whole: bool = False
 
     @classmethod
     def of_a_coin(cls, chance: float) -> Quantiles:
@@ -168,7 +169,7 @@ class Quantiles(NamedTuple):
         """Return the quantile at a normal score. Beyond the listed ones it goes on at their average slope."""
         beyond = score - np.clip(score, self.scores[0], self.scores[-1])
         found = np.interp(score, self.scores, self.payoffs) + beyond * np.ptp(self.payoffs) / np.ptp(self.scores)
-        return float(np.clip(found, self.least, self.most))
+        return float(np.clip(round(found) if self.whole else found, self.least, self.most))
 
 
 @dataclass(frozen=True, kw_only=True)

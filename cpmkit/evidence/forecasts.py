@@ -6,7 +6,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats
 from cpmkit.evidence.question import Question, Uses
-from cpmkit.evidence.responses import Design, features_of
+from cpmkit.evidence.responses import Regressors, features_of
 
 _PENALTIES = 2.0 ** np.arange(-2, 22)
 
@@ -15,7 +15,9 @@ def cross_fitted(question: Question) -> Callable[[Uses], Floats]:
     """Fit a log of single values, and return the function that forecasts the outcome of each use."""
     scale, used, features = question.scale, question.used, features_of(question.records)
     folds = range(question.folds.max() + 1)
-    coefficients = np.concatenate([_fitted(Design(question, features, used, question.folds != fold)) for fold in folds])
+    coefficients = np.concatenate(
+        [_fitted(Regressors(question, features, used, question.folds != fold)) for fold in folds]
+    )
 
     def forecast(uses: Uses) -> Floats:
         rounds, elements, _ = uses
@@ -26,7 +28,7 @@ def cross_fitted(question: Question) -> Callable[[Uses], Floats]:
     return forecast
 
 
-def _fitted(design: Design) -> Floats:
+def _fitted(design: Regressors) -> Floats:
     """Return the elements' means, and ridge responses at the penalty that generalised cross-validation picks."""
     grams = design.blocks()[0].grams
     means = np.zeros((len(design.elements), design.width))

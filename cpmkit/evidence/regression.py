@@ -13,7 +13,7 @@ from cpmkit.core.arrays import Floats, Mask
 from cpmkit.evidence import intervals
 from cpmkit.evidence.periods import PeriodSums, periods_of, spells
 from cpmkit.evidence.question import Answer, Question, sums_by
-from cpmkit.evidence.responses import Design, Features, features_of
+from cpmkit.evidence.responses import Features, Regressors, features_of
 
 _RANK_TOLERANCE = 1e-11
 _ROUNDING = 1e-6
@@ -22,7 +22,7 @@ _CELLS_AT_ONCE = 5_000_000
 
 
 class Part(NamedTuple):
-    """A fit to some rounds, which scores the uses in those rounds. Rows are as in `Design`.
+    """A fit to some rounds, which scores the uses in those rounds. Rows are as in `Regressors`.
 
     Attributes:
         weights: What each row counts for in the estimate.
@@ -34,7 +34,7 @@ class Part(NamedTuple):
         leakage: How much of each period's level goes into each coefficient.
     """
 
-    design: Design
+    design: Regressors
     weights: Floats
     residuals: Floats
     freedom: float
@@ -142,7 +142,7 @@ class LeastSquares:
         # In a short log, the elements that the policy does not use help to show the noise.
         helping = len(features.is_category) == 1 and len(records.values) < _PLENTY
         others = np.bincount(records.elements[np.repeat(records.lengths > (not helping), records.lengths)], minlength=1)
-        design = Design(question, features, modelled := np.union1d(question.used, np.flatnonzero(others)), inside)
+        design = Regressors(question, features, modelled := np.union1d(question.used, np.flatnonzero(others)), inside)
         (inverse, rank), spans = _inverse(design), scale.span[modelled]
         coefficients = (inverse @ design.pulled(design.values).ravel()).reshape(-1, design.width)
         unmet = 1.0 * (features.is_category & (design.pulled(np.ones(len(design.rows))) == 0))
@@ -180,7 +180,9 @@ class LeastSquares:
             leakage=leakage,
         )
 
-    def _period_sums(self, design: Design, inverse: Any, residuals: Floats, weights: Floats) -> tuple[PeriodSums, Any]:
+    def _period_sums(
+        self, design: Regressors, inverse: Any, residuals: Floats, weights: Floats
+    ) -> tuple[PeriodSums, Any]:
         from scipy.sparse import csr_array
 
         loads, periods, size = design.matrix.sum(axis=1), self._periods[design.rounds], self._periods[-1] + 1
@@ -190,7 +192,7 @@ class LeastSquares:
         gram = np.diag(sums_by(periods, loads**2, size)) - shared.T @ (leakage := inverse @ shared)
         return PeriodSums(gram, residuals @ levels, weights @ levels), leakage
 
-    def _own_rounds_weights(self, design: Design, inverse: Any) -> Floats:
+    def _own_rounds_weights(self, design: Regressors, inverse: Any) -> Floats:
         """Return each row's pseudo-inverse weight for the uses of its own round."""
         uses = (self._question.uses[:, design.elements] * self._question.scale.span[design.elements]).tocsr()
         weights, step = np.empty(len(design.rows)), max(_CELLS_AT_ONCE // max(len(design.elements), 1), 1)
@@ -200,7 +202,7 @@ class LeastSquares:
         return weights
 
 
-def _inverse(design: Design) -> tuple[Any, float]:
+def _inverse(design: Regressors) -> tuple[Any, float]:
     """Return the Gram matrix's sparse pseudo-inverse, and the degrees of freedom that a fit uses up.
 
     Responses to the context have a weak prior, worth one value. The means have none, so nothing is shrunk.

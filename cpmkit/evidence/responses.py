@@ -70,7 +70,7 @@ class GramBlock(NamedTuple):
     grams: Floats
 
 
-class Design:
+class Regressors:
     """Some of a log's rows, in spans from the usual level and scaled to equal noise.
 
     Coefficients are arrays with a row for each modelled element and a column for each feature.

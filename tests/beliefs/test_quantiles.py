@@ -72,6 +72,7 @@ def test_quantiles_rise_and_keep_to_the_range(rounds):
     found = [pickle.loads(pickle.dumps(said)).quantile(q) for q in (1e-9, *np.linspace(0.01, 0.99, 50), 1 - 1e-9)]
     assert found == sorted(found)
     assert (found[0], found[-1]) == (0, 2)
+    assert set(found) <= {0, 1, 2}
     assert all(isinstance(each, float | bool) for each in asdict(said).values())
 
 
@@ -79,5 +80,13 @@ def test_there_is_no_quantile_without_data_or_for_a_percentage():
     said = watching(np.zeros((0, 2))).predict([0])
     assert math.isnan(said.quantile(0.5))
     for q in (95, 0, 1, math.nan, "0.5"):
-        with pytest.raises(ck.InputError, match="such as 0.95"):
+        with pytest.raises(ck.InputError, match="above 0 and below 1"):
             said.quantile(q)
+
+
+def test_one_absurd_value_leaves_the_other_forecasts_of_use():
+    table = np.random.default_rng(0).normal(2, 0.2, (300, 3))
+    table[100, 2] = 9999
+    said = watching(table, high=1e4).predict([0, 1])
+    assert 3.9 < said.low < 4 < said.high < 4.5
+    assert said.quantile(0.9) < 4.6

@@ -129,7 +129,7 @@ def report(name, results):
     [
         (adaptive, {}),
         (adaptive_with_chances, {"method": "auto"}),
-        (adaptive_with_chances, {"method": "doubly_robust"}),
+        (adaptive_with_chances, {"method": "model"}),
         (rotation, {}),
         (rotation, {"rare": True}),
         pytest.param(mostly_fixed, {}, marks=pytest.mark.quick),

@@ -234,7 +234,7 @@ class StochasticLearner(Learner):
             sd, noise = math.sqrt(variance), math.sqrt(forecasts.noise(function))
             lean, quantiles = (
                 forecasts.lean(function, variance),
-                Quantiles(*forecasts.quantiles(function, mean, variance)),
+                forecasts.quantiles(function, mean, variance),
             )
             if belief.assumed.one_hot:
                 least, most = float(function.min()), float(function.max())
