@@ -44,6 +44,11 @@ class Intake:
 
     def __init__(self, ledger: Ledger, timeline: Timeline) -> None:
         self.ledger, self.timeline = ledger, timeline
+        self._unwritten: list[tuple[int, int, bytes]] = []
+
+    def forget(self) -> None:
+        """Forget what a call that failed has left."""
+        self._unwritten = []
 
     def entry(self, decision: object) -> DecisionEntry:
         """Find a decision, an id or a key in the ledger."""
@@ -149,6 +154,7 @@ class Intake:
             self.timeline.record(TELL, stored, [own.id for own in owns], epoch=epoch)
             for step, own, gap, report in zip(range(first, first + count), owns, gaps, reports, strict=True):
                 self._adjust(own, epoch, step, gap, report.values)
+            self._write_adjustments({})
             return
         if not late:
             whole = len(owns) > 1 and all(each.is_plain for each in reports)
@@ -161,22 +167,27 @@ class Intake:
         if late and owns:
             self.timeline.replay_from(epoch, step)
 
-    def take(
-        self, entry: DecisionEntry, report: StoredReport, *, replace: bool, despite_overflow: bool = False
-    ) -> bool:
+    def take(self, entry: DecisionEntry, report: StoredReport, *, replace: bool) -> bool:
         """Record a checked report, whatever has become of its decision. A refusal comes before any change."""
-        own, epoch, closed, *_ = entry
-        if closed is None:
-            self.close([own], [report], epoch)
+        if entry.closed is None:
+            self.close([entry.decision], [report], entry.epoch)
             return True
-        if (event := self.ledger.event(closed)).kind == TELL:
-            return self._revise(entry, event, report, replace)
-        if not replace and not (despite_overflow and event.payload == OVERFLOW):
-            fate = "was cancelled" if is_cancellation(event) else "has expired"
-            raise conflict(f"Decision {own.id} {fate}.", "tell it all the same")
-        self.ledger.amend(event, TELL, report.packed(), corrected=False)
-        self.timeline.replay_from(epoch, closed)
-        return True
+        ends = self.ledger.events_at([entry.closed])
+        news = self._revise(entry, ends, report, replace)
+        self._write_adjustments(ends)
+        return news
+
+    def take_late(self, told: Sequence[tuple[DecisionEntry, StoredReport]]) -> list[FeedbackError]:
+        """Do as `take` for closed decisions, also those that the study gave up on, in few queries. Return refusals."""
+        ends, faults = self.ledger.events_at([entry.closed or 0 for entry, _ in told]), []
+        for entry, report in told:
+            end = ends[entry.closed or 0]
+            try:
+                self._revise(entry, ends, report, end.kind == EXPIRE and end.payload == OVERFLOW)
+            except FeedbackError as error:
+                faults.append(error)
+        self._write_adjustments(ends)
+        return faults
 
     def waiting(self, decision: object) -> Decision | None:
         """Return the decision, if it is open and in memory."""
@@ -198,8 +209,18 @@ class Intake:
         return able and all(each.is_plain for each in reports) and (epoch == moment.epoch or own.memo is None)
 
     def _adjust(self, own: Decision, epoch: int, told_at: int, before: Floats, after: Floats) -> int:
+        """Let the learner swap values, and return the step of the event that `_write_adjustments` must then record."""
         self.timeline.present.adjust(own, epoch, before, after)
-        return self.timeline.record(ADJUST, [pack({"of": told_at, "before": before, "after": after})], [own.id])
+        self._unwritten.append((own.id, told_at, pack({"of": told_at, "before": before, "after": after})))
+        return self.timeline.next_step + len(self._unwritten) - 1
+
+    def _write_adjustments(self, tells: dict[int, Event]) -> None:
+        """Record the adjustments, and what those of these tells that they concern say now."""
+        if self._unwritten:
+            (numbers, steps, payloads), self._unwritten = zip(*self._unwritten, strict=True), []
+            self.timeline.record(ADJUST, payloads, numbers)
+            changed = [(step, TELL, pack(tells[step].payload)) for step in tells.keys() & steps]
+            self.ledger.storage.amend_events(changed, time.time())
 
     def _entry_with_key(self, key: str) -> DecisionEntry:
         if not (rows := self.ledger.storage.decisions_with_keys([key])):
@@ -208,8 +229,14 @@ class Intake:
             raise FeedbackError(f"The key {key!r} names a whole batch. Nothing was recorded. Give a decision's id.")
         return entry
 
-    def _revise(self, entry: DecisionEntry, event: Event, report: StoredReport, replace: bool) -> bool:
-        """Record more values of a decision that has some, or other ones."""
+    def _revise(self, entry: DecisionEntry, ends: dict[int, Event], report: StoredReport, replace: bool) -> bool:
+        """Record more values of a closed decision, or other ones, and keep its event in `ends` up to date."""
+        if (event := ends[entry.closed or 0]).kind != TELL:
+            if not replace:
+                fate = "was cancelled" if is_cancellation(event) else "has expired"
+                raise conflict(f"Decision {entry.decision.id} {fate}.", "tell it all the same")
+            self._rewrite(event, ends, report, corrected=False)
+            return True
         own, before = entry.decision, StoredReport.of(event.payload)
         if report.clicks and not replace and before.is_plain and np.isin(np.nan_to_num(before.values), (0, 1)).all():
             # Clicks come one at a time, and add up.
@@ -230,11 +257,16 @@ class Intake:
             if crossed is None and entry.epoch != self.timeline.present.epoch:
                 crossed = before.values
             after = after._replace(first=first, since=before.since or step, crossed=crossed)
-            self.ledger.storage.amend_event(event.step, TELL, time.time(), after.packed())
+            ends[event.step] = event._replace(payload=after.payload())
         else:
-            self.ledger.amend(event, TELL, after.packed(), corrected=not added)
-            self.timeline.replay_from(entry.epoch, event.step)
+            self._rewrite(event, ends, after, corrected=not added)
         return True
+
+    def _rewrite(self, event: Event, ends: dict[int, Event], report: StoredReport, *, corrected: bool) -> None:
+        self._write_adjustments(ends)
+        self.ledger.amend(event, TELL, report.packed(), corrected=corrected)
+        self.timeline.replay_from(event.epoch, event.step)
+        ends[event.step] = event._replace(kind=TELL, payload=report.payload())
 
     def _possible(
         self, entry: DecisionEntry, before: StoredReport, joined: StoredReport, part: StoredReport

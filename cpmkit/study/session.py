@@ -75,4 +75,5 @@ class Session:
                 # A report that was refused has left the learner as it was, and rebuilding a large one is slow.
                 if write and not (isinstance(error, FeedbackError) and timeline.mark == mark):
                     timeline.forget()
+                    self.intake.forget()
                 raise

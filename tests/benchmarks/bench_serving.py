@@ -153,19 +153,19 @@ class Visitors:
 
 
 def measure(name, code, set_up, server, count):
+    """Take waiting times and rewards with a pause after each visit, and then the requests a second without."""
     with serving(code, set_up, server) as port:
         visitors = Visitors(port)
         # The first requests load the kernels.
         visitors.run(20)
-        seconds = visitors.run(count)
-        requests = count + len(visitors.clicks)
-        # Waiting times are taken below the full load, at under 100 visits a second.
-        visitors.run(count + count // 10, pause=0.02)
-    _, times, rewards, costs, _ = map(np.array, zip(*visitors.visits, strict=True))
-    median, high, most = 1000 * np.quantile(times[count + CONNECTIONS :], [0.5, 0.99, 1])
+        visitors.run(count, pause=0.01)
+        paced, clicks = visitors.visits[20:], len(visitors.clicks)
+        seconds = visitors.run(3 * count // 2)
+    _, times, rewards, costs, _ = map(np.array, zip(*paced, strict=True))
+    median, high, most = 1000 * np.quantile(times, [0.5, 0.99, 1])
     print(
-        f"| {name} | {requests / seconds:,.0f} | {median:.1f} | {high:.1f} | {most:.0f} "
-        f"| {rewards[:count].mean():.3f} | {rewards[count // 2 : count].mean():.3f} | {costs.mean():.2f} |",
+        f"| {name} | {(count // 2 + len(visitors.clicks) - clicks) / seconds:,.0f} | {median:.1f} | {high:.1f} "
+        f"| {most:.0f} | {rewards.mean():.3f} | {rewards[count // 2 :].mean():.3f} | {costs.mean():.2f} |",
         flush=True,
     )
 
@@ -200,7 +200,7 @@ def with_failures(server, count):
     )
 
 
-def main(count=10_000):
+def main(count=5000):
     if reason := lacking():
         sys.exit(reason)
     assert BUDGET in SET_UP
@@ -211,7 +211,7 @@ def main(count=10_000):
         unmetered = SERVICE.replace("    worker.tell(visit, spent=costs)\n", "")
         measure("without the budget", unmetered, SET_UP.replace(BUDGET, ""), server, count)
         measure("by hand, in memory", BY_HAND, "", server, count)
-        with_failures(server, count // 2)
+        with_failures(server, count)
 
 
 if __name__ == "__main__":

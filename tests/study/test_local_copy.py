@@ -19,6 +19,7 @@ from study_cases import LEARNERS, WORKERS, answer, assert_knows_its_history, cre
 import cpmkit as ck
 from cpmkit.study.serving import local, merging
 from cpmkit.study.storage.connection import FORMAT_VERSION
+from cpmkit.study.storage.sqlite import SqliteFile
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 forks = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKILL")
@@ -298,3 +299,29 @@ def test_a_fork_inside_a_transaction_on_a_file_is_told_so_and_spoils_nothing(stu
         assert "forked during a transaction" in drain(*launch(child))[0]
     study.check()
     assert study.rounds == 3
+
+
+def test_a_sync_takes_no_more_queries_for_more_late_clicks(place, monkeypatch):
+    def queries(visits):
+        shown = {f"{visits} {each}": one.ask(key=f"{visits} {each}") for each in range(visits)}
+        one.sync()
+        for key, decision in shown.items():
+            for item in decision.items:
+                other.tell(key, clicked=[item])
+        calls.clear()
+        other.sync()
+        one.sync()
+        return len(calls)
+
+    calls, kind = (
+        [],
+        SqliteFile if place.name is None else pytest.importorskip("cpmkit.study.storage.postgres").PostgresSchema,
+    )
+    monkeypatch.setattr(kind, "run", lambda *arguments, run=kind.run: calls.append(1) or run(*arguments))
+    with place.create(LEARNERS["Thompson"]()) as study:
+        study.expire_after(timedelta(0), value=0)
+        with study.local_copy(every=None) as one, study.local_copy(every=None) as other:
+            assert queries(60) < queries(6) + 20
+        assert study.history()["values"].tolist() == [[1, 1]] * 66
+        assert np.nanmin(study.estimate().mean) == pytest.approx(1)
+        study.check()

@@ -131,15 +131,8 @@ def closed_entries(
         with turn():
             each_turn()
             rows = [row for row in ledger.storage.decisions(after=after, limit=_ROWS_A_TURN) if row.id <= last]
-            ends = ledger.storage.events_at([row.closed for row in rows if row.closed is not None])
-            closing = {row.step: ledger.as_event(row) for row in ends}
-            page = [
-                (
-                    ledger.as_entry(row),
-                    None if row.closed is None else closing.get(row.closed) or ledger.event(row.closed),
-                )
-                for row in rows
-            ]
+            ends = ledger.events_at([row.closed for row in rows if row.closed is not None])
+            page = [(ledger.as_entry(row), ends.get(row.closed or 0)) for row in rows]
             reached = rows[-1].id if rows else last
             present = {row.id for row in rows}
             if absent := next((each for each in range(reached, after, -1) if each not in present), None):

@@ -118,7 +118,7 @@ class Ledger:
         """Change an event where it stands, and keep what it said before."""
         kept = {"was": before.payload, "kind": before.kind, "until": self.storage.last_step(), "corrected": corrected}
         self.storage.add_replaced(before.step, before.at, pack(kept))
-        self.storage.amend_event(before.step, kind, time.time(), payload)
+        self.storage.amend_events([(before.step, kind, payload)], time.time())
 
     def superseded(self, *, skip: int = 0) -> Iterator[Superseded]:
         """Yield what `amend` kept, oldest first, without the first `skip`."""
@@ -142,6 +142,11 @@ class Ledger:
         """Return the event of this step."""
         return self.as_event(self.storage.event(step))
 
+    def events_at(self, steps: Sequence[int]) -> dict[int, Event]:
+        """Return the events of these steps."""
+        found = {row.step: self.as_event(row) for row in self.storage.events_at(steps)}
+        return {step: found.get(step) or self.event(step) for step in steps}
+
     def log(self, key: str) -> Event | None:
         """Return what was observed under this key."""
         return next(map(self.as_event, self.storage.events_with_keys([key])), None)
@@ -151,10 +156,16 @@ class Ledger:
         rows = self.storage.events_with_keys([spend_key(number) for number in numbers])
         return {event.decision: event for event in map(self.as_event, rows)}
 
-    def stands(self, adjustment: Event) -> bool:
-        """Return whether an ADJUST event still counts, which it does until its tell is replaced."""
-        told = StoredReport.of(self.event(adjustment.payload["of"]).payload)
-        return told.first is not None and told.since <= adjustment.step
+    def adjusted(self, events: Sequence[Event]) -> dict[int, DecisionEntry]:
+        """Return by step the decisions of the ADJUST events that count, as each does until its tell is replaced."""
+        events = [each for each in events if each.kind == ADJUST]
+        tells = self.events_at([each.payload["of"] for each in events])
+        told = (StoredReport.of(tells[each.payload["of"]].payload) for each in events)
+        events = [
+            each for each, its in zip(events, told, strict=True) if its.first is not None and its.since <= each.step
+        ]
+        rows = self.rows([each.decision for each in events])
+        return {each.step: self.as_entry(row) for each, row in zip(events, rows, strict=True)}
 
     def as_event(self, row: EventRow) -> Event:
         """Unpack a stored event."""

@@ -64,11 +64,15 @@ class StoredReport(NamedTuple):
         """Whether each value is a single outcome of the row that was asked for."""
         return self.counts is None and self.played is None and not self.summed
 
-    def packed(self) -> bytes:
-        """Return the payload. The usual tell is stored as its bare values, as every tell was in format 1."""
+    def payload(self) -> Any:
+        """Undo `of`. The usual tell is stored as its bare values, as every tell was in format 1."""
         if self.is_plain and self.assumed is None and self.first is None:
-            return pack_values(self.values)
-        return pack({name: each for name, each in self._asdict().items() if each is not None and name != "clicks"})
+            return self.values
+        return {name: each for name, each in self._asdict().items() if each is not None and name != "clicks"}
+
+    def packed(self) -> bytes:
+        """Return `pack(payload())`."""
+        return pack_values(self.values) if (payload := self.payload()) is self.values else pack(payload)
 
     def as_played(self, decision: Decision) -> Decision:
         """Return the decision as it was carried out."""

@@ -57,9 +57,7 @@ def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> L
                 _learn_again(belief, event, ledger, targets[number], looks)
             elif event.kind == FORGET:
                 belief.forget(targets[number][event.payload])
-            elif (
-                event.kind == ADJUST and (entry := ledger.known(event.decision)).epoch < number and ledger.stands(event)
-            ):
+            elif event.kind == ADJUST and (entry := ledger.adjusted([event]).get(event.step)) and entry.epoch < number:
                 target = targets.get(entry.epoch)
                 if target is None:
                     target = targets[entry.epoch] = everyone.find(entry.terms.problem)

@@ -26,6 +26,7 @@ from cpmkit.study.history.ledger import (
     SET,
     SPEND,
     TELL,
+    DecisionEntry,
     Event,
     Ledger,
     by_context,
@@ -168,8 +169,9 @@ class PointInTime:
             self.open.load(
                 each.decision for each in page if each.kind in (TELL, EXPIRE) and each.decision not in records
             )
+            adjusted = self._ledger.adjusted(page)
             for event in page:
-                self._learn(event, records)
+                self._learn(event, records, adjusted)
                 self.open.advance(event.step)
                 yield event.step
             self.open.trim()
@@ -199,7 +201,7 @@ class PointInTime:
             before, after = before[stays], after[stays]
         self.learner.amend(decision, as_observation(before), as_observation(after))
 
-    def _learn(self, event: Event, records: dict[int, State]) -> None:
+    def _learn(self, event: Event, records: dict[int, State], adjusted: dict[int, DecisionEntry]) -> None:
         learner, payload = self.learner, event.payload
         if event.kind == ASK:
             learner.reopen(records[event.decision])
@@ -221,8 +223,7 @@ class PointInTime:
         elif event.kind == FORGET:
             learner.forget_elements(payload)
         elif event.kind == ADJUST:
-            if self._ledger.stands(event):
-                entry = self._ledger.known(event.decision)
+            if (entry := adjusted.get(event.step)) is not None:
                 self.adjust(entry.decision, entry.epoch, payload["before"], payload["after"])
         else:
             teach_log(learner, payload)

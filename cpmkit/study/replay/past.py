@@ -1,6 +1,6 @@
 """The learner as it was when it made a decision, whatever has been corrected since."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
@@ -34,6 +34,9 @@ class _LedgerAsOf(Ledger):
 
     def event(self, step: int) -> Event:
         return self._as_it_was(super().event(step))
+
+    def events_at(self, steps: Sequence[int]) -> dict[int, Event]:
+        return {step: self._as_it_was(event) for step, event in super().events_at(steps).items()}
 
     def moment(self, epoch: int, *, before: int) -> PointInTime:
         """Return the last moment of an epoch, from a checkpoint that is older than this step of it."""

@@ -233,6 +233,10 @@ class LocalCopy:
         with self._syncing:
             if self._closed:
                 raise InputError(_CLOSED)
+            if self._unsent:
+                # What others have written is learnt first, which holds none of them up.
+                with self._session.reading():
+                    _ = self._session.timeline.present
             with self._lock:
                 calls, held = self._unsent[:], [] if self._copied is None else balances(self._learner)
             # One that only passes reports on needs no share.

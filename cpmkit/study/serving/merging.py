@@ -159,12 +159,9 @@ def _report(intake: Intake, told: list[tuple[DecisionEntry, LocalReport]]) -> li
             others.append((own.id, report))
     for epoch, batch in first.items():
         intake.close([own for own, _ in batch.values()], [report for _, report in batch.values()], epoch, quickly=True)
-    for number, report in others:
-        try:
-            intake.take(intake.ledger.known(number), report, replace=False, despite_overflow=True)
-        except FeedbackError as error:
-            faults.append(str(error))
-    return faults + list(map(str, settle(intake, bills, replace=False)[1]))
+    entries = map(intake.ledger.as_entry, intake.ledger.rows([number for number, _ in others]))
+    refusals = intake.take_late(list(zip(entries, [report for _, report in others], strict=True)))
+    return faults + list(map(str, refusals + settle(intake, bills, replace=False)[1]))
 
 
 def _checked(intake: Intake, entry: DecisionEntry, told: LocalReport) -> StoredReport | Bill:

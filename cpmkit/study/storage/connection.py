@@ -54,6 +54,10 @@ class Connection(ABC):
         """Run one statement, whose values are marked `?`, and return its rows."""
 
     @abstractmethod
+    def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        """Run one statement with each row of values, in one exchange."""
+
+    @abstractmethod
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         """Add whole rows."""
 

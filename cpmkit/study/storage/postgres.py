@@ -76,6 +76,9 @@ class PostgresSchema(Connection):
         cursor = self._driver.execute(statement.replace("?", "%s"), values, binary=True)
         return list(cursor.fetchall()) if cursor.rownumber is not None else []
 
+    def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._driver.cursor().executemany(statement.replace("?", "%s"), rows)
+
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         if len(rows) == 1:
             self.run(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", *rows[0])

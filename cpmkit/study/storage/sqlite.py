@@ -61,6 +61,9 @@ class SqliteFile(Connection):
         rows: list[Any] = self._driver.execute(statement, values).fetchall()
         return rows
 
+    def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        self._driver.executemany(statement, rows)
+
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
             self._driver.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)

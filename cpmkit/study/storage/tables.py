@@ -139,9 +139,10 @@ class Storage:
         """Record the events of the steps after `last_step`."""
         self._insert("events", rows)
 
-    def amend_event(self, step: int, kind: str, at: float, payload: bytes) -> None:
-        """Change an event where it stands."""
-        self._run("UPDATE events SET kind = ?, at = ?, payload = ? WHERE step = ?", kind, at, payload, step)
+    def amend_events(self, changes: Sequence[tuple[int, str, bytes]], at: float) -> None:
+        """Give events another kind and payload where they stand."""
+        rows = [(kind, at, payload, step) for step, kind, payload in changes]
+        self.connection.run_many("UPDATE events SET kind = ?, at = ?, payload = ? WHERE step = ?", rows)
 
     def set_key(self, number: int, key: str) -> None:
         """Give a decision another key."""
