@@ -132,9 +132,9 @@ class Evidence:
             count, new = own["count"] - weight * counts * ~stays, np.where(stays, after - own["average"], 0.0)
             old, left = before - own["average"], count > 1e-9 * own["count"]
             step = weight * counts * (new - old) / np.where(left, count, 1.0)
-            own["squares"] = left * np.maximum(
-                own["squares"] + weight * counts * (new**2 - old**2) - count * step**2, 0
-            )
+            squares = own["squares"] + weight * counts * (new**2 - old**2) - count * step**2
+            # Values that are all alike again must not seem to differ by a rounding error.
+            own["squares"] = left * squares * (squares > 1e-9 * own["squares"])
             own["average"], own["count"] = left * (own["average"] + step), left * count
             own["reports"] = left * (own["reports"] - weight * ~stays)
             self.tally[elements] = own

@@ -323,5 +323,4 @@ def test_a_sync_takes_no_more_queries_for_more_late_clicks(place, monkeypatch):
         with study.local_copy(every=None) as one, study.local_copy(every=None) as other:
             assert queries(60) < queries(6) + 20
         assert study.history()["values"].tolist() == [[1, 1]] * 66
-        assert np.nanmin(study.estimate().mean) == pytest.approx(1)
-        study.check()
+        assert_knows_its_history(study)
