@@ -9,7 +9,7 @@ import numpy as np
 
 from cpmkit.beliefs import rows as row_algebra
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
-from cpmkit.beliefs.contexts import NUMBERS, Columns
+from cpmkit.beliefs.contexts import NUMBERS, ContextColumns
 from cpmkit.beliefs.design import Layout
 from cpmkit.beliefs.evidence import Evidence
 from cpmkit.beliefs.fit import Fitted, fit, shape_for
@@ -27,8 +27,9 @@ from cpmkit.core.state import Format, State, Stateful
 
 Derived = TypeVar("Derived")
 
-# The values grow by this factor between fits, but a fit waits for at most so many windows.
-_GROWTH, _LONGEST_WAIT = 1.4, 8
+# The values grow by this factor between fits, and by the second once they are many and a fit would change little or
+# cost much. But a fit waits for at most so many windows.
+_GROWTH, _LATE_GROWTH, _LONGEST_WAIT = 1.4, 2.0, 8
 # A fit sees at least this many terms as they came, and this many rounds unless those are huge.
 _WINDOW, _WINDOW_ROUNDS, _LARGEST_WINDOW = 2000, 100, 100_000
 # A fit costs several rounds of so large a problem, which must therefore wait as many.
@@ -52,6 +53,7 @@ class Belief(Stateful):
         terms: About how many terms those have together.
 
     Attributes:
+        told: The number of terms in all values so far.
         clock: The latest round, from which ages are counted.
         fits: How often the model has been fitted for good.
         stakes: At the last fit, the typical difference between two elements' means.
@@ -66,7 +68,7 @@ class Belief(Stateful):
             "columns": "columns",
             "fitted_at": "_fitted_at",
             "due": "_due",
-            "told": "_told",
+            "told": "told",
             "sketch": "_sketch",
         },
         from_three_kinds,
@@ -77,12 +79,12 @@ class Belief(Stateful):
 
     def __init__(self, assumed: Assumptions, *, sums: bool = False, per_round: int = 1, terms: int = 1) -> None:
         self.assumed, self.layout, self.evidence = assumed, Layout(assumed), Evidence(assumed)
-        self.dim, self.columns = self.layout.dim, Columns(self.layout.dim)
+        self.dim, self.columns = self.layout.dim, ContextColumns(self.layout.dim)
         self.sums, self._per_round = sums, per_round
         self._window = min(max(_WINDOW, _WINDOW_ROUNDS * terms), _LARGEST_WINDOW)
         self.clock = self.fits = self._fitted_at = 0
         # Terms: those until the next fit, and all so far.
-        self._due = self._told = 0
+        self._due = self.told = 0
         self.stakes = 0.0
         self._sketch: Floats | None = None
         self._posterior: Posterior | None = None
@@ -144,7 +146,7 @@ class Belief(Stateful):
         if not isinstance(when, np.ndarray):
             self._round[0] = self.clock if when is None else when
             when = self._round
-        elif (last := self._window - self._told % self._window - 1) < len(when) and when[last] != when[-1]:
+        elif (last := self._window - self.told % self._window - 1) < len(when) and when[last] != when[-1]:
             # Rows are summarised after the same round, whether they come together or one by one.
             end = last + int(np.argmax(when[last:] != when[last]))
             for part in (slice(end), slice(end, None)):
@@ -212,7 +214,7 @@ class Belief(Stateful):
         theirs = previous.layout, previous.evidence, lambda: previous.posterior
         self.evidence, self._advice = inherited(self.layout, *theirs, previous._advice, source)
         self.columns.restore(previous.columns.snapshot())
-        self.clock, self._told, self._posterior = previous.clock, previous._told, None
+        self.clock, self.told, self._posterior = previous.clock, previous.told, None
         self._due, self._all_tried, self._derived = 0, False, {}
 
     def forget(self, elements: Indices) -> None:
@@ -343,7 +345,7 @@ class Belief(Stateful):
     def restore(self, state: State) -> None:
         # Earlier formats kept their evidence relative to the assumptions.
         state = self._format.upgraded(state | {"assumed": self.assumed})
-        self.columns = Columns(self.dim)
+        self.columns = ContextColumns(self.dim)
         super().restore(state | {"format versions": {"belief": self._format.version}})
         self.evidence.restore(state["evidence"], self.layout.units, len(self.columns))
         self._advice = state["advice"] and Parameters.from_state(state["advice"])
@@ -387,13 +389,13 @@ class Belief(Stateful):
     ) -> None:
         evidence, row, start, size = self.evidence, self._encoded(context), self.evidence.size, len(terms[1])
         evidence.add(terms, values, counts, rounds, float(self.clock), row, kind)
-        self._due, self._told, self._derived = self._due - size, self._told + size, {}
+        self._due, self.told, self._derived = self._due - size, self.told + size, {}
         if len(self._constant) and row[self._constant].any():
             # A number that had never varied has no scale yet.
             self._due = 0
         if self._posterior is not None:
             self._posterior.follow(evidence.log, start, evidence.size, size)
-        if self._told // self._window > (self._told - size) // self._window and not self.postponed:
+        if self.told // self._window > (self.told - size) // self._window and not self.postponed:
             self._keep_bounded()
 
     def _keep_bounded(self) -> None:
@@ -427,9 +429,11 @@ class Belief(Stateful):
         self._posterior, self._advice = posterior, _ = fitted.posterior, fitted.advice
         self.evidence.replace(fitted.log)
         self.fits, self._fitted_at, self._sketch, self._derived = self.fits + 1, self.clock, None, {}
-        self._due = min(max(int((_GROWTH - 1) * self._told), 1), _LONGEST_WAIT * self._window)
+        settled = self.told > self._window and (posterior.parameters.movement == 1 or posterior.is_costly)
+        growth = _LATE_GROWTH if settled else _GROWTH
+        self._due = min(max(int((growth - 1) * self.told), 1), _LONGEST_WAIT * self._window)
         self._note_constants()
-        table = Predictive(posterior, self._encoded(None), None, self.clock + 1.0).part(0, 2**15)
+        table = Predictive(posterior, self._encoded(None), None, self.clock + 1.0).part(0)
         self.stakes = float(np.sqrt(table["mean"].var() + table["own"].mean()))
         if self.evidence.recent_terms > _LONGEST_WAIT * self._window:
             self.evidence.summarise(posterior.history(self.evidence.history), self.clock)

@@ -20,7 +20,7 @@ _ENOUGH = 20
 FIXED, NUMBERS = 0, 1
 
 
-class Columns(Stateful):
+class ContextColumns(Stateful):
     """Column 0 is always 1. A number is measured from its first value, beside a column that says it was given.
 
     Numbers that have always come together share that column. With it, the standardised value of a missing number is

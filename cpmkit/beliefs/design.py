@@ -18,7 +18,7 @@ _UNIFORM = 12**-0.5
 _Entries: TypeAlias = tuple[Any, Any, Any]
 
 
-class Block(NamedTuple):
+class FactorBlock(NamedTuple):
     """Shared factors that have one variance.
 
     Attributes:
@@ -69,9 +69,17 @@ class Layout:
                 offset, spread, self.own, level, groups = mean, sd, stated, model.STATED_LEVEL, model.STATED_GROUPS
         elif features is not None:
             weights = _standardised(features, span), model.FEATURES._replace(size=model.FEATURES.size / (extra - 1))
+            self.own = model.LEFT_OUT
 
         self.units, self.free_level = self.dim + extra, level is model.LEVEL and not assumed.literal
-        self.blocks = [Block("level", 1, Expectation(0, np.inf) if assumed.literal else level, self.own)]
+        self.blocks = [
+            FactorBlock(
+                "level",
+                1,
+                Expectation(0, np.inf) if assumed.literal else level,
+                self.own if self.own.stated else model.OWN,
+            )
+        ]
         entries: list[_Entries] = []
         members = [np.array([self.dim])]
         for number, (names, elements, owners) in enumerate(assumed.groupings):
@@ -79,7 +87,7 @@ class Layout:
             if len(names) < len(elements) and (len(names) > 1 or len(elements) < self.dim):
                 entries.append((elements, (owners + self._factors()).astype(np.int32), spread[elements]))
                 members.append(np.bincount(owners, minlength=len(names)))
-                self.blocks.append(Block(f"groups {number}", len(names), groups, None, names))
+                self.blocks.append(FactorBlock(f"groups {number}", len(names), groups, None, names))
         self.watched, self.members = self._factors(), np.concatenate(members)
         spread, width = _padded(spread, self.units), _padded(assumed.width, self.units)
         on_level = np.append(spread[:-1], spread[: self.dim].mean()) if extra else spread
@@ -90,7 +98,7 @@ class Layout:
         self._design = self._without_features = Design(*fixed, *_compressed(entries, self.units))
         if weights is not None:
             entries.append(_entries(weights[0], self._factors()))
-            self.blocks.append(Block("features", weights[0].shape[1], weights[1], weights[1]))
+            self.blocks.append(FactorBlock("features", weights[0].shape[1], weights[1], weights[1]))
             self._design = Design(*fixed, *_compressed(entries, self.units))
 
     def design(self, departed: int, *, features: bool = True) -> Design:

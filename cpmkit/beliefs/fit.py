@@ -10,7 +10,7 @@ import numpy as np
 
 from cpmkit.beliefs import model
 from cpmkit.beliefs.compression import by_row, selected
-from cpmkit.beliefs.contexts import Columns
+from cpmkit.beliefs.contexts import ContextColumns
 from cpmkit.beliefs.design import Layout
 from cpmkit.beliefs.evidence import Evidence, History
 from cpmkit.beliefs.model import Motion, Parameters
@@ -25,8 +25,6 @@ _FOR_GROUPS = 200_000
 # The search for motion looks at this many terms, and ties this many units.
 _SEARCHED, _SEARCH_TIES = 3000, 40
 _MOST_STEPS = 8
-MOST_SPREAD = 0.5
-HARMONIC = 0.5
 # Variances this close, as a ratio, give much the same posterior. The search moves by the second.
 _SETTLED, _STEP = 1.3, 2.5
 # The variance, in spans, that the ranges allow at most.
@@ -60,16 +58,18 @@ def fit(
         earlier, posterior = posterior, Posterior(layout, shape, parameters, history)
         posterior.absorb(log, earlier)
         better = _improved(posterior, log, conviction or 1.0)
-        if searches and (_alike(better, parameters) or step == 2):
+        # The next fit goes on from here, so a costly one need not come to rest.
+        hurried = posterior.is_costly and start is not None and conviction is None and len(log.units) > _SEARCHED / 10
+        if searches and (_alike(better, parameters) or step == 2 or hurried):
             better, searches = _with_motion(posterior, log, better), False
-        if _alike(better, parameters) and (step or posterior.noise_ratios.max() < _STEP):
+        if hurried or (_alike(better, parameters) and (step or posterior.noise_ratios.max() < _STEP)):
             break
         parameters = better
     assert posterior is not None
     return Fitted(posterior, log, better)
 
 
-def shape_for(layout: Layout, evidence: Evidence, columns: Columns, *, per_round: int, sums: bool) -> Shape:
+def shape_for(layout: Layout, evidence: Evidence, columns: ContextColumns, *, per_round: int, sums: bool) -> Shape:
     """Tie the units that sums involve, or as many of the most seen as rounds of so many values can afford.
 
     If rounds will show `sums`, those that none has involved yet are tied too.
@@ -167,8 +167,8 @@ def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters) ->
         return parameters
     watches = posterior.watches[posterior.watches["freedom"] > 0]
     squares, freedom, pooling = watches["squares"], watches["freedom"], posterior.filter.settings["pooling"][0]
-    # Each element has its say, however often it was played.
-    weights, count = 1 / (HARMONIC * squares + (1 - HARMONIC) * freedom + pooling), freedom.sum()
+    # Each element has its say, however often it was played, and a very noisy one has less.
+    weights, count = 1 / ((squares + freedom) / 2 + pooling), freedom.sum()
     found = parameters.noise * (weights @ squares) / (weights @ freedom + 1e-300)
     # Until values repeat, all their variation may be noise. That guess soon fades, or it would swamp a small noise.
     guesses = 4 / (2 + count) if parameters.varied else 4.0
@@ -180,13 +180,9 @@ def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters) ->
     logs = np.log(ratios) - determined * np.log(found / parameters.noise + 1e-300) * (found > 0)
     spread = (logs @ logs + model.NOISES.size * model.NOISES.weight) / (determined.sum() + model.NOISES.weight)
     # The priors are shares of the variance of all values, which cannot be less than that of their noise.
-    variance = (
-        max(parameters.variance, noise / parameters.count * parameters.movement)
-        if parameters.varied
-        else parameters.variance
-    )
+    variance = max(parameters.variance, noise / parameters.count) if parameters.varied else parameters.variance
     return replace(
-        parameters, noise=float(noise), noise_spread=float(min(spread, MOST_SPREAD)), variance=float(variance)
+        parameters, noise=float(noise), noise_spread=float(min(spread, model.MOST_NOISES)), variance=float(variance)
     )
 
 
@@ -265,24 +261,36 @@ def _forecaster(
         watches[name] = posterior.watches[name]
     watches["last"] = -np.inf
 
-    history, longest = History(watches=watches), int(np.diff(log.starts).max())
+    history, longest = History(watches=watches, noise=parameters.noise), int(np.diff(log.starts).max())
+
+    room = parameters.variance * (layout.assumed.span**2).sum() / (layout.assumed.width**2).sum()
+
+    noise_known, count = layout.assumed.noise_known, parameters.count
+
+    @cache
+    def blank(moving: Motion) -> Posterior:
+        found = Posterior(layout, shape, replace(parameters, centre=0.0, motion=moving), history)
+        found.filter.settings["robust"] = found.filter.settings["learns_noise"] = False
+        found.reserve(0, longest)
+        return found
 
     @cache
     def forecast(motion: Motion) -> tuple[float, float]:
-        variation = parameters.noise * parameters.movement
-        trial = replace(parameters, centre=0.0, motion=motion)
+        movement = 1 + count * sum(motion[:4])
+        noise = parameters.noise * (1.0 if noise_known else parameters.movement / movement)
         for _ in range(3):
-            trial = trial if layout.assumed.noise_known else replace(trial, noise=variation / trial.movement)
-            filtered = Posterior(layout, shape, trial, replace(history, noise=trial.noise))
-            filtered.filter.settings["robust"] = filtered.filter.settings["learns_noise"] = False
-            filtered.follow(log, 0, len(log.rows), longest)
-            s = filtered.filter.settings[0]
-            scale = 1.0 if layout.assumed.noise_known else float(s["all_squares"] / s["scored"]) + 1e-3
-            variation *= scale
+            f = (trial := blank(Motion(*(1.0 * bool(each) for each in motion))).restarted(noise, motion)).filter
+            kernels().update(trial.design, f, log, 0, len(log.rows))
+            squares, logs, scored = (float(f.settings[name][0]) for name in ("all_squares", "log_variances", "scored"))
+            scale = 1.0 if noise_known else squares / scored + 1e-3
+            noise *= scale
             # The factor also scales the parts that stay, so it must be near 1 for the likelihood to be right.
             if 1 / 1.5 < scale < 1.5:
                 break
-        likelihood = -float(s["log_variances"] + s["scored"] * math.log(scale) + s["all_squares"] / scale) / 2
-        return likelihood - math.log(trial.movement) ** 2 / 8, trial.noise * scale
+        # Drift that is seen only from one round to the next could be of any size, but not larger than all variation.
+        beyond = math.log(max(noise * movement / (count * room), 1.0))
+        return -(logs + scored * math.log(scale) + squares / scale) / 2 - math.log(
+            movement
+        ) ** 2 / 8 - 4 * beyond**2, noise
 
     return forecast

@@ -473,10 +473,11 @@ def _weigh_jumps(f: Filter, row: Any, innovation: float, variance: float) -> tup
         if odds[place] and row.kind == DATED and row.round >= watch.last:
             holds, chance = _held(watch) != (place == best), odds[place] / total
             watch.chance = min(1 - chance if _held(watch) else chance, 1 - 1e-9)
-            if watch.blame:
-                s.lasted, s.rechecked, watch.blame = s.lasted + watch.chance, s.rechecked + watch.blame, 0.0
+            load = f.work[PART_LOADS, place]
+            if watch.blame and watch.unit >= 0:
+                s.lasted += max(0.0, min((innovation - taken) / (load * watch.jump), 1.0))
+                s.rechecked, watch.blame = s.rechecked + watch.blame, 0.0
             if holds:
-                load = f.work[PART_LOADS, place]
                 gain = load * watch.jump_variance / (variance + best_doubt)
                 watch.jump += gain * (innovation - best_taken)
                 watch.jump_variance *= 1 - gain * load
@@ -920,7 +921,8 @@ def _add_jumps(f: Filter, watch: Any, load: float, variance: float, now: float, 
         into.mean += expected
         into.jumps += chance * load * load * (watch.jump_variance + (1 - chance) * watch.jump**2)
         if s.sign * expected > 0:
-            wait = watch.chance * s.patience + (watch.last - watch.onset) / 2
+            # Each try costs a round and each wait what the element would have saved, so the waits grow like a root.
+            wait = watch.chance * math.sqrt(s.patience * (s.patience + (watch.last - watch.onset) / 2))
             into.recovery -= s.sign * expected * math.expm1(min(watch.last + 1 - now, 0.0) / wait)
 
 

@@ -25,9 +25,9 @@ class Expectation(NamedTuple):
 
 
 # Most of the variation in rough data is noise, and a grouping may well mean nothing.
-OWN, GROUPS = Expectation(0.15), Expectation(0.03)
-# Somebody chose the features because they matter. This is for all of them together.
-FEATURES = Expectation(0.3)
+OWN, GROUPS = Expectation(0.25), Expectation(0.03)
+# Somebody chose the features because they matter. All of them together then leave little to an element's own part.
+FEATURES, LEFT_OUT = Expectation(0.3), Expectation(0.02)
 # The level starts at the data's own centre, and must be free to leave it.
 LEVEL = Expectation(1.0, float("inf"))
 # A user's prior is believed twice as firmly. It may be off for all elements at once, or for a group, in the same
@@ -37,18 +37,19 @@ LITERAL = Expectation(1, float("inf"), True)
 # The responses to a field of the context, or to all its numbers, as a share of the variance of the part that responds.
 RESPONSES = 0.5
 
-# A value this many standard deviations out is wild, or a jump. Normal noise gets there once in 16,000 values.
-WILD = 4.0
-# The logarithm of the noise's variance differs between elements with this variance.
-NOISES = Expectation(0.2)
+# A value this many standard deviations out is wild, or a jump. Recorded noise has tails that often reach four.
+WILD = 5.5
+# The logarithm of the noise's variance differs between elements with this variance, and at most with the second. With
+# more, the elements that never vary would set the noise for those of which little is known.
+NOISES, MOST_NOISES = Expectation(0.2), 0.4
 # Until rechecks have shown how such surprises turn out, this share of them is taken to be a jump.
 PERSISTENCE = 0.5
 # A jump that was just seen is expected to hold for this many rounds, and for longer the longer it has held.
-PATIENCE = 10.0
+PATIENCE = 20.0
 # Page's test looks for shifts of this many standard deviations, and needs odds of this times the values so far.
 SHIFT, ALARM = 0.5, 50.0
-# A part stays still unless its moving makes the data more likely by this logarithm: odds of twelve to one.
-STILLNESS = 2.5
+# A part stays still unless its moving makes the data more likely by this logarithm: odds of seven to one.
+STILLNESS = 2.0
 # The search for a drift starts from one that lasts this many rounds, with this share of the noise's variance.
 DRIFT_TIME, DRIFT_SIZE = 20.0, 0.2
 

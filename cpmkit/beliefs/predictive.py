@@ -7,6 +7,9 @@ from cpmkit.beliefs.records import MARGINAL, Records
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats, Indices
 
+# A larger problem is described this many elements at a time.
+PART = 2**15
+
 
 class Predictive:
     """The distribution of a round's mean outcomes. It holds until the belief next learns.
@@ -18,13 +21,14 @@ class Predictive:
         now: Its number.
     """
 
-    __slots__ = ("_mean", "_table", "context", "dim", "now", "posterior", "shift")
+    __slots__ = ("_mean", "_means", "_table", "context", "dim", "now", "posterior", "shift")
 
     def __init__(self, posterior: Posterior, context: Floats, shift: Matrix | None, now: float) -> None:
         self.posterior, self.context, self.shift, self.now = posterior, context, shift, now
         self.dim = posterior.layout.dim
         self._table: Records | None = None
         self._mean: Floats | None = None
+        self._means: dict[int, Floats] = {}
 
     @property
     def table(self) -> Records:
@@ -38,20 +42,23 @@ class Predictive:
             self._table = table if len(table) == self.dim else table[: self.dim]
         return self._table
 
-    def part(self, start: int, size: int) -> Records:
-        """Return a part of `table`, without the memory for all of it."""
-        if self._table is not None or self.shift is not None or size >= self.dim:
-            return self.table[start : start + size]
-        into = np.empty(min(size, self.dim - start), MARGINAL)
-        return self.posterior.marginals(self.context, self.now, None, start, into)
+    def part(self, start: int) -> Records:
+        """Return `PART` rows of `table`, without the memory for all of it."""
+        if self.dim <= PART or self._table is not None or self.shift is not None:
+            return self.table if self.dim <= PART else self.table[start : start + PART]
+        into = np.empty(min(PART, self.dim - start), MARGINAL)
+        self._means[start] = self.posterior.marginals(self.context, self.now, None, start, into)["mean"].copy()
+        return into
 
     @property
     def mean(self) -> Floats:
         """Each element's. Do not change it."""
-        if self._mean is None:
-            self._mean = np.empty(self.dim)
-            for start in range(0, self.dim, PART):
-                self._mean[start : start + PART] = self.part(start, PART)["mean"]
+        if self._mean is None and self.dim <= PART:
+            self._mean = self.table["mean"].copy()
+        elif self._mean is None:
+            starts = range(0, self.dim, PART)
+            parts = [self._means[each] if each in self._means else self.part(each)["mean"].copy() for each in starts]
+            self._mean, self._means = np.concatenate(parts), {}
         return self._mean
 
     @property
@@ -97,6 +104,3 @@ class Predictive:
 
     def _shifted(self, units: Floats) -> Floats:
         return units[: self.dim] if self.shift is None else units[: self.dim] + self.shift @ units[self.dim : -1]
-
-
-PART = 2**15

@@ -12,9 +12,9 @@ import numpy as np
 
 from cpmkit.beliefs import model
 from cpmkit.beliefs.compression import by_row, selected
-from cpmkit.beliefs.design import Block, Layout
+from cpmkit.beliefs.design import FactorBlock, Layout
 from cpmkit.beliefs.evidence import History
-from cpmkit.beliefs.model import Expectation, Parameters
+from cpmkit.beliefs.model import Expectation, Motion, Parameters
 from cpmkit.beliefs.records import (
     COLUMN,
     FACTOR,
@@ -79,7 +79,7 @@ class Posterior:
         self.layout, self.shape, self.parameters = layout, shape, parameters
         self.design = layout.design(shape.departed, features=shape.features)
         self.components: dict[str, Component] = {}
-        columns, factors, variances, motion = self._prior()
+        columns, factors, variances, motion, shock = self._prior()
         size, units, slots = len(variances), len(self.design.offset), 1 + layout.watched
         tied, watches = np.zeros(units, np.int32), np.zeros(slots, WATCH)
         tied[shape.tied] = len(factors) - len(shape.tied) + np.arange(len(shape.tied))
@@ -87,7 +87,7 @@ class Posterior:
         own = np.diag(np.append(columns["own"], parameters.motion.own * parameters.noise))
         longest = max(size, len(columns) + 1)
         self.filter = Filter(
-            settings=self._settings(size - len(motion)),
+            settings=self._settings(shock),
             tied=tied,
             slot=np.zeros(units, np.int32),
             own_mean=np.zeros((slots, len(own))),
@@ -99,7 +99,7 @@ class Posterior:
             factors=factors,
             mean=np.zeros(size),
             covariance=np.diag(variances) if shape.whole else variances[None].copy(),
-            motion=np.append(np.zeros(2 * (size - len(motion))), motion).view(MOTION),
+            motion=motion,
             work=np.zeros((_WORK_ROWS, longest)),
             marks=np.zeros((_MARK_ROWS, longest), np.int64),
         )
@@ -136,6 +136,18 @@ class Posterior:
         kernels().update(self.design, f, log, summarised, len(log.rows))
         f.watches["held_noise"] = 0.0
         self.pool_wild_values()
+
+    def restarted(self, noise: float, motion: Motion) -> Self:
+        """Return a copy of a posterior that has seen no row, with another noise and motion of the same parts."""
+        other, f, first = copy.copy(self), self.filter, int(self.filter.settings["shock"][0])
+        other.filter = f = Filter(*(each.copy() for each in f))
+        sizes, rates = self._motion(motion)
+        f.motion["variance"][first:], f.motion["rate"][first:] = noise * sizes, rates
+        moving = np.arange(first, len(f.mean))
+        f.covariance[moving * self.shape.whole, moving] = noise * sizes
+        f.own_covariance[:, -1, -1] = f.settings["drift"] = motion.own * noise
+        f.settings["noise"], f.settings["drift_rate"] = noise, 1 / motion.time
+        return other
 
     def follow(self, log: RowArrays, start: int, stop: int, terms: int) -> None:
         """Take in some more rows, which have this many terms."""
@@ -180,6 +192,11 @@ class Posterior:
     def watches(self) -> Records:
         """Those of the level, the groups and each unit that was seen."""
         return self.filter.watches[1 : self.filter.settings["slots"][0]]
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether a value takes several microseconds, so that a fit should go over the values only once."""
+        return self.filter.covariance.size + self.filter.own_covariance[0].size > 5000
 
     @property
     def noise_ratios(self) -> Floats:
@@ -317,17 +334,17 @@ class Posterior:
 
     # The prior.
 
-    def _prior(self) -> tuple[Records, Records, Floats, list[tuple[float, float]]]:
-        """Lay out the shared state. Return the columns, the factors, each entry's variance, and any motion."""
+    def _prior(self) -> tuple[Records, Records, Floats, Records, int]:
+        """Return the columns, the factors, each entry's variance and motion, and the shock."""
         layout, shape, parameters, motion = self.layout, self.shape, self.parameters, self.parameters.motion
         blocks = [block for block in layout.blocks if shape.features or block.name != "features"]
-        blocks.append(Block("own", len(shape.tied), layout.own, layout.own))
+        blocks.append(FactorBlock("own", len(shape.tied), layout.own, layout.own))
         factors, width = np.zeros(sum(block.size for block in blocks), FACTOR), len(shape.columns)
         factors["responses"] = factors["moving"] = -1
         factors["slot"][: layout.watched] = 1 + np.arange(layout.watched)
         factors["blame"][: layout.watched] = 1 / np.sqrt(np.maximum(layout.members, 2))
         shock = len(factors) + (width - 1) * sum(block.size for block in blocks if block.responds)
-        first, after, moving = 0, len(factors), [(motion.shock * parameters.noise, math.inf), (0.0, 0.0)]
+        first, after, moving = 0, len(factors), shock + 2
         for block in blocks:
             own, span = block is blocks[-1], slice(first, first + block.size)
             self._expect(block.name, block.expected, 1.0, range(span.start, span.stop), [0] * own)
@@ -339,17 +356,30 @@ class Posterior:
                         f"{block.name} by {family}", block.responds, model.RESPONSES / count, entries, [j] * own
                     )
                 after += (width - 1) * block.size
-            size = motion.own if own else motion.level if not first else motion.groups if block.groups else 0.0
-            if size:
-                factors["moving"][span] = shock + len(moving) + np.arange(block.size)
-                moving += [(size * parameters.noise, 1 / (motion.time if first else motion.level_time))] * block.size
+            if motion.own if own else motion.level if not first else motion.groups and block.groups:
+                factors["moving"][span], moving = moving + np.arange(block.size), moving + block.size
             first += block.size
-        variances, columns = np.append(np.zeros(shock), [each[0] for each in moving]), shape.columns.copy()
+        variances, columns, records = np.zeros(moving), shape.columns.copy(), np.zeros(moving, MOTION)
+        sizes, records["rate"][shock:] = self._motion(motion)
+        variances[shock:] = records["variance"][shock:] = parameters.noise * sizes
         for name, component in self.components.items():
             variances[component.entries] = variance = component.expected * parameters.variances.get(name, 1.0)
             columns["own"][component.columns] = variance
         factors["variance"] = variances[: len(factors)]
-        return columns, factors, variances, moving
+        return columns, factors, variances, records, shock
+
+    def _motion(self, motion: Motion) -> tuple[Floats, Floats]:
+        """Return the sizes and rates of the shock, the common error, and the level's, groups' and tied parts' drifts."""
+        counts = (
+            1,
+            1,
+            bool(motion.level),
+            (self.layout.watched - 1) * bool(motion.groups),
+            len(self.shape.tied) * bool(motion.own),
+        )
+        sizes = np.array([motion.shock, 0.0, motion.level, motion.groups, motion.own])
+        rates = np.array([math.inf, 0.0, 1 / motion.level_time, 1 / motion.time, 1 / motion.time])
+        return sizes.repeat(counts), rates.repeat(counts)
 
     def _expect(
         self, name: str, expected: Expectation, share: float, entries: range | list[int], columns: list[int]

@@ -1,5 +1,7 @@
 """The labels of a matching, computed on demand: a million tuples would cost more than a solve."""
 
+from typing import Any
+
 import numpy as np
 
 from cpmkit.core.arrays import Indices, Label
@@ -21,8 +23,9 @@ class PairLabels(Labels):
 
     def sides(self) -> dict[str, Grouping]:
         """Return the pairs grouped by their left member, and by their right one."""
-        elements = np.arange(self._count)
-        rows, columns = self.ends(elements)
+        # A learner keeps these, and a million pairs are common.
+        elements: Any = np.arange(self._count, dtype=np.int32)
+        rows, columns = (each.astype(elements.dtype) for each in self.ends(elements))
         return {"left": Grouping(self._left, elements, rows), "right": Grouping(self._right, elements, columns)}
 
     def take(self, indices: Indices) -> list[Label]:

@@ -9,22 +9,25 @@ import numpy as np
 
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.predictive import PART, Predictive
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Mask
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import Format, Stateful
 
 # The shares of their Gittins indices that an element's lasting and passing parts are worth. They are less than all,
 # since an action adds up the hopes of its elements, and many others wait behind each.
-LASTING, PASSING = 0.7, 0.3
-# The standard deviation of the logarithm of a random factor on each bonus. Without it, a bad start can be for good.
-LUCK = 0.25
+LASTING, PASSING = 0.65, 0.45
 # Without a horizon, the rounds to come are taken to be this many, plus this share of those so far.
 FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
-# Where sums tie the elements together, no bonus of one alone says what is in doubt. A draw does, at this share.
-DRAW = 0.5
+# A steady bonus wastes no round of a short run, but lets a bad start last for good. So as the values for each element
+# pass the second number, the bonus gets a random factor, whose logarithm has up to this standard deviation. The factor
+# is above 1 only two of those out, so a long run explores seldom, and then boldly.
+LUCK, LONG_RUN = 0.6, 200.0
+# Where sums tie the elements together, no bonus of one alone says what is in doubt. So they get only this share of it,
+# and a draw from the posterior at the second share, once there are about as many values for each as the third.
+TIED_BONUS, DRAW, DRAW_AFTER = 0.3, 0.5, 3.0
 # Elements that happen to be alike say little of the untried ones, and the last few of those cost little to try. So in
 # this share of the rounds, over the smaller of the two numbers, the untried are hoped to be as good as can be.
-CURIOSITY = 0.1
+CURIOSITY = 0.04
 
 # Trips are counted in this many buckets, a prime.
 _TRIP_BUCKETS = 1021
@@ -58,72 +61,73 @@ class Index:
         belief: The learner's.
         scale: Multiplies all exploring.
         horizon: The number of rounds, if it is known.
-        draws: If it is given, each guess is a draw from the posterior at this share of its deviation, with no bonus.
+        plain: Whether each guess is instead a draw from the posterior, as Thompson sampling was published.
+        steady: Whether moves are costly. Luck would then pay for moves there and back, and a hope must outweigh their
+            price, so each element gets its whole index and no luck.
     """
 
-    def __init__(self, belief: Belief, scale: float, horizon: int | None, draws: float | None) -> None:
+    def __init__(self, belief: Belief, scale: float, horizon: int | None, *, plain: bool, steady: bool) -> None:
         self._belief, self._scale, self._horizon, assumed = belief, scale, horizon or 0, belief.assumed
-        self.draws = DRAW if draws is None and belief.sums else draws
+        self._plain, self._luck, self.draws = plain, LUCK * (not steady), plain or belief.sums
+        self._share = TIED_BONUS if belief.sums else 1 / LASTING if steady else 1.0
         self._best = assumed.low if assumed.sign > 0 else assumed.high
-        self._curious = assumed.prior is None and draws is None
         self._memory = 2 * (assumed.half_life or math.inf)
-        self._terms = np.array([assumed.sign, assumed.strict, 0, LASTING, 0, PASSING, 0, 0, min(scale, 1)])
 
-    def guesses(
-        self, given: Predictive, rng: np.random.Generator, seed: int, awaited: Floats, share: float, count: int
-    ) -> Floats:
+    def guesses(self, given: Predictive, rng: np.random.Generator, awaited: Floats, share: float, count: int) -> Floats:
         """Return a row of means for each of `count` independent choices.
 
         Args:
             given: The coming round's distribution.
             rng: The learner's random stream.
-            seed: Of the bonuses' luck.
             awaited: Each element's observations to come.
             share: That of the rounds which are like this one.
             count: How many.
         """
-        belief = self._belief
-        scale = self._scale * (1.0 if belief.assumed.literal else math.sqrt(share) * (given.now != self._horizon))
-        if self.draws is None:
-            guesses = self._hopeful(given, seed, awaited, scale, count)
+        belief, guesses = self._belief, np.empty((count, given.dim))
+        if self._plain:
+            guesses[:], scale = given.mean, self._scale
         else:
-            guesses = np.array([self._drawn(given, rng, scale) for _ in range(count)])
-        if (
-            self._curious
-            and (untried := belief.untried()) is not None
-            and (new := np.count_nonzero(untried)) < given.dim
-        ):
-            for guess in guesses:
-                if rng.random() * min(new, given.dim - new) < CURIOSITY * scale:
-                    guess[untried] += (1 - 1e-6) * (self._best - guess)[untried]
+            scale, seen = self._scale * math.sqrt(share) * (given.now != self._horizon), belief.told / given.dim
+            self._add_bonuses(guesses, given, rng.bit_generator.random_raw() >> 1, awaited, scale, seen)
+            if belief.assumed.prior is None and (untried := belief.untried()) is not None:
+                _add_curiosity(guesses, untried, self._best, CURIOSITY * scale, rng)
+            scale *= DRAW * seen / (seen + DRAW_AFTER)
+        for row in range(count if self.draws else 0):
+            # Even without exploring, ties are broken at random.
+            guesses[row] += max(scale, 1e-9) * given.deviation(rng, belief.root())
         return guesses
 
-    def _hopeful(self, given: Predictive, seed: int, awaited: Floats, scale: float, count: int) -> Floats:
-        left, parameters = self._horizon - given.now, given.posterior.parameters
+    def _add_bonuses(
+        self, guesses: Floats, given: Predictive, seed: int, awaited: Floats, scale: float, seen: float
+    ) -> None:
+        assumed, parameters, left = self._belief.assumed, given.posterior.parameters, self._horizon - given.now
         to_come = min(left if left >= 0 else FIRST_ROUNDS + AS_MANY_AGAIN * given.now, self._memory)
-        terms, guesses = self._terms, np.empty((count, given.dim))
-        terms[2], terms[4], terms[6], terms[7] = (
-            scale,
-            to_come,
-            min(to_come, parameters.motion.time - 0.5),
+        motion, scale = parameters.motion, scale * self._share
+        drift = parameters.count * (motion.own + motion.groups + motion.level)
+        terms = (
+            assumed.sign,
+            1.0 * assumed.strict,
+            scale * LASTING,
+            float(to_come),
+            scale * PASSING,
+            float(min(to_come, motion.time - 0.5)),
             parameters.count,
+            self._luck * seen / (seen + LONG_RUN),
+            # In a world that moves, what was last seen long ago may be as unknown as at the start.
+            drift / (1 + drift) / (given.now + FIRST_ROUNDS),
+            min(self._scale, 1.0),
         )
-        hopeful, luck = _kernel()
-        if given.dim <= PART:
-            hopeful(given.table, awaited, self._best, terms, luck, seed, 0, guesses)
-        for start in range(0, given.dim if given.dim > PART else 0, PART):
-            hopeful(given.part(start, PART), awaited, self._best, terms, luck, seed ^ start, start, guesses)
-        return guesses
+        for start in range(0, given.dim, PART):
+            _kernel().hopeful(given.part(start), awaited, self._best, terms, seed ^ start, start, guesses)
 
-    def _drawn(self, given: Predictive, rng: np.random.Generator, scale: float) -> Floats:
-        assert self.draws is not None
-        table, sign = given.table, self._belief.assumed.sign
-        # Even without exploring, ties are broken at random.
-        guess = given.mean + max(scale * self.draws, 1e-9) * given.deviation(rng, self._belief.root())
-        return np.asarray(guess - sign * min(self._scale, 1.0) * table["recovery"])
+
+def _add_curiosity(guesses: Floats, untried: Mask, best: Floats, chance: float, rng: np.random.Generator) -> None:
+    new = np.count_nonzero(untried)
+    for guess in guesses if new < len(untried) else ():
+        if rng.random() * min(new, len(untried) - new) < chance:
+            guess[untried] += (1 - 1e-6) * (best - guess)[untried]
 
 
 @cache
-def _kernel() -> tuple[Any, Floats]:
-    module = import_module("cpmkit.learners.stochastic.thompson.index_kernel")
-    return module.hopeful, np.exp(LUCK * module.NORMALS)
+def _kernel() -> Any:
+    return import_module("cpmkit.learners.stochastic.thompson.index_kernel")

@@ -121,14 +121,13 @@ class Thompson(StochasticLearner, GuessingLearner):
         self._asked, self._trips, self._clips = 0, TripCounts(), self._nonnegative
         self._adopt_rules(rules)
         self._index, self._prober = self._parts()
-        self._sticky = self.rulebook is not None and any(each.resists_change for each in self.rulebook.accounts)
         self._bases = Bases(oracle)
 
     def _prepare(self, situation: Situation) -> None:
         if self._fit(situation):
             # A decision that much other data have outrun may never be told.
             self.open_decisions.awaited //= 2
-        if self._index.draws is not None and self.tuning == "default":
+        if self._index.draws and self.tuning == "default":
             self.belief.sketch(self._tie_seed)
 
     def _guess(self, situation: Situation) -> Floats:
@@ -144,12 +143,9 @@ class Thompson(StochasticLearner, GuessingLearner):
         )
 
     def _hopeful(self, situation: Situation, count: int, awaited: Floats) -> Floats:
-        given, seed = self.belief.running(situation.context, situation.shift), self.rng.bit_generator.random_raw() >> 1
+        given = self.belief.running(situation.context, situation.shift)
         share = 1.0 if situation.variant is None else self._trips.share(situation.variant.problem, self.rounds + 1)
-        if self._sticky:
-            # Luck that changed every round would pay for moves there and back. So it lasts until the next fit.
-            seed = hash((self._tie_seed, self.belief.fits)) % 2**63
-        return self._index.guesses(given, self.rng, seed, awaited, share, count)
+        return self._index.guesses(given, self.rng, awaited, share, count)
 
     def _probe(self, action: Indices, guess: Floats, situation: Situation) -> Indices | Choice:
         belief = self.belief
@@ -190,8 +186,9 @@ class Thompson(StochasticLearner, GuessingLearner):
         """Return how to explore under this feedback, and how to pick a probe."""
         oracle, traits, paper = self.oracle, self.traits, self.tuning == "paper"
         indirect = not traits.shows_payoff or oracle.payoffs is not None
+        steady = self.rulebook is not None and any(each.resists_change for each in self.rulebook.accounts)
         # The guide weighs what each doubt is worth, so the draw need not hold back.
-        explorer = Index(self.belief, self.explore, self.horizon, 1.0 if paper or indirect else None)
+        explorer = Index(self.belief, self.explore, self.horizon, plain=paper or indirect, steady=steady)
         if indirect:
             oracle.observer_set()  # Refuses what cannot be learnt.
             return explorer, Guide(oracle, self.explore, self.horizon)

@@ -15,8 +15,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
 
 # In each round that a part goes unchecked, it may have changed by this share of its prior variance.
-JUMP_CHANCE = 0.05
-VOLUME = 1.0
+JUMP_CHANCE = 0.01
 
 
 class ProbingRound(NamedTuple):
@@ -79,7 +78,7 @@ class FreeProbe(Prober):
             candidates = candidates[waits <= np.partition(waits, size - 1)[size - 1]]
         table = running.table[candidates]
         unseen = table["jumps"] + JUMP_CHANCE * table["unchecked"]
-        volumes = 1.0 if situation.volumes is None else situation.volumes[candidates] ** VOLUME
+        volumes = 1.0 if situation.volumes is None else situation.volumes[candidates]
         if self._summed:
             chosen = _widest((running.among(candidates) + np.diag(unseen)) * np.sqrt(np.outer(volumes, volumes)), size)
         else:
