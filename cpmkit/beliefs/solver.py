@@ -140,7 +140,7 @@ class Posterior:
     def restarted(self, noise: float, motion: Motion) -> Self:
         """Return a copy of a posterior that has seen no row, with another noise and motion of the same parts."""
         other, f, first = copy.copy(self), self.filter, int(self.filter.settings["shock"][0])
-        other.filter = f = Filter(*(each.copy() for each in f))
+        other.filter = f = Filter._make(np.copy(each) for each in f)
         sizes, rates = self._motion(motion)
         f.motion["variance"][first:], f.motion["rate"][first:] = noise * sizes, rates
         moving = np.arange(first, len(f.mean))
@@ -196,7 +196,7 @@ class Posterior:
     @property
     def is_costly(self) -> bool:
         """Whether a value takes several microseconds, so that a fit should go over the values only once."""
-        return self.filter.covariance.size + self.filter.own_covariance[0].size > 5000
+        return bool(self.filter.covariance.size + self.filter.own_covariance[0].size > 5000)
 
     @property
     def noise_ratios(self) -> Floats:
@@ -369,7 +369,7 @@ class Posterior:
         return columns, factors, variances, records, shock
 
     def _motion(self, motion: Motion) -> tuple[Floats, Floats]:
-        """Return the sizes and rates of the shock, the common error, and the level's, groups' and tied parts' drifts."""
+        """Return the sizes and rates of the shock, the common error, and the level's, groups' and tied drifts."""
         counts = (
             1,
             1,
