@@ -572,6 +572,17 @@ def _gather(f: Filter, innovation: float, variance: float) -> None:
 
 
 @inlined
+def _is_of_ends(design: Design, f: Filter, log: RowArrays, i: int) -> bool:
+    """Return whether a value is a sum of its ranges' very ends: clicks or failures, say, which are no surprise."""
+    above, step = log.rows[i].value, 0.0
+    for term in range(log.starts[i], log.starts[i + 1]):
+        unit, load = log.units[term], log.loads[term, 0]
+        if unit < f.settings[0].elements:
+            above, step = above - load * design.low[unit], load * (design.high[unit] - design.low[unit])
+    return bool(above / step % 1 == 0)
+
+
+@inlined
 def _observe(design: Design, f: Filter, log: RowArrays, i: int, patient: bool) -> float:
     """Judge a value and update the shared state. Return its information on the shock, or -1 if it is put off.
 
@@ -611,10 +622,7 @@ def _observe(design: Design, f: Filter, log: RowArrays, i: int, patient: bool) -
             taken, doubt = _weigh_jumps(f, row, innovation, total)
         _note_error(f, innovation - taken, ratio * apart + doubt, width)
         innovation, total, apart = innovation - taken, total + doubt, apart + doubt / ratio
-        # A value at the very end of its range is a click or a failure, say, and no surprise.
-        unit = log.units[first]
-        single = s.strict and end == first + 1 and row.count <= 1 and unit < s.elements
-        usual = single and not design.low[unit] < row.value < design.high[unit]
+        usual = s.strict and row.count <= 1 and _is_of_ends(design, f, log, i)
         limit = math.inf if usual or not s.robust else s.wild * math.sqrt(total)
         # The further beyond the limit it lies, the less of it is believed.
         excess = innovation - limit * (limit / innovation) if abs(innovation) > limit else 0.0
@@ -630,7 +638,7 @@ def _observe(design: Design, f: Filter, log: RowArrays, i: int, patient: bool) -
             s.wild**2 if excess else row.score**2,
             min(ratio * (noise + unknown + drifted) / total, 1.0) ** 2 / wild_context,
         )
-        if variance and not f.watches[f.slot[unit]].freedom:
+        if variance and not f.watches[f.slot[log.units[first]]].freedom:
             # A first value cannot tell the noise from the element's own part.
             share /= 10
         s.all_squares, s.log_variances, s.scored = (

@@ -402,7 +402,7 @@ class Learner(Stateful, ABC):
         Args:
             probes: For each value, the labels of the outcomes that it sums. Any sums will do, whatever the feedback.
             values: One number per probe, or None for one that is missing.
-            ages: How many rounds ago each was seen, or all were. It matters only with a `half_life`.
+            ages: How many rounds ago each was seen, or all were. Equal ages mean one round.
             counts: How many outcomes each value is the average of, or all are.
             context: The context in which all of them were seen.
             features: The features under which they were.

@@ -18,7 +18,7 @@ def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = 
     Args:
         oracle: From `make_oracle`, with outcomes.
         adversarial: Whether the outcomes may follow any pattern, even one that reacts to past actions, in place of
-            varying around fixed means. The learner then competes with the best fixed action in hindsight.
+            varying around their means. The learner then competes with the best fixed action in hindsight.
         seed: Makes the run repeatable.
         **options: Passed on to the learner, such as `horizon`, `prior` or `rules`.
     """

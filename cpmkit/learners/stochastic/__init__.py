@@ -1,1 +1,1 @@
-"""Learners for outcomes that vary around fixed means."""
+"""Learners for outcomes that vary around means, which may drift or jump."""

@@ -32,7 +32,7 @@ _LIFTS = 12
 
 
 class StochasticLearner(Learner):
-    """A learner for outcomes that are drawn afresh each round around fixed means.
+    """A learner for outcomes that are drawn each round around means, which may drift or jump.
 
     A subclass need only choose: every observation goes into `belief`.
 
@@ -48,6 +48,13 @@ class StochasticLearner(Learner):
     )
     _caution: Caution | None = None
     takes = frozenset({"counts", "sums"})
+
+    _only_believes = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # A learner with an update of its own keeps more than the belief.
+        cls._only_believes = cls._update is StochasticLearner.__dict__["_update"]
 
     def __init__(self, oracle: OracleSpec, *, seed: Seed = None, horizon: int | None = None) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon)
@@ -93,7 +100,7 @@ class StochasticLearner(Learner):
     @property
     def amends(self) -> bool:
         """Whether `amend` can swap one report for another."""
-        return self.traits.singles and type(self)._update is StochasticLearner._update
+        return self.traits.singles and self._only_believes
 
     def amend(self, decision: Decision, before: list[Any], after: list[Any]) -> None:
         """Take back what was told of a closed decision, and learn these values instead. Both may hold None."""
@@ -153,8 +160,7 @@ class StochasticLearner(Learner):
         self.belief.inherit(previous.belief, source)
 
     def _forget(self, source: Indices) -> None:
-        # A learner with an update of its own keeps more than the belief.
-        if type(self)._update is not StochasticLearner._update or self.oracle.payoffs is not None:
+        if not self._only_believes or self.oracle.payoffs is not None:
             super()._forget(source)
         for account in self.rulebook.accounts if self.rulebook else ():
             account.forget(source)

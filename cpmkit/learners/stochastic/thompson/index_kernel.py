@@ -14,8 +14,6 @@ _KEPT_EXCESS = 1e-6
 # NumPy's normals would take a quarter of a round, so luck is looked up among evenly spaced quantiles.
 _QUANTILE_BITS = 12
 _NORMALS = np.array([NormalDist().inv_cdf((each + 0.5) / 2**_QUANTILE_BITS) for each in range(2**_QUANTILE_BITS)])
-# Luck adds to a bonus only beyond this many standard deviations.
-_SELDOM = 2.0
 
 
 @inlined
@@ -40,7 +38,7 @@ def hopeful(
     table: Records, awaited: Floats, best: Floats, terms: tuple[float, ...], seed: int, start: int, guesses: Floats
 ) -> None:
     """Fill in each row of `guesses`, from `start` on: the means, moved towards better by their bonuses."""
-    sign, strict, lasting_share, to_come, passing_share, passing_time, count, luck, staleness, retries = terms
+    sign, strict, lasting_share, to_come, passing_share, passing_time, count, luck, seldom, staleness, retries = terms
     bends, state = True, np.uint64(seed)
     for i in range(0 if strict else len(table)):
         # A range that some mean has passed is no limit to hope.
@@ -64,7 +62,7 @@ def hopeful(
         for guess in guesses:
             state += np.uint64(0x9E3779B97F4A7C15)
             bits = _mixed(state)
-            hope = bonus * math.exp(luck * (_NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] - _SELDOM))
+            hope = bonus * math.exp(luck * (_NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] - seldom))
             # The lower bits part elements that drew the same quantile.
             hope += np.int64(bits & np.uint64(0xFFFFFF)) * hair
             if bends:

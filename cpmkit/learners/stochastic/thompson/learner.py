@@ -56,7 +56,8 @@ class Thompson(StochasticLearner, GuessingLearner):
             one per element or feature. It gives way if the data contradict it, except where `sd` is 0.
         features: One row per element, dense or sparse, if the means are about `features @ weights`.
         noise: The standard deviation of a single outcome, if it is known: one number, or one per element.
-        half_life: The age in rounds at which an observation counts half, for means that drift.
+        half_life: The age in rounds at which an observation counts half. It takes the place of the drift and jumps
+            that are otherwise learnt, so `math.inf` says that nothing moves.
         feedback_budget: The share of rounds that may ask for feedback. The others play the best action so far.
         groups: Groupings of elements that may be alike, each a dict from a group's name to its labels. The two sides
             of a `Matching` or a `Ranking` count without asking.
