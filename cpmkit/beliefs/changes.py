@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -9,9 +10,9 @@ import numpy as np
 
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.evidence import History
-from cpmkit.beliefs.records import Records
+from cpmkit.beliefs.records import DATED, Records
 from cpmkit.beliefs.solver import Posterior
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.decision import Change
 from cpmkit.core.labels import Labels
 
@@ -21,6 +22,8 @@ _FALSE_ALARMS = 0.02
 _LIKELY = 0.9
 # One that is undone within fewer rounds did not last.
 _SHORTEST = 5
+# A step that the filter missed needs this many values on either side, and this many of their standard deviations.
+_SIDE, _CLEAR = 4, 3.0
 
 
 class Jump(NamedTuple):
@@ -36,7 +39,7 @@ def changes(belief: Belief, labels: Labels) -> list[Change]:
     if not belief.evidence.size:
         return []
     posterior, names = belief.posterior, [None, *(name for _, name in belief.layout.groups())]
-    spread, found = posterior.design.spread, []
+    spread, found, named = posterior.design.spread, [], np.zeros(belief.dim, bool)
     # Without any jump, each element would stand here.
     level = belief.given().mean - spread[: belief.dim] * _in_force(posterior, belief.clock + 1.0)
     for unit, when, size in lasting_jumps(posterior):
@@ -44,7 +47,48 @@ def changes(belief: Belief, labels: Labels) -> list[Change]:
         level[elements] += size * spread[elements]
         item, after = labels[unit] if unit >= 0 else names[-1 - unit], _typical(belief, level, elements)
         found.append(Change(item=item, round=max(math.ceil(when), 0), before=before, after=after))
-    return found[::-1]
+        named[elements] = True
+    for unit, when, before, after in _steps(belief, named):
+        item = labels[unit] if unit >= 0 else names[-1 - unit]
+        found.append(Change(item=item, round=max(math.ceil(when), 0), before=before, after=after))
+    return sorted(found, key=lambda each: each.round)[::-1]
+
+
+def _steps(belief: Belief, named: Mask) -> Iterator[tuple[int, float, float, float]]:
+    """Yield each clear step in the recent values of a group or an element that is not `named`: when, from and to what.
+
+    A fit may have put it down to drift or noise, and then the filter has seen no jump.
+    """
+    from scipy.special import stdtr
+
+    posterior, log, assumed = belief.posterior, belief.evidence.in_order(), belief.assumed
+    if len(belief.columns) > 1 or assumed.half_life or posterior.parameters.motion.level:
+        return
+    units = log.units[log.starts[:-1]]
+    kept = (log.rows["kind"] == DATED) & (np.diff(log.starts) == 1) & (units < belief.dim)
+    rows, units = log.rows[kept], units[kept]
+    for unit in [*range(-2, -1 - belief.layout.watched, -1), *np.flatnonzero(np.bincount(units) >= 2 * _SIDE).tolist()]:
+        own = np.flatnonzero(np.isin(units, elements := members(posterior, unit)))
+        if len(own) < 2 * _SIDE or named[elements].any():
+            continue
+        values, size = rows["value"][own], len(own)
+        firsts, away = np.arange(_SIDE, size - _SIDE + 1), values - values.mean()
+        explained = away.cumsum()[firsts - 1] ** 2 * size / (firsts * (size - firsts))
+        first, usual = firsts[explained.argmax()], posterior.parameters.noise * np.mean(1 / rows["precision"][own])
+        noise = max((away @ away - explained.max()) / (size - 2), usual)
+        step = np.median(values[first:]) - np.median(values[:first])
+        chance = 2 * stdtr(size - 2, -math.sqrt(explained.max() / noise)) * len(rows) * (1 + len(assumed.groupings))
+        if chance > _FALSE_ALARMS or step**2 < _CLEAR**2 * noise:
+            continue
+        # A worker who was moved to harder tasks has not changed, so the same pairs must show it.
+        early, late = own[:first], own[first:]
+        own_steps = [
+            rows["value"][late[units[late] == each]].mean() - rows["value"][early[units[early] == each]].mean()
+            for each in np.intersect1d(units[early], units[late])
+        ]
+        if sum(each / step > 0.5 for each in own_steps) >= max(1 + (unit < 0), len(own_steps) * 0.75):
+            named[elements] = True
+            yield unit, rows["round"][late[0]], float(values[:first].mean()), float(values[first:].mean())
 
 
 def lasting_jumps(posterior: Posterior) -> list[Jump]:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import cpmkit as ck
+from cpmkit.beliefs import changes
 
 WORKERS = [f"w{number}" for number in range(8)]
 
@@ -99,3 +100,12 @@ def test_a_forgotten_element_is_forecast_from_its_features():
     learner.forget([3])
     said = learner.predict([3])
     assert said.low < 13 < said.high < said.quantile(0.99) < 18
+
+
+def test_a_step_is_named_even_if_the_filter_saw_no_jump(monkeypatch):
+    monkeypatch.setattr(changes, "lasting_jumps", lambda posterior: [])
+    table = steady(0)
+    assert play(watcher(6), table).changes() == []
+    table[50:, 2] += 9
+    (change,) = play(watcher(6), table).changes()
+    assert (change.item, change.round, change.after) == (2, 51, pytest.approx(21, abs=1))
