@@ -1,0 +1,107 @@
+"""What the default learner does, with no options, where means drift, jump or move together."""
+
+import math
+
+import numpy as np
+import pytest
+
+import cpmkit as ck
+
+pytestmark = pytest.mark.parametrize("seed", range(3))
+
+
+def learner_for(problem, seed, feedback=None, **options):
+    outcomes = ck.Rewards(0, 1, out_of_range="accept")
+    oracle = ck.make_oracle(problem, feedback=feedback or ck.SemiBandit(), outcomes=outcomes)
+    return ck.auto_learner(oracle, seed=seed, **options)
+
+
+def play(learner, means, seed, noise=0.05):
+    """Play a round for each row of means, and return the decisions."""
+    decisions = []
+    for outcomes in means + np.random.default_rng(seed).normal(0, noise, means.shape):
+        decisions.append(decision := learner.ask())
+        learner.tell(decision, outcomes[decision.view.elements])
+    return decisions
+
+
+def shortfall(means, decisions):
+    return sum(
+        np.sort(row)[-len(each.action) :].sum() - row[each.action].sum()
+        for row, each in zip(means, decisions, strict=True)
+    )
+
+
+def test_it_follows_drift_better_than_a_learner_that_never_forgets(seed):
+    means = 0.5 + 0.25 * np.sin(2 * np.pi * (np.arange(400)[:, None] / 200 + np.arange(8) / 8))
+    default, still = (
+        shortfall(means, play(learner_for(ck.TopK(8, 2), seed, **options), means, seed))
+        for options in ({}, {"half_life": math.inf})
+    )
+    assert default < 0.6 * still
+
+
+def test_an_element_is_dropped_in_an_outage_and_taken_up_again_after_it(seed):
+    means = np.tile([0.9, 0.7, 0.65, 0.6, 0.5], (300, 1))
+    means[100:160, 0] = 0.1
+    used = np.array([0 in each.items for each in play(learner_for(ck.TopK(5, 1), seed), means, seed)])
+    assert used[80:100].mean() > 0.7
+    assert used[100:160].sum() <= 8
+    assert used[-50:].mean() > 0.8
+
+
+def test_a_worker_who_falls_is_not_tried_on_every_task_in_turn(seed):
+    tasks, skills = 8, np.linspace(0.85, 0.65, 12)
+    skills[0] = 0.95
+    problem = ck.Matching(tasks, len(skills))
+    workers = np.array([worker for _, worker in problem.labels])
+    means = np.tile(skills[workers] + np.random.default_rng(seed + 100).normal(0, 0.02, len(workers)), (70, 1))
+    means[60:, workers == 0] -= 0.55
+    works = np.array([0 in workers[each.action] for each in play(learner_for(problem, seed), means, seed)])
+    assert works[40:60].mean() > 0.8
+    assert works[60:].sum() <= tasks / 2
+
+
+def test_an_element_is_not_credited_with_the_good_rounds_in_which_it_was_there(seed):
+    rng, skills = np.random.default_rng(seed), np.array([0.6, 0.55, 0.5, 0.45, 0.4])
+    learner, lucky = learner_for(ck.TopK(5, 4), seed), 4
+    for shock in rng.normal(0, 0.3, 150):
+        # The worst element is there only in good rounds, so its plain average is the best.
+        decision = learner.ask(exclude=[rng.integers(lucky) if shock > 0.2 else lucky])
+        learner.tell(decision, skills[decision.action] + shock + rng.normal(0, 0.02, 4))
+    assert lucky not in learner.recommend()
+
+
+@pytest.mark.parametrize(("when", "wild"), [(0, 999), (3, 1e9), (100, 999), (199, -1e9)])
+def test_one_wild_number_in_a_context_does_not_hide_its_effect(seed, when, wild):
+    rng, learner = np.random.default_rng(seed), learner_for(ck.TopK(["soup", "salad", "ice"], 1), seed)
+    for day, heat in enumerate(rng.random(200)):
+        # Each is served in turn at first, so that the outcome does not rest on exploring.
+        pins = [["soup", "salad", "ice"][day % 3]] * (day < 15)
+        decision = learner.ask(context={"heat": wild if day == when else heat}, include=pins)
+        sold = {"soup": 0.8 - 0.6 * heat, "salad": 0.55, "ice": 0.2 + 0.6 * heat}
+        learner.tell(decision, [sold[decision.items[0]] + rng.normal(0, 0.05)])
+    assert [learner.recommend(context={"heat": heat}) for heat in (0.1, 0.9)] == [["soup"], ["ice"]]
+
+
+def test_features_crossed_with_the_context_rank_elements_that_were_never_tried(seed):
+    rng = np.random.default_rng(seed)
+    features = rng.uniform(-1, 1, (300, 2))
+    means = {"north": 0.5 + 0.3 * features[:, 0], "south": 0.5 - 0.3 * features[:, 0]}
+    learner, tried = learner_for(ck.TopK(300, 2), seed, features=features), set()
+    for region in rng.choice(list(means), 100).tolist():
+        decision = learner.ask(context={"region": region})
+        learner.tell(decision, means[region][decision.action] + rng.normal(0, 0.05, 2))
+        tried.update(decision.items)
+    for region, own in means.items():
+        assert own[learner.recommend(context={"region": region}, exclude=sorted(tried))].mean() > 0.7
+
+
+def test_audits_go_round_the_team_so_that_a_fall_is_seen(seed):
+    means = np.tile([0.9, 0.87, 0.85, 0.82, 0.7, 0.65, 0.6, 0.55], (160, 1))
+    means[100:, 0] = 0.4
+    decisions = play(learner_for(ck.TopK(8, 4), seed, ck.Audit(1)), means, seed)
+    audited = np.array([each.view.elements[0] for each in decisions[20:100]])
+    for member in range(4):
+        assert np.diff([-1, *np.flatnonzero(audited == member), len(audited)]).max() <= 14
+    assert sum(0 in each.items for each in decisions[100:114]) < 14
