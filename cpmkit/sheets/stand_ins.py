@@ -51,7 +51,7 @@ def as_played(
     named = [
         each for each in cells if any(each.named.names[each.row]) and not layout.TOTAL_ROW.match(fold(each.report))
     ]
-    rows = [(each.named.element(each.row, columns), each) for each in named if _names_an_element(each, columns)]
+    rows = [(_element(each, columns), each) for each in named if _names_an_element(each, columns)]
     chosen, idle = decision.action.tolist(), {element for element, each in rows if each.worked is False}
     # An unfilled copy of the sheet still lists those who were replaced.
     stale = set(planned.action.tolist()).difference(chosen) - {at for at, each in rows if each.text or each.worked}
@@ -67,8 +67,18 @@ def as_played(
             raise each.error(
                 "This one did not work, but has a value. Empty the cell and, if it was told, add --replace."
             )
-    unlisted = set(chosen) - {element for element, _ in rows} - scored
-    gone = idle | _replaced(record, newcomers, unlisted, idle.intersection(chosen))
+    missing = set(chosen).difference(element for element, _ in rows)
+    for each in named if missing else ():
+        if all(each.named.names[each.row]):
+            # An unknown name may have been written over a missing one, so it is refused even without a value.
+            _element(each, columns)
+    back = [each for element, each in rows if element in stale and element not in idle]
+    if correct and back and missing.difference(planned.action.tolist()):
+        raise back[0].error(
+            f"Decision {decision.id} was told that someone stood in for this one. Add a column {layout.WORKED!r}, "
+            "with yes here if that was a mistake, or no if it holds."
+        )
+    gone = idle | _replaced(record, newcomers, missing - scored, idle.intersection(chosen))
     action = np.array([each for each in chosen if each not in gone] + list(newcomers), dtype=np.int64)
     probe, ignored = decision.probe, {id(each) for element, each in rows if element in idle | stale}
     cells = [each for each in cells if id(each) not in ignored]
@@ -87,6 +97,15 @@ def as_played(
     seen = done.view.elements.tolist() if layout.has_own_rows(replace(record, decision=done)) else [-1]
     values, counts = [told.get(each) for each in seen], [times.get(each, 1.0) for each in seen]
     return replace(record, decision=done, planned=planned, values=values, counts=counts), cells
+
+
+def _element(cell: Cell, columns: ElementColumns) -> int:
+    try:
+        return cell.named.element(cell.row, columns)
+    except InputError as error:
+        raise InputError(
+            f"{error} If an outsider stood in, keep the planned name, and give it no in a column {layout.WORKED!r}."
+        ) from None
 
 
 def _names_an_element(cell: Cell, columns: ElementColumns) -> bool:

@@ -109,6 +109,18 @@ def test_a_live_control_shows_its_gain_and_ends_with_its_table():
     assert run("status")["gain"]["share"] == 0
 
 
+def test_the_report_names_a_lost_sheet_that_holds_up_the_verdict():
+    new(body=CREW + CONTROL + "rounds = 20")
+    play(10)
+    run("ask")
+    play(12)
+    run("report", "held.html")
+    assert "from decision 11 on" in Path("held.html").read_text(encoding="utf-8").partition("<h2>")[0]
+    run("expire", "11")
+    run("report", "freed.html")
+    assert "from decision" not in Path("freed.html").read_text(encoding="utf-8")
+
+
 def test_a_decision_is_explained_as_it_was_made_also_later():
     new()
     run("ask")

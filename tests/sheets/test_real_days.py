@@ -70,6 +70,41 @@ def test_a_name_written_over_another_gets_the_score_and_the_pay(feedback):
     assert spent() == 70
 
 
+def test_a_misspelt_stand_in_is_refused_though_their_work_was_not_checked():
+    new(AUDIT, CREW + BUDGET)
+    run("ask", "a.csv", *PINS, "--audit", "ana")
+    fill("a.csv", 1, "", "")
+    save("b.csv", [[cell if cell != "bo" else "dii" for cell in row] for row in rows("a.csv")])
+    refusal = refused("tell", "b.csv")
+    assert "no worker 'dii'" in refusal
+    assert "outsider" in refusal
+
+
+@pytest.mark.parametrize(("worked", "pay"), [("yes", 70), ("no", 130)])
+def test_a_correction_without_the_stand_in_must_say_who_worked(worked, pay):
+    new(AUDIT, CREW + BUDGET)
+    run("ask", "a.csv", *PINS, "--audit", "ana")
+    fill("a.csv", 1, "", "")
+    save("b.csv", [[cell if cell != "bo" else "di" for cell in row] for row in rows("a.csv")])
+    run("tell", "b.csv")
+    assert "stood in for this one" in refused("tell", "a.csv", "--replace")
+    header, *body = rows("a.csv")
+    save("c.csv", [[*header, "worked"], *([*row, worked * ("bo" in row)] for row in body)])
+    run("tell", "c.csv", "--replace")
+    assert spent() == pay
+
+
+def test_a_day_of_the_old_team_is_explained():
+    write("old.csv", "task,worker\naudio,ana\nimages,bo\ntext,cy")
+    new(body=CREW + '[control]\nitems = { file = "old.csv" }\nshare = 0.999999\n')
+    assert run("ask", "--absent", "ed")["controlled"]
+    assert run("explain", "1")["controlled"]
+    answers = run("explain", "1", "--why-not", "ana", "--why-not", "di", "--why-not", "ed")["why_not"]
+    assert "was chosen" in answers["ana"]
+    assert "old plan" in answers["di"]
+    assert "absent" in answers["ed"]
+
+
 def test_an_added_row_must_say_whether_it_replaces_anyone():
     new(body=CREW + BUDGET)
     run("ask", "a.csv", *PINS)
@@ -118,7 +153,7 @@ def test_a_drop_out_is_cancelled_and_asked_again_under_the_same_key_and_file():
     assert "absent" in run("explain", "monday", "--why-not", "Ana")["why_not"]["Ana"]
     fill("a.csv", 1, 1, 1)
     assert len(run("tell", "a.csv")["decisions"][0]["further_audits"]) == 2
-    assert "carried out" in refused("cancel", "2")
+    assert "--replace" in refused("cancel", "2")
 
 
 def test_a_busy_day_gets_a_rota_on_request_and_limits_are_named():

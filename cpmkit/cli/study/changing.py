@@ -19,6 +19,7 @@ from cpmkit.cli.study.options import (
     situation_options,
     study_command,
 )
+from cpmkit.core.errors import FeedbackError
 from cpmkit.sheets import answers, asking, imports, layout, logs
 from cpmkit.sheets.situations import RoundOptions
 from cpmkit.sheets.wording import counted
@@ -117,7 +118,10 @@ def cancel(place: Place, which: str) -> Output:
     ID is its number, or else its key. No rule counts it any more, and its key can be used again.
     """
     with place.open() as study, study.transaction():
-        news = study.cancel(number := find_record(study, which).decision.id)
+        try:
+            news = study.cancel(number := find_record(study, which).decision.id)
+        except FeedbackError as error:
+            raise FeedbackError(str(error).replace("played= and replace=True", "its sheet and --replace")) from None
     text = f"Decision {number} is cancelled." if news else f"Decision {number} was cancelled before."
     return Output({"cancelled": number, "changed": news}, [text])
 

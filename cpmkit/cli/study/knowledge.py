@@ -77,6 +77,14 @@ class Knowledge:
         assert self.oracle.outcomes is not None
         return math.nan if self.payoff is None else self.payoff.quantile(0.5 + 0.45 * self.oracle.outcomes.sign)
 
+    @property
+    def holdup(self) -> str:
+        """Name the open decision that keeps later rounds out of a live control's gain, if there is one."""
+        if self.gain is None or self.gain.waiting < 2:
+            return ""
+        first = min(self.rounds, self.gain.ends_after or self.rounds) - self.gain.waiting + 1
+        return f"No round from decision {first:,} on counts until that one's sheet is fed back, or it is expired."
+
     def gain_text(self) -> list[str]:
         """Word what the live control shows, if there has been one."""
         if (gain := self.gain) is None:
@@ -100,7 +108,7 @@ class Knowledge:
             "from the oldest pending decision on": gain.waiting,
         }
         if parts := [f"{counted(count, 'round')} {why}" for why, count in left_out.items() if count]:
-            lines.append(f"Left out: {'; '.join(parts)}.")
+            lines.append(f"Left out: {'; '.join(parts)}. {self.holdup}".rstrip())
         if gain.ends_after and not gain.final:
             lines.append(
                 f"Once decision {gain.ends_after:,}, the planned end, is scored, the interval will be narrower."

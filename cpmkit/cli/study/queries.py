@@ -18,7 +18,7 @@ from cpmkit.cli.study.options import (
     situation_options,
     study_command,
 )
-from cpmkit.cli.study.reports import explained
+from cpmkit.cli.study.reports import explained, why_not_in_old_plan
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import check_folder, replacing
 from cpmkit.core.problem import same_labels
@@ -75,13 +75,13 @@ def explain(place: Place, which: str, names: tuple[str, ...]) -> Output:
     with place.open() as study:
         record = find_record(study, which)
         columns = layout.naming(study, record.problem)
-        if not names:
-            return explained(study.explain(record.decision.id), record, columns)
         why, answers = None if record.controlled else study.explain(record.decision.id), {}
+        if not names:
+            return explained(why, record, columns)
         for name in names:
-            if (label := columns.member(columns.involving(name))) is None:
-                raise InputError(f"--why-not {name}: name one element, or one worker, of that round.")
-            answers[name] = "The live control gave this round to the old plan." if why is None else why.why_not(label)
+            if (label := columns.member(elements := columns.involving(name))) is None:
+                raise InputError(f"--why-not {name}: name one element, or one worker who had not left by that round.")
+            answers[name] = why_not_in_old_plan(label, elements, record) if why is None else why.why_not(label)
         return Output({"id": record.decision.id, "why_not": answers}, list(answers.values()))
 
 

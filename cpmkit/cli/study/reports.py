@@ -5,7 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from cpmkit.cli.output import Output, aligned, plain
+from cpmkit.core.arrays import Indices, Label
 from cpmkit.core.explanation import Explanation
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import COUNT
@@ -22,6 +25,7 @@ from cpmkit.study.migration.planning import Migration
 if TYPE_CHECKING:
     from cpmkit.config.study import StudyFile
 
+_CONTROLLED = "The live control gave this round to the old plan."
 _MOST_ROWS_SHOWN = 50
 
 
@@ -73,7 +77,7 @@ def asked(done: AskedSheet, path: Path | None) -> Output:
     if done.situation:
         lines.append(f"Situation: {done.situation}.")
     if record.controlled:
-        lines.append("The live control gave this round to the old plan.")
+        lines.append(_CONTROLLED)
     if path is not None:
         lines.append(f"Wrote {path}." if done.written else f"{path} is its sheet, and was left as it is.")
     if not decision.view.size:
@@ -122,13 +126,17 @@ def imported(done: Imported, path: Path, replace: bool) -> Output:
     return Output(data | {"unknown": unknown, "withdrawn": done.withdrawn}, lines)
 
 
-def explained(why: Explanation, record: Record, columns: ElementColumns) -> Output:
-    """Give an explanation, with names as the sheets spell them, and its round's situation."""
-    text, situation = str(why), caption(record.decision.circumstances, columns)
+def explained(why: Explanation | None, record: Record, columns: ElementColumns) -> Output:
+    """Give a round's situation and its explanation, with names as the sheets spell them. A control's round has none."""
+    situation = caption(record.decision.circumstances, columns)
+    lines = [f"Situation: {situation}."] * bool(situation)
+    about = {"key": record.key, "situation": situation, "controlled": record.controlled}
+    if why is None:
+        decision = record.planned or record.decision
+        return Output({"id": decision.id, "items": decision.items} | about, [*lines, _CONTROLLED])
+    text = str(why)
     for label in why.means:
         text = text.replace(repr(label), label_text(label)) if isinstance(label, tuple) else text
-    lines = [f"Situation: {situation}."] * bool(situation)
-    lines += ["The live control gave this round to the old plan."] * bool(record.controlled)
     # JSON's keys are text, and a label may be a pair.
     data = {
         name: each for name, each in vars(why).items() if name not in ("reasons", "means", "rules", "_alternatives")
@@ -137,9 +145,17 @@ def explained(why: Explanation, record: Record, columns: ElementColumns) -> Outp
         {"label": label, "mean": mean, "reason": why.reasons.get(label), "rules": why.rules.get(label, [])}
         for label, mean in why.means.items()
     ]
-    return Output(
-        plain(data) | {"key": record.key, "situation": situation, "controlled": record.controlled}, [*lines, text]
-    )
+    return Output(plain(data) | about, [*lines, text])
+
+
+def why_not_in_old_plan(name: Label, elements: Indices, record: Record) -> str:
+    """Say why none of these elements was chosen in a round that went to a control."""
+    decision = record.planned or record.decision
+    if len(own := np.intersect1d(elements, decision.action)):
+        return f"{name!r} was chosen: {some_of(decision.labels.take(own))}."
+    if np.isin(elements, decision.circumstances.exclude).all():
+        return f"{name!r} was absent, or ruled out for that round."
+    return f"{_CONTROLLED} It had no place for {name!r}."
 
 
 def _title(record: Record) -> str:
