@@ -14,7 +14,7 @@ from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
 from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.labels import Labels
 from cpmkit.core.learner import Learner
-from cpmkit.core.situation import USUAL, RandomAudits, Situation, as_old_plan
+from cpmkit.core.situation import USUAL, RandomAudits, Situation, as_old_plan, check_situation
 from cpmkit.core.state import State
 from cpmkit.core.sums import chosen_mask
 from cpmkit.evidence.sequences import final_gain, live_gain
@@ -177,7 +177,14 @@ def arms(learner: Learner, control: State, keywords: State) -> tuple[ControlArm 
     # A learner audits what it doubts most, which is no fair sample of its plan.
     fair = keywords | {"audits": RandomAudits(keywords.get("audits"))} if learner.traits.probe_size else keywords
     situation, plan = learner.check_situation(**fair), stayers(learner.oracle.labels, control["items"])
-    action = learner.under_rules(situation).nearest(learner.oracle, plan, (control["number"], learner.rounds))
+    oracle, seed = learner.oracle, (control["number"], learner.rounds)
+    if len(situation.include):
+        # A worker who is named without a task goes where the old plan has room, not where the learner would put them.
+        losses = np.random.default_rng(seed).random(oracle.dim) / (oracle.max_size + 1) - chosen_mask(plan, oracle.dim)
+        given: State = {name: fair[name] for name in fair.keys() & {"exclude", "include", "problem", "audits"}}
+        pins = check_situation(oracle, **given, best=lambda own, wanted: own.solve(oracle, losses, wanted))
+        situation = situation._replace(include=pins.include, audited=pins.audited)
+    action = learner.under_rules(situation).nearest(oracle, plan, seed)
     if action is None:
         return None, keywords
     return ControlArm(action, situation, control["share"]), fair

@@ -193,6 +193,16 @@ def test_a_trial_under_audits_survives_absences_and_a_leaver_and_ends_as_planned
         assert ck.evaluate(study.log(), study.to_learner(), against=old).rounds == 85
 
 
+@pytest.mark.parametrize("keyword", ["include", "audits"])
+def test_naming_a_worker_does_not_break_up_the_old_team(in_file, keyword):
+    old = [("busy", "ed"), ("quiet", "ana")]
+    with in_file.create(taught(ck.Audit(1))) as study:
+        study.control(old, share=0.5)
+        decisions = [study.ask(volumes={"busy": 900, "quiet": 100}, **{keyword: ["ana"]}) for _ in range(20)]
+        teams = {(study.record(each).controlled, *each.items) for each in decisions}
+    assert teams == {(True, *old), (False, ("busy", "ana"), ("quiet", "bo"))}
+
+
 def test_a_queues_volume_is_shared_by_that_rounds_workers():
     decision = taught().ask(volumes={"busy": 900, "quiet": 60}, problem=DESKS.replace(demand=[3, 1]))
     assert decision.situation["volumes"].tolist() == [300] * 5 + [60] * 5
