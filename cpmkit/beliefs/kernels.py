@@ -634,11 +634,11 @@ def _observe(design: Design, f: Filter, log: RowArrays, i: int, patient: bool) -
             _test_for_shifts(f, row, innovation, total)
         row.steady, row.noise = row.value - taken - excess, row.noise + doubt / ratio
         row.score = innovation / math.sqrt(total)
-        square, share = (
-            s.wild**2 if excess else row.score**2,
-            min(ratio * (noise + unknown + drifted) / total, 1.0) ** 2 / wild_context,
-        )
-        if variance and not f.watches[f.slot[log.units[first]]].freedom:
+        # One wild value says little of the noise. Only those that recur show that it is larger than was thought.
+        watch = f.watches[f.slot[log.units[first]]]
+        square = min(s.wild, 1 + watch.wild_count) ** 2 if excess else row.score**2
+        share = min(ratio * (noise + unknown + drifted) / total, 1.0) ** 2 / wild_context
+        if variance and not watch.freedom:
             # A first value cannot tell the noise from the element's own part.
             share /= 10
         s.all_squares, s.log_variances, s.scored = (

@@ -56,11 +56,10 @@ def test_a_returner_has_all_its_evidence_with_each_round_s_features_counts_and_t
             study.migrate(top(names))
     assert absent == ["d"]
     assert issparse(study.to_learner().features) == (kind is csr_array)
-    for name in everyone:
-        ours, theirs = study.predict([name]), stayed.predict([name])
-        # The two fits started from different places. Counting anything twice would take off far more.
-        assert ours.mean == pytest.approx(theirs.mean, abs=theirs.sd / 4)
-        assert ours.sd == pytest.approx(theirs.sd, rel=0.05)
+    # Fits that start from different places rest in different places, so both start afresh.
+    ours, theirs = (each.belief.given(posterior=each.belief.afresh()) for each in (study.to_learner(), stayed))
+    assert ours.mean == pytest.approx(theirs.mean, abs=theirs.sd().min() / 10)
+    assert ours.sd() == pytest.approx(theirs.sd(), rel=0.05)
 
 
 @pytest.mark.parametrize("options", [{}, {"prior": (0.5, 0.3), "noise": 0.1}, {"features": np.eye(4)}], ids=list)

@@ -24,7 +24,7 @@ FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
 LUCK, LONG_RUN, SELDOM = 1.3, 80.0, 1.9
 # Where sums tie the elements together, no bonus of one alone says what is in doubt. So they get only this share of it,
 # and a draw from the posterior at the second share, once there are about as many values for each as the third.
-TIED_BONUS, DRAW, DRAW_AFTER = 0.3, 0.5, 3.0
+TIED_BONUS, DRAW, DRAW_AFTER = 0.3, 0.6, 3.0
 # Elements that happen to be alike say little of the untried ones, and the last few of those cost little to try. So in
 # this share of the rounds, over the smaller of the two numbers, the untried are hoped to be as good as can be.
 CURIOSITY = 0.04
@@ -68,7 +68,8 @@ class Index:
 
     def __init__(self, belief: Belief, scale: float, horizon: int | None, *, plain: bool, steady: bool) -> None:
         self._belief, self._scale, self._horizon, assumed = belief, scale, horizon or 0, belief.assumed
-        self._plain, self._luck, self.draws = plain, LUCK * (not steady), plain or belief.sums
+        self._plain, self.draws = plain, plain or belief.sums
+        self._luck = LUCK * (not steady and not self.draws)
         self._share = TIED_BONUS if belief.sums else 1 / LASTING if steady else 1.0
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._memory = 2 * (assumed.half_life or math.inf)
