@@ -62,16 +62,25 @@ def _steps(belief: Belief, named: Mask) -> Iterator[tuple[int, float, float, flo
     from scipy.special import stdtr
 
     posterior, log, assumed = belief.posterior, belief.evidence.in_order(), belief.assumed
-    if len(belief.columns) > 1 or assumed.half_life or posterior.parameters.motion.level:
+    if len(belief.columns) > 1 or assumed.half_life:
         return
     units = log.units[log.starts[:-1]]
     kept = (log.rows["kind"] == DATED) & (np.diff(log.starts) == 1) & (units < belief.dim)
     rows, units = log.rows[kept], units[kept]
+    motion, rounds = posterior.parameters.motion, np.unique(rows["round"], return_inverse=True)[1]
+    swings = rows["value"] - (np.bincount(units, rows["value"]) / np.maximum(np.bincount(units), 1))[units]
+    totals, counts = np.bincount(rounds, swings), np.bincount(rounds)
     for unit in [*range(-2, -1 - belief.layout.watched, -1), *np.flatnonzero(np.bincount(units) >= 2 * _SIDE).tolist()]:
         own = np.flatnonzero(np.isin(units, elements := members(posterior, unit)))
+        values, at = rows["value"][own], rounds[own]
+        if motion.level or motion.shock:
+            # The round's other values show how hard it was for all.
+            others = counts[at] - np.bincount(at)[at]
+            values = (values - (totals[at] - np.bincount(at, swings[own])[at]) / np.maximum(others, 1))[others > 0]
+            own = own[others > 0]
         if len(own) < 2 * _SIDE or named[elements].any():
             continue
-        values, size = rows["value"][own], len(own)
+        size = len(own)
         firsts, away = np.arange(_SIDE, size - _SIDE + 1), values - values.mean()
         explained = away.cumsum()[firsts - 1] ** 2 * size / (firsts * (size - firsts))
         first, usual = firsts[explained.argmax()], posterior.parameters.noise * np.mean(1 / rows["precision"][own])
@@ -81,14 +90,14 @@ def _steps(belief: Belief, named: Mask) -> Iterator[tuple[int, float, float, flo
         if chance > _FALSE_ALARMS or step**2 < _CLEAR**2 * noise:
             continue
         # A worker who was moved to harder tasks has not changed, so the same pairs must show it.
-        early, late = own[:first], own[first:]
+        early, late = units[own[:first]], units[own[first:]]
         own_steps = [
-            rows["value"][late[units[late] == each]].mean() - rows["value"][early[units[early] == each]].mean()
-            for each in np.intersect1d(units[early], units[late])
+            values[first:][late == each].mean() - values[:first][early == each].mean()
+            for each in np.intersect1d(early, late)
         ]
         if sum(each / step > 0.5 for each in own_steps) >= max(1 + (unit < 0), len(own_steps) * 0.75):
             named[elements] = True
-            yield unit, rows["round"][late[0]], float(values[:first].mean()), float(values[first:].mean())
+            yield unit, rows["round"][own[first]], float(values[:first].mean()), float(values[first:].mean())
 
 
 def lasting_jumps(posterior: Posterior) -> list[Jump]:

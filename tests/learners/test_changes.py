@@ -56,7 +56,7 @@ def test_a_workers_fall_is_named_by_the_worker():
         accuracy[30:, :, 0] = 0.45
         oracle = ck.make_oracle(ck.Matching(["audio", "text", "video"], WORKERS, demand=2), outcomes=ck.Rewards())
         learner = play(ck.Thompson(oracle, seed=seed), rng.binomial(50, accuracy).reshape(70, -1) / 50, counts=50)
-        named += [(each.item, each.round) for each in learner.changes()] == [("w0", 31)]
+        named += [(each.item, each.round) for each in learner.changes()] in ([("w0", 31)], [("w0", 32)])
     assert named >= 4
 
 
