@@ -167,10 +167,10 @@ class ContextColumns(Stateful):
         weights = log.rows["precision"][owners] / log.rows["precision"].max()
         weights[recent] *= ~((most > least) & ((values < least) | (values > most))).any(axis=1)
         counts = weights @ given**2 + 1e-300
-        centre, squares = weights @ (given * raw) / counts, weights @ raw**2 / counts
-        varies = squares - centre**2 > 1e-10 * squares
+        centre = weights @ (given * raw) / counts
+        variance = weights @ (raw - centre * given) ** 2 / counts
         columns["centre"][numbers], columns["least"][numbers], columns["most"][numbers] = centre, least, most
-        columns["scale"][numbers] = varies / np.sqrt(np.abs(squares - centre**2) + 1e-300)
+        columns["scale"][numbers] = (variance > 1e-24 * centre**2) / np.sqrt(variance + 1e-300)
         return columns
 
     def _has_earned(self, name: str, value: str) -> bool:

@@ -72,7 +72,7 @@ def test_an_element_is_not_credited_with_the_good_rounds_in_which_it_was_there(s
     assert lucky not in learner.recommend()
 
 
-@pytest.mark.parametrize(("when", "wild"), [(0, 999), (3, 1e9), (100, 999), (199, -1e9)])
+@pytest.mark.parametrize(("when", "wild"), [(0, 999), (0, 1e9), (3, 1e9), (100, 999), (199, -1e9)])
 def test_one_wild_number_in_a_context_does_not_hide_its_effect(seed, when, wild):
     rng, learner = np.random.default_rng(seed), learner_for(ck.TopK(["soup", "salad", "ice"], 1), seed)
     for day, heat in enumerate(rng.random(200)):

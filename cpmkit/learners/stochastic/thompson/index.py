@@ -21,7 +21,7 @@ FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
 # A steady bonus wastes no round of a short run, but lets a bad start last for good. So as the values for each element
 # pass the second number, the bonus gets a random factor, whose logarithm has up to this standard deviation. The factor
 # is above 1 only the third number of those out, so a long run explores seldom, and then boldly.
-LUCK, LONG_RUN, SELDOM = 1.3, 80.0, 1.9
+LUCK, LONG_RUN, SELDOM = 1.5, 60.0, 1.9
 # Where sums tie the elements together, no bonus of one alone says what is in doubt. So they get only this share of it,
 # and a draw from the posterior at the second share, once there are about as many values for each as the third.
 TIED_BONUS, DRAW, DRAW_AFTER = 0.3, 0.6, 3.0
