@@ -151,7 +151,10 @@ class _Spending(Allowance):
     def sums(self, situation: Situation) -> Rows:
         if situation.spend is not None:
             return one_row(situation.spend)
-        return self.rows if self._meter is None else one_row(self._meter.hopes)
+        if self._meter is None:
+            return self.rows
+        most = float(self.income(situation, None)[0] + max(self.balance[0], 0.0))
+        return one_row(self._meter.hopes_within(most, self._places))
 
     def charge(self, chosen: Floats, situation: Situation) -> Floats:
         if self._meter is None or situation.spend is not None:

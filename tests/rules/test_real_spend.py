@@ -75,3 +75,21 @@ def test_it_must_be_clear_which_budget_is_meant(rules):
     for call in (lambda: learner.ask(spend=1), lambda: learner.tell(learner.ask(), [1], spent=1)):
         with pytest.raises(ck.InputError, match="just one Budget"):
             call()
+
+
+def test_dear_first_bills_do_not_stop_a_budget_that_can_be_kept():
+    learner, bills = router([ck.Budget(None, 2)]), [[9.0], [12.0], [30.0]]
+    for _ in range(100):
+        decision = learner.ask()
+        (model,) = decision.items
+        learner.tell(decision, QUALITY[[model]], spent=bills[model].pop() if bills[model] else PRICE[model])
+    assert spent_by(learner) <= 2 * 100
+
+
+def test_a_budget_that_no_model_fits_is_soon_refused():
+    learner = router([ck.Budget(None, 0.5)])
+    with pytest.raises(ck.InfeasibleError, match="Budget"):  # noqa: PT012
+        for _ in range(30):
+            decision = learner.ask()
+            learner.tell(decision, [1], spent=PRICE[decision.action])
+    assert spent_by(learner) - 0.5 * learner.rounds <= PRICE.sum() + 20 * 0.5
