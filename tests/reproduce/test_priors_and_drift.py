@@ -26,7 +26,7 @@ def test_a_free_flow_prior_cuts_regret_tenfold_on_anaheim(data):
 
 
 @pytest.mark.parametrize("feedback", [pytest.param(ck.SemiBandit(), marks=pytest.mark.quick), ck.Aggregate(2)], ids=str)
-def test_a_half_life_recovers_from_a_sudden_change(feedback):
+def test_a_sudden_change_is_recovered_from_unasked_and_with_a_half_life(feedback):
     oracle = ck.make_oracle(ck.Matching(5, 5), feedback=feedback, outcomes=ck.Rewards())
     before = 0.3 + 0.5 * np.eye(5)
     after = 0.3 + 0.2 * np.eye(5) + 0.5 * np.roll(np.eye(5), 1, axis=1)
@@ -36,9 +36,9 @@ def test_a_half_life_recovers_from_a_sudden_change(feedback):
         phases = (before, 4000, seed), (after, 2000, seed + 100)
         return [ck.simulate(learner, ck.Bernoulli(p.ravel()), rounds, seed=s).final_regret for p, rounds, s in phases]
 
-    fading, plain = (np.mean([regret(seed, half_life) for seed in range(4)], axis=0) for half_life in (200, None))
-    print(f"{feedback}: regret before and after the change {fading.round()} with a half-life, {plain.round()} without")
-    assert fading[1] < plain[1] / 2
+    plain, fading, still = (np.mean([regret(seed, each) for seed in range(4)], axis=0) for each in (None, 200, np.inf))
+    print(f"{feedback}, before and after: {plain.round()}; half-life {fading.round()}; infinite {still.round()}")
+    assert max(plain[1], fading[1]) < still[1] / 2
 
 
 @pytest.mark.quick
