@@ -204,6 +204,9 @@ class Belief(Stateful):
         nudges.widen(np.zeros(len(row), np.int64))
         terms = row_algebra.with_weights(seen, shift, self.dim).compressed()
         nudges.add(terms, change, _NUDGE * counts, np.full(1, float(when)), when, row, SUMMARY)
+        if not self.evidence.lag:
+            # Any motion that was found so far may be that of zeros which were waiting.
+            self._due, self._advice = 0, None
         self.evidence.amend(seen.elements, before, after, when, counts, self.clock, nudges.rows, single=shift is None)
         if self._posterior is not None:
             self._posterior.follow(nudges.log, 0, nudges.size, len(terms[1]))

@@ -9,11 +9,26 @@ import numpy as np
 from cpmkit.beliefs import records
 from cpmkit.beliefs.assumptions import Assumptions
 from cpmkit.beliefs.compression import compressed, joined, selected, summary_rows
-from cpmkit.beliefs.records import DATED, JUMP, ROW, SUMMARY, TALLY, WATCH, Records, RowArrays, as_plain, as_records
+from cpmkit.beliefs.records import (
+    DATED,
+    JUMP,
+    PROVISIONAL,
+    ROW,
+    SUMMARY,
+    TALLY,
+    UNDATED,
+    WATCH,
+    Records,
+    RowArrays,
+    as_plain,
+    as_records,
+)
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.state import State
 
 _ONE = np.ones(1)
+# What each amendment leaves of the longest wait before it.
+_LAG_KEPT = 0.99
 _SAVED = "round", "kind", "value", "count", "precision", "cleaned", "weight"
 
 
@@ -67,6 +82,7 @@ class Evidence:
         summarised: How many of them are the summary.
         departed: The number of units for elements that have left.
         has_sums: Whether any value was of more than one element's plain outcome.
+        lag: How many rounds late values have lately been amended. The zeros that wait for those are no fall.
         history: Goes with the summary.
         log: The rows, with room to spare.
     """
@@ -74,7 +90,7 @@ class Evidence:
     def __init__(self, assumed: Assumptions) -> None:
         self._width, self._fading = assumed.width, assumed.fading
         self.tally, self.exposure = np.zeros(len(self._width), TALLY), np.zeros(len(self._width))
-        self.departed, self.has_sums, self.history = 0, False, History()
+        self.departed, self.has_sums, self.history, self.lag = 0, False, History(), 0.0
         self.replace(RowArrays(np.zeros(0, ROW), np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros((0, 1))))
 
     @property
@@ -109,6 +125,7 @@ class Evidence:
         self._room -= len(terms[1])
         if self._room < 0:
             self._make_room(len(terms[1]))
+        kind = PROVISIONAL if self.lag and kind == DATED else kind
         arguments = self.tally, self.exposure, self._width, *terms, values, counts, rounds, kind, context
         self.size = records.kernels().record(self.log, self.size, *arguments, now, self._fading)
 
@@ -126,6 +143,7 @@ class Evidence:
     ) -> None:
         """Change these elements' values of one round. Those that are summarised by now get their `nudges`."""
         weight, stays = math.exp(-self._fading * max(now - when, 0)), ~np.isnan(after)
+        self.lag = max(_LAG_KEPT * self.lag, now - when + 1.0)
         self.exposure[elements] = np.maximum(self.exposure[elements] - weight * counts * ~stays, 0)
         if single:
             own = self.tally[elements]
@@ -139,7 +157,7 @@ class Evidence:
             own["reports"] = left * (own["reports"] - weight * ~stays)
             self.tally[elements] = own
         log = self.rows
-        places = np.flatnonzero((log.rows["round"] == when) & (log.rows["kind"] == DATED))
+        places = np.flatnonzero((log.rows["round"] == when) & np.isin(log.rows["kind"], (DATED, PROVISIONAL)))
         # Rows of known elements are not kept.
         found = dict(zip(log.units[log.starts[places]].tolist(), places.tolist(), strict=True))
         gone = []
@@ -168,7 +186,11 @@ class Evidence:
         """Return a copy of the rows in the order of their rounds, whatever the order in which they came."""
         rows = self.rows
         when = np.where(rows.rows["kind"] == SUMMARY, -np.inf, rows.rows["round"])
-        return selected(rows, np.lexsort((-rows.rows["kind"], when)))
+        log = selected(rows, np.lexsort((rows.rows["kind"] != UNDATED, when)))
+        if self.lag and (own := np.isin(log.rows["kind"], (DATED, PROVISIONAL))).any():
+            rounds = log.rows["round"][own]
+            log.rows["kind"][own] = np.where(rounds > rounds[-1] - self.lag, PROVISIONAL, DATED)
+        return log
 
     def as_summary(self, log: RowArrays, now: float) -> RowArrays:
         """Return filtered rows as evidence on the parts that stay, with their weights of round `now`."""
@@ -192,6 +214,7 @@ class Evidence:
             "loads": rows.loads.copy(),
             "departed": self.departed,
             "has_sums": self.has_sums,
+            "lag": self.lag,
             "history": self.history.to_state(),
         }
 
@@ -200,7 +223,7 @@ class Evidence:
         if (shape := np.shape(state["tally"]["count"])) != self.tally.shape:
             raise ValueError(f"the tally has shape {shape}, not {self.tally.shape}")
         self.tally[:], self.exposure[:] = as_records(state["tally"], TALLY), state["exposure"]
-        self.departed, self.has_sums = state["departed"], state["has_sums"]
+        self.departed, self.has_sums, self.lag = state["departed"], state["has_sums"], state["lag"]
         self.history = History.from_state(state["history"])
         rows, lengths = np.zeros(len(state["lengths"]), ROW), np.asarray(state["lengths"], np.int64)
         for name in _SAVED:

@@ -54,7 +54,7 @@ def inherited(
         old.exposure[source[stays]],
         old.has_sums,
     )
-    place = np.full(theirs.units + old.departed, -1)
+    new.lag, place = old.lag, np.full(theirs.units + old.departed, -1)
     place[source[stays]] = stays
     stretch = _ratio(ours.assumed.width, theirs.assumed.width, source)
     # Precisions are relative to the widths of the ranges, which may have changed.

@@ -17,7 +17,8 @@ def _floats(*names: str | tuple[str, int]) -> np.dtype[Any]:
 
 
 # A row is from a known round, from one unrelated to any other, or a summary of old rows that have been judged already.
-DATED, UNDATED, SUMMARY = 0.0, 1.0, 2.0
+# A provisional one is so recent that a late click may yet take its place, and counts as undated until then.
+DATED, UNDATED, SUMMARY, PROVISIONAL = 0.0, 1.0, 2.0, 3.0
 
 # An element's single values, as they were told.
 TALLY = _floats(

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -97,3 +98,27 @@ def test_the_manuals_service_records_its_visits_clicks_and_bills(server, monkeyp
         assert study.record(shown[0]["visit"]).values == [0, 1, 0, 0, 0]
         assert study.standing()[0].figures["spent"] == pytest.approx(sum(each["cost"] for each in shown))
     server.execute("DROP SCHEMA cpmkit_shop CASCADE")
+
+
+def test_zeros_that_wait_for_late_clicks_are_no_fall(tmp_path):
+    held, lag = 0, 15
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        products = rng.normal(size=(30, 3))
+        rates, clicks = 1 / (1 + np.exp(2.5 - 0.6 * products[:, 0])), []
+        learner = ck.Thompson(ck.make_oracle(ck.Slate(30, 3), outcomes=ck.Rewards()), features=products, seed=seed)
+        with ck.Study.create(tmp_path / str(seed), learner) as study:
+            study.expire_after(timedelta(0), value=0)
+            copy = study.local_copy(every=None)
+            for visit in range(300 + lag):
+                if visit < 300:
+                    clicks.append([each for each in copy.ask(key=str(visit)).items if rng.random() < rates[each]])
+                if visit >= lag and clicks[visit - lag]:
+                    copy.tell(str(visit - lag), clicked=clicks[visit - lag])
+                if visit % 10 == 9:
+                    copy.sync()
+            copy.close()
+            forecast = study.predict(best := study.recommend())
+            assert not study.changes()
+            held += forecast.low < rates[best].sum() < forecast.high < forecast.low + 0.35
+    assert held >= 4

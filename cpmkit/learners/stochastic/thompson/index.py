@@ -15,7 +15,7 @@ from cpmkit.core.state import Format, Stateful
 
 # The shares of their Gittins indices that an element's lasting and passing parts are worth. They are less than all,
 # since an action adds up the hopes of its elements, and many others wait behind each.
-LASTING, PASSING = 0.65, 0.45
+LASTING, PASSING = 0.65, 0.35
 # Without a horizon, the rounds to come are taken to be this many, plus this share of those so far.
 FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
 # A steady bonus wastes no round of a short run, but lets a bad start last for good. So as the values for each element
@@ -113,7 +113,8 @@ class Index:
             scale * PASSING,
             float(min(to_come, motion.time - 0.5)),
             parameters.count,
-            self._luck * seen / (seen + LONG_RUN),
+            # Drift brings each element back by itself.
+            self._luck * (not drift) * seen / (seen + LONG_RUN),
             SELDOM,
             # In a world that moves, what was last seen long ago may be as unknown as at the start.
             drift / (1 + drift) / (given.now + FIRST_ROUNDS),
