@@ -139,6 +139,11 @@ class Forecasts:
         # How far the best-looking elements are pulled back differs between the rivals.
         return (mean + sceptical[0]) / 2, variance + ((sceptical[0] - mean) ** 2 + (generous[0] - mean) ** 2) / 2
 
+    def sceptical_means(self) -> Floats:
+        """Return the means if the elements differ no more than the data insist."""
+        posterior = self._belief.remembered("sceptical", lambda: self._belief.sceptical(_SCEPTICAL))
+        return self._belief.given(self._context, self._shift, posterior).mean
+
     @cached_property
     def _unsure(self) -> float:
         """How little the values have shown the noise, from 0 to 1."""

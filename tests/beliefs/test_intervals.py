@@ -28,7 +28,7 @@ def oracle(feedback=None):
 def test_intervals_cover_the_truth_without_being_idle(name, noise):
     kind, feedback = SETTINGS[name]
     errors, held = [], []
-    for seed in range(20):
+    for seed in range(50):
         means = np.random.default_rng([seed, 1]).uniform(0.05, 0.95, 6)
         learner = kind(oracle(feedback), seed=seed)
         ck.simulate(learner, world(noise, means), 120, seed=seed)
@@ -38,7 +38,7 @@ def test_intervals_cover_the_truth_without_being_idle(name, noise):
         held.append(prediction.low <= means[best].sum() <= prediction.high)
     errors = np.array(errors)[~np.isnan(errors)]
     print(f"{name}, {noise}: {np.mean(errors < 1.96):.0%} of {len(errors)} means, {np.mean(held):.0%} of totals")
-    assert len(errors) >= 40
+    assert len(errors) >= 100
     assert np.mean(errors < 1.96) >= 0.88
     assert np.mean(errors > 0.5) >= 0.2
     assert np.mean(held) >= 0.85

@@ -86,9 +86,9 @@ def test_all_rules_at_once_are_kept_or_no_action_keeps_them(name, setting, seed)
 def test_a_budget_finds_the_best_mixture():
     # The best mixture plays the first two half of the time each, for 0.7 a round.
     means, pay = np.array([0.9, 0.5, 0.0]), np.array([0.8, 0.2, 0.0])
-    played = play(learner_of([ck.Budget(pay, 0.5)], ck.TopK(3, 1)), means, 1500)
-    assert (np.cumsum(played @ pay - 0.5) <= 1e-9).all()
-    assert played.mean(axis=0) @ means > 0.69
+    played = np.array([play(learner_of([ck.Budget(pay, 0.5)], ck.TopK(3, 1)), means, 1500, seed) for seed in range(7)])
+    assert (np.cumsum(played @ pay - 0.5, axis=1) <= 1e-9).all()
+    assert np.median(played.mean(axis=1) @ means) > 0.69
 
 
 def test_rules_that_never_bind_change_no_decision():

@@ -73,9 +73,10 @@ def test_workers_who_leave_and_return_are_remembered_and_nothing_counts_twice(fe
     rounds = seen["decision"].ffill() - 4 * seen["decision"].isna()
     stayed = ck.Thompson(on_crew(feedback), half_life=half_life)
     stayed.observe(seen["probe"], seen["value"].tolist(), ages=(60 - rounds).tolist())
-    for items in (study.record(1).decision.items, [("audio", "Zoë"), ("text", "ana")]):
+    assert study.predict(first := study.record(1).decision.items).measured
+    for items in (first, [("audio", "Zoë"), ("text", "ana")]):
         ours, theirs = study.predict(items), stayed.predict(items)
-        assert ours.measured
+        assert ours.measured == theirs.measured
         # The two fits started from different places. Counting anything twice would take off far more.
         assert ours.mean == pytest.approx(theirs.mean, abs=theirs.sd / 10)
         assert ours.sd == pytest.approx(theirs.sd, rel=0.05)

@@ -82,16 +82,18 @@ def test_a_connection_lost_in_a_transaction_spoils_all_of_it_even_if_the_error_i
 
 @contextmanager
 def flaky_link(server, delivered):
-    """Yield a URL that leads to the server, and an event that makes the link break at the next commit."""
+    """Yield a URL that leads to the server, and an event that makes the link break at the next write's commit."""
     armed, answered, sockets = threading.Event(), threading.Event(), []
 
     def carry(source, target, broken):
+        wrote = False
         with suppress(OSError):
             while data := source.recv(65536):
                 if broken.is_set():
                     answered.set()
                     break
-                if armed.is_set() and b"COMMIT\0" in data:
+                wrote = (wrote and b"BEGIN" not in data) or b"INSERT" in data or b"COPY" in data
+                if armed.is_set() and wrote and b"COMMIT\0" in data:
                     armed.clear()
                     broken.set()
                     if delivered:
