@@ -73,7 +73,8 @@ def test_workers_who_leave_and_return_are_remembered_and_nothing_counts_twice(fe
     rounds = seen["decision"].ffill() - 4 * seen["decision"].isna()
     stayed = ck.Thompson(on_crew(feedback), half_life=half_life)
     stayed.observe(seen["probe"], seen["value"].tolist(), ages=(60 - rounds).tolist())
-    assert study.predict(first := study.record(1).decision.items).measured
+    first = study.record(1).decision.items
+    assert study.predict(first).measured
     for items in (first, [("audio", "Zoë"), ("text", "ana")]):
         ours, theirs = study.predict(items), stayed.predict(items)
         assert ours.measured == theirs.measured
