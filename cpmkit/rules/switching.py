@@ -80,6 +80,8 @@ class _Entries(Account):
         if not self._rounds:
             return Term(note=unusual)
         stay, left = _FIRST_STAY + _STAY * math.sqrt(self._rounds), self._horizon - self._rounds
+        # Where things move, elements leave sooner than that, and a move must pay in the time that they really stay.
+        stay = min(stay, self._rounds * (dim - self._outside.sum() + 1e-9) / (self._moves + 1))
         prices = self._outside * (self.toll / (min(stay, left) if left > 0 else stay))
         if self.cap is None:
             return Term(prices, note=unusual)
