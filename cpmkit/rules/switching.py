@@ -17,6 +17,8 @@ from cpmkit.rules._checks import as_amount
 
 # The cost of entering in round t is spread over a stay of this many rounds, plus this many times √t.
 _FIRST_STAY, _STAY = 3.0, 1.2
+# Where things move, elements leave sooner than that. So it is at most this multiple of how long they have stayed.
+_OF_USUAL_STAY = 1.0
 
 
 class Switching(Rule):
@@ -80,8 +82,7 @@ class _Entries(Account):
         if not self._rounds:
             return Term(note=unusual)
         stay, left = _FIRST_STAY + _STAY * math.sqrt(self._rounds), self._horizon - self._rounds
-        # Where things move, elements leave sooner than that, and a move must pay in the time that they really stay.
-        stay = min(stay, self._rounds * (dim - self._outside.sum() + 1e-9) / (self._moves + 1))
+        stay = min(stay, _OF_USUAL_STAY * self._rounds * (dim - self._outside.sum() + 1e-9) / (self._moves + 1))
         prices = self._outside * (self.toll / (min(stay, left) if left > 0 else stay))
         if self.cap is None:
             return Term(prices, note=unusual)

@@ -108,6 +108,7 @@ def test_a_stored_file_holds_its_knowledge_and_goes_on(path, restored, tmp_path,
         if path.parent.name in ("version-1", "version-2"):
             # With the default tuning that wrote the file, it must go on exactly as it would have then.
             monkeypatch.setattr("cpmkit.learners.adversarial.base._CAUTION", 1)
+            monkeypatch.setattr("cpmkit.rules.switching._OF_USUAL_STAY", np.inf)
         coming = [items for _, items, _ in play(opened(path, tmp_path), 8, lag=2)]
         assert json.loads(json.dumps(coming)) == known["next"]
     for decision in player.pending():
