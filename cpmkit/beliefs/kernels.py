@@ -579,7 +579,9 @@ def _is_of_ends(design: Design, f: Filter, log: RowArrays, i: int) -> bool:
         unit, load = log.units[term], log.loads[term, 0]
         if unit < f.settings[0].elements:
             above, step = above - load * design.low[unit], load * (design.high[unit] - design.low[unit])
-    return bool(above / step % 1 == 0)
+    # A click that may not have been looked at is told as more than one, with a count below one.
+    steps = above * log.rows[i].count / step
+    return bool(abs((steps + 0.5) % 1 - 0.5) < 1e-12 * abs(steps) or not above)
 
 
 @inlined

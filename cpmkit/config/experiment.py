@@ -168,6 +168,8 @@ def _environment(section: Section, named: NamedProblem, scale: Outcomes | None) 
             }
         path = section.path("file")
         section.finish()
+        # The reader names this file's unused columns, of which a list of names from it knows nothing.
+        section.tables[:] = [each for each in section.tables if not each.origin.startswith(str(path))]
         with section.blame("file"):
             reader: Any = read_samples if kind is Empirical else read_outcome_table
             return kind(reader(path, named.problem, outcomes=scale, **options))  # type: ignore[no-any-return]

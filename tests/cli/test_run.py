@@ -192,6 +192,7 @@ def test_the_examples_run_on_the_public_data(name, picture, data, undrawn):
     done = run((EXAMPLES / f"{name}.toml").read_text(), "--data", str(data / name), "--horizon", "150", "--seeds", "1")
     assert done.exit_code == 0
     assert "5 new" in done.stdout
+    assert "Not used" not in done.stderr
     assert Path("trial-results", picture).exists()
 
 
