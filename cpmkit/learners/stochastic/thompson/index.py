@@ -21,8 +21,8 @@ LASTING, PASSING = 0.65, 0.35
 FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
 # A steady bonus wastes no round of a short run, but lets a bad start last for good. So as the values for each element
 # pass the second number, the bonus gets a random factor, whose logarithm has up to this standard deviation. The factor
-# is above 1 for only about the third number of elements a round, so a long run explores seldom, and then boldly.
-LUCK, LONG_RUN, LUCKY = 0.65, 100.0, 4.0
+# is above 1 for at most the third number of elements a round, so a long run explores seldom, and then boldly.
+LUCK, LONG_RUN, LUCKY = 0.65, 100.0, 11.0
 # Where sums tie the elements together, no bonus of one alone says what is in doubt. So they get only this share of it,
 # and a draw from the posterior at the second share, once there are about as many values for each as the third.
 TIED_BONUS, DRAW, DRAW_AFTER = 0.3, 0.6, 3.0
@@ -71,7 +71,7 @@ class Index:
         self._belief, self._scale, self._horizon, assumed = belief, scale, horizon or 0, belief.assumed
         self._plain, self.draws = plain, plain or belief.sums
         self._luck = LUCK * (not steady and not self.draws)
-        self._seldom = -NormalDist().inv_cdf(LUCKY / (belief.dim + 2 * LUCKY))
+        self._seldom = -NormalDist().inv_cdf(LUCKY / (belief.dim + 3 * LUCKY))
         self._share = TIED_BONUS if belief.sums else 1 / LASTING if steady else 1.0
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._memory = 2 * (assumed.half_life or math.inf)
