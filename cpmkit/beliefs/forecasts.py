@@ -130,7 +130,7 @@ class Forecasts:
             return figures(belief.given(self._context, self._shift, belief.remembered(name, posterior)))
 
         sceptical, generous = (
-            rival("sceptical", lambda: belief.sceptical(_SCEPTICAL)),
+            figures(self.sceptical),
             rival("generous", self._generous),
         )
         variance = variance + self._unsure * np.maximum(generous[1] - variance, 0)
@@ -139,10 +139,11 @@ class Forecasts:
         # How far the best-looking elements are pulled back differs between the rivals.
         return (mean + sceptical[0]) / 2, variance + ((sceptical[0] - mean) ** 2 + (generous[0] - mean) ** 2) / 2
 
-    def sceptical_means(self) -> Floats:
-        """Return the means if the elements differ no more than the data insist."""
+    @cached_property
+    def sceptical(self) -> Predictive:
+        """The distribution if the elements differ no more than the data insist."""
         posterior = self._belief.remembered("sceptical", lambda: self._belief.sceptical(_SCEPTICAL))
-        return self._belief.given(self._context, self._shift, posterior).mean
+        return self._belief.given(self._context, self._shift, posterior)
 
     @cached_property
     def _unsure(self) -> float:

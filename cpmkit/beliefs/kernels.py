@@ -9,13 +9,13 @@ the common error, stands in for those cross terms.
 import math
 from typing import Any
 
-from cpmkit.beliefs.records import DATED, SUMMARY, Design, Filter, Records, RowArrays
+from cpmkit.beliefs.records import DATED, MARK_ROWS, SUMMARY, WORK_ROWS, Design, Filter, Records, RowArrays
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import in_place, inlined
 
 # The rows of `Filter.work`, and of `Filter.marks`.
-CONTEXT, GAIN, KEPT, ROW, SHARED_GAIN, BEFORE, PART_LOADS, ODDS = range(WORK_ROWS := 8)
-LISTED, IS_LISTED, PARTS = range(MARK_ROWS := 3)
+CONTEXT, GAIN, KEPT, ROW, SHARED_GAIN, BEFORE, PART_LOADS, ODDS = range(WORK_ROWS)
+LISTED, IS_LISTED, PARTS = range(MARK_ROWS)
 
 _TINY = 1e-300
 # A jump that is less likely than this is dropped.

@@ -131,6 +131,9 @@ MARGINAL = _floats(
     "unchecked",  # Each part's variance times the rounds since it was last seen, summed.
 )
 
+# The heights of `Filter.work` and `Filter.marks`. The kernels name their rows.
+WORK_ROWS, MARK_ROWS = 8, 3
+
 
 class Design(NamedTuple):
     """How each unit is made of parts. The units are the elements, then any features' weights, then departed elements.

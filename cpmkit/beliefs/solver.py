@@ -20,10 +20,12 @@ from cpmkit.beliefs.records import (
     FACTOR,
     JUMP,
     MARGINAL,
+    MARK_ROWS,
     MOTION,
     SETTINGS,
     SUMMARY,
     WATCH,
+    WORK_ROWS,
     Filter,
     Records,
     RowArrays,
@@ -35,7 +37,6 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.state import State
 
 _KEPT_JUMPS, _KEPT_ERRORS = 256, 200
-_WORK_ROWS, _MARK_ROWS = 8, 3
 
 
 class Shape(NamedTuple):
@@ -100,8 +101,8 @@ class Posterior:
             mean=np.zeros(size),
             covariance=np.diag(variances) if shape.whole else variances[None].copy(),
             motion=motion,
-            work=np.zeros((_WORK_ROWS, longest)),
-            marks=np.zeros((_MARK_ROWS, longest), np.int64),
+            work=np.zeros((WORK_ROWS, longest)),
+            marks=np.zeros((MARK_ROWS, longest), np.int64),
         )
         self.variances, self._room, self._longest = variances, 0, 0
         self.filter.mean[0] = parameters.centre * layout.free_level
@@ -167,7 +168,7 @@ class Posterior:
             f = f._replace(own_mean=own_mean, own_covariance=own_covariance, watches=watches)
         self._longest = max(self._longest, terms)
         if (length := self._longest + self.layout.watched) > f.work.shape[1]:
-            f = f._replace(work=np.zeros((_WORK_ROWS, length)), marks=np.zeros((_MARK_ROWS, length), np.int64))
+            f = f._replace(work=np.zeros((WORK_ROWS, length)), marks=np.zeros((MARK_ROWS, length), np.int64))
             f.settings["listed"] = 0
         self.filter, self._room = f, 2**62 if len(f.watches) == most else len(f.watches) - used - units
 

@@ -52,7 +52,7 @@ def pooled(oracle: OracleSpec, question: Question, regression: LeastSquares, giv
     averages = regression.levelled_means()
     pulled = float((given := given * (uses != 0)) @ (averages - means))
     # A forecast lies halfway to the sceptic's. What was picked from this very log gets no such benefit of the doubt.
-    mean += float((uses - given) @ (forecasts.sceptical_means() - means)) / 2
+    mean += float((uses - given) @ (forecasts.sceptical.mean - means)) / 2
     # If a few elements stand far from the rest, the learner's choice was marked down too much.
     luck = float((uses - given) @ (averages - means)) / 2
     widening = np.hypot(radius := 2 * np.sqrt(variance), np.maximum([-luck, luck], 0)) - radius
