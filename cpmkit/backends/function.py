@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from cpmkit.core.answers import check_order
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.errors import InfeasibleError
@@ -66,6 +67,8 @@ class _FunctionSolver(Solver):
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         """A heuristic's runners-up come from exclusions alone, and one of them may beat its first answer."""
         if self.problem.exact:
-            return super().k_best(weights, k, exclude)
+            ranked = super().k_best(weights, k, exclude)
+            check_order(self.problem, ranked, weights, "Its function misses the cheapest action, so pass exact=False.")
+            return ranked
         ranked = rank_actions(self.problem, partial(self.argmin, weights), by_edge_exclusion, k, exclude)
         return sorted(ranked, key=lambda each: each.cost)

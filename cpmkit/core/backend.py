@@ -25,8 +25,8 @@ class Solver(ABC):
 
     Attributes:
         guarantee: What it can do.
-        checks_answers: Whether its answers are sure to have a possible size, and to keep `include` and `exclude`. If
-            not, the oracle checks each one.
+        checks_answers: Whether its answers are sure to be actions with their true cost, and to keep `include` and
+            `exclude`. If not, the oracle checks each one.
     """
 
     guarantee = Guarantee()

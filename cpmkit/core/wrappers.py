@@ -6,23 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.core.answers import check_answer, wrong_answer
+from cpmkit.core.answers import ActionCheck, check_order, wrong_answer
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
 from cpmkit.core.backend import Solver
+from cpmkit.core.errors import BackendError
+from cpmkit.core.labels import abridged
 from cpmkit.core.solution import Solution
+
+# A solver may add up in single precision.
+_ROUNDING = 1e-6
+_AS_SOLUTION = "Return self.solution(elements, weights)."
 
 
 class CheckedSolver(Solver):
-    """Refuses an answer of an impossible size, or one that ignores a pin or an exclusion.
+    """Refuses an answer that is no action, ignores a pin or an exclusion, or has a wrong cost.
 
-    What the solver leaves to its base class is built from checked answers. Its own attributes show through.
+    The solver gets copies, since writing exclusions into the weights is a common slip. What it leaves to its base
+    class is built from checked answers. Its own attributes show through.
     """
 
     checks_answers = True
 
     def __init__(self, inner: Solver) -> None:
         super().__init__(inner.problem)
-        self.inner, self.guarantee = inner, inner.guarantee
+        self.inner, self.guarantee, self._check = inner, inner.guarantee, ActionCheck(inner.problem)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(super().__getattribute__("inner"), name)
@@ -31,27 +38,24 @@ class CheckedSolver(Solver):
         return getattr(getattr(self.inner, method), "__func__", None) is not getattr(Solver, method)
 
     def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
-        # Writing exclusions into the weights is a common slip, and later solves share them.
-        found = self._checked(self.inner.argmin(own := weights.copy(), include, exclude), include, exclude)
-        if own.tobytes() == weights.tobytes():
-            return found
-        return replace(found, cost=self.solution(found.action, weights).cost)
+        found = self.inner.argmin(own := weights.copy(), include.copy(), exclude.copy())
+        return self._priced(self._checked(found, include, exclude), weights, own)
 
     def minimiser(self, weights: Floats, exclude: Indices) -> Indices:
         if not self._overrides("minimiser"):
-            return super().minimiser(weights, exclude)
-        check_answer(self.problem, action := self.inner.minimiser(weights, exclude), NO_INDICES, exclude)
+            found = self.inner.argmin(weights.copy(), NO_INDICES, exclude.copy())
+            return self._checked(found, NO_INDICES, exclude).action
+        self._check(action := self.inner.minimiser(weights.copy(), exclude.copy()), NO_INDICES, exclude)
         return action
 
     def argmin_batch(self, weights: Floats, exclude: Indices) -> Mask:
         if not self._overrides("argmin_batch"):
             return super().argmin_batch(weights, exclude)
-        problem, chosen = self.problem, self.inner.argmin_batch(weights, exclude)
+        chosen = self.inner.argmin_batch(weights.copy(), exclude.copy())
         if not isinstance(chosen, np.ndarray) or (chosen.shape, chosen.dtype.kind) != (weights.shape, "b"):
-            raise wrong_answer(problem, "a batch that is not one boolean for each weight")
-        sizes = chosen.sum(axis=1)
-        for marks in chosen[(sizes < problem.min_size) | (sizes > problem.max_size) | chosen[:, exclude].any(axis=1)]:
-            check_answer(problem, np.flatnonzero(marks), NO_INDICES, exclude)
+            raise wrong_answer(self.problem, "a batch that is not one boolean for each weight")
+        for marks in {each.tobytes(): each for each in chosen}.values():
+            self._check(np.flatnonzero(marks), NO_INDICES, exclude)
         return chosen
 
     def first_hits(
@@ -59,7 +63,7 @@ class CheckedSolver(Solver):
     ) -> tuple[Indices, int]:
         if not self._overrides("first_hits"):
             return super().first_hits(base, scale, noise, elements, exclude)
-        hits, used = self.inner.first_hits(base, scale, noise, elements, exclude)
+        hits, used = self.inner.first_hits(*map(np.copy, (base, scale, noise, elements, exclude)))
         # Learners resample until each element is hit, so a search that uses no row would never end.
         in_range = np.shape(hits) == elements.shape and 0 <= hits.min(initial=0) <= hits.max(initial=0) <= used
         if not in_range or used > len(noise) or (used < len(noise) and not hits.all()):
@@ -71,16 +75,41 @@ class CheckedSolver(Solver):
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         if not self._overrides("k_best"):
             return super().k_best(weights, k, exclude)
-        return self._checked_ranking(self.inner.k_best(weights, k, exclude), k, exclude)
+        found = self._checked_ranking(self.inner.k_best(own := weights.copy(), k, exclude.copy()), k, exclude)
+        ranked = [self._priced(each, weights, own) for each in found]
+        check_order(self.problem, ranked, weights, "Return the actions in order of their weight, the least first.")
+        return ranked
 
     def best(self, means: Floats, k: int, exclude: Indices) -> list[Solution]:
-        return self._checked_ranking(self.inner.best(means, k, exclude), k, exclude)
+        ranked = self._checked_ranking(self.inner.best(means.copy(), k, exclude.copy()), k, exclude)
+        for each in ranked:
+            payoff = self.problem.value(each.action, means)
+            if not abs(each.cost - payoff) <= _ROUNDING * (abs(payoff) + np.abs(means).max()):
+                raise self._wrong_cost(each, payoff, "Give each action its value(action, means) as its cost.")
+        return ranked
 
     def _checked(self, found: Solution, include: Indices, exclude: Indices) -> Solution:
         if not isinstance(found, Solution):
-            raise wrong_answer(self.problem, f"a {type(found).__name__}", "Return self.solution(elements, weights).")
-        check_answer(self.problem, found.action, include, exclude)
+            raise wrong_answer(self.problem, f"a {type(found).__name__}", _AS_SOLUTION)
+        self._check(found.action, include, exclude)
         return found
+
+    def _priced(self, found: Solution, weights: Floats, own: Floats) -> Solution:
+        """Return the answer with its exact cost. A solver that wrote into its `own` weights cannot know that."""
+        known = self.problem.objective_of(found.action) if self.guarantee.objective else 0.0
+        terms = weights[np.asarray(found.action, dtype=np.int64)]
+        cost = float(terms.sum()) + known
+        if found.cost == cost:
+            return found
+        # After a time-out, its auxiliary columns may cost more than they must.
+        excused = own.tobytes() != weights.tobytes() or (self.guarantee.objective and not found.optimal)
+        if not (excused or abs(found.cost - cost) <= _ROUNDING * (np.abs(terms).sum() + abs(known))):
+            raise self._wrong_cost(found, cost, _AS_SOLUTION)
+        return replace(found, cost=cost)
+
+    def _wrong_cost(self, found: Solution, cost: float, cure: str) -> BackendError:
+        items = abridged(self.problem.labels.take(np.asarray(found.action, dtype=np.int64)))
+        return wrong_answer(self.problem, f"{items}, worth {cost:.12g}, but put its cost at {found.cost:.12g}", cure)
 
     def _checked_ranking(self, ranked: list[Solution], k: int, exclude: Indices) -> list[Solution]:
         if not isinstance(ranked, list | tuple) or len(ranked) > k:

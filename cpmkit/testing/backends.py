@@ -119,12 +119,12 @@ class BackendContract:
 
     def test_leaves_its_input_alone(self, oracle: OracleSpec) -> None:
         """Learners pass their own arrays."""
-        weights = next(brute.sample_weights(oracle))
+        weights, solver = next(brute.sample_weights(oracle)), getattr(oracle.solver, "inner", oracle.solver)
         for exclude in (NO_INDICES, *brute.sample_exclusions(oracle.problem, oracle.argmin(weights.copy()).action)):
             given, banned = weights.copy(), exclude.copy()
-            getattr(oracle.solver, "inner", oracle.solver).argmin(given, NO_INDICES, banned)
-            oracle.minimiser(given, banned)
-            oracle.argmin_batch(given[None], exclude=banned)
+            solver.argmin(given, NO_INDICES, banned)
+            solver.minimiser(given, banned)
+            solver.argmin_batch(given[None], banned)
             assert np.array_equal(given, weights), "The solver changed the weights. Work on a copy."
             assert np.array_equal(banned, exclude), "The solver changed exclude. Work on a copy."
 

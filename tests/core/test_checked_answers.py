@@ -18,7 +18,7 @@ def sound(self, weights, include, exclude):
     keys[exclude] = np.inf
     if len(exclude) > 2 or len(include) > 2:
         raise self.infeasible(include, exclude)
-    return lightest_two(self, keys)
+    return self.solution(np.argsort(keys)[:2], weights)
 
 
 def oracle_with(problem=None, **methods):
@@ -130,3 +130,93 @@ def test_a_solver_that_writes_into_its_weights_spoils_neither_them_nor_the_ranki
     ranked = ck.make_oracle(ck.TopK(4, 2), backend=Scribbling()).k_best(weights, 6)
     assert [each.cost for each in ranked] == [3, 5, 6, 9, 10, 12]
     assert weights.tolist() == [1, 2, 4, 8]
+
+
+class Apart(ck.Problem):
+    """Two of four, but not a with b. It says so in a row, in a lazy cut, or in a row beside an auxiliary column."""
+
+    def __init__(self, how):
+        self.how = how
+        super().__init__(list("abcd"), min_size=2, max_size=2)
+
+    def formulation(self):
+        model = ck.Formulation(4)
+        model.add(range(4), lower=2, upper=2)
+        if self.how == "cut":
+            model.cuts = lambda values: [ck.Cut([0, 1], upper=1)] if values[:2].all() else []
+        else:
+            model.add([0, 1], upper=1)
+        if self.how == "auxiliary":
+            model.add([0, *model.add_columns(1)], [1, -1], upper=0)
+        return model
+
+
+@pytest.mark.parametrize("problem", [*map(Apart, ["row", "cut", "auxiliary"]), ck.Matching(2, 2)])
+@pytest.mark.parametrize(
+    ("call", "methods"),
+    [
+        (lambda oracle, weights: oracle.argmin(weights), {}),
+        (lambda oracle, weights: oracle.minimiser(weights), {}),
+        (lambda oracle, weights: oracle.minimiser(weights), {"minimiser": lambda _, w, e: np.argsort(w)[:2]}),
+        (lambda oracle, weights: oracle.argmin_batch([weights]), {"argmin_batch": lambda _, w, e: w < 3}),
+        (lambda oracle, weights: oracle.k_best(weights, 2), {"k_best": lambda s, w, k, e: [lightest_two(s, w)]}),
+    ],
+)
+def test_an_answer_of_the_right_size_must_be_an_action(problem, call, methods):
+    oracle = oracle_with(problem, argmin=lightest_two, **methods)
+    call(oracle, np.array([1.0, 3, 4, 2]))
+    with pytest.raises(ck.BackendError, match="which is not an action"):
+        call(oracle, WEIGHTS)
+
+
+@pytest.mark.parametrize("cost", [0.0, -3.0, 3.001, np.nan])
+def test_a_wrong_cost_is_refused(cost):
+    answer = ck.Solution(np.array([0, 1]), cost)
+    with pytest.raises(ck.BackendError, match="worth 3, but put its cost at"):
+        oracle_with(argmin=lambda *_: answer).argmin(WEIGHTS)
+    with pytest.raises(ck.BackendError, match="worth 3, but put its cost at"):
+        oracle_with(argmin=sound, k_best=lambda *_: [answer]).k_best(WEIGHTS, 2)
+
+
+def test_a_cost_in_single_precision_is_made_exact():
+    oracle = oracle_with(argmin=lambda _, w, *rest: ck.Solution(np.array([0, 1]), float(w[:2].astype("f").sum())))
+    assert oracle.argmin([0.1, 0.2, 3, 4]).cost == 0.1 + 0.2
+
+
+def test_a_nonlinear_answer_must_have_its_own_payoff():
+    class Product(ck.TopK):
+        linear, lipschitz = False, 1.0
+
+        def value(self, action, means):
+            return float(means[action].prod())
+
+        def best(self, means, *, k, exclude):
+            return [ck.Solution(np.array([0, 1]), means[:2].sum())]
+
+    with pytest.raises(ck.BackendError, match=r"worth 0\.25, but put its cost at 1"):
+        ck.make_oracle(Product(3, 2), outcomes=ck.Rewards()).best([0.5, 0.5, 0])
+
+
+@pytest.mark.parametrize("method", ["minimiser", "argmin_batch", "first_hits", "k_best"])
+def test_no_shortcut_can_write_into_the_callers_arrays(method):
+    def scribbling(self, *arguments):
+        answer = getattr(ck.Solver, method)(self, *arguments)
+        for each in arguments:
+            if isinstance(each, np.ndarray):
+                each[...] = 1
+        return answer
+
+    oracle, weights, banned = oracle_with(argmin=sound, **{method: scribbling}), WEIGHTS.copy(), np.array([0])
+    assert oracle.minimiser(weights, banned).tolist() == [1, 2]
+    oracle.argmin_batch(weights[None], exclude=banned)
+    oracle.first_hits(weights, weights, np.zeros((2, 4)), np.array([1]), banned)
+    assert [each.cost for each in oracle.k_best(weights, 3, exclude=banned)] == [5, 6, 7]
+    assert (weights.tolist(), banned.tolist()) == ([1, 2, 3, 4], [0])
+
+
+def test_a_function_that_is_called_exact_and_beats_its_own_answer_is_refused():
+    def misses_the_first(costs):
+        return [1 if costs[1] == 2 else int(costs.argmin())]
+
+    with pytest.raises(ck.BackendError, match="pass exact=False"):
+        ck.make_oracle(ck.from_function(misses_the_first, 4, exact=True)).k_best(WEIGHTS, 2)

@@ -95,7 +95,7 @@ def worst_product(optimal):
 
 class Skewed(Sorting):
     def argmin(self, weights, include, exclude):
-        return super().argmin(-weights, include, exclude)
+        return self.solution(super().argmin(-weights, include, exclude).action, weights)
 
 
 class ForgetsInPickle(Given):
@@ -129,7 +129,8 @@ BROKEN = [
     ("include_is_honoured", broken(argmin=lambda s, w, i, e: Sorting.argmin(s, w, NONE, e)), "despite include"),
     ("no_action_left_is_an_infeasible_error", broken(argmin=never_infeasible), "Raise self.infeasible"),
     ("k_best_ranks_the_actions", broken(k_best=lambda s, w, k, e: [s.argmin(w, NONE, e)] * k), "twice"),
-    ("k_best_ranks_the_actions", broken(k_best=lambda *each: ck.Solver.k_best(*each)[::-1]), "brute force finds"),
+    ("k_best_ranks_the_actions", broken(k_best=lambda *each: ck.Solver.k_best(*each)[::-1]), "as better than"),
+    ("k_best_ranks_the_actions", broken(k_best=lambda s, w, k, e: ck.Solver.k_best(s, w, k + 1, e)[1:]), "brute force"),
     ("quick_paths_agree_with_brute_force", broken(argmin_batch=lambda s, w, e: w < 0.5), "not an action"),
     ("quick_paths_agree_with_brute_force", broken(minimiser=lambda s, w, e: s.argmin(w, NONE, NONE).action), "despite"),
     ("first_hits_counts_from_one", broken(first_hits=resampling_from_zero), "first_hits gave"),

@@ -30,11 +30,21 @@ def satisfies(formulation: Formulation, elements: Indices) -> bool:
     if formulation.width > formulation.dim:
         others = np.setdiff1d(np.arange(formulation.dim), elements)
         return solve(formulation, np.zeros(formulation.dim), elements, others) is not None
-    chosen = np.zeros(formulation.dim)
-    chosen[elements] = 1
-    if len(Constraints.of(formulation).broken(chosen)):
-        return False
-    return formulation.cuts is None or not cuts_against(formulation.cuts, chosen)
+    return quick_test(formulation)(elements)
+
+
+def quick_test(formulation: Formulation) -> Callable[[Indices], bool]:
+    """Return `satisfies` as far as it needs no solve: without the rows and cuts that may hold auxiliary columns."""
+    rows, dim = Constraints.of(formulation), formulation.dim
+    cuts = formulation.cuts if formulation.width == dim else None
+    undecided = np.diff(rows.matrix[:, dim:].indptr) > 0
+
+    def test(elements: Indices) -> bool:
+        chosen = np.zeros(formulation.width)
+        chosen[elements] = 1
+        return bool(undecided[rows.broken(chosen)].all()) and (cuts is None or not cuts_against(cuts, chosen))
+
+    return test
 
 
 def solve(
