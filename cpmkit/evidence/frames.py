@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from bisect import bisect_left
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from typing import Any
 
@@ -22,8 +22,17 @@ from cpmkit.core.labels import abridged, as_label
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import check_situation
 from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE, Store
+from cpmkit.evidence.spare_columns import CHANCES, COUNTS, DATES, VERDICT, meanings
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_ANY_DATE = re.compile(r"(\w{3,9},? )?(\d{1,4}([./-])\w{1,9}\3\d{1,4}|\d\d?(,| \w{3,9}) \d{4})(?!\d)")
+_ANSWERS = {"yes": 1, "y": 1, "true": 1, "x": 1, "no": 0, "n": 0, "false": 0}
+_CURES = {
+    VERDICT: "keep only the rows that do",
+    COUNTS: "name counts with counts=",
+    CHANCES: "name chances from 0 to 1 with chances=",
+    DATES: "name it with rounds=, or sort by it and drop it",
+}
 
 
 class FrameReader:
@@ -39,8 +48,13 @@ class FrameReader:
         self._oracle, self._checker, self._store, self._frame = oracle, checker, store, frame
         self._read: set[Hashable] = set()
         self._round_of: Indices = np.arange(len(frame))
+        self._ordered = False
         if rounds is not None:
-            found = _in_order(self._column(rounds))
+            column = self._column(rounds)
+            if isinstance(column.dtype, pd.CategoricalDtype) and not column.dtype.ordered:
+                column = column.astype(object)
+            self._ordered = _has_order(column)
+            found = np.asarray(pd.factorize(column, sort=self._ordered)[0], dtype=np.int64)
             self._refuse(found < 0, f"{rounds!r} is empty. Give each row its round.")
             order = np.argsort(found, kind="stable")
             self._frame, self._round_of = frame.iloc[order], found[order]
@@ -116,17 +130,20 @@ class FrameReader:
         self._store.extend(context_of=contexts, situation_of=situations, table_of=np.full(count, -1))
         return kinds
 
-    def name_unused(self, counts: Hashable, chances: Hashable) -> None:
-        """Name the columns that were not read, and that could hold the counts or the chances that were not given."""
-        unused = []
-        for name, column in self._frame.items():
-            spare = name not in self._read and column.dtype.kind in "iuf"
-            if spare and len(numbers := column.dropna()) and numbers.min() > 0:
-                could_count = counts is None and (numbers % 1 == 0).all()
-                unused += [name] if could_count or (chances is None and numbers.max() <= MOST_CHANCE) else []
+    def check_unread(self, values: Hashable, lacking: Collection[str]) -> None:
+        """Refuse the unused columns that could change what the log says, and name the others."""
+        valued = self._frame[self._frame[values].notna().to_numpy()]
+        unused = [(name, cells) for name, cells in valued.items() if name not in self._read and cells.notna().any()]
+        faults = [
+            f"{name!r} may {' or '.join(found)}. If so, {' or '.join(map(_CURES.__getitem__, found))}."
+            for name, cells in unused
+            if (found := _meanings(str(name), cells, [*lacking, *[DATES] * (not self._ordered)]))
+        ]
+        if faults:
+            raise InputError(f"The frame's column {' '.join(faults)} Drop a column that has no bearing.")
         if unused:
-            cure = "If one holds counts or chances, name it with counts= or chances=. Otherwise drop it."
-            warnings.warn(f"Not used in the frame: {', '.join(map(repr, unused))}. {cure}", stacklevel=3)
+            names = ", ".join(repr(name) for name, _ in unused)
+            warnings.warn(f"Not used in the frame: {names}. To learn from one, name it in context=.", stacklevel=3)
 
     def _column(self, name: Hashable) -> Any:
         columns: list[Any] = self._frame.columns.tolist()
@@ -246,15 +263,28 @@ class FrameReader:
         return f"Row {self._frame.index[row]} of the frame"
 
 
-def _in_order(rounds: Any) -> Indices:
-    """Number the rounds by their dates or numbers, or else as they first appear. A gap gets -1."""
-    codes, names = pd.factorize(rounds)
+def _has_order(rounds: Any) -> bool:
+    """Return whether the rounds are dates or numbers. Others go as they first appear."""
     if isinstance(rounds.dtype, pd.CategoricalDtype):
-        ordered = rounds.dtype.ordered
-    else:
-        kind = pd.api.types.infer_dtype(names)
-        ordered = all(map(_ISO_DATE.match, names)) if kind == "string" else not kind.startswith("mixed")
-    return np.asarray(pd.factorize(rounds, sort=True)[0] if ordered else codes, dtype=np.int64)
+        return True
+    names = rounds.dropna().unique().tolist()
+    if (kind := pd.api.types.infer_dtype(names)) != "string":
+        return not kind.startswith("mixed")
+    if all(map(_ANY_DATE.match, names)) and not all(map(_ISO_DATE.match, names)):
+        raise InputError(f"{rounds.name!r} holds dates as text, such as {names[0]!r}. Convert it with pd.to_datetime.")
+    return all(map(_ISO_DATE.match, names))
+
+
+def _meanings(heading: str, column: Any, lacking: Collection[str]) -> list[str]:
+    if column.dtype.kind not in "biuf":
+        codes, texts = pd.factorize(column.astype(str).where(column.notna()))
+        if 2 * sum(bool(_ANY_DATE.match(each)) for each in texts) > len(texts):
+            return [DATES] if DATES in lacking else []
+        numbers = pd.to_numeric([_ANSWERS.get(each.casefold(), each.rstrip("%")) for each in texts], errors="coerce")
+        if 2 * np.isnan(numbers).sum() > len(texts):
+            return []
+        column = pd.Series(np.append(numbers, np.nan)[codes])
+    return meanings(heading, column.to_numpy(dtype=np.float64, na_value=np.nan), lacking)
 
 
 def _as_key(cell: Any) -> Any:

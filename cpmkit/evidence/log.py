@@ -21,6 +21,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.situation import USUAL, check_situation
 from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE, Records, Store
+from cpmkit.evidence.spare_columns import CHANCES, COUNTS
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -150,6 +151,9 @@ class Log:
     ) -> Self:
         """Read a DataFrame with one value a row. Each option but `totals` names a column.
 
+        Another column is refused if it could hold counts, chances or dates, or say which rows count. A warning
+        names the rest.
+
         Args:
             oracle: As for the constructor.
             frame: An empty value never came.
@@ -175,7 +179,7 @@ class Log:
         reader.read_rows(probes, values, counts, chances, totals)
         situation = {"exclude": exclude, "include": include, "problem": problem, "costs": costs, "volumes": volumes}
         log._context_kinds = reader.read_rounds(context, situation)
-        reader.name_unused(counts, chances)
+        reader.check_unread(values, [COUNTS] * (counts is None) + [CHANCES] * (chances is None and not totals))
         return log
 
     def records(self) -> Records:

@@ -84,9 +84,14 @@ def rows_of_day(table: Table, dated: Sequence[str], day: str) -> list[int]:
     return sorted(found[0])
 
 
+def is_date(text: str) -> bool:
+    """Return whether a text spells a date, with or without its year."""
+    return bool(_spelling(text))
+
+
 def is_day(heading: str) -> bool:
     """Return whether a heading is a date or a day of the week."""
-    return bool(_spelling(heading)) or _place(heading, _WEEKDAYS) is not None
+    return is_date(heading) or _place(heading, _WEEKDAYS) is not None
 
 
 def is_clock_time(text: str) -> bool:

@@ -175,9 +175,11 @@ class ElementColumns:
 
     def has_left(self, name: Label) -> bool:
         """Return whether a name, or a tuple of cells, is one that only an earlier problem had."""
-        text = label_text(name)
-        unknown = self.named_by(text) is None and all(each.find(text) is None for each in self.finders)
-        return unknown and self.identity(name) in self._former_names
+        return not self.knows(label_text(name)) and self.identity(name) in self._former_names
+
+    def knows(self, text: str) -> bool:
+        """Return whether a text names an element, or someone who is part of one."""
+        return self.named_by(text) is not None or any(each.find(text) is not None for each in self.finders)
 
     @cached_property
     def _former_names(self) -> set[str]:

@@ -17,7 +17,8 @@ from cpmkit.io.cells.numbers import is_missing, readings
 from cpmkit.io.days import is_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold, label_text
-from cpmkit.io.tables import on_scale, read_table, scaled_numbers
+from cpmkit.io.tables import on_scale, or_ignore, read_table, scaled_numbers
+from cpmkit.io.unread import refuse_unread
 from cpmkit.problems.slate import Slate
 
 VALUE_HEADINGS = ("value", "score", "outcome", "reward", "loss", "cost", "correct")
@@ -123,15 +124,17 @@ class NamedRows:
         """Return the elements that any of these rows stands for."""
         return np.unique(np.concatenate([NO_INDICES, *map(self.elements, rows)]))
 
-    def plan(self, rows: Iterable[int] | None = None) -> Indices:
+    def plan(self) -> Indices:
         """Return the one element of each row, in the order of a column `position`, or else of the rows."""
         self.require_names()
-        if rows is None and not len(self.table):
+        if not len(self.table):
             raise InputError(f"{self.table.path} has no rows below its header. List the plan's elements.")
-        found, listed = [], list(range(len(self.table)) if rows is None else rows)
+        found, listed = [], list(range(len(self.table)))
         if isinstance(self.columns.problem, Slate):
             for heading in [each for each in self.table.columns if fold(each) == "position"]:
                 listed.sort(key=self.table.integers(heading).__getitem__)
+        # A sheet may serve as a plan.
+        refuse_unread(self.table, listed, known=("decision", "round", "audit", "pinned", "known cost", *VALUE_HEADINGS))
         for row in listed:
             if len(elements := self.elements(row)) > 1:
                 raise self.table.error(row, None, f"Name one element, by its {' and '.join(self.columns.required)}.")
@@ -235,14 +238,29 @@ class NamedRows:
     def amounts(self, column: str, rows: Iterable[int] | None = None, outcomes: Outcomes | None = None) -> Floats:
         """Return each element's number in this column, or NaN if no row gives it one."""
         self.require_names()
-        table, labels = self.table, self.columns.problem.labels
-        numbers, amounts = self.values(column, outcomes), np.full(len(labels), np.nan)
-        for row in range(len(table)) if rows is None else rows:
+        numbers, amounts = self.values(column, outcomes), np.full(self.columns.problem.dim, np.nan)
+        for row in range(len(self.table)) if rows is None else rows:
             elements = self.elements(row)
             if np.isnan(numbers[row]):
-                raise table.error(row, column, "There is no number here. Write one, such as 0, or delete the row.")
-            if len(other := elements[~np.isnan(amounts[elements]) & (amounts[elements] != numbers[row])]):
-                name, earlier = label_text(labels[int(other[0])]), amounts[other[0]]
-                raise table.error(row, column, f"An earlier row gives {name!r} the value {earlier:g}. Keep one.")
-            amounts[elements] = numbers[row]
+                raise self.table.error(row, column, "There is no number here. Write one, such as 0, or delete the row.")
+            self._enter(amounts, elements, numbers[row], row, column)
         return amounts
+
+    def amounts_across(self, headings: Sequence[str], rows: Sequence[int], outcomes: Outcomes | None) -> Floats:
+        """Do the same for a table whose headings are the names. An empty cell gives no number."""
+        amounts = np.full(self.columns.problem.dim, np.nan)
+        for heading in headings:
+            try:
+                elements = self.columns.involving(heading)
+            except InputError as error:
+                raise InputError(f"{self.table.origin}: {error} Correct the heading{or_ignore(heading)}") from None
+            for row, number in zip(rows, self.values(heading, outcomes)[list(rows)], strict=True):
+                if not np.isnan(number):
+                    self._enter(amounts, elements, number, row, heading)
+        return amounts
+
+    def _enter(self, amounts: Floats, elements: Indices, number: float, row: int, column: str) -> None:
+        if len(other := elements[~np.isnan(amounts[elements]) & (amounts[elements] != number)]):
+            name, earlier = label_text(self.columns.problem.labels[int(other[0])]), amounts[other[0]]
+            raise self.table.error(row, column, f"An earlier cell gives {name!r} the value {earlier:g}. Keep one.")
+        amounts[elements] = number

@@ -15,6 +15,7 @@ from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import VALUE_HEADINGS, NamedRows
 from cpmkit.io.names import is_summary, label_text
 from cpmkit.io.tables import Table, name_unused, read_table, scaled_numbers
+from cpmkit.io.unread import refuse_unread
 
 
 def read_samples(
@@ -40,6 +41,7 @@ def read_samples(
     named = NamedRows(path, ElementColumns(problem, columns), wanted, optional, whole=True, **options)
     column = value or named.value_column()
     elements, values = named.each_element(), named.values(column, outcomes)
+    refuse_unread(named.table, np.flatnonzero(~np.isnan(values)).tolist(), known=VALUE_HEADINGS)
     name_unused(named.table, cure=" Each row counts as one observation.")
     elements, values = elements[~np.isnan(values)], values[~np.isnan(values)]
     counts = np.bincount(elements, minlength=problem.dim)

@@ -281,9 +281,11 @@ def read_table(
     return table
 
 
-def or_ignore(heading: str) -> str:
-    """End a refusal with the way out, for a column that may not matter."""
-    return f". If that column has no bearing, pass --ignore {heading!r}, or ignore=[{heading!r}] in Python."
+def or_ignore(*headings: str) -> str:
+    """End a refusal with the way out, for columns that may not matter."""
+    flags = " ".join(f"--ignore {each!r}" for each in headings)
+    subject = "that column has" if len(headings) == 1 else "those columns have"
+    return f". If {subject} no bearing, pass {flags}, or ignore={list(headings)} in Python."
 
 
 def name_unused(*tables: Table, cure: str = "") -> None:

@@ -14,11 +14,13 @@ from cpmkit.core.arrays import Floats, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.feedback.outcomes import Outcomes
+from cpmkit.evidence.spare_columns import COUNTS
 from cpmkit.io.cells.numbers import yes_or_no
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NO_COUNT, VALUE_HEADINGS, NamedRows
 from cpmkit.io.names import NameFinder, fold, label_text
 from cpmkit.io.tables import name_unused
+from cpmkit.io.unread import refuse_unread
 from cpmkit.sheets import layout
 from cpmkit.sheets.stand_ins import Cell, as_played
 from cpmkit.study.history.frames import Record
@@ -245,7 +247,8 @@ def _read(
     if not len(table):
         raise InputError(f"{path} has no rows below its header. Feed back the sheet that `cpmkit study ask` wrote.")
     keys = table.text(layout.ROUND, blank=True) if table.columns.count(layout.ROUND) == 1 else [""] * len(table)
-    for number, cell in _rows(named, heading, study.oracle.outcomes, layout.shows_symbols(problem)):
+    numbered = list(_rows(named, heading, study.oracle.outcomes, layout.shows_symbols(problem)))
+    for number, cell in numbered:
         row = cell.row
         if number not in records:
             with table.blame(row, layout.DECISION):
@@ -257,7 +260,9 @@ def _read(
             raise table.error(row, layout.ROUND, f"{fault} Check the number, and that the sheet is this study's.")
         rows.setdefault(number, []).append(cell)
     table.skip(*(each for each in table.unread() if fold(each).removesuffix(" (round)") in layout.FOR_THE_READER))
-    name_unused(table, cure=" If one says how many outcomes a value averages, head it 'count'.")
+    filled = [cell for _, cell in numbered if cell.text]
+    refuse_unread(table, [each.row for each in filled], [COUNTS] * all(math.isnan(each.count) for each in filled))
+    name_unused(table)
 
 
 def _as_told(study: Study, number: int) -> Record:

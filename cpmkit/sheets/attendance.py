@@ -146,17 +146,13 @@ def _other_columns(named: NamedRows, rows: list[int], *, decided: bool) -> list[
     return list(worded.values())
 
 
-def first_denial(table: Table, rows: list[int], heading: str) -> int | None:
-    """Return the first row with a no, or with a gap among ticks."""
+def _refuse_bare_answers(table: Table, rows: list[int], heading: str) -> None:
+    """Refuse a no, or a gap among ticks, under a heading that does not say what was asked."""
     cells = table.by_heading()[heading]
     ticks = {yes_or_no(each) for each in cells if not is_missing(each)} == {True}
-    return next((row for row in rows if yes_or_no(cells[row]) is False or (ticks and is_missing(cells[row]))), None)
-
-
-def _refuse_bare_answers(table: Table, rows: list[int], heading: str) -> None:
-    """Refuse a no under a heading that does not say what was asked."""
-    if (row := first_denial(table, rows, heading)) is not None:
-        raise _unclear(table, row, heading)
+    for row in rows:
+        if yes_or_no(cells[row]) is False or (ticks and is_missing(cells[row])):
+            raise _unclear(table, row, heading)
 
 
 def _refuse_twice_listed(named: NamedRows, rows: list[int], heading: str, said: dict[int, bool]) -> None:

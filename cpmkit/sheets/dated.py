@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._header import heading_key
 from cpmkit.io.days import DATE_HEADINGS, date_columns, refuse_unread_dates, rows_of_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
-from cpmkit.io.tables import Table
+from cpmkit.io.names import is_summary
+from cpmkit.io.tables import Table, name_unused
+from cpmkit.io.unread import refuse_unread
 
 _REMARKS = ("note", "remark", "comment", "reason")
 
@@ -39,6 +43,28 @@ class Today:
             fault = f"for {self.day}. Add one, or check --date" if dated else "below its header. Add one"
             raise InputError(f"{table.path} has no row {fault}.")
         return rows
+
+    def amounts(
+        self,
+        path: Path,
+        columns: ElementColumns,
+        usual: Sequence[str],
+        outcomes: Outcomes | None = None,
+        *,
+        needed: bool = False,
+    ) -> Floats:
+        """Return each element's number for the day, or NaN. The table has a row for each name, or a column."""
+        named = self.read(path, columns, optional=usual, recognise=columns.knows)
+        table = named.table
+        rows, others = self.rows(table, needed=needed), data_columns(table)
+        if named.naming or not any(map(columns.knows, others)):
+            named.require_names()
+            amounts = named.amounts(others[0] if len(others) == 1 else named.value_column(usual), rows, outcomes)
+        else:
+            amounts = named.amounts_across([each for each in others if not is_summary(each)], rows, outcomes)
+        refuse_unread(table, rows)
+        name_unused(table)
+        return amounts
 
     def day_for(self, table: Table) -> str:
         """Return the day, which a dated table cannot do without."""

@@ -16,6 +16,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.clicks import PositionBias
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.evidence.spare_columns import COUNTS, DATES
 from cpmkit.io._header import heading_key
 from cpmkit.io.contexts import Fields, read_contexts
 from cpmkit.io.days import Dates, are_dates, dates_of
@@ -23,10 +24,13 @@ from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NO_COUNT, VALUE_HEADINGS, NamedRows
 from cpmkit.io.names import fold
 from cpmkit.io.tables import Table, name_unused
+from cpmkit.io.unread import refuse_unread
 from cpmkit.sheets import layout
 from cpmkit.sheets.spelling import Spelling
 from cpmkit.study.study import Study
 
+ROUND_HEADINGS = ("decision", "round", "date", "day")
+CHANCE_HEADINGS = ("chance", "propensity", "propensity score")
 _DATE_HEADINGS = ("date", "timestamp", "datetime", "day", "time", "round")
 
 
@@ -100,12 +104,22 @@ def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[L
             f"{path} has positions, and an import would count every row as seen at the top. Import only the rows of "
             "the first position, without that column."
         )
-    entries = entries_of(named, oracle, form, spelling.categories, form.dates(named), empty=empty)
-    name_unused(
-        named.table, cure=" If one holds counts or dates, head it 'count' or 'date'. A context takes --context."
-    )
+    entries = entries_of(named, oracle, form, spelling.categories, dated := form.dates(named), empty=empty)
     valued = sorted((each for each in entries if not math.isnan(each.value)), key=oldest_first)
+    check_unread(named.table, valued, dated, spelling.categories)
     return [each._replace(context=spelling.of(each.context)) if each.context else each for each in valued]
+
+
+def check_unread(
+    table: Table, valued: list[LogEntry], dated: Dates | None, categories: Collection[str], *lacking: str
+) -> None:
+    """Refuse the unused columns that could change what a log says, and name the others."""
+    lacking += (COUNTS,) * all(math.isnan(each.times) for each in valued) + (DATES,) * (dated is None)
+    known = [*ROUND_HEADINGS, *CHANCE_HEADINGS, *VALUE_HEADINGS, *map(heading_key, categories)]
+    if layout.DECISION in table:  # Sheets, or a study's history.
+        known += [*layout.FOR_THE_READER, layout.OLD_PLAN]
+    refuse_unread(table, sorted(each.row for each in valued), lacking, known)
+    name_unused(table, cure=" To learn from one as a context, name it with --context, or context= in Python.")
 
 
 def oldest_first(entry: LogEntry) -> tuple[float, int, int]:

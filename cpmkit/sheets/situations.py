@@ -18,9 +18,10 @@ from cpmkit.io.contexts import Fields, read_contexts, typed_field, typed_number
 from cpmkit.io.days import DATE_HEADINGS
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import label_text
-from cpmkit.io.tables import Table, name_unused, or_ignore, read_table
+from cpmkit.io.tables import Table, name_unused, read_table
+from cpmkit.io.unread import refuse_unread
 from cpmkit.sheets import layout, shortage
-from cpmkit.sheets.attendance import absent_rows, first_denial, off_roster
+from cpmkit.sheets.attendance import absent_rows, off_roster
 from cpmkit.sheets.dated import Today, data_columns
 from cpmkit.sheets.settings import Setting, changes_of, read_settings
 from cpmkit.sheets.spelling import Spelling
@@ -135,9 +136,7 @@ class RoundOptions:
         named = self._today.read(self.pin_file, columns)
         named.require_names()
         rows = self._today.rows(named.table, needed=False)
-        for heading in named.table.unread():
-            if (row := first_denial(named.table, rows, heading)) is not None:
-                raise named.table.error(row, heading, f"This may mean not pinned. Delete the row{or_ignore(heading)}")
+        refuse_unread(named.table, rows)
         name_unused(named.table, cure=" Every row of the day is pinned.")
         return [(named.table.where(row), named.elements(row)) for row in rows]
 
@@ -147,12 +146,9 @@ class RoundOptions:
             return None
         own = np.full(columns.problem.dim, np.nan)
         if self.volumes is not None:
-            named = self._today.read(self.volumes, columns, optional=_VOLUME_HEADINGS)
-            rows, others = self._today.rows(named.table, needed=not standing), data_columns(named.table)
-            own = named.amounts(others[0] if len(others) == 1 else named.value_column(_VOLUME_HEADINGS), rows)
-            name_unused(named.table)
+            own = self._today.amounts(self.volumes, columns, _VOLUME_HEADINGS, needed=not standing)
         for each in self.volume:
-            name, amount = _split(each, "--volume", "audio=900")
+            name, amount = _split(each, "--volume", "audio=900", last=True)
             own[columns.involving(name)] = typed_number(amount, f"--volume {name}")
         given, wanted = standing | columns.volumes(own), columns.volumes(np.zeros(len(own)))
         if lacking := [name for name in wanted if name not in given]:
@@ -202,15 +198,9 @@ class RoundOptions:
             return None
         costs = np.zeros(columns.problem.dim)
         if self.costs is not None:
-            named = self._today.read(self.costs, columns, optional=_COST_HEADINGS)
-            rows, others = self._today.rows(named.table, needed=False), data_columns(named.table)
-            column = others[0] if len(others) == 1 else named.value_column(_COST_HEADINGS)
-            costs += np.nan_to_num(named.amounts(column, rows, outcomes))
-            name_unused(named.table)
+            costs += np.nan_to_num(self._today.amounts(self.costs, columns, _COST_HEADINGS, outcomes))
         for each in self.cost:
-            name, _, amount = each.rpartition("=")
-            if not name:
-                raise InputError(f"--cost {each} lacks a name or a number. Write it like ana=0.1.")
+            name, amount = _split(each, "--cost", "ana=0.1", last=True)
             costs[columns.involving(name)] += typed_number(amount, f"--cost {name}", outcomes)
         return costs
 
@@ -252,8 +242,9 @@ def _pins(named: list[tuple[str, Indices]], columns: ElementColumns, exclude: In
     return list(dict.fromkeys(pins))
 
 
-def _split(text: str, option: str, example: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
+def _split(text: str, option: str, example: str, *, last: bool = False) -> tuple[str, str]:
+    """Split at the first `=`, or at the `last` where a name may be like `task=audio`."""
+    name, equals, value = text.rpartition("=") if last else text.partition("=")
     if not (equals and name.strip()):
         raise InputError(f"{option} {text} lacks a name or a value. Write it like {example}.")
     return name.strip(), value.strip()

@@ -62,18 +62,30 @@ def test_a_duration_is_no_value(kind):
         ck.Log.from_frame(TWO, frame)
 
 
-@pytest.mark.parametrize("spell", [list, pd.to_datetime, lambda days: [int(each[-2:]) for each in days]])
+@pytest.mark.parametrize(
+    "spell", [list, pd.Categorical, pd.to_datetime, lambda days: [int(each[-2:]) for each in days]]
+)
 def test_dates_or_numbers_give_the_order_of_rounds(spell):
     frame = pd.DataFrame({"day": spell(["2027-03-10", "2027-03-02", "2027-03-09"]), "probe": "tea", "value": [3, 1, 2]})
     assert ck.Log.from_frame(TWO, frame, rounds="day").records().values.tolist() == [1, 2, 3]
 
 
-def test_a_column_that_could_hold_counts_or_chances_is_named():
+def test_a_column_that_could_hold_counts_or_chances_is_refused_and_any_other_is_named():
     frame = pd.DataFrame({"probe": ["tea"], "value": [1], "n": [40], "p": [0.2], "heat": [21.5], "sky": ["wet"]})
-    with pytest.warns(UserWarning, match=r"frame: 'n', 'p'\. "):
+    with pytest.raises(ck.InputError, match=r"'n' may .* 'p' may"):
         ck.Log.from_frame(TWO, frame)
-    with pytest.warns(UserWarning, match=r"frame: 'n'\. "):
+    with pytest.raises(ck.InputError, match="'n' may"):
         ck.Log.from_frame(TWO, frame, chances="p")
+    with pytest.warns(UserWarning, match=r"frame: 'heat', 'sky'\. "):
+        ck.Log.from_frame(TWO, frame, chances="p", counts="n")
+
+
+def test_dates_that_would_not_give_the_order_are_refused():
+    frame = pd.DataFrame({"day": ["10/03/2027", "02/03/2027"], "probe": "tea", "value": [2, 1]})
+    with pytest.raises(ck.InputError, match="to_datetime"):
+        ck.Log.from_frame(TWO, frame, rounds="day")
+    with pytest.raises(ck.InputError, match="'day' may hold the rows' dates"):
+        ck.Log.from_frame(TWO, frame.assign(day=pd.to_datetime(frame["day"], dayfirst=True)))
 
 
 def drawn(seed, true, logged, rounds=500):

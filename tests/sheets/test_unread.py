@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from command_line import fill, new, refused, rows, run, save, write
@@ -98,7 +99,7 @@ def test_a_roster_that_may_say_more_than_is_understood_is_refused(roster, fault)
         ("--absent-file", "item,date,days | lee,2027-03-08,5", "may say how long"),
         ("--absent-file", "item,date,back | lee,2027-03-08,2027-03-12", "may say how long"),
         ("--absent-file", "item,date,back | lee,2027-03-08,Friday", "may say how long"),
-        ("--pin-file", "item,fixed | lee,yes | kim,no", "row 3, column 'fixed': This may mean not pinned"),
+        ("--pin-file", "item,fixed | lee,yes | kim,no", "'fixed' may say which rows count"),
     ],
 )
 def test_a_row_that_may_not_hold_today_is_refused(flag, text, fault):
@@ -129,8 +130,8 @@ def test_absences_go_by_the_key_and_need_a_day():
         (["ask", "--absent-file"], "item,odd | kim,3"),
         (["ask", "--pin-file"], "item,odd | kim,3"),
         (["ask", "--costs"], "item,cost,odd | kim,0.1,3"),
-        (["import"], "item,score,odd | kim,0.5,3"),
-        (["backtest"], "item,score,odd | kim,0.5,3 | lee,0.5,4"),
+        (["import"], "item,score,odd | kim,0.5,wet"),
+        (["backtest"], "item,score,odd | kim,0.5,wet | lee,0.5,dry"),
     ],
 )
 def test_each_table_names_its_unused_column_once(words, text):
@@ -144,8 +145,8 @@ def test_a_sheet_s_own_columns_are_not_named_but_added_ones_are():
     fill("a.csv", 0.5)
     assert warned("tell", "a.csv") == ""
     header, row = rows("a.csv")
-    save("a.csv", [["minutes", "", *header], [50, "late", *row]])
-    assert "'minutes', cells without a heading." in warned("tell", "a.csv")
+    save("a.csv", [["marker", "", *header], ["Noa", "late", *row]])
+    assert "'marker', cells without a heading." in warned("tell", "a.csv")
 
 
 def test_a_column_is_named_only_if_no_key_of_the_toml_file_uses_it():
@@ -262,3 +263,119 @@ def test_python_readers_name_unused_columns_too():
         ck.read_samples(table("item,score,count | kim,0.5,9"), ck.TopK(["kim"], 1))
     with pytest.warns(UserWarning, match="Not used in t.csv: 'closed'"):
         ck.read_edges(table("from,to,weight,closed | a,b,1,today"))
+
+
+DOUBTFUL = [
+    ("valid", ["yes", "no", "yes"], "say which rows count"),
+    ("gültig", ["ja", "nein", "?"], "say which rows count"),
+    ("ok", [1, 0, 1], "say which rows count"),
+    ("void", ["", "x", ""], "say which rows count"),
+    ("n", [50, 1, 20], "hold how many outcomes"),
+    ("Stück", [50, "lots", 20], "hold how many outcomes"),
+    ("Datum", ["3.3.2027", "1.3.2027", "2.3.2027"], "hold the rows' dates"),
+    ("ts", [1804000000, 1803000000, 1805000000], "hold the rows' dates"),
+    ("ipw", [1.25, 5, 1.25], "hold each row's chance"),
+    ("p (%)", [80.5, 19.5, 80.5], "hold each row's chance"),
+    ("share", ["80%", "20%", "80%"], "hold each row's chance"),
+    ("logp", [-0.22, -1.61, -0.22], "hold each row's chance"),
+]
+
+
+def logged_with(heading, cells):
+    save("log.csv", [["item", "score", heading], *zip(["kim", "lee", "kim"], [0.9, 0.1, 0.5], cells, strict=True)])
+    return "log.csv"
+
+
+@pytest.mark.parametrize(("heading", "cells", "fault"), DOUBTFUL)
+def test_a_column_that_may_change_what_a_log_says_is_refused_at_every_door(heading, cells, fault):
+    new(body=CREW)
+    log = logged_with(heading, cells)
+    assert f"{heading!r} may {fault}" in refused("backtest", log)
+    assert warned("backtest", log, "--ignore", heading) == ""
+    if "chance" in fault:
+        assert f"Not used in log.csv: {heading!r}" in warned("import", log)
+    else:
+        assert f"--ignore {heading!r}" in refused("import", log)
+    with pytest.raises(ck.InputError, match=fault):
+        ck.read_log(log, oracle())
+    with pytest.raises(ck.InputError, match=fault):
+        ck.Log.from_frame(
+            oracle(), pd.read_csv(log).replace({"nein": "no", "ja": "yes"}), probes="item", values="score"
+        )
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [("row", [1, 2, 3]), ("order_id", [9, 4, 7]), ("valid", ["yes"] * 3), ("heat", [-2, 0, 7]), ("sky", "abc")],
+)
+def test_a_column_that_can_be_none_of_those_is_only_named(heading, cells):
+    with pytest.warns(UserWarning, match=f"Not used in log.csv: {heading!r}"):
+        ck.read_log(logged_with(heading, cells), oracle())
+    with pytest.warns(UserWarning, match=f"Not used in the frame: {heading!r}"):
+        ck.Log.from_frame(oracle(), pd.read_csv("log.csv"), probes="item", values="score")
+
+
+def test_a_log_that_has_its_counts_dates_and_chances_may_have_more_numbers():
+    new(body=CREW)
+    log = table("round,date,item,score,count,chance,age,hired | 7,2027-03-01,kim,0.5,4,0.5,31,2020-01-06")
+    assert "'age', 'hired'" in warned("backtest", log)
+    assert "'round', 'chance', 'age', 'hired'" in warned("import", log)
+
+
+def test_all_doubtful_columns_are_named_at_once():
+    with pytest.raises(ck.InputError, match=r"ignore=\['n', 'valid'\]"):
+        ck.read_log(table("item,score,n,valid | kim,0.5,9,no"), oracle())
+
+
+@pytest.mark.parametrize(("heading", "cell"), [("valid", "no"), ("n", 50)])
+def test_so_is_such_a_column_on_a_sheet(heading, cell):
+    new(body=CREW)
+    run("ask", "a.csv")
+    header, row = rows("a.csv")
+    save("a.csv", [[heading, *header], [cell, *row[:-1], 0.5]])
+    assert f"{heading!r} may" in refused("tell", "a.csv")
+    assert warned("tell", "a.csv", "--ignore", heading) == ""
+
+
+def test_a_study_s_own_history_is_a_log():
+    new("chances = true", body=CREW + '[control]\nitems = ["kim"]\nshare = 0.5')
+    for day in range(1, 7):
+        run("ask", f"{day}.csv", "--key", f"2027-03-0{day}", "--cost", "lee=0.1")
+        fill(f"{day}.csv", day / 10)
+        run("tell", f"{day}.csv")
+    run("history", "all.csv")
+    assert ck.read_log("all.csv", oracle()).records().values.tolist() == [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]
+
+
+def test_a_no_beside_a_plan_a_cost_or_a_sample_is_refused():
+    new(body=CREW)
+    log = table("item,score | kim,1", "log.csv")
+    assert "'chosen' may say" in refused("backtest", log, "--plan", table("item,chosen | kim,yes | lee,no"))
+    assert "'applies' may say" in refused("ask", "--costs", table("item,cost,applies | kim,0.1,no"))
+    with pytest.raises(ck.InputError, match="'valid' may say"):
+        ck.read_samples(table("item,score,valid | kim,0.5,no"), ck.TopK(["kim"], 1))
+
+
+QUEUES = '[problem]\ntype = "Matching"\nleft = ["chat", "mail"]\nright = ["kim", "lee"]\n[outcomes]\ntype = "Rewards"\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "worker,volume | chat,900 | mail,60",
+        "Chat,mail | 900,60",
+        "Work in March | date,mail,chat,total,notes | 2027-03-08,1,2,3, | 2027-03-09,60,900,960,busy",
+    ],
+)
+def test_volumes_may_have_a_row_or_a_column_for_each_queue(text):
+    new(body=QUEUES)
+    run("ask", "a.csv", *TUESDAY, "--volumes", table(text))
+    header, *body = rows("a.csv")
+    assert {row[2]: float(row[header.index("volume")]) for row in body} == {"chat": 900, "mail": 60}
+
+
+def test_a_misspelt_or_missing_queue_is_refused():
+    new(body=QUEUES)
+    assert "Did you mean 'mail'" in refused("ask", "--volumes", table("chat,mial | 900,60"))
+    assert "no volume for mail" in refused("ask", "--volumes", table("chat,mail | 900,"))
+    assert "An earlier cell" in refused("ask", "--volumes", table("chat,mail | 900,60 | 800,60"))
