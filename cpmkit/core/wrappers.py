@@ -63,7 +63,7 @@ class CheckedSolver(Solver):
     ) -> tuple[Indices, int]:
         if not self._overrides("first_hits"):
             return super().first_hits(base, scale, noise, elements, exclude)
-        hits, used = self.inner.first_hits(*map(np.copy, (base, scale, noise, elements, exclude)))
+        hits, used = self.inner.first_hits(base.copy(), scale.copy(), noise.copy(), elements.copy(), exclude.copy())
         # Learners resample until each element is hit, so a search that uses no row would never end.
         in_range = np.shape(hits) == elements.shape and 0 <= hits.min(initial=0) <= hits.max(initial=0) <= used
         if not in_range or used > len(noise) or (used < len(noise) and not hits.all()):
