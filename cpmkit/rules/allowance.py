@@ -80,8 +80,8 @@ class Allowance(Account):
         return self.reserve + self.earned - self.used - self.withheld
 
     @abstractmethod
-    def share_of(self, available: Floats) -> Floats:
-        """Return how much a local copy should hold, of a balance that no other holds."""
+    def share_of(self, available: Floats, drawn: Floats) -> Floats:
+        """Return what a local copy should hold of a balance that no other holds, having drawn so much on its last."""
 
     def lend(self, holder: str, amounts: Floats | None) -> None:
         """Set these amounts aside for a local copy in place of those it had, or with None nothing."""

@@ -24,6 +24,8 @@ from cpmkit.rules.allowance import Allowance
 from cpmkit.rules.meter import Meter
 
 _ROUNDS_IN_A_SCALE = 50
+# A local copy may always hold this many swings, and the price of the dearest action.
+_SWINGS_A_COPY_HOLDS = 4
 
 
 class Budget(Rule):
@@ -122,7 +124,8 @@ class _Spending(Allowance):
         self._per_place, self._places, self._extra = rule.per_place, oracle.min_size, 0.0
         rate, reserve, margin = np.array([[usual], [rule.reserve], [min(rule.reserve, swing) / 2]])
         super().__init__(one_row(spend), rate, reserve, margin, unit, swing, horizon)
-        self._size = oracle.max_size
+        # An action of the usual problem that was the cheapest lately. It only saves a search.
+        self._size, self._cheap = oracle.max_size, np.asarray(cheapest.action)
         self._deficit = max(cheapest.cost - usual, 0.0)
         if cheapest.optimal and cheapest.cost > self.average().most[0] + 1e-12 * abs(cheapest.cost):
             ending = "" if horizon or not rule.reserve else " If the reserve need only last so long, pass horizon=."
@@ -138,9 +141,11 @@ class _Spending(Allowance):
         more = situation.variant.problem.min_size - self._places if self._per_place and situation.variant else 0
         return self.rate + (self._per_place * more + (situation.extra_budget or 0.0))
 
-    def share_of(self, available: Floats) -> Floats:
-        # With n copies, each comes to hold as much as is left for newcomers: a part in n + 1.
-        return available / 2
+    def share_of(self, available: Floats, drawn: Floats) -> Floats:
+        dearest = self._size * np.abs(self._table if self._meter is None else self._meter.means).max()
+        needed = np.maximum(2 * drawn, _SWINGS_A_COPY_HOLDS * self._swing + dearest)
+        # With n copies that need more, each comes to hold as much as is left for newcomers: a part in n + 1.
+        return np.minimum(available / 2, needed)
 
     def expected_spend(self, given: Any) -> Floats:
         spend = per_element(given, self._oracle.labels, "spend")
@@ -154,7 +159,11 @@ class _Spending(Allowance):
         if self._meter is None:
             return self.rows
         most = float(self.income(situation, None)[0] + max(self.balance[0], 0.0))
-        return one_row(self._meter.hopes_within(most, self._places))
+        hopes, cheap = self._meter.hopes, self._cheap
+        if hopes[cheap].sum() > most or (situation.restricts and not situation.admits(self._oracle, cheap)):
+            cheap = situation.minimiser(self._oracle, hopes, objective=False)
+            self._cheap = cheap if situation.variant is None else self._cheap
+        return one_row(self._meter.hopes_within(most, cheap))
 
     def charge(self, chosen: Floats, situation: Situation) -> Floats:
         if self._meter is None or situation.spend is not None:

@@ -9,7 +9,7 @@ from cpmkit.core.state import Format, Stateful
 
 # A price is the mean of about this many of its latest bills, so it follows a change of tariff.
 _BILLS_IN_A_MEAN = 200
-# The cheapest elements stay within reach until their bills have passed their share by this many rounds' worth.
+# The cheapest action stays within reach until its bills have passed their share by this many rounds' worth.
 _ROUNDS_OF_DOUBT = 20
 _ARRAYS = ("hopes", "means", "bills", "unbilled", "charged")
 
@@ -29,14 +29,11 @@ class Meter(Stateful):
         self.hopes, self.means = first_guess.copy(), np.append(first_guess, first_guess[0])
         self.bills, self.unbilled, self.charged = np.zeros((3, len(self.means)))
 
-    def hopes_within(self, most: float, size: int) -> Floats:
-        """Return the hopes, with the `size` lowest cut to fit into `most` if only a few dear bills bar them.
+    def hopes_within(self, most: float, cheapest: Indices) -> Floats:
+        """Return the hopes, with those of the cheapest action cut to fit into `most` if only a few dear bills bar it.
 
         Where nothing can be chosen, no further bill could put the estimates right.
         """
-        if not size:
-            return self.hopes
-        cheapest = np.argpartition(self.hopes, size - 1)[:size]
         total, bills = self.hopes[cheapest].sum(), self.bills[cheapest]
         if total <= most or self.means[cheapest] @ (bills / (bills + _ROUNDS_OF_DOUBT)) > most:
             return self.hopes

@@ -20,8 +20,6 @@ from cpmkit.rules.allowance import Allowance
 _GOLDEN = 0.6180339887498949
 # Under a cap on moves, a group without any room left has this many times the stakes as its price.
 _URGENT = 30.0
-# Enough for groups to take turns. More would only leave less for other copies.
-_USES_A_COPY_HOLDS = 2.0
 
 
 class Quota(Rule):
@@ -119,8 +117,11 @@ class _Shares(Allowance):
         margin = (self._signs < 0) * (phases * min(rule.slack, 1) + np.clip(rule.slack - 1, 0, 1))
         super().__init__(rows, self._signs * rate, np.full(len(rate), rule.slack), margin, 1.0, 1.0, horizon)
 
-    def share_of(self, available: Floats) -> Floats:
-        return np.minimum(available, _USES_A_COPY_HOLDS)
+    def share_of(self, available: Floats, drawn: Floats) -> Floats:
+        # One use lets groups take turns, so one stays with the study, which decides for the copies that get none.
+        # A second is for the margin, and comes only from what has been gained beyond the slack.
+        spare = np.clip(available.min() - 1, 0, 1) + np.clip(available - 1 - self.reserve, 0, 1)
+        return np.minimum(available, spare)
 
     def blame(self, row: int, excess: float) -> str:
         side = "short of" if self._signs[row] < 0 else "over"

@@ -35,7 +35,7 @@ from cpmkit.study.storage.schema import NEVER
 
 # PostgreSQL cannot index a much longer one.
 LONGEST_KEY = 2000
-# A local copy marks each of its decisions with its key, under this attribute.
+# A local copy marks each of its decisions with its key and time, under this attribute.
 LOCAL_KEY = "_local_key"
 
 
@@ -88,7 +88,7 @@ class Intake:
             self.close([own], [self.report(own, epoch, said)], epoch)
             return True
         entry = self.entry(decision)
-        end = None if replace or entry.closed is None else self.ledger.event(entry.closed)
+        end = None if replace else self.ledger.end(entry)
         report = StoredReport.checked(self.checker(entry.epoch), entry.decision, said, entry.as_played(end))
         return self.take(entry, report, replace=replace)
 

@@ -42,8 +42,7 @@ def bill(intake: Intake, entry: DecisionEntry, spent: Any) -> Bill:
     """Check what a decision is said to have spent."""
     if entry.epoch == intake.timeline.present.epoch:
         intake.timeline.present.learner.meter("spent")
-    end = None if entry.closed is None else intake.ledger.event(entry.closed)
-    if is_cancellation(end):
+    if is_cancellation(end := intake.ledger.end(entry)):
         raise FeedbackError(f"Decision {entry.decision.id} was cancelled, so it spent nothing. Nothing was recorded.")
     return Bill(done := entry.as_played(end), entry.epoch, as_spent(done, spent))
 

@@ -383,16 +383,11 @@ class Study:
         """Return all that the study holds of one decision, whether it is open or not."""
         with self._session.reading():
             entry = self._intake.entry(decision)
-            return frames.record(self._ledger, entry, self._ledger.event(entry.closed) if entry.closed else None)
+            return frames.gathered(self._ledger, [(entry, self._ledger.end(entry))])[0]
 
     def records(self, *, last: int | None = None) -> Iterator[Record]:
         """Yield the record of each decision so far, or of the `last` few. Others may write meanwhile."""
-        rounds = self.rounds
-        after = 0 if last is None else max(rounds - as_count(last, "last"), 0)
-        for entry, end in frames.closed_entries(self._ledger, self.snapshot, after, rounds):
-            with self._session.reading():
-                record = frames.record(self._ledger, entry, end)
-            yield record
+        return frames.records(self._ledger, self.snapshot, *self._latest(last))
 
     def find(self, key: str) -> Decision | None:
         """Return the decision that was made under this key, or None."""
@@ -462,12 +457,10 @@ class Study:
     def history(self, *, last: int | None = None) -> pd.DataFrame:
         """Return a row for each decision, or each of the `last` few: its key, status, times, items and values.
 
-        The columns `counts`, `total`, `situation` and `controlled` are empty where a decision has none. Others may
-        write meanwhile. To see one moment, call it inside `snapshot`.
+        The columns `counts`, `total`, `situation`, `controlled` and `spent` are empty where a decision has none. Others
+        may write meanwhile. To see one moment, call it inside `snapshot`.
         """
-        rounds = self.rounds
-        after = 0 if last is None else max(rounds - as_count(last, "last"), 0)
-        return frames.decisions(self._ledger, self.snapshot, after, rounds)
+        return frames.decisions(self._ledger, self.snapshot, *self._latest(last))
 
     def observations(self) -> pd.DataFrame:
         """Return one row per value that was told or observed: its decision or key, time, probe, value and count."""
@@ -549,6 +542,11 @@ class Study:
 
     def __repr__(self) -> str:
         return f"<Study {str(self.path)!r}>"
+
+    def _latest(self, count: int | None) -> tuple[int, int]:
+        """Return the id before so many of the latest decisions, and that of the last."""
+        rounds = self.rounds
+        return 0 if count is None else max(rounds - as_count(count, "last"), 0), rounds
 
 
 def _packed(notes: Any) -> bytes:

@@ -86,6 +86,25 @@ def test_dear_first_bills_do_not_stop_a_budget_that_can_be_kept():
     assert spent_by(learner) <= 2 * 100
 
 
+@pytest.mark.parametrize(
+    ("problem", "cheap", "exclude"),
+    [
+        (ck.Matching(2, 2), [(0, 0), (0, 1)], []),
+        (ck.Paths([("s", "a"), ("s", "b"), ("a", "t"), ("b", "t")], "s", "t"), [("s", "a"), ("s", "b")], []),
+        (ck.TopK(4, 2), [0, 1], [0]),
+    ],
+    ids=["matching", "route", "exclusion"],
+)
+def test_nor_do_they_where_the_cheapest_elements_form_no_action(problem, cheap, exclude):
+    oracle = ck.make_oracle(problem, outcomes=ck.Losses())
+    learner, billed = ck.Thompson(oracle, rules=[ck.Budget(None, 4)], seed=0), set(cheap)
+    for _ in range(100):
+        decision = learner.ask(exclude=exclude)
+        learner.tell(decision, [0.5, 0.5], spent=[1 if each in billed else 20 for each in decision.items])
+        billed.update(decision.items)
+    assert spent_by(learner) <= 4 * 100
+
+
 def test_a_budget_that_no_model_fits_is_soon_refused():
     learner = router([ck.Budget(None, 0.5)])
     with pytest.raises(ck.InfeasibleError, match="Budget"):  # noqa: PT012

@@ -2,7 +2,7 @@
 
 import os
 import signal
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 
 import numpy as np
@@ -50,6 +50,7 @@ def test_a_bill_comes_before_with_or_after_the_values_and_counts_once(place):
         assert (figures(other)["spent"], other.record("a").values) == (pytest.approx(9), [0])
         assert study.tell("a", spent=9, replace=True)
         assert (figures(other)["spent"], figures(other)["estimated"], other.record("a").spent) == (16, 0, [9])
+        assert other.history()["spent"].tolist() == [[9], [3], [4]]
         study.check()
 
 
@@ -141,6 +142,57 @@ def test_forks_do_not_share_a_share_and_a_killed_one_forfeits_its_own(place):
         worker.close()
         served += serve(study, 30)
     assert len(served) + 100 < sum(map(PRICE.get, served)) <= len(served) + 400
+
+
+def test_killed_workers_leave_the_reserve_to_the_others(in_file):
+    learner = router(ck.Budget(PRICE, 6, reserve=5000))
+    learner.observe([[name] for name in PRICE], list(QUALITY.values()), counts=1000)
+    with in_file.create(learner) as study, study.local_copy(every=None, seed=0) as worker:
+        served = []
+        for _ in range(10):
+            served += serve(worker, 1)
+            worker._start_afresh()
+        for _ in range(30):
+            served += serve(worker, 30)
+            worker.sync()
+    assert 6 * len(served) + 4000 < sum(map(PRICE.get, served)) <= 6 * len(served) + 5000
+
+
+@pytest.mark.parametrize(
+    ("copies", "size", "least", "most"), [(4, 1, 0.08, None), (4, 3, 0.3, 0.3), (9, 1, 0.08, None), (9, 3, 0.25, 0.35)]
+)
+def test_a_quota_s_default_slack_serves_any_number_of_copies(copies, size, least, most, in_file):
+    quota, rng = ck.Quota({each: [each] for each in range(10)}, at_least=least, at_most=most), np.random.default_rng(0)
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(10, size), outcomes=ck.Rewards()), rules=[quota], seed=0)
+    with in_file.create(learner) as study, ExitStack() as stack:
+        workers = [stack.enter_context(study.local_copy(every=None, seed=each)) for each in range(copies)]
+        uses = np.zeros(10)
+        for visit in range(1, 101):
+            decision = (worker := workers[rng.integers(copies)]).ask(key=str(visit))
+            assert worker.ask(key=str(visit)) is decision
+            worker.tell(decision, decision.action / 10)
+            uses[decision.action] += 1
+            assert least * visit - 5 - 1e-6 <= uses.min() <= uses.max() <= (most or 1) * visit + 5 + 1e-6
+        stack.close()
+        assert list(figures(study)["uses"].values()) == uses.tolist()
+        assert set(study.history()["status"]) == {"told"}
+
+
+def test_visits_that_share_a_key_all_count_once_with_their_own_bills(place, caplog):
+    with place.create(router(ck.Budget(None, 6, reserve=100))) as study:
+        with study.local_copy(every=None) as one, study.local_copy(every=None) as other:
+            for worker, value in ((one, 1), (other, 0)):
+                worker.tell(worker.ask(key="same"), [value])
+            one.sync()
+            sent = other._unsent[:]
+            other.sync()
+            # As after a commit whose answer was lost.
+            other._unsent += sent
+            one.tell("same", spent=2)
+            other.tell("same", spent=3)
+        assert "key of its own" in caplog.text
+        assert study.history()[["values", "spent"]].to_numpy().tolist() == [[[1], [2]], [[0], [3]]]
+        assert (figures(study)["spent"], figures(study)["rounds"], study.find("same").id) == (5, 2, 1)
 
 
 @pytest.mark.parametrize("rule", [ck.Switching(0.1), ck.Baseline(["cheap"])], ids=repr)

@@ -88,7 +88,7 @@ def test_a_bad_report_is_refused_at_once_or_logged_and_holds_nothing_up(study, c
             worker.tell(decision, values)
         worker.ask(key="theirs")
     assert "refused 3 item(s)" in caplog.text
-    assert study.history()["values"].tolist() == [None, [1, 0]]
+    assert study.history()["values"].tolist() == [None, [1, 0], None]
 
 
 def test_contexts_reach_the_study_and_one_that_it_cannot_take_holds_nothing_up(study, caplog):
@@ -98,7 +98,7 @@ def test_contexts_reach_the_study_and_one_that_it_cannot_take_holds_nothing_up(s
         other.tell(other.ask(context={"day": "monday"}), [0, 1])
         one.sync()
     assert "was a number before" in caplog.text
-    assert study.history()["situation"].tolist() == [{"context": {"hour": 9}}, {"context": {"day": "monday"}}]
+    assert study.history()["situation"].tolist() == [{"context": {"hour": 9}}, None, {"context": {"day": "monday"}}]
 
 
 def test_a_worker_serves_on_while_the_study_is_out_of_reach_up_to_a_limit(study, monkeypatch):

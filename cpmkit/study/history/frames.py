@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,10 @@ from cpmkit.study.history.reports import StoredReport, as_observation
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Decisions, each with the event that closed it.
+Page: TypeAlias = list[tuple[DecisionEntry, Event | None]]
+Row = TypeVar("Row")
 
 # Writers wait for one turn at most.
 _ROWS_A_TURN = 256
@@ -63,8 +68,23 @@ class Record:
     planned: Decision | None = None
 
 
-def record(ledger: Ledger, entry: DecisionEntry, end: Event | None) -> Record:
-    """Gather the record of a decision, given the event that closed it."""
+def records(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[Record]:
+    """Yield the records of the decisions above `after`, up to `last`."""
+    return _paged(ledger, turn, after, last, partial(gathered, ledger))
+
+
+def gathered(ledger: Ledger, page: Page) -> list[Record]:
+    """Return the records of these decisions."""
+    bills = _bills(ledger, page)
+    return [_record(ledger, entry, end, bills.get(entry.decision.id)) for entry, end in page]
+
+
+def _bills(ledger: Ledger, page: Page) -> dict[int, list[float]]:
+    found = ledger.spends([entry.decision.id for entry, _ in page])
+    return {number: event.payload[1].tolist() for number, event in found.items()}
+
+
+def _record(ledger: Ledger, entry: DecisionEntry, end: Event | None, spent: list[float] | None) -> Record:
     assumed = StoredReport.of(end.payload).assumed if end is not None and end.kind == TELL else None
     told, counts, total = _told(decision := entry.as_played(end), end)
     return Record(
@@ -77,7 +97,7 @@ def record(ledger: Ledger, entry: DecisionEntry, end: Event | None) -> Record:
         assumed=None if assumed is None else assumed.tolist(),
         counts=counts,
         total=total,
-        spent=next((each.payload[1].tolist() for each in ledger.spends([entry.decision.id]).values()), None),
+        spent=spent,
         problem=ledger.epochs[entry.epoch].problem,
         outcomes=accepted_outcomes(ledger.epochs, entry.epoch),
         chances=entry.record.get("chances"),
@@ -88,7 +108,7 @@ def record(ledger: Ledger, entry: DecisionEntry, end: Event | None) -> Record:
 def decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> pd.DataFrame:
     """Return one row for each decision with an id above `after`, up to `last`."""
     columns = ["id", "key", "status", "asked_at", "told_at", "items", "probes", "values", "replaced"]
-    columns += ["counts", "total", "situation", "controlled"]
+    columns += ["counts", "total", "situation", "controlled", "spent"]
     frame = _frame(_decisions(ledger, turn, after, last), columns, ["asked_at", "told_at"])
     return frame.astype({"id": "int64", "total": "float64"})
 
@@ -123,16 +143,18 @@ def values(ledger: Ledger, turn: Turn) -> Iterator[tuple[int | None, str | None,
                     yield event.decision, key, event.at, labels.take(elements), value, times
 
 
-def closed_entries(
-    ledger: Ledger, turn: Turn, after: int, last: int, each_turn: Callable[[], None] = lambda: None
-) -> Iterator[tuple[DecisionEntry, Event | None]]:
-    """Yield the decisions above `after`, up to `last`, each with the event that closed it. No turn spans a yield."""
+def closed_entries(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tuple[DecisionEntry, Event | None]]:
+    """Yield the decisions above `after`, up to `last`, each with the event that closed it."""
+    return _paged(ledger, turn, after, last, list)
+
+
+def _paged(ledger: Ledger, turn: Turn, after: int, last: int, read: Callable[[Page], list[Row]]) -> Iterator[Row]:
+    """Yield what `read` makes of each page of decisions, in the page's own turn. No turn spans a yield."""
     while after < last:
         with turn():
-            each_turn()
             rows = [row for row in ledger.storage.decisions(after=after, limit=_ROWS_A_TURN) if row.id <= last]
             ends = ledger.events_at([row.closed for row in rows if row.closed is not None])
-            page = [(ledger.as_entry(row), ends.get(row.closed or 0)) for row in rows]
+            page = read([(ledger.as_entry(row), ends.get(row.closed or 0)) for row in rows])
             reached = rows[-1].id if rows else last
             present = {row.id for row in rows}
             if absent := next((each for each in range(reached, after, -1) if each not in present), None):
@@ -146,19 +168,21 @@ def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tu
     corrections = 0
     replaced: dict[int, list[Any]] = defaultdict(list)
 
-    def read_corrections() -> None:
+    def read(page: Page) -> list[tuple[DecisionEntry, Event | None, list[float] | None]]:
         nonlocal corrections
         for each in ledger.superseded(skip=corrections):
             corrections += 1
             if each.kind == TELL and each.corrected:
                 said = (report := StoredReport.of(each.payload)).keywords()
                 replaced[each.step].append(said["observation"] if report.is_plain else said)
+        bills = _bills(ledger, page)
+        return [(entry, end, bills.get(entry.decision.id)) for entry, end in page]
 
-    for entry, end in closed_entries(ledger, turn, after, last, read_corrections):
+    for entry, end, spent in _paged(ledger, turn, after, last, read):
         decision, status = entry.as_played(end), _status(end)
         told, counts, total = _told(decision, end)
         times = entry.at, end.at if end and status == "told" else None
-        optional = counts, total, _situation(decision) or None, entry.record.get("control", {}).get("played")
+        optional = counts, total, _situation(decision) or None, entry.record.get("control", {}).get("played"), spent
         old = replaced.pop(entry.closed or 0, [])
         yield decision.id, entry.key, status, *times, decision.items, decision.probes, told, old, *optional
 

@@ -142,6 +142,10 @@ class Ledger:
         """Return the event of this step."""
         return self.as_event(self.storage.event(step))
 
+    def end(self, entry: DecisionEntry) -> Event | None:
+        """Return the event that closed a decision, if any has."""
+        return None if entry.closed is None else self.event(entry.closed)
+
     def events_at(self, steps: Sequence[int]) -> dict[int, Event]:
         """Return the events of these steps."""
         found = {row.step: self.as_event(row) for row in self.storage.events_at(steps)}

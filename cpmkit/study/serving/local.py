@@ -32,7 +32,7 @@ from cpmkit.core.state import State
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
-from cpmkit.study.asking import decide
+from cpmkit.study.asking import ask, decide
 from cpmkit.study.history.reports import StoredReport
 from cpmkit.study.intake import LOCAL_KEY, LONGEST_KEY, as_key, takes_any_decision
 from cpmkit.study.replay.moment import allowances
@@ -94,7 +94,10 @@ class LocalCopy:
         try:
             return self._ask(name, situation)
         except InfeasibleError as error:
-            raise InfeasibleError(f"{error} A local copy has only a share of a reserve or slack: raise that.") from None
+            try:
+                return self._ask_study(name, situation)
+            except StorageError as outage:
+                raise InfeasibleError(f"{error} This copy has only a share of the rules, and {outage}") from None
 
     def tell(
         self,
@@ -110,7 +113,7 @@ class LocalCopy:
 
         What this copy cannot check is checked at the next `sync`, which logs and drops a report that is refused.
         """
-        key = vars(decision).get(LOCAL_KEY) if isinstance(decision, Decision) else decision
+        key, at = vars(decision).get(LOCAL_KEY, (None, None)) if isinstance(decision, Decision) else (decision, None)
         if not isinstance(key, str):
             raise FeedbackError(
                 f"A local copy's tell takes one of its own decisions, or a key as text, not {decision!r}. "
@@ -123,12 +126,10 @@ class LocalCopy:
         valued = spent is None or has_values(said)
         with self._ready():
             learner, made = self._learner, self._recent.get(key)
-            if made is None or made.epoch != self._epoch:
-                own = decision if isinstance(decision, Decision) else made and made.decision
-                parts = [said] * valued + [{"spent": spent}] * (spent is not None)
-                self._unsent += [
-                    LocalReport(key, own, {name: _plain(each) for name, each in part.items()}) for part in parts
-                ]
+            at = at or (made and made.at)
+            if made is None or (made.epoch, made.at) != (self._epoch, at):
+                for part in [said] * valued + [{"spent": spent}] * (spent is not None):
+                    self._unsent.append(LocalReport(key, at, {name: _plain(each) for name, each in part.items()}))
                 return
             own = made.decision
             report = StoredReport.checked(learner.checker, own, said) if valued else None
@@ -137,12 +138,12 @@ class LocalCopy:
                 if not made.billed:
                     meter.settle(own.action, amounts, own.expected_spend)
                     self._recent[key] = made._replace(billed=True)
-                self._unsent.append(LocalReport(key, own, {"spent": amounts}))
+                self._unsent.append(LocalReport(key, at, {"spent": amounts}))
             if report is not None:
                 # Where the study supplies the silence, a copy would learn only the good news.
                 if learner.open_decisions.get(own.id) is own and self._settings.get("silence") is None:
                     learner.learn(report.taught(own))
-                self._unsent.append(LocalReport(key, own, report))
+                self._unsent.append(LocalReport(key, at, report))
 
     def sync(self) -> None:
         """Send what was asked and told since the last time, and take over what the study knows.
@@ -215,12 +216,21 @@ class LocalCopy:
                 # Refused now, since a decision that cannot be stored would be dropped later.
                 pack(problem.changes_from(self._learner.oracle.problem))
             asked = decide(self._learner, self._settings, situation)
-            vars(asked.decision)[LOCAL_KEY] = key
-            made = self._recent[key] = LocalDecision(asked.decision, asked.notes, key, time.time(), self._epoch)
-            self._unsent.append(made)
-            if len(self._recent) > _MOST_REMEMBERED:
-                self._recent.popitem(last=False)
-            return asked.decision
+            self._unsent.append(made := LocalDecision(key, time.time(), asked.decision, asked.notes, self._epoch))
+            return self._remember(made)
+
+    def _ask_study(self, key: str, situation: State) -> Decision:
+        """Take a turn at the study, for a round that the copy's share of the rules does not allow."""
+        with self._syncing, self._session.writing():
+            decision = copy(ask(self._session.intake, key, situation))
+        with self._lock:
+            return self._remember(LocalDecision(key, None, decision, None, -1))
+
+    def _remember(self, made: LocalDecision) -> Decision:
+        vars(made.decision)[LOCAL_KEY], self._recent[made.key] = (made.key, made.at), made
+        if len(self._recent) > _MOST_REMEMBERED:
+            self._recent.popitem(last=False)
+        return made.decision
 
     def _renew(self) -> None:
         # Without a share, the copy still has what its own rounds earn.
@@ -240,25 +250,27 @@ class LocalCopy:
             with self._lock:
                 calls, held = self._unsent[:], [] if self._copied is None else balances(self._learner)
             # One that only passes reports on needs no share.
-            asks = self._share.names or any(type(each) is LocalDecision for each in calls)
+            asks = self._share.taken or any(type(each) is LocalDecision for each in calls)
             renew, changes = bool(held and (renew or (calls and asks))), None
             with self._session.writing() if calls or renew else self._session.reading():
                 faults = send(self._session, calls) if calls else []
-                if self._session.timeline.present.epoch == self._epoch and renew:
-                    changes = self._share.renew(self._session.timeline, held)
+                epoch = self._session.timeline.present.epoch
+                if renew:
+                    changes = self._share.renew(self._session.timeline, held if epoch == self._epoch else None)
             self._sent(calls, faults)
             self._refresh(changes)
 
     def _leave(self) -> None:
         """Send the rest, and give back the share of the rules. No call may draw on it meanwhile."""
         with self._syncing, self._lock:
-            if not (calls := self._unsent[:]) and not self._share.names:
+            if not (calls := self._unsent[:]) and not self._share.taken:
                 return
             with self._session.writing():
                 faults = send(self._session, calls)
-                self._share.give_back(self._session.timeline)
+                if self._share.taken:
+                    self._share.set_aside(self._session.timeline, None)
                 confine(self._learner, None)
-            self._share.names, self._wants_share = [], self._learner.rulebook is not None
+            self._share.taken, self._wants_share = False, self._learner.rulebook is not None
             self._sent(calls, faults)
 
     def _leave_at_exit(self) -> None:
@@ -270,7 +282,7 @@ class LocalCopy:
     def _sent(self, calls: list[Any], faults: list[str]) -> None:
         with self._lock:
             del self._unsent[: len(calls)]
-            if not self._unsent and not self._share.names and self._at_exit is not None:
+            if not self._unsent and not self._share.taken and self._at_exit is not None:
                 self._at_exit.cancel()
         if faults:
             place = self._session.storage.location
@@ -296,9 +308,8 @@ class LocalCopy:
                 held = balances(self._learner)
                 confine(learner, held if changes is None else list(map(np.add, held, changes)))
             else:
-                confine(learner, None)
-                self._share.start_again()
-                self._wants_share = learner.rulebook is not None
+                confine(learner, changes)
+                self._wants_share = changes is None and learner.rulebook is not None
             self._learner, self._settings, self._epoch, self._refusal = learner, moment.settings, moment.epoch, None
             self._copied = moment, moment.open.step
 

@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from cpmkit.core.decision import Decision
-from cpmkit.core.errors import FeedbackError, InputError
+from cpmkit.core.errors import InputError
 from cpmkit.core.files import StorageError
 from cpmkit.core.labelled import Keyed
 from cpmkit.core.state import State
@@ -30,19 +31,22 @@ _LOG = logging.getLogger("cpmkit")
 class LocalDecision(NamedTuple):
     """A decision of a local copy, made for the problem of `epoch`."""
 
+    key: str
+    at: float | None
     decision: Decision
     notes: State | None
-    key: str
-    at: float
     epoch: int
     billed: bool = False
 
 
 class LocalReport(NamedTuple):
-    """A tell to a local copy: a `StoredReport` if the copy could check it, and otherwise the arguments of one."""
+    """A tell to a local copy: a `StoredReport` if the copy could check it, and otherwise the arguments of one.
+
+    `at` is when this copy made the decision, or None if it did not.
+    """
 
     key: str
-    decision: Decision | None
+    at: float | None
     said: Any
 
 
@@ -64,26 +68,36 @@ def send(session: Session, calls: Sequence[LocalDecision | LocalReport]) -> list
 
 
 def _merge(intake: Intake, calls: Sequence[LocalDecision | LocalReport]) -> list[str]:
-    made, told = (
-        [each for each in calls if type(each) is LocalDecision],
-        [each for each in calls if type(each) is LocalReport],
-    )
-    ledger, storage = intake.ledger, intake.ledger.storage
+    storage, faults = intake.ledger.storage, list[str]()
     storage.connection.upgrade()
-    stored = {row.key: ledger.as_entry(row) for row in storage.decisions_with_keys(list({each.key for each in calls}))}
-    faults = [
-        f"The key {each.key!r} has another decision already. Give each visit a key of its own."
-        for each in made
-        if each.key in stored and stored[each.key].at != each.at
-    ]
+    stored = _entries(intake, calls)
+    times = {each.key: each.at for each in reversed(calls) if type(each) is LocalDecision}
+    times |= {key: entry.at for key, entry in stored.items()}
+    if twins := {each[0:2] for each in calls if each.at and times.get(each.key, each.at) != each.at}:
+        # Such a visit took place all the same, and the rules must count it.
+        faults += [
+            f"The key {each.key!r} has another decision already, so this one is kept under another. Give each visit "
+            "a key of its own."
+            for each in calls
+            if type(each) is LocalDecision and each[0:2] in twins
+        ]
+        calls = [each._replace(key=f"{each.key} (again {each.at})") if each[0:2] in twins else each for each in calls]
+        stored = _entries(intake, calls)
+    made = [each for each in calls if type(each) is LocalDecision]
+    told = [each for each in calls if type(each) is LocalReport]
     fresh = {each.key: each for each in made if each.key not in stored}
     for epoch, batch in groupby(fresh.values(), lambda each: each.epoch):
         stored |= _adopt(intake, list(batch), epoch, faults)
     early = [LocalReport(key, None, unpack(said, storage.location)) for key, said in storage.take_early(list(fresh))]
     faults += _report(intake, [(stored[each.key], each) for each in early + told if each.key in stored])
-    _keep_early(storage, [each for each in told if each.key not in stored and each.key not in fresh], faults)
+    _keep_early(storage, [each for each in told if each.key not in stored], faults)
     expire_due(intake)
     return faults
+
+
+def _entries(intake: Intake, calls: Sequence[LocalDecision | LocalReport]) -> dict[Any, DecisionEntry]:
+    rows = intake.ledger.storage.decisions_with_keys(list({each.key for each in calls}))
+    return {row.key: intake.ledger.as_entry(row) for row in rows}
 
 
 def _keep_early(storage: Storage, told: list[LocalReport], faults: list[str]) -> None:
@@ -108,22 +122,18 @@ def _adopt(
     """Give decisions the study's next ids."""
     moment, asked = intake.timeline.present, list[NewDecision]()
     learner, rounds = moment.learner, moment.learner.rounds
-    for theirs, notes, key, at, *_ in batch:
+    for key, at, theirs, notes, *_ in batch:
         number, situation = rounds + len(asked) + 1, theirs.circumstances
         try:
             # Other workers may have used a field in another way, or brought the last category that there is room for.
             learner.check_situation(context=situation.context)
         except InputError as error:
-            faults.append(f"Key {key!r}: {error}")
-            continue
+            faults.append(f"Key {key!r} is kept without its context: {error}")
+            situation = situation._replace(context=None)
+        ours = replace(theirs, id=number, circumstances=situation)
         if epoch == moment.epoch:
-            ours = learner.reopen(theirs.to_state() | {"id": number} | LOCAL)
-        else:
-            parts = theirs.action, theirs.probe, theirs.view, theirs.memo, theirs.labels, theirs.outcome_labels
-            ours = Decision(number, *parts, situation)
+            ours = learner.reopen(ours.to_state() | LOCAL)
         asked.append(NewDecision(ours, (notes or {}) | LOCAL, key, at))
-    if not asked:
-        return {}
     first = write_down(intake, asked, epoch)
     if epoch != moment.epoch:
         # The study has migrated since. They join their own epoch, as a late tell does.
@@ -165,13 +175,7 @@ def _report(intake: Intake, told: list[tuple[DecisionEntry, LocalReport]]) -> li
 
 
 def _checked(intake: Intake, entry: DecisionEntry, told: LocalReport) -> StoredReport | Bill:
-    ours, theirs = entry.decision, told.decision
-    if theirs is not None and (
-        ours.action.tobytes() != theirs.action.tobytes()
-        or ours.view.elements.tobytes() != theirs.view.elements.tobytes()
-    ):
-        raise FeedbackError("It was told of another decision than the study has under that key.")
     if isinstance(told.said, StoredReport):
         return told.said
     said = {name: Keyed(**each) if isinstance(each, dict) else each for name, each in told.said.items()}
-    return bill(intake, entry, said["spent"]) if "spent" in said else intake.report(ours, entry.epoch, said)
+    return bill(intake, entry, said["spent"]) if "spent" in said else intake.report(entry.decision, entry.epoch, said)

@@ -1,7 +1,8 @@
 """Keeping a budget or a quota across local copies.
 
 A promise for each round adds up. So each copy keeps it on its own rounds, with a share of the reserve that the study
-sets aside. A copy that is never heard of again may have used its share, which therefore stays set aside.
+sets aside. Nobody can know how much of its share a killed copy had used, so no lease could take that back and keep the
+promise. A share is therefore only about what the copy draws between two syncs, and later rounds make up a lost one.
 """
 
 import uuid
@@ -20,33 +21,41 @@ class Share:
     """One copy's dealings with its study. Whatever fails, the study has set aside at least what the copy holds.
 
     Attributes:
-        names: Those under which the study may have set something aside for it.
+        taken: Whether the study may have set anything aside for it.
     """
 
     def __init__(self) -> None:
-        self.names: list[str] = []
-        self._name = uuid.uuid4().hex
+        self.taken, self._name = False, uuid.uuid4().hex
+        # The latest share, under its epoch.
+        self._latest: dict[int, list[Floats]] = {}
 
-    def renew(self, timeline: Timeline, held: list[Floats]) -> list[Floats]:
-        """Return how the copy's balances change once this commits. `held` are those after the calls that it sends."""
-        self.give_back(timeline, but=self._name)
-        self.names = list(dict.fromkeys([*self.names, self._name]))
-        accounts = allowances(timeline.present.learner)
-        shares = [each.share_of(each.balance + each.lent.get(self._name, 0.0)) for each in accounts]
-        # The copy goes on serving meanwhile, so what it gives up is free only at the next renewal.
-        _record(timeline, self._name, [np.maximum(np.maximum(*pair), 0.0) for pair in zip(shares, held, strict=True)])
-        return [share - own for share, own in zip(shares, held, strict=True)]
+    def renew(self, timeline: Timeline, held: list[Floats] | None) -> list[Floats]:
+        """Return how the copy's balances change once this commits.
 
-    def give_back(self, timeline: Timeline, *, but: str | None = None) -> None:
-        """Free what was set aside. All calls that drew on it must be sent in the same transaction."""
-        lent = {name for each in allowances(timeline.present.learner) for name in each.lent}
-        for name in self.names:
-            if name != but and name in lent:
-                _record(timeline, name, None)
+        `held` are those after the calls that it sends, or None if it has yet to take over the present rules. It goes on
+        serving meanwhile, so what it gives up is free only at the next renewal.
+        """
+        self.taken, moment = True, timeline.present
+        accounts = allowances(moment.learner)
+        lent = [each.lent.get(self._name, np.zeros(each.rows.size)) for each in accounts]
+        if held is None:
+            shares = changes = [each.share_of(each.balance, np.zeros(each.rows.size)) for each in accounts]
+            aside = [had + np.maximum(share, 0.0) for had, share in zip(lent, shares, strict=True)]
+        else:
+            drawn = map(np.subtract, self._latest.get(moment.epoch, held), held)
+            shares = [
+                each.share_of(each.balance + had, use) for each, had, use in zip(accounts, lent, drawn, strict=True)
+            ]
+            changes = list(map(np.subtract, shares, held))
+            aside = [np.maximum(np.maximum(*pair), 0.0) for pair in zip(shares, held, strict=True)]
+        self._latest = {moment.epoch: shares}
+        self.set_aside(timeline, aside)
+        return changes
 
-    def start_again(self) -> None:
-        """Go on under other rules. The earlier share stays set aside until the calls that drew on it are sent."""
-        self._name = uuid.uuid4().hex
+    def set_aside(self, timeline: Timeline, amounts: list[Floats] | None) -> None:
+        """Record what the copy may hold, or with None nothing. The calls that drew on more must have been sent."""
+        lend(timeline.present.learner, self._name, amounts)
+        timeline.record(LEND, [pack([self._name, amounts])])
 
 
 def balances(learner: Learner) -> list[Floats]:
@@ -58,8 +67,3 @@ def confine(learner: Learner, held: list[Floats] | None) -> None:
     """Let a copy of the study's learner use only these balances, or none at all."""
     for place, account in enumerate(allowances(learner)):
         account.withheld = account.withheld + account.balance - (0.0 if held is None else held[place])
-
-
-def _record(timeline: Timeline, name: str, amounts: list[Floats] | None) -> None:
-    lend(timeline.present.learner, name, amounts)
-    timeline.record(LEND, [pack([name, amounts])])
