@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.config.data_folder import DataSection
 from cpmkit.config.problem import NamedProblem, build_problem, call, choose, keywords
 from cpmkit.config.rules import read_rules
 from cpmkit.config.schema import LearnerRecipe, build_oracle, build_outcomes, read_learner
@@ -64,7 +63,7 @@ class Experiment:
     hide_context: list[str]
 
 
-def build_experiment(root: DataSection, horizon: int | None, seeds: int | None) -> Experiment:
+def build_experiment(root: Section, horizon: int | None, seeds: int | None) -> Experiment:
     """Read the files that `root` names, and make every check that needs no run."""
     root.finish(also=_TABLES + _SETTINGS)
     _refuse_misplaced(root)

@@ -4,7 +4,6 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,11 +35,13 @@ class Section:
         file: The TOML file.
         name: The table's dotted name, empty at the top.
         values: Its content as parsed.
-        tables: Those that the whole file has read, so that a column which none of its keys uses can be named.
+        data: The folder of relative paths, which `cpmkit run` lets the user choose. By default, the file's own.
+        inputs: Every file that the whole file has named, and itself.
+        tables: Those that it has read, so that a column which none of its keys uses can be named.
     """
 
-    def __init__(self, values: dict[str, Any], file: Path, name: str = "") -> None:
-        self.values, self.file, self.name = values, file, name
+    def __init__(self, values: dict[str, Any], file: Path, name: str = "", *, data: Path | None = None) -> None:
+        self.values, self.file, self.name, self.data, self.inputs = values, file, name, data, [file]
         self.tables: list[Table] = []
         self._asked: dict[str, None] = {}
 
@@ -84,14 +85,15 @@ class Section:
             raise self.error(key, f"Expected a list of text in quotes, not {value!r}.")
         return value
 
-    def path(self, key: str, default: Any = REQUIRED) -> Any:
-        """Return a path, taking a relative one from the TOML file's folder."""
-        value = self.get(key, str, default)
-        if key not in self:
-            return value
-        if "\0" in value or not value.strip():
+    def path(self, key: str) -> Path:
+        """Return a path, taking a relative one from `data`."""
+        if "\0" in (value := self.get(key, str)) or not value.strip():
             raise self.error(key, f"{value!r} is not the name of a file.")
-        return self.file.parent / (Path(value).expanduser() if value.startswith("~/") else value)
+        path = (self.data or self.file.parent) / (Path(value).expanduser() if value.startswith("~/") else value)
+        if self.data and not path.exists():
+            raise self.error(key, f"There is no file {path}. If the data is elsewhere, pass --data FOLDER.")
+        self.inputs.append(path)
+        return path
 
     def section(self, key: str, *, required: bool = True) -> "Section":
         """Return a table, empty if it is absent and not required. `key = "Name"` is short for `type = "Name"` in it."""
@@ -144,7 +146,6 @@ class Section:
             raise self.error(key, str(error)) from error
 
     def _child(self, name: str, value: dict[str, Any] | str) -> "Section":
-        child = copy(self)
-        Section.__init__(child, {"type": value} if isinstance(value, str) else value, self.file, name)
-        child.tables = self.tables
+        child = Section({"type": value} if isinstance(value, str) else value, self.file, name, data=self.data)
+        child.inputs, child.tables = self.inputs, self.tables
         return child

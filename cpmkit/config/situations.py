@@ -19,7 +19,7 @@ from cpmkit.core.labels import as_label
 from cpmkit.experiments.environments.base import Environment
 from cpmkit.experiments.environments.situations import LabelledTable, Trips
 from cpmkit.io._graphs import real
-from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
+from cpmkit.io.cells.text import blame, existing, format_of, placed_lines
 from cpmkit.io.contexts import read_contexts
 from cpmkit.io.names import NameFinder, fold
 from cpmkit.io.outcomes import outcome_table
@@ -95,11 +95,9 @@ def read_demand(path: Path, roads: Paths, **options: Any) -> dict[tuple[Label, L
     for place, source, target, amount in rows:
         if amount < 0:
             raise InputError(f"{place}: a demand of {amount:g} is below zero. Correct it.")
-        try:
+        with blame(place):
             if amount and (ends := (nodes.label(source), nodes.label(target)))[0] != ends[1]:
                 demand[ends] += amount
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
     if not demand:
         raise InputError(f"{file} has no trip between two different nodes. Add some.")
     return dict(demand)
@@ -121,13 +119,13 @@ def _table_rows(file: Path, options: dict[str, Any]) -> Iterator[tuple[str, str,
 
 def _tntp_rows(file: Path, encoding: str | None) -> Iterator[tuple[str, str, str, float]]:
     source = None
-    for line, text in numbered_lines(read_text(file, encoding)):
+    for place, text in placed_lines(file, encoding):
         if origin := _ORIGIN.match(text):
             source, text = origin[1], text[origin.end() :]  # noqa: PLW2901
         for entry in filter(str.strip, [] if text.startswith("<") else text.partition("~")[0].split(";")):
             target, colon, amount = entry.partition(":")
             if source is None or not colon:
                 raise InputError(
-                    f"{file}, line {line}: expected 'Origin 1', then the likes of '2 : 100;'. Give a _trips.tntp file."
+                    f"{place}: expected 'Origin 1', then the likes of '2 : 100;'. Give a _trips.tntp file."
                 )
-            yield f"{file}, line {line}", source, target.strip(), real(amount.strip(), "the demand", file, line)
+            yield place, source, target.strip(), real(amount.strip(), "the demand", place)

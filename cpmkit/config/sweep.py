@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cpmkit.config.data_folder import DataSection
 from cpmkit.config.experiment import Experiment, build_experiment
 from cpmkit.config.sections import ConfigError, Section
 from cpmkit.core.errors import did_you_mean
@@ -55,7 +54,7 @@ class Experiments:
 
 def read_plan(file: Path, *, data: Path | None, horizon: int | None, seeds: int | None) -> Experiments:
     """Read the file, and check the experiment at every point. `horizon` and `seeds` replace the file's."""
-    root = DataSection.of(Section.load(file).values, file, data)
+    root = Section(Section.load(file).values, file, data=data or file.parent)
     if "sweep" not in root:
         return Experiments({}, {"": build_experiment(root, horizon, seeds)})
     grid, template = _grid(root, horizon)
@@ -63,7 +62,7 @@ def read_plan(file: Path, *, data: Path | None, horizon: int | None, seeds: int 
         points = points_of(grid)
     plan, shared = Experiments(grid, {}), dict[str, Any]()
     for point in points:
-        filled = DataSection.of(_filled(template, point), file, data)
+        filled = Section(_filled(template, point), file, data=root.data)
         filled.inputs = root.inputs
         try:
             experiment = build_experiment(filled, horizon, seeds)

@@ -10,7 +10,7 @@ from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._rosters import listed_names
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
-from cpmkit.io.names import label_text, one_spelling
+from cpmkit.io.names import first_of, one_spelling
 from cpmkit.io.tables import Table, read_table, scaled_numbers
 
 
@@ -20,12 +20,12 @@ def table_options(section: Section) -> dict[str, Any]:
     return options | {"ignore": section.texts("ignore", ())}
 
 
-def named_rows(source: Section, columns: ElementColumns, wanted: list[str], **naming: Any) -> NamedRows:
+def named_rows(source: Section, columns: ElementColumns, wanted: list[str], by: str | None) -> NamedRows:
     """Read the `file` of a table whose other keys have been asked for."""
     path, options = source.path("file"), table_options(source)
     source.finish()
     with source.blame():
-        named = NamedRows(path, columns, wanted, **naming, **options)
+        named = NamedRows(path, columns, wanted, by=by, **options)
         named.require_names()
     source.tables.append(named.table)
     return named
@@ -112,37 +112,22 @@ def amounts(section: Section, key: str, columns: ElementColumns, weights: Floats
                 own = columns.involving(name)
                 summed[own] = np.nan_to_num(summed[own]) + source.get(name, float)
         return summed
-    column, by, default = source.get("column", str), source.get("by", str, None), source.get("default", float, np.nan)
-    with source.blame():
-        found = named_rows(source, columns, [column], by=by).amounts(column)
-    found[np.isnan(found)] = default
-    _check_complete(source, found, columns)
-    return found
+    return element_table(source, [source.get("column", str)], columns, by=source.get("by", str, None))[:, 0]
 
 
 def element_table(
-    source: Section, headings: list[str], columns: ElementColumns, scale: Outcomes | None = None
+    source: Section, headings: list[str], columns: ElementColumns, scale: Outcomes | None = None, by: str | None = None
 ) -> Floats:
     """Return these columns of `file` in element order. `default` stands in for elements that it does not list."""
     default = source.get("default", (float, list), None)
-    named = named_rows(source, columns, headings, whole=True)
-    values = np.full((columns.problem.dim, len(headings)), np.nan)
+    named = named_rows(source, columns, headings, by=by)
+    with source.blame():
+        values = np.column_stack([named.amounts(each, outcomes=scale) for each in headings])
+    absent = np.flatnonzero(np.isnan(values[:, 0]))
     if default is not None:
         with source.blame("default"):
-            values[:] = as_floats(default, "default", shape=(len(headings),) if isinstance(default, list) else ())
-    with source.blame():
-        table, elements = named.table, named.each_element()
-        first: dict[int, int] = {}
-        for row, element in enumerate(elements.tolist()):
-            if first.setdefault(element, row) != row:
-                raise table.error(row, None, f"Row {table.rows[first[element]]} names the same element. Keep one.")
-        values[elements] = np.hstack([scaled_numbers(table, [each], scale) for each in headings])
-    _check_complete(source, values[:, 0], columns)
+            values[absent] = as_floats(default, "default", shape=(len(headings),) if isinstance(default, list) else ())
+    elif len(absent):
+        labels = first_of(columns.problem.labels, absent)
+        raise source.error(None, f"{named.table.path} has no row for {labels}. Add rows, or give a default.")
     return values
-
-
-def _check_complete(source: Section, values: Floats, columns: ElementColumns) -> None:
-    if len(absent := np.flatnonzero(np.isnan(values))):
-        label = label_text(columns.problem.labels[int(absent[0])])
-        more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
-        raise source.error(None, f"{source.path('file')} has no row for {label!r}{more}. Add rows, or give a default.")

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from cpmkit.core.errors import InputError
@@ -37,38 +37,36 @@ def spelt(name: str, names: Collection[str]) -> list[str]:
     return [name] if name in names else [each for each in names if fold(each) == fold(name)]
 
 
-def with_quantities(names: Iterable[str], values: Callable[[str], Iterable[str]]) -> list[str]:
+def with_quantities(columns: Mapping[str, Sequence[str]]) -> list[str]:
     """Return the names under which there are numbers, other than ids."""
-    return [
-        each for each in names if not _has(_IDENTIFIER, each) and any(map(_STARTS_WITH_A_NUMBER.match, values(each)))
-    ]
+    return [name for name, cells in columns.items() if not _has(_IDENTIFIER, name) and _numeric(cells)]
 
 
-def cost_name(file: Path, names: Collection[str], values: Callable[[str], Iterable[str]]) -> str | None:
+def _numeric(cells: Sequence[str]) -> bool:
+    return any(map(_STARTS_WITH_A_NUMBER.match, cells))
+
+
+def cost_name(file: Path, columns: Mapping[str, Sequence[str]]) -> str | None:
     """Return the name under which the costs stand, or None if every edge costs 1. Refuse if there is doubt."""
-
-    def numeric(name: str) -> bool:
-        return any(map(_STARTS_WITH_A_NUMBER.match, values(name)))
-
-    found = spelt("weight", names) or [each for each in names if fold(each) in USUAL_NAMES]
+    found = spelt("weight", columns) or [each for each in columns if fold(each) in USUAL_NAMES]
     if len(found) == 1:
         return found[0]
     if not found:
-        quantities = [each for each in names if not _has(_OTHER_QUANTITY, each) and any(values(each))]
-        found = [each for each in quantities if _has(_COST, each) or (_has(_UNIT, each) and numeric(each))]
+        quantities = [each for each in columns if not _has(_OTHER_QUANTITY, each) and any(columns[each])]
+        found = [each for each in quantities if _has(_COST, each) or (_has(_UNIT, each) and _numeric(columns[each]))]
         if len(found) == 1 and _has(_COST, found[0]):
-            if not numeric(found[0]):
+            if not _numeric(columns[found[0]]):
                 raise InputError(
                     f"{file}: {found[0]!r} holds no numbers. Write the costs there, or set weight to false."
                 )
             return found[0]
     # A name such as `cost per km` or `zone fare` may or may not mean the edge's cost.
-    if found := found or [each for each in names if _has(_COST, each) and numeric(each)]:
+    if found := found or [each for each in columns if _has(_COST, each) and _numeric(columns[each])]:
         raise InputError(
             f"{file} does not say what holds the costs: {abridged(found)}. "
             f"Set weight to {found[0]!r} or another name, or to false for a cost of 1 each."
         )
-    if unused := with_quantities(names, values):
+    if unused := with_quantities(columns):
         warnings.warn(
             f"Every edge of {file} costs 1, and its numbers under {abridged(unused)} are not used. "
             "Set weight to the name that holds the costs, or to false.",

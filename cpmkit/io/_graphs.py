@@ -9,6 +9,7 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Label
 from cpmkit.core.errors import InputError
+from cpmkit.io.cells.text import blame
 from cpmkit.io.names import NameFinder
 from cpmkit.problems.paths import Paths
 
@@ -42,28 +43,26 @@ def paths_between(path: Path, graph: Graph, source: Label, target: Label, no_thr
             return graph.names[by_name.position(given)][1]
         return by_id.label(given)
 
-    try:
+    with blame(path):
         closed = list(map(node, no_through))
         return Paths(graph.edges, node(source), node(target), directed=graph.directed, no_through=closed)
-    except InputError as error:
-        raise type(error)(f"{path}: {error}") from None
 
 
-def whole(text: str, what: str, path: Path, line: int) -> int:
+def whole(text: str, what: str, place: str) -> int:
     """Read a count or a node's number."""
     if not (text.isascii() and text.isdigit() and len(text) < 19):
-        raise InputError(f"{path}, line {line}: {what} must be a whole number, not {text[:40]!r}.")
+        raise InputError(f"{place}: {what} must be a whole number, not {text[:40]!r}.")
     return int(text)
 
 
-def real(text: str, what: str, path: Path, line: int) -> float:
+def real(text: str, what: str, place: str) -> float:
     """Read a cost from a format whose decimal mark is the point."""
     try:
         number = float(text)
     except ValueError:
         number = math.nan
     if not math.isfinite(number) or "_" in text:
-        raise InputError(f"{path}, line {line}: {what} must be a number such as 1234.5, not {text[:40]!r}.")
+        raise InputError(f"{place}: {what} must be a number such as 1234.5, not {text[:40]!r}.")
     return number
 
 

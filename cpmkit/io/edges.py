@@ -17,7 +17,7 @@ from cpmkit.io._graphs import Graph, check_count, paths_between, real, whole
 from cpmkit.io._header import heading_key
 from cpmkit.io._rosters import listed_names
 from cpmkit.io.cells.numbers import yes_or_no
-from cpmkit.io.cells.text import existing, format_of, numbered_lines, read_text
+from cpmkit.io.cells.text import blame, existing, format_of, placed_lines
 from cpmkit.io.elements import EDGE_ALIASES
 from cpmkit.io.instance import Instance
 from cpmkit.io.names import one_spelling
@@ -92,10 +92,8 @@ def read_edges(  # type: ignore[misc]
         raise InfeasibleError(
             f"{file}: no edge touches the node {graph.lone[0]!r}, so no tree spans the graph. Connect it, or remove it."
         )
-    try:
+    with blame(file):
         return Instance(SpanningTrees(graph.edges), costs)
-    except InputError as error:
-        raise type(error)(f"{file}: {error}") from None
 
 
 def _read_list(
@@ -126,13 +124,13 @@ def _read_list(
     # A repeated heading is refused only if it turns out to be needed.
     others = {name: cells for name, cells in table.by_heading().items() if name not in (*ends, "key")}
     directions = {name: found for name, cells in others.items() if (found := _directions(name, cells))}
-    rest = [each for each in others if each not in directions]
-    column = cost_name(file, rest, others.__getitem__) if weight is True else weight
+    rest = {name: cells for name, cells in others.items() if name not in directions}
+    column = cost_name(file, rest) if weight is True else weight
     if directed is None:
         directed = all(_is_directed(table, name, one_way, edges) for name, one_way in directions.items())
     costs = scaled_numbers(table, [column])[:, 0] if column else None
     # Where no costs were found, the unused numbers are named already.
-    table.skip(*directions, *with_quantities(rest if column is None else (), others.__getitem__))
+    table.skip(*directions, *with_quantities(rest if column is None else {}))
     name_unused(table, cure=" The graph's edges and costs do not depend on that.")
     return Graph(edges, costs, directed)
 
@@ -164,26 +162,26 @@ def _read_dimacs(file: Path, directed: bool | None, encoding: str | None) -> Gra
     costs: list[float] = []
     kinds: set[str] = set()
     nodes = stated = None
-    for line, text in numbered_lines(read_text(file, encoding)):
+    for place, text in placed_lines(file, encoding):
         kind, *fields = text.lower().split()
         if kind.startswith("c"):
             continue
         if kind == "p" and len(fields) == 3 and nodes is None:
-            nodes, stated = (whole(each, "a count", file, line) for each in fields[1:])
+            nodes, stated = (whole(each, "a count", place) for each in fields[1:])
             check_elements(stated)
         elif nodes is not None and (kind, len(fields)) in (("a", 3), ("e", 3), ("e", 2)):
-            edge = whole(fields[0], "a node", file, line), whole(fields[1], "a node", file, line)
+            edge = whole(fields[0], "a node", place), whole(fields[1], "a node", place)
             if max(edge) > nodes:
-                raise InputError(f"{file}, line {line}: there is no node {max(edge)}, as the p line counts {nodes:,}.")
+                raise InputError(f"{place}: there is no node {max(edge)}, as the p line counts {nodes:,}.")
             kinds.add(kind)
             edges.append(edge)
-            costs += [real(each, "the cost", file, line) for each in fields[2:]]
+            costs += [real(each, "the cost", place) for each in fields[2:]]
             if 0 < len(costs) < len(edges):
-                raise InputError(f"{file}, line {line}: only some edges have a cost. Give one to all, or to none.")
+                raise InputError(f"{place}: only some edges have a cost. Give one to all, or to none.")
             check_elements(len(edges))
         else:
             expected = "p sp NODES ARCS" if nodes is None else "a TAIL HEAD COST"
-            raise InputError(f"{file}, line {line}: expected a DIMACS line like '{expected}', not {text[:40]!r}.")
+            raise InputError(f"{place}: expected a DIMACS line like '{expected}', not {text[:40]!r}.")
     check_count(len(edges), stated, "edges", file)
     if len(kinds) > 1:
         raise InputError(f"{file} mixes arcs (a) and undirected edges (e). Write each edge as two arcs.")

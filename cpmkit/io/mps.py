@@ -13,7 +13,7 @@ from cpmkit.core.errors import InfeasibleError, InputError, did_you_mean
 from cpmkit.core.files import Location
 from cpmkit.core.labels import abridged
 from cpmkit.io._models import invalid, plain_lp, plain_mps, undisguised
-from cpmkit.io.cells.text import existing, format_of, read_text
+from cpmkit.io.cells.text import blame, existing, format_of, read_text
 from cpmkit.io.instance import Instance
 from cpmkit.problems.binary_program import BinaryProgram
 from cpmkit.problems.models.mixed_program import MixedProgram
@@ -62,10 +62,8 @@ def read_mps(
             f"{file}: the cost of {names[np.isfinite(costs).argmin()]!r} is infinite. Fix the column at 0."
         )
     integer = np.array([each == highspy.HighsVarType.kInteger for each in kinds])
-    try:
+    with blame(file):
         problem, elements = _problem(lp, names, integer, learnt, maximise)
-    except InputError as error:
-        raise type(error)(f"{file}: {error}") from None
     sign = -1.0 if maximise else 1.0
     return Instance(problem, sign * costs[elements] + 0.0, maximise, sign * lp.offset_ + 0.0)
 

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from cpmkit.core.arrays import Label
+from cpmkit.core.arrays import Indices, Label
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.io.cells.grid import tidy
 
@@ -29,6 +29,11 @@ def is_summary(text: str) -> bool:
 def label_text(label: Label) -> str:
     """Return a label as it stands in one cell. The parts of a tuple are joined by `->`."""
     return "->".join(map(label_text, label)) if isinstance(label, tuple) else str(label)
+
+
+def first_of(labels: Sequence[Label], elements: Indices) -> str:
+    """Name the first of these elements, and count the others."""
+    return repr(label_text(labels[int(elements[0])])) + f" and {len(elements) - 1:,} more" * (len(elements) > 1)
 
 
 def one_spelling(texts: Iterable[str]) -> list[str]:

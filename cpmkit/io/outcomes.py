@@ -13,7 +13,7 @@ from cpmkit.core.labels import abridged
 from cpmkit.core.problem import Problem
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import VALUE_HEADINGS, NamedRows
-from cpmkit.io.names import is_summary, label_text
+from cpmkit.io.names import first_of, is_summary
 from cpmkit.io.tables import Table, name_unused, read_table, scaled_numbers
 from cpmkit.io.unread import refuse_unread
 
@@ -91,7 +91,7 @@ def outcome_table(path: Location, problem: Problem, outcomes: Outcomes | None, o
 
 def _check_all_present(path: Location, problem: Problem, absent: Indices, what: str, spare: Sequence[str] = ()) -> None:
     if len(absent):
-        first = label_text(problem.labels[int(absent[0])])
-        more = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
         unused = f" These headings name no element: {abridged(spare)}." if spare else ""
-        raise InputError(f"{path} has no {what} for {first!r}{more}. Every element needs one.{unused}")
+        raise InputError(
+            f"{path} has no {what} for {first_of(problem.labels, absent)}. Every element needs one.{unused}"
+        )

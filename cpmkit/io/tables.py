@@ -2,8 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager
 from datetime import date
 from functools import cached_property
 from itertools import chain
@@ -23,7 +23,7 @@ from cpmkit.io._header import WORKBOOKS, TableLayout, find_layout, heading_key
 from cpmkit.io.cells.grid import trimmed
 from cpmkit.io.cells.numbers import Habits, is_missing, is_percentage, readings
 from cpmkit.io.cells.spills import Spills
-from cpmkit.io.cells.text import existing, format_of
+from cpmkit.io.cells.text import blame, existing, format_of
 from cpmkit.io.cells.workbook import UNSAVED_FORMULA, check_rows, workbook_bytes
 from cpmkit.io.names import label_text
 
@@ -154,13 +154,9 @@ class Table:
         """Return an error that says where `fault` is."""
         return InputError(f"{self.where(row, column)}: {fault}")
 
-    @contextmanager
-    def blame(self, row: int, column: str | None = None) -> Iterator[None]:
+    def blame(self, row: int, column: str | None = None) -> AbstractContextManager[None]:
         """Put the file, the row and the column before the message of any `InputError` raised inside."""
-        try:
-            yield
-        except InputError as error:
-            raise type(error)(f"{self.where(row, column)}: {error}") from None
+        return blame(self.where(row, column))
 
     def require(self, *columns: str) -> None:
         """Refuse the table unless it has each of these columns once."""

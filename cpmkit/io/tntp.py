@@ -12,7 +12,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.files import Location
 from cpmkit.core.limits import check_elements
 from cpmkit.io._graphs import Graph, check_count, paths_between, real, whole
-from cpmkit.io.cells.text import existing, numbered_lines, read_text
+from cpmkit.io.cells.text import existing, placed_lines
 from cpmkit.io.instance import Instance
 from cpmkit.problems.paths import Paths
 
@@ -62,22 +62,20 @@ def read_tntp(
     tags: dict[str, int | None] = {}
     links: list[tuple[int, int]] = []
     costs: list[float] = []
-    for line, header, fields in _records(file, encoding, tags):
+    for place, header, fields in _records(file, encoding, tags):
         if "NUMBER OF LINKS" not in tags:
             break
         columns = header or _USUAL_COLUMNS
         if weight not in columns:
             raise InputError(f"{file} has no {weight}. Its header lists {header}. Set weight, or correct the header.")
         if len(fields) < (needed := 1 + max(map(columns.index, ("tail", "head", weight)))):
-            raise InputError(
-                f"{file}, line {line}: a link needs {needed} fields, {columns[:needed]}, but has {len(fields)}."
-            )
+            raise InputError(f"{place}: a link needs {needed} fields, {columns[:needed]}, but has {len(fields)}.")
         if len(fields) < len(columns) and columns[:needed] != _USUAL_COLUMNS[:needed]:
-            raise InputError(f"{file}, line {line}: {len(fields)} fields stand under {columns}. Give each a heading.")
+            raise InputError(f"{place}: {len(fields)} fields stand under {columns}. Give each a heading.")
         record = dict(zip(columns, fields, strict=False))
-        links.append(_link(record, file, line))
+        links.append(_link(record, place))
         closed = _is_infinite(record.get("free_flow_time", ""))
-        costs.append(math.inf if closed else _cost(record[weight], weight, file, line))
+        costs.append(math.inf if closed else _cost(record[weight], weight, place))
         check_elements(len(links))
     if "NUMBER OF LINKS" not in tags:
         raise InputError(
@@ -96,24 +94,24 @@ def read_tntp(
 
 def _records(
     file: Path, encoding: str | None, tags: dict[str, int | None]
-) -> Iterator[tuple[int, list[str], list[str]]]:
-    """Yield each line of data as its number, the headings if any, and its fields. Note the counts in `tags`."""
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Yield each line of data as its place, the headings if any, and its fields. Note the counts in `tags`."""
     header: list[str] = []
     started = False
-    for line, text in numbered_lines(read_text(file, encoding)):
+    for place, text in placed_lines(file, encoding):
         if tag := _TAG.match(text):
             name = " ".join(tag[1].upper().split())
             if name in ("NUMBER OF LINKS", "FIRST THRU NODE"):
                 # -1 stands for "not known".
-                tags[name] = None if tag[2] == "-1" else whole(tag[2], f"<{name}>", file, line)
+                tags[name] = None if tag[2] == "-1" else whole(tag[2], f"<{name}>", place)
                 check_elements(tags.get("NUMBER OF LINKS") or 0)
         elif not started and not text[0].isdigit() and (headings := _headings(text)):
             header = headings
         elif fields := (data := text.partition("~")[0]).replace(";", " ").replace(":", " ").split():
             if len(fields) < len(header) and _EMPTY_FIELD.search(data.rstrip("; \t")):
-                raise InputError(f"{file}, line {line}: a field is empty, which shifts the others. Write 0 there.")
+                raise InputError(f"{place}: a field is empty, which shifts the others. Write 0 there.")
             started = started or text[0].isdigit()
-            yield line, header, fields
+            yield place, header, fields
 
 
 def _headings(text: str) -> list[str] | None:
@@ -128,30 +126,30 @@ def _headings(text: str) -> list[str] | None:
     return names if {"tail", "head"} <= set(names[:3]) and names.count("tail") == names.count("head") == 1 else None
 
 
-def _link(record: dict[str, str], file: Path, line: int) -> tuple[int, int]:
-    return whole(record["tail"], "the tail", file, line), whole(record["head"], "the head", file, line)
+def _link(record: dict[str, str], place: str) -> tuple[int, int]:
+    return whole(record["tail"], "the tail", place), whole(record["head"], "the head", place)
 
 
 def _is_infinite(text: str) -> bool:
     return text.lower().removeprefix("+") in ("inf", "infinity")
 
 
-def _cost(text: str, what: str, file: Path, line: int) -> float:
-    return math.inf if _is_infinite(text) else real(text, what, file, line)
+def _cost(text: str, what: str, place: str) -> float:
+    return math.inf if _is_infinite(text) else real(text, what, place)
 
 
 def _flow_costs(file: Path, links: list[tuple[int, int]], free: list[float], encoding: str | None) -> list[float]:
     """Return each link's cost in traffic. One whose `free` cost is infinite stays closed."""
     costs: dict[tuple[int, int], list[float]] = {}
-    for line, header, fields in _records(file, encoding, {}):
+    for place, header, fields in _records(file, encoding, {}):
         if not costs and not fields[0].isdigit():
             continue
         # Some published headers name a column that the file does not have.
         columns = header if "cost" in header and len(header) == len(fields) else _USUAL_FLOW_COLUMNS
         if len(fields) != len(columns):
-            raise InputError(f"{file}, line {line}: expected from, to, volume and cost. Give the _flow.tntp file.")
+            raise InputError(f"{place}: expected from, to, volume and cost. Give the _flow.tntp file.")
         record = dict(zip(columns, fields, strict=True))
-        costs.setdefault(_link(record, file, line), []).append(_cost(record["cost"], "the cost", file, line))
+        costs.setdefault(_link(record, place), []).append(_cost(record["cost"], "the cost", place))
     # Parallel links take their costs in order.
     remaining = {link: iter(each) for link, each in costs.items()}
     ordered = []

@@ -7,12 +7,12 @@ from functools import cached_property, partial
 from typing import Any
 
 from cpmkit.core.backend import Backend, Solver
-from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import InputError, UnsupportedError, did_you_mean
 from cpmkit.core.feedback.models import Feedback
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem, check_problem
+from cpmkit.core.state import State
 from cpmkit.registry.catalogue import BUILT_IN, backend_named, backends, broken_plugins, supplied, why_unusable
 from cpmkit.registry.plugin import PLUGIN_ERRORS, fault_of
 
@@ -24,7 +24,7 @@ def make_oracle(
     outcomes: Outcomes | None = None,
     backend: str | Backend = "auto",
     **options: Any,
-) -> BackendOracle:
+) -> "BackendOracle":
     """Build the oracle that a learner needs.
 
     Args:
@@ -48,7 +48,7 @@ def make_oracle(
     _check_payoff(check_problem(problem))
 
     def join(chosen: Backend) -> BackendOracle:
-        oracle = _MadeOracle(problem, chosen, feedback=feedback, outcomes=outcomes, options=options)
+        oracle = BackendOracle(problem, chosen, feedback, outcomes, options)
         _ = oracle.solver
         return oracle
 
@@ -66,8 +66,18 @@ def make_oracle(
     return join(chosen)
 
 
-class _MadeOracle(BackendOracle):
-    """Keeps its backend under other constraints, unless that cannot take them and "auto" may pick another."""
+class BackendOracle(OracleSpec):
+    """The oracle whose solver a `Backend` builds. Under other constraints, "auto" picks anew only if it must."""
+
+    def __init__(
+        self, problem: Problem, backend: Backend, feedback: Feedback | None, outcomes: Outcomes | None, options: State
+    ) -> None:
+        super().__init__(problem, feedback=feedback, outcomes=outcomes)
+        self.backend, self._builder, self.options = backend.name, backend, dict(options)
+        self.time_limit = options.get("time_limit")
+
+    def _build_solver(self) -> Solver:
+        return self._builder.build(self.problem, **self.options)
 
     def _solver_on_shared(self, problem: Problem) -> Solver | None:
         solver = self._builder.build_on_shared(problem)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import CpmkitError, InputError
 from cpmkit.core.feedback.models import Feedback, LinearFeedback
 from cpmkit.core.feedback.outcomes import Losses, Outcomes, Rewards
@@ -14,7 +13,7 @@ from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.registry.catalogue import feedback_class, is_newer, learner_class, problem_class, stored_class, supplied
-from cpmkit.registry.oracles import make_oracle
+from cpmkit.registry.oracles import BackendOracle, make_oracle
 from cpmkit.registry.plugin import Kind
 from cpmkit.saving.packing import UnstorableError, damaged, pack, unpack
 

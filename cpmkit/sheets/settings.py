@@ -13,6 +13,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.labels import Labels
 from cpmkit.core.problem import Problem
 from cpmkit.io.cells.numbers import readings, yes_or_no
+from cpmkit.io.cells.text import blame
 from cpmkit.io.contexts import typed_number
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import NameFinder, fold, label_text
@@ -62,15 +63,13 @@ def changes_of(problem: Problem, settings: Iterable[Setting]) -> dict[str, Any]:
     given: dict[tuple[str, Any], Any] = {}
     # One value for all comes first, so that single names can differ from it.
     for target, text, place in sorted(settings, key=lambda each: "." in each.target):
-        try:
+        with blame(place):
             typed, dot, name = target.partition(".")
             keyword = str(finder.label(typed))
             value, before = _value(problem, keyword, text, usual.get(keyword)), (usual | changes).get(keyword)
             changes[keyword], member = _with_entry(problem, keyword, before, name, value) if dot else (value, None)
             if given.setdefault((keyword, member), value) != value:
                 raise InputError(f"{target} is also set to {given[keyword, member]}. Keep one of the two.")
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
     return changes
 
 

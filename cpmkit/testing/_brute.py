@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import date
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.errors import InputError
-from cpmkit.core.labels import Labels
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem, check_problem
 from cpmkit.core.solution import Solution
@@ -157,20 +155,3 @@ def _check_ranks(
             assert each.optimal, f"{gave} with optimal=False, though its guarantee says that it is exact."
     worst = max(truth[0] * ratio, truth[0] / ratio) if ratio else np.inf
     assert costs[0] <= worst + slack, f"{what} missed its ratio of {ratio:.3g}: {sign * costs[0]} to {sign * truth[0]}."
-
-
-def check_plain(value: object, where: str) -> None:
-    """Fail unless `save` can store the value."""
-    if isinstance(value, dict):
-        for key, each in value.items():
-            check_plain(key, f"a key of {where}")
-            check_plain(each, f"{where}[{key!r}]")
-    elif isinstance(value, list | tuple | Labels):
-        for position, each in enumerate(value):
-            check_plain(each, f"{where}[{position}]")
-    else:
-        numeric = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf"
-        assert numeric or hasattr(value, "tocsr") or isinstance(value, str | int | float | date | None), (
-            f"{where} is a {type(value).__name__}, which cannot be saved. "
-            "Use numbers, strings, arrays of numbers, and lists, tuples and dicts of these."
-        )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cpmkit.core.arrays import NO_INDICES, Indices
-from cpmkit.core.errors import InfeasibleError, InputError, UnsupportedError
+from cpmkit.core.errors import InfeasibleError, UnsupportedError
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.solution import Solution
 from cpmkit.registry.catalogue import backend_named
@@ -170,10 +170,7 @@ class BackendContract:
 
     def test_is_registered(self, oracle: OracleSpec) -> None:
         """Saved files and TOML files find it by name."""
-        try:
-            backend_named(oracle.backend)
-        except InputError as error:
-            raise AssertionError(str(error)) from None
+        backend_named(oracle.backend)
 
     def test_pickles(self, oracle: OracleSpec) -> None:
         """The backend and its options must pickle. The solver need not: it is built anew."""

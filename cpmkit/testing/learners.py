@@ -13,6 +13,7 @@ from cpmkit.core.errors import FeedbackError, IncompatibleError, InfeasibleError
 from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.learner import Learner
 from cpmkit.registry.catalogue import learner_class
+from cpmkit.saving.packing import pack, unpack
 from cpmkit.testing import _brute as brute
 from cpmkit.testing._world import SeededWorld
 
@@ -42,9 +43,7 @@ class LearnerContract:
 
     def restored(self, learner: Learner) -> Learner:
         """Return the learner as saving and loading would."""
-        state = learner.to_state()
-        brute.check_plain(state, "to_state()")
-        return type(learner).from_state(copy.deepcopy(state), copy.copy(learner.oracle))
+        return type(learner).from_state(unpack(pack(learner.to_state()), "to_state()"), copy.copy(learner.oracle))
 
     def test_decisions_are_actions(self, make_learner: MakeLearner) -> None:
         """Each is allowed and in its natural order, and so is the recommendation, even before any feedback."""
@@ -171,10 +170,7 @@ class LearnerContract:
     def test_is_registered(self, make_learner: MakeLearner) -> None:
         """Saved files and TOML files find it by name."""
         learner = make_learner(0)
-        try:
-            registered = learner_class(learner.name)
-        except InputError as error:
-            raise AssertionError(str(error)) from None
+        registered = learner_class(learner.name)
         assert registered is type(learner), f"The name {learner.name!r} belongs to {registered}. Choose another."
 
     def test_goes_on_exactly_after_saving(self, make_learner: MakeLearner) -> None:

@@ -1,6 +1,5 @@
 """What every problem must do."""
 
-import copy
 import math
 import pickle
 
@@ -10,10 +9,12 @@ import pytest
 from cpmkit.core.errors import InputError, UnsupportedError
 from cpmkit.core.feedback.outcomes import Losses
 from cpmkit.core.milp.formulation import Formulation
+from cpmkit.core.milp.questions import satisfies, solve
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.registry.catalogue import problem_class
 from cpmkit.registry.oracles import able_backends, make_oracle
+from cpmkit.saving.packing import pack, unpack
 from cpmkit.testing import _brute as brute
 
 
@@ -71,16 +72,12 @@ class ProblemContract:
 
     def test_formulation_admits_every_action(self, problem: Problem) -> None:
         """No constraint or lazy cut is too tight."""
-        from cpmkit.core.milp.questions import satisfies
-
         if (model := _formulation(problem)) is not None:
             for action in brute.all_actions(problem):
                 assert satisfies(model, action), f"The formulation rules out the action {problem.labels.take(action)}."
 
     def test_formulation_admits_nothing_else(self, problem: Problem) -> None:
         """No constraint is missing, and `min_size` and `max_size` hold."""
-        from cpmkit.core.milp.questions import solve
-
         if (model := _formulation(problem)) is not None:
             elements = np.arange(problem.dim)
             for action in brute.all_actions(problem):
@@ -131,17 +128,14 @@ class ProblemContract:
 
     def test_is_registered(self, problem: Problem) -> None:
         """Saved files and TOML files find it by name."""
-        try:
-            registered = problem_class(problem.name)
-        except InputError as error:
-            raise AssertionError(str(error)) from None
+        registered = problem_class(problem.name)
         assert registered is type(problem), f"The name {problem.name!r} belongs to {registered}. Choose another."
 
     def test_state_rebuilds_it(self, problem: Problem) -> None:
         """`to_state` gives plain data, from which `from_state` builds the same problem."""
-        state = problem.to_state()
-        brute.check_plain(state, "to_state()")
-        _check_same(problem, type(problem).from_state(copy.deepcopy(state)), "from_state(to_state())")
+        _check_same(
+            problem, type(problem).from_state(unpack(pack(problem.to_state()), "to_state()")), "from_state(to_state())"
+        )
 
     def test_replace_keeps_what_it_is_not_given(self, problem: Problem) -> None:
         """`replace` builds the same problem from no keyword, and from any one of the problem's own arguments."""

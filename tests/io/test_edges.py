@@ -209,7 +209,7 @@ def test_dimacs_has_arcs_or_undirected_edges(tmp_path):
         ("a.gr", "p sp 3 99000000000\n", "more than the limit"),
         ("a.graphml", GRAPHML[:-20], "not well-formed"),
         ("a.graphml", "<html/>", "not GraphML"),
-        ("a.graphml", GRAPHML.replace("<default>7</default>", ""), "line 9: the edge .* has no weight"),
+        ("a.graphml", GRAPHML.replace("<default>7</default>", ""), "the edge .* has no [Ww]eight"),
         ("a.graphml", GRAPHML.replace('source="Zoë"', 'directed="true" source="Zoë"'), "are mixed"),
         ("a.graphml", '<!DOCTYPE graphml [<!ENTITY a "b">]><graphml/>', "no entity declarations"),
     ],

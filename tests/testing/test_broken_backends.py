@@ -162,7 +162,7 @@ class TestSoundBackends(BackendContract):
 def test_the_check_catches_its_fault(check, oracle, message, capfd):
     arguments = [oracle, capfd] if check == "prints_nothing" else [oracle]
     # The oracle itself refuses some of these answers.
-    with pytest.raises((AssertionError, ck.BackendError), match=message):
+    with pytest.raises((AssertionError, ck.CpmkitError), match=message):
         getattr(BackendContract(), f"test_{check}")(*arguments)
 
 

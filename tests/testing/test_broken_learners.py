@@ -117,7 +117,7 @@ BROKEN = [
     ("is_registered", broken(), "no learner 'Broken'"),
     ("is_registered", broken(name="FPL"), "belongs to"),
     ("goes_on_exactly_after_saving", broken(noise=with_an_unsaved_clock), "Name in `saved`"),
-    ("goes_on_exactly_after_saving", broken(saved=("seen",), seen={1}), "is a set, which cannot be saved"),
+    ("goes_on_exactly_after_saving", broken(saved=("seen",), seen=1j), "complex is not plain data"),
     ("goes_on_exactly_after_pickling", maker(ForgetsInPickle), "went another way"),
 ]
 

@@ -100,7 +100,7 @@ BROKEN = [
     ("is_registered", broken(), "no problem 'Broken'"),
     ("is_registered", broken(name="TopK"), "belongs to"),
     ("state_rebuilds_it", broken(to_state=lambda self: {"labels": 4, "most": 3}), "changed the actions"),
-    ("state_rebuilds_it", broken(to_state=lambda self: {"labels": range(4)}), "is a range, which cannot be saved"),
+    ("state_rebuilds_it", broken(to_state=lambda self: {"labels": iter("abcd")}), "is not plain data"),
     ("replace_keeps_what_it_is_not_given", broken(to_state=lambda self: {"labels": 4, "most": 3}), "changed the act"),
     ("replace_keeps_what_it_is_not_given", broken(__init__=lambda self, n: UpToTwo.__init__(self, n, 2)), "self.n"),
     ("pickles", ForgetsInPickle(4), "changed the actions"),
@@ -117,7 +117,7 @@ class TestSoundProblems(ProblemContract):
 
 @pytest.mark.parametrize(("check", "problem", "message"), BROKEN, ids=[each[0] for each in BROKEN])
 def test_the_check_catches_its_fault(check, problem, message):
-    with pytest.raises((AssertionError, ck.BackendError), match=message):
+    with pytest.raises((AssertionError, ck.CpmkitError), match=message):
         getattr(ProblemContract(), f"test_{check}")(problem)
 
 

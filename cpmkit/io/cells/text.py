@@ -4,6 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cpmkit.core.errors import InputError, did_you_mean
@@ -78,6 +79,16 @@ def split_lines(text: str) -> Iterator[str]:
     return (match[0] for match in _LINE.finditer(text))
 
 
-def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Yield the lines that are not empty, stripped, with their numbers from 1."""
-    return ((number, line) for number, line in enumerate(map(str.strip, split_lines(text)), 1) if line)
+def placed_lines(path: Path, encoding: str | None) -> Iterator[tuple[str, str]]:
+    """Yield the lines that are not empty, stripped, each after its place for a message."""
+    opening, lines = f"{path}, line ", map(str.strip, split_lines(read_text(path, encoding)))
+    return ((f"{opening}{number}", line) for number, line in enumerate(lines, 1) if line)
+
+
+@contextmanager
+def blame(place: object) -> Iterator[None]:
+    """Put the place before the message of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{place}: {error}") from None

@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices
-from cpmkit.core.backend_oracle import BackendOracle
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.feedback.views import View
@@ -22,6 +21,7 @@ from cpmkit.core.problem import Problem
 from cpmkit.core.report import ReportChecker
 from cpmkit.core.state import State
 from cpmkit.registry.catalogue import problem_class
+from cpmkit.registry.oracles import BackendOracle
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack, unpack
 from cpmkit.study.storage.schema import EpochRow
