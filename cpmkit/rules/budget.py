@@ -145,7 +145,7 @@ class _Spending(Allowance):
         dearest = self._size * np.abs(self._table if self._meter is None else self._meter.means).max()
         needed = np.maximum(2 * drawn, _SWINGS_A_COPY_HOLDS * self._swing + dearest)
         # With n copies that need more, each comes to hold as much as is left for newcomers: a part in n + 1.
-        return np.minimum(available / 2, needed)
+        return np.asarray(np.minimum(available / 2, needed))
 
     def expected_spend(self, given: Any) -> Floats:
         spend = per_element(given, self._oracle.labels, "spend")

@@ -121,7 +121,7 @@ class _Shares(Allowance):
         # One use lets groups take turns, so one stays with the study, which decides for the copies that get none.
         # A second is for the margin, and comes only from what has been gained beyond the slack.
         spare = np.clip(available.min() - 1, 0, 1) + np.clip(available - 1 - self.reserve, 0, 1)
-        return np.minimum(available, spare)
+        return np.asarray(np.minimum(available, spare))
 
     def blame(self, row: int, excess: float) -> str:
         side = "short of" if self._signs[row] < 0 else "over"
