@@ -22,7 +22,7 @@ from cpmkit.core.labels import abridged, as_label
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import check_situation
 from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE, Store
-from cpmkit.evidence.spare_columns import CHANCES, COUNTS, DATES, VERDICT, meanings
+from cpmkit.evidence.spare_columns import CHANCES, COUNTS, DATES, SAMPLED, VERDICT, meanings
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ANY_DATE = re.compile(r"(\w{3,9},? )?(\d{1,4}([./-])\w{1,9}\3\d{1,4}|\d\d?(,| \w{3,9}) \d{4})(?!\d)")
@@ -53,6 +53,8 @@ class FrameReader:
             column = self._column(rounds)
             if isinstance(column.dtype, pd.CategoricalDtype) and not column.dtype.ordered:
                 column = column.astype(object)
+            if pd.api.types.is_string_dtype(column) and all(str(each).isdecimal() for each in column.unique()):
+                column = pd.to_numeric(column)
             self._ordered = _has_order(column)
             found = np.asarray(pd.factorize(column, sort=self._ordered)[0], dtype=np.int64)
             self._refuse(found < 0, f"{rounds!r} is empty. Give each row its round.")
@@ -139,6 +141,8 @@ class FrameReader:
             for name, cells in unused
             if (found := _meanings(str(name), cells, [*lacking, *[DATES] * (not self._ordered)]))
         ]
+        if self._frame.index.dtype.kind == "M" and not (self._ordered or self._frame.index.is_monotonic_increasing):
+            raise InputError("The frame's index holds dates that are out of order. Call sort_index() first.")
         if faults:
             raise InputError(f"The frame's column {' '.join(faults)} Drop a column that has no bearing.")
         if unused:
@@ -278,13 +282,17 @@ def _has_order(rounds: Any) -> bool:
 def _meanings(heading: str, column: Any, lacking: Collection[str]) -> list[str]:
     if column.dtype.kind not in "biuf":
         codes, texts = pd.factorize(column.astype(str).where(column.notna()))
-        if 2 * sum(bool(_ANY_DATE.match(each)) for each in texts) > len(texts):
+        sample = texts[:SAMPLED]
+        if isinstance(column.dtype, pd.PeriodDtype) or 2 * sum(map(bool, map(_ANY_DATE.match, sample))) > len(sample):
             return [DATES] if DATES in lacking else []
-        numbers = pd.to_numeric([_ANSWERS.get(each.casefold(), each.rstrip("%")) for each in texts], errors="coerce")
-        if 2 * np.isnan(numbers).sum() > len(texts):
+        if 2 * np.isnan(_as_numbers(sample)).sum() > len(sample):
             return []
-        column = pd.Series(np.append(numbers, np.nan)[codes])
+        column = pd.Series(np.append(_as_numbers(texts), np.nan)[codes])
     return meanings(heading, column.to_numpy(dtype=np.float64, na_value=np.nan), lacking)
+
+
+def _as_numbers(texts: Any) -> Any:
+    return pd.to_numeric([_ANSWERS.get(each.casefold(), each.rstrip("%")) for each in texts], errors="coerce")
 
 
 def _as_key(cell: Any) -> Any:

@@ -12,6 +12,8 @@ VERDICT = "say which rows count"
 COUNTS = "hold how many outcomes each value averages"
 CHANCES = "hold each row's chance of being seen"
 DATES = "hold the rows' dates"
+# So many different cells tell text from numbers and dates.
+SAMPLED = 200
 
 _IDENTIFIER = re.compile(r"(?i:(?<![^\W_])(id|index|unnamed)(?![^\W_]))|[a-z]I[dD]$")
 

@@ -47,12 +47,15 @@ def date_columns(table: Table) -> list[str]:
     return single or [each for key, each in free.items() if _WEEK.match(key) and _all(_spelling, cells[each])][:1]
 
 
-def refuse_unread_dates(table: Table) -> None:
-    """Refuse a column of dates that nothing has read, since its rows may be about other days."""
+def refuse_unread_dates(table: Table, dated: Sequence[str]) -> None:
+    """Refuse a column of dates or weeks that nothing has read, since its rows may be about other days."""
     cells = table.by_heading()
-    for heading in table.unread():
+    full_dates = bool(dated) and any(map(is_date, set(cells[dated[0]])))
+    for heading in [each for each in table.unread() if each not in dated]:
         distinct = set(cells[heading]) - {""}
-        if any(map(_spelling, distinct)) or (len(distinct) > 1 and all(map(is_day, distinct))):
+        if distinct and not full_dates and _WEEK.match(heading_key(heading)):
+            raise InputError(f"{table.path} goes by {heading!r}. Give each week's first date there{or_ignore(heading)}")
+        if not dated and (any(map(_spelling, distinct)) or (len(distinct) > 1 and all(map(is_day, distinct)))):
             raise InputError(f"{table.path} has dates under {heading!r}. Head that column 'date'{or_ignore(heading)}")
 
 
@@ -147,9 +150,9 @@ def are_dates(cells: list[str]) -> bool:
 def dates_of(table: Table, heading: str) -> Dates | None:
     """Read a log's column of dates, or return None if it holds none."""
     cells = table.by_heading()[heading]
-    # A spreadsheet's serial numbers are dates too, and are refused below.
-    serial = heading_key(heading) == "date" and _all(re.compile(r"[45]\d{4}").fullmatch, cells)
-    if not serial and not any(map(_spelling, set(cells))):
+    # A spreadsheet's serial numbers, months and weeks are meant as dates too, and are refused below.
+    meant = heading_key(heading) == "date" and _all(re.compile(r"[45]\d{4}|\d{4}-W?\d\d").fullmatch, cells)
+    if not meant and not any(map(_spelling, set(cells))):
         return None
     _check_dates(table, heading, table.text(heading, blank=True), None)
     found = []

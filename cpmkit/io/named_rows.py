@@ -27,6 +27,7 @@ NO_COUNT = "Other rows have a count, and this one has none. Fill it in, with 1 f
 _COUNT_HEADINGS = (COUNT, "checked", "items checked", "out of")
 # What a column counts among those that were checked, and whether more of it is better.
 _TALLIES = {"correct": True, "right": True, "errors": False, "wrong": False}
+_MORE_IS_BETTER = _TALLIES | {"reward": True, "loss": False, "cost": False}
 _FRACTION = re.compile(r"(\d{1,12}) ?(?:/|of|out of) ?(\d{1,12})", re.IGNORECASE)
 _EMPTY = "The cell is empty. Fill it in, or delete the row."
 
@@ -159,12 +160,13 @@ class NamedRows:
         return scaled_numbers(self.table, [column], outcomes, blank=True)[:, 0]
 
     def scores(
-        self, column: str, outcomes: Outcomes | None, *, symbols: bool = False
+        self, column: str, outcomes: Outcomes | None, *, symbols: bool = False, chosen: bool = False
     ) -> tuple[Floats, str | None, Floats]:
         """Return each row's value, the heading of the counts, and each row's count. What is not given is NaN.
 
         A value may be a cell such as `47/50`, or stand in two columns such as `correct` and `checked`. `symbols`
-        are no numbers, so only their counts are read.
+        are no numbers, so only their counts are read. Unless the user has `chosen` the column, its heading must fit
+        the outcomes' sense.
         """
         self.table.skip(column)
         if symbols:
@@ -185,6 +187,12 @@ class NamedRows:
             tally = None
         values, shares = np.full((2, len(table)), np.nan)
         if tally != column:
+            heading = table.heading(column)
+            if outcomes and not chosen and _MORE_IS_BETTER.get(heading_key(heading)) == (outcomes.sign > 0):
+                raise InputError(
+                    f"{table.origin} has values headed {heading!r}, but its outcomes are {outcomes!r}. Convert them, "
+                    "or if they are right as they stand, head the column 'value'."
+                )
             values = scaled_numbers(table, [column], outcomes, blank=True, skip=fractions)[:, 0]
         if tally:
             self._refuse(~np.isnan(hits) & np.isnan(counts), counted, "The cell is empty. Say how many were checked.")

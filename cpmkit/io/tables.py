@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager
 from datetime import date
 from functools import cached_property
@@ -36,7 +36,6 @@ class Table:
     Attributes:
         path: The file.
         origin: The file and its sheet, for a message.
-        unheaded: Whether some filled cell has no heading above it.
         columns: The headings in order. One that was asked for is spelt as it was asked for.
         rows: Each row's number in the file.
     """
@@ -53,7 +52,8 @@ class Table:
         for position, name in enumerate(columns):
             self._positions.setdefault(name, []).append(position)
         self._cells: list[list[str]] = [[] for _ in columns]
-        width, excess, self.unheaded = len(columns), [], False
+        self._beyond: dict[int, dict[int, str]] = {}
+        width, excess = len(columns), []
         wanted = {place: each for place, each in enumerate(self._header) if layout.known(each)}
         for number, cells in layout.body:
             extra = len(cells) - len(layout.header[1])
@@ -66,18 +66,17 @@ class Table:
                     f"{path}, row {number}: {len(cells)} cells stand under {width} headings. Give every column a "
                     f"heading, and put quotation marks around a cell that holds {layout.delimiter!r}."
                 )
-            self.unheaded |= len(cells) > width
             if not any(cells[:width]):
                 continue
+            for place in range(width, len(cells)):
+                if cells[place]:
+                    self._beyond.setdefault(place, {})[len(self.rows)] = cells[place]
             self.rows.append(number)
             excess.append(extra)
             if len(self.rows) * width > MAX_DENSE_CELLS:
                 check_size(len(self.rows) * width, MAX_DENSE_CELLS, f"cells in {path}", "Split the file.")
             for column, cell in zip(self._cells, chain(cells, [""] * (width - len(cells))), strict=False):
                 column.append(cell)
-        self.unheaded |= any(
-            any(cells) for heading, cells in zip(self._header, self._cells, strict=True) if not heading
-        )
         self._spills = None
         if layout.delimiter == "," and decimal != ".":
             self._spills = Spills(self._header, [place not in wanted for place in range(width)], self._cells, excess)
@@ -178,6 +177,15 @@ class Table:
     def unread(self) -> list[str]:
         """Return the headings of the columns that were neither read nor skipped."""
         return [each for each in self.columns if each not in self._read]
+
+    def unheaded(self) -> Iterator[tuple[int, list[str]]]:
+        """Yield the place, from 1, and the cells of each filled column that has no heading, or an earlier one's."""
+        for name, places in self._positions.items():
+            for place in places[1:] if name else [each for each in places if not self._header[each]]:
+                if any(self._cells[place]):
+                    yield place + 1, self._cells[place]
+        for place, cells in self._beyond.items():
+            yield place + 1, [cells.get(row, "") for row in range(len(self))]
 
     def skip(self, *columns: str) -> None:
         """Count these columns as read."""
@@ -292,7 +300,7 @@ def name_unused(*tables: Table, cure: str = "") -> None:
         unused = [
             each for each in first.unread() if any(cells[each]) and all(heading_key(each) in keys for keys in left)
         ]
-        if names := [*map(repr, dict.fromkeys(unused)), *["cells without a heading"] * first.unheaded]:
+        if names := [*map(repr, dict.fromkeys(unused)), *["cells without a heading"] * any(first.unheaded())]:
             warnings.warn(f"Not used in {origin}: {', '.join(names)}.{cure}", stacklevel=3)
 
 

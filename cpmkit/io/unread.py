@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from cpmkit.core.errors import InputError
-from cpmkit.evidence.spare_columns import CHANCES, COUNTS, DATES, VERDICT, meanings
+from cpmkit.evidence.spare_columns import CHANCES, COUNTS, DATES, SAMPLED, VERDICT, meanings
 from cpmkit.io._header import heading_key
 from cpmkit.io.cells.numbers import is_missing, readings, yes_or_no
 from cpmkit.io.days import is_date
@@ -30,18 +30,32 @@ def refuse_unread(
     for heading in [each for each in table.unread() if heading_key(each) not in known]:
         if found := _meanings(heading, [columns[heading][row] for row in rows], lacking):
             faults[heading] = f"{heading!r} may {' or '.join(found)}. If so, {' or '.join(_CURES[at] for at in found)}"
+    for place, cells in table.unheaded():
+        # The first is a data frame's index.
+        if place > 1 and (found := _meanings("", [cells[row] for row in rows], lacking)):
+            raise without_heading(table, place, " or ".join(found))
     if faults:
         raise InputError(f"{table.origin}: {'. '.join(faults.values())}{or_ignore(*faults)}")
 
 
+def without_heading(table: Table, place: int, meaning: str) -> InputError:
+    """Return the refusal of a column that cannot be named, and so cannot be ignored."""
+    return InputError(f"{table.origin}: column {place} lacks its own heading, and may {meaning}. Head or delete it.")
+
+
 def _meanings(heading: str, cells: list[str], lacking: Collection[str]) -> list[str]:
-    filled = {each for each in set(cells) if not is_missing(each)}
-    if any(yes_or_no(each) is False and not each[0].isdigit() for each in filled):
+    filled = [each for each in dict.fromkeys(cells) if not is_missing(each)]
+    sample = filled[:SAMPLED]
+    if any(yes_or_no(each) is False and not each[0].isdigit() for each in sample):
         return [VERDICT]
-    if DATES in lacking and 2 * sum(map(is_date, filled)) > len(filled):
+    if DATES in lacking and 2 * sum(map(is_date, sample)) > len(sample):
         return [DATES]
-    numbers = {each: 1.0 if yes_or_no(each) else min(readings(each).values(), default=np.nan) for each in filled}
     # A stray word does not make a column of numbers harmless.
-    if 2 * np.isnan(list(numbers.values())).sum() > len(filled):
+    if 2 * np.isnan(list(map(_number, sample))).sum() > len(sample):
         return []
+    numbers = {each: _number(each) for each in filled}
     return meanings(heading, np.array([numbers.get(each, np.nan) for each in cells]), lacking)
+
+
+def _number(text: str) -> float:
+    return 1.0 if yes_or_no(text) else min(readings(text).values(), default=np.nan)

@@ -13,10 +13,11 @@ from cpmkit.core.arrays import Indices
 from cpmkit.core.errors import InputError
 from cpmkit.io._header import heading_key
 from cpmkit.io.cells.numbers import is_missing, readings, yes_or_no
-from cpmkit.io.days import as_day, column_of_day, date_columns, is_clock_time, is_day
+from cpmkit.io.days import as_day, date_columns, is_clock_time, is_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.tables import Table, name_unused, or_ignore
+from cpmkit.io.unread import without_heading
 from cpmkit.sheets.dated import Today, is_remark
 
 _AWAY = ("absent", "absence", "away", "off", "out", "sick", "leave", "on leave", "holiday", "unavailable", "closed")
@@ -29,14 +30,9 @@ def off_roster(path: Path, columns: ElementColumns, today: Today) -> Indices:
     """Return the elements that a roster does not offer today. It has a row or a column for each day."""
     named = today.read(path, columns, recognise=is_day)
     named.require_names()
-    table, days = named.table, list(filter(is_day, named.table.unread()))
-    own = None if today.day is None else column_of_day(table, today.day)
-    if days and own is None:
-        raise InputError(f"{path} has no column for {today.day_for(table)}. Add one, or check --date.")
-    table.skip(*days)
+    table, own = named.table, today.column(named.table)
     verdicts = {} if own is None else {own: True}
-    table.skip(*verdicts)
-    rows = today.rows(table)
+    rows = listed = today.rows(table)
     verdicts |= _verdict_columns(table, (*_HERE, "status"))
     said = [_answers(table, rows, heading, yes, gaps=True) for heading, yes in verdicts.items()]
     for heading, answers in zip(verdicts, said, strict=True):
@@ -47,7 +43,10 @@ def off_roster(path: Path, columns: ElementColumns, today: Today) -> Indices:
         said += _other_columns(named, rows, decided=bool(verdicts))
     name_unused(table)
     there = [row for row in rows if all(each[row] for each in said)]
-    return np.setdiff1d(np.arange(columns.problem.dim), named.all_of(there))
+    # A no for one of someone's pairs goes before a yes for all of them.
+    denied = sorted(set(listed) - set(there)) if len(named.naming) > 1 else []
+    offered = np.setdiff1d(named.all_of(there), named.all_of(denied))
+    return np.setdiff1d(np.arange(columns.problem.dim), offered)
 
 
 def absent_rows(path: Path, columns: ElementColumns, today: Today) -> tuple[NamedRows, list[int]]:
@@ -123,6 +122,9 @@ def _answers(table: Table, rows: list[int], heading: str, yes: bool, *, gaps: bo
 def _other_columns(named: NamedRows, rows: list[int], *, decided: bool) -> list[dict[int, bool]]:
     """Read a roster's columns of unknown heading. Each is understood in these rows, or cannot say who is there."""
     table, worded = named.table, {}
+    for place, cells in table.unheaded():
+        if place > 1 and any(cells[row] for row in rows):
+            raise without_heading(table, place, "say who is there")
     repeated = len({named.names[row] for row in rows}) < len(rows)
     for heading in table.unread():
         _refuse_bare_answers(table, rows, heading)
@@ -130,7 +132,8 @@ def _other_columns(named: NamedRows, rows: list[int], *, decided: bool) -> list[
         filled = {cells[row] for row in rows if not is_missing(cells[row])}
         # Numbers for everyone, such as hours, decide nothing, unless they may be weeks that tell a name's rows apart.
         quantities = all(readings(cells[row]) for row in rows) and (decided or not (repeated and len(filled) > 1))
-        if quantities or all(map(yes_or_no, filled)):
+        # A yes could as well answer whether they are on leave.
+        if not filled or (quantities and not any(map(str.isalpha, filled))):
             continue
         gap = True if decided or is_remark(heading) or all(_is_here(each) is False for each in filled) else None
         said = {row: _is_here(cells[row]) if cells[row] in filled else gap for row in rows}

@@ -9,7 +9,7 @@ from cpmkit.core.arrays import Floats
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.io._header import heading_key
-from cpmkit.io.days import DATE_HEADINGS, date_columns, refuse_unread_dates, rows_of_day
+from cpmkit.io.days import DATE_HEADINGS, column_of_day, date_columns, is_day, refuse_unread_dates, rows_of_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import is_summary
@@ -34,15 +34,21 @@ class Today:
 
     def rows(self, table: Table, *, needed: bool = True) -> list[int]:
         """Return the day's rows, or all of a table without dates. Unless `needed`, there may be none."""
-        if dated := date_columns(table):
-            rows = rows_of_day(table, dated, self.day_for(table)) if len(table) else []
-        else:
-            refuse_unread_dates(table)
-            rows = list(range(len(table)))
+        refuse_unread_dates(table, dated := date_columns(table))
+        rows = rows_of_day(table, dated, self.day_for(table)) if dated and len(table) else list(range(len(table)))
         if needed and not rows:
             fault = f"for {self.day}. Add one, or check --date" if dated else "below its header. Add one"
             raise InputError(f"{table.path} has no row {fault}.")
         return rows
+
+    def column(self, table: Table) -> str | None:
+        """Return the day's column of a table that has one for each day. All of those then count as read."""
+        days = list(filter(is_day, table.unread()))
+        own = None if self.day is None else column_of_day(table, self.day)
+        if days and own is None:
+            raise InputError(f"{table.path} has no column for {self.day_for(table)}. Add one, or check --date.")
+        table.skip(*days, *filter(None, [own]))
+        return own
 
     def amounts(
         self,
@@ -53,11 +59,14 @@ class Today:
         *,
         needed: bool = False,
     ) -> Floats:
-        """Return each element's number for the day, or NaN. The table has a row for each name, or a column."""
+        """Return each element's number for the day, or NaN. The names are in rows, or else head the columns."""
         named = self.read(path, columns, optional=usual, recognise=columns.knows)
         table = named.table
+        own = self.column(table) if named.naming and any(map(is_day, table.unread())) else None
         rows, others = self.rows(table, needed=needed), data_columns(table)
-        if named.naming or not any(map(columns.knows, others)):
+        if own:
+            amounts = named.amounts(own, rows, outcomes)
+        elif named.naming or not any(map(columns.knows, others)):
             named.require_names()
             amounts = named.amounts(others[0] if len(others) == 1 else named.value_column(usual), rows, outcomes)
         else:

@@ -139,7 +139,7 @@ def entries_of(
     """Return an entry for each row or group, checked, with NaN where it has no value."""
     assert oracle.outcomes is not None
     table, column = named.table, form.value or named.value_column()
-    values, counted, counts = named.scores(column, oracle.outcomes)
+    values, counted, counts = named.scores(column, oracle.outcomes, chosen=bool(form.value))
     entries = _by_row(named, values, counts, dated)
     if form.context:
         contexts = read_contexts(table, form.context, categories)

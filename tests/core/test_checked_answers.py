@@ -220,3 +220,8 @@ def test_a_function_that_is_called_exact_and_beats_its_own_answer_is_refused():
 
     with pytest.raises(ck.BackendError, match="pass exact=False"):
         ck.make_oracle(ck.from_function(misses_the_first, 4, exact=True)).k_best(WEIGHTS, 2)
+
+
+def test_a_function_s_values_by_label_are_not_taken_for_its_choice():
+    with pytest.raises(ck.BackendError, match="only the chosen labels"):
+        ck.make_oracle(ck.from_function(lambda costs: {"a": 1, "b": 0}, ["a", "b"])).argmin([1, 2])

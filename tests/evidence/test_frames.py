@@ -63,7 +63,14 @@ def test_a_duration_is_no_value(kind):
 
 
 @pytest.mark.parametrize(
-    "spell", [list, pd.Categorical, pd.to_datetime, lambda days: [int(each[-2:]) for each in days]]
+    "spell",
+    [
+        list,
+        pd.Categorical,
+        lambda days: [each[-2:].lstrip("0") for each in days],
+        pd.to_datetime,
+        lambda days: [int(each[-2:]) for each in days],
+    ],
 )
 def test_dates_or_numbers_give_the_order_of_rounds(spell):
     frame = pd.DataFrame({"day": spell(["2027-03-10", "2027-03-02", "2027-03-09"]), "probe": "tea", "value": [3, 1, 2]})
@@ -86,6 +93,8 @@ def test_dates_that_would_not_give_the_order_are_refused():
         ck.Log.from_frame(TWO, frame, rounds="day")
     with pytest.raises(ck.InputError, match="'day' may hold the rows' dates"):
         ck.Log.from_frame(TWO, frame.assign(day=pd.to_datetime(frame["day"], dayfirst=True)))
+    with pytest.raises(ck.InputError, match="sort_index"):
+        ck.Log.from_frame(TWO, frame.set_index(pd.to_datetime(frame.pop("day"), dayfirst=True)))
 
 
 def drawn(seed, true, logged, rounds=500):

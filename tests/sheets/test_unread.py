@@ -66,8 +66,13 @@ def test_a_roster_is_read_for_its_day(roster):
         ("item,Mon 09/03 | kim,1", "wrong weekday"),
         ("item,Tue,Tuesday | kim,1,0", "Keep one"),
         ("item,Tue | kim, | lee,off", "The empty cell"),
-        ("week,item,Tue | 9,lee,1 | 10,lee,0", "says otherwise"),
-        ("week,day,item | 9,Tue,lee | 9,Tue,kim | 10,Tue,kim", "column 'week'"),
+        ("week,item,Tue | 9,lee,1 | 10,lee,0", "goes by 'week'"),
+        ("week,item,Tue | 10,kim,1 | 11,lee,1", "goes by 'week'"),
+        ("cycle,item,Tue | 9,lee,1 | 10,lee,0", "says otherwise"),
+        ("item,PTO | lee,yes", "'yes' does not say"),
+        ("item,,Tue | kim,,1 | lee,sick,1", "column 2 lacks its own heading"),
+        ("item,notes,notes | kim,, | lee,,sick", "column 3 lacks its own heading"),
+        ("cycle,day,item | 9,Tue,lee | 9,Tue,kim | 10,Tue,kim", "column 'cycle'"),
         ("item,duty | kim,early | lee,PTO", "'PTO' does not say"),
         ("day,item,duty | Mon,kim,late | Tue,kim,late | Mon,lee,Urlaub | Tue,lee,Urlaub", "'Urlaub' does not say"),
         ("day,item,duty | Mon,kim,desk | Tue,kim,desk | Mon,lee,PTO | Tue,lee,PTO", "'desk' does not say"),
@@ -209,6 +214,7 @@ def test_equal_values_of_another_day_are_new_and_a_log_that_gains_dates_is_not()
     [
         (["1/2/2027", "2/1/2027"], "the day or the month"),
         (["2027-03-01", "soon"], "'soon' is not a date"),
+        (["2027-03", "2027-01"], "'2027-03' is not a date"),
         (["2027-03-01", ""], "this one has none"),
     ],
 )
@@ -364,6 +370,7 @@ QUEUES = '[problem]\ntype = "Matching"\nleft = ["chat", "mail"]\nright = ["kim",
     [
         "worker,volume | chat,900 | mail,60",
         "Chat,mail | 900,60",
+        "worker,Mon,Tue | chat,1,900 | mail,2,60",
         "Work in March | date,mail,chat,total,notes | 2027-03-08,1,2,3, | 2027-03-09,60,900,960,busy",
     ],
 )
@@ -378,4 +385,26 @@ def test_a_misspelt_or_missing_queue_is_refused():
     new(body=QUEUES)
     assert "Did you mean 'mail'" in refused("ask", "--volumes", table("chat,mial | 900,60"))
     assert "no volume for mail" in refused("ask", "--volumes", table("chat,mail | 900,"))
+    assert "no column for 2027-03-09" in refused("ask", *TUESDAY, "--volumes", table("worker,Mon | chat,9 | mail,6"))
     assert "An earlier cell" in refused("ask", "--volumes", table("chat,mail | 900,60 | 800,60"))
+
+
+def test_cells_to_the_right_of_a_workbook_s_header_are_not_passed_over():
+    new(body=CREW)
+    ck.write_table("t.xlsx", ["item"], [["kim"], ["lee", None, "sick"]])
+    assert "column 3 lacks its own heading" in refused("ask", "--roster", "t.xlsx")
+    ck.write_table("t.xlsx", ["item", "score"], [["kim", 0.5, 50], ["lee", 1, 1]])
+    assert "column 3 lacks its own heading" in refused("import", "t.xlsx")
+
+
+@pytest.mark.parametrize("heading", ["loss", "Errors"])
+def test_values_whose_heading_has_the_other_sense_are_taken_only_on_request(heading):
+    new(body=CREW)
+    assert f"headed {heading!r}, but" in refused("import", table(f"item,{heading} | kim,1"))
+    assert run("import", "t.csv", "--value", heading)["imported"] == 1
+
+
+def test_a_roster_s_no_for_one_pair_goes_before_its_yes_for_the_worker():
+    new(body=QUEUES)
+    roster = table("task,worker,Tue | kim,,1 | lee,,1 | lee,mail,0")
+    assert run("ask", *TUESDAY, "--roster", roster)["situation"] == "absent: mail->lee"

@@ -1,6 +1,6 @@
 """A problem that is known only through a function that solves it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class FunctionProblem(Problem):
         """Return the elements that the function chooses, ascending, or None if it finds no action."""
         if (answer := self.solve(costs.copy())) is None:
             return None
+        if isinstance(answer, Mapping):
+            raise BackendError(f"The function of {self!r} returned a mapping. Return a list of only the chosen labels.")
         try:
             elements = np.sort(self.index(answer))
         except InputError as error:
