@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, fields
 from functools import cached_property
 from numbers import Real
 from statistics import NormalDist
@@ -38,8 +38,14 @@ class Choice(NamedTuple):
     memo: Any = None
 
 
-@dataclass(frozen=True, eq=False, repr=False, init=False)
-class Decision:
+class _DecisionFields:
+    """A decision while `new_decision` fills it in."""
+
+    __slots__ = ("__dict__", "action", "circumstances", "id", "labels", "memo", "outcome_labels", "probe", "view")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Decision(_DecisionFields):
     """One round's decision, and the feedback that it wants.
 
     Attributes:
@@ -50,6 +56,7 @@ class Decision:
         memo: The learner's own note.
     """
 
+    __slots__ = ()
     id: int
     action: Indices
     probe: Indices | None
@@ -58,30 +65,6 @@ class Decision:
     labels: Labels
     outcome_labels: Labels
     circumstances: Situation
-
-    def __init__(
-        self,
-        id: int,  # noqa: A002
-        action: Indices,
-        probe: Indices | None,
-        view: View,
-        memo: Any,
-        labels: Labels,
-        outcome_labels: Labels,
-        circumstances: Situation = USUAL,
-    ) -> None:
-        # A frozen dataclass's own constructor costs several times as much, every round.
-        fields = {
-            "id": id,
-            "action": action,
-            "probe": probe,
-            "view": view,
-            "memo": memo,
-            "labels": labels,
-            "outcome_labels": outcome_labels,
-            "circumstances": circumstances,
-        }
-        object.__setattr__(self, "__dict__", fields)
 
     @property
     def items(self) -> list[Label]:
@@ -132,9 +115,31 @@ class Decision:
     def __hash__(self) -> int:
         return hash(self.id)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return new_decision, tuple(getattr(self, each.name) for each in fields(self)), vars(self) or None
+
     def __repr__(self) -> str:
         wanted = {0: "no feedback", 1: "1 value"}.get(self.view.size, f"{self.view.size:,} values")
         return f"<Decision {self.id}: {abridged(self.items)}, wants {wanted}>"
+
+
+def new_decision(
+    number: int,
+    action: Indices,
+    probe: Indices | None,
+    view: View,
+    memo: Any,
+    labels: Labels,
+    outcome_labels: Labels,
+    circumstances: Situation,
+) -> Decision:
+    """Do as the constructor, in a tenth of the time: the fields are set before it is frozen."""
+    made: Any = _DecisionFields()
+    made.id, made.action, made.probe = number, action, probe
+    made.view, made.memo, made.circumstances = view, memo, circumstances
+    made.labels, made.outcome_labels = labels, outcome_labels
+    made.__class__ = Decision
+    return made  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)

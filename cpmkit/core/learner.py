@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_count, as_generator, as_indices
 from cpmkit.core.carried import carried, retold
 from cpmkit.core.context import Context
-from cpmkit.core.decision import Change, Choice, Decision, Estimate, Prediction, Stretch
+from cpmkit.core.decision import Change, Choice, Decision, Estimate, Prediction, Stretch, new_decision
 from cpmkit.core.errors import IncompatibleError, InputError, did_you_mean
 from cpmkit.core.explanation import Bases, Basis, Explanation, explain
 from cpmkit.core.feedback.models import Feedback
@@ -40,7 +40,7 @@ _NONE = ()
 _KEYWORDS = ("include", "problem", "costs", "context", "audits", "features", "volumes")
 # The hooks that make a choice, and what holds only for the class that wrote them.
 _CHOOSING = frozenset({"_choose", "_guess", "_probe"})
-_SHORTCUTS = ("pure_choice", "_chances", "_guesses")
+_SHORTCUTS = ("pure_choice", "_sound_guesses", "_chances", "_guesses")
 
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
@@ -81,7 +81,8 @@ class Learner(Stateful, ABC):
     takes: frozenset[str] = frozenset()
     # Whether choosing changes nothing but `rng`, so that `reopen` leaves the learner as `ask` did.
     pure_choice: ClassVar[bool] = False
-    rulebook: Rulebook | None = None
+    # Whether `_guess` is sure to return one finite float for each outcome, so that it need not be checked.
+    _sound_guesses: ClassVar[bool] = False
     # The rules as plain data, which is how that option is saved.
     rules: list[State] | None = None
     _format = Format(
@@ -98,9 +99,6 @@ class Learner(Stateful, ABC):
         _gather_open_decisions,
     )
     _keeps_shapes = False
-    # What the latest decisions rested on, if the learner keeps that; and `rounds` when it last learnt anything.
-    _bases: Bases | None = None
-    _learnt_at = 0
     _last_ruled: Situation | None = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -141,6 +139,10 @@ class Learner(Stateful, ABC):
         self.horizon = None if horizon is None else as_count(horizon, "horizon")
         self.rng = as_generator(seed)
         self.rounds = 0
+        self.rulebook: Rulebook | None = None
+        # What the latest decisions rested on, if the learner keeps that; and `rounds` when it last learnt anything.
+        self._bases: Bases | None = None
+        self._learnt_at = 0
         self.sign = oracle.outcomes.sign
         self.low, self.high = oracle.outcomes.bounds(oracle.outcome_dim)
         if oracle.linear and not oracle.outcomes.never_gains:
@@ -233,6 +235,8 @@ class Learner(Stateful, ABC):
                     decisions = [self._next(self.check_situation(**keywords)) for keywords in each]
             for decision in surplus:
                 self.give_up(decision)
+            if len(decisions) > 1:
+                self.open_decisions.note_burst(decisions[0].id, decisions[-1].id)
             return decisions
 
     def tell(
@@ -466,6 +470,8 @@ class Learner(Stateful, ABC):
         learner = cls(oracle, **state["options"])
         for each in state["open"]:
             learner.reopen(each)
+            if "burst" in each:
+                learner.open_decisions.note_burst(*each["burst"])
         learner.restore(state["learnt"])
         learner.rng.bit_generator.state = state["random"]
         return learner
@@ -784,10 +790,12 @@ class Learner(Stateful, ABC):
     def _next(self, situation: Situation) -> Decision:
         if self.rulebook is not None:
             situation = self.under_rules(situation)
-        self._get_ready(situation)
-        if isinstance(choice := self._decide(situation), Choice):
-            return self._open(self.rounds + 1, situation, *choice)
-        return self._open(self.rounds + 1, situation, choice)
+        self.open_decisions.count_latest()
+        self._prepare(situation)
+        if type(choice := self._decide(situation)) is not Choice:
+            return self._open(self.rounds + 1, situation, choice)  # type: ignore[arg-type]
+        action, probe, silent, memo = choice
+        return self._open(self.rounds + 1, situation, action, probe, silent, memo)
 
     def _next_many(self, situation: Situation, count: int) -> list[Decision]:
         return [self._next(situation) for _ in range(count)]
@@ -812,10 +820,11 @@ class Learner(Stateful, ABC):
         memo: Any = None,
         explicable: bool = True,
     ) -> Decision:
-        action.setflags(write=False)
-        view = NOTHING if silent else self.oracle.view(action, probe)
+        action.setflags(False)
+        oracle = self.oracle
+        view = NOTHING if silent else oracle.view(action, probe)
         kept = situation if situation is USUAL else situation.remembered()
-        decision = Decision(number, action, probe, view, memo, self.oracle.labels, self.outcome_labels, kept)
+        decision = new_decision(number, action, probe, view, memo, oracle.labels, self.outcome_labels, kept)
         if self.rulebook is not None:
             self.rulebook.count(action, situation)
             self._last_ruled = situation
@@ -838,10 +847,10 @@ class Learner(Stateful, ABC):
 
     def _open_many(self, situation: Situation, actions: Sequence[Indices]) -> list[Decision]:
         """Do as `_open` for read-only actions without probes or memos, where there are no rules."""
-        oracle, kept = self.oracle, situation.remembered()
-        view, dim, labels = oracle.feedback.view, oracle.outcome_dim, (oracle.labels, self.outcome_labels)
+        oracle, kept, outcome_labels = self.oracle, situation.remembered(), self.outcome_labels
+        view, dim, labels = oracle.feedback.view, oracle.outcome_dim, oracle.labels
         decisions = [
-            Decision(number, action, None, view(action, None, dim), None, labels[0], labels[1], kept)
+            new_decision(number, action, None, view(action, None, dim), None, labels, outcome_labels, kept)
             for number, action in enumerate(actions, self.rounds + 1)
         ]
         self.open_decisions.add_many(decisions)

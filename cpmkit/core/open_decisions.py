@@ -1,7 +1,8 @@
 """The decisions that wait for feedback."""
 
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from numbers import Integral
 from typing import Any
@@ -16,6 +17,7 @@ from cpmkit.core.state import State, Stateful
 
 # Giving up on this share of the decisions raises a rate by a ninth at worst, if all of them were failures.
 _HARMLESS_SHARE = 0.1
+_MOST_BURSTS = 1000
 
 
 class OpenDecisions(Stateful):
@@ -31,6 +33,7 @@ class OpenDecisions(Stateful):
         chosen_limit: The user's number, or None.
         earlier: By id, the items and the probes of those that were made before a migration.
         last_expired: The highest id that was given up on.
+        bursts: The first and the last id of each batch that may still have open decisions, oldest first.
     """
 
     def __init__(self, dim: int) -> None:
@@ -39,6 +42,7 @@ class OpenDecisions(Stateful):
         self.usual_limit, self.last_expired = MAX_OPEN_DECISIONS, 0
         self.chosen_limit: int | None = None
         self.earlier: dict[int, tuple[list[Any], list[Any]]] = {}
+        self.bursts: deque[tuple[int, int]] = deque()
         self._latest: tuple[int, Indices] | None = None
 
     @property
@@ -59,6 +63,12 @@ class OpenDecisions(Stateful):
     def find(self, rounds: int, decision: object) -> Decision:
         """Return the open decision that a caller means by a decision or an id, of the `rounds` that were made."""
         number = decision.id if isinstance(decision, Decision) else decision
+        if (
+            type(number) is int
+            and (own := self.held.get(number)) is not None
+            and (own is decision or number is decision)
+        ):
+            return own
         if type(number) is not int:
             if not isinstance(number, Integral) or isinstance(number, bool):
                 raise FeedbackError(f"tell takes a Decision or its id first, not {decision!r}. Nothing was recorded.")
@@ -88,7 +98,7 @@ class OpenDecisions(Stateful):
         *earlier, latest = decisions
         self.held.update([(each.id, each) for each in earlier])
         if earlier:
-            np.add.at(self.awaited, np.concatenate([each.view.elements for each in earlier]), 1.0)
+            _counter()(self.awaited, np.concatenate([each.view.elements for each in earlier]), 1.0)
         OpenDecisions.add(self, latest)
 
     def remove(self, decision: Decision) -> None:
@@ -99,7 +109,7 @@ class OpenDecisions(Stateful):
         if self._latest is not None and self._latest[0] == decision.id:
             self._latest = None
         else:
-            self.awaited[decision.view.elements] = np.maximum(self.awaited[decision.view.elements] - 1.0, 0.0)
+            _counter()(self.awaited, decision.view.elements, -1.0)
 
     def remove_many(self, decisions: Sequence[Decision], elements: Indices) -> None:
         """Close several, which together show these elements."""
@@ -110,13 +120,19 @@ class OpenDecisions(Stateful):
             self.earlier.pop(number, None)
         if self._latest is not None and self._latest[0] in numbers:
             self.count_latest()
-        np.subtract.at(self.awaited, elements, 1.0)
-        np.maximum(self.awaited, 0.0, out=self.awaited)
+        _counter()(self.awaited, elements, -1.0)
+
+    def note_burst(self, first: int, last: int) -> None:
+        """Note that the decisions with these ids were made at once, so that none of them is older than another."""
+        self.bursts.append((first, last))
+        oldest = next(iter(self.held), last)
+        while self.bursts[0][1] < oldest or len(self.bursts) > _MOST_BURSTS:
+            self.bursts.popleft()
 
     def count_latest(self) -> None:
         """Bring `awaited` up to date."""
         if self._latest is not None:
-            np.add.at(self.awaited, self._latest[1], 1.0)
+            _counter()(self.awaited, self._latest[1], 1.0)
             self._latest = None
 
     def await_at_most(self, counts: Floats) -> None:
@@ -132,11 +148,17 @@ class OpenDecisions(Stateful):
         """
         if (excess := len(self.held) + count - (self.chosen_limit or self.usual_limit)) <= 0:
             return ()
-        oldest = list(islice(self, excess))
-        untold = len(self) / (rounds - oldest[0].id + 1) if oldest else 1.0
+        if not (oldest := list(islice(self, excess))):
+            return oldest
+        since = oldest[0].id
+        # Those of its batch that have expired were not told.
+        since = next(
+            (max(first, self.last_expired + 1) for first, last in self.bursts if first <= since <= last), since
+        )
+        untold = len(self) / (rounds - min(since, oldest[0].id) + 1)
         if _HARMLESS_SHARE < untold < 1 and any(each.view.size for each in oldest):
             raise InputError(
-                f"{len(self):,} decisions wait for feedback, and max_open is {self.limit:,}. Later ones have been "
+                f"{len(self):,} decisions wait for feedback, and max_open is {self.limit:,}. Others have been "
                 "told, so dropping these would skew what is learnt. Nothing was changed. Tell the oldest of "
                 "pending() what silence means, such as clicked=[], or None if it is unknown; or raise max_open."
             )
@@ -144,7 +166,11 @@ class OpenDecisions(Stateful):
 
     def to_state(self) -> list[State]:
         """Describe those that nothing else keeps."""
-        return [each.to_state() for each in self]
+        states = {each.id: each.to_state() for each in self}
+        for first, last in self.bursts:
+            for number in islice(filter(states.__contains__, range(first, last + 1)), 1):
+                states[number]["burst"] = [first, last]
+        return list(states.values())
 
     def snapshot(self) -> State:
         awaited = self.awaited.copy() if self.awaited.any() else None
@@ -158,6 +184,13 @@ class OpenDecisions(Stateful):
         if "awaited" in state:
             awaited, self._latest = state["awaited"]
             self.awaited[:] = 0.0 if awaited is None else awaited
+
+
+@cache
+def _counter() -> Callable[[Floats, Indices, float], None]:
+    from cpmkit.core.counting import count
+
+    return count
 
 
 def with_awaited(state: State, counts: Floats, latest: tuple[int, Indices] | None = None) -> State:

@@ -68,8 +68,6 @@ class OracleSpec(ABC):
     automatic = False
     # The seconds that the backend may take for an action, which also hold for solves under limits.
     time_limit: float | None = None
-    # The oracle that `under` made this one from.
-    _parent_oracle: OracleSpec | None = None
 
     def __init__(self, problem: Problem, *, feedback: Feedback | None = None, outcomes: Outcomes | None = None) -> None:
         self.problem = check_problem(problem)
@@ -79,6 +77,8 @@ class OracleSpec(ABC):
         self.dim, self.outcome_dim, self.labels = problem.dim, problem.outcome_dim, problem.labels
         self.linear, self.payoffs = problem.linear, problem.payoffs
         self.calls = 0
+        # The oracle that `under` made this one from.
+        self._parent_oracle: OracleSpec | None = None
         if isinstance(self.feedback, Clicks):
             _check_clicks(self)
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask, Seed, as_floats
 from cpmkit.core.decision import Choice, Decision
@@ -119,7 +120,7 @@ class GuessingLearner(Learner, ABC):
     # The steps of a round.
 
     def _decide(self, situation: Situation) -> Indices | Choice:
-        guess = self._checked(self._guess(situation), "_guess")
+        guess = self._guess(situation) if self._sound_guesses else self._checked(self._guess(situation), "_guess")
         action = self._best_for(guess, situation)
         if situation is USUAL or not (situation.sampled or len(situation.audited)):
             return self._probe(action, guess, situation)
@@ -153,7 +154,7 @@ class GuessingLearner(Learner, ABC):
 
     def _checked(self, means: Any, hook: str) -> Floats:
         # Compiled solvers trust their weights. One product finds NaN and infinity alike.
-        fits = type(means) is np.ndarray and means.dtype is _FLOAT and means.shape == self._outcomes_shape
+        fits = type(means) is ndarray and means.dtype is _FLOAT and means.shape == self._outcomes_shape
         if fits and math.isfinite(means.dot(means)):
             return means  # type: ignore[no-any-return]
         return as_floats(means, f"{self.name}.{hook}()", shape=self._outcomes_shape)

@@ -33,6 +33,23 @@ def test_a_service_that_tells_clicks_first_is_stopped_before_its_rates_are_skewe
     assert np.nanmax(learner.estimate().mean) < 0.2
 
 
+@pytest.mark.parametrize("saved", [False, True])
+def test_overflow_is_refused_if_only_the_first_of_a_batch_was_told(saved):
+    learner = learner_of(50)
+    learner.tell(learner.ask_many(50)[0], [1])
+    learner = ck.Thompson.from_state(learner.to_state(), learner.oracle) if saved else learner
+    with pytest.raises(ck.InputError, match="skew"):
+        learner.ask_many(50)
+
+
+def test_batches_of_which_nothing_is_told_just_expire():
+    learner = learner_of(50)
+    learner.tell(learner.ask(), [1])
+    for _ in range(5):
+        learner.ask_many(30)
+    assert [each.id for each in learner.pending()] == list(range(102, 152))
+
+
 def test_a_refusal_for_overflow_changes_nothing():
     learner = learner_of(3)
     learner.tell(learner.ask_many(3)[1], [1])

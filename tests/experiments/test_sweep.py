@@ -1,7 +1,7 @@
 """Sweeps, kept rounds, tables and panels."""
 
 import re
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
@@ -97,16 +97,12 @@ def test_a_bad_sweep_is_refused(change, message):
 @given(st.lists(st.lists(st.none() | st.lists(st.integers(0, 3), unique=True), max_size=5), max_size=4))
 def test_moves_agree_with_sets_however_the_rounds_are_cut(batches):
     moves = MoveCounter(4)
-    entered = [moves.add([each if each is None else np.array(each, dtype=int) for each in batch]) for batch in batches]
+    made = [[each for each in batch if each is not None] for batch in batches]
+    entered = [moves.add(np.array([*chain(*own)], dtype=int), np.array([*map(len, own)], dtype=int)) for own in made]
     sets = [set(each) for batch in batches for each in batch if each is not None]
     assert moves.switches == sum(one != other for one, other in pairwise(sets))
     new = [len(other - one) for one, other in pairwise(sets)]
-    played = [
-        count
-        for batch, own in zip(batches, entered, strict=True)
-        for each, count in zip(batch, own, strict=True)
-        if each is not None
-    ]
+    played = [*chain(*entered)]
     assert (played[1:], moves.entries) == (new, sum(new))
 
 

@@ -123,7 +123,7 @@ def test_a_state_that_would_overrun_a_compiled_kernel_is_refused(path, fault):
     if fault == "short array":
         learner.belief.evidence.tally = learner.belief.tally[:-1]
     else:
-        vars(decision)["action"] = decision.action + learner.oracle.dim
+        object.__setattr__(decision, "action", decision.action + learner.oracle.dim)
     ck.save(learner, path)
     with pytest.raises(ck.InputError, match="has shape" if fault == "short array" else "action"):
         ck.load(path)

@@ -10,84 +10,85 @@ from cpmkit.backends._routes import AcyclicSolver
 from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
 from cpmkit.backends.native.cyclic_paths import network_by_tail
 from cpmkit.core.arrays import Floats, Indices, Mask
-from cpmkit.core.compiled import compiled
+from cpmkit.core.compiled import compiled, inlined
 from cpmkit.core.solution import Solution
 from cpmkit.problems.paths import Paths
 
-# One row an arc: tail, head, element. Nodes are numbered in topological order, and the rows are sorted by head.
-# They are unsigned, since numba tests every signed index for counting from the end.
-Arcs = NDArray[np.uint32]
+# A fork is the cheaper of two ways into a node, so that the sweep has no branch. A way holds its element in the upper
+# half and the fork that it comes from in the lower. Fork 0 is the source, the last is the target, and a node with more
+# ways in has a chain of forks, linked by an extra element of price 0. They are unsigned, since numba tests every signed
+# index for counting from the end.
+Forks = NDArray[np.uint64]
+_HALF, _LOWER = np.uint64(32), np.uint64(2**32 - 1)
 
 
-@compiled
-def _sweep(prices: Floats, arcs: Arcs, distances: Floats, via: NDArray[np.uint32]) -> bool:
-    """Leave in `via` the last arc of the cheapest path to each node. Return whether the target is in reach."""
-    distances[0] = 0.0
-    node, least, best_arc = arcs[0, 0], np.inf, 0
-    for arc in range(len(arcs)):
-        head = arcs[arc, 1]
-        distance = distances[arcs[arc, 0]] + prices[arcs[arc, 2]]
-        if head != node:
-            node, least, best_arc = head, distance, arc
-        else:
-            best_arc = arc if distance < least else best_arc
-            least = min(least, distance)
-        distances[head], via[head] = least, best_arc
-    return bool(least < np.inf)
-
-
-@compiled
-def _cheapest(prices: Floats, path: Indices, arcs: Arcs) -> int:
+@inlined
+def _trace(prices: Floats, path: Indices, forks: Forks, distances: Floats, via: Forks) -> int:
     """Write the cheapest path to the end of `path`, and return the position where it starts, or `FAILED`."""
-    node = arcs[-1, 1]
-    via = np.empty(node + 1, np.uint32)
-    if not _sweep(prices, arcs, np.empty(node + 1), via):
+    distances[0] = 0.0
+    for fork in range(len(forks) // 2):
+        one, other = forks[2 * fork], forks[2 * fork + 1]
+        first = distances[one & _LOWER] + prices[one >> _HALF]
+        second = distances[other & _LOWER] + prices[other >> _HALF]
+        distances[fork + 1], via[fork + 1] = second if second < first else first, forks[2 * fork + (second < first)]
+    at, start = np.uint64(len(forks) // 2), len(path)
+    if not distances[at] < np.inf:
         return FAILED
-    start = len(path)
-    while node:
-        start -= 1
-        path[start], node = arcs[via[node], 2], arcs[via[node], 0]
+    while at:
+        at, element = via[at] & _LOWER, np.int64(via[at] >> _HALF)
+        if element < len(prices) - 1:
+            start -= 1
+            path[start] = element
     return start
 
 
 @compiled
-def _mark_rows(bans: Floats, weights: Floats, chosen: Mask, arcs: Arcs) -> int:
-    target = arcs[-1, 1]
-    prices, distances, via = np.empty(len(bans)), np.empty(target + 1), np.empty(target + 1, np.uint32)
-    for row in range(len(weights)):
-        for i in range(len(prices)):
-            prices[i] = bans[i] + weights[row, i]
-        if not _sweep(prices, arcs, distances, via):
-            return FAILED
-        node = target
-        while node:
-            chosen[row, arcs[via[node], 2]] = True
-            node = arcs[via[node], 0]
-    return len(weights)
+def _cheapest(prices: Floats, path: Indices, forks: Forks) -> int:
+    padded, size = np.empty(len(prices) + 1), len(forks) // 2 + 1
+    for i in range(len(prices)):
+        padded[i] = prices[i]
+    padded[-1] = 0.0
+    return _trace(padded, path, forks, np.empty(size), np.empty(size, np.uint64))
 
 
 @compiled
-def _count_rows(base: Floats, scale: Floats, noise: Floats, elements: Indices, hits: Indices, arcs: Arcs) -> int:
-    target = arcs[-1, 1]
-    prices, distances, via = np.empty(len(base)), np.empty(target + 1), np.empty(target + 1, np.uint32)
-    last_chosen, waiting = np.zeros(len(base), np.int64), len(elements)
+def _solve_rows(
+    base: Floats, scale: Floats, noise: Floats, chosen: Mask, elements: Indices, hits: Indices, forks: Forks
+) -> int:
+    dim, size, waiting = len(base), len(forks) // 2 + 1, len(elements)
+    prices, distances, via = np.zeros(dim + 1), np.empty(size), np.empty(size, np.uint64)
+    path, last_chosen = np.empty(size, np.int64), np.zeros(dim, np.int64)
     for row in range(len(noise)):
-        if not waiting:
+        if not (waiting or len(chosen)):
             return row
-        for i in range(len(prices)):
+        for i in range(dim):
             prices[i] = base[i] + scale[i] * noise[row, i]
-        if not _sweep(prices, arcs, distances, via):
+        start = _trace(prices, path, forks, distances, via)
+        if start == FAILED:
             return FAILED
-        node = target
-        while node:
-            last_chosen[arcs[via[node], 2]] = row + 1
-            node = arcs[via[node], 0]
+        for position in range(start, size):
+            last_chosen[np.uint64(path[position])] = row + 1
+            if len(chosen):
+                chosen[row, path[position]] = True
         waiting = 0
         for place in range(len(elements)):
             first = last_chosen[np.uint64(elements[place])]
             hits[place] = hits[place] if hits[place] else first
             waiting += hits[place] == 0
     return len(noise)
+
+
+def _forks(tails: Indices, heads: Indices, elements: Indices, link: int) -> Forks:
+    """Lay out arcs whose nodes are numbered in topological order. Of tied ways into a node, the first listed wins."""
+    order = np.argsort(heads, kind="stable")
+    tails, heads, elements, degrees = tails[order], heads[order], elements[order], np.bincount(heads)
+    rank = np.arange(len(heads)) - np.searchsorted(heads, heads)
+    last_forks = np.cumsum(degrees - (degrees > 1))
+    ways = last_forks[tails] + (elements << 32)
+    seconds = np.flatnonzero((rank > 0) | (degrees[heads] == 1))
+    firsts, chained = ways[seconds - (rank[seconds] > 0)], np.flatnonzero(rank[seconds] > 1)
+    firsts[chained] = chained + (link << 32)
+    return np.column_stack([firsts, ways[seconds]]).astype(np.uint64).ravel()
 
 
 @compiled
@@ -117,17 +118,14 @@ def _cheapest_trip(
 class AcyclicPathSolver(AcyclicSolver, KernelSolver):
     """Dynamic programming in time linear in the edges."""
 
-    _mark_rows, _count_rows = staticmethod(_mark_rows), staticmethod(_count_rows)
-
     def __init__(self, problem: Paths) -> None:
         super().__init__(problem)
-        arcs = np.column_stack([self._tail_ranks, self._head_ranks, problem.arc_elements])
-        self._arcs: Arcs = arcs[np.argsort(self._head_ranks, kind="stable")].astype(np.uint32)
-        self._structure = (self._arcs,)
+        self._forks = _forks(self._tail_ranks, self._head_ranks, problem.arc_elements, problem.dim)
+        self._solve_rows, self._structure, self._longest = _solve_rows, (self._forks,), problem.max_size
 
     def _solve(self, prices: Floats) -> Indices | None:
-        path = np.empty(self.problem.max_size, np.int64)
-        start = _cheapest(prices, path, self._arcs)
+        path = np.empty(self._longest, np.int64)
+        start = _cheapest(prices, path, self._forks)
         if start == FAILED:
             return None
         return path[start:].copy() if start else path

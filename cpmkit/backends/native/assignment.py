@@ -6,35 +6,27 @@ from cpmkit.backends._matchings import solve_table_with, table_of
 from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
 from cpmkit.backends.native.matching import MatchingSolver
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Mask
-from cpmkit.core.compiled import compiled
+from cpmkit.core.compiled import compiled, in_place, inlined
 from cpmkit.problems.matching import Matching
 
 _LARGEST = np.iinfo(np.int64).max
 # A row that is outbid bids in its turn, up to this many times. Longer chains are quicker as shortest paths.
 _MOST_BIDS = 4
 
-Workspace = tuple[Floats, Floats, Floats, Floats, Indices, Indices, Indices]
 
-
-@compiled
+@inlined
 def _ordinal(value: float) -> int:
     """Return an integer that sorts as the float does. A minimum of integers is vectorised, and one of floats is not."""
     bits = np.float64(value).view(np.int64)
     return bits ^ ((bits >> 63) & _LARGEST)  # type: ignore[return-value]
 
 
-@compiled
+@inlined
 def _value(ordinal: int) -> float:
     return np.int64(ordinal ^ ((ordinal >> 63) & _LARGEST)).view(np.float64)
 
 
-@compiled
-def _workspace(width: int) -> Workspace:
-    reals, whole = np.empty((4, width)), np.zeros((3, width), np.int64)
-    return reals[0], reals[1], reals[2], reals[3], whole[0], whole[1], whole[2]
-
-
-@compiled
+@inlined
 def _level_columns(costs: Floats, duals: Floats, least: Floats, second: Floats) -> bool:
     """Start each column's dual at its third least cost, which varies less by chance than the least.
 
@@ -49,21 +41,23 @@ def _level_columns(costs: Floats, duals: Floats, least: Floats, second: Floats) 
             second[column], cost = cost if cost < next_one else next_one, cost if cost > next_one else next_one
             duals[column] = cost if cost < duals[column] else duals[column]
     # A huge cost that need not be paid must not become a dual, or it would round the small ones away.
-    cap = max(least)
+    cap = -np.inf
     for column in range(len(duals)):
-        duals[column] = min(duals[column], cap)
-    return bool(cap < np.inf)
+        cap = least[column] if least[column] > cap else cap
+    for column in range(len(duals)):
+        duals[column] = cap if cap < duals[column] else duals[column]
+    return cap < np.inf
 
 
-@compiled
+@inlined
 def _bid(costs: Floats, duals: Floats, owners: Indices, columns_of: Indices) -> None:
     """Let each row take its best column, at the price that makes its second best as good. That places most of them."""
     for newcomer in range(len(costs)):
         row = newcomer
         for _ in range(_MOST_BIDS):
-            lowest, next_one, best = _LARGEST, _LARGEST, 0
+            lowest, next_one, best, own = _LARGEST, _LARGEST, 0, costs[row]
             for column in range(len(duals)):
-                cost = _ordinal(costs[row, column] - duals[column])
+                cost = _ordinal(own[column] - duals[column])
                 best = column if cost < lowest else best
                 lowest, next_one = min(lowest, cost), min(next_one, max(lowest, cost))
             least, second = _value(lowest), _value(next_one)
@@ -77,18 +71,12 @@ def _bid(costs: Floats, duals: Floats, owners: Indices, columns_of: Indices) -> 
             columns_of[row] = -1
 
 
-@compiled
-def _assign(costs: Floats, columns_of: Indices, space: Workspace) -> bool:
-    """Give each row a column of its own at the least total cost. Return False if infinite costs forbid it."""
+@inlined
+def _augment(costs: Floats, columns_of: Indices, reals: Floats, whole: Indices) -> bool:
+    """Give each row that has none a column, at the least total cost. Return False if infinite costs forbid it."""
     height, width = costs.shape
-    duals, open_duals, distances, final, owners, via, scanned = space
-    for column in range(width):
-        owners[column], duals[column] = -1, 0.0
-    for row in range(height):
-        columns_of[row] = -1
-    if height == width and not _level_columns(costs, duals, distances, final):
-        return False
-    _bid(costs, duals, owners, columns_of)
+    duals, open_duals, distances, final = reals[0], reals[1], reals[2], reals[3]
+    owners, via, scanned = whole[0], whole[1], whole[2]
     for start in range(height):
         if columns_of[start] >= 0:
             continue
@@ -96,16 +84,16 @@ def _assign(costs: Floats, columns_of: Indices, space: Workspace) -> bool:
             open_duals[column], distances[column] = duals[column], np.inf
         row, offset, count = start, 0.0, 0
         while True:
-            lowest = _LARGEST
-            for column in range(width):
-                known, offered = distances[column], offset + costs[row, column] - open_duals[column]
+            lowest, own = _LARGEST, costs[row]
+            for column in range(len(distances)):
+                known, offered = distances[column], offset + own[column] - open_duals[column]
                 via[column] = row if offered < known else via[column]
                 known = offered if offered < known else known
                 distances[column] = known
                 lowest = min(lowest, _ordinal(known))
             # Of the nearest columns a free one is best, since it ends the search.
             nearest = _LARGEST
-            for column in range(width):
+            for column in range(len(distances)):
                 rank = column + (width if owners[column] >= 0 else 0)
                 nearest = min(nearest, rank if _ordinal(distances[column]) == lowest else _LARGEST)
             end = nearest - width if nearest >= width else nearest
@@ -127,76 +115,64 @@ def _assign(costs: Floats, columns_of: Indices, space: Workspace) -> bool:
     return True
 
 
-@compiled
-def _cheapest_in(
-    space: Workspace, prices: Floats, action: Indices, cells: Indices, height: int, width: int, partial: bool
-) -> int:
+@in_place
+def _cheapest(prices: Floats, action: Indices, cells: Indices, partial: bool, reals: Floats, whole: Indices) -> int:
     """Write the cheapest matching's elements to `action`, and return their number, or `FAILED`.
 
-    `cells` holds the element in each cell of the table, or -1. It is empty if the prices are the table itself.
+    `cells` holds the element in each cell of the table, or -1, and `prices` is one row. Or else it is empty, and the
+    prices are the table itself. `reals` has four rows of room and then any for the table, and `whole` has three.
     """
-    costs = prices
-    if len(cells):
-        costs = np.empty(len(cells))
-        for cell in range(len(cells)):
-            cost = prices[cells[cell]] if cells[cell] >= 0 else np.inf
+    costs, duals, owners = reals[4:] if len(cells) else prices, reals[0], whole[0]
+    height, width = costs.shape
+    for row in range(height):
+        action[row] = -1
+        for column in range(width if len(cells) else 0):
+            element = cells[row * width + column]
+            cost = prices[0, element] if element >= 0 else np.inf
             # In a partial matching, a pair that costs nothing stands for no pair.
-            costs[cell] = min(cost, 0.0) if partial else cost
-    if not _assign(costs.reshape(height, width), action, space):
+            costs[row, column] = 0.0 if partial and cost > 0 else cost
+    for column in range(width):
+        owners[column], duals[column] = -1, 0.0
+    if height == width and not _level_columns(costs, duals, reals[2], reals[3]):
+        return FAILED
+    _bid(costs, duals, owners, action)
+    if not _augment(costs, action, reals, whole):
         return FAILED
     size = 0
     for row in range(height):
-        cell = row * width + action[row]
-        action[size] = cells[cell] if len(cells) else cell
-        size += costs[cell] < 0 or not partial
+        column = action[row]
+        action[size] = cells[row * width + column] if len(cells) else row * width + column
+        size += costs[row, column] < 0 or not partial
     return size
 
 
 @compiled
-def _cheapest(prices: Floats, action: Indices, cells: Indices, height: int, width: int, partial: bool) -> int:
-    return _cheapest_in(_workspace(width), prices, action, cells, height, width, partial)
-
-
-@compiled
-def _mark_rows(
-    bans: Floats, weights: Floats, chosen: Mask, cells: Indices, height: int, width: int, partial: bool
-) -> int:
-    prices, action, space = np.empty(len(bans)), np.empty(height, np.int64), _workspace(width)
-    for row in range(len(weights)):
-        for i in range(len(prices)):
-            prices[i] = bans[i] + weights[row, i]
-        size = _cheapest_in(space, prices, action, cells, height, width, partial)
-        if size == FAILED:
-            return FAILED
-        for position in range(size):
-            chosen[row, action[position]] = True
-    return len(weights)
-
-
-@compiled
-def _count_rows(
+def _solve_rows(
     base: Floats,
     scale: Floats,
     noise: Floats,
+    chosen: Mask,
     elements: Indices,
     hits: Indices,
     cells: Indices,
+    partial: bool,
     height: int,
     width: int,
-    partial: bool,
 ) -> int:
     prices, ever_chosen, waiting = np.empty(len(base)), np.zeros(len(base), np.bool_), len(elements)
-    action, space = np.empty(height, np.int64), _workspace(width)
+    action, reals, whole = np.empty(height, np.int64), np.empty((4 + height, width)), np.empty((3, width), np.int64)
+    table = prices.reshape(1 if len(cells) else height, -1)
     for row in range(len(noise)):
-        if not waiting:
+        if not (waiting or len(chosen)):
             return row
         for i in range(len(prices)):
             prices[i] = base[i] + scale[i] * noise[row, i]
-        size = _cheapest_in(space, prices, action, cells, height, width, partial)
+        size = _cheapest(table, action, cells, partial, reals, whole)
         if size == FAILED:
             return FAILED
+        marks = chosen[row] if len(chosen) else ever_chosen
         for position in range(size):
-            ever_chosen[action[position]] = True
+            marks[action[position]] = True
         for place in range(len(elements)):
             if not hits[place] and ever_chosen[elements[place]]:
                 hits[place] = row + 1
@@ -207,24 +183,23 @@ def _count_rows(
 class AssignmentSolver(MatchingSolver, KernelSolver):
     """The table's rows are the smaller group."""
 
-    _mark_rows, _count_rows = staticmethod(_mark_rows), staticmethod(_count_rows)
-
     def __init__(self, problem: Matching) -> None:
         super().__init__(problem)
         shape = len(problem.left), len(problem.right)
-        self._height, self._transposed = min(shape), shape[0] > shape[1]
+        self._transposed = shape[0] > shape[1]
         cells = NO_INDICES
         if problem.partial or not problem.complete:
             table = table_of(problem)
             cells = (table.T if self._transposed else table).ravel()
-        self._structure = (cells, min(shape), max(shape), problem.partial)
+        self._solve_rows, self._structure = _solve_rows, (cells, problem.partial, min(shape), max(shape))
 
     def _solve(self, prices: Floats) -> Indices | None:
-        action = np.empty(self._height, np.int64)
-        size = _cheapest(prices, action, *self._structure)
+        cells, partial, height, width = self._structure
+        action, reals, whole = np.empty(height, np.int64), np.empty((4 + height, width)), np.empty((3, width), np.int64)
+        size = _cheapest(prices.reshape(1 if len(cells) else height, -1), action, cells, partial, reals, whole)
         if size == FAILED:
             return None
-        if size < self._height:
+        if size < height:
             action = action[:size]
         if self._transposed:
             action.sort()

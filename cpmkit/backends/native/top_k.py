@@ -1,12 +1,13 @@
 """The k cheapest items. Ties go to the lower index."""
 
 import numpy as np
+from numpy import empty
 
-from cpmkit.backends.native._kernel_solver import FAILED, KernelSolver
+from cpmkit.backends.native._kernel_solver import FAILED, INDEX, KernelSolver
 from cpmkit.backends.native._runners_up import rank_by_runners_up
 from cpmkit.backends.native._with_hull import WithHull
 from cpmkit.core.arrays import Floats, Indices, Mask
-from cpmkit.core.compiled import compiled
+from cpmkit.core.compiled import compiled, in_place, inlined
 from cpmkit.core.solution import Solution
 from cpmkit.problems.top_k import TopK
 
@@ -14,7 +15,7 @@ from cpmkit.problems.top_k import TopK
 _MOST_RANKED_ONE_BY_ONE = 16
 
 
-@compiled
+@inlined
 def _kth_smallest(prices: Floats, k: int, scratch: Floats) -> float:
     """Quickselect without branches, which random prices would mispredict half of the time."""
     count = len(prices)
@@ -46,11 +47,11 @@ def _kth_smallest(prices: Floats, k: int, scratch: Floats) -> float:
         count = int(np.int64(kept))
 
 
-@compiled
-def _cheapest(prices: Floats, action: Indices) -> bool:
+@in_place
+def _cheapest(prices: Floats, action: Indices, scratch: Floats) -> bool:
     """Fill `action` with the cheapest items, ascending. Return False if too few have a finite price."""
     k = len(action)
-    cutoff = _kth_smallest(prices, k, np.empty(len(prices)))
+    cutoff = _kth_smallest(prices, k, scratch)
     ties = k
     for i in range(len(prices)):
         ties -= prices[i] < cutoff
@@ -66,32 +67,26 @@ def _cheapest(prices: Floats, action: Indices) -> bool:
 
 
 @compiled
-def _mark_rows(bans: Floats, weights: Floats, chosen: Mask, k: int) -> int:
-    prices, action = np.empty(len(bans)), np.empty(k, np.int64)
-    for row in range(len(weights)):
-        for i in range(len(prices)):
-            prices[i] = bans[i] + weights[row, i]
-        if not _cheapest(prices, action):
-            return FAILED
-        for position in range(k):
-            chosen[row, action[position]] = True
-    return len(weights)
-
-
-@compiled
-def _count_rows(base: Floats, scale: Floats, noise: Floats, elements: Indices, hits: Indices, k: int) -> int:
+def _solve_rows(
+    base: Floats, scale: Floats, noise: Floats, chosen: Mask, elements: Indices, hits: Indices, k: int
+) -> int:
     dim = len(base)
     available = 0
     for i in range(dim):
         available += base[i] < np.inf
     if available < k:
         return FAILED
-    prices, scratch, waiting = np.empty(dim), np.empty(dim), len(elements)
+    prices, scratch, action, waiting = np.empty(dim), np.empty(dim), np.empty(k, np.int64), len(elements)
     for row in range(len(noise)):
-        if not waiting:
+        if not (waiting or len(chosen)):
             return row
         for i in range(dim):
             prices[i] = base[i] + scale[i] * noise[row, i]
+        if len(chosen):
+            if not _cheapest(prices, action, scratch):
+                return FAILED
+            for position in range(k):
+                chosen[row, action[position]] = True
         # A price below `sure` is chosen and one above `hopeless` is not. Only the rest need their rank counted.
         sure, hopeless = -np.inf, np.inf
         if waiting > _MOST_RANKED_ONE_BY_ONE:
@@ -129,16 +124,15 @@ class TopKSolver(KernelSolver, WithHull):
     """Selection in linear time."""
 
     problem: TopK
-    _mark_rows, _count_rows = staticmethod(_mark_rows), staticmethod(_count_rows)
 
     def __init__(self, problem: TopK) -> None:
         super().__init__(problem)
         self._k = problem.k
-        self._structure = (problem.k,)
+        self._solve_rows, self._structure = _solve_rows, (problem.k,)
 
     def _solve(self, prices: Floats) -> Indices | None:
-        action = np.empty(self._k, np.int64)
-        return action if _cheapest(prices, action) else None
+        action = empty(self._k, INDEX)
+        return action if _cheapest(prices, action, empty(len(prices))) else None
 
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         return rank_by_runners_up(weights, self.minimiser(weights, exclude), _runner_up, k, exclude)

@@ -5,6 +5,7 @@ from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import fromiter, ndarray
 
 from cpmkit.core.arrays import Floats, Indices, Mask, as_positive
 from cpmkit.core.errors import FeedbackError, InputError
@@ -17,7 +18,7 @@ from cpmkit.core.labels import Labels, abridged
 _FLOAT = np.dtype(np.float64)
 _ROUNDING = 1e-9
 # Up to this many values, plain Python beats NumPy's overhead per call.
-_FEW = 48
+_FEW = 40
 MOST_COUNTED = 1e12
 _NUMBERS = frozenset({float, int, bool, np.float64, np.int64, np.bool_})
 
@@ -46,27 +47,29 @@ class ObservationChecker:
 
     def plain_values(self, view: View, observation: Any) -> Floats | None:
         """Return the values of a short, whole observation that is clearly valid. None leaves it to `rows`."""
-        kind, size, (low, high) = type(observation), view.size, self._always_valid
+        size, (low, high) = view.size, self._always_valid
         if type(view) is Total:
             low, high = low * len(view.elements), high * len(view.elements)
         elif type(view) is not Singles or not 0 < size <= _FEW:
             return None
-        if kind is np.ndarray:
-            if observation.dtype is not _FLOAT or observation.shape != (size,):
-                return None
-            numbers = observation.tolist()
-        else:
+        values: Floats = observation
+        if (kind := type(observation)) is not ndarray:
             if kind is dict and len(observation) == len(view.elements):
-                numbers = list(map(observation.get, self._labels.take(view.elements)))
-            else:
-                numbers = observation if kind is list or kind is tuple else [observation]
-            if len(numbers) != size or not _NUMBERS.issuperset(map(type, numbers)):
+                observation = [*map(observation.get, self._labels.take(view.elements))]
+            elif kind is not list and kind is not tuple:
+                observation = [observation]
+            for each in observation:
+                if type(each) not in _NUMBERS:
+                    return None
+            try:
+                values = fromiter(observation, _FLOAT, len(observation))
+            except OverflowError:
                 return None
-        # NaN upsets the order, and shows in the sum.
-        ordered = sorted(numbers)
-        if not (low <= ordered[0] and ordered[-1] <= high and (total := sum(numbers)) == total):
+        if values.dtype is not _FLOAT or values.ndim != 1 or len(values) != size:
             return None
-        values: Floats = observation if kind is np.ndarray else np.array(numbers, dtype=_FLOAT)
+        for value in values.tolist():
+            if not low <= value <= high:
+                return None
         return None if self._clicks is not None and self._clicks.fault(values) else values
 
     def rows(self, view: View, observation: Any, counts: Any, source: int | str) -> Answered:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import lru_cache
@@ -31,7 +30,7 @@ class View(ABC):
 
     @abstractmethod
     def compressed(self) -> tuple[Floats, Indices, Indices]:
-        """Return the coefficients, their elements and where each row starts, as in a CSR matrix."""
+        """Return the coefficients, their elements and where each row starts, as in a CSR matrix. Do not change them."""
 
     @abstractmethod
     def apply(self, outcome: Floats) -> Floats:
@@ -40,10 +39,10 @@ class View(ABC):
     def matrix(self, dim: int) -> csr_array[np.float64]:
         """Return the rows as a sparse matrix of the caller's own."""
         # SciPy's constructor checks for several times as long as a whole round takes.
-        matrix = copy.copy(_empty_matrix(self.size, dim))
-        coefficients, elements, starts = self.compressed()
-        matrix.data = coefficients.astype(np.float64)
-        matrix.indices, matrix.indptr = elements.astype(np.int64), starts.astype(np.int64)
+        empty, (coefficients, elements, starts) = _empty_matrix(self.size, dim), self.compressed()
+        matrix = object.__new__(type(empty))
+        matrix.__dict__ = empty.__dict__.copy()
+        matrix.data, matrix.indices, matrix.indptr = coefficients.copy(), elements.copy(), starts.copy()
         return matrix
 
     def rows(self) -> Iterator[tuple[Indices, Floats]]:
@@ -78,7 +77,7 @@ class Singles(View):
         self.size = len(elements)
 
     def compressed(self) -> tuple[Floats, Indices, Indices]:
-        return np.ones(self.size), self.elements, np.arange(self.size + 1)
+        return _ones(self.size).copy(), self.elements, _steps(self.size, 1).copy()
 
     def apply(self, outcome: Floats) -> Floats:
         return outcome[self.elements]
@@ -97,10 +96,10 @@ class Total(View):
         self.size = 1
 
     def compressed(self) -> tuple[Floats, Indices, Indices]:
-        return np.ones(len(self.elements)), self.elements, np.array([0, len(self.elements)])
+        return _ones(len(self.elements)).copy(), self.elements, _steps(1, len(self.elements)).copy()
 
     def apply(self, outcome: Floats) -> Floats:
-        return np.array([outcome[self.elements].sum()])
+        return np.add.reduce(outcome[self.elements], keepdims=True)  # type: ignore[no-any-return]
 
     def select(self, keep: Mask) -> View:
         return self if keep[0] else NOTHING
@@ -112,7 +111,8 @@ class Rows(View):
     __slots__ = ("_coefficients", "_row_of_entry", "_starts")
 
     def __init__(self, coefficients: Floats, elements: Indices, starts: Indices) -> None:
-        self._coefficients, self.elements, self._starts = coefficients, elements, starts
+        self._coefficients = np.asarray(coefficients, np.float64)
+        self.elements, self._starts = np.asarray(elements, np.int64), np.asarray(starts, np.int64)
         self.size = len(starts) - 1
         self._row_of_entry = np.arange(self.size).repeat(starts[1:] - starts[:-1])
 
@@ -135,6 +135,16 @@ class Rows(View):
 
 
 NOTHING = Singles(NO_INDICES)
+
+
+@lru_cache(maxsize=16)
+def _ones(count: int) -> Floats:
+    return np.ones(count)
+
+
+@lru_cache(maxsize=16)
+def _steps(count: int, length: int) -> Indices:
+    return np.arange(count + 1) * length
 
 
 @lru_cache(maxsize=64)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.decision import Stretch
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.clicks import Cascade, Clicks
@@ -58,12 +58,19 @@ class RegretAccount(ABC):
     def settle(self, block: Block, *, last: bool = False) -> None:
         """Take in `played`, which ends with the rounds of `block`."""
 
-    def _clear(self) -> None:
-        before, entered = self.moves.entries, self.moves.add(self.played)
+    def _joined(self) -> tuple[Indices, Indices]:
+        """Return the elements of the actions in `played`, one after another, and each action's size."""
+        actions = [action for action in self.played if action is not None]
+        return np.concatenate([NO_INDICES, *actions]), np.fromiter(map(len, actions), np.int64, len(actions))
+
+    def _clear(self, joined: tuple[Indices, Indices] | None = None) -> None:
+        before, moves = self.moves.entries, self.moves.add(*joined or self._joined())
         if self._toll:
+            entered = np.zeros(len(self.played))
+            entered[[action is not None for action in self.played]] = moves
             due = (self.rounds > self._cleared) & (self.rounds <= self._cleared + len(entered))
             self.tolls[due] = self._toll * (before + np.cumsum(entered))[self.rounds[due] - self._cleared - 1]
-        self._cleared += len(entered)
+        self._cleared += len(self.played)
         self.played.clear()
         self.situations.clear()
 
@@ -116,12 +123,11 @@ class FixedMeans(RegretAccount):
     def settle(self, block: Block, *, last: bool = False) -> None:
         if not self.played or (len(self.played) < self._most_unpriced and not last):
             return
-        actions = [action for action in self.played if action is not None]
+        elements, sizes = self._joined()
         if self._is_sum:
-            owners = np.repeat(np.arange(len(actions)), list(map(len, actions)))
-            payoffs = np.bincount(owners, self._values[np.concatenate(actions)], len(actions)).astype(np.float64)
+            payoffs = np.bincount(np.repeat(np.arange(len(sizes)), sizes), self._values[elements], len(sizes)) + 0.0
         else:
-            payoffs = np.array([self._optimum.value(action, self._means) for action in actions])
+            payoffs = np.array([self._optimum.value(each, self._means) for each in self.played if each is not None])
         gaps = self._sign * (payoffs - self._best)
         beatable = self._optimum.beatable
         if self._optimum.given and not beatable and gaps.min() < -_TYPED_ROUNDING * abs(self._best) - _ROUNDING:
@@ -134,7 +140,7 @@ class FixedMeans(RegretAccount):
         lengths = np.ones(len(gaps), dtype=np.int64)
         lengths[list(self._stretches)] = list(self._stretches.values())
         self._add(gaps, lengths)
-        self._clear()
+        self._clear((elements, sizes))
         self._stretches.clear()
 
 

@@ -1,14 +1,15 @@
 """How much the actions of a run change from round to round."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from cpmkit.core.arrays import Indices
 
+# Up to this, a table of all rounds and elements is quicker than sorting.
+_CELLS_PER_KEY = 200
+
 
 class MoveCounter:
-    """Counts changes without keeping the actions. The first action is free, and idle rounds are passed over.
+    """Counts changes without keeping the actions. The first action is free.
 
     Attributes:
         switches: The rounds whose elements differ from those of the round before.
@@ -19,21 +20,18 @@ class MoveCounter:
         self.switches, self.entries, self._dim = 0, 0, dim
         self._last: Indices | None = None
 
-    def add(self, played: Sequence[Indices | None]) -> Indices:
-        """Take in the next rounds, and return how many elements entered in each."""
-        entered = np.zeros(len(played), dtype=np.int64)
-        actions = [action for action in (self._last, *played) if action is not None]
-        if not actions:
-            return entered
-        self._last, dim = actions[-1], self._dim
-        sizes = np.fromiter(map(len, actions), np.int64, len(actions))
+    def add(self, elements: Indices, sizes: Indices) -> Indices:
+        """Take in the next actions, which have these sizes, and return how many elements entered in each."""
+        if not len(sizes):
+            return sizes
+        dim, before = self._dim, elements[: sizes[0]] if self._last is None else self._last
+        self._last, sizes = elements[len(elements) - sizes[-1] :], np.concatenate([[len(before)], sizes])
         # A key stands for a round and an element, so an element has stayed if its key less `dim` is there too.
-        keys = np.repeat(np.arange(len(actions)) * dim, sizes) + np.concatenate(actions)
-        later = keys[sizes[0] :]
-        rounds = later[np.isin(later - dim, keys, assume_unique=True, invert=True)] // dim
-        self.entries += len(rounds)
-        counts = np.bincount(rounds, minlength=len(actions))[1:]
-        self.switches += int(((counts > 0) | (sizes[1:] != sizes[:-1])).sum())
-        active = np.flatnonzero([action is not None for action in played])
-        entered[active[len(active) - len(counts) :]] = counts
+        rounds = np.repeat(np.arange(len(sizes)), sizes)
+        keys = rounds * dim + np.concatenate([before, elements])
+        table = "table" if dim * len(sizes) < _CELLS_PER_KEY * len(keys) else None
+        stayed = np.isin(keys[len(before) :] - dim, keys, assume_unique=True, kind=table)  # type: ignore[call-overload]
+        entered: Indices = sizes[1:] - np.bincount(rounds[len(before) :][stayed], minlength=len(sizes))[1:]
+        self.entries += int(entered.sum())
+        self.switches += int(((entered > 0) | (sizes[1:] != sizes[:-1])).sum())
         return entered

@@ -74,7 +74,7 @@ class FPL(TotalsLearner, GuessingLearner):
     )
     _tunings = ("default", "paper", "paper-2013")
     takes = frozenset({"include", "problem", "costs", "objective"})
-    pure_choice = True
+    pure_choice = _sound_guesses = True
 
     def __init__(
         self,
@@ -119,6 +119,7 @@ class FPL(TotalsLearner, GuessingLearner):
         self._as_printed = (
             self._paper and variant == "standard" and not (self._full_information or oracle.has_objective)
         )
+        self._never_late = self._totals_only or oracle.has_objective
         self._keep_memos(0 if self._full_information else oracle.dim)
 
     def _refuse_misfits(self) -> None:
@@ -173,7 +174,8 @@ class FPL(TotalsLearner, GuessingLearner):
             self._drawn_from = situation.exclude, totals, spread, self._cap or cap
             if self.variant == "trix":
                 noise = noise % self._truncation(spread, self.rounds + 1)
-            losses = totals + self._scale(spread) * noise
+            losses = self._scale(spread) * noise
+            losses += totals
         return losses if self.sign > 0 else -losses
 
     def _probe(self, action: Indices, guess: Floats, situation: Situation) -> Indices | Choice:
@@ -190,7 +192,7 @@ class FPL(TotalsLearner, GuessingLearner):
 
     def _resamples_at_once(self, situation: Situation) -> bool:
         """Return whether a late tell could not call this round's oracle again, or the oracle needs losses a round."""
-        return self._totals_only or self.oracle.has_objective or not (situation is USUAL or situation.is_plain)
+        return self._never_late or not (situation is USUAL or situation.is_plain)
 
     def _redraws(self, situation: Situation, rng: np.random.Generator) -> Redraws:
         """Return the distribution of the coming round's action, in losses a round, as costs and rules want them."""
@@ -240,8 +242,8 @@ class FPL(TotalsLearner, GuessingLearner):
             return
         # With nothing missing or excluded, the paper's update is all that there is to do.
         losses = values if self._values_are_excess else self.sign * values - self._origin[seen.elements]
-        counts, self._position = self._counts(decision, seen.elements[losses.nonzero()], self._position)
-        _kernels().add_counted(self._excess, seen.elements, losses, counts)
+        hits, self._position = self._hits(decision, seen.elements[losses.nonzero()[0]], self._position)
+        _kernels().add_counted(self._excess, seen.elements, losses, hits, decision.memo[3])
         self._told += 1
 
     def _weighted(self, decision: Decision, elements: Indices, residuals: Floats) -> Floats:
@@ -269,9 +271,17 @@ class FPL(TotalsLearner, GuessingLearner):
         self, decision: Decision, elements: Indices, position: int, leaders: Indices | None = None
     ) -> tuple[Indices, int]:
         """Return for each element the first fresh draw that holds it, up to the cap; and the next unused row."""
+        hits, position = self._hits(decision, elements, position, leaders)
+        hits[hits == 0] = decision.memo[3]
+        return hits, position
+
+    def _hits(
+        self, decision: Decision, elements: Indices, position: int, leaders: Indices | None = None
+    ) -> tuple[Indices, int]:
+        """Do as `_counts`, with 0 for the cap."""
         exclude, totals, spread, cap = decision.memo
         if cap == 1 or not len(elements):
-            return np.ones(len(elements), dtype=np.int64), position
+            return np.zeros(len(elements), dtype=np.int64), position
         altered = leaders is not None or self.variant == "trix"
         scale, counts, waiting, drawn = self._scale(spread), None, None, 0
         while True:
@@ -287,10 +297,7 @@ class FPL(TotalsLearner, GuessingLearner):
                 hits, used = self.oracle.first_hits(totals, scale, noise, elements[waiting], exclude)
                 counts[waiting] = (hits + drawn) * (hits > 0)
             drawn += used
-            if used < len(noise):
-                return counts, position + drawn
-            if used == most or not (waiting := counts == 0).any():
-                _kernels().cap_misses(counts, cap)
+            if used < len(noise) or used == most or not (waiting := counts == 0).any():
                 return counts, position + drawn
 
     def _conditional_counts(self, decision: Decision, elements: Indices) -> Floats:

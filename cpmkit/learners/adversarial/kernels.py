@@ -1,10 +1,10 @@
 """FPL's inner loops. On a few elements, one compiled call is quicker than two of NumPy's."""
 
 from cpmkit.core.arrays import Floats, Indices, Mask
-from cpmkit.core.compiled import compiled
+from cpmkit.core.compiled import in_place
 
 
-@compiled
+@in_place
 def add_terms(marks: Mask, term: Floats, total: Floats) -> None:
     """For each row x in turn, take from `term` its projection on x, and add what is left to `total`."""
     for row in marks:
@@ -18,18 +18,11 @@ def add_terms(marks: Mask, term: Floats, total: Floats) -> None:
             total[element] += term[element]
 
 
-@compiled
-def add_counted(totals: Floats, elements: Indices, losses: Floats, counts: Indices) -> None:
-    """Add to the totals each loss that is not zero, times the next count."""
+@in_place
+def add_counted(totals: Floats, elements: Indices, losses: Floats, hits: Indices, cap: int) -> None:
+    """Add to the totals each loss that is not zero, times the next of the hits, or the cap for a miss."""
     done = 0
     for place in range(len(elements)):
         if losses[place]:
-            totals[elements[place]] += losses[place] * counts[done]
+            totals[elements[place]] += losses[place] * (hits[done] or cap)
             done += 1
-
-
-@compiled
-def cap_misses(counts: Indices, cap: int) -> None:
-    """Put the cap in place of each zero."""
-    for place in range(len(counts)):
-        counts[place] = counts[place] or cap

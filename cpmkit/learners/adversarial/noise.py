@@ -17,26 +17,27 @@ class NoiseTable(Stateful):
     def __init__(self, seed: int, dim: int, *, frechet: bool) -> None:
         self.seed, self._frechet = seed, frechet
         self._height, self._dim = max(1, _BLOCK_CELLS // dim), dim
-        self._drawn: tuple[int, int] | None = None
-        self._block = np.empty((0, dim))
+        # The seed and the first row of the block at hand.
+        self._drawn_with: int | None = None
+        self._first, self._block = 0, np.empty((0, dim))
 
     def rows(self, start: int, most: int) -> Floats:
         """Return between one and `most` rows from row `start` on. They are valid until the next call."""
-        number, offset = divmod(start, self._height)
-        if self._drawn != (self.seed, number):
+        if not 0 <= (offset := start - self._first) < self._height or self._drawn_with != self.seed:
+            number, offset = divmod(start, self._height)
             self._draw(number)
         return self._block[offset : offset + most]
 
     def _draw(self, number: int) -> None:
         from cpmkit.learners.adversarial.ziggurat import fill_exponentials
 
-        self._drawn = None
+        self._drawn_with = None
         if not len(self._block):
             self._block = np.empty((self._height, self._dim))
         fill_exponentials(self._block, self.seed, number)
         if self._frechet:
             np.reciprocal(np.sqrt(self._block + np.finfo(float).tiny), out=self._block)
-        self._drawn = (self.seed, number)
+        self._drawn_with, self._first = self.seed, number * self._height
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_drawn": None, "_block": np.empty((0, self._dim))}
+        return vars(self) | {"_drawn_with": None, "_block": np.empty((0, self._dim))}

@@ -7,14 +7,13 @@ The ziggurat method (Marsaglia and Tsang, 2000) on the SplitMix64 generator (Ste
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import compiled
 
-_LAYERS = 256
+_LAYERS, _STRETCH = 256, 2048
 _STEP = 0x9E3779B97F4A7C15
-
-
 _TAIL = 7.69711747013105
 
 
@@ -33,11 +32,15 @@ def _layers() -> Floats:
 
 
 _EXPONENTIAL = _layers()
+# Bits below these surely fall within their layer's inner rectangle, as all but one draw in fifty do.
+_INNER = (np.maximum(_EXPONENTIAL[0, 1:] / _EXPONENTIAL[0, :-1] - 1e-9, 0) * 2.0**64).astype(np.uint64)
+_STEPS = _EXPONENTIAL[0] * 2.0**-53
 
 
 def fill_exponentials(out: Floats, seed: int, stream: int) -> None:
     """Fill a contiguous array. The streams of one seed lie 2³² steps apart, so they do not overlap."""
-    _fill_exponentials(out.reshape(-1), np.uint64((seed + (stream << 32) * _STEP) % 2**64))
+    room = np.empty(_STRETCH, np.uint64), np.empty(_STRETCH, np.int64)
+    _fill_exponentials(out.reshape(-1), np.uint64((seed + (stream << 32) * _STEP) % 2**64), *room)
 
 
 @compiled
@@ -53,34 +56,26 @@ def _uniform(bits: np.uint64) -> float:
 
 
 @compiled
-def _carefully(bits: np.uint64) -> float:
-    """Finish a draw that fell outside its layer's inner rectangle, as about one in fifty does."""
-    layers = _EXPONENTIAL
-    while True:
-        layer = np.int64(bits & np.uint64(_LAYERS - 1))
-        value: float = _uniform(bits) * layers[0, layer]
-        if value < layers[0, layer + 1]:
-            return value
-        bits = _mixed(bits + np.uint64(_STEP))
-        if not layer:
-            break
-        height = layers[1, layer] + _uniform(bits) * (layers[1, layer + 1] - layers[1, layer])
-        if height < math.exp(-value):
-            return value
-        bits = _mixed(bits + np.uint64(_STEP))
-    return _TAIL - math.log1p(-_uniform(bits))
-
-
-@compiled
-def _fill_exponentials(out: Floats, state: np.uint64) -> None:
-    # The draws that need more are listed without a branch, which would be mispredicted, and finished afterwards.
-    unfinished, count, current = np.empty(len(out), np.uint32), np.uint64(0), state
-    for place in range(len(out)):
-        current += np.uint64(_STEP)
-        bits = _mixed(current)
-        layer = bits & np.uint64(_LAYERS - 1)
-        out[place] = value = _uniform(bits) * _EXPONENTIAL[0, layer]
-        unfinished[count] = place
-        count += np.uint64(value >= _EXPONENTIAL[0, layer + np.uint64(1)])
-    for place in unfinished[:count]:
-        out[place] = _carefully(_mixed(state + np.uint64(place + 1) * np.uint64(_STEP)))
+def _fill_exponentials(out: Floats, state: np.uint64, words: NDArray[np.uint64], unfinished: Indices) -> None:
+    """Draw a stretch at a time. Branches would be mispredicted, so the draws that need more are listed without one."""
+    layers, step = _EXPONENTIAL, np.uint64(_STEP)
+    for start in range(0, len(out), len(words)):
+        values, count = out[start : start + len(words)], np.uint64(0)
+        for place in range(len(values)):
+            words[place] = _mixed(state + np.uint64(start + place + 1) * step)
+        for place in range(len(values)):
+            bits = words[place]
+            layer = bits & np.uint64(_LAYERS - 1)
+            values[place], unfinished[count] = np.int64(bits >> np.uint64(11)) * _STEPS[layer], place
+            count += np.uint64(bits >= _INNER[layer])
+        while count:
+            listed, count = count, np.uint64(0)
+            for place in unfinished[:listed]:
+                layer, bits = np.int64(words[place] & np.uint64(_LAYERS - 1)), _mixed(words[place] + step)
+                value = _uniform(words[place]) * layers[0, layer]
+                height = layers[1, layer] + _uniform(bits) * (layers[1, layer + 1] - layers[1, layer])
+                outside = value >= layers[0, layer + 1]
+                again = outside & (layer > 0) & (height >= math.exp(-value))
+                values[place] = _TAIL - math.log1p(-_uniform(bits)) if layer == 0 and outside else value
+                words[place], unfinished[count] = _mixed(bits + step), place
+                count += np.uint64(again)
