@@ -72,7 +72,7 @@ class Labels(Sequence[Label]):
     def take(self, indices: Indices) -> list[Label]:
         """Return the labels at these positions."""
         names = self._names
-        return indices.tolist() if type(names) is range else [names[index] for index in indices.tolist()]  # type: ignore[no-any-return]
+        return indices.tolist() if type(names) is range else [names[index] for index in indices.tolist()]
 
     def find(self, label: Label) -> int | None:
         """Return the label's position, or None."""

@@ -820,7 +820,7 @@ class Learner(Stateful, ABC):
         memo: Any = None,
         explicable: bool = True,
     ) -> Decision:
-        action.setflags(False)
+        action.setflags(write=False)
         oracle = self.oracle
         view = NOTHING if silent else oracle.view(action, probe)
         kept = situation if situation is USUAL else situation.remembered()

@@ -23,6 +23,7 @@ def test_a_batch_leaves_what_its_decisions_would_one_by_one(name):
         batched.tell_many(reports)
         for decision in decisions:
             single.reopen(decision.to_state())
+        single.open_decisions.note_burst(decisions[0].id, decisions[-1].id)
         for decision, values in reports:
             single.tell(decision.id, values)
     single.rng.bit_generator.state = batched.rng.bit_generator.state

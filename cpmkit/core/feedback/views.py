@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -40,10 +40,10 @@ class View(ABC):
         """Return the rows as a sparse matrix of the caller's own."""
         # SciPy's constructor checks for several times as long as a whole round takes.
         empty, (coefficients, elements, starts) = _empty_matrix(self.size, dim), self.compressed()
-        matrix = object.__new__(type(empty))
+        matrix: Any = object.__new__(type(empty))
         matrix.__dict__ = empty.__dict__.copy()
         matrix.data, matrix.indices, matrix.indptr = coefficients.copy(), elements.copy(), starts.copy()
-        return matrix
+        return matrix  # type: ignore[no-any-return]
 
     def rows(self) -> Iterator[tuple[Indices, Floats]]:
         """Yield each row's elements and coefficients."""
@@ -99,7 +99,7 @@ class Total(View):
         return _ones(len(self.elements)).copy(), self.elements, _steps(1, len(self.elements)).copy()
 
     def apply(self, outcome: Floats) -> Floats:
-        return np.add.reduce(outcome[self.elements], keepdims=True)  # type: ignore[no-any-return]
+        return np.add.reduce(outcome[self.elements], keepdims=True)
 
     def select(self, keep: Mask) -> View:
         return self if keep[0] else NOTHING
