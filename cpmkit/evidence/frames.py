@@ -22,16 +22,17 @@ from cpmkit.core.labels import abridged, as_label
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import check_situation
 from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE, Store
-from cpmkit.evidence.spare_columns import CHANCES, COUNTS, DATES, SAMPLED, VERDICT, meanings
+from cpmkit.evidence.spare_columns import CHANCES, COUNTS, DATES, VERDICT, meaning
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ANY_DATE = re.compile(r"(\w{3,9},? )?(\d{1,4}([./-])\w{1,9}\3\d{1,4}|\d\d?(,| \w{3,9}) \d{4})(?!\d)")
+_SAMPLED = 20
 _ANSWERS = {"yes": 1, "y": 1, "true": 1, "x": 1, "no": 0, "n": 0, "false": 0}
 _CURES = {
     VERDICT: "keep only the rows that do",
-    COUNTS: "name counts with counts=",
-    CHANCES: "name chances from 0 to 1 with chances=",
-    DATES: "name it with rounds=, or sort by it and drop it",
+    COUNTS: "name it with counts=",
+    CHANCES: "make them run from 0 to 1, and name it with chances=",
+    DATES: "name it with rounds=, or sort by it",
 }
 
 
@@ -137,9 +138,9 @@ class FrameReader:
         valued = self._frame[self._frame[values].notna().to_numpy()]
         unused = [(name, cells) for name, cells in valued.items() if name not in self._read and cells.notna().any()]
         faults = [
-            f"{name!r} may {' or '.join(found)}. If so, {' or '.join(map(_CURES.__getitem__, found))}."
+            f"{name!r} may {found}. If it does, {_CURES[found]}."
             for name, cells in unused
-            if (found := _meanings(str(name), cells, [*lacking, *[DATES] * (not self._ordered)]))
+            if (found := _meaning(str(name), cells, [*lacking, *[DATES] * (not self._ordered)]))
         ]
         if self._frame.index.dtype.kind == "M" and not (self._ordered or self._frame.index.is_monotonic_increasing):
             raise InputError("The frame's index holds dates that are out of order. Call sort_index() first.")
@@ -279,20 +280,19 @@ def _has_order(rounds: Any) -> bool:
     return all(map(_ISO_DATE.match, names))
 
 
-def _meanings(heading: str, column: Any, lacking: Collection[str]) -> list[str]:
-    if column.dtype.kind not in "biuf":
+def _meaning(heading: str, column: Any, lacking: Collection[str]) -> str | None:
+    filled = column.dropna()
+    if DATES in lacking and all(_ANY_DATE.match(str(each)) for each in filled.head(_SAMPLED)):
+        with warnings.catch_warnings(action="ignore"):  # pandas warns where `dayfirst` does not fit.
+            readings = (pd.to_datetime(filled, dayfirst=each, utc=True, errors="coerce") for each in (False, True))
+            return None if any(each.is_monotonic_increasing for each in readings) else DATES
+
+    def read() -> Floats:
         codes, texts = pd.factorize(column.astype(str).where(column.notna()))
-        sample = texts[:SAMPLED]
-        if isinstance(column.dtype, pd.PeriodDtype) or 2 * sum(map(bool, map(_ANY_DATE.match, sample))) > len(sample):
-            return [DATES] if DATES in lacking else []
-        if 2 * np.isnan(_as_numbers(sample)).sum() > len(sample):
-            return []
-        column = pd.Series(np.append(_as_numbers(texts), np.nan)[codes])
-    return meanings(heading, column.to_numpy(dtype=np.float64, na_value=np.nan), lacking)
+        numbers = pd.to_numeric([_ANSWERS.get(each.casefold(), each.rstrip("%")) for each in texts], errors="coerce")
+        return np.asarray(np.append(numbers, 0.0)[codes])
 
-
-def _as_numbers(texts: Any) -> Any:
-    return pd.to_numeric([_ANSWERS.get(each.casefold(), each.rstrip("%")) for each in texts], errors="coerce")
+    return meaning(heading, read, lacking)
 
 
 def _as_key(cell: Any) -> Any:

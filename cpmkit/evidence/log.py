@@ -151,8 +151,8 @@ class Log:
     ) -> Self:
         """Read a DataFrame with one value a row. Each option but `totals` names a column.
 
-        Another column is refused if it could hold counts, chances or dates, or say which rows count. A warning
-        names the rest.
+        Another column is refused if its heading speaks of counts, chances or validity, or it has dates out of order.
+        A warning names the rest.
 
         Args:
             oracle: As for the constructor.

@@ -154,7 +154,8 @@ def dates_of(table: Table, heading: str) -> Dates | None:
     meant = heading_key(heading) == "date" and _all(re.compile(r"[45]\d{4}|\d{4}-W?\d\d").fullmatch, cells)
     if not meant and not any(map(_spelling, set(cells))):
         return None
-    _check_dates(table, heading, table.text(heading, blank=True), None)
+    table.require(heading)
+    _check_dates(table, heading, cells, None)
     found = []
     for dates in _orders(list(filter(None, cells)), None, table):
         of_text = {text: each.toordinal() + _time_of_day(text) for text, each in dates.items()}

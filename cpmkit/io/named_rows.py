@@ -18,7 +18,7 @@ from cpmkit.io.days import is_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import fold, label_text
 from cpmkit.io.tables import on_scale, or_ignore, read_table, scaled_numbers
-from cpmkit.io.unread import refuse_unread
+from cpmkit.io.unread import refuse_denials
 from cpmkit.problems.slate import Slate
 
 VALUE_HEADINGS = ("value", "score", "outcome", "reward", "loss", "cost", "correct")
@@ -135,7 +135,7 @@ class NamedRows:
             for heading in [each for each in self.table.columns if fold(each) == "position"]:
                 listed.sort(key=self.table.integers(heading).__getitem__)
         # A sheet may serve as a plan.
-        refuse_unread(self.table, listed, known=("decision", "round", "audit", "pinned", "known cost", *VALUE_HEADINGS))
+        refuse_denials(self.table, listed, "in the plan", ("round", "audit", "pinned", "known cost", *VALUE_HEADINGS))
         for row in listed:
             if len(elements := self.elements(row)) > 1:
                 raise self.table.error(row, None, f"Name one element, by its {' and '.join(self.columns.required)}.")

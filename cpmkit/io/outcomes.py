@@ -41,7 +41,7 @@ def read_samples(
     named = NamedRows(path, ElementColumns(problem, columns), wanted, optional, whole=True, **options)
     column = value or named.value_column()
     elements, values = named.each_element(), named.values(column, outcomes)
-    refuse_unread(named.table, np.flatnonzero(~np.isnan(values)).tolist(), known=VALUE_HEADINGS)
+    refuse_unread(named.table, np.flatnonzero(~np.isnan(values)).tolist())
     name_unused(named.table, cure=" Each row counts as one observation.")
     elements, values = elements[~np.isnan(values)], values[~np.isnan(values)]
     counts = np.bincount(elements, minlength=problem.dim)

@@ -1,6 +1,6 @@
 """Who is there in a round, from a roster or a table of the absent.
 
-The few words below never make a table pass. A cell that may decide who is there, and is none of them, is refused.
+A cell that may decide who is there, and is none of the few words below, is refused.
 """
 
 import re
@@ -17,12 +17,13 @@ from cpmkit.io.days import as_day, date_columns, is_clock_time, is_day
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.tables import Table, name_unused, or_ignore
-from cpmkit.io.unread import without_heading
+from cpmkit.io.unread import first_denial
 from cpmkit.sheets.dated import Today, is_remark
 
 _AWAY = ("absent", "absence", "away", "off", "out", "sick", "leave", "on leave", "holiday", "unavailable", "closed")
 _HERE = ("present", "available", "here", "in", "working", "attending", "active", "open", "ok", "at work", "on duty")
 _SHIFTS = ("early", "late", "day", "night", "morning", "afternoon", "evening", "am", "pm")
+_ABOUT_THE_PERSON = re.compile(r"(.+ )?(id|team|site|department|role|e ?mail|phone)")
 _ANY_COLUMN = "absent"
 
 
@@ -124,12 +125,15 @@ def _other_columns(named: NamedRows, rows: list[int], *, decided: bool) -> list[
     table, worded = named.table, {}
     for place, cells in table.unheaded():
         if place > 1 and any(cells[row] for row in rows):
-            raise without_heading(table, place, "say who is there")
+            raise InputError(f"{table.path}: column {place} lacks its own heading. Head it, or delete it.")
     repeated = len({named.names[row] for row in rows}) < len(rows)
     for heading in table.unread():
-        _refuse_bare_answers(table, rows, heading)
         cells = table.by_heading()[heading]
         filled = {cells[row] for row in rows if not is_missing(cells[row])}
+        aside = _ABOUT_THE_PERSON.fullmatch(heading_key(heading)) or (decided and is_remark(heading))
+        if aside and not any(word in _AWAY for each in filled for word in re.findall(r"\w+", each.casefold())):
+            continue
+        _refuse_bare_answers(table, rows, heading)
         # Numbers for everyone, such as hours, decide nothing, unless they may be weeks that tell a name's rows apart.
         quantities = all(readings(cells[row]) for row in rows) and (decided or not (repeated and len(filled) > 1))
         # A yes could as well answer whether they are on leave.
@@ -151,11 +155,8 @@ def _other_columns(named: NamedRows, rows: list[int], *, decided: bool) -> list[
 
 def _refuse_bare_answers(table: Table, rows: list[int], heading: str) -> None:
     """Refuse a no, or a gap among ticks, under a heading that does not say what was asked."""
-    cells = table.by_heading()[heading]
-    ticks = {yes_or_no(each) for each in cells if not is_missing(each)} == {True}
-    for row in rows:
-        if yes_or_no(cells[row]) is False or (ticks and is_missing(cells[row])):
-            raise _unclear(table, row, heading)
+    if (row := first_denial(table, rows, heading)) is not None:
+        raise _unclear(table, row, heading)
 
 
 def _refuse_twice_listed(named: NamedRows, rows: list[int], heading: str, said: dict[int, bool]) -> None:

@@ -60,7 +60,9 @@ class Today:
         needed: bool = False,
     ) -> Floats:
         """Return each element's number for the day, or NaN. The names are in rows, or else head the columns."""
-        named = self.read(path, columns, optional=usual, recognise=columns.knows)
+        named = self.read(path, columns, optional=usual)
+        if not named.naming:
+            named = self.read(path, columns, optional=usual, recognise=columns.knows)
         table = named.table
         own = self.column(table) if named.naming and any(map(is_day, table.unread())) else None
         rows, others = self.rows(table, needed=needed), data_columns(table)

@@ -19,7 +19,10 @@ from cpmkit.io.elements import ElementColumns
 from cpmkit.io.named_rows import NamedRows
 from cpmkit.io.names import fold
 from cpmkit.io.tables import Table, name_unused, or_ignore
-from cpmkit.sheets.logs import CHANCE_HEADINGS, ROUND_HEADINGS, Form, LogEntry, check_unread, entries_of, shared_context
+from cpmkit.sheets.logs import Form, LogEntry, check_unread, entries_of, shared_context
+
+_ROUND_HEADINGS = ("decision", "round", "date", "day")
+_CHANCE_HEADINGS = ("chance", "propensity", "propensity score")
 
 
 def read_log(
@@ -38,8 +41,8 @@ def read_log(
 ) -> Log:
     """Read a table with one row per value as a `Log`. A column `count` says how many outcomes each value averages.
 
-    Rounds are put in the order of their dates or numbers. An unused column is refused if it could hold
-    counts, chances or dates, or say which rows count. A warning names any other.
+    Rounds are put in the order of their dates or numbers. An unused column is refused if it seems to hold
+    counts, chances or dates, or to say which rows count. A warning names any other.
 
     Args:
         path: A CSV file or a workbook. Rows without a value are skipped.
@@ -59,13 +62,13 @@ def read_log(
     if group and chances:
         raise InputError("A chance belongs to a single value, not to a total. Leave out the chances or the group.")
     form = Form(value=value, group=group, context=[context] if isinstance(context, str) else context, reading=options)
-    named = form.rows(as_path(path), naming, [*filter(None, (rounds, chances))], ROUND_HEADINGS + CHANCE_HEADINGS)
+    named = form.rows(as_path(path), naming, [*filter(None, (rounds, chances))], _ROUND_HEADINGS + _CHANCE_HEADINGS)
     table, cells = named.table, named.table.by_heading()
-    found = [each for each in ROUND_HEADINGS + CHANCE_HEADINGS if each in table.unread()]
+    found = [each for each in _ROUND_HEADINGS + _CHANCE_HEADINGS if each in table.unread()]
     dated, filled = form.dates(named, rounds), [] if group else [each for each in found if any(cells[each])]
     by_date = not rounds and not {"decision", "round"} & set(filled)
-    rounds = rounds or next((each for each in filled if each in ROUND_HEADINGS), None)
-    chances = chances or next((each for each in filled if each in CHANCE_HEADINGS), None)
+    rounds = rounds or next((each for each in filled if each in _ROUND_HEADINGS), None)
+    chances = chances or next((each for each in filled if each in _CHANCE_HEADINGS), None)
     if chances and not rounds and oracle.max_size > 1:
         raise InputError(f"{path} gives chances, which hold for a round. Add a column 'round' that tells them apart.")
     table.skip(*(each for each in found if each in (rounds, chances) or not any(cells[each])))
@@ -74,9 +77,7 @@ def read_log(
     if not skip_unknown and (fault := next((each.fault for each in valued if each.fault), None)):
         raise InputError(f"{fault()} To leave such rows out, pass --skip-unknown, or skip_unknown=True in Python.")
     own = None if chances is None else _chances(table, chances, valued)
-    check_unread(
-        table, valued, dated, categories, *[CHANCES] * (not (group or set(found) & set(CHANCE_HEADINGS) or chances))
-    )
+    check_unread(table, valued, dated, *[CHANCES] * (not (group or set(found) & set(_CHANCE_HEADINGS) or chances)))
     if rounds and by_date and (chances or form.context) and oracle.max_size == 1 and _has_visits(table, rounds, valued):
         rounds = None
     # A round in which nothing was seen still counts where values are weighted by their chances.

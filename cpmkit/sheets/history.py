@@ -52,7 +52,7 @@ def export(study: Study, path: Path, everything: bool) -> int:
 
     pairs = chain(_imported(study), _decided(study, columns))
     rows = (cells(opening, row) for opening, row in pairs if everything or row.value is not None)
-    header = ["date", layout.DECISION, layout.ROUND, "recorded (UTC)", "status", layout.OLD_PLAN, layout.SITUATION]
+    header = ["date", layout.DECISION, layout.ROUND, "recorded (UTC)", "status", "old plan", layout.SITUATION]
     header += [*columns.names, "probe", layout.CHOSEN, layout.REPORT, layout.VOLUME, layout.KNOWN_COST, "chance"]
     write_table(path, [*header, "value", "count"], (row for row, _ in zip(rows, numbers, strict=False)))
     return next(numbers)

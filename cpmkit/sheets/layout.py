@@ -23,7 +23,7 @@ from cpmkit.study.study import Study
 
 DECISION, ROUND, CHOSEN, REPORT, AUDIT = "decision", "round", "chosen", "report", "audit"
 SITUATION, PINNED, KNOWN_COST, VOLUME = "situation", "pinned", "known cost", "volume"
-WORKED, POSITION, OLD_PLAN = "worked", "position", "old plan"
+WORKED, POSITION = "worked", "position"
 FOR_THE_READER = (POSITION, CHOSEN, AUDIT, SITUATION, PINNED, KNOWN_COST, VOLUME)
 """The columns that a sheet shows, and that say nothing when it comes back."""
 TOTAL_ROW = re.compile(r"total(?: (\d{1,9}))?\b")

@@ -29,8 +29,6 @@ from cpmkit.sheets import layout
 from cpmkit.sheets.spelling import Spelling
 from cpmkit.study.study import Study
 
-ROUND_HEADINGS = ("decision", "round", "date", "day")
-CHANCE_HEADINGS = ("chance", "propensity", "propensity score")
 _DATE_HEADINGS = ("date", "timestamp", "datetime", "day", "time", "round")
 
 
@@ -84,7 +82,15 @@ class Form:
             if (not loose or are_dates(named.table.by_heading()[heading])) and (
                 found := dates_of(named.table, heading)
             ):
+                named.table.skip(heading)
                 return found
+        # Under any other heading they may be those of birth or of hiring, unless the rows go by them.
+        for heading in named.table.unread():
+            if len(set(cells := named.table.by_heading()[heading])) > 1 and are_dates(cells):
+                found = dates_of(named.table, heading)
+                if found and ((steps := np.diff(found.times)).min() >= 0 or steps.max() <= 0):
+                    named.table.skip(heading)
+                    return found
         return None
 
 
@@ -106,19 +112,14 @@ def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[L
         )
     entries = entries_of(named, oracle, form, spelling.categories, dated := form.dates(named), empty=empty)
     valued = sorted((each for each in entries if not math.isnan(each.value)), key=oldest_first)
-    check_unread(named.table, valued, dated, spelling.categories)
+    check_unread(named.table, valued, dated)
     return [each._replace(context=spelling.of(each.context)) if each.context else each for each in valued]
 
 
-def check_unread(
-    table: Table, valued: list[LogEntry], dated: Dates | None, categories: Collection[str], *lacking: str
-) -> None:
+def check_unread(table: Table, valued: list[LogEntry], dated: Dates | None, *lacking: str) -> None:
     """Refuse the unused columns that could change what a log says, and name the others."""
     lacking += (COUNTS,) * all(math.isnan(each.times) for each in valued) + (DATES,) * (dated is None)
-    known = [*ROUND_HEADINGS, *CHANCE_HEADINGS, *VALUE_HEADINGS, *map(heading_key, categories)]
-    if layout.DECISION in table:  # Sheets, or a study's history.
-        known += [*layout.FOR_THE_READER, layout.OLD_PLAN]
-    refuse_unread(table, sorted(each.row for each in valued), lacking, known)
+    refuse_unread(table, sorted(each.row for each in valued), lacking)
     name_unused(table, cure=" To learn from one as a context, name it with --context, or context= in Python.")
 
 

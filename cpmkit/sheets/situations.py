@@ -19,7 +19,7 @@ from cpmkit.io.days import DATE_HEADINGS
 from cpmkit.io.elements import ElementColumns
 from cpmkit.io.names import label_text
 from cpmkit.io.tables import Table, name_unused, read_table
-from cpmkit.io.unread import refuse_unread
+from cpmkit.io.unread import refuse_denials
 from cpmkit.sheets import layout, shortage
 from cpmkit.sheets.attendance import absent_rows, off_roster
 from cpmkit.sheets.dated import Today, data_columns
@@ -136,7 +136,7 @@ class RoundOptions:
         named = self._today.read(self.pin_file, columns)
         named.require_names()
         rows = self._today.rows(named.table, needed=False)
-        refuse_unread(named.table, rows)
+        refuse_denials(named.table, rows, "pinned")
         name_unused(named.table, cure=" Every row of the day is pinned.")
         return [(named.table.where(row), named.elements(row)) for row in rows]
 

@@ -93,6 +93,8 @@ def test_dates_that_would_not_give_the_order_are_refused():
         ck.Log.from_frame(TWO, frame, rounds="day")
     with pytest.raises(ck.InputError, match="'day' may hold the rows' dates"):
         ck.Log.from_frame(TWO, frame.assign(day=pd.to_datetime(frame["day"], dayfirst=True)))
+    with pytest.warns(UserWarning, match="frame: 'day'"):
+        ck.Log.from_frame(TWO, frame[::-1])
     with pytest.raises(ck.InputError, match="sort_index"):
         ck.Log.from_frame(TWO, frame.set_index(pd.to_datetime(frame.pop("day"), dayfirst=True)))
 

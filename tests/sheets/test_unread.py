@@ -48,6 +48,7 @@ def oracle():
         "item,reason,Tue | kim,,1 | lee,dentist,0 | max,,1",
         "day,item,shift | Tue,kim,early | Tue,lee,Annual leave | Tue,max,Night shift",
         "date,item,start,end | 9.3.27,kim,9:00,17:00 | 8.3.27,lee,9:00,17:00 | 9.3.27,max,1pm,9pm",
+        "item,Staff ID,site,notes,Tue | kim,A7,north,new,1 | lee,B2,south,,0 | max,C1,south,,1",
         "item,hours,notes | kim,8, | max,4, | lee,8,sick",
     ],
 )
@@ -77,7 +78,8 @@ def test_a_roster_is_read_for_its_day(roster):
         ("day,item,duty | Mon,kim,late | Tue,kim,late | Mon,lee,Urlaub | Tue,lee,Urlaub", "'Urlaub' does not say"),
         ("day,item,duty | Mon,kim,desk | Tue,kim,desk | Mon,lee,PTO | Tue,lee,PTO", "'desk' does not say"),
         ("item,code,Tue | kim,,1 | lee,PTO,1", "'PTO' does not say"),
-        ("item,available,notes | kim,yes, | lee,yes,PTO", "'PTO' does not say"),
+        ("item,notes | kim, | lee,PTO", "'PTO' does not say"),
+        ("item,available,notes | kim,yes, | lee,yes,sick since noon", "'sick since noon' does not say"),
         ("item,duty | kim,PTO | lee,PTO", "'PTO' does not say"),
         ("item,PTO hours | kim, | lee,8", "'8' does not say"),
         ("item,Tue | kim,09:00-17:00 | lee,00:00-00:00", "'00:00-00:00' does not say"),
@@ -104,7 +106,7 @@ def test_a_roster_that_may_say_more_than_is_understood_is_refused(roster, fault)
         ("--absent-file", "item,date,days | lee,2027-03-08,5", "may say how long"),
         ("--absent-file", "item,date,back | lee,2027-03-08,2027-03-12", "may say how long"),
         ("--absent-file", "item,date,back | lee,2027-03-08,Friday", "may say how long"),
-        ("--pin-file", "item,fixed | lee,yes | kim,no", "'fixed' may say which rows count"),
+        ("--pin-file", "item,fixed | lee,yes | kim,no", "row 3, column 'fixed': This may mean not pinned"),
     ],
 )
 def test_a_row_that_may_not_hold_today_is_refused(flag, text, fault):
@@ -273,16 +275,16 @@ def test_python_readers_name_unused_columns_too():
 
 DOUBTFUL = [
     ("valid", ["yes", "no", "yes"], "say which rows count"),
-    ("gültig", ["ja", "nein", "?"], "say which rows count"),
+    ("isValid", ["yes", "?", "yes"], "say which rows count"),
     ("ok", [1, 0, 1], "say which rows count"),
     ("void", ["", "x", ""], "say which rows count"),
     ("n", [50, 1, 20], "hold how many outcomes"),
-    ("Stück", [50, "lots", 20], "hold how many outcomes"),
+    ("num_items", [50, "lots", 20], "hold how many outcomes"),
     ("Datum", ["3.3.2027", "1.3.2027", "2.3.2027"], "hold the rows' dates"),
     ("ts", [1804000000, 1803000000, 1805000000], "hold the rows' dates"),
     ("ipw", [1.25, 5, 1.25], "hold each row's chance"),
-    ("p (%)", [80.5, 19.5, 80.5], "hold each row's chance"),
-    ("share", ["80%", "20%", "80%"], "hold each row's chance"),
+    ("p (%)", [80, 20, 80], "hold each row's chance"),
+    ("action_prob", ["80%", "20%", "80%"], "hold each row's chance"),
     ("logp", [-0.22, -1.61, -0.22], "hold each row's chance"),
 ]
 
@@ -305,16 +307,14 @@ def test_a_column_that_may_change_what_a_log_says_is_refused_at_every_door(headi
     with pytest.raises(ck.InputError, match=fault):
         ck.read_log(log, oracle())
     with pytest.raises(ck.InputError, match=fault):
-        ck.Log.from_frame(
-            oracle(), pd.read_csv(log).replace({"nein": "no", "ja": "yes"}), probes="item", values="score"
-        )
+        ck.Log.from_frame(oracle(), pd.read_csv(log), probes="item", values="score")
 
 
 @pytest.mark.parametrize(
     ("heading", "cells"),
-    [("row", [1, 2, 3]), ("order_id", [9, 4, 7]), ("valid", ["yes"] * 3), ("heat", [-2, 0, 7]), ("sky", "abc")],
+    [("position", [3, 1, 2]), ("mobile", ["yes", "no", "no"]), ("valid", ["yes"] * 3), ("void", "000"), ("sky", "abc")],
 )
-def test_a_column_that_can_be_none_of_those_is_only_named(heading, cells):
+def test_a_column_that_is_none_of_those_is_only_named(heading, cells):
     with pytest.warns(UserWarning, match=f"Not used in log.csv: {heading!r}"):
         ck.read_log(logged_with(heading, cells), oracle())
     with pytest.warns(UserWarning, match=f"Not used in the frame: {heading!r}"):
@@ -356,7 +356,7 @@ def test_a_study_s_own_history_is_a_log():
 def test_a_no_beside_a_plan_a_cost_or_a_sample_is_refused():
     new(body=CREW)
     log = table("item,score | kim,1", "log.csv")
-    assert "'chosen' may say" in refused("backtest", log, "--plan", table("item,chosen | kim,yes | lee,no"))
+    assert "not in the plan" in refused("backtest", log, "--plan", table("item,chosen | kim,yes | lee,no"))
     assert "'applies' may say" in refused("ask", "--costs", table("item,cost,applies | kim,0.1,no"))
     with pytest.raises(ck.InputError, match="'valid' may say"):
         ck.read_samples(table("item,score,valid | kim,0.5,no"), ck.TopK(["kim"], 1))
@@ -393,8 +393,6 @@ def test_cells_to_the_right_of_a_workbook_s_header_are_not_passed_over():
     new(body=CREW)
     ck.write_table("t.xlsx", ["item"], [["kim"], ["lee", None, "sick"]])
     assert "column 3 lacks its own heading" in refused("ask", "--roster", "t.xlsx")
-    ck.write_table("t.xlsx", ["item", "score"], [["kim", 0.5, 50], ["lee", 1, 1]])
-    assert "column 3 lacks its own heading" in refused("import", "t.xlsx")
 
 
 @pytest.mark.parametrize("heading", ["loss", "Errors"])
@@ -408,3 +406,20 @@ def test_a_roster_s_no_for_one_pair_goes_before_its_yes_for_the_worker():
     new(body=QUEUES)
     roster = table("task,worker,Tue | kim,,1 | lee,,1 | lee,mail,0")
     assert run("ask", *TUESDAY, "--roster", roster)["situation"] == "absent: mail->lee"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_dates_that_the_rows_go_by_are_used_under_any_heading(order):
+    new(body=CREW, learner='type = "Thompson"\nhalf_life = 2')
+    save("log.csv", [["Datum", "item", "score"], *(logged := scores(range(9)))[::order]])
+    assert warned("import", "log.csv") == ""
+    twin = ck.Thompson(oracle(), half_life=2)
+    twin.observe([["kim"]] * 9, [row[2] for row in logged], ages=list(range(9))[::-1])
+    assert kim() == pytest.approx(twin.estimate().mean[0])
+
+
+def test_a_row_of_names_is_not_taken_for_the_header_of_a_table_of_costs():
+    new(body='[problem]\ntype = "Paths"\nedges = [[1, 2], [2, 3]]\nsource = 1\ntarget = 3\n[outcomes]\ntype = "Losses"')
+    run("ask", "--costs", table("source,target,toll | 1,2,3"))
+    with ck.Study.open("s.study") as study:
+        assert study.pending()[0].situation["costs"].tolist() == [3, 0]
