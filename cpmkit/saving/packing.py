@@ -23,8 +23,9 @@ from cpmkit.core.files import StorageError
 from cpmkit.core.labels import Labels
 
 _CHECKSUM, _LENGTH = struct.Struct("<I"), struct.Struct("<Q")
-_NUMERIC_KINDS = "biuf"
+_NUMPY, _NUMERIC_KINDS = (np.ndarray, np.generic), "biuf"
 _LARGE = 2**15
+_AS_JSON = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 class UnstorableError(InputError):
@@ -38,7 +39,7 @@ class DamagedError(StorageError, InputError):
 def pack(value: Any) -> bytes:
     """Return bytes from which `unpack` builds an equal value of the same types."""
     contents: list[bytes] = []
-    text = json.dumps(_plain(value, contents), separators=(",", ":")).encode("ascii")
+    text = _AS_JSON(_plain(value, contents)).encode("ascii")
     parts = [_LENGTH.pack(len(text)), text, *contents]
     checksum = 0
     for part in parts:
@@ -60,13 +61,13 @@ def damaged(source: object, cause: object) -> DamagedError:
 
 
 def _plain(value: Any, contents: list[bytes]) -> Any:
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, np.ndarray | np.generic):
-        return _plain_array(value, contents)
     if isinstance(value, int):
         # Python refuses to turn very long integers into decimal digits.
         return value if value.bit_length() <= 128 else {"$integer": hex(value)}
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, _NUMPY):
+        return _plain_array(value, contents)
     if isinstance(value, float):
         return value
     if isinstance(value, dict):

@@ -19,7 +19,6 @@ from cpmkit.core.explanation import Explanation
 from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.files import Location
 from cpmkit.core.learner import Learner
-from cpmkit.core.migration import lapses
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.rules.rule import Standing
@@ -34,8 +33,7 @@ from cpmkit.study.history.epochs import describe
 from cpmkit.study.history.frames import Record
 from cpmkit.study.history.ledger import FORGET, by_context, rows_of
 from cpmkit.study.intake import as_key
-from cpmkit.study.migration import planning
-from cpmkit.study.migration.planning import Migration
+from cpmkit.study.migration.planning import Migration, migrate
 from cpmkit.study.replay import health, past
 from cpmkit.study.serving.local import LocalCopy
 from cpmkit.study.session import Session
@@ -259,23 +257,7 @@ class Study:
             **options: Options of the learner to change, such as `rules`, or `features` for the new elements.
         """
         with self._session.writing():
-            moment = self._timeline.present
-            learner = moment.learner
-            if problem is None:
-                problem = learner.oracle if outcomes is None else learner.oracle.problem
-            oracle, chosen, donor, report = planning.plan(self._session.roster, learner, problem, outcomes, options)
-            if not report.changed:
-                return report
-            standings = learner.standing()
-            self._epochs.add(self._epochs.last + 1, oracle, describe(oracle), chosen, donor=donor)
-            self._timeline.cross()
-            heir = self._timeline.present.learner
-            report.lapsed.extend(lapses(learner.oracle.problem, standings, heir, report.added))
-            if setting := control.running(heir, moment.settings):
-                control.check_learner(heir)
-                if not len(control.stayers(oracle.labels, setting["items"])):
-                    report.lapsed.append("Nothing is left of the control's old plan. Give control() another, to go on.")
-            return report
+            return migrate(self._session, problem, outcomes, options)
 
     def control(self, items: Iterable[Label] | None, *, share: float = 0.1, rounds: int | None = None) -> None:
         """Give a random `share` of the coming rounds to the old plan `items`, or end that with None. See `gain`.
@@ -491,7 +473,7 @@ class Study:
         """
         with self._session.reading():
             moment = self._timeline.present
-            recipe = moment.recipe()
+            recipe = recipes.learner_recipe(moment.learner)
             recipe["state"]["open"] = [each.to_state() for each in moment.open] if pending else []
             return recipes.build_learner(recipe, moment.learner.oracle, self.path)
 

@@ -30,13 +30,13 @@ def snapshots(study):
 
 
 def test_the_state_is_written_only_now_and_then_and_the_rarer_the_larger_it_is(study, tmp_path):
-    large = ck.Thompson(ck.make_oracle(ck.TopK(200, 2), feedback=ck.FullBandit(), outcomes=ck.Rewards()), seed=0)
+    large = ck.Thompson(ck.make_oracle(ck.TopK(400, 2), feedback=ck.FullBandit(), outcomes=ck.Rewards()), seed=0)
     with ck.Study.create(tmp_path / "large", large) as other:
         for each in (study, other):
             with each.transaction():
-                for _ in range(64):
+                for _ in range(128):
                     each.tell(each.ask(), None)
-        assert (snapshots(study), snapshots(other)) == (1 + 128 // 32, 1)
+        assert (snapshots(study), snapshots(other)) == (1 + 256 // 128, 1)
 
 
 def test_a_tail_that_was_slow_to_learn_is_not_left_for_the_next_process(study, in_file, monkeypatch):

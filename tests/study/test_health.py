@@ -141,7 +141,7 @@ def test_opening_does_no_more_work_as_the_history_grows(tmp_path, monkeypatch):
 
     def work():
         with study.transaction():
-            for _ in range(600):
+            for _ in range(640):
                 study.ask(), study.ask(key=study.rounds)
         steps.clear()
         with monkeypatch.context() as patch:

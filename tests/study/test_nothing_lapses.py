@@ -6,6 +6,7 @@ from study_cases import play
 
 import cpmkit as ck
 from cpmkit.study.history.epochs import Epochs
+from cpmkit.study.history.ledger import Ledger
 from cpmkit.study.replay.moment import PointInTime
 
 EDGES = [("s", "a"), ("a", "t"), ("s", "b"), ("b", "t")]
@@ -169,7 +170,7 @@ def test_a_returner_keeps_its_evidence_beside_a_category_that_was_never_told(ear
 
 def count_calls(monkeypatch, kind, name):
     calls, original = [], getattr(kind, name)
-    monkeypatch.setattr(kind, name, lambda *arguments: calls.append(1) or original(*arguments))
+    monkeypatch.setattr(kind, name, lambda *arguments, **options: calls.append(1) or original(*arguments, **options))
     return calls
 
 
@@ -194,6 +195,22 @@ def test_a_hire_reads_no_more_epochs_late_than_early(start, monkeypatch):
             study.migrate(top(range(number, number + 4)))
             counts.append(len(reads))
     assert counts[-1] == counts[3]
+
+
+def test_a_random_rota_reads_no_more_epochs_late_than_early(start, monkeypatch):
+    rng, study, counts = np.random.default_rng(0), start(top(range(30))), []
+    reads = count_calls(monkeypatch, Ledger, "pages")
+    with study.transaction():
+        for _ in range(30):
+            study.tell(study.ask(), [rng.random()])
+            reads.clear()
+            study.migrate(top(rng.permutation(30)[:20].tolist()))
+            counts.append(len(reads))
+    assert set(counts[5:]) == {1}
+    with ck.Study.open(study.path) as other:
+        other.migrate(top(range(30)))
+        seen = other.observations().assign(probe=lambda frame: frame["probe"].str[0]).groupby("probe")["value"].mean()
+        assert other.estimate().mean[seen.index] == pytest.approx(seen.to_numpy())
 
 
 def test_who_is_new_and_who_returns_is_right_after_any_migrations_and_rollbacks(start):

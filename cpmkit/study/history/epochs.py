@@ -94,7 +94,7 @@ class Epoch:
             ) from None
 
 
-def describe(oracle: OracleSpec) -> State:
+def describe(oracle: OracleSpec, stacklevel: int = 3) -> State:
     """Return an oracle's recipe, and warn the user's caller if `Study.open` could not build its problem again."""
     recipe = recipes.proven_recipe(oracle)
     name, reason = recipe["problem"]["name"], recipe["problem"].get("reason")
@@ -105,7 +105,7 @@ def describe(oracle: OracleSpec) -> State:
         if reason is None:
             reason, cure = "it is not registered", f"Call register_plugin([{name}]) in each process, or pass oracle="
     if reason:
-        warnings.warn(f"Study.open cannot rebuild the problem {name}: {reason}. {cure}.", stacklevel=3)
+        warnings.warn(f"Study.open cannot rebuild the problem {name}: {reason}. {cure}.", stacklevel=stacklevel)
     return recipe
 
 

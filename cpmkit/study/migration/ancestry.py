@@ -9,6 +9,7 @@ from cpmkit.core.arrays import Label
 from cpmkit.core.migration import Lineage, Origin, is_two_way, positions, turned
 from cpmkit.core.problem import Problem
 from cpmkit.study.history.epochs import Epochs
+from cpmkit.study.migration.inheritance import Archive
 from cpmkit.study.storage.schema import NEVER
 
 
@@ -63,10 +64,11 @@ class Ancestry:
     Attributes:
         source: Its index in the present problem, or -1.
         epoch: The epoch in which it was last seen, or -1 for a newcomer.
-        donor: The latest epoch from which none of them was absent, and whose learner so knew all there was to know.
+        donor: An epoch from which none of them was absent, and whose learner so knew all there was to know. It is the
+            latest, unless the archive's saves learning more again.
     """
 
-    def __init__(self, roster: Roster, problem: Problem) -> None:
+    def __init__(self, roster: Roster, problem: Problem, archive: Archive | None) -> None:
         self._epochs, self.problem = roster.epochs, problem
         self.donor = last = self._epochs.last
         self.source = positions(problem, self._epochs[last].problem)
@@ -80,6 +82,8 @@ class Ancestry:
         relevant = [known for element, known in absences.items() if self.epoch[element] >= 0]
         while starts := [first for known in relevant if (first := _absent_since(known, self.donor))]:
             self.donor = min(starts) - 1
+            if archive is not None and self.donor < archive.epochs[0] - 1:
+                self.donor = min(self.donor, archive.donor)
 
     def lineage(self) -> Lineage:
         """Return where each element was last seen."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,23 @@ from cpmkit.core.migration import is_two_way, positions, stacked, turned
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
 from cpmkit.learners.stochastic.base import StochasticLearner
-from cpmkit.study.history.epochs import Epoch
+from cpmkit.study.history.epochs import Epoch, Epochs
 from cpmkit.study.history.ledger import ADJUST, FORGET, OBSERVE, TELL, Event, Ledger, by_context, rows_of
 from cpmkit.study.history.reports import StoredReport
+
+
+class Archive(NamedTuple):
+    """What was known of all elements at the latest return, so that the next one need only learn what came since.
+
+    Attributes:
+        donor: The epoch from whose learner it began.
+        epochs: The one that began with that return, and then those whose elements follow its own in the belief.
+        belief: A snapshot.
+    """
+
+    donor: int
+    epochs: list[int]
+    belief: State
 
 
 def heir(previous: Learner, epoch: Epoch) -> Learner:
@@ -26,53 +40,64 @@ def heir(previous: Learner, epoch: Epoch) -> Learner:
     return previous.successor(epoch.oracle, epoch.options, positions(epoch.problem, previous.oracle.problem))
 
 
-def forgets_leavers(learner: Learner) -> bool:
-    """Return whether the learner drops knowledge of a removed element that would still hold on its return.
-
-    A learner for adversaries has no fixed means to remember.
-    """
-    return isinstance(learner, StochasticLearner) and learner.oracle.payoffs is None
-
-
-def recall(learner: Learner, donor: Learner, ledger: Ledger, missed: range) -> Learner:
+def recall(
+    learner: StochasticLearner, past: StochasticLearner | Archive, ledger: Ledger, now: int
+) -> tuple[Learner, Archive]:
     """Return a learner like this one, which it uses up, that also knows what was known of the elements that return.
 
-    `donor` is from before they left, and `missed` the epochs since. Adding their old values to `learner` itself would
-    count twice each sum that they shared with others. So the missed epochs are learnt again, by a belief that also has
-    the elements that are gone now: what involved those still tells of the rest.
+    `past` is the donor of the epoch `now`, from before they left, or an archive that began from that. Adding their old
+    values to `learner` itself would count twice each sum that they shared with others. So the epochs since are learnt
+    again, by a belief that also has the elements that are gone now: what involved those still tells of the rest.
     """
-    assert isinstance(learner, StochasticLearner)
-    assert isinstance(donor, StochasticLearner)
-    everyone = _AllElements(learner.oracle.problem, learner.belief.assumed)
-    targets = {number: everyone.admit(ledger.epochs[number]) for number in reversed(missed)}
-    belief = Belief(everyone.assumed)
-    source, old = np.full(belief.dim, -1), everyone.find(donor.oracle.problem)
-    source[old[old >= 0]] = np.flatnonzero(old >= 0)
-    belief.inherit(donor.belief, source)
+    epochs, donor = ledger.epochs, ledger.epochs[now].donor
+    if isinstance(past, Archive):
+        first = past.epochs[0]
+        then = _AllElements(learner.untrained(epochs[first].oracle, epochs[first].options), epochs, past.epochs)
+        (known := Belief(then.assumed)).restore(past.belief)
+    else:
+        first, then, known = donor + 1, _AllElements(past, epochs, [donor]), past.belief
+    everyone = _AllElements(learner, epochs, [*range(now, first - 1, -1), *then.needed])
+    belief, targets = Belief(everyone.assumed), everyone.places
+    source = np.full(belief.dim, -1)
+    for number in reversed(then.needed):
+        source[targets[number]] = then.places[number]
+    belief.inherit(known, source)
     belief.advance(learner.belief.clock)
     looks = None if learner.positions is None else learner.positions.chances
-    for number in missed:
+    for number in range(first, now):
         for event in chain.from_iterable(ledger.pages(number)):
             if event.kind in (TELL, OBSERVE):
                 _learn_again(belief, event, ledger, targets[number], looks)
             elif event.kind == FORGET:
                 belief.forget(targets[number][event.payload])
             elif event.kind == ADJUST and (entry := ledger.adjusted([event]).get(event.step)) and entry.epoch < number:
-                target = targets.get(entry.epoch)
-                if target is None:
-                    target = targets[entry.epoch] = everyone.find(entry.terms.problem)
-                _adjust_again(belief, entry.decision, event.payload, target, looks)
+                if entry.epoch not in targets:
+                    targets[entry.epoch] = everyone.find(entry.terms.problem)
+                _adjust_again(belief, entry.decision, event.payload, targets[entry.epoch], looks)
     # Only an empty belief can inherit. The learner's own elements come first in this one.
-    learner.belief = belief
-    return heir(learner, ledger.epochs[missed.stop])
+    learner.belief, archive = belief, Archive(donor, everyone.needed, belief.snapshot())
+    return heir(learner, epochs[now]), archive
 
 
 class _AllElements:
-    """A problem's elements, followed by those of earlier epochs that it lacks, and what is assumed of them all."""
+    """The elements of some epochs, of which the first is the learner's, and what is assumed of them all.
 
-    def __init__(self, problem: Problem, assumed: Assumptions) -> None:
-        self._problem, self.assumed = problem, assumed
+    Attributes:
+        places: By epoch, where its elements are.
+        needed: The epochs that brought any.
+    """
+
+    def __init__(self, learner: StochasticLearner, epochs: Epochs, numbers: list[int]) -> None:
+        self._problem, self.assumed, self.needed = learner.oracle.problem, learner.belief.assumed, numbers[:1]
         self._gone: dict[Label, int] = {}
+        self.places: dict[int, Indices] = {}
+        for number in dict.fromkeys(numbers):
+            places = self.places[number] = self.find((epoch := epochs[number]).problem)
+            if len(new := np.flatnonzero(places < 0)):
+                places[new] = len(self.assumed.low) + np.arange(len(new))
+                self._gone.update(zip(epoch.problem.labels.take(new), places[new].tolist(), strict=True))
+                self.assumed = _extended(self.assumed, epoch, new)
+                self.needed.append(number)
 
     def find(self, problem: Problem) -> Indices:
         """Return the place of each of a problem's elements, or -1."""
@@ -80,15 +105,6 @@ class _AllElements:
         absent = np.flatnonzero(places < 0)
         other = turned if is_two_way(problem) else lambda label: label
         places[absent] = [self._gone.get(each, self._gone.get(other(each), -1)) for each in problem.labels.take(absent)]
-        return places
-
-    def admit(self, epoch: Epoch) -> Indices:
-        """Like `find`, but give a place to each element that has none."""
-        places = self.find(epoch.problem)
-        if len(new := np.flatnonzero(places < 0)):
-            places[new] = len(self.assumed.low) + np.arange(len(new))
-            self._gone.update(zip(epoch.problem.labels.take(new), places[new].tolist(), strict=True))
-            self.assumed = _extended(self.assumed, epoch, new)
         return places
 
 

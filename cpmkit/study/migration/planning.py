@@ -1,19 +1,22 @@
-"""Planning a move to another problem: which elements stay, and what their ranges and options become."""
+"""Moving a study to another problem, and saying what that changed."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cpmkit.core.arrays import Label
 from cpmkit.core.feedback.outcomes import Outcomes
-from cpmkit.core.learner import Learner
+from cpmkit.core.migration import lapses
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import check_problem
 from cpmkit.core.state import State
 from cpmkit.saving import recipes
 from cpmkit.saving.packing import pack
-from cpmkit.study.migration.ancestry import Ancestry, Roster
+from cpmkit.study import control
+from cpmkit.study.history.epochs import describe
+from cpmkit.study.migration.ancestry import Ancestry
+from cpmkit.study.session import Session
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,20 +38,14 @@ class Migration:
     lapsed: list[str]
 
 
-class NextEpoch(NamedTuple):
-    """The next epoch. `donor` is the latest epoch whose learner had forgotten nothing of the new problem's elements."""
-
-    oracle: OracleSpec
-    options: State
-    donor: int
-    report: Migration
-
-
-def plan(roster: Roster, learner: Learner, target: Any, outcomes: Outcomes | None, changes: State) -> NextEpoch:
-    """Check a migration, and work out its oracle and its learner's options."""
-    old, then = learner.oracle, roster.epochs[roster.epochs.last]
+def migrate(session: Session, target: Any, outcomes: Outcomes | None, changes: State) -> Migration:
+    """Do as `Study.migrate`, inside a turn that writes."""
+    epochs, moment = session.epochs, session.timeline.present
+    learner, old, then = moment.learner, moment.learner.oracle, epochs[moment.epoch]
+    if target is None:
+        target = old if outcomes is None else old.problem
     problem = target.problem if isinstance(target, OracleSpec) else check_problem(target)
-    ancestry = Ancestry(roster, problem)
+    ancestry = Ancestry(session.roster, problem, moment.archive)
     oracle, options = learner.planned(ancestry.lineage(), target, outcomes, changes)
     # An epoch of an earlier release lacks the options that have been added since.
     same = recipes.difference(then.recipe, oracle) is None and pack(options) == pack(learner.options() | then.options)
@@ -62,4 +59,15 @@ def plan(roster: Roster, learner: Learner, target: Any, outcomes: Outcomes | Non
         changed=not same or (then.recipe["problem"]["state"] is None and problem is not old.problem),
         lapsed=[],
     )
-    return NextEpoch(oracle, options, ancestry.donor, report)
+    if not report.changed:
+        return report
+    standings = learner.standing()
+    epochs.add(moment.epoch + 1, oracle, describe(oracle, stacklevel=4), options, donor=ancestry.donor)
+    session.timeline.cross()
+    heir = session.timeline.present.learner
+    report.lapsed.extend(lapses(old.problem, standings, heir, report.added))
+    if setting := control.running(heir, moment.settings):
+        control.check_learner(heir)
+        if not len(control.stayers(oracle.labels, setting["items"])):
+            report.lapsed.append("Nothing is left of the control's old plan. Give control() another, to go on.")
+    return report

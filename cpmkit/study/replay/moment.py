@@ -1,8 +1,8 @@
 """A learner at one point of a study's history, and how it lives through the events that follow."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,7 +34,7 @@ from cpmkit.study.history.ledger import (
 )
 from cpmkit.study.history.records import unpack_record
 from cpmkit.study.history.reports import StoredReport, as_observation
-from cpmkit.study.migration.inheritance import forgets_leavers, heir, recall
+from cpmkit.study.migration.inheritance import Archive, heir, recall
 from cpmkit.study.storage.schema import NEVER
 
 # A decision in memory may hold a cost for each element.
@@ -129,6 +129,7 @@ class PointInTime:
 
     def __init__(self, learner: Learner, ledger: Ledger, epoch: int, step: int, count: int, settings: State) -> None:
         self.learner, self.epoch, self.settings, self._ledger = learner, epoch, settings, ledger
+        self.archive: Archive | None = None
         self.open = StoredDecisions(learner, ledger, epoch, step, count)
         learner.keep_open_in(self.open)
         if epoch < ledger.epochs.last:
@@ -143,11 +144,9 @@ class PointInTime:
         state = unpack(snapshot, path)
         with recipes.rebuilding(path):
             learner = recipes.build_learner(state["learner"], ledger.epochs[state["epoch"]].oracle, path)
-            return cls(learner, ledger, state["epoch"], state["step"], state["open"], state.get("settings", {}))
-
-    def recipe(self) -> State:
-        """Describe the learner without its open decisions, which the ledger holds."""
-        return recipes.learner_recipe(self.learner)
+            moment = cls(learner, ledger, state["epoch"], state["step"], state["open"], state.get("settings", {}))
+            moment.archive = state.get("archive") and Archive(*state["archive"])
+            return moment
 
     def decision(self, number: int) -> Decision:
         """Return a decision that must be open."""
@@ -156,9 +155,10 @@ class PointInTime:
         return decision
 
     def pack(self) -> bytes:
-        """Return a snapshot."""
+        """Return a snapshot. The ledger holds the open decisions."""
+        recipe = recipes.learner_recipe(self.learner)
         place = {"epoch": self.epoch, "step": self.open.step, "open": len(self.open), "settings": self.settings}
-        return recipes.pack_learner(place | {"learner": self.recipe()}, self.learner)
+        return recipes.pack_learner(place | {"learner": recipe, "archive": self.archive}, self.learner)
 
     def onwards(self) -> Iterator[int]:
         """Learn the rest of this epoch's events, and yield each one's step once it is learnt."""
@@ -176,20 +176,22 @@ class PointInTime:
                 yield event.step
             self.open.trim()
 
-    def crossed(self, donor: "PointInTime | None") -> "PointInTime":
-        """Return the first moment of the next epoch, which uses this one up. `donor` ends the epoch `self.donor()`."""
+    def crossed(self, end_of: Callable[[int], bytes]) -> "PointInTime":
+        """Return the first moment of the next epoch, which uses this one up. `end_of` gives an epoch's last state."""
         # Only the learner gives up on them. One that is told later joins its own epoch, and the migration is replayed.
         for decision in self.open:
             self.learner.give_up(decision)
-        learner = heir(self.learner, self._ledger.epochs[self.epoch + 1])
-        if donor is not None:
-            learner = recall(learner, donor.learner, self._ledger, range(donor.epoch + 1, self.epoch + 1))
-        return PointInTime(learner, self._ledger, self.epoch + 1, 0, 0, self.settings)
-
-    def donor(self) -> int | None:
-        """Return the earlier epoch that knew of the elements which return in the next, or None if none is needed."""
-        donor = self._ledger.epochs[self.epoch + 1].donor
-        return donor if donor < self.epoch and forgets_leavers(self.learner) else None
+        ledger, archive, epoch = self._ledger, self.archive, self._ledger.epochs[self.epoch + 1]
+        learner = heir(self.learner, epoch)
+        # A learner for adversaries has no fixed means to remember.
+        if epoch.donor < self.epoch and isinstance(learner, StochasticLearner) and learner.oracle.payoffs is None:
+            past: Any = archive
+            if archive is None or archive.donor != epoch.donor:
+                past = self.unpack(end_of(epoch.donor), ledger).learner
+            learner, archive = recall(learner, past, ledger, self.epoch + 1)
+        moment = PointInTime(learner, ledger, self.epoch + 1, 0, 0, self.settings)
+        moment.archive = archive
+        return moment
 
     def adjust(self, decision: Decision, epoch: int, before: Floats, after: Floats) -> None:
         """Let the learner swap the values of a closed decision, but for those of elements that have left since."""

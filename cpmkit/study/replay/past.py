@@ -54,12 +54,7 @@ class _LedgerAsOf(Ledger):
                 return moment
             if moment.epoch in donors:
                 ends[moment.epoch] = moment.pack()
-            donor = moment.donor()
-            moment = moment.crossed(
-                None
-                if donor is None
-                else PointInTime.unpack(ends.get(donor) or self.storage.last_checkpoint(donor), self)
-            )
+            moment = moment.crossed(lambda donor: ends.get(donor) or self.storage.last_checkpoint(donor))
 
     def _as_it_was(self, event: Event) -> Event:
         version = self._versions.get(event.step)

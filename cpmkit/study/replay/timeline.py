@@ -14,7 +14,7 @@ from cpmkit.study.replay.moment import PointInTime
 from cpmkit.study.storage.schema import DecisionRow
 
 # The steps between two snapshots: enough that writing a large one costs each step little.
-_FEWEST_STEPS, _MOST_STEPS, _BYTES_A_STEP = 32, 1024, 2048
+_FEWEST_STEPS, _MOST_STEPS, _BYTES_A_STEP = 128, 1024, 2048
 _BATCHES_A_SNAPSHOT = 4
 # A past state is kept only in place of so many steps that their own rows take as much room.
 _BYTES_OF_A_STEP = 256
@@ -150,7 +150,7 @@ class Timeline:
 
     def _replay(self, epoch: int, step: int) -> PointInTime:
         self._storage.drop_checkpoints_from(epoch, step)
-        moment, last = self._last_checkpoint(epoch), self._epochs.last
+        moment, last = PointInTime.unpack(self._storage.last_checkpoint(epoch), self._ledger), self._epochs.last
         while True:
             for learnt in moment.onwards():
                 if self._is_useful(learnt, roundness := _roundness(learnt, learnt)):
@@ -174,11 +174,7 @@ class Timeline:
         """Keep this moment as its epoch's last, and return the first of the next epoch."""
         self._storage.drop_final_checkpoint(moment.epoch)
         self._storage.set_checkpoint(moment.epoch, moment.open.step, None, moment.pack())
-        donor = moment.donor()
-        return moment.crossed(None if donor is None else self._last_checkpoint(donor))
-
-    def _last_checkpoint(self, epoch: int) -> PointInTime:
-        return PointInTime.unpack(self._storage.last_checkpoint(epoch), self._ledger)
+        return moment.crossed(self._storage.last_checkpoint)
 
 
 def _roundness(first: int, last: int) -> int:

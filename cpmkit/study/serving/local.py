@@ -298,7 +298,9 @@ class LocalCopy:
         except IncompatibleError as error:
             self._refusal = error
             return
-        learner = recipes.build_learner(moment.recipe(), moment.learner.oracle, self._session.storage.location)
+        learner = recipes.build_learner(
+            recipes.learner_recipe(moment.learner), moment.learner.oracle, self._session.storage.location
+        )
         # The study does the expiring, and the next sync replaces this learner.
         learner.rng, learner.max_open = self._rng, sys.maxsize
         if self._every is not None and isinstance(learner, StochasticLearner):

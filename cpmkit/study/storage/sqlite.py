@@ -41,7 +41,7 @@ class SqliteFile(Connection):
 
     def __init__(self, path: Path, *, create: bool, timeout: float) -> None:
         super().__init__(timeout)
-        self.location, self._is_study, self._changes = path, False, 0
+        self.location, self._is_study, self._changes, self._page_size = path, False, 0, 0
         try:
             self.address = self.public_address = Path(os.path.realpath(path))
             filled, found = path.exists() and path.stat().st_size, path.is_file()
@@ -179,9 +179,12 @@ class SqliteFile(Connection):
     def _check_length(self) -> None:
         """Compare the file's length with its header's, inside a transaction."""
         # Opening the file here to read it would drop the locks that this process holds on it.
-        size, found = self._pragma("page_count") * self._pragma("page_size"), self._stat()
+        pages, found = self._pragma("page_count"), self._stat()
+        if found is None or found.st_size == pages * self._page_size:
+            return
+        self._page_size = self._pragma("page_size")
         # A user's own tool may have switched the file to a write-ahead log, which holds some of its pages.
-        if found is not None and found.st_size != size and self._pragma("journal_mode") != "wal":
+        if found.st_size != (size := pages * self._page_size) and self._pragma("journal_mode") != "wal":
             raise damaged(self.location, f"it has {found.st_size:,} bytes, but its header says {size:,}")
 
     def _stat(self) -> os.stat_result | None:
