@@ -30,7 +30,7 @@ def snapshots(study):
 
 
 def test_the_state_is_written_only_now_and_then_and_the_rarer_the_larger_it_is(study, tmp_path):
-    large = ck.Thompson(ck.make_oracle(ck.TopK(400, 2), feedback=ck.FullBandit(), outcomes=ck.Rewards()), seed=0)
+    large = ck.Thompson(ck.make_oracle(ck.TopK(800, 2), feedback=ck.FullBandit(), outcomes=ck.Rewards()), seed=0)
     with ck.Study.create(tmp_path / "large", large) as other:
         for each in (study, other):
             with each.transaction():
