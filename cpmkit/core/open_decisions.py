@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 from numbers import Integral
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.limits import MAX_OPEN_DECISIONS
@@ -18,6 +19,7 @@ from cpmkit.core.state import State, Stateful
 # Giving up on this share of the decisions raises a rate by a ninth at worst, if all of them were failures.
 _HARMLESS_SHARE = 0.1
 _MOST_BURSTS = 1000
+_ID = attrgetter("id")
 
 
 class OpenDecisions(Stateful):
@@ -95,11 +97,9 @@ class OpenDecisions(Stateful):
 
     def add_many(self, decisions: Sequence[Decision]) -> None:
         """Open several, as `count_latest` and `add` would one by one."""
-        *earlier, latest = decisions
-        self.held.update([(each.id, each) for each in earlier])
-        if earlier:
-            _counter()(self.awaited, np.concatenate([each.view.elements for each in earlier]), 1.0)
-        OpenDecisions.add(self, latest)
+        self.held.update(zip(map(_ID, decisions), decisions, strict=True))
+        _counter()(self.awaited, np.concatenate([NO_INDICES, *[each.view.elements for each in decisions[:-1]]]), 1.0)
+        self._latest = decisions[-1].id, decisions[-1].view.elements
 
     def remove(self, decision: Decision) -> None:
         """Close a decision."""

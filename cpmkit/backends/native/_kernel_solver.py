@@ -29,8 +29,9 @@ class KernelSolver(PricedSolver):
     _solve_rows: Callable[..., int]
 
     def argmin_batch(self, weights: Floats, exclude: Indices) -> Mask:
-        bans, chosen = priced_out(np.zeros(self.problem.dim), exclude), np.zeros(weights.shape, dtype=bool)
-        if self._solve_rows(bans, np.ones(len(bans)), weights, chosen, NO_INDICES, NO_INDICES, *self._structure) < 0:
+        bans, chosen = zeros(weights.shape[1]), zeros(weights.shape, dtype=bool)
+        ones, bans[exclude] = bans + 1.0, np.inf
+        if self._solve_rows(bans, ones, weights, chosen, NO_INDICES, NO_INDICES, *self._structure) < 0:
             raise self.infeasible(NO_INDICES, exclude)
         return chosen
 

@@ -52,18 +52,19 @@ def _cheapest(prices: Floats, action: Indices, scratch: Floats) -> bool:
     """Fill `action` with the cheapest items, ascending. Return False if too few have a finite price."""
     k = len(action)
     cutoff = _kth_smallest(prices, k, scratch)
-    ties = k
+    below, up_to = 0, 0
     for i in range(len(prices)):
-        ties -= prices[i] < cutoff
-    filled = 0
-    for i in range(len(prices)):
-        if filled == k:
-            break
-        action[filled] = i
-        tied = (prices[i] == cutoff) & (ties > 0)
-        ties -= tied
-        filled += (prices[i] < cutoff) | tied
-    return cutoff < np.inf and filled == k
+        below += prices[i] < cutoff
+        up_to += prices[i] <= cutoff
+    if not (cutoff < np.inf and below < k <= up_to):
+        return False
+    filled, at, ties = np.uint64(0), np.uint64(0), k - below
+    while filled < np.uint64(k):
+        action[filled], taken = at, prices[at] <= cutoff
+        if up_to > k and prices[at] == cutoff:
+            taken, ties = ties > 0, ties - 1
+        filled, at = filled + np.uint64(taken), at + np.uint64(1)
+    return True
 
 
 @compiled
