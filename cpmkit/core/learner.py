@@ -820,7 +820,7 @@ class Learner(Stateful, ABC):
         memo: Any = None,
         explicable: bool = True,
     ) -> Decision:
-        action.setflags(write=False)
+        action.setflags(False)  # type: ignore[call-arg]  # Read-only. The keyword would take twice as long.
         oracle = self.oracle
         view = NOTHING if silent else oracle.view(action, probe)
         kept = situation if situation is USUAL else situation.remembered()

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, Self
 
 import numpy as np
+from numpy import empty
 
 from cpmkit.core.abilities import TakesAnySubset
 from cpmkit.core.arrays import Floats, Indices, Seed, as_count, as_option
@@ -119,6 +120,7 @@ class FPL(TotalsLearner, GuessingLearner):
         self._as_printed = (
             self._paper and variant == "standard" and not (self._full_information or oracle.has_objective)
         )
+        self._drawn_from: tuple[Indices, Floats, float, int] | None = None
         self._never_late = self._totals_only or oracle.has_objective
         self._keep_memos(0 if self._full_information else oracle.dim)
 
@@ -165,34 +167,31 @@ class FPL(TotalsLearner, GuessingLearner):
         return spread, math.ceil(14 / math.log1p(self._exploration(spread, now)))
 
     def _guess(self, situation: Situation) -> Floats:
-        if self._resamples_at_once(situation):
-            losses: Floats = self._redraws(situation, self.rng).losses(1)[0]
+        losses: Floats
+        # A late tell could not call such a round's oracle again, or the oracle needs losses a round.
+        if self._never_late or not (situation is USUAL or situation.is_plain):
+            losses, self._drawn_from = self._redraws(situation, self.rng).losses(1)[0], None
         else:
             # With nothing to weigh them against, totals serve as well as losses a round.
             spread, cap = self._fixed or self._tuned()
-            totals, noise = self._totals(), self._choice_noise.rows(self.rounds, 1)[0]
+            totals, noise = self._totals(), self._choice_noise.rows(self.rounds, 1)
             self._drawn_from = situation.exclude, totals, spread, self._cap or cap
             if self.variant == "trix":
                 noise = noise % self._truncation(spread, self.rounds + 1)
-            losses = self._scale(spread) * noise
-            losses += totals
+            _kernels().perturb(losses := empty(len(totals)), totals, self._scale(spread), noise)
         return losses if self.sign > 0 else -losses
 
     def _probe(self, action: Indices, guess: Floats, situation: Situation) -> Indices | Choice:
         """Note in the memo what resampling needs, or what it gave."""
         if self._full_information:
             return action
-        if not self._resamples_at_once(situation):
+        if self._drawn_from is not None:
             return Choice(action, None, False, self._drawn_from)
         spread, cap = self._tuned()
         redraws, cap = self._redraws(situation, self.rng), self._cap or cap
         if self._totals_only:
             return Choice(action, memo=(situation.exclude, redraws.direction(action, cap - 1)))
         return Choice(action, memo=(situation.exclude, None, spread, redraws.counts(action, cap)))
-
-    def _resamples_at_once(self, situation: Situation) -> bool:
-        """Return whether a late tell could not call this round's oracle again, or the oracle needs losses a round."""
-        return self._never_late or not (situation is USUAL or situation.is_plain)
 
     def _redraws(self, situation: Situation, rng: np.random.Generator) -> Redraws:
         """Return the distribution of the coming round's action, in losses a round, as costs and rules want them."""

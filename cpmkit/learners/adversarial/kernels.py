@@ -19,6 +19,13 @@ def add_terms(marks: Mask, term: Floats, total: Floats) -> None:
 
 
 @in_place
+def perturb(losses: Floats, totals: Floats, scale: Floats, noise: Floats) -> None:
+    """Fill in the totals plus the first row of noise at this scale."""
+    for element in range(len(losses)):
+        losses[element] = totals[element] + scale[element] * noise[0, element]
+
+
+@in_place
 def add_counted(totals: Floats, elements: Indices, losses: Floats, hits: Indices, cap: int) -> None:
     """Add to the totals each loss that is not zero, times the next of the hits, or the cap for a miss."""
     done = 0

@@ -74,8 +74,13 @@ def _fill_exponentials(out: Floats, state: np.uint64, words: NDArray[np.uint64],
                 layer, bits = np.int64(words[place] & np.uint64(_LAYERS - 1)), _mixed(words[place] + step)
                 value = _uniform(words[place]) * layers[0, layer]
                 height = layers[1, layer] + _uniform(bits) * (layers[1, layer + 1] - layers[1, layer])
-                outside = value >= layers[0, layer + 1]
-                again = outside & (layer > 0) & (height >= math.exp(-value))
-                values[place] = _TAIL - math.log1p(-_uniform(bits)) if layer == 0 and outside else value
+                # The curve is exp(x) times the layer's floor, and 1 + x < exp(x) < 1 + x + x² settles nearly all.
+                x, floor, outside = layers[0, layer] - value, layers[1, layer], value >= layers[0, layer + 1]
+                again = outside & (height > floor * (1 + 1e-9 + x + x * x))
+                if outside & (not again) & (height >= floor * (1 - 1e-9 + x)):
+                    again = height >= math.exp(-value)
+                if outside & (layer == 0):
+                    value, again = _TAIL - math.log1p(-_uniform(bits)), False
+                values[place] = value
                 words[place], unfinished[count] = _mixed(bits + step), place
                 count += np.uint64(again)
