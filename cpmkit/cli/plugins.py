@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import click
 
-from cpmkit.cli.output import echo
+from cpmkit.cli.output import aligned, echo
 from cpmkit.registry.catalogue import PluginInfo, list_plugins
 
 _HEADINGS = {
@@ -25,25 +25,16 @@ def command(as_json: bool) -> None:
     if as_json:
         echo(json.dumps([asdict(each) for each in found], indent=2))
         return
-    name_width = max(len(each.name) for each in found)
-    origin_width = max(len(_origin(each)) for each in found)
-    sections = []
-    for kind, heading in _HEADINGS.items():
-        lines = [
-            f"  {each.name:{name_width}}  {_origin(each):{origin_width}}  {_verdict(each)}".rstrip()
-            for each in found
-            if each.kind == kind
-        ]
-        if lines:
-            sections.append("\n".join([heading, *lines]))
-    echo("\n\n".join(sections))
+    lines = aligned([[each.name, _origin(each), _verdict(each)] for each in found], indent="  ").split("\n")
+    sections: dict[str, list[str]] = {}
+    for each, line in zip(found, lines, strict=True):
+        sections.setdefault(each.kind, [_HEADINGS[each.kind]]).append(line)
+    echo("\n\n".join(map("\n".join, sections.values())))
 
 
 def _origin(info: PluginInfo) -> str:
     return f"{info.distribution} {info.version}" if info.distribution else "this program"
 
 
-def _verdict(info: PluginInfo) -> str:
-    if info.unusable is None:
-        return ""
-    return info.unusable if info.kind == "plugin" else f"unusable: {info.unusable}"
+def _verdict(info: PluginInfo) -> str | None:
+    return f"unusable: {info.unusable}" if info.unusable and info.kind != "plugin" else info.unusable

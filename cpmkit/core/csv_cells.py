@@ -15,7 +15,9 @@ _RUNS, _GUARDED = re.compile(_START + _FORMULA), re.compile(f"{_START}'{_FORMULA
 def write_csv(path: Path, rows: Iterable[Sequence[Any]], delimiter: str = ",") -> None:
     """Write UTF-8 with a byte-order mark, without which Excel garbles accents. None is an empty cell."""
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file, delimiter=delimiter).writerows(
+        # A spreadsheet may also start a cell at a comma that is not in quotes.
+        quoting: Any = csv.QUOTE_MINIMAL if delimiter == "," else csv.QUOTE_NONNUMERIC
+        csv.writer(file, delimiter=delimiter, quoting=quoting).writerows(
             [_RUNS.sub(r"\1'", each) if isinstance(each, str) else each for each in row] for row in rows
         )
 

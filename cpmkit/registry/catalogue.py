@@ -25,6 +25,7 @@ BUILT_IN = Plugin("cpmkit", "cpmkit").attach(builtin)
 # In a stored file, one of these names without the mark "newer" is that of a plugin's class, which had it first.
 _NEWER = frozenset({"Greedy", "Balaton", "ESCB", "IDS", "Slate"})
 
+_version_of = cache(metadata.version)
 _imported: dict[metadata.EntryPoint, Plugin] = {}
 _registered: dict[str, Plugin] = {}
 
@@ -223,15 +224,10 @@ def _entry_points() -> list[metadata.EntryPoint]:
 
 
 def _info(kind: str, name: str, plugin: Plugin, unusable: str | None) -> PluginInfo:
-    version = _own_version() if plugin is BUILT_IN else plugin.version
+    version = _version_of("cpmkit") if plugin is BUILT_IN else plugin.version
     return PluginInfo(
         kind=kind, name=name, plugin=plugin.name, distribution=plugin.distribution, version=version, unusable=unusable
     )
-
-
-@cache
-def _own_version() -> str:
-    return metadata.version("cpmkit")
 
 
 def _kind_of(item: object) -> Kind | None:

@@ -190,6 +190,18 @@ def test_graphml_keeps_its_order_and_uses_defaults(tmp_path):
         ck.read_edges(path, weight="kms")
 
 
+def test_graphml_from_yed_gives_the_names_and_costs_that_its_picture_shows(tmp_path):
+    node = '<node id="{}"><data key="n"><y:ShapeNode><y:NodeLabel>{}</y:NodeLabel></y:ShapeNode></data></node>'
+    text = f"""<graphml xmlns:y="urn:y"><key id="n" for="node"/><key id="e" for="edge"/><graph>
+        {node.format("n0", "Mill")}{node.format("n1", "Ford")}
+        <edge source="n0" target="n1"><data key="e"><y:Line><y:EdgeLabel>4</y:EdgeLabel></y:Line></data></edge>
+        </graph></graphml>"""
+    assert content(ck.read_edges(saved(tmp_path, "a.graphml", text), "ford", "mill", weight="label")) == (
+        [("n0", "n1")],
+        [4],
+    )
+
+
 def test_dimacs_has_arcs_or_undirected_edges(tmp_path):
     assert content(ck.read_edges(saved(tmp_path, "a.gr", DIMACS), "1", 3)) == ([(2, 3), (1, 2), (1, 2, 1)], [7, 5, 4])
     assert not ck.read_edges(saved(tmp_path, "a.col", "p edge 2 1\ne 1 2\n"), 2, 1).problem.directed
@@ -209,6 +221,9 @@ def test_dimacs_has_arcs_or_undirected_edges(tmp_path):
         ("a.gr", "p sp 3 99000000000\n", "more than the limit"),
         ("a.graphml", GRAPHML[:-20], "not well-formed"),
         ("a.graphml", "<html/>", "not GraphML"),
+        ("a.graphml", GRAPHML.replace("</graph>", "</graph><graph/>"), "several graphs"),
+        ("a.graphml", GRAPHML.replace("</graph>", "<hyperedge/></graph>"), "hyperedge"),
+        ("a.graphml", GRAPHML.replace('source="Zoë"', ""), "needs a source"),
         ("a.graphml", GRAPHML.replace("<default>7</default>", ""), "the edge .* has no [Ww]eight"),
         ("a.graphml", GRAPHML.replace('source="Zoë"', 'directed="true" source="Zoë"'), "are mixed"),
         ("a.graphml", '<!DOCTYPE graphml [<!ENTITY a "b">]><graphml/>', "no entity declarations"),

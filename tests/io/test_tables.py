@@ -251,3 +251,10 @@ def test_limits_hold_for_what_a_file_unpacks_to(tmp_path, monkeypatch):
         assert path.stat().st_size < 10_000
         with pytest.raises(InputError, match="more than the limit of 10,000"):
             read_table(path)
+
+
+def test_no_formula_starts_at_a_comma_of_a_file_with_tabs(tmp_path):
+    write_table(path := tmp_path / "a.tsv", ["name", "n"], [["a,=1+1", 2], ["b", None]])
+    assert path.read_text(encoding="utf-8-sig").splitlines()[1] == '"a,=1+1"\t2'
+    table = read_table(path, ["name", "n"])
+    assert (table.text("name"), table.text("n", blank=True)) == (["a,=1+1", "b"], ["2", ""])
