@@ -13,7 +13,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices, Label, Mask, Seed, as_count, as_generator, as_indices
-from cpmkit.core.carried import carried, retold
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Change, Choice, Decision, Estimate, Prediction, Stretch, new_decision
 from cpmkit.core.errors import IncompatibleError, InputError, did_you_mean
@@ -266,7 +265,9 @@ class Learner(Stateful, ABC):
         with self._lock:
             own = self.open_decisions.find(self.rounds, decision)
             if self.open_decisions.earlier and played is None:
-                observation, counts, clicked = self._retold(own, observation, counts, clicked)
+                observation, counts, clicked = self.open_decisions.retold(
+                    own, self.oracle, observation, counts, clicked
+                )
             report = self.checker.report(own, observation, counts, total, clicked, played)
             if spent is None:
                 self.learn(report)
@@ -289,7 +290,8 @@ class Learner(Stateful, ABC):
             find = partial(self.open_decisions.find, self.rounds)
             if self.open_decisions.earlier and isinstance(reports, Iterable):
                 pairs = reports.items() if isinstance(reports, Mapping) else reports
-                reports = [(own := find(each), *self._retold(own, *told)[:2]) for each, *told in pairs]
+                retold = self.open_decisions.retold
+                reports = [(own := find(each), *retold(own, self.oracle, *told)[:2]) for each, *told in pairs]
             self.learn_many(self.checker.reports(reports, find))
 
     def migrate(
@@ -304,8 +306,8 @@ class Learner(Stateful, ABC):
             old, own = self.oracle, self.options()
             target = problem if problem is not None else old if outcomes is None else old.problem
             new = target.problem if isinstance(target, OracleSpec) else check_problem(target)
-            source, waiting = positions(new, old.problem), list(self.open_decisions)
-            if waiting and not (self.pure_choice and all(each.memo is None for each in waiting)):
+            source = positions(new, old.problem)
+            if not all(self.pure_choice and each.memo is None for each in self.open_decisions):
                 raise IncompatibleError(
                     f"{self.name} cannot take these open decisions along. Tell them first, or migrate in a Study."
                 )
@@ -313,11 +315,7 @@ class Learner(Stateful, ABC):
             assert old.outcomes is not None
             lineage = Lineage(new, [Origin(old.problem, old.outcomes, own, source[stay], stay)])
             heir = self.successor(*self.planned(lineage, target, outcomes, options), source)
-            places, earlier = positions(old.problem, new), self.open_decisions.earlier
-            for decision in waiting:
-                heir.open_decisions.count_latest()
-                heir.open_decisions.add(carried(decision, heir.oracle, places))
-                heir.open_decisions.earlier[decision.id] = earlier.get(decision.id) or (decision.items, decision.probes)
+            heir.open_decisions.carry_over(self.open_decisions, heir.oracle, positions(old.problem, new))
             for lapse in lapses(old.problem, self.standing(), heir, new.labels.take(np.flatnonzero(source < 0))):
                 warnings.warn(lapse, stacklevel=2)
             return heir
@@ -458,7 +456,7 @@ class Learner(Stateful, ABC):
         """Return, as plain data, all that `from_state` needs beside the oracle."""
         with self._lock:
             return {
-                "options": self._options(),
+                "options": self.options(),
                 "learnt": self.snapshot(),
                 "random": dict(self.rng.bit_generator.state),
                 "open": self.open_decisions.to_state(),
@@ -568,7 +566,7 @@ class Learner(Stateful, ABC):
 
     def options(self) -> State:
         """Return the keyword arguments that build this learner anew."""
-        return self._options()
+        return constructor_arguments(self, skip=("oracle", "seed"))
 
     def meter(self, keyword: str) -> Account:
         """Return the account that `spend=` and `spent=` are about."""
@@ -654,10 +652,6 @@ class Learner(Stateful, ABC):
     def _inherit(self, previous: Self, source: Indices) -> None:
         """Take over what `previous` learnt on another problem. `source` has each element's old index, or -1 if new."""
         raise IncompatibleError(f"{self.name} cannot carry what it learnt over to another problem. Start a new study.")
-
-    def _options(self) -> State:
-        """Return the keyword arguments that build this learner anew."""
-        return constructor_arguments(self, skip=("oracle", "seed"))
 
     def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
         """Return the estimates that the next choice rests on, or NaN; and which outcomes were never seen, if any."""
@@ -835,11 +829,6 @@ class Learner(Stateful, ABC):
             self._bases.add(decision, self._known_now(situation), situation)
         self._opened(decision)
         return decision
-
-    def _retold(self, own: Decision, observation: Any, counts: Any = None, clicked: Any = None) -> tuple[Any, ...]:
-        if (earlier := self.open_decisions.earlier.get(own.id)) is None:
-            return observation, counts, clicked
-        return retold(own, earlier[1], self.oracle, observation, counts, clicked)
 
     def _recount(self, decision: Decision, played: Indices | None) -> None:
         if self.rulebook is not None:

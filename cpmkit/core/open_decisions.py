@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.core.carried import carried, retold
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.limits import MAX_OPEN_DECISIONS
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.state import State, Stateful
 
 # Giving up on this share of the decisions raises a rate by a ninth at worst, if all of them were failures.
@@ -121,6 +123,22 @@ class OpenDecisions(Stateful):
         if self._latest is not None and self._latest[0] in numbers:
             self.count_latest()
         _counter()(self.awaited, elements, -1.0)
+
+    def carry_over(self, previous: "OpenDecisions", oracle: OracleSpec, places: Indices) -> None:
+        """Open those of another problem. `places` has each of its elements' index here, or -1."""
+        for decision in previous:
+            self.count_latest()
+            self.add(carried(decision, oracle, places))
+            self.earlier[decision.id] = previous.earlier.get(decision.id) or (decision.items, decision.probes)
+        self.bursts = previous.bursts.copy()
+
+    def retold(
+        self, own: Decision, oracle: OracleSpec, observation: Any, counts: Any = None, clicked: Any = None
+    ) -> Any:
+        """Return the observation, the counts and the clicks in this problem's terms, if they were in another's."""
+        if (earlier := self.earlier.get(own.id)) is None:
+            return observation, counts, clicked
+        return retold(own, earlier[1], oracle, observation, counts, clicked)
 
     def note_burst(self, first: int, last: int) -> None:
         """Note that the decisions with these ids were made at once, so that none of them is older than another."""

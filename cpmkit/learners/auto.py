@@ -3,11 +3,16 @@
 import inspect
 from typing import Any
 
+from cpmkit.core.abilities import HasHull
 from cpmkit.core.arrays import Seed
 from cpmkit.core.errors import InputError, did_you_mean
 from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.learners.listing import list_actions
 from cpmkit.learners.stochastic.thompson.learner import Thompson
+
+# Up to this many elements, projecting by oracle calls takes under a millisecond.
+_FEW_ELEMENTS = 64
 
 
 def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = None, **options: Any) -> Learner:
@@ -30,9 +35,7 @@ def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = 
         options.pop("rules", None)
     kind: type[Learner] = Thompson
     if adversarial:
-        from cpmkit.learners.adversarial.choice import adversarial_kind
-
-        kind = adversarial_kind(oracle, options)
+        kind = _adversarial_kind(oracle, options)
     elif not oracle.linear:
         from cpmkit.learners.observing.gcb import GCB
 
@@ -43,3 +46,22 @@ def auto_learner(oracle: OracleSpec, *, adversarial: bool = False, seed: Seed = 
             hint = did_you_mean(name, known) or f" It takes {', '.join(known)}."
             raise InputError(f"auto_learner picks {kind.name} here, which has no option {name!r}.{hint}")
     return kind(oracle, seed=seed, **options)
+
+
+def _adversarial_kind(oracle: OracleSpec, options: dict[str, Any]) -> type[Learner]:
+    """Return the adversarial learner that measured best for this kind of oracle, among those with such options."""
+    from cpmkit.learners.adversarial.exp2 import MAX_ACTIONS, Exp2
+    from cpmkit.learners.adversarial.fpl import FPL
+    from cpmkit.learners.adversarial.mirror_descent import MirrorDescent
+
+    shows = oracle.traits.shows
+    if "rules" in options or oracle.has_objective:
+        return FPL
+    if shows == "total":
+        return Exp2 if "max_actions" in options or list_actions(oracle, MAX_ACTIONS) else FPL
+    # Exact chances beat resampled ones. Under full information none are needed, and FPL is the quickest.
+    if shows == "chosen":
+        holder = oracle.ability(HasHull)  # type: ignore[type-abstract]
+        if oracle.dim <= _FEW_ELEMENTS or (holder is not None and holder.hull() is not None):
+            return MirrorDescent
+    return FPL

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, as_count, as_option, as_positive
 from cpmkit.core.errors import IncompatibleError, InputError
-from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.observers import ObserverSet, chosen_observers
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.learners.observing.paper_rule import PaperRule, first_round
@@ -104,7 +103,7 @@ def fpl_bound(oracle: OracleSpec, horizon: int, *, tuning: str = "paper", resamp
     """
     rounds = as_count(horizon, "horizon")
     low, high = _ranges(_exact(oracle))
-    shows = traits_of(oracle.feedback).shows
+    shows = oracle.traits.shows
     if not oracle.linear or shows not in ("all", "chosen"):
         raise IncompatibleError("FPL's theorems need a linear payoff, and FullInformation or SemiBandit feedback.")
     dim, size, unit = oracle.dim, max(oracle.max_size, 1), float((high - low).max())

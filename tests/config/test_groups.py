@@ -14,7 +14,7 @@ def folder(tmp_path, monkeypatch):
 
 def options():
     with ck.Study.open("s.study") as study:
-        return study.to_learner()._options()
+        return study.to_learner().options()
 
 
 @pytest.mark.parametrize("kind", ["auto", "Thompson"])

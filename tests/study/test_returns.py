@@ -25,10 +25,10 @@ def start(tmp_path):
 def test_groups_follow_their_labels_out_and_back(start):
     study = start(top("abcde"), groups=[{"x": ["a", "b"], "y": ["c", "d"]}])
     study.migrate(top("edfc"))
-    assert study.to_learner()._options()["groups"] == [{"x": [], "y": ["d", "c"]}]
+    assert study.to_learner().options()["groups"] == [{"x": [], "y": ["d", "c"]}]
     assert not study.migrate(top("edfc")).changed
     study.migrate(top("fdb"))
-    assert ck.Study.open(study.path).to_learner()._options()["groups"] == [{"x": ["b"], "y": ["d"]}]
+    assert ck.Study.open(study.path).to_learner().options()["groups"] == [{"x": ["b"], "y": ["d"]}]
 
 
 @pytest.mark.parametrize("kind", [np.array, csr_array])

@@ -10,7 +10,6 @@ import numpy as np
 
 from cpmkit.core.arrays import Floats, Indices, as_indices
 from cpmkit.core.errors import InputError, UnobservableError
-from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.labels import abridged
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.core.observers.covers import Play, audits_of_size, cover, probes_of_size, whole_action
@@ -27,7 +26,7 @@ _SAMPLES_PER_ELEMENT = 4
 
 def find_observers(oracle: Observable) -> ObserverSet:
     """Build the oracle's observer set, or raise `UnobservableError`."""
-    traits = traits_of(oracle.feedback)
+    traits = oracle.traits
     if traits.shows != "all":
         cure = "An exploration round would be too long to finish. Use Thompson, which needs none."
         check_size(oracle.dim, MAX_OBSERVED_ELEMENTS, "elements for an observer set", cure)

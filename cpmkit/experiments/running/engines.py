@@ -1,22 +1,16 @@
-"""Where jobs run: in this process, in joblib's workers, or on a Dask cluster. Each yields reports as they end."""
+"""Where jobs run in parallel: in joblib's workers, or on a Dask cluster. Each yields reports as they end."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from typing import Any, TypeAlias
 
 from cpmkit.core.errors import InputError
 from cpmkit.experiments.results import Failure
-from cpmkit.experiments.running.jobs import Job, JobResult, Trial, work, work_remotely
+from cpmkit.experiments.running.jobs import Job, JobResult, Trial, work_remotely
 
 Results: TypeAlias = Generator[JobResult, None, None]
 
 _CONNECT_SECONDS = 10
-
-
-def in_process(jobs: list[Job], trials: Sequence[Trial], progress: Callable[[int], object]) -> Results:
-    """Run the jobs one after another."""
-    for job in jobs:
-        yield work(job, trials[job.trial].maker, trials[job.trial].world, progress)
 
 
 def on_joblib(jobs: list[Job], trials: Sequence[Trial], workers: int) -> Results:

@@ -1,21 +1,17 @@
 """Finished runs, kept by fingerprint in one SQLite file, so that an interruption loses none and tears none."""
 
-import json
 import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from cpmkit.core.decision import Estimate
 from cpmkit.core.errors import InputError
 from cpmkit.core.files import StorageError
-from cpmkit.core.labels import as_label
 from cpmkit.core.rules.rule import Standing
 from cpmkit.experiments.results import ComparedRun
+from cpmkit.saving.packing import pack, unpack
 
 FILE_NAME = "runs.sqlite3"
 _WAIT_SECONDS = 60
@@ -33,7 +29,7 @@ class RunStore:
         except OSError as error:
             raise StorageError(f"{folder} cannot be a folder for runs ({error.strerror}). Name another.") from error
         with self._transaction() as database:
-            database.execute("CREATE TABLE IF NOT EXISTS runs (seed TEXT, key TEXT, run TEXT, PRIMARY KEY (seed, key))")
+            database.execute("CREATE TABLE IF NOT EXISTS runs (seed TEXT, key TEXT, run BLOB, PRIMARY KEY (seed, key))")
             # Writes nothing, but shows now, not after the first run, that the file can be written.
             database.execute("DELETE FROM runs WHERE 0")
 
@@ -44,11 +40,8 @@ class RunStore:
 
     def put(self, key: str, run: ComparedRun) -> None:
         """Keep a run."""
-        fields = vars(run) | {
-            "estimate": run.estimate and vars(run.estimate),
-            "standing": list(map(_flat, run.standing)),
-        }
-        record = json.dumps(fields, default=lambda array: array.tolist())
+        parts = {"estimate": run.estimate and vars(run.estimate), "standing": list(map(vars, run.standing))}
+        record = pack(vars(run) | parts)
         with self._transaction() as database:
             database.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?)", [str(run.seed), key, record])
 
@@ -56,15 +49,9 @@ class RunStore:
         """Return a run whose fingerprint `keys` listed."""
         with self._transaction() as database:
             row = database.execute("SELECT run FROM runs WHERE seed = ? AND key = ?", [str(seed), key]).fetchone()
-            fields = json.loads(row[0])
-            for name, kind in (("rounds", np.int64), ("regret", np.float64), ("recommended", np.int64)):
-                fields[name] = np.array(fields[name], dtype=kind)
-            if estimate := fields["estimate"]:
-                fields["estimate"] = Estimate(np.array(estimate["mean"]), np.array(estimate["sd"]))
-            fields["standing"] = list(map(_standing, fields["standing"]))
-            if fields["actions"] is not None:
-                fields["actions"] = [np.array(each, dtype=np.int64) for each in fields["actions"]]
-                fields["payoffs"] = np.array(fields["payoffs"], dtype=np.float64)
+            fields = unpack(row[0], "A run")
+            fields["estimate"] = fields["estimate"] and Estimate(**fields["estimate"])
+            fields["standing"] = [Standing(**each) for each in fields["standing"]]
             return ComparedRun(**fields | {"reused": True})
 
     @contextmanager
@@ -77,16 +64,3 @@ class RunStore:
                 f"The stored runs in {self._file} cannot be used ({error}). Check that the folder can be written and "
                 "has room. If the file is damaged, delete it to start again."
             ) from error
-
-
-def _flat(standing: Standing) -> dict[str, Any]:
-    """List figures by group as pairs, since JSON has only text for keys."""
-    figures = {name: list(each.items()) if isinstance(each, dict) else each for name, each in standing.figures.items()}
-    return vars(standing) | {"figures": figures}
-
-
-def _standing(flat: dict[str, Any]) -> Standing:
-    for name, each in flat["figures"].items():
-        if isinstance(each, list):
-            flat["figures"][name] = {as_label(group): value for group, value in each}
-    return Standing(**flat)

@@ -13,7 +13,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.limits import check_size
 from cpmkit.experiments.results import ComparedRun, Failure
 from cpmkit.experiments.running import engines
-from cpmkit.experiments.running.jobs import Job, JobResult, Trial
+from cpmkit.experiments.running.jobs import Job, JobResult, Trial, work
 from cpmkit.experiments.running.store import RunStore
 
 MAX_RUNS = 100_000
@@ -45,7 +45,7 @@ def run_trials(
         elif workers > 1:
             stream = engines.on_joblib(jobs, trials, min(workers, max(2, len(jobs))))
         else:
-            stream = engines.in_process(jobs, trials, bar.update)
+            stream = (work(job, trials[job.trial].maker, trials[job.trial].world, bar.update) for job in jobs)
         with closing(stream):
             for report in stream:
                 if kept and isinstance(report.outcome, ComparedRun):

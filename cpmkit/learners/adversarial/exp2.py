@@ -14,6 +14,7 @@ from cpmkit.core.situation import Situation
 from cpmkit.learners.adversarial.totals import TotalsLearner
 from cpmkit.learners.listing import as_table, list_actions
 
+MAX_ACTIONS = 10_000
 # The default's 1/η, in deviations of the estimates.
 _SPREAD, _SPREAD_FOR_TOTALS = 0.5, 1.0
 # Under totals the default explores in this share of rounds, times √(rank·m/t). With less, or a smaller spread, one
@@ -55,7 +56,7 @@ class Exp2(TotalsLearner):
         seed: Seed = None,
         horizon: int | None = None,
         tuning: str = "default",
-        max_actions: int = 10_000,
+        max_actions: int = MAX_ACTIONS,
     ) -> None:
         super().__init__(oracle, seed=seed, horizon=horizon, tuning=tuning)
         self.max_actions = as_count(max_actions, "max_actions")

@@ -1,6 +1,7 @@
 """Line 8 of GCB's Algorithm 1, which both the learner and its bounds need."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import TypeAlias
@@ -64,8 +65,4 @@ def first_round(holds: Callable[[int], bool], start: int) -> int:
         start, step = start + step, 2 * step
         if start >= NEVER:
             return NEVER
-    last = start + step - 1
-    while start < last:
-        middle = (start + last) // 2
-        start, last = (start, middle) if holds(middle) else (middle + 1, last)
-    return start
+    return start + bisect_left(range(start, start + step - 1), True, key=holds)

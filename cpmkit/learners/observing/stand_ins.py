@@ -4,7 +4,6 @@ import numpy as np
 
 from cpmkit.core.arrays import Indices
 from cpmkit.core.decision import Choice
-from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.observers import Observer
 from cpmkit.core.oracle import OracleSpec
 
@@ -23,7 +22,7 @@ def stand_in(
     probe = observer.probe
     action = _nearest(oracle, observer.action if probe is None else probe, exclude, rng)
     if probe is not None and not np.isin(probe, action).all():
-        if not any_rows or traits_of(oracle.feedback).observers_only or len(action) < len(probe):
+        if not any_rows or oracle.traits.observers_only or len(action) < len(probe):
             return None
         preference = np.isin(action, probe) + rng.random(len(action))
         probe = action[np.sort(preference.argsort()[-len(probe) :])]
