@@ -1,5 +1,7 @@
 """What happens when more decisions wait than `max_open` allows, and what is awaited of those that do."""
 
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -103,3 +105,13 @@ def test_what_is_awaited_is_what_the_open_decisions_will_show(steps):
     learner.open_decisions.count_latest()
     shown = [element for each in learner.pending() for element in each.action]
     assert learner.open_decisions.awaited.tolist() == [shown.count(element) for element in range(5)]
+
+
+def test_a_decision_stays_frozen_and_whole_through_a_pickle():
+    learner = learner_of(3)
+    copy = pickle.loads(pickle.dumps(decision := learner.ask(exclude=[1])))
+    assert (copy, copy.items, copy.situation) == (decision, decision.items, {"exclude": [1]})
+    with pytest.raises(AttributeError):
+        copy.id = 2
+    learner.tell(copy, [1])
+    assert learner.pending() == []
