@@ -173,8 +173,10 @@ class OpenDecisions(Stateful):
         since = next(
             (max(first, self.last_expired + 1) for first, last in self.bursts if first <= since <= last), since
         )
-        untold = len(self) / (rounds - min(since, oldest[0].id) + 1)
-        if _HARMLESS_SHARE < untold < 1 and any(each.view.size for each in oldest):
+        # Where dropping and telling take turns, the told lie between the last that was dropped and these.
+        starts = min(since, oldest[0].id), min(self.last_expired + 1 if self.last_expired else since, oldest[0].id)
+        selected = any(_HARMLESS_SHARE < len(self) / (rounds - start + 1) < 1 for start in starts)
+        if selected and any(each.view.size for each in oldest):
             raise InputError(
                 f"{len(self):,} decisions wait for feedback, and max_open is {self.limit:,}. Others have been "
                 "told, so dropping these would skew what is learnt. Nothing was changed. Tell the oldest of "

@@ -115,3 +115,21 @@ def test_a_decision_stays_frozen_and_whole_through_a_pickle():
         copy.id = 2
     learner.tell(copy, [1])
     assert learner.pending() == []
+
+
+def test_telling_only_the_first_of_each_run_of_single_asks_is_stopped_too():
+    learner = learner_of(20)
+    for _ in range(2):
+        first, *_ = (learner.ask() for _ in range(20))
+        learner.tell(first, [1])
+    learner.ask()
+    with pytest.raises(ck.InputError, match="skew"):
+        learner.ask()
+
+
+def test_a_learner_that_is_no_longer_told_anything_goes_on():
+    learner = learner_of(20)
+    learner.tell_many([(each, [1]) for each in learner.ask_many(10)])
+    for _ in range(75):
+        learner.ask()
+    assert len(learner.pending()) == 20
