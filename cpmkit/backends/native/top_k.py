@@ -77,7 +77,8 @@ def _solve_rows(
         available += base[i] < np.inf
     if available < k:
         return FAILED
-    prices, scratch, action, waiting = np.empty(dim), np.empty(dim), np.empty(k, np.int64), len(elements)
+    room, waiting = np.empty((2, dim)), len(elements)
+    prices, scratch, action = room[0], room[1], np.empty(k, np.int64) if len(chosen) else hits
     for row in range(len(noise)):
         if not (waiting or len(chosen)):
             return row

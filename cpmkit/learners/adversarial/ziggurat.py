@@ -75,11 +75,12 @@ def _fill_exponentials(out: Floats, state: np.uint64, words: NDArray[np.uint64],
                 value = _uniform(words[place]) * layers[0, layer]
                 height = layers[1, layer] + _uniform(bits) * (layers[1, layer + 1] - layers[1, layer])
                 # The curve is exp(x) times the layer's floor, and 1 + x < exp(x) < 1 + x + x² settles nearly all.
-                x, floor, outside = layers[0, layer] - value, layers[1, layer], value >= layers[0, layer + 1]
-                again = outside & (height > floor * (1 + 1e-9 + x + x * x))
-                if outside & (not again) & (height >= floor * (1 - 1e-9 + x)):
+                x, floor, beyond = layers[0, layer] - value, layers[1, layer], value - layers[0, layer + 1]
+                low, high = floor * (1 - 1e-9 + x), floor * (1 + 1e-9 + x + x * x)
+                again = (beyond >= 0) & (height > high)
+                if min(beyond, height - low, high - height) >= 0:
                     again = height >= math.exp(-value)
-                if outside & (layer == 0):
+                if layer == 0 and beyond >= 0:
                     value, again = _TAIL - math.log1p(-_uniform(bits)), False
                 values[place] = value
                 words[place], unfinished[count] = _mixed(bits + step), place
