@@ -12,7 +12,7 @@ from cpmkit.core.learner import Learner
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import State
-from cpmkit.registry.catalogue import feedback_class, is_newer, learner_class, problem_class, stored_class, supplied
+from cpmkit.registry.catalogue import is_newer, learner_class, problem_class, stored_class, supplied
 from cpmkit.registry.oracles import BackendOracle, make_oracle
 from cpmkit.registry.plugin import Kind
 from cpmkit.saving.packing import UnstorableError, damaged, pack, unpack
@@ -61,7 +61,7 @@ def proven_recipe(oracle: OracleSpec) -> State:
 def can_build(recipe: State) -> bool:
     """Return whether the description is enough to build the oracle again."""
     try:
-        _class_of("problem", recipe["problem"])
+        _class_of("problem", recipe["problem"], "It")
     except InputError:
         return False
     return all(part is None or part["state"] is not None for part in recipe.values())
@@ -70,9 +70,10 @@ def can_build(recipe: State) -> bool:
 def build_oracle(recipe: State, source: object, problem: Problem | None = None) -> OracleSpec:
     """Build the oracle that `oracle_recipe` described, around its problem if that is built already."""
     problem = build_problem(recipe, source) if problem is None else problem
+    state = recipe["feedback"] and _state_of(recipe, "feedback", source)
     oracle = make_oracle(
         problem,
-        feedback=recipe["feedback"] and _build_feedback(recipe, source),
+        feedback=recipe["feedback"] and _class_of("feedback", recipe["feedback"], source).from_state(state),
         outcomes=build_outcomes(recipe),
         backend=recipe["backend"]["name"],
         **_state_of(recipe, "backend", source),
@@ -85,8 +86,7 @@ def build_oracle(recipe: State, source: object, problem: Problem | None = None) 
 def build_problem(recipe: State, source: object) -> Problem:
     """Build only the problem."""
     state = _state_of(recipe, "problem", source)
-    with _needed_by(source):
-        kind: type[Problem] = _class_of("problem", recipe["problem"])
+    kind: type[Problem] = _class_of("problem", recipe["problem"], source)
     return kind.from_state(state).with_sum_limits(recipe["problem"].get("limits", []))
 
 
@@ -131,8 +131,7 @@ def learner_recipe(learner: Learner) -> State:
 
 def build_learner(recipe: State, oracle: OracleSpec, source: object) -> Learner:
     """Build the learner that `learner_recipe` described."""
-    with _needed_by(source):
-        kind: type[Learner] = _class_of("learner", recipe)
+    kind: type[Learner] = _class_of("learner", recipe, source)
     return kind.from_state(recipe["state"], oracle)
 
 
@@ -176,27 +175,12 @@ def rebuilding(source: object) -> Iterator[None]:
         raise damaged(source, f"{type(error).__name__}: {error}") from error
 
 
-@contextmanager
-def _needed_by(source: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source} needs a class that is not registered. {error}") from None
-
-
 def _feedback_recipe(feedback: Feedback) -> State:
     kind = type(feedback)
     if not any(kind is each for _, each in supplied("feedback")):
         reason = "it holds code" if isinstance(feedback, LinearFeedback) else "its class was not registered"
         return {"name": kind.__name__, "state": None, "reason": reason}
     return {"name": kind.__name__, **_storable(feedback.to_state)}
-
-
-def _build_feedback(recipe: State, source: object) -> Feedback:
-    state = _state_of(recipe, "feedback", source)
-    with _needed_by(source):
-        kind = feedback_class(recipe["feedback"]["name"])
-    return kind.from_state(state)
 
 
 def _same_feedback(ours: State | None, theirs: State | None) -> bool:
@@ -230,8 +214,11 @@ def _naming(part: Problem | Learner) -> State:
     return {"name": part.name} | ({"newer": True} if is_newer(type(part)) else {})
 
 
-def _class_of(kind: Kind, part: State) -> Any:
-    return stored_class(kind, part["name"], newer=part.get("newer", False))
+def _class_of(kind: Kind, part: State, source: object) -> Any:
+    try:
+        return stored_class(kind, part["name"], newer=part.get("newer", False))
+    except InputError as error:
+        raise InputError(f"{source} needs a class that is not registered. {error}") from None
 
 
 def _shadows(kind: Any, registered: Callable[[str], type]) -> bool:

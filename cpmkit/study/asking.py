@@ -28,9 +28,8 @@ class NewDecision(NamedTuple):
 def decide(learner: Learner, settings: State, situation: State) -> NewDecision:
     """Make one decision, under a study's settings."""
     notes: State = {}
-    running, plan = control.running(learner, settings), None
+    plan, situation = control.arms(learner, running := control.running(learner, settings), situation)
     if running:
-        plan, situation = control.arms(learner, running, situation)
         notes["control"] = {"plan": running["number"], "share": running["share"], "played": None}
     if plan is not None:
         notes["control"] |= {"played": bool(learner.rng.random() < plan.share), "volume": plan.volume}

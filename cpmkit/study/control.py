@@ -123,9 +123,9 @@ def stayers(labels: Labels, items: list[Label]) -> Indices:
 
 def _goes_on(learner: Learner, earlier: State, action: Indices) -> bool:
     """Return whether a plan is one of this comparison's own, or mends the one that a migration has broken."""
-    problem, chosen = learner.oracle.problem, action.tolist()
+    problem, chosen, ordered = learner.oracle.problem, action.tolist(), learner.traits.shows == "clicks"
     plans = [stayers(problem.labels, items) for items in (earlier["items"], *earlier.get("past items", ()))]
-    if any(plan.tolist() == chosen if _ordered(learner) else set(plan.tolist()) == set(chosen) for plan in plans):
+    if any(plan.tolist() == chosen if ordered else set(plan.tolist()) == set(chosen) for plan in plans):
         return True
     broken = len(plans[0]) < len(earlier["items"]) or not problem.contains(plans[0])
     return broken and (not len(plans[0]) or bool(np.isin(plans[0], action).any()))
@@ -167,11 +167,13 @@ def check_learner(learner: Learner) -> None:
     raise IncompatibleError(f"This study cannot have a live control: {fault}.")
 
 
-def arms(learner: Learner, control: State, keywords: State) -> tuple[ControlArm | None, State]:
-    """Return the old plan, if the round and the rules allow it, and the keywords for the learner's side.
+def arms(learner: Learner, control: State | None, keywords: State) -> tuple[ControlArm | None, State]:
+    """Return a control's old plan, if the round and the rules allow it, and the keywords for the learner's side.
 
     This changes nothing.
     """
+    if control is None:
+        return None, keywords
     if keywords.get("features") is not None:
         raise IncompatibleError("Under a live control, ask takes no features=. Leave it out, or end the control.")
     # A learner audits what it doubts most, which is no fair sample of its plan.
@@ -265,10 +267,6 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
     )
 
 
-def _ordered(learner: Learner) -> bool:
-    return learner.traits.shows == "clicks"
-
-
 def _payoff(learner: Learner, entry: DecisionEntry, report: StoredReport) -> float:
     """Return what the round earned or lost, or NaN if the report does not show it."""
     values, shows, decision = report.values, learner.traits.shows, report.as_played(entry.decision)
@@ -296,7 +294,7 @@ def _payoff(learner: Learner, entry: DecisionEntry, report: StoredReport) -> flo
         return float(np.average(np.nan_to_num(values), weights=weights) * volumes[asked.action].sum())
     values = (values[decision.action] if shows == "all" else values) * volumes[decision.action]
     # In a cascade, nothing below the click has a value.
-    return 1.0 if _stops_at_a_click(learner) and (values == 1).any() else float(values.sum())
+    return 1.0 if isinstance(learner.oracle.feedback, Cascade) and (values == 1).any() else float(values.sum())
 
 
 def _known_loss(learner: Learner, entry: DecisionEntry, end: Event) -> float:
@@ -311,13 +309,9 @@ def _known_loss(learner: Learner, entry: DecisionEntry, end: Event) -> float:
         return np.nan
 
 
-def _stops_at_a_click(learner: Learner) -> bool:
-    return isinstance(learner.oracle.feedback, Cascade)
-
-
 def _range(learner: Learner, epochs: Epochs, number: int) -> tuple[float, float]:
     """Return the least and the greatest payoff of an epoch's actions, from their sizes alone."""
-    if _stops_at_a_click(learner):
+    if isinstance(learner.oracle.feedback, Cascade):
         return 0.0, 1.0
     problem = epochs[number].problem
     low, high = accepted_outcomes(epochs, number).bounds(problem.dim)

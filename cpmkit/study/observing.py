@@ -95,17 +95,13 @@ def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, option
     _, numbers, counts, came = learner.checker.rows(view, values, options.get("counts"), "The log")
     stored, came = np.full(view.size, np.nan), np.ones(view.size, dtype=bool) if came is None else came
     stored[came] = numbers
-    plain = {
-        name: _plain(ordered.get(name, value)) for name, value in options.items() if name not in ("counts", "context")
-    }
+    plain = {name: ordered.get(name, value) for name, value in options.items() if name not in ("counts", "context")}
+    for name, value in plain.items():
+        if isinstance(value, list) or hasattr(value, "__array__"):
+            plain[name] = np.asarray(value, dtype=np.float64)
     if (context := as_context(options.get("context"))) is not None:
         plain["context"] = context
     if counts is not None:
         plain["counts"] = np.ones(view.size)
         plain["counts"][came] = counts
     return {"elements": elements, "starts": starts, "values": stored, "options": plain}
-
-
-def _plain(value: Any) -> Any:
-    """Turn a list of numbers, or a column of a data frame, into an array."""
-    return np.asarray(value, dtype=np.float64) if isinstance(value, list) or hasattr(value, "__array__") else value

@@ -401,10 +401,8 @@ class Study:
         """Return each outcome's chance of being seen in the next decision, under any live control too."""
         with self._session.reading():
             moment = self._timeline.present
-            running, plan = control.running(moment.learner, moment.settings), None
-            if running:
-                plan, situation = control.arms(moment.learner, running, situation)
-            return control.chances(moment.learner, plan, situation)
+            running = control.running(moment.learner, moment.settings)
+            return control.chances(moment.learner, *control.arms(moment.learner, running, situation))
 
     def explain(self, decision: Decision | int | str) -> Explanation:
         """Say why a decision was made, from what was known then, whatever has been corrected or migrated since."""

@@ -1,4 +1,7 @@
-"""The service of docs/serving.md behind uvicorn and PostgreSQL: python tests/benchmarks/bench_serving.py [VISITS]."""
+"""The service of docs/serving.md behind uvicorn and PostgreSQL: python tests/benchmarks/bench_serving.py [VISITS].
+
+It prints that page's figures in about two minutes, and needs a machine that is otherwise idle.
+"""
 
 import heapq
 import http.client
@@ -160,12 +163,12 @@ def measure(name, code, set_up, server, count):
         visitors.run(20)
         visitors.run(count, pause=0.01)
         paced, clicks = visitors.visits[20:], len(visitors.clicks)
-        seconds = visitors.run(3 * count // 2)
+        seconds = visitors.run(2 * count)
     _, times, rewards, costs, _ = map(np.array, zip(*paced, strict=True))
     median, high, most = 1000 * np.quantile(times, [0.5, 0.99, 1])
     print(
-        f"| {name} | {(count // 2 + len(visitors.clicks) - clicks) / seconds:,.0f} | {median:.1f} | {high:.1f} "
-        f"| {most:.0f} | {rewards.mean():.3f} | {rewards[count // 2 :].mean():.3f} | {costs.mean():.2f} |",
+        f"| {name} | {(count + len(visitors.clicks) - clicks) / seconds:,.0f} | {median:.1f} | {high:.1f} "
+        f"| {most:.0f} | {rewards.mean():.2f} | {costs.mean():.2f} |",
         flush=True,
     )
 
@@ -200,13 +203,13 @@ def with_failures(server, count):
     )
 
 
-def main(count=5000):
+def main(count=3000):
     if reason := lacking():
         sys.exit(reason)
     assert BUDGET in SET_UP
     with Server() as server:
-        print("| served by | requests a second | median (ms) | 99% | longest | clicks | second half | spend |")
-        print("|---|--:|--:|--:|--:|--:|--:|--:|")
+        print("| served by | requests a second | median (ms) | 99% | longest | clicks a visit | spend a visit |")
+        print("|---|--:|--:|--:|--:|--:|--:|")
         measure("this service", SERVICE, SET_UP, server, count)
         unmetered = SERVICE.replace("    worker.tell(visit, spent=costs)\n", "")
         measure("without the budget", unmetered, SET_UP.replace(BUDGET, ""), server, count)

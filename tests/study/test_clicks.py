@@ -92,6 +92,8 @@ def test_the_manuals_service_records_its_visits_clicks_and_bills(server, monkeyp
 
     page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text(encoding="utf-8")
     monkeypatch.setenv("SHOP_DATABASE", server.url)
+    for setting in ("gc.freeze", "sys.setswitchinterval"):
+        monkeypatch.setattr(setting, lambda *_: None)
     exec("\n".join(re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)), names := {})
     shown = asyncio.run(visit(names))
     with ck.Study.open(server.url, name="shop") as study:

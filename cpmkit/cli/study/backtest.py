@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cpmkit.cli.output import Output, plain
 from cpmkit.cli.study.options import log_options, reading_options, together
 from cpmkit.core.arrays import Label
 from cpmkit.core.errors import InputError
@@ -97,8 +96,3 @@ def sentences(found: Evaluation) -> list[str]:
     text = str(found).replace(abridged(found.unsupported), "\0") if found.unsupported else str(found)
     text = re.sub(r"(?<=[Tt]he )policy", "new plan", text).replace("than the other", "than the old one")
     return [line.replace("\0", some_of(found.unsupported)) for line in text.splitlines()]
-
-
-def worded(found: Evaluation, subjects: list[str]) -> Output:
-    """Give a backtest's result."""
-    return Output(plain(asdict(found)), [*sentences(found), "", *subjects])

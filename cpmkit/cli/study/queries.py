@@ -1,13 +1,14 @@
 """The commands that say what a study knows, and change nothing."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cpmkit.cli.output import Output, aligned
+from cpmkit.cli.output import Output, aligned, plain
 from cpmkit.cli.study import status as statuses
-from cpmkit.cli.study.backtest import Backtest, backtest_options, worded
+from cpmkit.cli.study.backtest import Backtest, backtest_options, sentences
 from cpmkit.cli.study.knowledge import gather
 from cpmkit.cli.study.options import (
     FILE,
@@ -95,7 +96,8 @@ def backtest(place: Place, confidence: float, **options: Any) -> Output:
     LOG is a table as for `import`, and is not learnt from. Without one, the study's own rounds serve.
     """
     with place.open() as study:
-        return worded(*Backtest(**options).run(study, confidence))
+        found, subjects = Backtest(**options).run(study, confidence)
+    return Output(plain(asdict(found)), [*sentences(found), "", *subjects])
 
 
 @study_command("report")

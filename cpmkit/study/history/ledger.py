@@ -209,13 +209,7 @@ class Ledger:
 
     def known(self, number: int) -> DecisionEntry:
         """Return a decision that must exist."""
-        if (entry := self.entry(number)) is None:
-            raise self.missing(number)
-        return entry
-
-    def decision(self, number: int) -> Decision:
-        """Return only the `Decision` of `known`."""
-        return self.known(number).decision
+        return self.as_entry(self.rows([number])[0])
 
     def missing(self, number: int) -> Exception:
         """Return the error for a decision that should be there."""
@@ -227,7 +221,7 @@ def rows_of(event: Event, ledger: Ledger) -> tuple[View, Floats, Floats]:
     view: View
     if event.kind == TELL:
         report = StoredReport.of(event.payload)
-        view, values, counts = report.view(ledger.decision(event.decision)), report.values, report.counts
+        view, values, counts = report.view(ledger.known(event.decision).decision), report.values, report.counts
     else:
         log = event.payload
         view = Rows(np.ones(len(log["elements"])), log["elements"], log["starts"])

@@ -140,7 +140,7 @@ def _learn_again(belief: Belief, event: Event, ledger: Ledger, target: Indices, 
             # A slot that is seldom looked at shows only a part of an outcome.
             seen_in = looks[np.minimum(np.arange(len(values)), len(looks) - 1)]
             values, counts = values / seen_in, counts * seen_in
-        context = ledger.decision(event.decision).circumstances.context
+        context = ledger.known(event.decision).decision.circumstances.context
         if context is not None:
             belief.admit(context)
         belief.absorb(seen, values[came], event.decision, counts[came], shift, context)
@@ -184,7 +184,7 @@ def _shift(event: Event, ledger: Ledger, target: Indices, belief: Belief, view: 
         return None
     from scipy.sparse import csr_array
 
-    own = (ledger.decision(event.decision).memo or {}) if event.kind == TELL else event.payload["options"]
+    own = (ledger.known(event.decision).decision.memo or {}) if event.kind == TELL else event.payload["options"]
     elements = own.get("elements", np.unique(view.elements))
     then = (
         own["features"]

@@ -42,7 +42,8 @@ from cpmkit.study.session import Session
 from cpmkit.study.spending import has_values
 
 _MOST_UNSENT = 200_000
-_MOST_REMEMBERED = 20_000
+# Each full garbage collection visits these decisions, and holds up the process meanwhile.
+_MOST_REMEMBERED = 4000
 _CLOSED = "This local copy is closed. Get another from Study.local_copy."
 _LOG = logging.getLogger("cpmkit")
 # What each copy does in a forked process.
