@@ -137,7 +137,7 @@ from .saving.files import save as save
 from .sheets.evidence import read_log as read_log
 from .study.control import Gain as Gain
 from .study.history.frames import Record as Record
-from .study.migration.planning import Migration as Migration
+from .study.migrating import Migration as Migration
 from .study.serving.local import LocalCopy as LocalCopy
 from .study.study import Study as Study
 

@@ -21,7 +21,7 @@ from cpmkit.io.elements import ElementColumns
 from cpmkit.io.tables import name_unused
 from cpmkit.saving.packing import pack
 from cpmkit.study.control import setting as control_setting
-from cpmkit.study.migration.planning import Migration
+from cpmkit.study.migrating import Migration
 from cpmkit.study.study import Study
 
 

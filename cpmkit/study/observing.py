@@ -95,7 +95,9 @@ def _as_log(learner: Learner, probes: list[Iterable[Label]], values: Any, option
     _, numbers, counts, came = learner.checker.rows(view, values, options.get("counts"), "The log")
     stored, came = np.full(view.size, np.nan), np.ones(view.size, dtype=bool) if came is None else came
     stored[came] = numbers
-    plain = {name: ordered.get(name, value) for name, value in options.items() if name not in ("counts", "context")}
+    plain: State = {
+        name: ordered.get(name, value) for name, value in options.items() if name not in ("counts", "context")
+    }
     for name, value in plain.items():
         if isinstance(value, list) or hasattr(value, "__array__"):
             plain[name] = np.asarray(value, dtype=np.float64)

@@ -33,7 +33,7 @@ from cpmkit.study.history.epochs import describe
 from cpmkit.study.history.frames import Record
 from cpmkit.study.history.ledger import FORGET, by_context, rows_of
 from cpmkit.study.intake import as_key
-from cpmkit.study.migration.planning import Migration, migrate
+from cpmkit.study.migrating import Migration, migrate
 from cpmkit.study.replay import health, past
 from cpmkit.study.serving.local import LocalCopy
 from cpmkit.study.session import Session

@@ -73,6 +73,8 @@ def test_batches_are_the_learners_own_also_for_another_process(name, in_file):
             told = [(each.id, np.array(answer(each)) if size > 3 else answer(each)) for each in batch[1:]]
             assert study.tell_many(told) == [each.id for each in batch[1:]]
             twin.tell_many(told)
+            # A study does its own expiring, for which it need not know which decisions were made at once.
+            twin.open_decisions.bursts.clear()
             with in_file.open() as other:
                 assert_same_state(other.to_learner().to_state(), twin.to_state())
 

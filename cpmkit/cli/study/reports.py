@@ -20,7 +20,7 @@ from cpmkit.sheets.imports import Imported
 from cpmkit.sheets.layout import AUDIT, SITUATION, shows_symbols
 from cpmkit.sheets.wording import counted, some_of
 from cpmkit.study.history.frames import Record
-from cpmkit.study.migration.planning import Migration
+from cpmkit.study.migrating import Migration
 
 if TYPE_CHECKING:
     from cpmkit.config.study import StudyFile

@@ -1,1 +1,1 @@
-"""Going on with another problem."""
+"""What elements take along to another problem, also those that come back."""
