@@ -1,6 +1,6 @@
 """The service of docs/serving.md behind uvicorn and PostgreSQL: python tests/benchmarks/bench_serving.py [VISITS].
 
-It prints that page's figures in about two minutes, and needs a machine that is otherwise idle.
+It prints that page's figures in two or three minutes, and needs a machine that is otherwise idle.
 """
 
 import heapq
@@ -166,10 +166,9 @@ def measure(name, code, set_up, server, count):
         seconds = visitors.run(2 * count)
     _, times, rewards, costs, _ = map(np.array, zip(*paced, strict=True))
     median, high, most = 1000 * np.quantile(times, [0.5, 0.99, 1])
-    print(
+    return (
         f"| {name} | {(count + len(visitors.clicks) - clicks) / seconds:,.0f} | {median:.1f} | {high:.1f} "
-        f"| {most:.0f} | {rewards.mean():.2f} | {costs.mean():.2f} |",
-        flush=True,
+        f"| {most:.0f} | {rewards.mean():.2f} | {costs.mean():.2f} |"
     )
 
 
@@ -195,7 +194,7 @@ def with_failures(server, count):
         }
     lost = [each[-1] for each in visitors.visits if each[0] not in history.index]
     ages = [min((kill - at for kill in kills if kill > at), default=np.inf) for at in lost]
-    print(
+    return (
         f"\nThrough two kills and an outage, {len(lost):,} of {len(visitors.visits):,} visits were lost, the "
         f"oldest {max(ages, default=0):.1f} s before a kill, and {len(set(visitors.clicks) - stored):,} of "
         f"{len(visitors.clicks):,} clicks. {len(stored - set(visitors.clicks))} clicks were made up, and "
@@ -207,14 +206,18 @@ def main(count=3000):
     if reason := lacking():
         sys.exit(reason)
     assert BUDGET in SET_UP
+    unmetered = SERVICE.replace("    worker.tell(visit, spent=costs)\n", "")
     with Server() as server:
-        print("| served by | requests a second | median (ms) | 99% | longest | clicks a visit | spend a visit |")
-        print("|---|--:|--:|--:|--:|--:|--:|")
-        measure("this service", SERVICE, SET_UP, server, count)
-        unmetered = SERVICE.replace("    worker.tell(visit, spent=costs)\n", "")
-        measure("without the budget", unmetered, SET_UP.replace(BUDGET, ""), server, count)
-        measure("by hand, in memory", BY_HAND, "", server, count)
-        with_failures(server, count)
+        lines = [
+            "| served by | requests a second | median (ms) | 99% | longest | clicks a visit | spend a visit |",
+            "|---|--:|--:|--:|--:|--:|--:|",
+            measure("this service", SERVICE, SET_UP, server, count),
+            measure("without the budget", unmetered, SET_UP.replace(BUDGET, ""), server, count),
+            measure("by hand, in memory", BY_HAND, "", server, count),
+            with_failures(server, count),
+        ]
+    # Last, so that the workers' warnings of the outage do not bury it.
+    print("", *lines, sep="\n")
 
 
 if __name__ == "__main__":
