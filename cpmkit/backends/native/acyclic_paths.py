@@ -56,8 +56,8 @@ def _solve_rows(
     base: Floats, scale: Floats, noise: Floats, chosen: Mask, elements: Indices, hits: Indices, forks: Forks
 ) -> int:
     dim, size, waiting = len(base), len(forks) // 2 + 1, len(elements)
-    prices, distances, via = np.zeros(dim + 1), np.empty(size), np.empty(size, np.uint64)
-    path, last_chosen = np.empty(size, np.int64), np.zeros(dim, np.int64)
+    reals, whole, via = np.zeros(dim + 1 + size), np.zeros(dim + size, np.int64), np.empty(size, np.uint64)
+    prices, distances, last_chosen, path = reals[: dim + 1], reals[dim + 1 :], whole[:dim], whole[dim:]
     for row in range(len(noise)):
         if not (waiting or len(chosen)):
             return row

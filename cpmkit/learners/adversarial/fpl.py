@@ -294,9 +294,9 @@ class FPL(TotalsLearner, GuessingLearner):
                 counts, used = self.oracle.first_hits(totals, scale, noise, elements, exclude)
             else:
                 hits, used = self.oracle.first_hits(totals, scale, noise, elements[waiting], exclude)
-                counts[waiting] = (hits + drawn) * (hits > 0)
+                counts[waiting] = np.where(hits, hits + drawn, hits)
             drawn += used
-            if used < len(noise) or used == most or not (waiting := counts == 0).any():
+            if used < len(noise) or used == most or not len(waiting := (counts == 0).nonzero()[0]):
                 return counts, position + drawn
 
     def _conditional_counts(self, decision: Decision, elements: Indices) -> Floats:
