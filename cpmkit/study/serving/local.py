@@ -252,7 +252,7 @@ class LocalCopy:
                 calls, held = self._unsent[:], [] if self._copied is None else balances(self._learner)
             # One that only passes reports on needs no share.
             asks = self._share.taken or any(type(each) is LocalDecision for each in calls)
-            renew, changes = bool(held and (renew or (calls and asks))), None
+            renew, changes = bool(held and not self._refusal and (renew or (calls and asks))), None
             with self._session.writing() if calls or renew else self._session.reading():
                 faults = send(self._session, calls) if calls else []
                 epoch = self._session.timeline.present.epoch
