@@ -41,7 +41,18 @@ class Choice(NamedTuple):
 class _DecisionFields:
     """A decision while `new_decision` fills it in."""
 
-    __slots__ = ("__dict__", "action", "circumstances", "id", "labels", "memo", "outcome_labels", "probe", "view")
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "action",
+        "circumstances",
+        "id",
+        "labels",
+        "memo",
+        "outcome_labels",
+        "probe",
+        "view",
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -142,6 +142,8 @@ class Learner(Stateful, ABC):
         # What the latest decisions rested on, if the learner keeps that; and `rounds` when it last learnt anything.
         self._bases: Bases | None = None
         self._learnt_at = 0
+        # Without a click model, many ones at once are outcomes that seldom fail.
+        self._most_clicks = oracle.max_size if self.traits.shows == "clicks" else 3
         self.sign = oracle.outcomes.sign
         self.low, self.high = oracle.outcomes.bounds(oracle.outcome_dim)
         if oracle.linear and not oracle.outcomes.never_gains:
@@ -157,8 +159,8 @@ class Learner(Stateful, ABC):
     def max_open(self) -> int:
         """How many decisions may wait for feedback. It can be set.
 
-        Past it, the oldest expires. Where that could skew what is learnt, because many wait while later ones have been
-        told, `ask` is refused instead.
+        Past it, the oldest expires. Where that could skew what is learnt, because many wait and only clicks have been
+        told ahead of them, `ask` is refused instead.
         """
         return self.open_decisions.limit
 
@@ -521,6 +523,8 @@ class Learner(Stateful, ABC):
         else:
             self._recount(own, report.decision.action)
         self.open_decisions.remove(own)
+        if self.open_decisions.held:
+            self.open_decisions.note_told((report,), self._most_clicks)
         self._learnt_at = self.rounds
         self._closed(own)
 
@@ -528,6 +532,7 @@ class Learner(Stateful, ABC):
         """Do as `learn` for each."""
         if isinstance(reports, Batch) and len(reports.values) and self._update_many(reports):
             self.open_decisions.remove_many(reports.decisions, reports.elements)
+            self.open_decisions.note_told(reports, self._most_clicks)
             self._learnt_at = self.rounds
             for decision in reports.decisions:
                 self._closed(decision)

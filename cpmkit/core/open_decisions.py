@@ -1,7 +1,7 @@
 """The decisions that wait for feedback."""
 
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 from numbers import Integral
@@ -16,6 +16,7 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.errors import FeedbackError, InputError
 from cpmkit.core.limits import MAX_OPEN_DECISIONS
 from cpmkit.core.oracle import OracleSpec
+from cpmkit.core.report import Report
 from cpmkit.core.state import State, Stateful
 
 # Giving up on this share of the decisions raises a rate by a ninth at worst, if all of them were failures.
@@ -38,6 +39,7 @@ class OpenDecisions(Stateful):
         earlier: By id, the items and the probes of those that were made before a migration.
         last_expired: The highest id that was given up on.
         bursts: The first and the last id of each batch that may still have open decisions, oldest first.
+        only_clicks: Whether all that was told ahead of older decisions were clicks, or None if that is not known.
     """
 
     def __init__(self, dim: int) -> None:
@@ -47,6 +49,7 @@ class OpenDecisions(Stateful):
         self.chosen_limit: int | None = None
         self.earlier: dict[int, tuple[list[Any], list[Any]]] = {}
         self.bursts: deque[tuple[int, int]] = deque()
+        self.only_clicks: bool | None = None
         self._latest: tuple[int, Indices] | None = None
 
     @property
@@ -130,7 +133,7 @@ class OpenDecisions(Stateful):
             self.count_latest()
             self.add(carried(decision, oracle, places))
             self.earlier[decision.id] = previous.earlier.get(decision.id) or (decision.items, decision.probes)
-        self.bursts = previous.bursts.copy()
+        self.bursts, self.only_clicks = previous.bursts.copy(), previous.only_clicks
 
     def retold(
         self, own: Decision, oracle: OracleSpec, observation: Any, counts: Any = None, clicked: Any = None
@@ -147,6 +150,18 @@ class OpenDecisions(Stateful):
         while self.bursts[0][1] < oldest or len(self.bursts) > _MOST_BURSTS:
             self.bursts.popleft()
 
+    def note_told(self, reports: Iterable[Report], most_clicks: float) -> None:
+        """Note, while room is short, whether these closed decisions show a service that tells only clicks at once."""
+        if self.only_clicks is False or 2 * len(self.held) < (self.chosen_limit or self.usual_limit):
+            return
+        oldest = next(iter(self.held))
+        for report in reports:
+            if set(values := report.values.tolist()) <= {0, 1} and 0 < sum(values) <= most_clicks:
+                self.only_clicks = True
+            elif values and report.round > oldest:
+                self.only_clicks = False
+                return
+
     def count_latest(self) -> None:
         """Bring `awaited` up to date."""
         if self._latest is not None:
@@ -162,11 +177,11 @@ class OpenDecisions(Stateful):
         """Return those to give up on, if `count` more are made after `rounds`. This changes nothing.
 
         A service may tell clicks at once and their absence later. Giving up on the oldest would then leave only the
-        clicks, so it is refused wherever the untold are a selection, and a large one.
+        clicks, so it is refused if they are many. One that tells a sample, whatever came of it, loses nothing.
         """
         if (excess := len(self.held) + count - (self.chosen_limit or self.usual_limit)) <= 0:
             return ()
-        if not (oldest := list(islice(self, excess))):
+        if not (oldest := list(islice(self, excess))) or not self.only_clicks:
             return oldest
         since = oldest[0].id
         # Those of its batch that have expired were not told.
@@ -178,9 +193,10 @@ class OpenDecisions(Stateful):
         selected = any(_HARMLESS_SHARE < len(self) / (rounds - start + 1) < 1 for start in starts)
         if selected and any(each.view.size for each in oldest):
             raise InputError(
-                f"{len(self):,} decisions wait for feedback, and max_open is {self.limit:,}. Others have been "
-                "told, so dropping these would skew what is learnt. Nothing was changed. Tell the oldest of "
-                "pending() what silence means, such as clicked=[], or None if it is unknown; or raise max_open."
+                f"{len(self):,} decisions wait for feedback, and max_open is {self.limit:,}. Only clicks have "
+                "been told ahead of them, so dropping these would skew what is learnt. Nothing was changed. Tell the "
+                "oldest of pending() what silence means, such as clicked=[], or None if it is unknown; or raise "
+                "max_open."
             )
         return oldest
 
@@ -195,11 +211,12 @@ class OpenDecisions(Stateful):
     def snapshot(self) -> State:
         awaited = self.awaited.copy() if self.awaited.any() else None
         state = {"last_expired": self.last_expired, "limit": self.chosen_limit, "awaited": (awaited, self._latest)}
+        state |= {} if self.only_clicks is None else {"only clicks": self.only_clicks}
         return state | {"earlier": dict(self.earlier)} if self.earlier else state
 
     def restore(self, state: State) -> None:
         self.last_expired, self.chosen_limit = state["last_expired"], state["limit"]
-        self.earlier = dict(state.get("earlier", {}))
+        self.earlier, self.only_clicks = dict(state.get("earlier", {})), state.get("only clicks")
         # Not every learner kept these counts before format 3. They then stay as reopening has left them.
         if "awaited" in state:
             awaited, self._latest = state["awaited"]

@@ -1,6 +1,7 @@
 """What happens when more decisions wait than `max_open` allows, and what is awaited of those that do."""
 
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -133,3 +134,31 @@ def test_a_learner_that_is_no_longer_told_anything_goes_on():
     for _ in range(75):
         learner.ask()
     assert len(learner.pending()) == 20
+
+
+@pytest.mark.parametrize(("feedback", "size", "rate"), [(None, 1, 0.3), (ck.Cascade(), 1, 0.3), (None, 5, 0.99)])
+@pytest.mark.parametrize("at_once", [1, 20])
+def test_a_service_that_tells_a_sample_of_its_decisions_goes_on(feedback, size, rate, at_once):
+    learner = ck.Thompson(ck.make_oracle(ck.Slate(6, size), feedback=feedback, outcomes=ck.Rewards()), seed=0)
+    learner.max_open, rng = 100, np.random.default_rng(0)
+    while learner.rounds < 600:
+        told = [(each, 1.0 * (rng.random(size) < rate)) for each in learner.ask_many(at_once) if rng.random() < 0.3]
+        learner.tell_many(told)
+    assert learner.open_decisions.last_expired > 300
+    assert learner.estimate().mean[learner.recommend()[0]] == pytest.approx(rate, abs=0.2)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.uint64])
+def test_a_decision_has_a_sound_matrix_whatever_integers_its_learner_chose_in(dtype):
+    class Fixed(ck.Learner):
+        def _choose(self, exclude):
+            return np.array([0, 2], dtype)
+
+        _believed_best = _choose
+
+        def _learn(self, decision, seen, values):
+            pass
+
+    decision = Fixed(ck.make_oracle(ck.TopK(3, 2), outcomes=ck.Rewards())).ask()
+    assert (decision.matrix @ [5, 6, 7]).tolist() == [5, 7]
+    assert weakref.ref(decision)() is decision

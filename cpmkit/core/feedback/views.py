@@ -42,7 +42,7 @@ class View(ABC):
         empty, (coefficients, elements, starts) = _empty_matrix(self.size, dim), self.compressed()
         matrix: Any = object.__new__(type(empty))
         matrix.__dict__ = empty.__dict__.copy()
-        matrix.data, matrix.indices, matrix.indptr = coefficients.copy(), elements.copy(), starts.copy()
+        matrix.data, matrix.indices, matrix.indptr = coefficients.copy(), elements.astype(np.int64), starts.copy()
         return matrix  # type: ignore[no-any-return]
 
     def rows(self) -> Iterator[tuple[Indices, Floats]]:

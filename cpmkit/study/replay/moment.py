@@ -112,6 +112,9 @@ class StoredDecisions(OpenDecisions):
         self._closed.update([each.id for each in decisions])
         self._count -= len(decisions)
 
+    def note_told(self, reports: Iterable[object], most_clicks: float) -> None:
+        """Only `surplus` would need that."""
+
     def surplus(self, count: int, rounds: int) -> Sequence[Decision]:
         # The study does the expiring, so that each expiry is an event.
         return ()
