@@ -22,7 +22,7 @@ from cpmkit.core.labels import abridged, as_label
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import check_situation
 from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE, Store
-from cpmkit.evidence.spare_columns import CHANCES, COUNTS, DATES, VERDICT, meaning
+from cpmkit.evidence.spare_columns import CHANCES, COUNTS, VERDICT, meaning, says_when
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ANY_DATE = re.compile(r"(\w{3,9},? )?(\d{1,4}([./-])\w{1,9}\3\d{1,4}|\d\d?(,| \w{3,9}) \d{4})(?!\d)")
@@ -32,7 +32,6 @@ _CURES = {
     VERDICT: "keep only the rows that do",
     COUNTS: "name it with counts=",
     CHANCES: "make them run from 0 to 1, and name it with chances=",
-    DATES: "name it with rounds=, or sort by it",
 }
 
 
@@ -49,18 +48,16 @@ class FrameReader:
         self._oracle, self._checker, self._store, self._frame = oracle, checker, store, frame
         self._read: set[Hashable] = set()
         self._round_of: Indices = np.arange(len(frame))
-        self._ordered = False
+        ordered = False
         if rounds is not None:
-            column = self._column(rounds)
-            if isinstance(column.dtype, pd.CategoricalDtype) and not column.dtype.ordered:
-                column = column.astype(object)
-            if pd.api.types.is_string_dtype(column) and all(str(each).isdecimal() for each in column.unique()):
-                column = pd.to_numeric(column)
-            self._ordered = _has_order(column)
-            found = np.asarray(pd.factorize(column, sort=self._ordered)[0], dtype=np.int64)
-            self._refuse(found < 0, f"{rounds!r} is empty. Give each row its round.")
-            order = np.argsort(found, kind="stable")
-            self._frame, self._round_of = frame.iloc[order], found[order]
+            self._round_of, ordered = _ranks(self._column(rounds))
+            self._refuse(self._round_of < 0, f"{rounds!r} is empty. Give each row its round.")
+        if not ordered and (times := self._times()) is not None:
+            # A row without a date stays with the one above it.
+            starts = times.ffill().bfill().groupby(self._round_of).min()
+            self._round_of = starts.rank(method="first").to_numpy(np.int64)[self._round_of] - 1
+        order = np.argsort(self._round_of, kind="stable")
+        self._frame, self._round_of = frame.iloc[order], self._round_of[order]
 
     def read_rows(self, probes: Any, values: Hashable, counts: Hashable, chances: Hashable, totals: bool) -> None:
         """Store each value with its elements, its count and its chance."""
@@ -140,15 +137,23 @@ class FrameReader:
         faults = [
             f"{name!r} may {found}. If it does, {_CURES[found]}."
             for name, cells in unused
-            if (found := _meaning(str(name), cells, [*lacking, *[DATES] * (not self._ordered)]))
+            if (found := _meaning(str(name), cells, lacking))
         ]
-        if self._frame.index.dtype.kind == "M" and not (self._ordered or self._frame.index.is_monotonic_increasing):
-            raise InputError("The frame's index holds dates that are out of order. Call sort_index() first.")
         if faults:
             raise InputError(f"The frame's column {' '.join(faults)} Drop a column that has no bearing.")
         if unused:
             names = ", ".join(repr(name) for name, _ in unused)
             warnings.warn(f"Not used in the frame: {names}. To learn from one, name it in context=.", stacklevel=3)
+
+    def _times(self) -> Any:
+        """Return the rows' dates, from the first column that is headed as such, or else the index."""
+        for name, cells in self._frame.items():
+            if says_when(str(name)) and cells.notna().any():
+                since_1970 = cells.dtype.kind in "iuf" and cells.min() > 1e9
+                if (times := cells if since_1970 else _as_dates(cells)) is not None:
+                    self._read.add(name)
+                    return times
+        return self._frame.index.to_series() if self._frame.index.dtype.kind == "M" else None
 
     def _column(self, name: Hashable) -> Any:
         columns: list[Any] = self._frame.columns.tolist()
@@ -268,25 +273,42 @@ class FrameReader:
         return f"Row {self._frame.index[row]} of the frame"
 
 
-def _has_order(rounds: Any) -> bool:
-    """Return whether the rounds are dates or numbers. Others go as they first appear."""
-    if isinstance(rounds.dtype, pd.CategoricalDtype):
-        return True
-    names = rounds.dropna().unique().tolist()
-    if (kind := pd.api.types.infer_dtype(names)) != "string":
-        return not kind.startswith("mixed")
-    if all(map(_ANY_DATE.match, names)) and not all(map(_ISO_DATE.match, names)):
-        raise InputError(f"{rounds.name!r} holds dates as text, such as {names[0]!r}. Convert it with pd.to_datetime.")
-    return all(map(_ISO_DATE.match, names))
+def _ranks(rounds: Any) -> tuple[Indices, bool]:
+    """Number the rounds, and say if dates or numbers gave their order. Others go as they first appear."""
+    if isinstance(rounds.dtype, pd.CategoricalDtype) and not rounds.dtype.ordered:
+        rounds = rounds.astype(object)
+    kind = pd.api.types.infer_dtype(rounds)
+    if kind == "string" and all(each.isdecimal() for each in rounds.dropna().unique()):
+        rounds, kind = pd.to_numeric(rounds), "integer"
+    elif kind == "string" and (dates := _as_dates(rounds)) is not None and dates.nunique() == rounds.nunique():
+        rounds, kind = dates, "date"
+    ordered = kind != "string" and not kind.startswith("mixed")
+    return np.asarray(pd.factorize(rounds, sort=ordered)[0], dtype=np.int64), ordered
+
+
+def _as_dates(column: Any) -> Any:
+    """Return a column as dates, or None if it holds something else. Refuse text whose order is in doubt."""
+    filled = column.dropna()
+    if column.dtype.kind == "M" or not len(filled):
+        return column if len(filled) else None
+    if not all(_ANY_DATE.match(str(each)) for each in filled.head(_SAMPLED)):
+        return None
+    texts = column.astype(str).where(column.notna())
+    forms = [{"format": "ISO8601"}] if _ISO_DATE.match(str(filled.iloc[0])) else [{}, {"dayfirst": True}]
+    with warnings.catch_warnings(action="ignore"):  # pandas warns where `dayfirst` does not fit.
+        readings = [pd.to_datetime(texts, utc=True, errors="coerce", **each) for each in forms]  # type: ignore[call-overload]
+    readings = [each for each in readings if each.count() == len(filled)]
+    # Rows that are in order by one reading were not sorted so by chance.
+    readings = [each for each in readings if each.dropna().is_monotonic_increasing][:1] or readings
+    if readings and not readings[0].rank().equals(readings[-1].rank()):
+        raise InputError(
+            f"The order of the dates in {column.name!r}, such as {filled.iloc[0]!r}, depends on whether the day comes "
+            "first. Convert them with pd.to_datetime."
+        )
+    return readings[0] if readings else None
 
 
 def _meaning(heading: str, column: Any, lacking: Collection[str]) -> str | None:
-    filled = column.dropna()
-    if DATES in lacking and all(_ANY_DATE.match(str(each)) for each in filled.head(_SAMPLED)):
-        with warnings.catch_warnings(action="ignore"):  # pandas warns where `dayfirst` does not fit.
-            readings = (pd.to_datetime(filled, dayfirst=each, utc=True, errors="coerce") for each in (False, True))
-            return None if any(each.is_monotonic_increasing for each in readings) else DATES
-
     def read() -> Floats:
         codes, texts = pd.factorize(column.astype(str).where(column.notna()))
         numbers = pd.to_numeric([_ANSWERS.get(each.casefold(), each.rstrip("%")) for each in texts], errors="coerce")

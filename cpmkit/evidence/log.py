@@ -151,8 +151,7 @@ class Log:
     ) -> Self:
         """Read a DataFrame with one value a row. Each option but `totals` names a column.
 
-        Another column is refused if its heading speaks of counts, chances or validity, or it has dates out of order.
-        A warning names the rest.
+        Another column is refused if its heading speaks of counts, chances or validity. A warning names the rest.
 
         Args:
             oracle: As for the constructor.
@@ -160,7 +159,7 @@ class Log:
             probes: Holds a label, or a list of the labels that are summed. For pairs, name their two columns.
             values: Holds the values.
             rounds: Rows that agree here form a round, and dates or numbers give the rounds' order. By default, each
-                row is one.
+                row is one. Rounds without an order go by a column such as `date` or `timestamp`, or an index of dates.
             totals: Whether a round's rows list its elements, and the value is their total, repeated or given once.
             counts: Holds how many outcomes each value is the average of.
             chances: Holds the chance that the row's element had of being seen.

@@ -12,12 +12,25 @@ COUNTS = "hold how many outcomes each value averages"
 CHANCES = "hold each row's chance of being seen"
 DATES = "hold the rows' dates, which are out of order"
 
-# These words only ever refuse a column. Whatever they miss is still named as unused.
+# Whatever these words miss is still named as unused. Wider ones would refuse `weight`, `total` or `chance of rain`.
 _KEEPS = re.compile(r"(is )?(valid|ok|included?|keep|used?|usable|applies|approved)")
 _DROPS = re.compile(r"(is )?(invalid|void(ed)?|excluded?|ignored?|skip(ped)?|cancell?ed|deleted|duplicate|outlier)")
-_COUNTS = re.compile(r"n|(n|num|number of) .+|(.+ )?(counts?|samples|sample size|trials|total)|weight")
-_CHANCES = re.compile(r"p|(.+ )?(chances?|prob\w*|propensit\w+|pscore|ip[sw]|log ?p(rob)?)( .+)?")
-_TIMES = re.compile(r"ts|(.+ )?(date|time ?(stamp)?)")
+_COUNTED = r"(obs|observations?|samples?|trials?|items?|answers?|checks?|checked|ratings?|impressions?)"
+_COUNTS = re.compile(rf"n|counts?|sample size|(n|num|number of|total) {_COUNTED}|{_COUNTED} count|samples|trials")
+_CHANCES = re.compile(
+    r"p|((action|selection|choice|logging|policy|sampling|inclusion) )?(chances?|probs?|probabilit(y|ies))"
+    r"|(.+ )?(propensit\w+|pscore|ip[sw]|log ?p(rob)?)( .+)?"
+)
+_TIMES = re.compile(r"ts|day|when|(event |log )?(date|date ?time|time ?(stamp)?)|(created|logged|recorded) at")
+
+
+def _words(heading: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold()))
+
+
+def says_when(heading: str) -> bool:
+    """Return whether dates under this heading are those of the rows, and not of a birth or an order."""
+    return bool(_TIMES.fullmatch(_words(heading)))
 
 
 def meaning(heading: str, read: Callable[[], Floats], lacking: Collection[str]) -> str | None:
@@ -25,13 +38,13 @@ def meaning(heading: str, read: Callable[[], Floats], lacking: Collection[str]) 
 
     `read` gives the cells of the rows that count: 1 for a yes, 0 for a no or a gap, and NaN for other text.
     """
-    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading).casefold()))
+    words = _words(heading)
     if (keeps := bool(_KEEPS.fullmatch(words))) or _DROPS.fullmatch(words):
         return None if (read() == keeps).all() else VERDICT
     if CHANCES in lacking and _CHANCES.fullmatch(words):
         return CHANCES if not np.isin(np.nan_to_num(read()), (0, 1)).all() else None
     if COUNTS in lacking and _COUNTS.fullmatch(words):
         return COUNTS if ((numbers := np.nan_to_num(read())) > 1).any() and not (numbers % 1).any() else None
-    if DATES in lacking and _TIMES.fullmatch(words):  # Such numbers count from 1970.
+    if DATES in lacking and says_when(heading):  # Such numbers count from 1970.
         return DATES if ((numbers := read()) > 1e9).all() and (np.diff(numbers) < 0).any() else None
     return None

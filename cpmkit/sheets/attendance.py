@@ -23,7 +23,7 @@ from cpmkit.sheets.dated import Today, is_remark
 _AWAY = ("absent", "absence", "away", "off", "out", "sick", "leave", "on leave", "holiday", "unavailable", "closed")
 _HERE = ("present", "available", "here", "in", "working", "attending", "active", "open", "ok", "at work", "on duty")
 _SHIFTS = ("early", "late", "day", "night", "morning", "afternoon", "evening", "am", "pm")
-_ABOUT_THE_PERSON = re.compile(r"(.+ )?(id|team|site|department|role|e ?mail|phone)")
+_ABOUT_THE_PERSON = re.compile(r"(.+ )?(id|name|team|site|department|role|skills?|languages?|e ?mail|phone)")
 _ANY_COLUMN = "absent"
 
 
@@ -104,6 +104,10 @@ def _is_here(cell: str) -> bool | None:
     return (word in _HERE or word.removesuffix(" shift") in _SHIFTS or hours) or None
 
 
+def _is_plain_text(cell: str) -> bool:
+    return not is_missing(cell) and yes_or_no(cell) is None and _is_here(cell) is None
+
+
 def _answers(table: Table, rows: list[int], heading: str, yes: bool, *, gaps: bool) -> dict[int, bool]:
     """Return whether each row is here, by a column in which a yes means `yes`. With `gaps`, a gap says no."""
     cells = table.text(heading, blank=True)
@@ -130,7 +134,9 @@ def _other_columns(named: NamedRows, rows: list[int], *, decided: bool) -> list[
     for heading in table.unread():
         cells = table.by_heading()[heading]
         filled = {cells[row] for row in rows if not is_missing(cells[row])}
-        aside = _ABOUT_THE_PERSON.fullmatch(heading_key(heading)) or (decided and is_remark(heading))
+        # Beside a column that decides, text that everyone has, such as a town, is only named.
+        texts = is_remark(heading) or all(_is_plain_text(cells[row]) for row in rows)
+        aside = _ABOUT_THE_PERSON.fullmatch(heading_key(heading)) or (decided and texts)
         if aside and not any(word in _AWAY for each in filled for word in re.findall(r"\w+", each.casefold())):
             continue
         _refuse_bare_answers(table, rows, heading)

@@ -77,7 +77,7 @@ def read_log(
     if not skip_unknown and (fault := next((each.fault for each in valued if each.fault), None)):
         raise InputError(f"{fault()} To leave such rows out, pass --skip-unknown, or skip_unknown=True in Python.")
     own = None if chances is None else _chances(table, chances, valued)
-    check_unread(table, valued, dated, *[CHANCES] * (not (group or set(found) & set(_CHANCE_HEADINGS) or chances)))
+    check_unread(named, valued, dated, *[CHANCES] * (not (group or set(found) & set(_CHANCE_HEADINGS) or chances)))
     if rounds and by_date and (chances or form.context) and oracle.max_size == 1 and _has_visits(table, rounds, valued):
         rounds = None
     # A round in which nothing was seen still counts where values are weighted by their chances.

@@ -16,7 +16,7 @@ from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.clicks import PositionBias
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.oracle import OracleSpec
-from cpmkit.evidence.spare_columns import COUNTS, DATES
+from cpmkit.evidence.spare_columns import COUNTS, DATES, says_when
 from cpmkit.io._header import heading_key
 from cpmkit.io.contexts import Fields, read_contexts
 from cpmkit.io.days import Dates, are_dates, dates_of
@@ -75,7 +75,7 @@ class Form:
     def dates(self, named: NamedRows, rounds: str | None = None) -> Dates | None:
         """Return the log's column of dates, if it has one. It may be the one that names its groups or `rounds`."""
         free = {heading_key(each): each for each in named.table.unread()}
-        own = [free[each] for each in _DATE_HEADINGS if each in free]
+        own = [free[each] for each in _DATE_HEADINGS if each in free] + list(filter(says_when, free.values()))
         for heading in [*own, *filter(None, (rounds, self.group))]:
             # Rounds may be named after their dates in part, or in any other way.
             loose = heading not in own or heading_key(heading) == layout.ROUND
@@ -84,14 +84,20 @@ class Form:
             ):
                 named.table.skip(heading)
                 return found
-        # Under any other heading they may be those of birth or of hiring, unless the rows go by them.
+        # Under another heading they may be those of a delivery, unless the rows go by them.
         for heading in named.table.unread():
-            if len(set(cells := named.table.by_heading()[heading])) > 1 and are_dates(cells):
+            if _may_date(named, heading):
                 found = dates_of(named.table, heading)
                 if found and ((steps := np.diff(found.times)).min() >= 0 or steps.max() <= 0):
                     named.table.skip(heading)
                     return found
         return None
+
+
+def _may_date(named: NamedRows, heading: str) -> bool:
+    """Return whether a column has dates that differ for some element, unlike those of a birth or a hiring."""
+    cells = named.table.by_heading()[heading]
+    return are_dates(cells) and len(set(zip(named.names, cells, strict=True))) > len(set(named.names))
 
 
 def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[LogEntry]:
@@ -112,13 +118,15 @@ def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[L
         )
     entries = entries_of(named, oracle, form, spelling.categories, dated := form.dates(named), empty=empty)
     valued = sorted((each for each in entries if not math.isnan(each.value)), key=oldest_first)
-    check_unread(named.table, valued, dated)
+    check_unread(named, valued, dated)
     return [each._replace(context=spelling.of(each.context)) if each.context else each for each in valued]
 
 
-def check_unread(table: Table, valued: list[LogEntry], dated: Dates | None, *lacking: str) -> None:
+def check_unread(named: NamedRows, valued: list[LogEntry], dated: Dates | None, *lacking: str) -> None:
     """Refuse the unused columns that could change what a log says, and name the others."""
-    lacking += (COUNTS,) * all(math.isnan(each.times) for each in valued) + (DATES,) * (dated is None)
+    table = named.table
+    undated = dated is None and any(says_when(each) or _may_date(named, each) for each in table.unread())
+    lacking += (COUNTS,) * all(math.isnan(each.times) for each in valued) + (DATES,) * undated
     refuse_unread(table, sorted(each.row for each in valued), lacking)
     name_unused(table, cure=" To learn from one as a context, name it with --context, or context= in Python.")
 

@@ -87,16 +87,31 @@ def test_a_column_that_could_hold_counts_or_chances_is_refused_and_any_other_is_
         ck.Log.from_frame(TWO, frame, chances="p", counts="n")
 
 
-def test_dates_that_would_not_give_the_order_are_refused():
-    frame = pd.DataFrame({"day": ["10/03/2027", "02/03/2027"], "probe": "tea", "value": [2, 1]})
+DAYS = pd.to_datetime(["2027-03-20", "2027-02-01", "2027-03-02"])
+
+
+@pytest.mark.parametrize(
+    "days", [DAYS, DAYS.date, DAYS.astype(str), DAYS.strftime("%d/%m/%Y"), [1804000000, 1801000000, 1803000000]]
+)
+@pytest.mark.parametrize("rounds", [None, "day", "visit"])
+def test_unsorted_dates_give_the_order(days, rounds):
+    frame = pd.DataFrame({"day": days, "probe": "tea", "value": [3, 1, 2]})
+    frame = frame.assign(visit=list("abc")) if rounds == "visit" else frame
+    assert ck.Log.from_frame(TWO, frame, rounds=rounds).records().values.tolist() == [1, 2, 3]
+
+
+def test_an_index_of_dates_gives_the_order_and_birthdays_do_not():
+    frame = pd.DataFrame({"probe": "tea", "value": [3, 1, 2]})
+    assert ck.Log.from_frame(TWO, frame.set_index(DAYS)).records().values.tolist() == [1, 2, 3]
+    with pytest.warns(UserWarning, match="frame: 'birth_date'"):
+        assert ck.Log.from_frame(TWO, frame.assign(birth_date=DAYS)).records().values.tolist() == [3, 1, 2]
+
+
+def test_dates_whose_order_is_in_doubt_are_refused():
+    frame = pd.DataFrame({"day": ["10/03/2027", "02/04/2027", "01/03/2027"], "probe": "tea", "value": [2, 3, 1]})
     with pytest.raises(ck.InputError, match="to_datetime"):
-        ck.Log.from_frame(TWO, frame, rounds="day")
-    with pytest.raises(ck.InputError, match="'day' may hold the rows' dates"):
-        ck.Log.from_frame(TWO, frame.assign(day=pd.to_datetime(frame["day"], dayfirst=True)))
-    with pytest.warns(UserWarning, match="frame: 'day'"):
-        ck.Log.from_frame(TWO, frame[::-1])
-    with pytest.raises(ck.InputError, match="sort_index"):
-        ck.Log.from_frame(TWO, frame.set_index(pd.to_datetime(frame.pop("day"), dayfirst=True)))
+        ck.Log.from_frame(TWO, frame)
+    assert ck.Log.from_frame(TWO, frame.iloc[[2, 0, 1]], rounds="day").records().values.tolist() == [1, 2, 3]
 
 
 def drawn(seed, true, logged, rounds=500):

@@ -48,6 +48,7 @@ def oracle():
         "item,reason,Tue | kim,,1 | lee,dentist,0 | max,,1",
         "day,item,shift | Tue,kim,early | Tue,lee,Annual leave | Tue,max,Night shift",
         "date,item,start,end | 9.3.27,kim,9:00,17:00 | 8.3.27,lee,9:00,17:00 | 9.3.27,max,1pm,9pm",
+        "item,town,grade,Tue | kim,Ely,senior,1 | lee,Rye,junior,0 | max,Rye,junior,1",
         "item,Staff ID,site,notes,Tue | kim,A7,north,new,1 | lee,B2,south,,0 | max,C1,south,,1",
         "item,hours,notes | kim,8, | max,4, | lee,8,sick",
     ],
@@ -306,13 +307,22 @@ def test_a_column_that_may_change_what_a_log_says_is_refused_at_every_door(headi
         assert f"--ignore {heading!r}" in refused("import", log)
     with pytest.raises(ck.InputError, match=fault):
         ck.read_log(log, oracle())
-    with pytest.raises(ck.InputError, match=fault):
-        ck.Log.from_frame(oracle(), pd.read_csv(log), probes="item", values="score")
+    if "dates" not in fault:
+        with pytest.raises(ck.InputError, match=fault):
+            ck.Log.from_frame(oracle(), pd.read_csv(log), probes="item", values="score")
 
 
 @pytest.mark.parametrize(
     ("heading", "cells"),
-    [("position", [3, 1, 2]), ("mobile", ["yes", "no", "no"]), ("valid", ["yes"] * 3), ("void", "000"), ("sky", "abc")],
+    [
+        *[(each, [3, 1, 2]) for each in ("position", "weight", "order_total", "number of guests", "word count")],
+        ("chance of rain", [30, 10, 20]),
+        ("hired", ["2020-01-06", "2023-05-01", "2020-01-06"]),
+        ("mobile", ["yes", "no", "no"]),
+        ("valid", ["yes"] * 3),
+        ("void", "000"),
+        ("sky", "abc"),
+    ],
 )
 def test_a_column_that_is_none_of_those_is_only_named(heading, cells):
     with pytest.warns(UserWarning, match=f"Not used in log.csv: {heading!r}"):
@@ -423,3 +433,9 @@ def test_a_row_of_names_is_not_taken_for_the_header_of_a_table_of_costs():
     run("ask", "--costs", table("source,target,toll | 1,2,3"))
     with ck.Study.open("s.study") as study:
         assert study.pending()[0].situation["costs"].tolist() == [3, 0]
+
+
+def test_dates_of_hiring_give_no_ages_to_a_log_that_is_sorted_by_name():
+    new(body=CREW, learner='type = "Thompson"\nhalf_life = 2')
+    log = table("item,score,hired | kim,1,2020-01-06 | kim,0,2020-01-06 | lee,1,2026-05-04")
+    assert "'hired'" in warned("import", log)
