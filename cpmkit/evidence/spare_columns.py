@@ -40,11 +40,10 @@ def meaning(heading: str, read: Callable[[], Floats], lacking: Collection[str]) 
     """
     words = _words(heading)
     if (keeps := bool(_KEEPS.fullmatch(words))) or _DROPS.fullmatch(words):
-        return None if (read() == keeps).all() else VERDICT
+        # Numbers above 1 are amounts, such as how much was used.
+        return None if ((numbers := read()) == keeps).all() or (numbers > 1).any() else VERDICT
     if CHANCES in lacking and _CHANCES.fullmatch(words):
         return CHANCES if not np.isin(np.nan_to_num(read()), (0, 1)).all() else None
     if COUNTS in lacking and _COUNTS.fullmatch(words):
         return COUNTS if ((numbers := np.nan_to_num(read())) > 1).any() and not (numbers % 1).any() else None
-    if DATES in lacking and says_when(heading):  # Such numbers count from 1970.
-        return DATES if ((numbers := read()) > 1e9).all() and (np.diff(numbers) < 0).any() else None
     return None

@@ -150,8 +150,12 @@ def are_dates(cells: list[str]) -> bool:
 def dates_of(table: Table, heading: str) -> Dates | None:
     """Read a log's column of dates, or return None if it holds none."""
     cells = table.by_heading()[heading]
-    # A spreadsheet's serial numbers, months and weeks are meant as dates too, and are refused below.
-    meant = heading_key(heading) == "date" and _all(re.compile(r"[45]\d{4}|\d{4}-W?\d\d").fullmatch, cells)
+    if _all(re.compile(r"[12]\d{9}(\d{3}|\.\d+)?").fullmatch, cells):  # Seconds or milliseconds since 1970.
+        cells = [each and str(np.datetime64(int(each[:10]), "s")) for each in cells]
+    elif heading_key(heading) == "date" and _all(re.compile(r"\d{4}-\d\d").fullmatch, cells):
+        cells = [each and f"{each}-01" for each in cells]
+    # A spreadsheet's serial numbers and weeks are meant as dates too, and are refused below.
+    meant = heading_key(heading) == "date" and _all(re.compile(r"[45]\d{4}|\d{4}-W\d\d").fullmatch, cells)
     if not meant and not any(map(_spelling, set(cells))):
         return None
     table.require(heading)

@@ -23,7 +23,8 @@ from cpmkit.sheets.dated import Today, is_remark
 _AWAY = ("absent", "absence", "away", "off", "out", "sick", "leave", "on leave", "holiday", "unavailable", "closed")
 _HERE = ("present", "available", "here", "in", "working", "attending", "active", "open", "ok", "at work", "on duty")
 _SHIFTS = ("early", "late", "day", "night", "morning", "afternoon", "evening", "am", "pm")
-_ABOUT_THE_PERSON = re.compile(r"(.+ )?(id|name|team|site|department|role|skills?|languages?|e ?mail|phone)")
+_ABOUT_THE_PERSON = re.compile(r"(.+ )?(id|name|team|site|location|department|role|skills?|languages?|e ?mail|phone)")
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d|\d\d? ?[ap]m\b|\bat \d\d?$", re.IGNORECASE)
 _ANY_COLUMN = "absent"
 
 
@@ -82,9 +83,9 @@ def absent_rows(path: Path, columns: ElementColumns, today: Today) -> tuple[Name
 
 def _refuse_lengths(table: Table, headings: list[str]) -> None:
     """Refuse what may say that an absence lasts beyond its one date, such as a number of days or a day of return."""
-    for heading in headings:
+    for heading in [each for each in headings if not _ABOUT_THE_PERSON.fullmatch(heading_key(each))]:
         for row, cell in enumerate(table.by_heading()[heading]):
-            if is_day(cell) or (re.search(r"\d", cell) and yes_or_no(cell) is None):
+            if is_day(cell) or (re.search(r"\d", _TIME_OF_DAY.sub("", cell)) and yes_or_no(cell) is None):
                 cure = "Give a 'first day' and a 'last day', or a row for each day"
                 raise table.error(row, heading, f"{cell!r} may say how long this lasts. {cure}{or_ignore(heading)}")
 

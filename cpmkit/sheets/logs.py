@@ -125,7 +125,7 @@ def read(study: Study, path: Path, form: Form, *, empty: bool = False) -> list[L
 def check_unread(named: NamedRows, valued: list[LogEntry], dated: Dates | None, *lacking: str) -> None:
     """Refuse the unused columns that could change what a log says, and name the others."""
     table = named.table
-    undated = dated is None and any(says_when(each) or _may_date(named, each) for each in table.unread())
+    undated = dated is None and any(_may_date(named, each) for each in table.unread())
     lacking += (COUNTS,) * all(math.isnan(each.times) for each in valued) + (DATES,) * undated
     refuse_unread(table, sorted(each.row for each in valued), lacking)
     name_unused(table, cure=" To learn from one as a context, name it with --context, or context= in Python.")

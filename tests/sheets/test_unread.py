@@ -217,7 +217,7 @@ def test_equal_values_of_another_day_are_new_and_a_log_that_gains_dates_is_not()
     [
         (["1/2/2027", "2/1/2027"], "the day or the month"),
         (["2027-03-01", "soon"], "'soon' is not a date"),
-        (["2027-03", "2027-01"], "'2027-03' is not a date"),
+        (["2027-W03", "2027-W01"], "'2027-W03' is not a date"),
         (["2027-03-01", ""], "this one has none"),
     ],
 )
@@ -282,7 +282,6 @@ DOUBTFUL = [
     ("n", [50, 1, 20], "hold how many outcomes"),
     ("num_items", [50, "lots", 20], "hold how many outcomes"),
     ("Datum", ["3.3.2027", "1.3.2027", "2.3.2027"], "hold the rows' dates"),
-    ("ts", [1804000000, 1803000000, 1805000000], "hold the rows' dates"),
     ("ipw", [1.25, 5, 1.25], "hold each row's chance"),
     ("p (%)", [80, 20, 80], "hold each row's chance"),
     ("action_prob", ["80%", "20%", "80%"], "hold each row's chance"),
@@ -315,7 +314,10 @@ def test_a_column_that_may_change_what_a_log_says_is_refused_at_every_door(headi
 @pytest.mark.parametrize(
     ("heading", "cells"),
     [
-        *[(each, [3, 1, 2]) for each in ("position", "weight", "order_total", "number of guests", "word count")],
+        *[
+            (each, [3, 1, 2])
+            for each in ("position", "used", "weight", "order_total", "number of guests", "word count")
+        ],
         ("chance of rain", [30, 10, 20]),
         ("hired", ["2020-01-06", "2023-05-01", "2020-01-06"]),
         ("mobile", ["yes", "no", "no"]),
@@ -439,3 +441,22 @@ def test_dates_of_hiring_give_no_ages_to_a_log_that_is_sorted_by_name():
     new(body=CREW, learner='type = "Thompson"\nhalf_life = 2')
     log = table("item,score,hired | kim,1,2020-01-06 | kim,0,2020-01-06 | lee,1,2026-05-04")
     assert "'hired'" in warned("import", log)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [
+        ("ts", [1804000000, 1803000000, 1805000000]),
+        ("timestamp", [1804000000123, 1803000000123, 1805000000123]),
+        ("date", ["2027-02", "2027-01", "2027-03"]),
+        ("created_at", ["2027-03-02 10:00", "2027-03-01 09:00", "2027-03-04 09:00"]),
+    ],
+)
+def test_months_and_seconds_since_1970_give_a_log_its_order(heading, cells):
+    assert ck.read_log(logged_with(heading, cells), oracle()).records().values.tolist() == [0.1, 0.9, 0.5]
+
+
+def test_an_id_or_a_time_of_day_does_not_say_how_long_an_absence_lasts():
+    new(body=CREW)
+    away = table("date,item,staff id,reason | 2027-03-09,kim,1043,dentist at 10")
+    assert run("ask", *TUESDAY, "--absent-file", away)["situation"] == "absent: kim"
