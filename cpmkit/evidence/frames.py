@@ -52,7 +52,11 @@ class FrameReader:
         if rounds is not None:
             self._round_of, ordered = _ranks(self._column(rounds))
             self._refuse(self._round_of < 0, f"{rounds!r} is empty. Give each row its round.")
-        if not ordered and (times := self._times()) is not None:
+        # Numbers that the rows do not follow may be mere ids.
+        if (
+            not (ordered and (np.diff(self._round_of) >= 0).all())
+            and (times := self._times(needed=not ordered)) is not None
+        ):
             # A row without a date stays with the one above it.
             starts = times.ffill().bfill().groupby(self._round_of).min()
             self._round_of = starts.rank(method="first").to_numpy(np.int64)[self._round_of] - 1
@@ -145,12 +149,12 @@ class FrameReader:
             names = ", ".join(repr(name) for name, _ in unused)
             warnings.warn(f"Not used in the frame: {names}. To learn from one, name it in context=.", stacklevel=3)
 
-    def _times(self) -> Any:
+    def _times(self, *, needed: bool) -> Any:
         """Return the rows' dates, from the first column that is headed as such, or else the index."""
         for name, cells in self._frame.items():
             if says_when(str(name)) and cells.notna().any():
                 since_1970 = cells.dtype.kind in "iuf" and cells.min() > 1e9
-                if (times := cells if since_1970 else _as_dates(cells)) is not None:
+                if (times := cells if since_1970 else _as_dates(cells, needed=needed)) is not None:
                     self._read.add(name)
                     return times
         return self._frame.index.to_series() if self._frame.index.dtype.kind == "M" else None
@@ -286,8 +290,8 @@ def _ranks(rounds: Any) -> tuple[Indices, bool]:
     return np.asarray(pd.factorize(rounds, sort=ordered)[0], dtype=np.int64), ordered
 
 
-def _as_dates(column: Any) -> Any:
-    """Return a column as dates, or None if it holds something else. Refuse text whose order is in doubt."""
+def _as_dates(column: Any, *, needed: bool = True) -> Any:
+    """Return a column as dates, or None if it holds none. Text whose order is in doubt is refused if needed."""
     filled = column.dropna()
     if column.dtype.kind == "M" or not len(filled):
         return column if len(filled) else None
@@ -296,11 +300,13 @@ def _as_dates(column: Any) -> Any:
     texts = column.astype(str).where(column.notna())
     forms = [{"format": "ISO8601"}] if _ISO_DATE.match(str(filled.iloc[0])) else [{}, {"dayfirst": True}]
     with warnings.catch_warnings(action="ignore"):  # pandas warns where `dayfirst` does not fit.
-        readings = [pd.to_datetime(texts, utc=True, errors="coerce", **each) for each in forms]  # type: ignore[call-overload]
+        readings = [pd.to_datetime(texts, utc=True, errors="coerce", **each) for each in forms]
     readings = [each for each in readings if each.count() == len(filled)]
     # Rows that are in order by one reading were not sorted so by chance.
     readings = [each for each in readings if each.dropna().is_monotonic_increasing][:1] or readings
     if readings and not readings[0].rank().equals(readings[-1].rank()):
+        if not needed:
+            return None
         raise InputError(
             f"The order of the dates in {column.name!r}, such as {filled.iloc[0]!r}, depends on whether the day comes "
             "first. Convert them with pd.to_datetime."

@@ -159,7 +159,7 @@ class Log:
             probes: Holds a label, or a list of the labels that are summed. For pairs, name their two columns.
             values: Holds the values.
             rounds: Rows that agree here form a round, and dates or numbers give the rounds' order. By default, each
-                row is one. Rounds without an order go by a column such as `date` or `timestamp`, or an index of dates.
+                row is one. A column such as `date` or `timestamp`, or an index of dates, goes before mere ids.
             totals: Whether a round's rows list its elements, and the value is their total, repeated or given once.
             counts: Holds how many outcomes each value is the average of.
             chances: Holds the chance that the row's element had of being seen.

@@ -93,10 +93,10 @@ DAYS = pd.to_datetime(["2027-03-20", "2027-02-01", "2027-03-02"])
 @pytest.mark.parametrize(
     "days", [DAYS, DAYS.date, DAYS.astype(str), DAYS.strftime("%d/%m/%Y"), [1804000000, 1801000000, 1803000000]]
 )
-@pytest.mark.parametrize("rounds", [None, "day", "visit"])
+@pytest.mark.parametrize("rounds", [None, "day", "visit", "id"])
 def test_unsorted_dates_give_the_order(days, rounds):
     frame = pd.DataFrame({"day": days, "probe": "tea", "value": [3, 1, 2]})
-    frame = frame.assign(visit=list("abc")) if rounds == "visit" else frame
+    frame = frame.assign(**{"visit": {"visit": list("abc")}, "id": {"id": [12, 907, 455]}}.get(rounds, {}))
     assert ck.Log.from_frame(TWO, frame, rounds=rounds).records().values.tolist() == [1, 2, 3]
 
 
