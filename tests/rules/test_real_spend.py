@@ -112,3 +112,14 @@ def test_a_budget_that_no_model_fits_is_soon_refused():
             decision = learner.ask()
             learner.tell(decision, [1], spent=PRICE[decision.action])
     assert spent_by(learner) - 0.5 * learner.rounds <= PRICE.sum() + 20 * 0.5
+
+
+def test_no_visitor_of_a_large_catalogue_waits_for_an_integer_program(tmp_path, monkeypatch):
+    prices = np.linspace(0.5, 3, 300)
+    oracle = ck.make_oracle(ck.Slate(300, 2), outcomes=ck.Rewards())
+    learner = ck.Thompson(oracle, rules=[ck.Budget(prices, 2)], seed=0)
+    learner.observe([[each] for each in range(300)], prices / 3, counts=100)
+    with ck.Study.create(tmp_path / "shop", learner) as study, study.local_copy(every=None, seed=0) as worker:
+        monkeypatch.setattr(ck.OracleSpec, "least_within", lambda *_: pytest.fail("It was solved exactly."))
+        monkeypatch.setattr("cpmkit.core.rules.rulebook._EXACT_FIRST", 0)
+        assert sum(prices[worker.ask().action].sum() for _ in range(50)) <= 100 + 1e-9

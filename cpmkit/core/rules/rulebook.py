@@ -17,6 +17,8 @@ from cpmkit.core.sums import chosen_mask
 
 # Prices cannot reach every action that the rules allow, so now and then a veto is solved exactly.
 _EXACT_FIRST, _EXACT_EVERY = 40, 256
+# With more elements that takes tenths of a second, and prices leave little out of reach.
+_MOST_SOLVED_IN_A_HURRY = 100
 
 
 class Rulebook(Stateful):
@@ -26,6 +28,7 @@ class Rulebook(Stateful):
         accounts: One for each rule, in the order given.
         meter: The account that `spend=` and `spent=` are about: of the only `Budget`, or the only one that learns.
         toll: What each element that enters the action costs.
+        hurried: Whether a visitor waits for each decision.
     """
 
     def __init__(self, oracle: OracleSpec, rules: Iterable[Rule], horizon: int | None) -> None:
@@ -42,6 +45,7 @@ class Rulebook(Stateful):
         budgets = [each for each in self.accounts if each.description["rule"] == "Budget"]
         metered = [each for each in budgets if each.description["spend"] is None] or budgets
         self.meter = metered[0] if len(metered) == 1 else None
+        self.hurried = False
         self._check_averages()
 
     def applied(self, situation: Situation, stakes: float, rounds: int, *, check: bool, exact: bool) -> Situation:
@@ -50,7 +54,8 @@ class Rulebook(Stateful):
         With `check`, refuse a round in which no action meets that.
         """
         oracle, known = self._oracle, self._witness
-        terms = Terms(stakes, self._cap, exact=exact or rounds % _EXACT_EVERY == _EXACT_FIRST)
+        due = rounds % _EXACT_EVERY == _EXACT_FIRST and not (self.hurried and oracle.dim > _MOST_SOLVED_IN_A_HURRY)
+        terms = Terms(stakes, self._cap, exact=exact or due)
         for account in self._ordered:
             terms.add(account.term(situation, terms, stakes, oracle.dim), account.description["rule"])
         situation = situation._replace(terms=terms)

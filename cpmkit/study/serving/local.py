@@ -304,6 +304,8 @@ class LocalCopy:
         )
         # The study does the expiring, and the next sync replaces this learner.
         learner.rng, learner.max_open = self._rng, sys.maxsize
+        if learner.rulebook is not None:
+            learner.rulebook.hurried = True
         if self._every is not None and isinstance(learner, StochasticLearner):
             learner.postpone_fits()
         with self._lock:
