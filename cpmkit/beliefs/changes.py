@@ -156,7 +156,7 @@ def members(posterior: Posterior, unit: int) -> Indices:
     dim, design = posterior.layout.dim, posterior.design
     if unit >= -1:
         return np.arange(dim) if unit < 0 else np.array([unit])
-    entries = np.flatnonzero(design.factors[: design.starts[dim]] == -1 - unit)
+    entries = np.flatnonzero(design.indices[: design.starts[dim]] == -1 - unit)
     return np.searchsorted(design.starts, entries, side="right") - 1
 
 

@@ -1,6 +1,7 @@
 """Lays out the parts that groups, features and a prior add to the model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -107,7 +108,8 @@ class Layout:
         if not departed:
             return design
         size = self.units + departed
-        return design._replace(
+        return replace(
+            design,
             offset=_padded(design.offset, size),
             level=_padded(design.level, size),
             spread=np.append(design.spread, np.ones(departed)),

@@ -174,7 +174,7 @@ class Evidence:
     def widen(self, source: Indices) -> None:
         """Take other columns of the contexts: each a copy of the present one in `source`, or new for -1."""
         rows = self.rows
-        self.replace(rows._replace(loads=np.ascontiguousarray(rows.loads[:, source] * (source >= 0))))
+        self.replace(replace(rows, loads=np.ascontiguousarray(rows.loads[:, source] * (source >= 0))))
 
     def fade(self, factor: float) -> None:
         """Let the tally count for less. The rows know their rounds."""
@@ -195,7 +195,7 @@ class Evidence:
     def as_summary(self, log: RowArrays, now: float) -> RowArrays:
         """Return filtered rows as evidence on the parts that stay, with their weights of round `now`."""
         fresh = np.maximum(np.exp(-self._fading * np.maximum(now - log.rows["round"], 0)), 1e-30)
-        return log._replace(rows=summary_rows(log.rows["cleaned"], log.rows["weight"] * fresh, now))
+        return replace(log, rows=summary_rows(log.rows["cleaned"], log.rows["weight"] * fresh, now))
 
     def summarise(self, history: History, now: float) -> None:
         """Put all rows into the summary. The filter has been over them."""

@@ -24,6 +24,8 @@ MOST_TIED, MOST_LITERAL = 1500, 4000
 _FOR_GROUPS = 200_000
 # The search for motion looks at this many terms, and ties this many units.
 _SEARCHED, _SEARCH_TIES = 3000, 40
+# A still part whose score is below this could hardly earn its place, and is not searched.
+_SUSPECT = 1.0
 _MOST_STEPS = 8
 # Variances this close, as a ratio, give much the same posterior. The search moves by the second.
 _SETTLED, _STEP = 1.3, 2.5
@@ -144,7 +146,7 @@ def _improved(posterior: Posterior, log: RowArrays, conviction: float) -> Parame
     """Take one step of MacKay's iteration."""
     f, parameters = posterior.filter, posterior.parameters
     squares, freedom, sharing = np.zeros((3, len(f.columns)))
-    kernels().own_evidence(posterior.design, f, squares, freedom, sharing)
+    kernels().own_evidence(f, squares, freedom, sharing)
     left = f.covariance.diagonal() if posterior.shape.whole else f.covariance[0]
     determined, variances = np.maximum(1 - left / (posterior.variances + 1e-300), 0), {}
     # What the shared effects take of each element's evidence is not left for its own part.
@@ -204,12 +206,14 @@ def _with_motion(posterior: Posterior, log: RowArrays, parameters: Parameters) -
     ]
     if len(dated) < 4 or (len(dated) * 4 < min(posterior.filter.settings["seen"][0], _SEARCHED / 10)):
         return parameters
-    forecast = _forecaster(posterior, selected(log, dated), parameters)
-    size, best = model.DRIFT_SIZE / parameters.count, parameters.motion
+    log, size, best = selected(log, dated), model.DRIFT_SIZE / parameters.count, parameters.motion
+    times = {"shock": None, "own": "time", "level": "level_time", "groups": "time"}
+    suspects = zip(times, _scores(posterior, log)[: 1 if layout.assumed.half_life else None], strict=False)
+    if not (parts := [part for part, score in suspects if getattr(best, part) or score > _SUSPECT]):
+        return parameters
     # A drift that outlasts the data cannot be told from a part that stays.
-    longest = float(np.ptp(log.rows["round"][dated])) / 2
-    parts = {"shock": None, "own": "time", "level": "level_time", "groups": "time"}
-    for part in list(parts)[: 1 if layout.assumed.half_life else 3 + (layout.watched > 1)]:
+    forecast, longest = _forecaster(posterior, log, parameters), float(np.ptp(log.rows["round"])) / 2
+    for part in parts:
         still = best._replace(**{part: 0.0})
         moving = best if getattr(best, part) else best._replace(**{part: size})
         if not getattr(best, part) and forecast(moving)[0] < forecast(still)[0]:
@@ -217,11 +221,19 @@ def _with_motion(posterior: Posterior, log: RowArrays, parameters: Parameters) -
             moving = best._replace(**{part: size / _STEP**2})
         if forecast(moving)[0] > forecast(still)[0] or getattr(best, part):
             moving = _climbed(forecast, moving, part, size / 1e3, size * 1e4)
-            if time := parts[part]:
+            if time := times[part]:
                 moving = _climbed(forecast, moving, time, 1.0, max(longest, getattr(moving, time)))
         best = moving if forecast(moving)[0] > forecast(still)[0] + model.STILLNESS else still
     noise = parameters.noise * forecast(best)[1] / forecast(parameters.motion)[1]
     return replace(parameters, motion=best, noise=1.0 if layout.assumed.noise_known else noise)
+
+
+def _scores(posterior: Posterior, log: RowArrays) -> Floats:
+    """Return how many standard errors speak for more of a shock, and of the elements', level's and groups' drift."""
+    motion, found = posterior.parameters.motion, np.zeros((3, 4))
+    rates = 1 / np.array([1.0, motion.time, motion.level_time, motion.time])
+    kernels().echoes(posterior.filter, log, rates, np.zeros((len(posterior.filter.watches), 2)), found)
+    return np.asarray(found[0] / np.sqrt(found[1] + 1e-300))
 
 
 def _climbed(
@@ -247,9 +259,9 @@ def _forecaster(
     It filters what the parts that stay, and jumps, have left of the values. So it needs no contexts or features.
     """
     layout, shape = posterior.layout, posterior.shape
-    kernels().residuals(posterior.design, posterior.filter, log, residuals := np.empty(len(log.rows)))
+    kernels().residuals(posterior.filter, log, residuals := np.empty(len(log.rows)))
     log.rows["value"] = residuals
-    log = log._replace(loads=np.ascontiguousarray(log.loads[:, :1]))
+    log = replace(log, loads=np.ascontiguousarray(log.loads[:, :1]))
     tied: Indices = shape.tied if len(shape.tied) + layout.watched <= _SEARCH_TIES else shape.tied[:0]
     shape = Shape(
         shape.columns[:1], shape.families[:1], shape.departed, tied, layout.watched <= 1 or len(tied) > 0, False
@@ -280,7 +292,7 @@ def _forecaster(
         noise = parameters.noise * (1.0 if noise_known else parameters.movement / movement)
         for _ in range(3):
             f = (trial := blank(Motion(*(1.0 * bool(each) for each in motion))).restarted(noise, motion)).filter
-            kernels().update(trial.design, f, log, 0, len(log.rows))
+            kernels().update(f, log, 0, len(log.rows))
             squares, logs, scored = (float(f.settings[name][0]) for name in ("all_squares", "log_variances", "scored"))
             scale = 1.0 if noise_known else squares / scored + 1e-3
             noise *= scale

@@ -1,5 +1,6 @@
 """What the data alone identify, whatever the prior says."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class Identified:
         else:
             basis = csr_array(np.eye(size) - 1 / size) if assumed.one_hot else diags_array(1.0 * (~seen & (spread > 0)))
         basis = block_diag([basis, (assumed.features is None) * eye_array(evidence.departed)], format="csr")
-        log = evidence.rows._replace(loads=evidence.rows.loads[:, :1])
+        log = replace(evidence.rows, loads=evidence.rows.loads[:, :1])
         rows = vstack([basis[np.flatnonzero(seen)], as_matrix(log, basis.shape[0]) @ basis], format="csr")
         # The terms of a function of one-hot outcomes may cancel, which leaves only rounding errors.
         rows.data[np.abs(rows.data) < 1e-12 * assumed.one_hot * np.abs(rows.data).max(initial=0)] = 0

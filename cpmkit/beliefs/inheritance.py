@@ -68,7 +68,7 @@ def inherited(
     for name in ("precision", "weight"):
         log.rows[name] *= np.divide(before, after, out=np.full(len(after), stretch**-2), where=before * after > 0)[kept]
     if theirs.assumed.features is None and (place[log.units] >= 0).all():
-        log = log._replace(units=place[log.units])
+        log = replace(log, units=place[log.units])
     else:
         log = _transformed(log, ours, theirs, old.departed, posterior, source)
         departed, numbers = np.unique(log.units[log.units >= ours.units], return_inverse=True)
@@ -133,7 +133,7 @@ def _of_departed(posterior: Posterior, gone: Indices, staying: Indices) -> tuple
     from scipy.sparse import csr_array, diags_array, hstack
 
     design, f, layout = posterior.layout.design(0), posterior.filter, posterior.layout
-    loads = csr_array((design.loads, design.factors, design.starts), shape=(layout.units, len(f.factors)))
+    loads = csr_array((design.loads, design.indices, design.starts), shape=(layout.units, len(f.factors)))
     expected = design.offset + design.level * f.mean[0] + loads @ f.mean[: len(f.factors)]
     left = np.setdiff1d(loads[gone].indices, loads[staying].indices)
     left, spread = left[left < layout.watched], design.spread[gone]

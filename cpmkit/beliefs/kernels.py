@@ -9,7 +9,7 @@ the common error, stands in for those cross terms.
 import math
 from typing import Any
 
-from cpmkit.beliefs.records import DATED, MARK_ROWS, SUMMARY, WORK_ROWS, Design, Filter, Records, RowArrays
+from cpmkit.beliefs.records import DATED, MARK_ROWS, SUMMARY, WORK_ROWS, Filter, Records, RowArrays
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import in_place, inlined
 
@@ -74,24 +74,24 @@ def record(
 
 
 @inlined
-def _factor(design: Design, f: Filter, unit: int, number: int) -> tuple[int, float]:
+def _factor(f: Filter, unit: int, number: int) -> tuple[int, float]:
     """Return one of a unit's factors and the load on it: the level, then groups and features, then any tied part."""
-    place = design.starts[unit] + number - 1
+    place = f.starts[unit] + number - 1
     if number == 0:
-        return 0, design.level[unit]
-    if place < design.starts[unit + 1]:
-        return design.factors[place], design.loads[place]
-    return f.tied[unit], design.spread[unit]
+        return 0, f.level[unit]
+    if place < f.starts[unit + 1]:
+        return f.indices[place], f.loads[place]
+    return f.tied[unit], f.spread[unit]
 
 
 @inlined
-def _factor_count(design: Design, f: Filter, unit: int) -> int:
-    return int(1 + design.starts[unit + 1] - design.starts[unit] + (f.tied[unit] > 0))
+def _factor_count(f: Filter, unit: int) -> int:
+    return int(1 + f.starts[unit + 1] - f.starts[unit] + (f.tied[unit] > 0))
 
 
 @inlined
-def _is_apart(design: Design, f: Filter, unit: int) -> bool:
-    return bool(design.spread[unit] > 0 and f.tied[unit] == 0)
+def _is_apart(f: Filter, unit: int) -> bool:
+    return bool(f.spread[unit] > 0 and f.tied[unit] == 0)
 
 
 @inlined
@@ -151,7 +151,7 @@ def _keep(rate: float, gap: float) -> float:
 
 
 @inlined
-def _term(design: Design, f: Filter, unit: int, raw: Floats, now: float) -> tuple[float, float, float, float, float]:
+def _term(f: Filter, unit: int, raw: Floats, now: float) -> tuple[float, float, float, float, float]:
     """Add a term to the sparse row. At an infinite `now`, all that drifts is noise.
 
     Returns:
@@ -160,24 +160,24 @@ def _term(design: Design, f: Filter, unit: int, raw: Floats, now: float) -> tupl
     """
     s, size, work = f.settings[0], len(raw), f.work
     _standardise(f, raw)
-    mean, variance, unknown, width = raw[0] * design.offset[unit], 0.0, 0.0, raw[0] * design.width[unit]
-    if _is_apart(design, f, unit):
+    mean, variance, unknown, width = raw[0] * f.offset[unit], 0.0, 0.0, raw[0] * f.width[unit]
+    if _is_apart(f, unit):
         slot, keep = f.slot[unit], 0.0
         if s.drift:
             keep = _keep(s.drift_rate, abs(now - f.watches[slot].last))
             unknown = s.drift * width * width * (1 - keep * keep)
-        own, variance = _own(f, slot, design.spread[unit], keep * width)
+        own, variance = _own(f, slot, f.spread[unit], keep * width)
         mean += own
     else:
         for j in range(size):
             work[KEPT, j] = work[CONTEXT, j]
     staying = moving = 0.0
-    if s.common_error and _is_apart(design, f, unit):
+    if s.common_error and _is_apart(f, unit):
         # It has the share of an element that the element's own values have taken over from the level.
         moving = _list(f, s.shock + 1, width)
-        staying = _list(f, s.shock + 1, -work[KEPT, 0] * design.width[unit])
-    for number in range(_factor_count(design, f, unit)):
-        which, load = _factor(design, f, unit, number)
+        staying = _list(f, s.shock + 1, -work[KEPT, 0] * f.width[unit])
+    for number in range(_factor_count(f, unit)):
+        which, load = _factor(f, unit, number)
         factor = f.factors[which]
         staying += _list(f, which, load * work[KEPT, 0])
         for j in range(1, size if factor.responses >= 0 else 0):
@@ -192,17 +192,17 @@ def _term(design: Design, f: Filter, unit: int, raw: Floats, now: float) -> tupl
 
 
 @inlined
-def _row(design: Design, f: Filter, log: RowArrays, i: int) -> tuple[float, float, float, float, float, float]:
+def _row(f: Filter, log: RowArrays, i: int) -> tuple[float, float, float, float, float, float]:
     """Do as `_term` for a whole row of the log. The last result is its load on the shock."""
     s, row = f.settings[0], log.rows[i]
     now = row.round if row.kind == DATED else math.inf
     mean = staying = moving = variance = unknown = width = 0.0
     _clear(f)
     for term in range(log.starts[i], log.starts[i + 1]):
-        found = _term(design, f, log.units[term], log.loads[term], now)
+        found = _term(f, log.units[term], log.loads[term], now)
         mean, staying, moving = mean + found[0], staying + found[1], moving + found[2]
         variance, unknown = variance + found[3], unknown + found[4]
-        width += log.loads[term, 0] * design.width[log.units[term]]
+        width += log.loads[term, 0] * f.width[log.units[term]]
     shock = f.motion[s.shock].variance
     if shock and row.kind == DATED:
         moving += _list(f, s.shock, width)
@@ -323,13 +323,13 @@ def _noise_in_context(f: Filter, raw: Floats) -> tuple[float, float]:
 
 
 @inlined
-def _gather_parts(design: Design, f: Filter, log: RowArrays, i: int) -> None:
+def _gather_parts(f: Filter, log: RowArrays, i: int) -> None:
     """List the watches that a row bears on, with its loads on them. The elements come first."""
     s, row, first, end = f.settings[0], log.rows[i], log.starts[i], log.starts[i + 1]
     s.parts = 0
     for term in range(first, end):
         unit = log.units[term]
-        load = log.loads[term, 0] * design.spread[unit]
+        load = log.loads[term, 0] * f.spread[unit]
         if unit < s.elements and load:
             f.marks[PARTS, s.parts], f.work[PART_LOADS, s.parts] = f.slot[unit], load
             f.work[ODDS, s.parts] = 1.0
@@ -337,8 +337,8 @@ def _gather_parts(design: Design, f: Filter, log: RowArrays, i: int) -> None:
     elements = s.parts
     for term in range(first, end):
         unit = log.units[term]
-        for number in range(_factor_count(design, f, unit) if unit < s.elements else 0):
-            which, load = _factor(design, f, unit, number)
+        for number in range(_factor_count(f, unit) if unit < s.elements else 0):
+            which, load = _factor(f, unit, number)
             if not (f.factors[which].slot and load):
                 continue
             place = elements
@@ -406,7 +406,7 @@ def _begin_jump(f: Filter, watch: Any, onset: float, size: float, variance: floa
 
 
 @inlined
-def _surprise(design: Design, f: Filter, row: Any, excess: float, jump: float, variance: float) -> None:
+def _surprise(f: Filter, row: Any, excess: float, jump: float, variance: float) -> None:
     """Put the `excess` of a value down to a wild outcome or, if the next values may tell, to a jump of some part."""
     s, blames, suspects, elements = f.settings[0], 0.0, 0.0, 0
     for place in range(s.parts):
@@ -418,11 +418,11 @@ def _surprise(design: Design, f: Filter, row: Any, excess: float, jump: float, v
     for place in range(s.parts):
         watch, load = f.watches[f.marks[PARTS, place]], f.work[PART_LOADS, place]
         own = share = 0.0
-        if watch.unit >= 0 and design.width[int(watch.unit)]:
+        if watch.unit >= 0 and f.width[int(watch.unit)]:
             # A sum's excess goes to the terms that were in such sums before, so the first one blames nobody.
             share = (watch.wild_count + 1 / s.parts) / suspects
             own = (1.0 if elements == 1 else watch.wild_count / suspects) * row.count * excess / load
-            own *= design.spread[int(watch.unit)] / design.width[int(watch.unit)]
+            own *= f.spread[int(watch.unit)] / f.width[int(watch.unit)]
             watch.wild_count += share
         if row.kind != DATED or row.round < watch.last or s.fading or not s.persistence:
             _count_wild(watch, own)
@@ -515,13 +515,13 @@ def _test_for_shifts(f: Filter, row: Any, innovation: float, variance: float) ->
 
 
 @inlined
-def _learn_noise(design: Design, f: Filter, log: RowArrays, i: int, square: float, share: float, ratio: float) -> None:
+def _learn_noise(f: Filter, log: RowArrays, i: int, square: float, share: float, ratio: float) -> None:
     """Count a squared innovation, of whose variance this `share` is noise, which is `ratio` times the usual."""
     s, row = f.settings[0], log.rows[i]
     for term in range(log.starts[i], log.starts[i + 1]):
         unit = log.units[term]
         watch = f.watches[f.slot[unit]]
-        weight = share * (log.loads[term, 0] * design.width[unit]) ** 2 * row.precision / row.count
+        weight = share * (log.loads[term, 0] * f.width[unit]) ** 2 * row.precision / row.count
         # An element's noise may change too, so only so many values count.
         keep = 1 - weight / (40 * s.pooling)
         watch.squares = keep * watch.squares + weight * square * ratio
@@ -572,20 +572,20 @@ def _gather(f: Filter, innovation: float, variance: float) -> None:
 
 
 @inlined
-def _is_of_ends(design: Design, f: Filter, log: RowArrays, i: int) -> bool:
+def _is_of_ends(f: Filter, log: RowArrays, i: int) -> bool:
     """Return whether a value is a sum of its ranges' very ends: clicks or failures, say, which are no surprise."""
     above, step = log.rows[i].value, 0.0
     for term in range(log.starts[i], log.starts[i + 1]):
         unit, load = log.units[term], log.loads[term, 0]
         if unit < f.settings[0].elements:
-            above, step = above - load * design.low[unit], load * (design.high[unit] - design.low[unit])
+            above, step = above - load * f.low[unit], load * (f.high[unit] - f.low[unit])
     # A click that may not have been looked at is told as more than one, with a count below one.
     steps = above * log.rows[i].count / step
     return bool(abs((steps + 0.5) % 1 - 0.5) < 1e-12 * abs(steps) or not above)
 
 
 @inlined
-def _observe(design: Design, f: Filter, log: RowArrays, i: int, patient: bool) -> float:
+def _observe(f: Filter, log: RowArrays, i: int, patient: bool) -> float:
     """Judge a value and update the shared state. Return its information on the shock, or -1 if it is put off.
 
     A `patient` call puts off a value that is far out, until the round's others have shown how large the shock is.
@@ -594,7 +594,7 @@ def _observe(design: Design, f: Filter, log: RowArrays, i: int, patient: bool) -
     ratio = shares = drifted = 0.0
     for term in range(first, end):
         unit = log.units[term]
-        share = (log.loads[term, 0] ** 2 + 1e-100) * design.width[unit] ** 2
+        share = (log.loads[term, 0] ** 2 + 1e-100) * f.width[unit] ** 2
         _visit(f, unit, row.round if row.kind == DATED else math.inf)
         drifted += share * f.watches[f.slot[unit]].drifted * (row.kind == DATED)
         watch = f.watches[f.slot[unit]]
@@ -602,7 +602,7 @@ def _observe(design: Design, f: Filter, log: RowArrays, i: int, patient: bool) -
     summary = row.kind == SUMMARY
     ratio = ratio / shares if shares else 1.0
     in_context, wild_context = (1.0, 1.0) if summary else _noise_in_context(f, log.loads[first])
-    own, staying, moving, variance, unknown, width = _row(design, f, log, i)
+    own, staying, moving, variance, unknown, width = _row(f, log, i)
     noise = s.noise * in_context * wild_context / row.precision
     innovation = row.value - own - staying - moving
     apart = variance + unknown + noise
@@ -618,20 +618,20 @@ def _observe(design: Design, f: Filter, log: RowArrays, i: int, patient: bool) -
     if not summary:
         total, taken, doubt = ratio * apart + shared, 0.0, 0.0
         if s.robust:
-            _gather_parts(design, f, log, i)
+            _gather_parts(f, log, i)
             for place in range(s.parts):
                 f.watches[f.marks[PARTS, place]].visits += row.count
             taken, doubt = _weigh_jumps(f, row, innovation, total)
         _note_error(f, innovation - taken, ratio * apart + doubt, width)
         innovation, total, apart = innovation - taken, total + doubt, apart + doubt / ratio
-        usual = s.strict and row.count <= 1 and _is_of_ends(design, f, log, i)
+        usual = s.strict and row.count <= 1 and _is_of_ends(f, log, i)
         limit = math.inf if usual or not s.robust else s.wild * math.sqrt(total)
         # The further beyond the limit it lies, the less of it is believed.
         excess = innovation - limit * (limit / innovation) if abs(innovation) > limit else 0.0
         innovation -= excess
         s.seen += 1
         if excess:
-            _surprise(design, f, row, excess, excess + innovation * ratio * noise / total, total)
+            _surprise(f, row, excess, excess + innovation * ratio * noise / total, total)
         elif s.robust and s.alarm and row.kind == DATED and not s.fading:
             _test_for_shifts(f, row, innovation, total)
         row.steady, row.noise = row.value - taken - excess, row.noise + doubt / ratio
@@ -649,7 +649,7 @@ def _observe(design: Design, f: Filter, log: RowArrays, i: int, patient: bool) -
             s.scored + 1,
         )
         if s.learns_noise:
-            _learn_noise(design, f, log, i, square, share, ratio)
+            _learn_noise(f, log, i, square, share, ratio)
     _update_shared(f, innovation, shared + apart * trusted)
     return float(width * width / apart)
 
@@ -667,26 +667,26 @@ def _note_error(f: Filter, innovation: float, variance: float, width: float) -> 
 
 
 @inlined
-def _update_own(design: Design, f: Filter, log: RowArrays, i: int, common: float) -> float:
+def _update_own(f: Filter, log: RowArrays, i: int, common: float) -> float:
     """Update the own parts of a row's units, and return the share of its innovation that went into those that stay.
 
     `common` is the variance left in what moved the whole round.
     """
     s, row, size, gain = f.settings[0], log.rows[i], len(f.columns), f.work[GAIN]
-    own, staying, moving, variance, _, width = _row(design, f, log, i)
+    own, staying, moving, variance, _, width = _row(f, log, i)
     variance += row.noise
     pull = (row.steady - own - staying - moving) / variance
     precision = max(1 - common * width * width / variance, 0.0) / variance
     first, end, drifting, taken = log.starts[i], log.starts[i + 1], 0.0, 0.0
     for term in range(first, end):
         unit = log.units[term]
-        drifting += s.drift * (log.loads[term, 0] * design.width[unit]) ** 2
-        if not _is_apart(design, f, unit):
+        drifting += s.drift * (log.loads[term, 0] * f.width[unit]) ** 2
+        if not _is_apart(f, unit):
             continue
         if end > first + 1:
-            staying = _term(design, f, unit, log.loads[term], row.round if row.kind == DATED else math.inf)[1]
+            staying = _term(f, unit, log.loads[term], row.round if row.kind == DATED else math.inf)[1]
         slot = f.slot[unit]
-        taken += log.loads[term, 0] * design.spread[unit] * gain[0] / variance
+        taken += log.loads[term, 0] * f.spread[unit] * gain[0] / variance
         for j in range(size + 1):
             step = gain[j]
             if step:
@@ -731,7 +731,7 @@ def _common_variance(f: Filter) -> float:
 
 
 @in_place
-def update(design: Design, f: Filter, log: RowArrays, start: int, stop: int) -> None:
+def update(f: Filter, log: RowArrays, start: int, stop: int) -> None:
     """Take in these rows of the log, a round at a time."""
     s, rows, size = f.settings[0], log.rows, len(f.mean)
     while start < stop:
@@ -748,12 +748,12 @@ def update(design: Design, f: Filter, log: RowArrays, start: int, stop: int) -> 
         for turn in range(3 if common else 1):
             for i in range(start, end):
                 if turn == 0 or (turn == 1 and rows[i].noise < 0):
-                    found = _observe(design, f, log, i, turn == 0 and common > 0 and end > start + 1)
+                    found = _observe(f, log, i, turn == 0 and common > 0 and end > start + 1)
                     if found < 0:
                         rows[i].noise = -1.0
                     information += max(found, 0.0)
                 if turn == 2 or not common:
-                    share = min(share, _update_own(design, f, log, i, common / (1 + common * information)))
+                    share = min(share, _update_own(f, log, i, common / (1 + common * information)))
         if common and share:
             _pass_on_common_error(f, share)
         if rows[start].kind == DATED:
@@ -766,20 +766,20 @@ def update(design: Design, f: Filter, log: RowArrays, start: int, stop: int) -> 
 
 
 @in_place
-def own_evidence(design: Design, f: Filter, squares: Floats, freedom: Floats, sharing: Floats) -> None:
+def own_evidence(f: Filter, squares: Floats, freedom: Floats, sharing: Floats) -> None:
     """For each column, add up the squares of the own parts, how far the data determine them, and the units with any."""
     size, shared = len(f.columns), f.work[KEPT]
     for slot in range(1, f.settings[0].slots):
         unit = int(f.watches[slot].unit)
-        if unit < 0 or not _is_apart(design, f, unit):
+        if unit < 0 or not _is_apart(f, unit):
             continue
         for j in range(size):
             shared[j] = 0.0
-        for number in range(_factor_count(design, f, unit)):
-            which, load = _factor(design, f, unit, number)
+        for number in range(_factor_count(f, unit)):
+            which, load = _factor(f, unit, number)
             start = f.factors[which].responses
             for j in range(size if start >= 0 else 1):
-                shared[j] += load / design.spread[unit] * f.mean[start + j - 1 if j else which]
+                shared[j] += load / f.spread[unit] * f.mean[start + j - 1 if j else which]
         for j in range(size):
             own = f.own_mean[slot, j] - shared[j]
             for other in range(size):
@@ -791,49 +791,75 @@ def own_evidence(design: Design, f: Filter, squares: Floats, freedom: Floats, sh
 
 
 @in_place
-def residuals(design: Design, f: Filter, log: RowArrays, into: Floats) -> None:
+def residuals(f: Filter, log: RowArrays, into: Floats) -> None:
     """Fill in each row's steady value, less the parts that stay."""
     for i in range(len(into)):
         into[i] = log.rows[i].steady
         for term in range(log.starts[i], log.starts[i + 1]):
             unit = log.units[term]
-            found = _term(design, f, unit, log.loads[term], math.inf)
-            into[i] -= found[0] + found[1] - log.loads[term, 0] * design.offset[unit]
+            found = _term(f, unit, log.loads[term], math.inf)
+            into[i] -= found[0] + found[1] - log.loads[term, 0] * f.offset[unit]
         _clear(f)
 
 
 @in_place
-def triangulate(log: RowArrays, order: Indices, ends: Indices, work: Floats, kept: Any) -> None:
-    """Rotate each run of rows over the same units into as few as say the same, in place, and mark those as `kept`."""
-    size, first = log.loads.shape[1], 0
+def echoes(f: Filter, log: RowArrays, rates: Floats, memory: Floats, into: Floats) -> None:
+    """Add up how far each innovation repeats the earlier ones of its parts: the score test for their moving.
+
+    `rates` and `into` have a place for the shock, the elements, the level and the groups. `into` gets the sums, and
+    below them their variances. `memory` has a row for each watch.
+    """
+    for i, row in enumerate(log.rows):
+        _gather_parts(f, log, i)
+        for kind in range(4):
+            into[2, kind] = 0.0
+        for place in range(f.settings[0].parts):
+            slot = f.marks[PARTS, place]
+            pull, gap = f.work[PART_LOADS, place] * row.score / math.sqrt(row.noise), row.round - memory[slot, 1]
+            kind = 1 if f.watches[slot].unit >= 0 else 2 if slot == 1 else 3
+            memory[slot, 0], memory[slot, 1] = memory[slot, 0] * _keep(rates[kind], max(gap, 0.0)), row.round
+            into[2, kind] += pull * memory[slot, 0]
+            memory[slot, 0] += pull
+            if kind == 2:
+                memory[0, 0] *= gap == 0
+                into[2, 0] = pull * memory[0, 0]
+                memory[0, 0] += pull
+        for kind in range(4):
+            into[0, kind] += into[2, kind]
+            into[1, kind] += into[2, kind] ** 2
+
+
+@in_place
+def triangulate(log: RowArrays, loads: Floats, order: Indices, ends: Indices, work: Floats, kept: Any) -> None:
+    """Rotate each run of rows over the same units into as few as say the same, in place, and mark those as `kept`.
+
+    `loads` are the log's, flattened.
+    """
+    size, first, new, pivots = log.loads.shape[1], 0, work[0], work[1]
     for end in ends:
-        length = (log.starts[order[first] + 1] - log.starts[order[first]]) * size
-        rank, pivots = 0, work[1]
+        length, rank = (log.starts[order[first] + 1] - log.starts[order[first]]) * size, 0
         for i in order[first:end]:
-            row, loads = log.rows[i], log.loads[log.starts[i] : log.starts[i + 1]]
-            largest, root = 0.0, math.sqrt(row.precision)
+            largest, root, own = 0.0, math.sqrt(log.rows[i].precision), loads[log.starts[i] * size :]
             for j in range(length):
-                work[0, j] = root * loads[j // size, j % size]
-                largest = max(largest, abs(work[0, j]))
-            value = root * row.value
+                new[j] = root * own[j]
+                largest = max(largest, abs(new[j]))
+            value = root * log.rows[i].value
             for held in range(rank):
-                other = order[first + held]
-                theirs, pivot = log.loads[log.starts[other] : log.starts[other + 1]], int(pivots[held])
-                radius = math.hypot(theirs[pivot // size, pivot % size], work[0, pivot])
-                cosine, sine = theirs[pivot // size, pivot % size] / radius, work[0, pivot] / radius
+                other, pivot = order[first + held], int(pivots[held])
+                theirs = loads[log.starts[other] * size :]
+                radius = math.hypot(theirs[pivot], new[pivot])
+                cosine, sine = theirs[pivot] / radius, new[pivot] / radius
                 for j in range(length):
-                    old = theirs[j // size, j % size]
-                    theirs[j // size, j % size] = cosine * old + sine * work[0, j]
-                    work[0, j] = cosine * work[0, j] - sine * old
+                    theirs[j], new[j] = cosine * theirs[j] + sine * new[j], cosine * new[j] - sine * theirs[j]
                 old = log.rows[other].value
                 log.rows[other].value, value = cosine * old + sine * value, cosine * value - sine * old
             pivot = 0
-            for j in range(length):
-                pivot = j if abs(work[0, j]) > abs(work[0, pivot]) else pivot
-            if rank < length and abs(work[0, pivot]) > 1e-12 * largest:
+            for j in range(length if rank < length else 0):
+                pivot = j if abs(new[j]) > abs(new[pivot]) else pivot
+            if rank < length and abs(new[pivot]) > 1e-12 * largest:
                 into = order[first + rank]
                 for j in range(length):
-                    log.loads[log.starts[into] + j // size, j % size] = work[0, j]
+                    loads[log.starts[into] * size + j] = new[j]
                 log.rows[into].value, log.rows[into].precision, kept[into], pivots[rank] = value, 1.0, True, pivot
                 rank += 1
         first = end
@@ -849,22 +875,22 @@ def age(f: Filter, now: float) -> None:
 
 
 @in_place
-def project(design: Design, f: Filter, units: Indices, loads: Floats, now: float) -> float:
+def project(f: Filter, units: Indices, loads: Floats, now: float) -> float:
     """Leave the shared state's covariance with a sum of terms, and return the variance that it brings to the sum."""
     _clear(f)
     for j in range(len(f.mean)):
         f.work[SHARED_GAIN, j] = 0.0
     for term, unit in enumerate(units):
-        _term(design, f, unit, loads[term], now)
+        _term(f, unit, loads[term], now)
     return _shared_gain(f)
 
 
 @in_place
-def variances(design: Design, f: Filter, context: Floats, now: float, into: Floats) -> None:
+def variances(f: Filter, context: Floats, now: float, into: Floats) -> None:
     """Fill in the variance of the first units."""
     for unit in range(len(into)):
         _clear(f)
-        found = _term(design, f, unit, context, now)
+        found = _term(f, unit, context, now)
         into[unit] = found[3] + found[4]
         for i in range(f.settings[0].listed):
             entry = f.marks[LISTED, i]
@@ -878,14 +904,14 @@ def variances(design: Design, f: Filter, context: Floats, now: float, into: Floa
 
 
 @in_place
-def among(design: Design, f: Filter, units: Indices, context: Floats, now: float, into: Floats) -> None:
+def among(f: Filter, units: Indices, context: Floats, now: float, into: Floats) -> None:
     """Fill in the covariance of these units."""
     s = f.settings[0]
     for i in range(len(units)):
-        project(design, f, units[i : i + 1], context, now)
+        project(f, units[i : i + 1], context, now)
         for j in range(i + 1):
             _clear(f)
-            found = _term(design, f, units[j], context[0], now)
+            found = _term(f, units[j], context[0], now)
             total = found[3] + found[4] if i == j else 0.0
             for place in range(s.listed):
                 total += f.work[ROW, f.marks[LISTED, place]] * f.work[SHARED_GAIN, f.marks[LISTED, place]]
@@ -893,8 +919,8 @@ def among(design: Design, f: Filter, units: Indices, context: Floats, now: float
 
 
 @inlined
-def _reduce(f: Filter, state: Floats, now: float, reduced: Floats) -> None:
-    """Work out each factor's effect in the context and, where they respond to it, their covariance there."""
+def _reduce(f: Filter, state: Floats, now: float, reduced: Floats, wanted: bool) -> None:
+    """Work out each factor's effect in the context and, if that is `wanted`, their covariance there."""
     size, context, whole = len(f.columns), f.work[CONTEXT], len(f.covariance) == len(f.mean)
     for i, factor in enumerate(f.factors):
         factor.effect, factor.passing, factor.passing_variance = state[i], 0.0, 0.0
@@ -907,7 +933,7 @@ def _reduce(f: Filter, state: Floats, now: float, reduced: Floats) -> None:
             left = f.covariance[factor.moving * whole, factor.moving]
             factor.passing = keep * state[factor.moving]
             factor.passing_variance = motion.variance + keep * keep * (left - motion.variance)
-        if size > 1:
+        if size > 1 and wanted:
             _clear(f)
             for j in range(responses):
                 if context[j]:
@@ -921,10 +947,9 @@ def _reduce(f: Filter, state: Floats, now: float, reduced: Floats) -> None:
 
 
 @inlined
-def _add_jumps(f: Filter, watch: Any, load: float, variance: float, now: float, into: Any) -> None:
+def _add_jumps(f: Filter, watch: Any, load: float, now: float, into: Any) -> None:
     s = f.settings[0]
     into.mean += load * watch.earlier_jumps
-    into.unchecked += load * load * variance * (now - watch.last if watch.last > -math.inf else now)
     if watch.chance:
         chance = _chance_at(f, watch, now)
         expected = chance * load * watch.jump
@@ -938,60 +963,76 @@ def _add_jumps(f: Filter, watch: Any, load: float, variance: float, now: float, 
 
 @in_place
 def marginals(
-    design: Design, f: Filter, raw: Floats, now: float, state: Floats, reduced: Floats, start: int, table: Records
+    f: Filter, raw: Floats, now: float, state: Floats, reduced: Floats, start: int, whole: bool, table: Records
 ) -> None:
-    """Describe the units from `start` on, for this shared state. Without contexts, `reduced` is its covariance."""
-    s, size, work, whole = f.settings[0], len(f.columns), f.work, len(f.covariance) == len(f.mean)
+    """Describe the units from `start` on, for this shared state. Without contexts, `reduced` is its covariance.
+
+    Unless the table is to be `whole`, the shared state's share of `lasting` is left out, which costs the most.
+    """
+    s, size, work, dense = f.settings[0], len(f.columns), f.work, len(f.covariance) == len(f.mean)
     _standardise(f, raw)
-    _reduce(f, state, now, reduced)
+    _reduce(f, state, now, reduced, whole)
     noise, prior = s.noise * _noise_in_context(f, raw)[0], 0.0
     for j in range(size):
         prior += work[CONTEXT, j] ** 2 * f.columns[j].own
-    for number, into in enumerate(table):
-        unit = start + number
-        slot, spread, width = f.slot[unit], design.spread[unit], design.width[unit]
-        watch, apart, count = f.watches[slot], _is_apart(design, f, unit), _factor_count(design, f, unit)
-        ratio, kept, own = _noisier(f, watch), 1.0, 0.0
-        into.lasting, into.passing = apart * prior * spread * spread, apart * s.drift * width * width
-        into.own = into.lasting + into.passing
-        if apart and slot:
+    for number in range(len(table)):
+        into, unit = table[number], start + number
+        slot, spread, width = f.slot[unit], f.spread[unit], f.width[unit]
+        watch, apart = f.watches[slot], _is_apart(f, unit)
+        lasting, passing = apart * prior * spread * spread, apart * s.drift * width * width
+        ratio, own_variance, kept, unlearnt, own, shared = (
+            _noisier(f, watch),
+            lasting + passing,
+            1.0,
+            1.0 * apart,
+            0.0,
+            0.0,
+        )
+        if seen := apart and slot > 0:
             keep = _keep(s.drift_rate, abs(now - watch.last)) if s.drift else 0.0
             own, variance = _own(f, slot, spread, keep * width)
-            unknown = into.passing * (1 - keep * keep)
-            left = (keep * width) ** 2 * f.own_covariance[slot, size, size]
-            lasting = max(variance + left - 2 * keep * width * work[GAIN, size], 0.0)
-            kept = lasting / into.lasting
-            into.own, into.lasting, into.passing = (
-                ratio * (variance + unknown),
-                ratio * lasting,
-                ratio * (left + unknown),
-            )
-        into.mean = into.shared = into.jumps = into.recovery = into.unchecked = variance = 0.0
-        if apart and slot and s.common_error:
-            into.shared = width * (1 - work[KEPT, 0]) * state[s.shock + 1]
-        for i in range(count):
-            which, load = _factor(design, f, unit, i)
+            unknown, left = passing * (1 - keep * keep), (keep * width) ** 2 * f.own_covariance[slot, size, size]
+            staying = max(variance + left - 2 * keep * width * work[GAIN, size], 0.0)
+            kept, unlearnt = staying / lasting, f.own_covariance[slot, 0, 0] / f.columns[0].own
+            own_variance, lasting, passing = ratio * (variance + unknown), ratio * staying, ratio * (left + unknown)
+            shared = s.common_error * width * (1 - work[KEPT, 0]) * state[s.shock + 1]
+        into.mean = into.jumps = into.recovery = variance = 0.0
+        unchecked = spread * spread * f.columns[0].own * (now - watch.last if watch.last > -math.inf else now)
+        for i in range(_factor_count(f, unit)):
+            which, load = _factor(f, unit, i)
             factor = f.factors[which]
             effect = factor.effect
-            if apart and slot:
+            if seen:
                 effect = work[KEPT, 0] * state[which]
                 for j in range(1, size if factor.responses >= 0 else 0):
                     effect += work[KEPT, j] * state[factor.responses + j - 1]
-            into.shared += load * effect + width * factor.passing
-            into.passing += width * width * factor.passing_variance * (i > 0)
-            variance += load * load * reduced[which * whole, which]
-            for j in range(i if whole else 0):
-                other, other_load = _factor(design, f, unit, j)
+            shared += load * effect + width * factor.passing
+            passing += width * width * factor.passing_variance * (i > 0)
+            variance += load * load * reduced[which * dense, which] * whole
+            for j in range(i if dense and whole else 0):
+                other, other_load = _factor(f, unit, j)
                 variance += 2 * load * other_load * reduced[which, other]
             if factor.slot:
-                _add_jumps(f, f.watches[factor.slot], load, factor.variance * (i > 0), now, into)
-        _add_jumps(f, watch, spread, f.columns[0].own, now, into)
-        into.lasting += kept * kept * max(variance, 0.0)
-        into.noise = ratio * noise * width * width
+                theirs = f.watches[factor.slot]
+                unchecked += (
+                    load * load * factor.variance * (now - theirs.last if theirs.last > -math.inf else now) * (i > 0)
+                )
+                if theirs.chance or theirs.earlier_jumps:
+                    _add_jumps(f, theirs, load, now, into)
+        if watch.chance or watch.earlier_jumps:
+            _add_jumps(f, watch, spread, now, into)
+        into.shared, into.own, into.passing, into.unchecked, into.unlearnt = (
+            shared,
+            own_variance,
+            passing,
+            unchecked,
+            unlearnt,
+        )
+        into.lasting, into.noise = lasting + kept * kept * max(variance, 0.0), ratio * noise * width * width
         # An element that has had more wild values than all others together is judged by itself.
         pooled = s.pool_weight * (watch.wild_squares <= s.pool_total)
         visits = 1 / (watch.visits + pooled + _TINY)
         into.wild = width * (watch.wild_sum + pooled * s.pool_mean) * visits
         into.wild_noise = width * width * (watch.wild_squares + pooled * s.pool_squares) * visits
         into.wild_variance = into.wild_noise * visits
-        into.mean += design.offset[unit] + own + into.shared + into.wild
+        into.mean += f.offset[unit] + own + shared + into.wild

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cpmkit.beliefs.assumptions import Matrix
-from cpmkit.beliefs.records import MARGINAL, Records
+from cpmkit.beliefs.records import Records
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats, Indices
 
@@ -33,32 +33,33 @@ class Predictive:
     @property
     def table(self) -> Records:
         """A `MARGINAL` for each element. Do not change it."""
-        if self._table is None:
-            table = self.posterior.marginals(self.context, self.now)
-            if self.shift is not None:
-                weights = self.posterior.among(np.arange(self.dim, len(table) - 1), self.context, self.now)
-                table["mean"][: self.dim] = self._shifted(table["mean"])
-                table["lasting"][: self.dim] += (self.shift * (self.shift @ weights)).sum(axis=1)
-            self._table = table if len(table) == self.dim else table[: self.dim]
+        if self._table is None and self.shift is None:
+            self._table = self.posterior.marginals(self.context, self.now, range(self.dim))
+        elif self._table is None:
+            table = self._of_units()
+            weights = self.posterior.among(np.arange(self.dim, len(table) - 1), self.context, self.now)
+            table["mean"][: self.dim] = self._shifted(table["mean"])
+            table["lasting"][: self.dim] += (self.shift * (self.shift @ weights)).sum(axis=1)
+            self._table = table[: self.dim]
         return self._table
 
     def part(self, start: int) -> Records:
         """Return `PART` rows of `table`, without the memory for all of it."""
         if self.dim <= PART or self._table is not None or self.shift is not None:
             return self.table if self.dim <= PART else self.table[start : start + PART]
-        into = np.empty(min(PART, self.dim - start), MARGINAL)
-        self._means[start] = self.posterior.marginals(self.context, self.now, None, start, into)["mean"].copy()
-        return into
+        part = self.posterior.marginals(self.context, self.now, range(self.dim)[start : start + PART])
+        self._means[start] = part["mean"].copy()
+        return part
 
     @property
     def mean(self) -> Floats:
         """Each element's. Do not change it."""
-        if self._mean is None and self.dim <= PART:
+        if self._mean is not None:
+            return self._mean
+        if self._table is not None or self.shift is not None:
             self._mean = self.table["mean"].copy()
-        elif self._mean is None:
-            starts = range(0, self.dim, PART)
-            parts = [self._means[each] if each in self._means else self.part(each)["mean"].copy() for each in starts]
-            self._mean, self._means = np.concatenate(parts), {}
+        else:
+            self._mean = np.concatenate([self._means_from(start) for start in range(0, self.dim, PART)])
         return self._mean
 
     @property
@@ -91,7 +92,7 @@ class Predictive:
     def deviation(self, rng: np.random.Generator, root: Floats) -> Floats:
         """Return a draw less the mean, given a root of the shared state's covariance, or of its diagonal."""
         normals = rng.standard_normal(root.shape[-1])
-        table = self.posterior.marginals(self.context, self.now, root @ normals if root.ndim == 2 else root * normals)
+        table = self._of_units(root @ normals if root.ndim == 2 else root * normals)
         return self._shifted(table["shared"] + np.sqrt(table["own"]) * rng.standard_normal(len(table)))
 
     def on_units(self, function: Floats) -> Floats:
@@ -101,6 +102,15 @@ class Predictive:
         if self.shift is not None:
             whole[self.dim : -1] = function @ self.shift
         return whole
+
+    def _means_from(self, start: int) -> Floats:
+        if start in self._means:
+            return self._means.pop(start)
+        part, posterior = range(self.dim)[start : start + PART], self.posterior
+        return posterior.marginals(self.context, self.now, part, posterior.filter.mean)["mean"].copy()
+
+    def _of_units(self, state: Floats | None = None) -> Records:
+        return self.posterior.marginals(self.context, self.now, range(self.posterior.layout.units), state)
 
     def _shifted(self, units: Floats) -> Floats:
         return units[: self.dim] if self.shift is None else units[: self.dim] + self.shift @ units[self.dim : -1]

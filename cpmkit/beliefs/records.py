@@ -2,12 +2,13 @@
 
 from functools import cache
 from importlib import import_module
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.bundle import Bundle
 
 Records: TypeAlias = NDArray[Any]
 
@@ -128,6 +129,7 @@ MARGINAL = _floats(
     "wild",  # What wild values add to the mean,
     "wild_variance",  # the variance of that,
     "wild_noise",  # and what they add to the noise.
+    "unlearnt",  # The share of its own part's prior variance that is left.
     "unchecked",  # Each part's variance times the rounds since it was last seen, summed.
 )
 
@@ -135,7 +137,7 @@ MARGINAL = _floats(
 WORK_ROWS, MARK_ROWS = 8, 3
 
 
-class Design(NamedTuple):
+class Design(Bundle):
     """How each unit is made of parts. The units are the elements, then any features' weights, then departed elements.
 
     Attributes:
@@ -155,12 +157,12 @@ class Design(NamedTuple):
     low: Floats
     high: Floats
     starts: NDArray[np.int32]
-    factors: NDArray[np.int32]
+    indices: NDArray[np.int32]
     loads: Floats
 
 
-class Filter(NamedTuple):
-    """A Kalman filter's state, in two pieces: what is shared, and each unit's own parts given that.
+class Filter(Design):
+    """A design with a Kalman filter's state, in two pieces: what is shared, and each unit's own parts given that.
 
     Attributes:
         settings: One record.
@@ -197,7 +199,7 @@ class Filter(NamedTuple):
     marks: Indices
 
 
-class RowArrays(NamedTuple):
+class RowArrays(Bundle):
     """Values, each of a sum of terms. A term is a unit times a load for each column of the contexts."""
 
     rows: Records

@@ -6,6 +6,7 @@ Those that sums have tied together join the shared state, which costs their squa
 
 import copy
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -88,6 +89,7 @@ class Posterior:
         own = np.diag(np.append(columns["own"], parameters.motion.own * parameters.noise))
         longest = max(size, len(columns) + 1)
         self.filter = Filter(
+            *self.design,
             settings=self._settings(shock),
             tied=tied,
             slot=np.zeros(units, np.int32),
@@ -128,20 +130,20 @@ class Posterior:
             exact = ((by_row(log, apart.astype(np.int64)) == 0) | (np.diff(log.starts) == 1))[:summarised]
             self._gather(selected(log, np.flatnonzero(exact)))
             rest, start = selected(log, np.flatnonzero(~exact)), summarised
-            kernels().update(self.design, self.filter, rest, 0, len(rest.rows))
+            kernels().update(self.filter, rest, 0, len(rest.rows))
         f, error = self.filter, int(self.filter.settings["shock"][0]) + 1
         if start < summarised:
-            kernels().update(self.design, f, log, start, summarised)
+            kernels().update(f, log, start, summarised)
         f.mean[error], f.covariance[error * self.shape.whole, error] = self._common_error
         f.settings["common_error"] |= any(self._common_error)
-        kernels().update(self.design, f, log, summarised, len(log.rows))
+        kernels().update(f, log, summarised, len(log.rows))
         f.watches["held_noise"] = 0.0
         self.pool_wild_values()
 
     def restarted(self, noise: float, motion: Motion) -> Self:
         """Return a copy of a posterior that has seen no row, with another noise and motion of the same parts."""
         other, f, first = copy.copy(self), self.filter, int(self.filter.settings["shock"][0])
-        other.filter = f = Filter._make(np.copy(each) for each in f)
+        other.filter = f = Filter(*self.design, *map(np.ndarray.copy, f.arrays[len(self.design.arrays) :]))
         sizes, rates = self._motion(motion)
         f.motion["variance"][first:], f.motion["rate"][first:] = noise * sizes, rates
         moving = np.arange(first, len(f.mean))
@@ -155,7 +157,7 @@ class Posterior:
         self._room -= terms
         if self._room < 0 or terms > self._longest:
             self.reserve(terms, terms)
-        kernels().update(self.design, self.filter, log, start, stop)
+        kernels().update(self.filter, log, start, stop)
 
     def reserve(self, units: int, terms: int) -> None:
         """Make room for this many more units, and for rows of this many terms."""
@@ -164,11 +166,13 @@ class Posterior:
         if min(used + units, most) > len(f.watches):
             more = min(used + units + max(used // 2, 64), most) - len(f.watches)
             places = np.append(np.arange(len(f.watches)), np.zeros(more, np.int64))
-            own_mean, own_covariance, watches = (each.take(places, axis=0) for each in f[3:6])
-            f = f._replace(own_mean=own_mean, own_covariance=own_covariance, watches=watches)
+            own_mean, own_covariance, watches = (
+                each.take(places, axis=0) for each in (f.own_mean, f.own_covariance, f.watches)
+            )
+            f = replace(f, own_mean=own_mean, own_covariance=own_covariance, watches=watches)
         self._longest = max(self._longest, terms)
         if (length := self._longest + self.layout.watched) > f.work.shape[1]:
-            f = f._replace(work=np.zeros((WORK_ROWS, length)), marks=np.zeros((MARK_ROWS, length), np.int64))
+            f = replace(f, work=np.zeros((WORK_ROWS, length)), marks=np.zeros((MARK_ROWS, length), np.int64))
             f.settings["listed"] = 0
         self.filter, self._room = f, 2**62 if len(f.watches) == most else len(f.watches) - used - units
 
@@ -205,26 +209,24 @@ class Posterior:
         pooling = self.filter.settings["pooling"][0]
         return np.asarray((self.watches["squares"] + pooling) / (self.watches["freedom"] + pooling))
 
-    def marginals(
-        self, context: Floats, now: float, state: Floats | None = None, start: int = 0, into: Records | None = None
-    ) -> Records:
-        """Describe each unit, or those that fill `into`. `state` stands in for the shared state's mean."""
-        f = self.filter
-        into = np.empty(self.layout.units, MARGINAL) if into is None else into
-        reduced = f.covariance if self._reduced is None else self._reduced
-        kernels().marginals(self.design, f, context, now, f.mean if state is None else state, reduced, start, into)
+    def marginals(self, context: Floats, now: float, part: range, state: Floats | None = None) -> Records:
+        """Describe these units. With a `state`, for the shared state's mean, `lasting` is only that of own parts."""
+        f, into = self.filter, np.empty(len(part), MARGINAL)
+        reduced, whole = f.covariance if self._reduced is None else self._reduced, state is None
+        kernels().marginals(f, context, now, f.mean if whole else state, reduced, part.start, whole, into)
         return into
 
     def covariance(self, function: Floats, context: Floats, now: float) -> Floats:
         """Return each unit's covariance with `function @ units`, in their Gaussian parts."""
         units = np.flatnonzero(function)
-        kernels().project(self.design, self.filter, units, np.outer(function[units], context), now)
-        table = self.marginals(context, now, self.filter.work[kernels().SHARED_GAIN, : len(self.variances)].copy())
+        kernels().project(self.filter, units, np.outer(function[units], context), now)
+        gain = self.filter.work[kernels().SHARED_GAIN, : len(self.variances)].copy()
+        table = self.marginals(context, now, range(self.layout.units), gain)
         return np.asarray(table["shared"] + table["own"] * function)
 
     def variances_of(self, context: Floats, now: float) -> Floats:
         """Return the variance of each element's Gaussian parts."""
-        kernels().variances(self.design, self.filter, context, now, into := np.empty(self.layout.dim))
+        kernels().variances(self.filter, context, now, into := np.empty(self.layout.dim))
         return into
 
     def fresh_drift(self, loads: Floats, noise: Floats) -> float:
@@ -235,7 +237,7 @@ class Posterior:
         own = loads**2 @ (np.where(apart, noise / usual, 1.0) * (design.spread[: layout.dim] > 0))
         entries = design.starts[layout.dim]
         each = np.repeat(loads, np.diff(design.starts[: layout.dim + 1]))
-        groups = np.bincount(design.factors[:entries], each, layout.watched)[: layout.watched]
+        groups = np.bincount(design.indices[:entries], each, layout.watched)[: layout.watched]
         drifts = (motion.own * own + motion.groups * groups @ groups) * -math.expm1(-2 / motion.time)
         return float(
             parameters.noise * (drifts + motion.level * loads.sum() ** 2 * -math.expm1(-2 / motion.level_time))
@@ -243,7 +245,7 @@ class Posterior:
 
     def among(self, units: Indices, context: Floats, now: float) -> Floats:
         """Return the covariance of these units."""
-        kernels().among(self.design, self.filter, units, context[None], now, into := np.empty((len(units),) * 2))
+        kernels().among(self.filter, units, context[None], now, into := np.empty((len(units),) * 2))
         return into
 
     def root(self) -> Floats:
@@ -267,8 +269,8 @@ class Posterior:
         if len(f.mean) == f.settings["shock"][0] + 2:
             return self
         aged = copy.copy(self)
-        aged.filter = f._replace(
-            **{name: getattr(f, name).copy() for name in ("settings", "marks", "mean", "covariance")}
+        aged.filter = replace(
+            f, **{name: getattr(f, name).copy() for name in ("settings", "marks", "mean", "covariance")}
         )
         kernels().age(aged.filter, now)
         return aged
@@ -444,7 +446,7 @@ class Posterior:
         """Take in a summary all at once, by its Gram matrix. The shared state is still the prior."""
         f, size, scale = self.filter, len(self.variances), np.sqrt(self.variances)
         f.covariance[:], f.work[kernels().BEFORE], f.settings["gathers"] = 0.0, 0.0, True
-        kernels().update(self.design, f, summary, 0, len(summary.rows))
+        kernels().update(f, summary, 0, len(summary.rows))
         inverse = np.linalg.inv(np.eye(size) + f.covariance * np.outer(scale, scale))
         f.covariance[:], f.settings["gathers"] = (inverse + inverse.T) / 2 * np.outer(scale, scale), False
         f.mean[:] += f.covariance @ f.work[kernels().BEFORE, :size]

@@ -37,7 +37,7 @@ def kernel(posterior, one, other):
         posterior.parameters.motion,
     )
     size = sum(block.size for block in layout.blocks)
-    loads = csr_array((design.loads, design.factors, design.starts), shape=(layout.units, size)).toarray()
+    loads = csr_array((design.loads, design.indices, design.starts), shape=(layout.units, size)).toarray()
     loads[:, 0] = design.level
     contexts, rows = [], []
     for _, raw, shift in (one, other):

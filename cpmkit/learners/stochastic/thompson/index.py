@@ -3,12 +3,12 @@
 import math
 from functools import cache
 from importlib import import_module
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from cpmkit.beliefs.belief import Belief
+from cpmkit.beliefs.model import Parameters
 from cpmkit.beliefs.predictive import PART, Predictive
 from cpmkit.core.arrays import Floats, Mask
 from cpmkit.core.problem import Problem
@@ -19,10 +19,11 @@ from cpmkit.core.state import Format, Stateful
 LASTING, PASSING = 0.65, 0.35
 # Without a horizon, the rounds to come are taken to be this many, plus this share of those so far.
 FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
-# A steady bonus wastes no round of a short run, but lets a bad start last for good. So as the values for each element
-# pass the second number, the bonus gets a random factor, whose logarithm has up to this standard deviation. The factor
-# is above 1 for at most the third number of elements a round, so a long run explores seldom, and then boldly.
-LUCK, LONG_RUN, LUCKY = 0.65, 100.0, 11.0
+# A steady bonus wastes no round of a short run, but lets a bad start last for good. So a run matures, by half at the
+# second number of values for each element. The bonus then gets a random factor, whose logarithm has up to this standard
+# deviation and is mostly below zero; and the elements are less and less presumed to be alike.
+LUCK, LONG_RUN = 0.3, 20.0
+WIDEN, ZSHIFT, DLUCK = 1.0, 1.0, 0.0
 # Where sums tie the elements together, no bonus of one alone says what is in doubt. So they get only this share of it,
 # and a draw from the posterior at the second share, once there are about as many values for each as the third.
 TIED_BONUS, DRAW, DRAW_AFTER = 0.3, 0.6, 3.0
@@ -71,10 +72,11 @@ class Index:
         self._belief, self._scale, self._horizon, assumed = belief, scale, horizon or 0, belief.assumed
         self._plain, self.draws = plain, plain or belief.sums
         self._luck = LUCK * (not steady and not self.draws)
-        self._seldom = -NormalDist().inv_cdf(LUCKY / (belief.dim + 3 * LUCKY))
         self._share = TIED_BONUS if belief.sums else 1 / LASTING if steady else 1.0
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._memory = 2 * (assumed.half_life or math.inf)
+        self._work = np.empty((5, min(belief.dim, PART)))
+        self._fitted: Parameters | None = None
 
     def guesses(self, given: Predictive, rng: np.random.Generator, awaited: Floats, share: float, count: int) -> Floats:
         """Return a row of means for each of `count` independent choices.
@@ -86,44 +88,53 @@ class Index:
             share: That of the rounds which are like this one.
             count: How many.
         """
-        belief, guesses = self._belief, np.empty((count, given.dim))
+        belief, now, guesses = self._belief, given.now, np.empty((count, given.dim))
         if self._plain:
             guesses[:], scale = given.mean, self._scale
         else:
-            scale, seen = self._scale * math.sqrt(share) * (given.now != self._horizon), belief.told / given.dim
-            self._add_bonuses(guesses, given, rng.bit_generator.random_raw() >> 1, awaited, scale, seen)
-            if belief.assumed.prior is None and (untried := belief.untried()) is not None:
+            if given.posterior.parameters is not self._fitted:
+                self._adopt(given.posterior.parameters)
+            scale, seen = self._scale * math.sqrt(share) * (now != self._horizon), belief.told / given.dim
+            to_come = min(
+                self._horizon - now if now <= self._horizon else FIRST_ROUNDS + AS_MANY_AGAIN * now, self._memory
+            )
+            maturity, staleness = seen / (seen + LONG_RUN), self._drifting / (now + FIRST_ROUNDS)
+            seed, hopeful = rng.bit_generator.random_raw() >> 2, _kernel().hopeful
+            for start in range(0, given.dim, PART):
+                hopeful(
+                    *(given.part(start), awaited, self._best, self._terms, to_come, scale, maturity, staleness),
+                    *(seed + start * count, start, self._work, guesses),
+                )
+            if CURIOSITY and belief.assumed.prior is None and (untried := belief.untried()) is not None:
                 _add_curiosity(guesses, untried, self._best, CURIOSITY * scale, rng)
+            if not self.draws:
+                return guesses
             scale *= DRAW * seen / (seen + DRAW_AFTER)
-        for row in range(count if self.draws else 0):
+        for guess in guesses:
             # Even without exploring, ties are broken at random.
-            guesses[row] += max(scale, 1e-9) * given.deviation(rng, belief.root())
+            guess += max(scale, 1e-9) * given.deviation(rng, belief.root())
         return guesses
 
-    def _add_bonuses(
-        self, guesses: Floats, given: Predictive, seed: int, awaited: Floats, scale: float, seen: float
-    ) -> None:
-        assumed, parameters, left = self._belief.assumed, given.posterior.parameters, self._horizon - given.now
-        to_come = min(left if left >= 0 else FIRST_ROUNDS + AS_MANY_AGAIN * given.now, self._memory)
-        motion, scale = parameters.motion, scale * self._share
-        drift = parameters.count * (motion.own + motion.groups + motion.level)
-        terms = (
-            assumed.sign,
-            1.0 * assumed.strict,
-            scale * LASTING,
-            float(to_come),
-            scale * PASSING,
-            float(min(to_come, motion.time - 0.5)),
-            parameters.count,
-            # Drift brings each element back by itself.
-            self._luck * (not drift) * seen / (seen + LONG_RUN),
-            self._seldom,
-            # In a world that moves, what was last seen long ago may be as unknown as at the start.
-            drift / (1 + drift) / (given.now + FIRST_ROUNDS),
-            min(self._scale, 1.0),
+    def _adopt(self, fitted: Parameters) -> None:
+        assumed, motion, share = self._belief.assumed, fitted.motion, self._share
+        drift = fitted.count * (motion.own + motion.groups + motion.level)
+        # In a world that moves, what was last seen long ago may be as unknown as at the start.
+        self._fitted, self._drifting = fitted, drift / (1 + drift)
+        shares, retries = (share * LASTING, share * PASSING), min(self._scale, 1.0)
+        calm = 1 - (1 - DLUCK) * self._drifting
+        self._terms = np.array(
+            [
+                assumed.sign,
+                assumed.strict,
+                *shares,
+                motion.time - 0.5,
+                fitted.count,
+                self._luck * calm,
+                retries,
+                WIDEN * calm,
+                ZSHIFT,
+            ]
         )
-        for start in range(0, given.dim, PART):
-            _kernel().hopeful(given.part(start), awaited, self._best, terms, seed ^ start, start, guesses)
 
 
 def _add_curiosity(guesses: Floats, untried: Mask, best: Floats, chance: float, rng: np.random.Generator) -> None:

@@ -35,37 +35,53 @@ def _mixed(state: np.uint64) -> np.uint64:
 
 @in_place
 def hopeful(
-    table: Records, awaited: Floats, best: Floats, terms: tuple[float, ...], seed: int, start: int, guesses: Floats
+    table: Records,
+    awaited: Floats,
+    best: Floats,
+    terms: Floats,
+    to_come: float,
+    scale: float,
+    maturity: float,
+    staleness: float,
+    seed: int,
+    start: int,
+    work: Floats,
+    guesses: Floats,
 ) -> None:
     """Fill in each row of `guesses`, from `start` on: the means, moved towards better by their bonuses."""
-    sign, strict, lasting_share, to_come, passing_share, passing_time, count, luck, seldom, staleness, retries = terms
-    bends, state = True, np.uint64(seed)
-    for i in range(0 if strict else len(table)):
+    sign, strict, lasting_share, passing_share, drift_time, count, luck, retries, widen, shift = terms
+    means, bonuses, hairs, rooms, draws = work[0], work[1], work[2], work[3], work[4]
+    bends, passing_time, luck = True, min(to_come, drift_time), maturity * luck
+    for place in range(len(table)):
+        each, i = table[place], start + place
         # A range that some mean has passed is no limit to hope.
-        bends = bends and sign * (table[i].mean - best[start + i]) >= 0
-    for place, each in enumerate(table):
-        i, noise = start + place, each.noise / count + 1e-300
-        lasting, passing = each.lasting + staleness * each.unchecked, each.passing
-        # Values that are awaited count as if they had come.
-        left = noise / (noise + awaited[i] * (lasting + passing)) if awaited[i] else 1.0
-        lasting, passing = left * lasting, left * passing
+        bends &= strict > 0 or sign * (each.mean - best[i]) >= 0
+        noise, passing = each.noise / count + 1e-300, each.passing
+        lasting = each.lasting / (1 - widen * maturity * each.unlearnt) + staleness * each.unchecked
+        if awaited[i]:
+            # Values that are awaited count as if they had come.
+            left = noise / (noise + awaited[i] * (lasting + passing))
+            lasting, passing = left * lasting, left * passing
         square = lasting_share**2 * lasting * gittins(to_come * lasting / (lasting + passing + noise))
         if passing:
             square += passing_share**2 * passing * gittins(passing_time * passing / (passing + noise))
-        bonus, doubt = math.sqrt(square), math.sqrt(each.wild_variance)
-        if sign * each.wild < 0:
-            bonus += lasting_share * doubt
-        # Jams leave the mean in doubt, but give no hope of one that is better than without them.
-        forgiven = retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
-        mean, hair = each.mean - sign * forgiven, 2.0**-44 * math.sqrt(lasting + 1e-12 * noise)
-        room = sign * (mean - best[i])
-        for guess in guesses:
-            state += np.uint64(0x9E3779B97F4A7C15)
-            bits = _mixed(state)
-            hope = bonus * math.exp(luck * (_NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] - seldom))
+        bonus, forgiven = math.sqrt(square), 0.0
+        if each.recovery or each.wild:
+            doubt = math.sqrt(each.wild_variance)
+            bonus += lasting_share * doubt * (sign * each.wild < 0)
+            # Jams leave the mean in doubt, but give no hope of one that is better than without them.
+            forgiven = retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
+        means[place], bonuses[place] = each.mean - sign * forgiven, scale * bonus
+        hairs[place], rooms[place] = 2.0**-23 * math.sqrt(lasting + 1e-12 * noise), sign * (means[place] - best[i])
+    # These loops are apart and free of branches, so that they are vectorised.
+    for number in range(len(guesses)):
+        guess, state = guesses[number, start:], np.uint64(seed + number * len(table))
+        for i in range(len(table)):
+            bits = _mixed((state + np.uint64(i)) * np.uint64(0x9E3779B97F4A7C15))
             # The lower bits part elements that drew the same quantile.
-            hope += np.int64(bits & np.uint64(0xFFFFFF)) * hair
-            if bends:
-                bent = room * hope / math.sqrt(room * room + hope * hope) if room > 0 else room
-                hope = (1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * hope
-            guess[i] = mean - sign * hope
+            draws[i] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
+        for i in range(len(table)):
+            # Nearly exp(luck * (draw - 1)).
+            hope, room = bonuses[i] * (1 + luck * (draws[i] - shift) / 16) ** 16 + hairs[i] * (draws[i] + 4), rooms[i]
+            bent = room * hope / math.sqrt(room * room + hope * hope) if room > 0 else room
+            guess[i] = means[i] - sign * ((1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * hope if bends else hope)
