@@ -50,15 +50,15 @@ class Assumptions:
     high: Floats
     span: Floats
     width: Floats
-    noise_known: bool
-    prior: tuple[Floats, Floats] | None
-    features: Matrix
-    groupings: list[Grouping]
-    literal: bool
-    one_hot: bool
-    half_life: float | None
-    sign: float
-    strict: bool
+    noise_known: bool = False
+    prior: tuple[Floats, Floats] | None = None
+    features: Matrix = None
+    groupings: Sequence[Grouping] = ()
+    literal: bool = False
+    one_hot: bool = False
+    half_life: float | None = None
+    sign: float = 1.0
+    strict: bool = False
 
     @property
     def fading(self) -> float:

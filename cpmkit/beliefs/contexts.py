@@ -26,6 +26,10 @@ class ContextColumns(Stateful):
     Numbers that have always come together share that column. With it, the standardised value of a missing number is
     exactly 0, whatever their mean turns out to be. A category has a column of its own, taken from some in reserve.
 
+    Args:
+        dim: The number of elements.
+        pools: Whether rare categories count as average. If not, too many are refused.
+
     Attributes:
         family: For each column.
         given: For each number's column, the one that says whether it was given. For the others, 0.
@@ -47,10 +51,10 @@ class ContextColumns(Stateful):
     )
     _keeps_shapes = False
 
-    def __init__(self, dim: int) -> None:
+    def __init__(self, dim: int, *, pools: bool = True) -> None:
         self.family, self.given, self._origin = np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.int64), np.zeros(1)
         self._vector, self._most = 0, min(MAX_CONTEXT_COLUMNS + 2, int((MAX_DENSE_CELLS / dim) ** 0.5))
-        self._dim = dim
+        self._dim, self._pools = dim, pools
         self._numbers: dict[str, int] = {}
         self._categories: dict[str, dict[str, int]] = {}
         self._reserve: dict[str, list[int]] = {}
@@ -105,7 +109,12 @@ class ContextColumns(Stateful):
                     raise InputError(
                         f"context[{name!r}] was {was} before, and is now {value!r:.40}. Give {cure}, or None."
                     )
-            new = sum(not isinstance(value, str) and name not in self._numbers for name, value in context.items())
+            new = sum(
+                not (self._pools or value in self._categories.get(name, ()))
+                if isinstance(value, str)
+                else name not in self._numbers
+                for name, value in context.items()
+            )
         if new:
             what = f"numbers and categories in the contexts of {self._dim:,} elements"
             check_size(len(self) + new - 1, max(self._most - 2, 0), what, "Keep the most useful ones.")
@@ -135,6 +144,7 @@ class ContextColumns(Stateful):
                 if not (reserve := self._reserve.setdefault(name, [])):
                     # More columns mean a new fit, so they come a few at a time.
                     room = min(1 + len(known) // 4, _MOST_CATEGORIES - len(known), self._most - len(self))
+                    room = room if self._pools else 1
                     reserve += [append(NUMBERS + 1 + list(self._categories).index(name)) for _ in range(room)]
                 if reserve:
                     known[value] = reserve.pop(0)
@@ -175,7 +185,7 @@ class ContextColumns(Stateful):
 
     def _has_earned(self, name: str, value: str) -> bool:
         """Count a category that has no column, and return whether it has come often enough to get one."""
-        needed = 1 + len(self._categories[name]) // _FREE_CATEGORIES * 4
+        needed = 1 + len(self._categories[name]) // _FREE_CATEGORIES * 4 * self._pools
         waiting = self._waiting.setdefault(name, {})
         if (count := waiting.pop(value, 0) + 1) < needed:
             waiting[value] = count

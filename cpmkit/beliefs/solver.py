@@ -248,6 +248,17 @@ class Posterior:
         kernels().among(self.filter, units, context[None], now, into := np.empty((len(units),) * 2))
         return into
 
+    def own_parts(self) -> list[tuple[Indices, Floats]]:
+        """Return the covariance of the elements' own parts and responses, where no factor is shared.
+
+        It comes in blocks, each with a row of its elements: one for each that is apart, and one for all that are tied.
+        """
+        f, size, apart = self.filter, len(self.filter.columns), np.flatnonzero(self.filter.tied == 0)
+        factors = f.tied[self.shape.tied]
+        entries = np.column_stack([factors, f.factors["responses"][factors, None] + np.arange(size - 1)]).ravel()
+        tied = self.shape.tied[None], f.covariance[np.ix_(entries, entries)][None]
+        return [(apart[:, None], f.own_covariance[f.slot[apart], :size, :size]), tied]
+
     def root(self) -> Floats:
         """Return a matrix that turns standard normals into errors of the shared state, or its diagonal."""
         covariance = self.filter.covariance

@@ -14,9 +14,9 @@ from cpmkit.evidence import intervals
 from cpmkit.evidence.periods import PeriodSums, periods_of, spells
 from cpmkit.evidence.question import Answer, Question, sums_by
 from cpmkit.evidence.responses import Features, Regressors, features_of
+from cpmkit.evidence.solving import unshrunk
 
-_RANK_TOLERANCE = 1e-11
-_ROUNDING = 1e-6
+_ROUNDING = 1e-4
 _PLENTY = 10_000
 _CELLS_AT_ONCE = 5_000_000
 
@@ -143,7 +143,7 @@ class LeastSquares:
         helping = len(features.is_category) == 1 and len(records.values) < _PLENTY
         others = np.bincount(records.elements[np.repeat(records.lengths > (not helping), records.lengths)], minlength=1)
         design = Regressors(question, features, modelled := np.union1d(question.used, np.flatnonzero(others)), inside)
-        (inverse, rank), spans = _inverse(design), scale.span[modelled]
+        (inverse, priors), spans = unshrunk(design), scale.span[modelled]
         coefficients = (inverse @ design.pulled(design.values).ravel()).reshape(-1, design.width)
         unmet = 1.0 * (features.is_category & (design.pulled(np.ones(len(design.rows))) == 0))
         wanted, fitted = np.zeros(coefficients.shape), np.zeros(records.rounds)
@@ -155,8 +155,9 @@ class LeastSquares:
             np.add.at(fitted, rounds, amounts * outcomes)
             if unmet.any():
                 np.add.at(out_of_context, elements, np.abs(shares) * (features.at(unmet, rounds, places) > 0))
-        weights = design.predicted((inverse @ wanted.ravel()).reshape(wanted.shape))
-        missed = wanted - design.pulled(weights)
+        weights = design.predicted((gains := inverse @ wanted.ravel()).reshape(wanted.shape))
+        # What no combination of rows adds up to stays with the prior.
+        missed, rank = (gains / priors).reshape(wanted.shape), float((1 - inverse.diagonal() / priors).sum())
         missed[np.abs(missed) < _ROUNDING * np.abs(wanted).max(initial=0)] = 0
         unidentified[modelled] = missed[:, 0] / np.where(spans > 0, spans, 1)
         means[modelled] += spans * coefficients[:, 0]
@@ -200,22 +201,3 @@ class LeastSquares:
             some = slice(start, start + step)
             weights[some] = ((design.matrix[some] @ inverse) * uses[design.rounds[some]]).sum(axis=1)
         return weights
-
-
-def _inverse(design: Regressors) -> tuple[Any, float]:
-    """Return the Gram matrix's sparse pseudo-inverse, and the degrees of freedom that a fit uses up.
-
-    Responses to the context have a weak prior, worth one value. The means have none, so nothing is shrunk.
-    """
-    from scipy.sparse import coo_array
-
-    size, rank = len(design.elements) * design.width, 0.0
-    inverse: Any = coo_array((size, size))
-    for elements, grams in design.blocks():
-        places = (elements[:, :, None] * design.width + np.arange(design.width)).reshape(grams.shape[:2])
-        penalty = np.diag(1.0 * (np.arange(grams.shape[1]) % design.width > 0))
-        inverses = np.linalg.pinv(grams + penalty, _RANK_TOLERANCE, hermitian=True)
-        rank += float((inverses * grams).sum())
-        rows, columns = np.broadcast_arrays(places[:, :, None], places[:, None, :])
-        inverse = inverse + coo_array((inverses.ravel(), (rows.ravel(), columns.ravel())), shape=(size, size))
-    return inverse, rank

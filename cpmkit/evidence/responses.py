@@ -1,18 +1,19 @@
-"""Least squares in which each element has a mean of its own, and a linear response to the context."""
+"""A log's rows in the model's design: each element has a mean of its own, and a linear response to the context."""
 
 from __future__ import annotations
 
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cpmkit.beliefs.compression import compressed, joined, summary_rows
+from cpmkit.beliefs.contexts import NUMBERS, ContextColumns
+from cpmkit.beliefs.records import ROW, RowArrays
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.evidence.question import Question, sums_by
 from cpmkit.evidence.records import Records
 
-MAX_TIED_UNKNOWNS = 4000
 _CELLS_AT_ONCE = 2_000_000
 _FEWER_COLUMNS = 'Log fewer fields and categories, or log chances and pass method="self_normalised".'
 
@@ -34,40 +35,24 @@ class Features(NamedTuple):
 
 
 def features_of(records: Records, wanted: bool = True) -> Features:
-    """Encode the contexts. A quantity that is not known stands at its mean."""
-    keys = records.contexts
+    """Encode the contexts as a learner does, but pool no category. A quantity that is not known stands at its mean."""
+    size, columns = len(records.contexts), ContextColumns(1, pools=False)
     if not (wanted and records.has_contexts):
-        return Features(np.ones((len(keys), 1)), np.zeros(1, dtype=bool), records.context_of)
-    if isinstance(keys[1], bytes):
-        quantities = np.frombuffer(b"".join(keys[1:])).reshape(len(keys) - 1, -1)
-        table = np.ones((len(keys), 1 + quantities.shape[1]))
-        table[0, 1:], table[1:, 1:] = np.nan, quantities
-        is_category = np.zeros(table.shape[1], dtype=bool)
-    else:
-        columns = dict.fromkeys((name, isinstance(each, str) and each) for key in keys[1:] for name, each in key)
-        places = {column: place for place, column in enumerate(columns, 1)}
-        check_size(len(keys) * len(places), 2 * MAX_DENSE_CELLS, "cells of encoded contexts", _FEWER_COLUMNS)
-        is_category = np.array([False, *(category is not False for _, category in columns)])
-        table = np.tile(np.where(is_category, 0.0, np.nan), (len(keys), 1))
-        table[:, 0] = 1
-        for row, key in zip(table[1:], keys[1:], strict=True):
-            for name, each in key:
-                row[places[name, isinstance(each, str) and each]] = 1.0 if isinstance(each, str) else each
-    often = np.bincount(records.context_of, minlength=len(keys))
-    for place in np.flatnonzero(~is_category)[1:]:
-        column = table[:, place]
-        known = ~np.isnan(column)
-        deviations = column[known] - np.average(column[known], weights=often[known])
-        spread = np.sqrt(np.average(deviations**2, weights=often[known])) if np.ptp(column[known]) else np.inf
-        column[known], column[~known] = deviations / spread, 0.0
-    return Features(table, is_category, records.context_of)
-
-
-class GramBlock(NamedTuple):
-    """Independent systems of one size: each has a row of `elements`, and a Gram matrix over their coefficients."""
-
-    elements: Indices
-    grams: Floats
+        return Features(np.ones((size, 1)), np.zeros(1, dtype=bool), records.context_of)
+    for context in map(records.context, range(1, size)):
+        if context is not None and not columns.encode(context)[1]:
+            columns.check(context)
+            columns.admit(context)
+        elif isinstance(context, np.ndarray):
+            break
+    check_size(size * len(columns), 2 * MAX_DENSE_CELLS, "cells of encoded contexts", _FEWER_COLUMNS)
+    raw = np.fromiter((columns.encode(records.context(each))[0] for each in range(size)), (float, len(columns)), size)
+    rows = np.zeros(size, ROW)
+    rows["precision"] = np.bincount(records.context_of, minlength=size)
+    scaled = columns.standardised(RowArrays(rows, np.arange(size + 1), np.zeros(size, np.int64), raw), 1)
+    kept = np.flatnonzero(scaled["scale"])
+    table = (raw[:, kept] - scaled["centre"][kept] * raw[:, columns.given[kept]]) * scaled["scale"][kept]
+    return Features(table, columns.family[kept] > NUMBERS, records.context_of)
 
 
 class Regressors:
@@ -129,41 +114,18 @@ class Regressors:
         parts = [self.matrix.T @ (columns * feature[contexts, None]) for feature in self._table.T]
         return vstack(parts, format="csr")[np.arange(self.width * len(self.elements)).reshape(self.width, -1).T.ravel()]
 
-    def blocks(self) -> list[GramBlock]:
-        """Return the Gram matrix in blocks: one for each element, but one for all that sums tie together."""
-        lengths = np.diff(self.matrix.indptr)
-        is_tied = np.zeros(len(self.elements), dtype=bool)
-        is_tied[self.matrix.indices[np.repeat(lengths > 1, lengths)]] = True
-        tied, alone = np.flatnonzero(is_tied), np.flatnonzero(~is_tied)
-        blocks = [GramBlock(alone[:, None], self._own_grams(alone))]
-        if len(tied):
-            cure = "Each summed element has one, and one more for each column of the context. Use a learner's predict."
-            check_size(len(tied) * self.width, MAX_TIED_UNKNOWNS, "unknowns behind sums", cure)
-            blocks.append(GramBlock(tied[None], self._joint_gram(tied)[None]))
-        return blocks
+    def summary(self) -> RowArrays:
+        """Return the rows as the model's solver takes them. Those of a long log give way to few that say the same."""
+        step, log = max(_CELLS_AT_ONCE * len(self.rows) // (self.matrix.nnz * (self.width + 10) + 1), 1), None
+        for some in (slice(start, start + step) for start in range(0, max(len(self.rows), 1), step)):
+            part = self.matrix[some]
+            contexts = self._table[self._context_of[self.rounds[some]].repeat(np.diff(part.indptr))]
+            terms = part.indptr.astype(np.int64), part.indices.astype(np.int64), part.data[:, None] * contexts
+            rows = RowArrays(summary_rows(self.values[some], 1.0, 0.0), *terms)
+            log = rows if log is None else compressed(joined(log, rows), None)
+        assert log is not None
+        return log
 
     @property
     def _row_of_entry(self) -> Indices:
         return np.repeat(np.arange(len(self.rows)), np.diff(self.matrix.indptr))
-
-    def _own_grams(self, alone: Indices) -> Floats:
-        if self.width == 1:
-            return sums_by(self.matrix.indices, self.matrix.data**2, len(self.elements))[alone, None, None]
-        columns, grams = self.matrix.tocsc(), np.zeros((len(alone), self.width, self.width))
-        for number, place in enumerate(alone):
-            first, last = columns.indptr[place : place + 2]
-            for start, end in pairwise([*range(first, last, _CELLS_AT_ONCE // self.width), last]):
-                contexts = self._context_of[self.rounds[columns.indices[start:end]]]
-                rows = self._table[contexts] * columns.data[start:end, None]
-                grams[number] += rows.T @ rows
-        return grams
-
-    def _joint_gram(self, tied: Indices) -> Floats:
-        from scipy.sparse import diags_array
-
-        matrix, contexts = self.matrix[:, tied], self._context_of[self.rounds]
-        gram = np.empty((len(tied), self.width, len(tied), self.width))
-        for one, other in zip(*np.triu_indices(self.width), strict=True):
-            products = (self._table[:, one] * self._table[:, other])[contexts]
-            gram[:, one, :, other] = gram[:, other, :, one] = (matrix.T @ (diags_array(products) @ matrix)).toarray()
-        return gram.reshape(len(tied) * self.width, -1)

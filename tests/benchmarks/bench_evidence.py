@@ -29,7 +29,8 @@ def draw(rng, rounds):
 def from_frame(rng, rounds, **options):
     actions, values = draw(rng, rounds)
     frame = pd.DataFrame({"round": np.arange(rounds).repeat(SIZE), "probe": actions.ravel(), "value": values.ravel()})
-    frame["chance"] = SIZE / DIM
+    if "chances" in options:
+        frame["chance"] = SIZE / DIM
     if options.get("totals"):
         frame["value"] = values.sum(axis=1).repeat(SIZE)
     return ck.Log.from_frame(ORACLE, frame, rounds="round", **options)
