@@ -102,12 +102,12 @@ def _standardise(f: Filter, raw: Floats) -> None:
 
 
 @inlined
-def _own(f: Filter, slot: int, spread: float, moving: float) -> tuple[float, float]:
+def _own(f: Filter, size: int, slot: int, spread: float, moving: float) -> tuple[float, float]:
     """Return the mean and variance of a unit's own parts in the context, with the load `moving` on its drift.
 
     This leaves their gains, and the loads that the unit's own values have left on the shared factors.
     """
-    size, work, covariance = len(f.columns), f.work, f.own_covariance
+    work, covariance = f.work, f.own_covariance
     mean = moving * f.own_mean[slot, size]
     for i in range(size + 1):
         work[GAIN, i] = moving * covariance[slot, size, i]
@@ -166,7 +166,7 @@ def _term(f: Filter, unit: int, raw: Floats, now: float) -> tuple[float, float, 
         if s.drift:
             keep = _keep(s.drift_rate, abs(now - f.watches[slot].last))
             unknown = s.drift * width * width * (1 - keep * keep)
-        own, variance = _own(f, slot, f.spread[unit], keep * width)
+        own, variance = _own(f, size, slot, f.spread[unit], keep * width)
         mean += own
     else:
         for j in range(size):
@@ -961,17 +961,19 @@ def _add_jumps(f: Filter, watch: Any, load: float, now: float, into: Any) -> Non
             into.recovery -= s.sign * expected * math.expm1(min(watch.last + 1 - now, 0.0) / wait)
 
 
-@in_place
-def marginals(
-    f: Filter, raw: Floats, now: float, state: Floats, reduced: Floats, start: int, whole: bool, table: Records
+@inlined
+def _describe(
+    f: Filter,
+    size: int,
+    raw: Floats,
+    now: float,
+    state: Floats,
+    reduced: Floats,
+    start: int,
+    whole: bool,
+    table: Records,
 ) -> None:
-    """Describe the units from `start` on, for this shared state. Without contexts, `reduced` is its covariance.
-
-    Unless the table is to be `whole`, the shared state's share of `lasting` is left out, which costs the most.
-    """
-    s, size, work, dense = f.settings[0], len(f.columns), f.work, len(f.covariance) == len(f.mean)
-    _standardise(f, raw)
-    _reduce(f, state, now, reduced, whole)
+    s, work, dense = f.settings[0], f.work, len(f.covariance) == len(f.mean)
     noise, prior = s.noise * _noise_in_context(f, raw)[0], 0.0
     for j in range(size):
         prior += work[CONTEXT, j] ** 2 * f.columns[j].own
@@ -990,7 +992,7 @@ def marginals(
         )
         if seen := apart and slot > 0:
             keep = _keep(s.drift_rate, abs(now - watch.last)) if s.drift else 0.0
-            own, variance = _own(f, slot, spread, keep * width)
+            own, variance = _own(f, size, slot, spread, keep * width)
             unknown, left = passing * (1 - keep * keep), (keep * width) ** 2 * f.own_covariance[slot, size, size]
             staying = max(variance + left - 2 * keep * width * work[GAIN, size], 0.0)
             kept, unlearnt = staying / lasting, f.own_covariance[slot, 0, 0] / f.columns[0].own
@@ -1036,3 +1038,20 @@ def marginals(
         into.wild_noise = width * width * (watch.wild_squares + pooled * s.pool_squares) * visits
         into.wild_variance = into.wild_noise * visits
         into.mean += f.offset[unit] + own + shared + into.wild
+
+
+@in_place
+def marginals(
+    f: Filter, raw: Floats, now: float, state: Floats, reduced: Floats, start: int, whole: bool, table: Records
+) -> None:
+    """Describe the units from `start` on, for this shared state. Without contexts, `reduced` is its covariance.
+
+    Unless the table is to be `whole`, the shared state's share of `lasting` is left out, which costs the most.
+    """
+    _standardise(f, raw)
+    _reduce(f, state, now, reduced, whole)
+    # With a constant size, the compiler drops the loops over the context.
+    if len(raw) == 1:
+        _describe(f, 1, raw, now, state, reduced, start, whole, table)
+    else:
+        _describe(f, len(raw), raw, now, state, reduced, start, whole, table)
