@@ -212,7 +212,7 @@ def _with_motion(posterior: Posterior, log: RowArrays, parameters: Parameters) -
     if not (parts := [part for part, score in suspects if getattr(best, part) or score > _SUSPECT]):
         return parameters
     # A drift that outlasts the data cannot be told from a part that stays.
-    forecast, longest = _forecaster(posterior, log, parameters), float(np.ptp(log.rows["round"])) / 2
+    forecast, longest = _forecaster(posterior, log, parameters, parts), float(np.ptp(log.rows["round"])) / 2
     for part in parts:
         still = best._replace(**{part: 0.0})
         moving = best if getattr(best, part) else best._replace(**{part: size})
@@ -252,9 +252,9 @@ def _climbed(
 
 
 def _forecaster(
-    posterior: Posterior, log: RowArrays, parameters: Parameters
+    posterior: Posterior, log: RowArrays, parameters: Parameters, parts: list[str]
 ) -> Callable[[Motion], tuple[float, float]]:
-    """Return a function that gives a motion's log likelihood, and the noise that goes with it.
+    """Return a function that gives the log likelihood of a motion of these parts, and the noise that goes with it.
 
     It filters what the parts that stay, and jumps, have left of the values. So it needs no contexts or features.
     """
@@ -272,28 +272,22 @@ def _forecaster(
     for name in ("unit", "squares", "freedom"):
         watches[name] = posterior.watches[name]
     watches["last"] = -np.inf
-
-    history, longest = History(watches=watches, noise=parameters.noise), int(np.diff(log.starts).max())
-
+    moving = replace(parameters, centre=0.0, motion=Motion(**dict.fromkeys(parts, 1.0)))
+    trial = Posterior(layout, shape, moving, History(watches=watches, noise=parameters.noise))
+    trial.reserve(0, int(np.diff(log.starts).max()))
+    s = trial.filter.settings[0]
+    s["robust"] = s["learns_noise"] = False
+    restart, noise_known, count = trial.restarter(), layout.assumed.noise_known, parameters.count
     room = parameters.variance * (layout.assumed.span**2).sum() / (layout.assumed.width**2).sum()
-
-    noise_known, count = layout.assumed.noise_known, parameters.count
-
-    @cache
-    def blank(moving: Motion) -> Posterior:
-        found = Posterior(layout, shape, replace(parameters, centre=0.0, motion=moving), history)
-        found.filter.settings["robust"] = found.filter.settings["learns_noise"] = False
-        found.reserve(0, longest)
-        return found
 
     @cache
     def forecast(motion: Motion) -> tuple[float, float]:
         movement = 1 + count * sum(motion[:4])
         noise = parameters.noise * (1.0 if noise_known else parameters.movement / movement)
         for _ in range(3):
-            f = (trial := blank(Motion(*(1.0 * bool(each) for each in motion))).restarted(noise, motion)).filter
-            kernels().update(f, log, 0, len(log.rows))
-            squares, logs, scored = (float(f.settings[name][0]) for name in ("all_squares", "log_variances", "scored"))
+            restart(noise, motion)
+            kernels().update(trial.filter, log, 0, len(log.rows))
+            squares, logs, scored = (float(s[name]) for name in ("all_squares", "log_variances", "scored"))
             scale = 1.0 if noise_known else squares / scored + 1e-3
             noise *= scale
             # The factor also scales the parts that stay, so it must be near 1 for the likelihood to be right.

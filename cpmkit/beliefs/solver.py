@@ -6,6 +6,7 @@ Those that sums have tied together join the shared state, which costs their squa
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -140,17 +141,21 @@ class Posterior:
         f.watches["held_noise"] = 0.0
         self.pool_wild_values()
 
-    def restarted(self, noise: float, motion: Motion) -> Self:
-        """Return a copy of a posterior that has seen no row, with another noise and motion of the same parts."""
-        other, f, first = copy.copy(self), self.filter, int(self.filter.settings["shock"][0])
-        other.filter = f = Filter(*self.design, *map(np.ndarray.copy, f.arrays[len(self.design.arrays) :]))
-        sizes, rates = self._motion(motion)
-        f.motion["variance"][first:], f.motion["rate"][first:] = noise * sizes, rates
-        moving = np.arange(first, len(f.mean))
-        f.covariance[moving * self.shape.whole, moving] = noise * sizes
-        f.own_covariance[:, -1, -1] = f.settings["drift"] = motion.own * noise
-        f.settings["noise"], f.settings["drift_rate"] = noise, 1 / motion.time
-        return other
+    def restarter(self) -> Callable[[float, Motion], None]:
+        """Return a function that takes back all rows since now, and sets another noise and motion of the same parts."""
+        f, s = self.filter, self.filter.settings[0]
+        state = [each.view(np.uint8) for each in f.arrays[len(self.design.arrays) :]]
+        pairs, moving = [(each, each.copy()) for each in state], np.arange(s["shock"], len(f.mean))
+
+        def restart(noise: float, motion: Motion) -> None:
+            for array, blank in pairs:
+                array[:] = blank
+            sizes, f.motion["rate"][moving] = self._motion(motion)
+            f.motion["variance"][moving] = f.covariance[moving * self.shape.whole, moving] = noise * sizes
+            f.own_covariance[:, -1, -1] = s["drift"] = motion.own * noise
+            s["noise"], s["drift_rate"], s["common_error"] = noise, 1 / motion.time, motion.shock + motion.level > 0
+
+        return restart
 
     def follow(self, log: RowArrays, start: int, stop: int, terms: int) -> None:
         """Take in some more rows, which have this many terms."""
@@ -384,12 +389,13 @@ class Posterior:
 
     def _motion(self, motion: Motion) -> tuple[Floats, Floats]:
         """Return the sizes and rates of the shock, the common error, and the level's, groups' and tied drifts."""
+        moves = self.parameters.motion
         counts = (
             1,
             1,
-            bool(motion.level),
-            (self.layout.watched - 1) * bool(motion.groups),
-            len(self.shape.tied) * bool(motion.own),
+            bool(moves.level),
+            (self.layout.watched - 1) * bool(moves.groups),
+            len(self.shape.tied) * bool(moves.own),
         )
         sizes = np.array([motion.shock, 0.0, motion.level, motion.groups, motion.own])
         rates = np.array([math.inf, 0.0, 1 / motion.level_time, 1 / motion.time, 1 / motion.time])

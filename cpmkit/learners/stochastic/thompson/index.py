@@ -22,14 +22,14 @@ FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
 # A steady bonus wastes no round of a short run, but lets a bad start last for good. So a run matures, by half at the
 # second number of values for each element. The bonus then gets a random factor, whose logarithm has up to this standard
 # deviation and is mostly below zero; and the elements are less and less presumed to be alike.
-LUCK, LONG_RUN = 0.3, 20.0
-WIDEN, ZSHIFT, DLUCK = 1.0, 1.0, 0.0
+LUCK, LONG_RUN = 0.25, 5.0
+WIDEN, ZSHIFT, DLUCK = 1.0, 2.0, 0.0
 # Where sums tie the elements together, no bonus of one alone says what is in doubt. So they get only this share of it,
 # and a draw from the posterior at the second share, once there are about as many values for each as the third.
 TIED_BONUS, DRAW, DRAW_AFTER = 0.3, 0.6, 3.0
 # Elements that happen to be alike say little of the untried ones, and the last few of those cost little to try. So in
 # this share of the rounds, over the smaller of the two numbers, the untried are hoped to be as good as can be.
-CURIOSITY = 0.04
+CURIOSITY = 0.0
 
 # Trips are counted in this many buckets, a prime.
 _TRIP_BUCKETS = 1021
