@@ -962,6 +962,11 @@ def _add_jumps(f: Filter, watch: Any, load: float, now: float, into: Any) -> Non
 
 
 @inlined
+def _unseen_for(watch: Any, now: float) -> float:
+    return float(now - watch.last if watch.last > -math.inf else now)
+
+
+@inlined
 def _describe(
     f: Filter,
     size: int,
@@ -982,24 +987,17 @@ def _describe(
         slot, spread, width = f.slot[unit], f.spread[unit], f.width[unit]
         watch, apart = f.watches[slot], _is_apart(f, unit)
         lasting, passing = apart * prior * spread * spread, apart * s.drift * width * width
-        ratio, own_variance, kept, unlearnt, own, shared = (
-            _noisier(f, watch),
-            lasting + passing,
-            1.0,
-            1.0 * apart,
-            0.0,
-            0.0,
-        )
+        ratio, own_variance, kept, own, shared = _noisier(f, watch), lasting + passing, 1.0, 0.0, 0.0
         if seen := apart and slot > 0:
             keep = _keep(s.drift_rate, abs(now - watch.last)) if s.drift else 0.0
             own, variance = _own(f, size, slot, spread, keep * width)
             unknown, left = passing * (1 - keep * keep), (keep * width) ** 2 * f.own_covariance[slot, size, size]
             staying = max(variance + left - 2 * keep * width * work[GAIN, size], 0.0)
-            kept, unlearnt = staying / lasting, f.own_covariance[slot, 0, 0] / f.columns[0].own
+            kept = staying / lasting
             own_variance, lasting, passing = ratio * (variance + unknown), ratio * staying, ratio * (left + unknown)
             shared = s.common_error * width * (1 - work[KEPT, 0]) * state[s.shock + 1]
         into.mean = into.jumps = into.recovery = variance = 0.0
-        unchecked = spread * spread * f.columns[0].own * (now - watch.last if watch.last > -math.inf else now)
+        unchecked = spread * spread * f.columns[0].own * _unseen_for(watch, now)
         for i in range(_factor_count(f, unit)):
             which, load = _factor(f, unit, i)
             factor = f.factors[which]
@@ -1016,20 +1014,12 @@ def _describe(
                 variance += 2 * load * other_load * reduced[which, other]
             if factor.slot:
                 theirs = f.watches[factor.slot]
-                unchecked += (
-                    load * load * factor.variance * (now - theirs.last if theirs.last > -math.inf else now) * (i > 0)
-                )
+                unchecked += load * load * factor.variance * _unseen_for(theirs, now) * (i > 0)
                 if theirs.chance or theirs.earlier_jumps:
                     _add_jumps(f, theirs, load, now, into)
         if watch.chance or watch.earlier_jumps:
             _add_jumps(f, watch, spread, now, into)
-        into.shared, into.own, into.passing, into.unchecked, into.unlearnt = (
-            shared,
-            own_variance,
-            passing,
-            unchecked,
-            unlearnt,
-        )
+        into.shared, into.own, into.passing, into.unchecked = shared, own_variance, passing, unchecked
         into.lasting, into.noise = lasting + kept * kept * max(variance, 0.0), ratio * noise * width * width
         # An element that has had more wild values than all others together is judged by itself.
         pooled = s.pool_weight * (watch.wild_squares <= s.pool_total)

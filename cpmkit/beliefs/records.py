@@ -129,7 +129,6 @@ MARGINAL = _floats(
     "wild",  # What wild values add to the mean,
     "wild_variance",  # the variance of that,
     "wild_noise",  # and what they add to the noise.
-    "unlearnt",  # The share of its own part's prior variance that is left.
     "unchecked",  # Each part's variance times the rounds since it was last seen, summed.
 )
 

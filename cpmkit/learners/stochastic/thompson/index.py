@@ -22,7 +22,8 @@ FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
 # A steady bonus wastes no round of a short run, but lets a bad start last for good. So a run matures, by half at the
 # second number of values for each element. The bonus then gets a random factor, whose logarithm has up to this standard
 # deviation and is mostly below zero; and the elements are less and less presumed to be alike.
-LUCK, LONG_RUN = 0.25, 5.0
+LUCK, LONG_RUN = 0.25, 25.0
+FEW, DWIDE, SWIDE, STALE, LUMP = 3.5, 1.0, 0.0, 1.0, 0.0
 WIDEN, ZSHIFT, DLUCK = 1.0, 2.0, 0.0
 # Where sums tie the elements together, no bonus of one alone says what is in doubt. So they get only this share of it,
 # and a draw from the posterior at the second share, once there are about as many values for each as the third.
@@ -95,15 +96,21 @@ class Index:
             if given.posterior.parameters is not self._fitted:
                 self._adopt(given.posterior.parameters)
             scale, seen = self._scale * math.sqrt(share) * (now != self._horizon), belief.told / given.dim
-            to_come = min(
-                self._horizon - now if now <= self._horizon else FIRST_ROUNDS + AS_MANY_AGAIN * now, self._memory
-            )
-            maturity, staleness = seen / (seen + LONG_RUN), self._drifting / (now + FIRST_ROUNDS)
-            seed, hopeful = rng.bit_generator.random_raw() >> 2, _kernel().hopeful
+            seed = rng.bit_generator.random_raw() >> 2
             for start in range(0, given.dim, PART):
-                hopeful(
-                    *(given.part(start), awaited, self._best, self._terms, to_come, scale, maturity, staleness),
-                    *(seed + start * count, start, self._work, guesses),
+                _kernel().hopeful(
+                    given.part(start),
+                    awaited,
+                    belief.evidence.exposure,
+                    self._best,
+                    self._terms,
+                    now,
+                    seen,
+                    scale,
+                    seed + start * count,
+                    start,
+                    self._work,
+                    guesses,
                 )
             if CURIOSITY and belief.assumed.prior is None and (untried := belief.untried()) is not None:
                 _add_curiosity(guesses, untried, self._best, CURIOSITY * scale, rng)
@@ -118,23 +125,28 @@ class Index:
     def _adopt(self, fitted: Parameters) -> None:
         assumed, motion, share = self._belief.assumed, fitted.motion, self._share
         drift = fitted.count * (motion.own + motion.groups + motion.level)
-        # In a world that moves, what was last seen long ago may be as unknown as at the start.
-        self._fitted, self._drifting = fitted, drift / (1 + drift)
-        shares, retries = (share * LASTING, share * PASSING), min(self._scale, 1.0)
-        calm = 1 - (1 - DLUCK) * self._drifting
-        self._terms = np.array(
-            [
-                assumed.sign,
-                assumed.strict,
-                *shares,
-                motion.time - 0.5,
-                fitted.count,
-                self._luck * calm,
-                retries,
-                WIDEN * calm,
-                ZSHIFT,
-            ]
-        )
+        drifting = drift / (1 + drift)
+        terms = {
+            "sign": assumed.sign,
+            "strict": assumed.strict,
+            "horizon": self._horizon,
+            "first_rounds": FIRST_ROUNDS,
+            "as_many_again": AS_MANY_AGAIN,
+            "memory": self._memory,
+            "lasting": share * LASTING,
+            "passing": share * PASSING,
+            "drift_time": motion.time - 0.5,
+            "count": fitted.count,
+            "long_run": LONG_RUN,
+            "luck": self._luck * (1 - (1 - DLUCK) * drifting),
+            "shift": ZSHIFT,
+            "few": FEW * fitted.lumpiness**LUMP,
+            "widen": WIDEN * (1 - (1 - DWIDE) * drifting) * (SWIDE if self._belief.sums else 1),
+            "retries": min(self._scale, 1.0),
+            # In a world that moves, what was last seen long ago may be as unknown as at the start.
+            "drifting": STALE * drifting,
+        }
+        self._fitted, self._terms = fitted, np.array([tuple(terms.values())], [(name, "f8") for name in terms])
 
 
 def _add_curiosity(guesses: Floats, untried: Mask, best: Floats, chance: float, rng: np.random.Generator) -> None:

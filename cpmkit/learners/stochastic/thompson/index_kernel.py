@@ -37,27 +37,34 @@ def _mixed(state: np.uint64) -> np.uint64:
 def hopeful(
     table: Records,
     awaited: Floats,
+    exposure: Floats,
     best: Floats,
-    terms: Floats,
-    to_come: float,
+    terms: Records,
+    now: float,
+    seen: float,
     scale: float,
-    maturity: float,
-    staleness: float,
     seed: int,
     start: int,
     work: Floats,
     guesses: Floats,
 ) -> None:
-    """Fill in each row of `guesses`, from `start` on: the means, moved towards better by their bonuses."""
-    sign, strict, lasting_share, passing_share, drift_time, count, luck, retries, widen, shift = terms
-    means, bonuses, hairs, rooms, draws = work[0], work[1], work[2], work[3], work[4]
-    bends, passing_time, luck = True, min(to_come, drift_time), maturity * luck
+    """Fill in each row of `guesses`, from `start` on: the means, moved towards better by their bonuses.
+
+    `terms` is one record of `index.TERMS`, and `seen` the number of values so far for each element.
+    """
+    t, means, bonuses, hairs, rooms, draws = terms[0], work[0], work[1], work[2], work[3], work[4]
+    to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + t.as_many_again * now, t.memory)
+    sign, lasting_share, passing_share, count = t.sign, t.lasting, t.passing, t.count
+    maturity, staleness = seen / (seen + t.long_run), t.drifting / (now + t.first_rounds)
+    bends, passing_time, luck, few = True, min(to_come, t.drift_time), maturity * t.luck, t.few * count
+    strict, retries, shift = t.strict, t.retries, t.shift
     for place in range(len(table)):
         each, i = table[place], start + place
         # A range that some mean has passed is no limit to hope.
         bends &= strict > 0 or sign * (each.mean - best[i]) >= 0
         noise, passing = each.noise / count + 1e-300, each.passing
-        lasting = each.lasting / (1 - widen * maturity * each.unlearnt) + staleness * each.unchecked
+        lasting = each.lasting * (exposure[i] + few) / (exposure[i] + few * (1 - t.widen * maturity))
+        lasting += staleness * each.unchecked
         if awaited[i]:
             # Values that are awaited count as if they had come.
             left = noise / (noise + awaited[i] * (lasting + passing))
