@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
@@ -258,12 +259,11 @@ class Belief(Stateful):
         assert self._posterior is not None
         size = len(self._posterior.variances)
         if self._sketch is None or not self.clock % max(size // _ENTRIES_PER_ROUND, 1):
-            root = self._posterior.aged(self.clock + 1).root()
-            if root.ndim == 2 and size > _SKETCHED:
-                root = (
-                    root @ np.random.default_rng([seed, self.clock]).standard_normal((size, _SKETCHED)) / _SKETCHED**0.5
-                )
-            self._sketch = root
+            mixing = None
+            if self._posterior.shape.whole and size > _SKETCHED:
+                # New signs give new directions, for far less than new normals would cost.
+                mixing = _mixing(size) * np.sign(np.random.default_rng([seed, self.clock]).random((size, 1)) - 0.5)
+            self._sketch = self._posterior.aged(self.clock + 1).root(mixing)
 
     # What a round consults, after `prepare`.
 
@@ -449,3 +449,8 @@ class Belief(Stateful):
 
     def _exact_root(self) -> Floats:
         return (self._posterior or self.posterior).aged(self.clock + 1).root()
+
+
+@lru_cache(maxsize=4)
+def _mixing(size: int) -> Floats:
+    return np.asfortranarray(np.random.default_rng(0).standard_normal((size, _SKETCHED)) / _SKETCHED**0.5)

@@ -68,6 +68,8 @@ def fit(
             break
         parameters = better
     assert posterior is not None
+    # The filter does not depend on these two.
+    posterior.parameters = replace(posterior.parameters, played_noise=better.played_noise, jumped=_jumped(posterior))
     return Fitted(posterior, log, better)
 
 
@@ -183,9 +185,17 @@ def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters) ->
     spread = (logs @ logs + model.NOISES.size * model.NOISES.weight) / (determined.sum() + model.NOISES.weight)
     # The priors are shares of the variance of all values, which cannot be less than that of their noise.
     variance = max(parameters.variance, noise / parameters.count) if parameters.varied else parameters.variance
+    played = math.exp(freedom @ logs / (count + pooling))
+    spread = min(spread, model.MOST_NOISES)
     return replace(
-        parameters, noise=float(noise), noise_spread=float(min(spread, model.MOST_NOISES)), variance=float(variance)
+        parameters, noise=float(noise), noise_spread=float(spread), played_noise=played, variance=float(variance)
     )
+
+
+def _jumped(posterior: Posterior) -> float:
+    watches = posterior.watches[posterior.watches["unit"] >= 0]
+    held = (watches["sightings"] > 2) | (watches["earlier_jumps"] != 0)
+    return float(watches["visits"] @ held / (watches["visits"].sum() + 1e-300))
 
 
 def _alike(one: Parameters, other: Parameters) -> bool:

@@ -408,26 +408,30 @@ def _begin_jump(f: Filter, watch: Any, onset: float, size: float, variance: floa
 @inlined
 def _surprise(f: Filter, row: Any, excess: float, jump: float, variance: float) -> None:
     """Put the `excess` of a value down to a wild outcome or, if the next values may tell, to a jump of some part."""
-    s, blames, suspects, elements = f.settings[0], 0.0, 0.0, 0
+    s, blames, suspects, elements, squares = f.settings[0], 0.0, 0.0, 0, _TINY
+    for place in range(s.parts):
+        if f.watches[f.marks[PARTS, place]].unit >= 0:
+            elements, squares = elements + 1, squares + f.work[PART_LOADS, place] ** 2
     for place in range(s.parts):
         watch = f.watches[f.marks[PARTS, place]]
-        blames += _blame(f, watch)
-        if watch.unit >= 0:
-            suspects, elements = suspects + watch.wild_count + 1 / s.parts, elements + 1
-    lasts = (s.lasted + 2 * s.persistence) / (s.rechecked + 2)
+        # Of a sum's terms, the wider ones are the likelier to be at fault.
+        weight = f.work[ODDS, place] = elements * f.work[PART_LOADS, place] ** 2 / squares if watch.unit >= 0 else 1.0
+        blames += weight * _blame(f, watch)
+        suspects += (watch.wild_count + weight / s.parts) * (watch.unit >= 0)
+    lasts = (max(s.lasted, 0.0) + 2 * s.persistence) / (s.rechecked + 2)
     for place in range(s.parts):
         watch, load = f.watches[f.marks[PARTS, place]], f.work[PART_LOADS, place]
-        own = share = 0.0
+        own, weight = 0.0, f.work[ODDS, place]
         if watch.unit >= 0 and f.width[int(watch.unit)]:
             # A sum's excess goes to the terms that were in such sums before, so the first one blames nobody.
-            share = (watch.wild_count + 1 / s.parts) / suspects
+            share = (watch.wild_count + weight / s.parts) / suspects
             own = (1.0 if elements == 1 else watch.wild_count / suspects) * row.count * excess / load
             own *= f.spread[int(watch.unit)] / f.width[int(watch.unit)]
             watch.wild_count += share
         if row.kind != DATED or row.round < watch.last or s.fading or not s.persistence:
             _count_wild(watch, own)
         elif load:
-            blame = _blame(f, watch) / blames
+            blame = weight * _blame(f, watch) / blames
             # Even a value that is only wild counts towards the mean.
             counted = min(row.count / watch.visits, 1.0) * (1 - lasts) if own and elements == 1 else 0.0
             chance = min(blame * lasts + counted, 1 - _NEGLIGIBLE)
@@ -437,23 +441,31 @@ def _surprise(f: Filter, row: Any, excess: float, jump: float, variance: float) 
 
 
 @inlined
+def _likelihood(f: Filter, square: float) -> float:
+    """Return Student's, since with long tails two large values in a row are not yet a jump."""
+    tails = f.settings[0].tails
+    return float((1 + tails * square) ** (-(1 + tails) / (2 * tails)))
+
+
+@inlined
 def _weigh_jumps(f: Filter, row: Any, innovation: float, variance: float) -> tuple[float, float]:
     """Find which of the suspected jumps explain a value. Return what they account for, and the variance of that.
 
     The rival to those that hold is each single one's being otherwise.
     """
-    s, odds, taken, doubt, suspected = f.settings[0], f.work[ODDS], 0.0, 0.0, False
+    s, odds, taken, doubt, rechecks, suspected = f.settings[0], f.work[ODDS], 0.0, 0.0, _TINY, False
     for place in range(s.parts):
         watch, load = f.watches[f.marks[PARTS, place]], f.work[PART_LOADS, place]
         taken += load * watch.earlier_jumps
         odds[place] = watch.chance * (row.round >= watch.onset)
-        suspected = suspected or odds[place] > 0
+        if odds[place]:
+            suspected, rechecks = True, rechecks + watch.blame * (watch.unit >= 0)
         if odds[place] and _held(watch):
             taken, doubt = taken + load * watch.jump, doubt + load * load * watch.jump_variance
     if not suspected:
         return taken, 0.0
     least = (innovation - taken) ** 2 / (variance + doubt)
-    total = most = math.exp(-least / 2) + _TINY
+    total = most = _likelihood(f, least) + _TINY
     best, best_taken, best_doubt = -1, taken, doubt
     for place in range(s.parts):
         if odds[place]:
@@ -461,7 +473,7 @@ def _weigh_jumps(f: Filter, row: Any, innovation: float, variance: float) -> tup
             flip = -1.0 if _held(watch) else 1.0
             moved, other = taken + flip * load * watch.jump, max(doubt + flip * load**2 * watch.jump_variance, 0.0)
             square = (innovation - moved) ** 2 / (variance + other)
-            odds[place] = (watch.chance / (1 - watch.chance)) ** flip * math.exp(-square / 2) + _TINY
+            odds[place] = (watch.chance / (1 - watch.chance)) ** flip * _likelihood(f, square) + _TINY
             odds[place] *= math.sqrt((variance + doubt) / (variance + other))
             least, total = min(least, square), total + odds[place]
             if odds[place] > most:
@@ -475,7 +487,8 @@ def _weigh_jumps(f: Filter, row: Any, innovation: float, variance: float) -> tup
             watch.chance = min(1 - chance if _held(watch) else chance, 1 - 1e-9)
             load = f.work[PART_LOADS, place]
             if watch.blame and watch.unit >= 0:
-                s.lasted += max(0.0, min((innovation - taken) / (load * watch.jump), 1.0))
+                # The parts that are rechecked together share what the value shows.
+                s.lasted += max(-1.0, min((innovation - taken) / (load * watch.jump), 1.0)) * watch.blame / rechecks
                 s.rechecked, watch.blame = s.rechecked + watch.blame, 0.0
             if holds:
                 gain = load * watch.jump_variance / (variance + best_doubt)
@@ -625,7 +638,8 @@ def _observe(f: Filter, log: RowArrays, i: int, patient: bool) -> float:
         _note_error(f, innovation - taken, ratio * apart + doubt, width)
         innovation, total, apart = innovation - taken, total + doubt, apart + doubt / ratio
         usual = s.strict and row.count <= 1 and _is_of_ends(f, log, i)
-        limit = math.inf if usual or not s.robust else s.wild * math.sqrt(total)
+        # A long sum has shorter tails than its terms.
+        limit = math.inf if usual or not s.robust else s.wild * math.sqrt(total) * (2 + 1 / math.sqrt(end - first)) / 3
         # The further beyond the limit it lies, the less of it is believed.
         excess = innovation - limit * (limit / innovation) if abs(innovation) > limit else 0.0
         innovation -= excess
@@ -1021,6 +1035,7 @@ def _describe(
             _add_jumps(f, watch, spread, now, into)
         into.shared, into.own, into.passing, into.unchecked = shared, own_variance, passing, unchecked
         into.lasting, into.noise = lasting + kept * kept * max(variance, 0.0), ratio * noise * width * width
+        into.noisier = ratio
         # An element that has had more wild values than all others together is judged by itself.
         pooled = s.pool_weight * (watch.wild_squares <= s.pool_total)
         visits = 1 / (watch.visits + pooled + _TINY)

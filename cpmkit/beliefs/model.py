@@ -25,7 +25,7 @@ class Expectation(NamedTuple):
 
 
 # Most of the variation in rough data is noise, and a grouping may well mean nothing.
-OWN, GROUPS = Expectation(0.25), Expectation(0.03)
+OWN, GROUPS = Expectation(0.25), Expectation(0.1)
 # Somebody chose the features because they matter. All of them together then leave little to an element's own part.
 FEATURES, LEFT_OUT = Expectation(0.3), Expectation(0.02)
 # The level starts at the data's own centre, and must be free to leave it.
@@ -85,6 +85,8 @@ class Parameters:
         noise: The usual variance of an outcome about its mean, in widths.
         kurtosis: Of the noise.
         noise_spread: The variance of the logarithm of its variance, between elements.
+        played_noise: How many times the usual noise the much played elements have.
+        jumped: The share of all values that came from elements which have had a lasting jump.
         count: The outcomes that a typical value averages.
         variances: Of each kind of part, by name, as a multiple of what was expected.
         motion: How the parts move.
@@ -96,6 +98,8 @@ class Parameters:
     noise: float
     kurtosis: float = 3.0
     noise_spread: float = NOISES.size
+    played_noise: float = 1.0
+    jumped: float = 0.0
     count: float = 1.0
     variances: dict[str, float] = field(default_factory=dict)
     motion: Motion = Motion()  # noqa: RUF009
@@ -104,6 +108,11 @@ class Parameters:
     def lumpiness(self) -> float:
         """How many times as many values it takes to show the noise's size as if it were normal. Clicks take many."""
         return max(self.kurtosis - 1, 2.0) / 2
+
+    @property
+    def tails(self) -> float:
+        """The inverse of the degrees of freedom at which Student's t has this kurtosis."""
+        return (excess := max(self.kurtosis - 3, 1e-5)) / (4 * excess + 6)
 
     @property
     def pooling(self) -> float:

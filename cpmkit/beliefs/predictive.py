@@ -93,6 +93,8 @@ class Predictive:
         """Return a draw less the mean, given a root of the shared state's covariance, or of its diagonal."""
         normals = rng.standard_normal(root.shape[-1])
         table = self._of_units(root @ normals if root.ndim == 2 else root * normals)
+        if len(self.posterior.shape.tied) == len(table):
+            return table["shared"]
         return self._shifted(table["shared"] + np.sqrt(table["own"]) * rng.standard_normal(len(table)))
 
     def on_units(self, function: Floats) -> Floats:

@@ -109,7 +109,7 @@ SETTINGS = np.dtype(
     + [(name, "?") for name in ("robust", "learns_noise", "strict", "gathers", "common_error")]
     + _floats(
         *("sign", "noise", "drift", "drift_rate", "fading", "clock"),
-        *("wild", "pooling", "tilt", "alarm", "patience", "persistence"),
+        *("wild", "tails", "pooling", "tilt", "alarm", "patience", "persistence"),
         *("pool_mean", "pool_squares", "pool_weight", "pool_total"),
         *("lasted", "rechecked", "seen", "log_variances", "all_squares", "scored"),
         *("round_error", "round_variance", "round_width"),
@@ -124,6 +124,7 @@ MARGINAL = _floats(
     "lasting",  # The variance of the parts that stay.
     "passing",  # That of those that drift, the level's aside.
     "noise",  # That of one outcome, shocks and wild values aside.
+    "noisier",  # How many times the usual noise that is.
     "jumps",  # That which comes from jumps, in size and in whether they hold.
     "recovery",  # How much better the mean is if setbacks have passed as others of their age do.
     "wild",  # What wild values add to the mean,

@@ -264,20 +264,27 @@ class Posterior:
         tied = self.shape.tied[None], f.covariance[np.ix_(entries, entries)][None]
         return [(apart[:, None], f.own_covariance[f.slot[apart], :size, :size]), tied]
 
-    def root(self) -> Floats:
-        """Return a matrix that turns standard normals into errors of the shared state, or its diagonal."""
+    def root(self, mixing: Floats | None = None) -> Floats:
+        """Return a matrix that turns standard normals into errors of the shared state, times any `mixing`.
+
+        Where only the diagonal of the covariance is kept, so is only that of the matrix.
+        """
         covariance = self.filter.covariance
         if not self.shape.whole:
             return np.asarray(np.sqrt(np.maximum(covariance[0], 0)))
+        from scipy.linalg.blas import dtrmm
         from scipy.linalg.lapack import dpstrf
 
         # Pivoting copes with parts that are known exactly, and scaling with parts of unlike sizes.
         # The scales differ a little, so that rounding errors do not decide the order of the pivots.
-        scale = np.sqrt(np.abs(covariance.diagonal())) * np.linspace(1, 1.001, len(covariance)) + 1e-150
-        factor, order, rank, _ = dpstrf(covariance / scale / scale[:, None], lower=True)
-        root = np.zeros_like(covariance)
-        root[order - 1, :rank] = np.tril(factor[:, :rank])
-        return np.asarray(root * scale[:, None])
+        size = len(covariance)
+        scale = np.sqrt(np.abs(covariance.diagonal())) * (1 + np.arange(size) / (1000 * size)) + 1e-150
+        factor, order, rank, _ = dpstrf(
+            (covariance * (1 / scale) * (1 / scale)[:, None]).T, lower=True, overwrite_a=True
+        )
+        factor[:, rank:] = 0.0
+        root = dtrmm(1.0, factor, np.eye(size) if mixing is None else mixing, lower=True)
+        return np.asarray(root[order.argsort()] * scale[:, None])
 
     def aged(self, now: float) -> Self:
         """Return the posterior with its shared state brought up to `now`. It must not learn."""
@@ -426,6 +433,7 @@ class Posterior:
             "fading": assumed.fading,
             "clock": -1e300,
             "wild": model.WILD,
+            "tails": parameters.tails,
             "pooling": parameters.pooling if parameters.varied and not assumed.noise_known else 1e15,
             "tilt": model.SHIFT / parameters.lumpiness**0.5,
             "alarm": model.ALARM * (assumed.half_life is None),

@@ -6,7 +6,7 @@ from scipy import integrate, optimize, stats
 
 import cpmkit as ck
 from cpmkit.learners.stochastic.thompson.index import TripCounts
-from cpmkit.learners.stochastic.thompson.index_kernel import gittins
+from cpmkit.learners.stochastic.thompson.kernels import gittins
 
 
 def play(learner, table, **situation):

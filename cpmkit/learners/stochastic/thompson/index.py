@@ -10,27 +10,20 @@ import numpy as np
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.model import Parameters
 from cpmkit.beliefs.predictive import PART, Predictive
-from cpmkit.core.arrays import Floats, Mask
+from cpmkit.core.arrays import Floats
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import Format, Stateful
 
-# The shares of their Gittins indices that an element's lasting and passing parts are worth. They are less than all,
-# since an action adds up the hopes of its elements, and many others wait behind each.
-LASTING, PASSING = 0.65, 0.35
+# The share of its Gittins index that an element is worth. It is less than all, since an action adds up the hopes of its
+# elements, and many others wait behind each. What will drift away again, or is seen only in sums, gets half of that.
+HOPE = 0.7
 # Without a horizon, the rounds to come are taken to be this many, plus this share of those so far.
 FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
-# A steady bonus wastes no round of a short run, but lets a bad start last for good. So a run matures, by half at the
-# second number of values for each element. The bonus then gets a random factor, whose logarithm has up to this standard
-# deviation and is mostly below zero; and the elements are less and less presumed to be alike.
-LUCK, LONG_RUN = 0.25, 25.0
-FEW, DWIDE, SWIDE, STALE, LUMP = 3.5, 1.0, 0.0, 1.0, 0.0
-WIDEN, ZSHIFT, DLUCK = 1.0, 2.0, 0.0
-# Where sums tie the elements together, no bonus of one alone says what is in doubt. So they get only this share of it,
-# and a draw from the posterior at the second share, once there are about as many values for each as the third.
-TIED_BONUS, DRAW, DRAW_AFTER = 0.3, 0.6, 3.0
-# Elements that happen to be alike say little of the untried ones, and the last few of those cost little to try. So in
-# this share of the rounds, over the smaller of the two numbers, the untried are hoped to be as good as can be.
-CURIOSITY = 0.0
+# A steady bonus wastes no round of a short run, but lets a bad start last for good. So a run matures, by half at this
+# many values for each element, and later in a world that drifts, which brings each element back by itself.
+LONG_RUN = 45.0
+# A mature run doubts what so few values have shown, and gives each bonus a random factor with this deviation of its log.
+FEW, LUCK = 7.0, 0.25
 
 # Trips are counted in this many buckets, a prime.
 _TRIP_BUCKETS = 1021
@@ -60,8 +53,12 @@ class TripCounts(Stateful):
 class Index:
     """Gives each element a bonus for what playing it would teach, over the rounds that are likely to come.
 
+    Where sums tie the elements together, no bonus of one alone says what is in doubt. A draw from the posterior then
+    takes the place of luck.
+
     Args:
         belief: The learner's.
+        problem: Its problem.
         scale: Multiplies all exploring.
         horizon: The number of rounds, if it is known.
         plain: Whether each guess is instead a draw from the posterior, as Thompson sampling was published.
@@ -69,13 +66,13 @@ class Index:
             price, so each element gets its whole index and no luck.
     """
 
-    def __init__(self, belief: Belief, scale: float, horizon: int | None, *, plain: bool, steady: bool) -> None:
+    def __init__(
+        self, belief: Belief, problem: Problem, scale: float, horizon: int | None, *, plain: bool, steady: bool
+    ) -> None:
         self._belief, self._scale, self._horizon, assumed = belief, scale, horizon or 0, belief.assumed
-        self._plain, self.draws = plain, plain or belief.sums
-        self._luck = LUCK * (not steady and not self.draws)
-        self._share = TIED_BONUS if belief.sums else 1 / LASTING if steady else 1.0
+        self._plain, self._steady, self.draws = plain, steady, plain or belief.sums
+        self._together = _swapped_together(problem)
         self._best = assumed.low if assumed.sign > 0 else assumed.high
-        self._memory = 2 * (assumed.half_life or math.inf)
         self._work = np.empty((5, min(belief.dim, PART)))
         self._fitted: Parameters | None = None
 
@@ -98,7 +95,7 @@ class Index:
             scale, seen = self._scale * math.sqrt(share) * (now != self._horizon), belief.told / given.dim
             seed = rng.bit_generator.random_raw() >> 2
             for start in range(0, given.dim, PART):
-                _kernel().hopeful(
+                kernels().hopeful(
                     given.part(start),
                     awaited,
                     belief.evidence.exposure,
@@ -112,50 +109,49 @@ class Index:
                     self._work,
                     guesses,
                 )
-            if CURIOSITY and belief.assumed.prior is None and (untried := belief.untried()) is not None:
-                _add_curiosity(guesses, untried, self._best, CURIOSITY * scale, rng)
             if not self.draws:
                 return guesses
-            scale *= DRAW * seen / (seen + DRAW_AFTER)
-        for guess in guesses:
+            scale *= HOPE * seen / (seen + FEW)
+        for row in range(count):
             # Even without exploring, ties are broken at random.
-            guess += max(scale, 1e-9) * given.deviation(rng, belief.root())
+            guesses[row] += max(scale, 1e-9) * given.deviation(rng, belief.root())
         return guesses
 
     def _adopt(self, fitted: Parameters) -> None:
-        assumed, motion, share = self._belief.assumed, fitted.motion, self._share
+        """Gather in one record what the kernel needs beside the round's own numbers."""
+        belief, assumed, motion = self._belief, self._belief.assumed, fitted.motion
         drift = fitted.count * (motion.own + motion.groups + motion.level)
-        drifting = drift / (1 + drift)
         terms = {
             "sign": assumed.sign,
             "strict": assumed.strict,
             "horizon": self._horizon,
             "first_rounds": FIRST_ROUNDS,
             "as_many_again": AS_MANY_AGAIN,
-            "memory": self._memory,
-            "lasting": share * LASTING,
-            "passing": share * PASSING,
+            "memory": 2 * (assumed.half_life or math.inf),
+            "hope": HOPE / 2 if belief.sums else 1.0 if self._steady else HOPE,
             "drift_time": motion.time - 0.5,
             "count": fitted.count,
-            "long_run": LONG_RUN,
-            "luck": self._luck * (1 - (1 - DLUCK) * drifting),
-            "shift": ZSHIFT,
-            "few": FEW * fitted.lumpiness**LUMP,
-            "widen": WIDEN * (1 - (1 - DWIDE) * drifting) * (SWIDE if self._belief.sums else 1),
+            "long_run": math.inf if belief.sums else LONG_RUN * (1 + drift),
+            "few": FEW * fitted.count,
+            "played_noise": fitted.played_noise,
+            "luck": LUCK * (not self._steady),
+            # The more elements change at once, the more lucky ones an action can gather, so the rarer they must be.
+            "usual_luck": -0.5 - math.log(self._together),
             "retries": min(self._scale, 1.0),
-            # In a world that moves, what was last seen long ago may be as unknown as at the start.
-            "drifting": STALE * drifting,
+            # Where others have drifted or jumped, what was last seen long ago may be as unknown as at the start.
+            "movement": (drift + fitted.jumped) / (1 + drift),
         }
         self._fitted, self._terms = fitted, np.array([tuple(terms.values())], [(name, "f8") for name in terms])
 
 
-def _add_curiosity(guesses: Floats, untried: Mask, best: Floats, chance: float, rng: np.random.Generator) -> None:
-    new = np.count_nonzero(untried)
-    for guess in guesses if new < len(untried) else ():
-        if rng.random() * min(new, len(untried) - new) < chance:
-            guess[untried] += (1 - 1e-6) * (best - guess)[untried]
+def _swapped_together(problem: Problem) -> float:
+    """Return about how many elements a change of action swaps: 1 for a top k, 2 for a matching, and more on a route."""
+    dim, size = problem.dim, problem.max_size
+    log_subsets = math.lgamma(dim + 1) - math.lgamma(size + 1) - math.lgamma(dim - size + 1)
+    return max(log_subsets / max(problem.log_count, 1.0), 1.0)
 
 
 @cache
-def _kernel() -> Any:
-    return import_module("cpmkit.learners.stochastic.thompson.index_kernel")
+def kernels() -> Any:
+    """Return the compiled arithmetic, which is slow to import."""
+    return import_module("cpmkit.learners.stochastic.thompson.kernels")

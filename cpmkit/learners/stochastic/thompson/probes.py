@@ -13,9 +13,11 @@ from cpmkit.core.decision import Choice
 from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import Situation
+from cpmkit.learners.stochastic.thompson.index import kernels
 
 # In each round that a part goes unchecked, it may have changed by this share of its prior variance.
 JUMP_CHANCE = 0.01
+_NO_COVARIANCE, _NO_VOLUMES = np.zeros((0, 0)), np.zeros(0)
 
 
 class ProbingRound(NamedTuple):
@@ -71,36 +73,16 @@ class FreeProbe(Prober):
             return Choice(
                 action, np.sort(unknown) if len(unknown) == size or (len(unknown) and not self._summed) else None
             )
-        mean = running.mean
+        mean, hopes = running.mean, guess - running.mean
         # Among equally unknown elements, the guess decides.
-        candidates = unknown[np.abs(guess[unknown] - mean[unknown]).argsort()[::-1]]
-        if (waits := awaited[candidates]).any():
-            candidates = candidates[waits <= np.partition(waits, size - 1)[size - 1]]
-        table = running.table[candidates]
-        unseen = table["jumps"] + JUMP_CHANCE * table["unchecked"]
-        volumes = 1.0 if situation.volumes is None else situation.volumes[candidates]
-        if self._summed:
-            chosen = _widest((running.among(candidates) + np.diag(unseen)) * np.sqrt(np.outer(volumes, volumes)), size)
-        else:
-            chosen = _in_turn(volumes * (table["lasting"] + table["passing"] + unseen)).argsort()[: -size - 1 : -1]
-        probe = np.sort(candidates[chosen])
+        candidates, probe = unknown[(-np.abs(hopes[unknown])).argsort()], np.empty(size, np.int64)
+        covariance = running.among(candidates) if self._summed else _NO_COVARIANCE
+        volumes = _NO_VOLUMES if situation.volumes is None else np.array(situation.volumes)
+        gains = np.empty(len(candidates))
+        kernels().widest(running.table, covariance, candidates, awaited, volumes, JUMP_CHANCE, gains, probe)
+        probe.sort()
         if self._sparing:
-            spare = plan(mean + 1e-6 * (guess - mean), situation, probe)
+            spare = plan(mean + 1e-6 * hopes, situation, probe)
             # A solver that ran out of time may have left some out.
             action = spare if set(probe.tolist()) <= set(spare.tolist()) else action
         return Choice(action, probe)
-
-
-def _widest(covariance: Floats, size: int) -> Indices:
-    """Return elements whose sum has a large variance, found greedily."""
-    gains, chosen = _in_turn(covariance.diagonal()), np.empty(size, dtype=np.int64)
-    for turn in range(size):
-        chosen[turn] = best = gains.argmax()
-        gains += 2 * covariance[best]
-        gains[best] = -np.inf
-    return chosen
-
-
-def _in_turn(gains: Floats) -> Floats:
-    """Let the earlier of two win, unless the other leads by more than a rounding error."""
-    return gains * (1 - 1e-8 * np.arange(len(gains)))

@@ -1,4 +1,4 @@
-"""The per-round arithmetic of the index. Import late."""
+"""The per-round arithmetic of the index and the probes. Import late."""
 
 import math
 from statistics import NormalDist
@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 from cpmkit.beliefs.records import Records
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import in_place, inlined
 
 # A guess that is bent off keeps this share of its excess, so that ties at a range's end are broken fairly.
@@ -50,35 +50,35 @@ def hopeful(
 ) -> None:
     """Fill in each row of `guesses`, from `start` on: the means, moved towards better by their bonuses.
 
-    `terms` is one record of `index.TERMS`, and `seen` the number of values so far for each element.
+    `terms` is the one record that `Index` makes, and `seen` the number of values so far for each element.
     """
     t, means, bonuses, hairs, rooms, draws = terms[0], work[0], work[1], work[2], work[3], work[4]
     to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + t.as_many_again * now, t.memory)
-    sign, lasting_share, passing_share, count = t.sign, t.lasting, t.passing, t.count
-    maturity, staleness = seen / (seen + t.long_run), t.drifting / (now + t.first_rounds)
-    bends, passing_time, luck, few = True, min(to_come, t.drift_time), maturity * t.luck, t.few * count
-    strict, retries, shift = t.strict, t.retries, t.shift
+    maturity, staleness = 1 - 1 / (1 + (seen / t.long_run) ** 2), t.movement / (now + t.first_rounds)
+    sign, luck, usual_luck, bends = t.sign, maturity * t.luck, t.usual_luck, True
     for place in range(len(table)):
         each, i = table[place], start + place
         # A range that some mean has passed is no limit to hope.
-        bends &= strict > 0 or sign * (each.mean - best[i]) >= 0
-        noise, passing = each.noise / count + 1e-300, each.passing
-        lasting = each.lasting * (exposure[i] + few) / (exposure[i] + few * (1 - t.widen * maturity))
+        bends &= t.strict > 0 or sign * (each.mean - best[i]) >= 0
+        noise, passing = each.noise / t.count + 1e-300, each.passing
+        # An element that began unluckily looks steadier than it would be, were it as good as those that are played.
+        doubted = t.few * (1 + maturity * max(t.played_noise / each.noisier - 1, 0.0))
+        lasting = each.lasting * (exposure[i] + doubted) / (exposure[i] + t.few * (1 - maturity) + 1e-9)
         lasting += staleness * each.unchecked
         if awaited[i]:
             # Values that are awaited count as if they had come.
             left = noise / (noise + awaited[i] * (lasting + passing))
             lasting, passing = left * lasting, left * passing
-        square = lasting_share**2 * lasting * gittins(to_come * lasting / (lasting + passing + noise))
+        square = lasting * gittins(to_come * lasting / (lasting + passing + noise))
         if passing:
-            square += passing_share**2 * passing * gittins(passing_time * passing / (passing + noise))
+            square += passing / 4 * gittins(min(to_come, t.drift_time) * passing / (passing + noise))
         bonus, forgiven = math.sqrt(square), 0.0
         if each.recovery or each.wild:
             doubt = math.sqrt(each.wild_variance)
-            bonus += lasting_share * doubt * (sign * each.wild < 0)
+            bonus += doubt * (sign * each.wild < 0)
             # Jams leave the mean in doubt, but give no hope of one that is better than without them.
-            forgiven = retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
-        means[place], bonuses[place] = each.mean - sign * forgiven, scale * bonus
+            forgiven = t.retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
+        means[place], bonuses[place] = each.mean - sign * forgiven, scale * t.hope * bonus
         hairs[place], rooms[place] = 2.0**-23 * math.sqrt(lasting + 1e-12 * noise), sign * (means[place] - best[i])
     # These loops are apart and free of branches, so that they are vectorised.
     for number in range(len(guesses)):
@@ -88,7 +88,41 @@ def hopeful(
             # The lower bits part elements that drew the same quantile.
             draws[i] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
         for i in range(len(table)):
-            # Nearly exp(luck * (draw - 1)).
-            hope, room = bonuses[i] * (1 + luck * (draws[i] - shift) / 16) ** 16 + hairs[i] * (draws[i] + 4), rooms[i]
+            # The power stands in for an exponential.
+            hope, room = (
+                bonuses[i] * (1 + luck * (draws[i] + usual_luck) / 16) ** 16 + hairs[i] * (draws[i] + 4),
+                rooms[i],
+            )
             bent = room * hope / math.sqrt(room * room + hope * hope) if room > 0 else room
             guess[i] = means[i] - sign * ((1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * hope if bends else hope)
+
+
+@in_place
+def widest(
+    table: Records,
+    covariance: Floats,
+    candidates: Indices,
+    awaited: Floats,
+    volumes: Floats,
+    jump_chance: float,
+    gains: Floats,
+    probe: Indices,
+) -> None:
+    """Fill the probe greedily with the candidates that are most in doubt, of those for which the least is awaited.
+
+    With their `covariance`, the doubt is that of their sum. Without `volumes`, each counts once.
+    """
+    for place, i in enumerate(candidates):
+        own = covariance[place, place] if len(covariance) else table[i].lasting + table[i].passing
+        gains[place] = (own + table[i].jumps + jump_chance * table[i].unchecked) * (volumes[i] if len(volumes) else 1.0)
+    for turn in range(len(probe)):
+        best, least = 0, math.inf
+        for place, i in enumerate(candidates):
+            # The earlier of two wins, unless the other leads by more than a rounding error.
+            leads = awaited[i] == least and gains[place] > gains[best] + 1e-8 * abs(gains[best])
+            if gains[place] > -math.inf and (awaited[i] < least or leads):
+                best, least = place, awaited[i]
+        probe[turn], gains[best] = candidates[best], -math.inf
+        for place in range(len(covariance)):
+            both = volumes[probe[turn]] * volumes[candidates[place]] if len(volumes) else 1.0
+            gains[place] += 2 * math.sqrt(both) * covariance[best, place]
