@@ -169,7 +169,7 @@ def _history(history: History, ours: Layout, theirs: Layout, source: Indices, pl
         return history
     new, old, stays = ours.design(0), theirs.design(0), np.flatnonzero(source >= 0)
     has_members = np.bincount(
-        new.factors[np.repeat(source >= 0, np.diff(new.starts[: ours.dim + 1]))], minlength=ours.watched
+        new.indices[np.repeat(source >= 0, np.diff(new.starts[: ours.dim + 1]))], minlength=ours.watched
     )
     numbers = {group: number for number, group in enumerate(ours.groups(), 1) if has_members[number]}
     factors = np.array([0, *(numbers.get(group, -1) for group in theirs.groups())])

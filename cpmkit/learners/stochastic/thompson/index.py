@@ -15,15 +15,17 @@ from cpmkit.core.problem import Problem
 from cpmkit.core.state import Format, Stateful
 
 # The share of its Gittins index that an element is worth. It is less than all, since an action adds up the hopes of its
-# elements, and many others wait behind each. What will drift away again, or is seen only in sums, gets half of that.
+# elements, and many others wait behind each. What will drift away again gets half of that.
 HOPE = 0.7
 # Without a horizon, the rounds to come are taken to be this many, plus this share of those so far.
 FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
 # A steady bonus wastes no round of a short run, but lets a bad start last for good. So a run matures, by half at this
 # many values for each element, and later in a world that drifts, which brings each element back by itself.
 LONG_RUN = 45.0
-# A mature run doubts what so few values have shown, and gives each bonus a random factor with this deviation of its log.
+# A mature run doubts what so few values have shown, and gives each bonus a random factor, of this log deviation.
 FEW, LUCK = 7.0, 0.25
+# Under sums, these are the shares of the index and of a draw from the posterior. The draw waits for a few values.
+TIED_HOPE, DRAW = 0.2, 0.6
 
 # Trips are counted in this many buckets, a prime.
 _TRIP_BUCKETS = 1021
@@ -62,8 +64,8 @@ class Index:
         scale: Multiplies all exploring.
         horizon: The number of rounds, if it is known.
         plain: Whether each guess is instead a draw from the posterior, as Thompson sampling was published.
-        steady: Whether moves are costly. Luck would then pay for moves there and back, and a hope must outweigh their
-            price, so each element gets its whole index and no luck.
+        steady: Whether moves are costly. Second looks would then pay for moves there and back, and a hope must outweigh
+            their price, so each element gets its whole index and the run never matures.
     """
 
     def __init__(
@@ -111,7 +113,7 @@ class Index:
                 )
             if not self.draws:
                 return guesses
-            scale *= HOPE * seen / (seen + FEW)
+            scale *= DRAW * seen / (seen + FEW / 2)
         for row in range(count):
             # Even without exploring, ties are broken at random.
             guesses[row] += max(scale, 1e-9) * given.deviation(rng, belief.root())
@@ -128,13 +130,14 @@ class Index:
             "first_rounds": FIRST_ROUNDS,
             "as_many_again": AS_MANY_AGAIN,
             "memory": 2 * (assumed.half_life or math.inf),
-            "hope": HOPE / 2 if belief.sums else 1.0 if self._steady else HOPE,
+            "hope": TIED_HOPE if belief.sums else 1.0 if self._steady else HOPE,
             "drift_time": motion.time - 0.5,
             "count": fitted.count,
-            "long_run": math.inf if belief.sums else LONG_RUN * (1 + drift),
+            "long_run": math.inf if belief.sums or self._steady else LONG_RUN * (1 + drift),
             "few": FEW * fitted.count,
+            "newcomer": 1 / FEW,
             "played_noise": fitted.played_noise,
-            "luck": LUCK * (not self._steady),
+            "luck": LUCK,
             # The more elements change at once, the more lucky ones an action can gather, so the rarer they must be.
             "usual_luck": -0.5 - math.log(self._together),
             "retries": min(self._scale, 1.0),

@@ -61,9 +61,13 @@ def hopeful(
         # A range that some mean has passed is no limit to hope.
         bends &= t.strict > 0 or sign * (each.mean - best[i]) >= 0
         noise, passing = each.noise / t.count + 1e-300, each.passing
-        # An element that began unluckily looks steadier than it would be, were it as good as those that are played.
-        doubted = t.few * (1 + maturity * max(t.played_noise / each.noisier - 1, 0.0))
-        lasting = each.lasting * (exposure[i] + doubted) / (exposure[i] + t.few * (1 - maturity) + 1e-9)
+        if exposure[i]:
+            # An element that began unluckily looks steadier than it would be, were it as good as the much played.
+            doubted = t.few * (1 + maturity * max(t.played_noise / each.noisier - 1, 0.0))
+            lasting = each.lasting * (exposure[i] + doubted) / (exposure[i] + t.few * (1 - maturity))
+        else:
+            # The longer the others have been tried, the less they are presumed to speak for this one.
+            lasting = each.lasting * (1 + t.newcomer * seen)
         lasting += staleness * each.unchecked
         if awaited[i]:
             # Values that are awaited count as if they had come.
