@@ -14,7 +14,7 @@ from cpmkit.beliefs.contexts import ContextColumns
 from cpmkit.beliefs.design import Layout
 from cpmkit.beliefs.evidence import Evidence, History
 from cpmkit.beliefs.model import Motion, Parameters
-from cpmkit.beliefs.records import DATED, SUMMARY, WATCH, Design, RowArrays, kernels
+from cpmkit.beliefs.records import DATED, SUMMARY, WATCH, Design, Records, RowArrays, kernels
 from cpmkit.beliefs.solver import Posterior, Shape
 from cpmkit.core.arrays import Floats, Indices
 
@@ -59,7 +59,7 @@ def fit(
     for step in range(_MOST_STEPS):
         earlier, posterior = posterior, Posterior(layout, shape, parameters, history)
         posterior.absorb(log, earlier)
-        better = _improved(posterior, log, conviction or 1.0)
+        better = _with_noise(posterior, log, _with_variances(posterior, conviction or 1.0), evidence.tally)
         # The next fit goes on from here, so a costly one need not come to rest.
         hurried = posterior.is_costly and start is not None and conviction is None and len(log.units) > _SEARCHED / 10
         if searches and (_alike(better, parameters) or step == 2 or hurried):
@@ -144,7 +144,7 @@ def scale_of(design: Design, span: Floats, log: RowArrays) -> tuple[float, float
     return centre + step, float(weights @ (away - step * levers) ** 2 / freedom) if freedom > 1e-9 else 0.0
 
 
-def _improved(posterior: Posterior, log: RowArrays, conviction: float) -> Parameters:
+def _with_variances(posterior: Posterior, conviction: float) -> Parameters:
     """Take one step of MacKay's iteration."""
     f, parameters = posterior.filter, posterior.parameters
     squares, freedom, sharing = np.zeros((3, len(f.columns)))
@@ -159,10 +159,10 @@ def _improved(posterior: Posterior, log: RowArrays, conviction: float) -> Parame
             found = f.mean[entries] @ f.mean[entries] + squares[columns].sum()
             count = determined[entries].sum() + freedom[columns].sum()
             variances[name] = float((found / expected + conviction * weight) / (count + conviction * weight))
-    return _with_noise(posterior, log, replace(parameters, variances=variances))
+    return replace(parameters, variances=variances)
 
 
-def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters) -> Parameters:
+def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters, tally: Records) -> Parameters:
     """Return the usual noise, the lumpiness of all noise, and how far the elements' differ, from their innovations."""
     scores = log.rows["score"][log.rows["kind"] != SUMMARY] ** 2
     if scores.sum() > 1e-100 and len(scores) >= min(posterior.filter.settings["seen"][0] / 2, _SEARCHED / 4):
@@ -173,7 +173,13 @@ def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters) ->
     squares, freedom, pooling = watches["squares"], watches["freedom"], posterior.filter.settings["pooling"][0]
     # Each element has its say, however often it was played, and a very noisy one has less.
     weights, count = 1 / ((squares + freedom) / 2 + pooling), freedom.sum()
-    found = parameters.noise * (weights @ squares) / (weights @ freedom + 1e-300)
+    own = tally[np.minimum(watches["unit"].astype(np.int64), len(tally) - 1)]
+    varies = (own["squares"] > 0) | (own["reports"] == 0)
+    # Those that have never varied, like items without a click, lower it only as they would a plain average.
+    usual, of_varying, average = (
+        each @ squares / (each @ freedom + 1e-300) for each in (weights, weights * varies, 1 / (freedom + pooling))
+    )
+    found = parameters.noise * max(usual, min(of_varying, average))
     # Until values repeat, all their variation may be noise. That guess soon fades, or it would swamp a small noise.
     guesses = 4 / (2 + count) if parameters.varied else 4.0
     noise = max(

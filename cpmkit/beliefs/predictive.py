@@ -33,9 +33,11 @@ class Predictive:
     @property
     def table(self) -> Records:
         """A `MARGINAL` for each element. Do not change it."""
-        if self._table is None and self.shift is None:
+        if self._table is not None:
+            return self._table
+        if self.shift is None:
             self._table = self.posterior.marginals(self.context, self.now, range(self.dim))
-        elif self._table is None:
+        else:
             table = self._of_units()
             weights = self.posterior.among(np.arange(self.dim, len(table) - 1), self.context, self.now)
             table["mean"][: self.dim] = self._shifted(table["mean"])

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 import cpmkit as ck
 from cpmkit.beliefs.evidence import History
+from cpmkit.beliefs.fit import _scores
 from cpmkit.beliefs.model import Motion
 from cpmkit.beliefs.predictive import Predictive
 from cpmkit.beliefs.solver import Posterior
@@ -119,3 +120,22 @@ def test_the_common_error_stands_in_for_the_cross_terms(motion, seed):
     (mean, covariance), (exact, its) = both(learner, told, motion, tied=False)
     assert covariance.sum() == pytest.approx(its.sum(), rel=0.3)
     assert abs((mean - exact).sum()) < 0.5 * its.sum() ** 0.5
+
+
+def test_the_scores_are_standard_in_a_still_world_and_point_to_the_part_that_moves():
+    def scores(seed, shock=0.0, own=0.0):
+        rng, learner = np.random.default_rng(seed), ck.Thompson(oracle, noise=1)
+        waves = own * np.sin(np.arange(100)[:, None] / 8 + rng.uniform(0, 2 * np.pi) + np.arange(4) * np.pi / 2)
+        values = rng.normal(size=4) + waves + shock * rng.normal(size=(100, 1)) + rng.normal(size=(100, 4))
+        learner.observe([[0], [1], [2], [3]] * 100, values.ravel(), ages=np.arange(100)[::-1].repeat(4))
+        fitted = learner.belief.posterior
+        still = Posterior(fitted.layout, fitted.shape, replace(fitted.parameters, motion=Motion()), History())
+        still.absorb(log := learner.belief.evidence.in_order())
+        return _scores(still, log)[:3]
+
+    oracle = ck.make_oracle(ck.TopK(4, 4), outcomes=ck.Rewards(-9, 9, out_of_range="accept"))
+    still = np.array([scores(seed) for seed in range(60)])
+    assert np.abs(still.mean(axis=0)).max() < 0.5
+    assert still.std(axis=0) == pytest.approx(1, abs=0.4)
+    assert scores(0, shock=1).argmax() == 0
+    assert scores(0, own=1).argmax() == 1

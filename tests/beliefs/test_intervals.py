@@ -74,3 +74,10 @@ def test_a_score_at_the_ceiling_is_believed_where_scores_vary_little():
 def test_a_bad_question_is_refused(items, confidence):
     with pytest.raises(ck.InputError):
         ck.Thompson(oracle()).predict(items, confidence=confidence)
+
+
+def test_many_items_without_a_click_do_not_prove_each_other_to_be_zero():
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(20, 1), outcomes=ck.Rewards()), seed=0)
+    learner.observe([[each] for each in range(1, 20)] * 8 + [[0]] * 400, [0] * 152 + [0, 0, 0, 1] * 100)
+    # An item with a rate of 5% has no click in eight views two times in three.
+    assert learner.predict([1]).high > 0.05

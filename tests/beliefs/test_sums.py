@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 import cpmkit as ck
 from cpmkit.beliefs.compression import as_matrix, compressed, of_matrix, summary_rows
+from cpmkit.beliefs.evidence import History
 from cpmkit.saving.packing import pack
 
 
@@ -148,3 +149,19 @@ def test_one_wild_total_leaves_the_noise_of_single_values_alone():
     learner.observe([[4, 5]], [2000])
     assert learner.estimate().sd[:4] == pytest.approx(before.sd[:4], rel=0.2)
     assert learner.estimate().mean[:4] == pytest.approx(before.mean[:4], abs=0.1)
+
+
+def test_jams_in_long_sums_are_learnt_not_to_last():
+    """Each of a jammed sum's terms is a suspect. The sums that recheck many of them at once must count only once."""
+    rng, learner = (
+        np.random.default_rng(0),
+        ck.Thompson(
+            ck.make_oracle(ck.TopK(16, 12), feedback=ck.FullBandit(), outcomes=ck.Losses(0, 5, out_of_range="accept")),
+            seed=0,
+        ),
+    )
+    for day in range(1000):
+        learner.tell(learner.ask(), [rng.normal(24, 1) + 15 * (day % 40 == 39)])
+    history = learner.belief.posterior.history(History())
+    assert history.rechecked > 15
+    assert abs(history.lasted) < 0.1 * history.rechecked

@@ -264,3 +264,34 @@ def test_the_open_bandit_figures(data):
     # The pooled figure normalises over all items at once, as if they were one.
     pooled = ck.evaluate(ck.Log.from_frame(top(2, 1), frame.assign(probe=0), **columns), [0], method="self_normalised")
     assert pooled.value == pytest.approx(0.002334, abs=5e-7)
+
+
+@STILL
+@pytest.mark.parametrize("total", [False, True])
+@given(SEEDS)
+def test_with_contexts_the_model_is_a_ridge_on_the_responses_alone(total, seed):
+    rng, log = np.random.default_rng(seed), ck.Log(top(3, 2))
+    contexts, rows, values = rng.uniform(5, 9, (60, 2)), [], []
+    scaled = np.column_stack([np.ones(60), (contexts - contexts.mean(axis=0)) / contexts.std(axis=0)])
+    for day, (context, features) in enumerate(zip(contexts, scaled, strict=True)):
+        action, outcomes = np.delete(np.arange(3), day % 3), rng.random(2)
+        probes, seen = ([action], [outcomes.sum()]) if total else (action[:, None], outcomes)
+        log.add(probes, seen, context=context)
+        # A sum of two has twice the noise.
+        rows += [np.kron(np.eye(3)[probe].sum(axis=0), features) / len(probe) ** 0.5 for probe in probes]
+        values += [value / len(probe) ** 0.5 for probe, value in zip(probes, seen, strict=True)]
+    rows, penalty = np.array(rows), np.diag(np.tile([0.0, 1, 1], 3))
+    hot, inverse = contexts[:, 0] > 7, np.linalg.inv(rows.T @ rows + penalty)
+    wanted, coefficients = np.ravel([~hot @ scaled, hot @ scaled, scaled.sum(axis=0)]) / 60, inverse @ rows.T @ values
+    # The weighted residuals take back most of what the penalty has shrunk.
+    expected = wanted @ (coefficients + inverse @ rows.T @ (values - rows @ coefficients))
+    assert ck.evaluate(log, lambda context: [int(context[0] > 7), 2]).value == pytest.approx(expected)
+
+
+def test_no_category_is_pooled_however_many_there_are():
+    """Only in the last of 250 shops is the element never seen."""
+    log = ck.Log(top(2, 1))
+    for day in range(500):
+        log.add([[int(day % 250 == 249)]], [0.5 + 0.01 * (day % 3)], context={"shop": f"s{day % 250}"})
+    assert ck.evaluate(log, [0]).unsupported == [0]
+    assert ck.evaluate(log, lambda context: [int(context["shop"] == "s249")]).unsupported == []

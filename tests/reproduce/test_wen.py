@@ -1,12 +1,14 @@
 """CombLinTS on a grid: section 6.1 of Wen, Kveton and Ashkan, ICML 2015."""
 
 import numpy as np
+import pytest
 
 import cpmkit as ck
 
 PUBLISHED, SIDE, RUNS = 15_600, 31, 20
 
 
+@pytest.mark.quick
 def test_bayes_regret_is_within_three_standard_errors():
     nodes = range(SIDE * SIDE)
     edges = [(v, v + 1) for v in nodes if (v + 1) % SIDE] + [(v, v + SIDE) for v in nodes[:-SIDE]]

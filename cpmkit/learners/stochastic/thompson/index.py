@@ -23,7 +23,7 @@ FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
 # many values for each element, and later in a world that drifts, which brings each element back by itself.
 LONG_RUN = 45.0
 # A mature run doubts what so few values have shown, and gives each bonus a random factor, of this log deviation.
-FEW, LUCK = 7.0, 0.25
+FEW, LUCK = 8.0, 0.3
 # Under sums, these are the shares of the index and of a draw from the posterior. The draw waits for a few values.
 TIED_HOPE, DRAW = 0.2, 0.6
 
