@@ -638,8 +638,9 @@ def _observe(f: Filter, log: RowArrays, i: int, patient: bool) -> float:
         _note_error(f, innovation - taken, ratio * apart + doubt, width)
         innovation, total, apart = innovation - taken, total + doubt, apart + doubt / ratio
         usual = s.strict and row.count <= 1 and _is_of_ends(f, log, i)
-        # A long sum has shorter tails than its terms.
-        limit = math.inf if usual or not s.robust else s.wild * math.sqrt(total) * (2 + 1 / math.sqrt(end - first)) / 3
+        # A long sum has shorter tails than its terms, so its limit is up to a third nearer.
+        wild = s.wild * (1 - max(end - first - 2, 0) / (3 * (end - first) + 9))
+        limit = math.inf if usual or not s.robust else wild * math.sqrt(total)
         # The further beyond the limit it lies, the less of it is believed.
         excess = innovation - limit * (limit / innovation) if abs(innovation) > limit else 0.0
         innovation -= excess

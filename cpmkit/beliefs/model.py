@@ -35,7 +35,7 @@ LEVEL = Expectation(1.0, float("inf"))
 STATED, STATED_LEVEL, STATED_GROUPS = Expectation(1, 4, True), Expectation(0.25, 2, True), Expectation(0.05, 2, True)
 LITERAL = Expectation(1, float("inf"), True)
 # The responses to a field of the context, or to all its numbers, as a share of the variance of the part that responds.
-RESPONSES = 0.5
+RESPONSES = 0.25
 
 # A value this many standard deviations out is wild, or a jump. Recorded noise has tails that often reach four.
 WILD = 5.5

@@ -75,7 +75,6 @@ class Index:
         self._plain, self._steady, self.draws = plain, steady, plain or belief.sums
         self._together = _swapped_together(problem)
         self._best = assumed.low if assumed.sign > 0 else assumed.high
-        self._work = np.empty((5, min(belief.dim, PART)))
         self._fitted: Parameters | None = None
 
     def guesses(self, given: Predictive, rng: np.random.Generator, awaited: Floats, share: float, count: int) -> Floats:
@@ -123,6 +122,8 @@ class Index:
         """Gather in one record what the kernel needs beside the round's own numbers."""
         belief, assumed, motion = self._belief, self._belief.assumed, fitted.motion
         drift = fitted.count * (motion.own + motion.groups + motion.level)
+        # Each column of the contexts has its own responses to learn.
+        width = len(belief.columns)
         terms = {
             "sign": assumed.sign,
             "strict": assumed.strict,
@@ -133,9 +134,9 @@ class Index:
             "hope": TIED_HOPE if belief.sums else 1.0 if self._steady else HOPE,
             "drift_time": motion.time - 0.5,
             "count": fitted.count,
-            "long_run": math.inf if belief.sums or self._steady else LONG_RUN * (1 + drift),
+            "long_run": math.inf if belief.sums or self._steady else LONG_RUN * (1 + drift) * width,
             "few": FEW * fitted.count,
-            "newcomer": 1 / FEW,
+            "newcomer": 1 / (FEW * width),
             "played_noise": fitted.played_noise,
             "luck": LUCK,
             # The more elements change at once, the more lucky ones an action can gather, so the rarer they must be.
@@ -144,6 +145,7 @@ class Index:
             # Where others have drifted or jumped, what was last seen long ago may be as unknown as at the start.
             "movement": (drift + fitted.jumped) / (1 + drift),
         }
+        self._work = np.zeros((5, min(belief.dim, PART)))
         self._fitted, self._terms = fitted, np.array([tuple(terms.values())], [(name, "f8") for name in terms])
 
 
