@@ -406,6 +406,13 @@ def _begin_jump(f: Filter, watch: Any, onset: float, size: float, variance: floa
 
 
 @inlined
+def _lasting_share(f: Filter) -> float:
+    """Return the share of surprises that are still there at the next look."""
+    s = f.settings[0]
+    return float((max(s.lasted, 0.0) + 2 * s.persistence) / (s.rechecked + 2))
+
+
+@inlined
 def _surprise(f: Filter, row: Any, excess: float, jump: float, variance: float) -> None:
     """Put the `excess` of a value down to a wild outcome or, if the next values may tell, to a jump of some part."""
     s, blames, suspects, elements, squares = f.settings[0], 0.0, 0.0, 0, _TINY
@@ -418,7 +425,7 @@ def _surprise(f: Filter, row: Any, excess: float, jump: float, variance: float) 
         weight = f.work[ODDS, place] = elements * f.work[PART_LOADS, place] ** 2 / squares if watch.unit >= 0 else 1.0
         blames += weight * _blame(f, watch)
         suspects += (watch.wild_count + weight / s.parts) * (watch.unit >= 0)
-    lasts = (max(s.lasted, 0.0) + 2 * s.persistence) / (s.rechecked + 2)
+    lasts = _lasting_share(f)
     for place in range(s.parts):
         watch, load = f.watches[f.marks[PARTS, place]], f.work[PART_LOADS, place]
         own, weight = 0.0, f.work[ODDS, place]
@@ -490,6 +497,8 @@ def _weigh_jumps(f: Filter, row: Any, innovation: float, variance: float) -> tup
                 # The parts that are rechecked together share what the value shows.
                 s.lasted += max(-1.0, min((innovation - taken) / (load * watch.jump), 1.0)) * watch.blame / rechecks
                 s.rechecked, watch.blame = s.rechecked + watch.blame, 0.0
+                # Where most surprises are over by the next look, the others are short too.
+                s.patience = 1 + (s.longest_patience - 1) * min(_lasting_share(f) / s.persistence, 1.0) ** 2
             if holds:
                 gain = load * watch.jump_variance / (variance + best_doubt)
                 watch.jump += gain * (innovation - best_taken)

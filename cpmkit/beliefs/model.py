@@ -44,7 +44,7 @@ WILD = 5.5
 NOISES, MOST_NOISES = Expectation(0.2), 0.4
 # Until rechecks have shown how such surprises turn out, this share of them is taken to be a jump.
 PERSISTENCE = 0.5
-# A jump that was just seen is expected to hold for this many rounds, and for longer the longer it has held.
+# A jump that was just seen is expected to hold for up to this many rounds, and for longer the longer it has held.
 PATIENCE = 20.0
 # Page's test looks for shifts of this many standard deviations, and needs odds of this times the values so far.
 SHIFT, ALARM = 0.5, 50.0

@@ -354,7 +354,7 @@ class Posterior:
             f.covariance[lower] = f.covariance.T[lower] = state["covariance"]
         else:
             f.covariance[:] = state["covariance"]
-        for name in _LEARNT_SETTINGS:
+        for name in state["settings"].keys() & _LEARNT_SETTINGS:
             f.settings[name] = state["settings"][name]
         return posterior
 
@@ -438,6 +438,7 @@ class Posterior:
             "tilt": model.SHIFT / parameters.lumpiness**0.5,
             "alarm": model.ALARM * (assumed.half_life is None),
             "patience": model.PATIENCE,
+            "longest_patience": model.PATIENCE,
             "persistence": model.PERSISTENCE * (assumed.half_life is None),
         }
         for name, value in values.items():
@@ -477,7 +478,7 @@ class Posterior:
         f.mean[:] += f.covariance @ f.work[kernels().BEFORE, :size]
 
 
-_LEARNT_SETTINGS = "clock", "common_error", "pool_mean", "pool_squares", "pool_weight", "pool_total"
+_LEARNT_SETTINGS = "clock", "patience", "common_error", "pool_mean", "pool_squares", "pool_weight", "pool_total"
 
 
 def _unrolled(ring: Records, count: int) -> Records:
