@@ -498,7 +498,8 @@ def _weigh_jumps(f: Filter, row: Any, innovation: float, variance: float) -> tup
                 s.lasted += max(-1.0, min((innovation - taken) / (load * watch.jump), 1.0)) * watch.blame / rechecks
                 s.rechecked, watch.blame = s.rechecked + watch.blame, 0.0
                 # Where most surprises are over by the next look, the others are short too.
-                s.patience = 1 + (s.longest_patience - 1) * min(_lasting_share(f) / s.persistence, 1.0) ** 2
+                share = _lasting_share(f) / s.persistence if s.persistence else 1.0
+                s.patience = s.longest_patience * min(share, 1.0)
             if holds:
                 gain = load * watch.jump_variance / (variance + best_doubt)
                 watch.jump += gain * (innovation - best_taken)
