@@ -29,9 +29,8 @@ WITHOUT = {
     "drift and shocks": {"STILLNESS": np.inf},
     "jumps": {"PERSISTENCE": 0.0, "ALARM": 0.0},
     "each element's own noise": {"MOST_NOISES": 1e-6},
-    "the bonus for what may have drifted": {"PASSING": 0.0},
-    "luck in the bonus": {"LUCK": 0.0},
-    "curiosity": {"CURIOSITY": 0.0},
+    "maturing": {"LONG_RUN": np.inf},
+    "any bonus": {"HOPE": 0.0},
 }
 
 

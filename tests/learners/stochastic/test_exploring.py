@@ -116,15 +116,14 @@ def test_an_unlucky_start_is_mostly_overcome_in_a_long_run():
 
 
 def test_rare_jams_count_and_are_not_tried_for_ever():
-    oracle, rng = (
-        ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Losses(0, 9, out_of_range="accept")),
-        np.random.default_rng(0),
-    )
-    table = rng.normal([3, 4], 0.2, (1500, 2))
-    table[:, 0] += 60 * (rng.random(1500) < 0.04)
-    decisions = play(learner := ck.Thompson(oracle, seed=0), table)
-    assert learner.recommend() == [1]
-    assert sum(each.items == [0] for each in decisions) < 200
+    oracle, tries = ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Losses(0, 9, out_of_range="accept")), []
+    for seed in range(10):
+        table = (rng := np.random.default_rng(seed)).normal([3, 4], 0.2, (1500, 2))
+        table[:, 0] += 60 * (rng.random(1500) < 0.04)
+        learner = ck.Thompson(oracle, seed=seed)
+        tries.append(sum(each.items == [0] for each in play(learner, table)))
+        assert learner.recommend() == [1]
+    assert np.mean(tries) < 200
 
 
 @pytest.mark.parametrize("feedback", [ck.SemiBandit(), ck.Aggregate(2)], ids=str)

@@ -11,6 +11,7 @@ from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.model import Parameters
 from cpmkit.beliefs.predictive import PART, Predictive
 from cpmkit.core.arrays import Floats
+from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import Format, Stateful
 
@@ -24,8 +25,8 @@ FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
 LONG_RUN = 45.0
 # A mature run doubts what so few values have shown, and gives each bonus a random factor, of this log deviation.
 FEW, LUCK = 8.0, 0.3
-# Under sums, these are the shares of the index and of a draw from the posterior. The draw waits for a few values.
-TIED_HOPE, DRAW = 0.2, 0.6
+# Under sums, these are the shares of the index and of a draw from the posterior.
+TIED_HOPE, DRAW = 0.2, 0.55
 
 # Trips are counted in this many buckets, a prime.
 _TRIP_BUCKETS = 1021
@@ -60,7 +61,7 @@ class Index:
 
     Args:
         belief: The learner's.
-        problem: Its problem.
+        oracle: The same.
         scale: Multiplies all exploring.
         horizon: The number of rounds, if it is known.
         plain: Whether each guess is instead a draw from the posterior, as Thompson sampling was published.
@@ -69,11 +70,11 @@ class Index:
     """
 
     def __init__(
-        self, belief: Belief, problem: Problem, scale: float, horizon: int | None, *, plain: bool, steady: bool
+        self, belief: Belief, oracle: OracleSpec, scale: float, horizon: int | None, *, plain: bool, steady: bool
     ) -> None:
         self._belief, self._scale, self._horizon, assumed = belief, scale, horizon or 0, belief.assumed
         self._plain, self._steady, self.draws = plain, steady, plain or belief.sums
-        self._together = _swapped_together(problem)
+        self._together, self._probes = _swapped_together(oracle.problem), oracle.traits.probe_size > 0
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._fitted: Parameters | None = None
 
@@ -112,7 +113,8 @@ class Index:
                 )
             if not self.draws:
                 return guesses
-            scale *= DRAW * seen / (seen + FEW / 2)
+            # A probe that can be picked tells the terms apart by itself, so there the draw may wait for a few values.
+            scale *= DRAW * seen / (seen + FEW / 2) if self._probes else DRAW
         for row in range(count):
             # Even without exploring, ties are broken at random.
             guesses[row] += max(scale, 1e-9) * given.deviation(rng, belief.root())

@@ -189,9 +189,7 @@ class Thompson(StochasticLearner, GuessingLearner):
         indirect = not traits.shows_payoff or oracle.payoffs is not None
         steady = self.rulebook is not None and any(each.resists_change for each in self.rulebook.accounts)
         # The guide weighs what each doubt is worth, so the draw need not hold back.
-        explorer = Index(
-            self.belief, oracle.problem, self.explore, self.horizon, plain=paper or indirect, steady=steady
-        )
+        explorer = Index(self.belief, oracle, self.explore, self.horizon, plain=paper or indirect, steady=steady)
         if indirect:
             oracle.observer_set()  # Refuses what cannot be learnt.
             return explorer, Guide(oracle, self.explore, self.horizon)
