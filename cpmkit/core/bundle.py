@@ -24,7 +24,7 @@ class Bundle:
     def _numba_type_(self) -> Any:
         from cpmkit.core.compiled import bundle_type
 
-        kinds = [(each.dtype, each.ndim, each.flags.c_contiguous) for each in self.arrays]
+        kinds = [(each.dtype, each.ndim, each.flags.c_contiguous, each.flags.writeable) for each in self.arrays]
         return bundle_type(self.__match_args__, *kinds)
 
     def __iter__(self) -> Iterator[Any]:

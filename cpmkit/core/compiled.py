@@ -87,9 +87,12 @@ class _BundleType(types.Type):  # type: ignore[misc]
 
 
 @cache
-def bundle_type(names: tuple[str, ...], *kinds: tuple[Any, int, bool]) -> Any:
-    """Return numba's type for arrays of these dtypes and dimensions, and whether each is contiguous."""
-    members = [types.Array(numba.from_dtype(dtype), ndim, "C" if packed else "A") for dtype, ndim, packed in kinds]
+def bundle_type(names: tuple[str, ...], *kinds: tuple[Any, int, bool, bool]) -> Any:
+    """Return numba's type for arrays of these dtypes and dimensions, which may be contiguous, and may be writeable."""
+    members = [
+        types.Array(numba.from_dtype(dtype), dimensions, "C" if contiguous else "A", readonly=not writeable)
+        for dtype, dimensions, contiguous, writeable in kinds
+    ]
     return _BundleType(names, types.Tuple(members))
 
 

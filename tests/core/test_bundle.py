@@ -40,3 +40,9 @@ def test_a_copy_of_one_that_a_kernel_has_seen_has_arrays_of_its_own(copied):
     add_rows(pair := Pair(np.zeros(2), np.eye(2)))
     add_rows(other := copied(pair))
     assert (pair.totals.tolist(), other.totals.tolist()) == ([1, 1], [2, 2])
+
+
+def test_a_read_only_array_is_not_written_to():
+    (totals := np.zeros(2)).setflags(write=False)
+    with pytest.raises(numba.TypingError):
+        add_rows(Pair(totals, np.eye(2)))

@@ -107,11 +107,12 @@ def test_it_pays_for_labels_though_asking_is_never_best(chances):
 )
 def test_it_learns_where_good_actions_may_show_nothing(problem, feedback):
     oracle, means = ck.make_oracle(problem, feedback=feedback, outcomes=ck.Losses()), [0.9, 0.8, 0.7, 0.2]
-    regrets = [regret(ck.Thompson(oracle, seed=seed), ck.Bernoulli(means), 800, seed) for seed in range(30)]
+    learners = [ck.Thompson(oracle, seed=seed) for seed in range(30)]
+    regrets = [regret(each, ck.Bernoulli(means), 800, seed) for seed, each in enumerate(learners)]
     assert np.median(regrets) < 120
     assert np.mean(regrets) < 150
     # A gap of 0.1 is within the luck of so few sums in about one run of ten.
-    assert sum(each.recommend() == oracle.labels.take(oracle.best(means)[0].action) for each in learners) >= 7
+    assert sum(each.recommend() == oracle.labels.take(oracle.best(means)[0].action) for each in learners) >= 21
 
 
 def test_games_that_cannot_be_learnt_are_refused():

@@ -61,7 +61,7 @@ class Index:
 
     Args:
         belief: The learner's.
-        oracle: The same.
+        oracle: The learner's.
         scale: Multiplies all exploring.
         horizon: The number of rounds, if it is known.
         plain: Whether each guess is instead a draw from the posterior, as Thompson sampling was published.

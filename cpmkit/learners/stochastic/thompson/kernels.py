@@ -93,10 +93,8 @@ def hopeful(
             draws[i] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
         for i in range(len(table)):
             # The power stands in for an exponential.
-            hope, room = (
-                bonuses[i] * (1 + luck * (draws[i] + usual_luck) / 16) ** 16 + hairs[i] * (draws[i] + 4),
-                rooms[i],
-            )
+            factor, room = (1 + luck * (draws[i] + usual_luck) / 16) ** 16, rooms[i]
+            hope = bonuses[i] * factor + hairs[i] * (draws[i] + 4)
             bent = room * hope / math.sqrt(room * room + hope * hope) if room > 0 else room
             guess[i] = means[i] - sign * ((1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * hope if bends else hope)
 
