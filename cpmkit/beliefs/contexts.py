@@ -53,7 +53,9 @@ class ContextColumns(Stateful):
 
     def __init__(self, dim: int, *, pools: bool = True) -> None:
         self.family, self.given, self._origin = np.zeros(1, dtype=np.int64), np.zeros(1, dtype=np.int64), np.zeros(1)
-        self._vector, self._most = 0, min(MAX_CONTEXT_COLUMNS + 2, int((MAX_DENSE_CELLS / dim) ** 0.5))
+        self._vector, self._most = 0, int((MAX_DENSE_CELLS / dim) ** 0.5)
+        if pools:
+            self._most = min(self._most, MAX_CONTEXT_COLUMNS + 2)
         self._dim, self._pools = dim, pools
         self._numbers: dict[str, int] = {}
         self._categories: dict[str, dict[str, int]] = {}
@@ -116,7 +118,7 @@ class ContextColumns(Stateful):
                 for name, value in context.items()
             )
         if new:
-            what = f"numbers and categories in the contexts of {self._dim:,} elements"
+            what = "numbers and categories in the contexts" + f" of {self._dim:,} elements" * self._pools
             check_size(len(self) + new - 1, max(self._most - 2, 0), what, "Keep the most useful ones.")
 
     def admit(self, context: Context) -> Indices:

@@ -25,7 +25,7 @@ _FOR_GROUPS = 200_000
 # The search for motion looks at this many terms, and ties this many units.
 _SEARCHED, _SEARCH_TIES = 3000, 40
 # A still part whose score is below this could hardly earn its place, and is not searched.
-_SUSPECT = 1.0
+_SUSPECT = 0.3
 _MOST_STEPS = 8
 # Variances this close, as a ratio, give much the same posterior. The search moves by the second.
 _SETTLED, _STEP = 1.3, 2.5

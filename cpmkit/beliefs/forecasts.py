@@ -60,7 +60,8 @@ class Forecasts:
         shares = function**2 * self.given.noise + 1e-300
         # A value's weight in the estimate, which is 1/n for an average.
         weight = min(variance / shares.sum(), np.average(1 / (1 + self._belief.exposure), weights=shares))
-        return self._residuals.skew(function) * float(weight)
+        # With long tails, the largest values are still to come: up to twice as large as those that were seen.
+        return self._residuals.skew(function) * float(weight) * (1 + 4 * self.given.posterior.parameters.tails)
 
     def quantiles(self, function: Floats, mean: float, variance: float) -> Quantiles:
         """Return those of one round's payoff, whose mean is known as by `of`."""

@@ -45,7 +45,7 @@ class Residuals:
         self._widths = log.loads[:, 0] * self._posterior.design.width[log.units]
         self._table = belief.given(None, None, self._posterior).table
         self._still = self._before_jumps()
-        self._excess = (log.rows["value"] - log.rows["steady"]) * self._still
+        self._excess = (log.rows["value"] - log.rows["steady"]) * (self._still & ~self._is_usual_sum())
 
     @cached_property
     def count(self) -> float:
@@ -82,12 +82,16 @@ class Residuals:
         log, rows, belief, watches = self._log, self._log.rows, self._belief, self._own_watches
         weights = rows["count"] * np.exp(-belief.assumed.fading * np.maximum(belief.clock - rows["round"], 0))
         visits = watches["visits"] @ self._posterior.design.width[watches["unit"].astype(np.int64)]
-        if not (visits and (excess := weights * self._excess * (self._shares > 0)).any()):
+        if not visits:
             return Missed(0.0, 0.0)
+        # A lone wild sum is in no element's mean, but may have been a jam.
+        lone = weights * self._excess.clip(-self._modest, self._modest) * (self._shares == 0) * belief.sums / visits
+        if not (excess := weights * self._excess * (self._shares > 0)).any():
+            return Missed(0.0, float(lone @ lone))
         counted = (weights * self._still) @ by_row(log, log.loads[:, 0] * self._of_units(self._table["wild"]))
         mean = np.clip((total := excess.sum()) - counted, min(total, 0.0), max(total, 0.0))
         # An element's own wild values are uncertain each by itself. What it takes from the others' is so for all.
-        return Missed(float(mean / visits), float(((self._shares * excess / visits) ** 2).sum()))
+        return Missed(float(mean / visits), float(((self._shares * excess / visits) ** 2).sum() + lone @ lone))
 
     def skew(self, function: Floats) -> float:
         """Return how far, and which way, one large error moves a single round's `function @ outcomes`.
@@ -101,8 +105,7 @@ class Residuals:
         usual = widths @ np.abs(widths) / (np.abs(widths).sum() + 1e-300) * np.diff(log.starts)
         errors = rows["count"] * (rows["score"] * np.sqrt(rows["noise"] * self._noisier) + self._excess)
         # A lone wild value may be a jam that others can have too, or a slip. So they get room for a modest one.
-        most = _MODEST * np.median(np.abs(rows["value"] * rows["count"])) if len(rows) else 0.0
-        errors = np.where((own != 0) | (self._shares > 0), errors, errors.clip(-most, most))
+        errors = np.where((own != 0) | (self._shares > 0), errors, errors.clip(-self._modest, self._modest))
         errors *= np.where(own != 0, own, usual * (sizes > 1e-200)) / sizes
         weights = errors**2 * np.where(own != 0, 1.0, np.maximum(self._shares, _LEAST_SHARE))
         return float(np.average(errors, weights=weights)) if weights.any() else 0.0
@@ -143,6 +146,11 @@ class Residuals:
         visits = self._own_watches["visits"].sum() / max(len(self._own_watches), 1)
         share = 1.0 if self._belief.sums else max(pooled / (pooled + visits + 1e-300), _LEAST_SHARE)
         return np.asarray(share * (squares <= 0.9 * squares.sum()))
+
+    @cached_property
+    def _modest(self) -> float:
+        rows = self._log.rows
+        return _MODEST * float(np.median(np.abs(rows["value"] * rows["count"]))) if len(rows) else 0.0
 
     @cached_property
     def _own_watches(self) -> Records:
@@ -192,6 +200,13 @@ class Residuals:
 
     def _of_units(self, of_elements: Floats) -> Floats:
         return np.append(of_elements, 0.0)[np.minimum(self._log.units, len(of_elements))]
+
+    def _is_usual_sum(self) -> Mask:
+        """Return the sums that are nearer to the usual than was expected. It was an earlier one that was wild."""
+        log, design, rows = self._log, self._posterior.design, self._log.rows
+        usual = design.offset + design.level * self._posterior.parameters.centre
+        usual = by_row(log, log.loads[:, 0] * usual[log.units])
+        return np.asarray((np.diff(log.starts) > 1) & (np.abs(rows["value"] - usual) < np.abs(rows["steady"] - usual)))
 
     def _before_jumps(self) -> Mask:
         """Return the rows from before any jump that still counts, or that lasted, in any of their parts."""

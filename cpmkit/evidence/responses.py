@@ -8,7 +8,7 @@ import numpy as np
 
 from cpmkit.beliefs.compression import compressed, joined, summary_rows
 from cpmkit.beliefs.contexts import NUMBERS, ContextColumns
-from cpmkit.beliefs.records import ROW, RowArrays
+from cpmkit.beliefs.records import ROW, SUMMARY, RowArrays
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.limits import MAX_DENSE_CELLS, check_size
 from cpmkit.evidence.question import Question, sums_by
@@ -48,7 +48,8 @@ def features_of(records: Records, wanted: bool = True) -> Features:
     check_size(size * len(columns), 2 * MAX_DENSE_CELLS, "cells of encoded contexts", _FEWER_COLUMNS)
     raw = np.fromiter((columns.encode(records.context(each))[0] for each in range(size)), (float, len(columns)), size)
     rows = np.zeros(size, ROW)
-    rows["precision"] = np.bincount(records.context_of, minlength=size)
+    # As a summary, none is left out of the scale as wild. Least squares could not give it less weight.
+    rows["kind"], rows["precision"] = SUMMARY, np.bincount(records.context_of, minlength=size)
     scaled = columns.standardised(RowArrays(rows, np.arange(size + 1), np.zeros(size, np.int64), raw), 1)
     kept = np.flatnonzero(scaled["scale"])
     table = (raw[:, kept] - scaled["centre"][kept] * raw[:, columns.given[kept]]) * scaled["scale"][kept]

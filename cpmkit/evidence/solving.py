@@ -16,7 +16,8 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.limits import check_size
 from cpmkit.evidence.responses import Regressors
 
-# A mean's prior variance, beside the noise's. It shrinks nothing, and still leaves ten digits to compute with.
+# A mean's prior variance, beside that which the least of the values would leave. It shrinks nothing, and still
+# leaves ten digits to compute with.
 _FLAT = 1e6
 
 
@@ -35,10 +36,11 @@ def unshrunk(design: Regressors) -> Unshrunk:
     tied = np.unique(design.matrix.indices[np.repeat(lengths > 1, lengths)]).astype(np.int64)
     cure = "Each summed element has one, and one more for each column of the context. Use a learner's predict."
     check_size(len(tied) * width, MOST_LITERAL, "unknowns behind sums", cure)
-    priors, covariance = np.tile([_FLAT, *[1.0] * (width - 1)], size), coo_array((size * width,) * 2)
+    flat = _FLAT / float((design.matrix**2).sum(axis=1).min(initial=1e12))
+    priors, covariance = np.tile([flat, *[1.0] * (width - 1)], size), coo_array((size * width,) * 2)
     if not size:
         return Unshrunk(covariance, priors)
-    variances = {"own": _FLAT, "own by numbers": (width - 1) / model.RESPONSES, "level by numbers": 0.0}
+    variances = {"own": flat, "own by numbers": (width - 1) / model.RESPONSES, "level by numbers": 0.0}
     parameters = model.Parameters(centre=0.0, variance=1.0, varied=True, noise=1.0, variances=variances)
     assumed = replace(_assumed(size), prior=(np.zeros(size), np.ones(size)), literal=True, noise_known=True)
     posterior = Posterior(Layout(assumed), _shape(width, tied), parameters, History())

@@ -289,9 +289,32 @@ def test_with_contexts_the_model_is_a_ridge_on_the_responses_alone(total, seed):
 
 
 def test_no_category_is_pooled_however_many_there_are():
-    """Only in the last of 250 shops is the element never seen."""
+    """Only in the last of 520 shops is the element never seen."""
     log = ck.Log(top(2, 1))
-    for day in range(500):
-        log.add([[int(day % 250 == 249)]], [0.5 + 0.01 * (day % 3)], context={"shop": f"s{day % 250}"})
+    for day in range(1040):
+        log.add([[int(day % 520 == 519)]], [0.5 + 0.01 * (day % 3)], context={"shop": f"s{day % 520}"})
     assert ck.evaluate(log, [0]).unsupported == [0]
-    assert ck.evaluate(log, lambda context: [int(context["shop"] == "s249")]).unsupported == []
+    assert ck.evaluate(log, lambda context: [int(context["shop"] == "s519")]).unsupported == []
+
+
+@pytest.mark.parametrize("wild", [999, 1e6])
+def test_one_wild_context_changes_little(wild):
+    def found(first):
+        rng, log = np.random.default_rng(0), ck.Log(top(4, 2))
+        for day in range(300):
+            action = rng.permutation(4)[:2]
+            log.add(action[:, None], 0.2 * action + rng.uniform(0, 0.2, 2), context=[rng.random() + first * (day == 0)])
+        return ck.evaluate(log, [2, 3])
+
+    assert (found(wild).low, found(wild).high) == pytest.approx((found(0).low, found(0).high), abs=0.02)
+
+
+@pytest.mark.parametrize("count", [1e6, 1e12])
+def test_totals_that_average_many_outcomes_lose_no_digits(count):
+    rng, problem, means = np.random.default_rng(0), ck.Matching(3, 3), np.linspace(0.1, 0.9, 9) ** 2
+    log = ck.Log(ck.make_oracle(problem, outcomes=ck.Rewards()))
+    for _ in range(300):
+        action = 3 * np.arange(3) + rng.permutation(3)
+        log.add([problem.labels.take(action)], [means[action].sum() + rng.normal() / count**0.5], counts=count)
+    found = ck.evaluate(log, problem.labels.take(action), confidence=0.999)
+    assert found.low <= means[action].sum() <= found.high < found.low + 2 / count**0.5
