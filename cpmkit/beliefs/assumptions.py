@@ -81,6 +81,10 @@ def assume(
     labels = oracle.problem.outcome_labels
     low, high = oracle.outcomes.bounds(oracle.outcome_dim)
     width = span = high - low
+    if 0 < span.max() < 1 / _LARGEST:
+        raise InputError(
+            f"The outcomes' range is under {1 / _LARGEST:g} wide, too small to compute with. Use smaller units."
+        )
     if oracle.outcomes.out_of_range == "accept":
         # An outcome whose range is a single point is then not certain to stay there.
         span[span == 0] = span[span > 0].min()

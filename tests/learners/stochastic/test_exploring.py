@@ -214,6 +214,7 @@ def test_a_total_is_the_sum_of_the_chosen_and_a_missing_value_needs_no_count():
     ("call", "message"),
     [
         (lambda oracle: ck.Thompson(oracle, explore=-1), "explore"),
+        (lambda oracle: ck.Thompson(ck.make_oracle(oracle.problem, outcomes=ck.Rewards(0, 1e-158))), "smaller units"),
         (lambda oracle: ck.Thompson(oracle, groups=["top"]), "'left', or 'right'"),
         (lambda oracle: ck.Thompson(oracle, groups=[{"a": [(0, 9)]}]), r"groups\[0\]\['a'\].*no element"),
         (lambda oracle: ck.Thompson(oracle, groups=["left"], tuning="paper"), "default tuning"),

@@ -65,8 +65,7 @@ class Index:
         scale: Multiplies all exploring.
         horizon: The number of rounds, if it is known.
         plain: Whether each guess is instead a draw from the posterior, as Thompson sampling was published.
-        steady: Whether moves are costly. Second looks would then pay for moves there and back, and a hope must outweigh
-            their price, so each element gets its whole index and the run never matures.
+        steady: Whether moves are costly. Late looks would then pay for moves there and back, so the run never matures.
     """
 
     def __init__(
@@ -133,16 +132,16 @@ class Index:
             "first_rounds": FIRST_ROUNDS,
             "as_many_again": AS_MANY_AGAIN,
             "memory": 2 * (assumed.half_life or math.inf),
-            "hope": TIED_HOPE if belief.sums else 1.0 if self._steady else HOPE,
+            "hope": TIED_HOPE if belief.sums else HOPE,
             "drift_time": motion.time - 0.5,
             "count": fitted.count,
             "long_run": math.inf if belief.sums or self._steady else LONG_RUN * (1 + drift) * width,
             "few": FEW * fitted.count,
-            "newcomer": 1 / (FEW * width),
+            "newcomer": (not self._steady) / (FEW * width),
             "played_noise": fitted.played_noise,
             "luck": LUCK,
             # The more elements change at once, the more lucky ones an action can gather, so the rarer they must be.
-            "usual_luck": -0.5 - math.log(self._together),
+            "usual_luck": -0.5 - 1.5 * math.log(self._together),
             "retries": min(self._scale, 1.0),
             # Where others have drifted or jumped, what was last seen long ago may be as unknown as at the start.
             "movement": (drift + fitted.jumped) / (1 + drift),
