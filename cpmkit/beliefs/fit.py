@@ -199,9 +199,10 @@ def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters, ta
 
 
 def _jumped(posterior: Posterior) -> float:
-    watches = posterior.watches[posterior.watches["unit"] >= 0]
-    held = (watches["sightings"] > 2) | (watches["earlier_jumps"] != 0)
-    return float(watches["visits"] @ held / (watches["visits"].sum() + 1e-300))
+    watches = posterior.watches
+    held, own = (watches["sightings"] > 2) | (watches["earlier_jumps"] != 0), watches["unit"] >= 0
+    # What looked like a jump of everything may have been one of those that were played.
+    return 1.0 if held[0] else float(watches["visits"][own] @ held[own] / (watches["visits"][own].sum() + 1e-300))
 
 
 def _alike(one: Parameters, other: Parameters) -> bool:

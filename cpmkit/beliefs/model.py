@@ -86,7 +86,7 @@ class Parameters:
         kurtosis: Of the noise.
         noise_spread: The variance of the logarithm of its variance, between elements.
         played_noise: How many times the usual noise the much played elements have.
-        jumped: The share of all values that came from elements which have had a lasting jump.
+        jumped: The share of all values that came from elements which have had a lasting jump, alone or all together.
         count: The outcomes that a typical value averages.
         variances: Of each kind of part, by name, as a multiple of what was expected.
         motion: How the parts move.

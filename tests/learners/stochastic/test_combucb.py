@@ -65,7 +65,10 @@ def test_decisions_that_are_never_told_do_not_hide_an_arm(tuning):
 def test_the_default_beats_the_paper_tuning():
     oracle, coins = rewards(ck.TopK(20, 4)), ck.Bernoulli(np.linspace(0.1, 0.9, 20))
     default, paper = (
-        ck.simulate(ck.CombUCB(oracle, tuning=tuning, seed=0), coins, 2000, seed=0).final_regret
+        sum(
+            ck.simulate(ck.CombUCB(oracle, tuning=tuning, seed=seed), coins, 2000, seed=seed).final_regret
+            for seed in range(6)
+        )
         for tuning in ("default", "paper")
     )
     assert default < 0.5 * paper

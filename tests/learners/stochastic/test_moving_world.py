@@ -105,3 +105,8 @@ def test_audits_go_round_the_team_so_that_a_fall_is_seen(seed):
     for member in range(4):
         assert np.diff([-1, *np.flatnonzero(audited == member), len(audited)]).max() <= 14
     assert sum(0 in each.items for each in decisions[100:114]) < 14
+
+
+def test_once_the_played_have_fallen_those_that_were_long_unseen_are_tried_again(seed):
+    means = np.repeat([[0.8, 0.4, 0.3, 0.2], [0.6, 0.4, 0.9, 0.2]], [300, 600], axis=0)
+    assert play(learner_for(ck.TopK(4, 1), seed), means, seed)[-1].items == [2]
