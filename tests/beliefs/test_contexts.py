@@ -116,9 +116,8 @@ def test_intervals_in_a_context_hold_the_truth(sums):
 def test_a_context_that_was_never_seen_is_less_certain():
     play(learner := learner_of(), 200)
     known, new, far = ({"kind": kind, "heat": heat} for kind, heat in (("k0", 20), ("other", 20), ("k0", 200)))
-    assert 3 * learner.predict([0, 1], context=known).sd < min(
-        learner.predict([0, 1], context=each).sd for each in (new, far)
-    )
+    usual, *others = (learner.predict(learner.recommend(context=known), context=each).sd for each in (known, new, far))
+    assert 3 * usual < min(others)
 
 
 @pytest.mark.parametrize("feedback", FEEDBACKS[:2], ids=repr)

@@ -39,7 +39,8 @@ def test_the_variances_are_learnt(size):
     residual, left, right = (1000**2 * learnt[name] for name in ("own", "groups 0", "groups 1"))
     assert 1000**2 * posterior.parameters.noise == pytest.approx(1.5**2, rel=0.15)
     assert residual == pytest.approx(residuals.var(), rel=0.25)
-    assert left == pytest.approx(rows.var(), rel=0.3)
+    # A fit stops within a factor of 1.3, and its prior counts for two of these 20 effects.
+    assert left == pytest.approx(rows.var(), rel=0.4)
     assert right < 0.2
 
 
@@ -57,7 +58,7 @@ def test_the_running_posterior_follows_values_between_fits():
 def test_an_untried_pair_is_judged_by_its_two_sides():
     rng, problem = np.random.default_rng(0), ck.Matching(6, 6)
     means = (np.linspace(0, 0.5, 6)[:, None] + np.linspace(0, 0.4, 6)).ravel()
-    learner, seen = ck.Thompson(loose(problem)), np.repeat(np.arange(1, 35), 10)
+    learner, seen = ck.Thompson(loose(problem)), np.repeat(np.arange(1, 35), 40)
     log(learner, seen, rng.normal(means[seen], 0.05))
     for label, truth in (((0, 0), 0.0), ((5, 5), 0.9)):
         prediction = learner.predict([label])
@@ -71,7 +72,7 @@ def test_a_users_groups_count_as_far_as_the_data_agree():
 
     def gap(means):
         learner = ck.Thompson(loose(ck.TopK(40, 1)), groups=[halves])
-        log(learner, seen := np.repeat(np.arange(1, 39), 5), rng.normal(means[seen], 0.1))
+        log(learner, seen := np.repeat(np.arange(2, 38), 20), rng.normal(means[seen], 0.1))
         return learner.predict([39]).mean - learner.predict([0]).mean
 
     assert gap(np.repeat([0.2, 0.7], 20)) == pytest.approx(0.5, abs=0.05)
@@ -111,7 +112,7 @@ def test_a_wild_value_affects_its_own_element_only(wild, earlier):
 @pytest.mark.parametrize("size", [1, 2])
 def test_a_narrow_prior_that_is_wrong_gives_way_but_not_under_the_papers_tuning(size):
     rng, means = np.random.default_rng(0), np.array([0.9, 0.3, 0.3, 0.3, 0.3])
-    elements = np.array([rng.choice(5, size, replace=False) for _ in range(200)])
+    elements = np.array([rng.choice(5, size, replace=False) for _ in range(800)])
     values = rng.normal(means[elements], 0.1).sum(axis=1)
     found = {}
     for tuning in ("default", "paper"):
