@@ -22,7 +22,7 @@ class Bundle:
 
     @cached_property
     def _numba_type_(self) -> Any:
-        from cpmkit.core.compiled import bundle_type
+        from cpmkit.core.bundle_type import bundle_type
 
         kinds = [(each.dtype, each.ndim, each.flags.c_contiguous, each.flags.writeable) for each in self.arrays]
         return bundle_type(self.__match_args__, *kinds)

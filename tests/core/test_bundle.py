@@ -8,7 +8,6 @@ import numba
 import numpy as np
 import pytest
 
-from cpmkit.core import compiled  # noqa: F401  # It teaches numba the type.
 from cpmkit.core.bundle import Bundle
 
 
