@@ -66,6 +66,7 @@ class Index:
         horizon: The number of rounds, if it is known.
         plain: Whether each guess is instead a draw from the posterior, as Thompson sampling was published.
         steady: Whether moves are costly. Late looks would then pay for moves there and back, so the run never matures.
+            Each element gets its whole index instead.
     """
 
     def __init__(
@@ -132,7 +133,7 @@ class Index:
             "first_rounds": FIRST_ROUNDS,
             "as_many_again": AS_MANY_AGAIN,
             "memory": 2 * (assumed.half_life or math.inf),
-            "hope": TIED_HOPE if belief.sums else HOPE,
+            "hope": TIED_HOPE if belief.sums else 1.0 if self._steady else HOPE,
             "drift_time": motion.time - 0.5,
             "count": fitted.count,
             "long_run": math.inf if belief.sums or self._steady else LONG_RUN * (1 + drift) * width,
