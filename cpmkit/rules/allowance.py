@@ -80,8 +80,11 @@ class Allowance(Account):
         return self.reserve + self.earned - self.used - self.withheld
 
     @abstractmethod
-    def share_of(self, available: Floats, drawn: Floats) -> Floats:
-        """Return what a local copy should hold of a balance that no other holds, having drawn so much on its last."""
+    def share_of(self, available: Floats, held: Floats | None, drawn: Floats) -> Floats:
+        """Return what a local copy should hold of a balance that no other holds.
+
+        Of its last share it has `drawn` so much. What it still `held` is None if that did not do for a round.
+        """
 
     def lend(self, holder: str, amounts: Floats | None) -> None:
         """Set these amounts aside for a local copy in place of those it had, or with None nothing."""

@@ -141,7 +141,7 @@ class _Spending(Allowance):
         more = situation.variant.problem.min_size - self._places if self._per_place and situation.variant else 0
         return self.rate + (self._per_place * more + (situation.extra_budget or 0.0))
 
-    def share_of(self, available: Floats, drawn: Floats) -> Floats:
+    def share_of(self, available: Floats, held: Floats | None, drawn: Floats) -> Floats:
         dearest = self._size * np.abs(self._table if self._meter is None else self._meter.means).max()
         needed = np.maximum(2 * drawn, _SWINGS_A_COPY_HOLDS * self._swing + dearest)
         # With n copies that need more, each comes to hold as much as is left for newcomers: a part in n + 1.

@@ -1,12 +1,13 @@
 """A floor and a ceiling on how often each group is used."""
 
 import copy
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.arrays import Floats, Indices, Label, Mask
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.views import Rows
 from cpmkit.core.labels import Labels, abridged, as_label
@@ -20,6 +21,8 @@ from cpmkit.rules.allowance import Allowance
 _GOLDEN = 0.6180339887498949
 # Under a cap on moves, a group without any room left has this many times the stakes as its price.
 _URGENT = 30.0
+# The uses that a local copy tries to keep in hand for each group.
+_CUSHION = 2
 
 
 class Quota(Rule):
@@ -66,7 +69,7 @@ class Quota(Rule):
         if self.at_least and not oracle.guarantee.negative_weights:
             raise oracle.unsupported("take the negative weights that a Quota's bonus gives")
         members = self._members(oracle.labels)
-        account = _Shares(self, members, oracle.dim, horizon)
+        account = _Shares(self, members, oracle, horizon)
         groups = self.groups
         if not self.stored and not isinstance(groups, str):
             groups = {name: oracle.labels.take(each) for name, each in members.items()}
@@ -103,13 +106,14 @@ class Quota(Rule):
 class _Shares(Allowance):
     """A row for each floor, which counts uses downwards, and then one for each ceiling."""
 
-    def __init__(self, rule: Quota, members: dict[Label, Indices], dim: int, horizon: int | None) -> None:
-        self._names, self._dim, count = list(members), dim, len(members)
+    def __init__(self, rule: Quota, members: dict[Label, Indices], oracle: OracleSpec, horizon: int | None) -> None:
+        self._names, self._dim, count = list(members), oracle.dim, len(members)
+        self._sizes, self._most_chosen = np.array([len(each) for each in members.values()]), oracle.max_size
         shares = [(-1.0, rule.at_least)] * bool(rule.at_least) + [(1.0, rule.at_most or 0.0)] * (
             rule.at_most is not None
         )
         self._signs, rate = np.repeat(shares, count, axis=0).T
-        sizes = np.tile([len(each) for each in members.values()], len(shares))
+        sizes = np.tile(self._sizes, len(shares))
         elements = np.tile(np.concatenate(list(members.values())), len(shares))
         rows = Rows(np.repeat(self._signs, sizes), elements, np.concatenate([[0], np.cumsum(sizes)]))
         # Groups that are owed alike must not all come due in one round, so each keeps a margin of its own.
@@ -117,11 +121,15 @@ class _Shares(Allowance):
         margin = (self._signs < 0) * (phases * min(rule.slack, 1) + np.clip(rule.slack - 1, 0, 1))
         super().__init__(rows, self._signs * rate, np.full(len(rate), rule.slack), margin, 1.0, 1.0, horizon)
 
-    def share_of(self, available: Floats, drawn: Floats) -> Floats:
+    def share_of(self, available: Floats, held: Floats | None, drawn: Floats) -> Floats:
         # One use lets groups take turns, so one stays with the study, which decides for the copies that get none.
-        # A second is for the margin, and comes only from what has been gained beyond the slack.
-        spare = np.clip(available.min() - 1, 0, 1) + np.clip(available - 1 - self.reserve, 0, 1)
-        return np.asarray(np.minimum(available, spare))
+        # A second is for the cushion, and comes only from what has been gained beyond the slack.
+        first = np.clip(available.min() - 1, 0, 1)
+        share = first + np.clip(available - 1 - self.reserve, 0, 1)
+        # A copy then lives on what its own rounds earn. Refilling it would drain the slack that other copies need.
+        if held is not None and (kept := np.minimum(held, _CUSHION + 1)).mean() > first - 1e-9:
+            share = kept
+        return np.asarray(np.minimum(available, share))
 
     def blame(self, row: int, excess: float) -> str:
         side = "short of" if self._signs[row] < 0 else "over"
@@ -129,8 +137,13 @@ class _Shares(Allowance):
 
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         term = super().term(situation, before, stakes, dim)
-        if before.cap is None or term.limit is None or term.prices is None:
-            return term
+        assert term.limit is not None and term.prices is not None  # noqa: PT018
+        if before.cap is None:
+            if not (self.lent or self.withheld.any()):
+                return term
+            # Prices would otherwise rise for only the few groups that each try overuses.
+            barred = (self._signs > 0) & ((aim := self._in_turn(term.limit.most)) < 1)
+            return term._replace(prices=term.prices + self.rows.spread(_URGENT * stakes * barred, dim), aim=aim)
         # Groups must queue for the few moves, so the one with the least room left must come first, and early.
         wait = np.abs(self.rate) * before.rounds_to_replace(len(self._names)) + 1
         urgency = np.maximum(1 - term.limit.most / np.minimum(wait, self.reserve + 1), 0.0) ** 2
@@ -173,5 +186,34 @@ class _Shares(Allowance):
         )
         return {"uses": uses, "owed": owed, "allowed": allowed, "behind": behind, "ahead": ahead}, text
 
+    def _in_turn(self, room: Floats) -> Floats:
+        """Return aims that serve the earliest deadlines first, for an account with only a share of the slack.
+
+        Margins would not do: with so little room, two groups soon come due in a round that can serve only one.
+        """
+        count, aim = len(self._names), room.copy()
+        owed, free = (
+            np.zeros(count),
+            np.minimum(self._sizes, np.floor(room[-count:]) if self._signs[-1] > 0 else np.inf),
+        )
+        if self._signs[0] < 0:
+            # As many uses as the floors need in an average round go to the groups with the least room.
+            left = room[:count, None] + (uses := np.arange(math.ceil(-self.rate[0]) + 1))
+            due = (left < _CUSHION) & (uses < free[:, None])
+            owed = _lowest(left, due, math.ceil(-self.rate[0] * count - 1e-9))
+            aim[:count] = np.minimum(room[:count], -owed)
+        if self._signs[-1] > 0:
+            # A group may cut into its cushion only if it is among those with the most room that can fill an action.
+            left = room[-count:, None] - (uses := np.arange(math.ceil(self.rate[-1]) + 1) + owed[:, None]) - 1
+            spared = owed + _lowest(-left, uses < free[:, None], max(self._most_chosen - int(owed.sum()), 0))
+            aim[-count:] = np.minimum(room[-count:], np.maximum(spared, np.floor(room[-count:] - _CUSHION)))
+        return aim
+
     def _keys(self) -> list[tuple[float, Label]]:
         return [(sign, self._names[row % len(self._names)]) for row, sign in enumerate(self._signs.tolist())]
+
+
+def _lowest(table: Floats, among: Mask, count: int) -> Floats:
+    """Return for each row how many it has of the table's `count` lowest entries among these."""
+    rows = np.nonzero(among)[0][np.argsort(table[among], kind="stable")[:count]]
+    return np.bincount(rows, minlength=len(table)).astype(np.float64)

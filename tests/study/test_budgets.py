@@ -178,6 +178,42 @@ def test_a_quota_s_default_slack_serves_any_number_of_copies(copies, size, least
         assert set(study.history()["status"]) == {"told"}
 
 
+EACH, FOURS = {each: [each] for each in range(10)}, {each: range(each, 20, 4) for each in range(4)}
+
+
+@pytest.mark.parametrize("copies", [2, 4])
+@pytest.mark.parametrize(
+    ("problem", "quota"),
+    [
+        (ck.TopK(10, 3), ck.Quota(EACH, at_least=0.3)),
+        (ck.TopK(10, 3), ck.Quota(EACH, at_most=0.32)),
+        (ck.TopK(10, 7), ck.Quota(EACH, at_least=0.7, at_most=0.7)),
+        (ck.TopK(20, 5), ck.Quota(FOURS, at_least=1.2, at_most=1.3)),
+        (ck.Matching(3, 8), ck.Quota("right", at_least=0.375, at_most=0.375)),
+    ],
+    ids=["floor", "ceiling", "both", "groups", "matching"],
+)
+def test_copies_keep_a_tight_quota_through_an_outage_and_refuse_no_visit(problem, quota, copies, tmp_path):
+    oracle, rng = ck.make_oracle(problem, outcomes=ck.Rewards()), np.random.default_rng(copies)
+    means, groups = rng.random(oracle.dim), 8 if quota.groups == "right" else len(quota.groups)
+    uses, learner = np.zeros(groups), ck.Thompson(oracle, rules=[quota], seed=0)
+    with ck.Study.create(tmp_path / "study", learner, timeout=0.001) as study, ExitStack() as stack:
+        workers = [stack.enter_context(study.local_copy(every=None, seed=each)) for each in range(copies)]
+        with ExitStack() as outage:
+            for visit in range(1, 161):
+                decision = (worker := workers[visit - 1 if visit <= copies else rng.integers(copies)]).ask()
+                worker.tell(decision, means[decision.action])
+                np.add.at(uses, decision.action % groups, 1)
+                assert quota.at_least * visit - 5 - 1e-6 <= uses.min()
+                assert uses.max() <= (quota.at_most or 1) * visit + 5 + 1e-6
+                if visit == 70:
+                    outage.enter_context(study.transaction())
+                elif visit < 70 and visit % 3 == 0:
+                    worker.sync()
+        stack.close()
+        assert list(figures(study)["uses"].values()) == uses.tolist()
+
+
 def test_visits_that_share_a_key_all_count_once_with_their_own_bills(place, caplog):
     with place.create(router(ck.Budget(None, 6, reserve=100))) as study:
         with study.local_copy(every=None) as one, study.local_copy(every=None) as other:

@@ -252,12 +252,15 @@ class LocalCopy:
                 calls, held = self._unsent[:], [] if self._copied is None else balances(self._learner)
             # One that only passes reports on needs no share.
             asks = self._share.taken or any(type(each) is LocalDecision for each in calls)
-            renew, changes = bool(held and not self._refusal and (renew or (calls and asks))), None
+            stuck, changes = renew, None
+            renew = bool(held and not self._refusal and (renew or (calls and asks)))
             with self._session.writing() if calls or renew else self._session.reading():
                 faults = send(self._session, calls) if calls else []
                 epoch = self._session.timeline.present.epoch
                 if renew:
-                    changes = self._share.renew(self._session.timeline, held if epoch == self._epoch else None)
+                    changes = self._share.renew(
+                        self._session.timeline, held if epoch == self._epoch else None, stuck=stuck
+                    )
             self._sent(calls, faults)
             self._refresh(changes)
 

@@ -2,7 +2,7 @@
 
 A promise for each round adds up. So each copy keeps it on its own rounds, with a share of the reserve that the study
 sets aside. Nobody can know how much of its share a killed copy had used, so no lease could take that back and keep the
-promise. A share is therefore only about what the copy draws between two syncs, and later rounds make up a lost one.
+promise. A share is therefore only about what the copy needs to serve on its own, and later rounds make up a lost one.
 """
 
 import uuid
@@ -29,22 +29,23 @@ class Share:
         # The latest share, under its epoch.
         self._latest: dict[int, list[Floats]] = {}
 
-    def renew(self, timeline: Timeline, held: list[Floats] | None) -> list[Floats]:
+    def renew(self, timeline: Timeline, held: list[Floats] | None, *, stuck: bool) -> list[Floats]:
         """Return how the copy's balances change once this commits.
 
         `held` are those after the calls that it sends, or None if it has yet to take over the present rules. It goes on
-        serving meanwhile, so what it gives up is free only at the next renewal.
+        serving meanwhile, so what it gives up is free only at the next renewal. It is `stuck` if they allow no action.
         """
         self.taken, moment = True, timeline.present
         accounts = allowances(moment.learner)
         lent = [each.lent.get(self._name, np.zeros(each.rows.size)) for each in accounts]
         if held is None:
-            shares = changes = [each.share_of(each.balance, np.zeros(each.rows.size)) for each in accounts]
+            shares = changes = [each.share_of(each.balance, None, np.zeros(each.rows.size)) for each in accounts]
             aside = [had + np.maximum(share, 0.0) for had, share in zip(lent, shares, strict=True)]
         else:
             drawn = map(np.subtract, self._latest.get(moment.epoch, held), held)
             shares = [
-                each.share_of(each.balance + had, use) for each, had, use in zip(accounts, lent, drawn, strict=True)
+                each.share_of(each.balance + had, None if stuck else rest, use)
+                for each, had, rest, use in zip(accounts, lent, held, drawn, strict=True)
             ]
             changes = list(map(np.subtract, shares, held))
             aside = [np.maximum(np.maximum(*pair), 0.0) for pair in zip(shares, held, strict=True)]
