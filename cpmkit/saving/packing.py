@@ -12,7 +12,7 @@ import operator
 import struct
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from typing import Any
 
@@ -39,7 +39,11 @@ class DamagedError(StorageError, InputError):
 def pack(value: Any) -> bytes:
     """Return bytes from which `unpack` builds an equal value of the same types."""
     contents: list[bytes] = []
-    text = _AS_JSON(_plain(value, contents)).encode("ascii")
+    return framed(_AS_JSON(_plain(value, contents)).encode("ascii"), contents)
+
+
+def framed(text: bytes, contents: Iterable[bytes] = ()) -> bytes:
+    """Return the packed form of a JSON text and its arrays' contents."""
     parts = [_LENGTH.pack(len(text)), text, *contents]
     checksum = 0
     for part in parts:

@@ -8,11 +8,10 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.learner import Learner
 from cpmkit.core.situation import batch_keywords
 from cpmkit.core.state import State
-from cpmkit.saving.packing import pack
 from cpmkit.study import control
 from cpmkit.study.expiry import expire_due
 from cpmkit.study.history.ledger import ASK, NO_PAYLOAD
-from cpmkit.study.history.records import pack_decision, unpack_record
+from cpmkit.study.history.records import pack_decision, pack_random, unpack_record
 from cpmkit.study.intake import Intake
 
 
@@ -44,8 +43,8 @@ def ask(intake: Intake, key: str | None, situation: State) -> Decision:
     if earlier := _under(intake, key, most=1):
         return earlier[0]
     moment = intake.timeline.present
-    asked = decide(moment.learner, moment.settings, batch_keywords(1, 1, None, situation)[0])
-    _record_own(intake, [asked._replace(key=key)])
+    asked = decide(moment.learner, moment.settings, situation and batch_keywords(1, 1, None, situation)[0])
+    _record_own(intake, [asked if key is None else asked._replace(key=key)])
     return asked.decision
 
 
@@ -83,7 +82,7 @@ def write_down(intake: Intake, batch: Sequence[NewDecision], epoch: int, random:
 
 def _record_own(intake: Intake, batch: list[NewDecision]) -> None:
     moment = intake.timeline.present
-    write_down(intake, batch, moment.epoch, pack(dict(moment.learner.rng.bit_generator.state)))
+    write_down(intake, batch, moment.epoch, pack_random(moment.learner.rng))
     expire_due(intake)
 
 

@@ -125,9 +125,12 @@ def test_a_zeroed_page_is_found_by_check_or_holds_nothing(whole, path):
     assert len(faults) > 0.8 * len(whole) / PAGE
 
 
-def test_a_file_that_is_cut_while_open_takes_no_new_work(whole, path):
+@pytest.mark.parametrize("grown", [False, True])
+def test_a_file_that_is_cut_while_open_takes_no_new_work(grown, whole, path):
     with ck.Study.open(path) as study:
-        os.truncate(path, len(whole) - 100)
+        study.notes = {"text": "long" * len(whole) * grown}
+        assert (path.stat().st_size > len(whole)) == grown
+        os.truncate(path, len(whole) - 100 * (not grown))
         with damaged():
             study.ask()
 

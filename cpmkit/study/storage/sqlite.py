@@ -41,7 +41,7 @@ class SqliteFile(Connection):
 
     def __init__(self, path: Path, *, create: bool, timeout: float) -> None:
         super().__init__(timeout)
-        self.location, self._is_study, self._changes, self._page_size = path, False, 0, 0
+        self.location, self._is_study, self._changes, self._length = path, False, 0, 0
         try:
             self.address = self.public_address = Path(os.path.realpath(path))
             filled, found = path.exists() and path.stat().st_size, path.is_file()
@@ -140,7 +140,8 @@ class SqliteFile(Connection):
             self._connect("rw")
         self.run("BEGIN IMMEDIATE" if self.writing else "BEGIN")
         self._changes = self._driver.total_changes
-        if self.writing and self._is_study:
+        # A length that was right once is of whole pages, and SQLite itself notices if any of those are missing.
+        if self.writing and self._is_study and (found := self._stat()) and found.st_size != self._length:
             self._check_length()
 
     def _savepoint(self) -> None:
@@ -179,13 +180,11 @@ class SqliteFile(Connection):
     def _check_length(self) -> None:
         """Compare the file's length with its header's, inside a transaction."""
         # Opening the file here to read it would drop the locks that this process holds on it.
-        pages, found = self._pragma("page_count"), self._stat()
-        if found is None or found.st_size == pages * self._page_size:
-            return
-        self._page_size = self._pragma("page_size")
+        size, found = self._pragma("page_count") * self._pragma("page_size"), self._stat()
         # A user's own tool may have switched the file to a write-ahead log, which holds some of its pages.
-        if found.st_size != (size := pages * self._page_size) and self._pragma("journal_mode") != "wal":
+        if found is not None and found.st_size != size and self._pragma("journal_mode") != "wal":
             raise damaged(self.location, f"it has {found.st_size:,} bytes, but its header says {size:,}")
+        self._length = size
 
     def _stat(self) -> os.stat_result | None:
         """Return the status of the file, or None if it is no longer where it was opened."""
