@@ -81,11 +81,14 @@ class Intake:
 
     def tell(self, decision: object, said: State, *, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
-        epoch = self.timeline.present.epoch
+        learner = self.timeline.present.learner
         if said.get("played") is not None and (found := self.entry(decision)).closed is None:
             self._check_unbilled(found.decision.id)
         if (own := self.waiting(decision)) is not None:
-            self.close([own], [self.report(own, epoch, said)], epoch)
+            stored = StoredReport.keeping(checked := learner.checker.report(own, **said), own)
+            # A replay cannot tell that the plan itself was given as `played`.
+            learner.learn(checked if checked.planned is None else stored.taught(own))
+            self.timeline.record(TELL, [stored.packed()], [own.id])
             return True
         entry = self.entry(decision)
         end = None if replace else self.ledger.end(entry)
