@@ -21,6 +21,11 @@ class Bundle:
         return tuple([getattr(self, name) for name in self.__match_args__])
 
     @cached_property
+    def unboxed(self) -> bytes:
+        """Room for numba's own form of the arrays, which the first kernel fills in for all later ones."""
+        return bytes(sum([8 * (5 + 2 * each.ndim) for each in self.arrays]))
+
+    @cached_property
     def _numba_type_(self) -> Any:
         from cpmkit.core.bundle_type import bundle_type
 

@@ -12,6 +12,9 @@ from numba import extending
 from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate
 
+# The field of numba's array that is never zero once it is unboxed.
+_ITEM_SIZE = 3
+
 
 class _BundleType(types.Type):  # type: ignore[misc]
     def __init__(self, names: tuple[str, ...], members: Any) -> None:
@@ -38,11 +41,17 @@ extending.register_model(_BundleType)(extending.models.OpaqueModel)
 
 @extending.unbox(_BundleType)  # type: ignore[untyped-decorator]
 def _unboxed(kind: _BundleType, bundle: Any, c: Any) -> Any:
-    arrays = c.pyapi.object_getattr_string(bundle, "arrays")
-    native = c.unbox(kind.members, arrays)
-    c.pyapi.decref(arrays)
-    pointer = c.builder.bitcast(cgutils.alloca_once_value(c.builder, native.value), cgutils.voidptr_t)
-    return extending.NativeValue(pointer, is_error=native.is_error)
+    builder, store = c.builder, c.pyapi.object_getattr_string(bundle, "unboxed")
+    c.pyapi.decref(store)
+    members = c.context.get_value_type(kind.members)
+    place = builder.bitcast(c.pyapi.bytes_as_string(store), members.as_pointer())
+    with builder.if_then(
+        cgutils.is_null(builder, builder.load(cgutils.gep_inbounds(builder, place, 0, 0, _ITEM_SIZE)))
+    ):
+        arrays = c.pyapi.object_getattr_string(bundle, "arrays")
+        builder.store(c.unbox(kind.members, arrays).value, place)
+        c.pyapi.decref(arrays)
+    return extending.NativeValue(builder.bitcast(place, cgutils.voidptr_t))
 
 
 @extending.infer_getattr
