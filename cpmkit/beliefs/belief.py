@@ -92,7 +92,6 @@ class Belief(Stateful):
         self._advice: Parameters | None = None
         self._constant: Indices = np.zeros(0, np.int64)
         self._derived: dict[Any, Any] = {}
-        self._singles: dict[int, tuple[Floats, Indices]] = {}
         self._round, self._fading = np.zeros(1), assumed.fading
 
     @property
@@ -154,10 +153,7 @@ class Belief(Stateful):
                 self.absorb(Singles(view.elements[part]), values[part], when[part])
             return
         if type(view) is Singles and shift is None:
-            if (plain := self._singles.get(view.size)) is None:
-                plain = np.ones(view.size), np.arange(view.size + 1)
-                self._singles = {view.size: plain} | (self._singles if len(self._singles) < 32 else {})
-            self._add((plain[0], view.elements, plain[1]), values, _ONE if counts is None else counts, when, context)
+            self._add(view.compressed(), values, _ONE if counts is None else counts, when, context)
         else:
             rows, values, counts = row_algebra.independent_rows(view, values, counts, self.assumed)
             self._add_rows(rows, values, counts, when, shift, context, DATED)

@@ -29,6 +29,7 @@ from cpmkit.core.state import State
 _ONE = np.ones(1)
 # What each amendment leaves of the longest wait before it.
 _LAG_KEPT = 0.99
+_SPARE_LOADS = 1024
 _SAVED = "round", "kind", "value", "count", "precision", "cleaned", "weight"
 
 
@@ -236,7 +237,7 @@ class Evidence:
         self.replace(RowArrays(rows, np.append(0, np.cumsum(lengths)), terms, loads))
 
     def _make_room(self, terms: int) -> None:
-        self._room = max(len(self.rows.units) // 2, 256)
+        self._room = max(int(self.log.starts[self.size]) // 2, _SPARE_LOADS // self.log.loads.shape[1])
         self.log = RowArrays(*(_longer(each, self._room + terms) for each in self.rows))
 
 

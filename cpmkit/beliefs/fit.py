@@ -68,8 +68,7 @@ def fit(
             break
         parameters = better
     assert posterior is not None
-    # The filter does not depend on these two.
-    posterior.parameters = replace(posterior.parameters, played_noise=better.played_noise, jumped=_jumped(posterior))
+    posterior.parameters = _with_play(posterior)
     return Fitted(posterior, log, better)
 
 
@@ -191,18 +190,21 @@ def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters, ta
     spread = (logs @ logs + model.NOISES.size * model.NOISES.weight) / (determined.sum() + model.NOISES.weight)
     # The priors are shares of the variance of all values, which cannot be less than that of their noise.
     variance = max(parameters.variance, noise / parameters.count) if parameters.varied else parameters.variance
-    played = math.exp(freedom @ logs / (count + pooling))
     spread = min(spread, model.MOST_NOISES)
-    return replace(
-        parameters, noise=float(noise), noise_spread=float(spread), played_noise=played, variance=float(variance)
-    )
+    return replace(parameters, noise=float(noise), noise_spread=float(spread), variance=float(variance))
 
 
-def _jumped(posterior: Posterior) -> float:
+def _with_play(posterior: Posterior) -> Parameters:
+    """Return the parameters with what the much played elements have been like. The filter does not depend on that."""
     watches = posterior.watches
-    held, own = (watches["sightings"] > 2) | (watches["earlier_jumps"] != 0), watches["unit"] >= 0
+    held, visits = (
+        (watches["sightings"] > 2) | (watches["earlier_jumps"] != 0),
+        watches["visits"] * (watches["unit"] >= 0),
+    )
+    shares = visits / (visits.sum() + 1e-300)
     # What looked like a jump of everything may have been one of those that were played.
-    return 1.0 if held[0] else float(watches["visits"][own] @ held[own] / (watches["visits"][own].sum() + 1e-300))
+    jumped = 1.0 if held[0] else float(shares @ held)
+    return replace(posterior.parameters, played_noise=float(shares @ posterior.noise_ratios), jumped=jumped)
 
 
 def _alike(one: Parameters, other: Parameters) -> bool:

@@ -41,17 +41,20 @@ RESPONSES = 0.25
 WILD = 5.5
 # The logarithm of the noise's variance differs between elements with this variance, and at most with the second. With
 # more, the elements that never vary would set the noise for those of which little is known.
-NOISES, MOST_NOISES = Expectation(0.2), 0.4
+NOISES, MOST_NOISES = Expectation(0.2), 0.8
 # Until rechecks have shown how such surprises turn out, this share of them is taken to be a jump.
 PERSISTENCE = 0.5
 # A jump that was just seen is expected to hold for up to this many rounds, and for longer the longer it has held.
-PATIENCE = 20.0
+PATIENCE = 30.0
 # Page's test looks for shifts of this many standard deviations, and needs odds of this times the values so far.
 SHIFT, ALARM = 0.5, 50.0
 # A part stays still unless its moving makes the data more likely by this logarithm: odds of seven to one.
 STILLNESS = 2.0
 # The search for a drift starts from one that lasts this many rounds, with this share of the noise's variance.
 DRIFT_TIME, DRIFT_SIZE = 20.0, 0.2
+# The data show only quick drift, and only of what is played. Over a whole run, what is out of use may move this many
+# times as much. It is measured in the drift, since elements that lie far apart and hardly move are not worth a look.
+SLOW_DRIFT = 1.5
 
 
 class Motion(NamedTuple):

@@ -209,6 +209,13 @@ class Posterior:
         return bool(self.filter.covariance.size + self.filter.own_covariance[0].size > 5000)
 
     @property
+    def drifting_share(self) -> float:
+        """The share of drift in the variance of an element's own part and all that drifts."""
+        design, motion = self.design, self.parameters.motion
+        drift = self.parameters.noise * (motion.own + motion.groups + motion.level) * (design.width @ design.width)
+        return float(drift / (drift + self.filter.columns["own"][0] * (design.spread @ design.spread) + 1e-300))
+
+    @property
     def noise_ratios(self) -> Floats:
         """How many times the usual noise each of those has."""
         pooling = self.filter.settings["pooling"][0]

@@ -77,7 +77,7 @@ class Singles(View):
         self.size = len(elements)
 
     def compressed(self) -> tuple[Floats, Indices, Indices]:
-        return _ones(self.size).copy(), self.elements, _steps(self.size, 1).copy()
+        return _ones(self.size), self.elements, _steps(self.size, 1)
 
     def apply(self, outcome: Floats) -> Floats:
         return outcome[self.elements]
@@ -96,7 +96,7 @@ class Total(View):
         self.size = 1
 
     def compressed(self) -> tuple[Floats, Indices, Indices]:
-        return _ones(len(self.elements)).copy(), self.elements, _steps(1, len(self.elements)).copy()
+        return _ones(len(self.elements)), self.elements, _steps(1, len(self.elements))
 
     def apply(self, outcome: Floats) -> Floats:
         return np.add.reduce(outcome[self.elements], keepdims=True)

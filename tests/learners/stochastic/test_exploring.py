@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 import cpmkit as ck
-from cpmkit.learners.stochastic.thompson.index import TripCounts, _swapped_together
+from cpmkit.learners.stochastic.thompson.index import TripCounts
 from cpmkit.learners.stochastic.thompson.kernels import gittins
 
 
@@ -297,13 +297,6 @@ def test_a_wild_value_is_no_reason_to_try_a_bad_element():
     for _ in range(100):
         learner.tell(decision := learner.ask(), [3.0 + decision.items[0]])
         assert decision.items != [3]
-
-
-def test_a_change_of_route_swaps_more_elements_than_one_of_matching_and_a_top_k_swaps_one():
-    grid = [(v, v + 1) for v in range(36) if (v + 1) % 6] + [(v, v + 6) for v in range(30)]
-    top, pairs, route = map(_swapped_together, (ck.TopK(36, 6), ck.Matching(6, 6), ck.Paths(grid, 0, 35)))
-    assert top == pytest.approx(1)
-    assert 1.5 < pairs < 3 < route
 
 
 def test_a_good_item_whose_first_views_had_no_click_is_tried_again():

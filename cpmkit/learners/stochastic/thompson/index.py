@@ -8,25 +8,26 @@ from typing import Any
 import numpy as np
 
 from cpmkit.beliefs.belief import Belief
-from cpmkit.beliefs.model import Parameters
+from cpmkit.beliefs.model import SLOW_DRIFT, Parameters
 from cpmkit.beliefs.predictive import PART, Predictive
+from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.state import Format, Stateful
 
-# The share of its Gittins index that an element is worth. It is less than all, since an action adds up the hopes of its
-# elements, and many others wait behind each. What will drift away again gets half of that.
+# The share of its Gittins index that an element is worth at first. It is less than all, since an action adds up the
+# hopes of its elements, and many others wait behind each.
 HOPE = 0.7
-# Without a horizon, the rounds to come are taken to be this many, plus this share of those so far.
-FIRST_ROUNDS, AS_MANY_AGAIN = 85.0, 0.55
+# Without a horizon, the rounds to come are taken to be this many, plus those so far.
+FIRST_ROUNDS = 85.0
 # A steady bonus wastes no round of a short run, but lets a bad start last for good. So a run matures, by half at this
 # many values for each element, and later in a world that drifts, which brings each element back by itself.
-LONG_RUN = 45.0
-# A mature run doubts what so few values have shown, and gives each bonus a random factor, of this log deviation.
-FEW, LUCK = 8.0, 0.3
-# Under sums, these are the shares of the index and of a draw from the posterior.
-TIED_HOPE, DRAW = 0.2, 0.55
+LONG_RUN = 40.0
+# In a mature run, and under sums, these are the shares of the index and of a draw from the posterior.
+LATE_HOPE, DRAW = 0.2, 0.55
+# A mature run doubts what so few values have shown.
+FEW = 8.0
 
 # Trips are counted in this many buckets, a prime.
 _TRIP_BUCKETS = 1021
@@ -56,8 +57,8 @@ class TripCounts(Stateful):
 class Index:
     """Gives each element a bonus for what playing it would teach, over the rounds that are likely to come.
 
-    Where sums tie the elements together, no bonus of one alone says what is in doubt. A draw from the posterior then
-    takes the place of luck.
+    As the run matures, a draw from the posterior takes the place of most of the bonus. It does so from the start where
+    sums tie the elements together, since no bonus of one alone then says what is in doubt.
 
     Args:
         belief: The learner's.
@@ -74,7 +75,7 @@ class Index:
     ) -> None:
         self._belief, self._scale, self._horizon, assumed = belief, scale, horizon or 0, belief.assumed
         self._plain, self._steady, self.draws = plain, steady, plain or belief.sums
-        self._together, self._probes = _swapped_together(oracle.problem), oracle.traits.probe_size > 0
+        self._probes = oracle.traits.probe_size > 0
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._fitted: Parameters | None = None
 
@@ -93,7 +94,7 @@ class Index:
             guesses[:], scale = given.mean, self._scale
         else:
             if given.posterior.parameters is not self._fitted:
-                self._adopt(given.posterior.parameters)
+                self._adopt(given.posterior)
             scale, seen = self._scale * math.sqrt(share) * (now != self._horizon), belief.told / given.dim
             seed = rng.bit_generator.random_raw() >> 2
             for start in range(0, given.dim, PART):
@@ -115,15 +116,17 @@ class Index:
                 return guesses
             # A probe that can be picked tells the terms apart by itself, so there the draw may wait for a few values.
             scale *= DRAW * seen / (seen + FEW / 2) if self._probes else DRAW
+            # Few elements show little of how far they differ, so the draw is Student's.
+            scale *= math.sqrt(given.dim / rng.chisquare(given.dim))
         for row in range(count):
             # Even without exploring, ties are broken at random.
             guesses[row] += max(scale, 1e-9) * given.deviation(rng, belief.root())
         return guesses
 
-    def _adopt(self, fitted: Parameters) -> None:
+    def _adopt(self, posterior: Posterior) -> None:
         """Gather in one record what the kernel needs beside the round's own numbers."""
-        belief, assumed, motion = self._belief, self._belief.assumed, fitted.motion
-        drift = fitted.count * (motion.own + motion.groups + motion.level)
+        belief, assumed, fitted = self._belief, self._belief.assumed, posterior.parameters
+        drift = fitted.count * (fitted.motion.own + fitted.motion.groups + fitted.motion.level)
         # Each column of the contexts has its own responses to learn.
         width = len(belief.columns)
         terms = {
@@ -131,31 +134,21 @@ class Index:
             "strict": assumed.strict,
             "horizon": self._horizon,
             "first_rounds": FIRST_ROUNDS,
-            "as_many_again": AS_MANY_AGAIN,
             "memory": 2 * (assumed.half_life or math.inf),
-            "hope": TIED_HOPE if belief.sums else 1.0 if self._steady else HOPE,
-            "drift_time": motion.time - 0.5,
+            "hope": LATE_HOPE if belief.sums else 1.0 if self._steady else HOPE,
+            "late_hope": LATE_HOPE,
+            "draw": DRAW,
             "count": fitted.count,
             "long_run": math.inf if belief.sums or self._steady else LONG_RUN * (1 + drift) * width,
             "few": FEW * fitted.count,
             "newcomer": (not self._steady) / (FEW * width),
             "played_noise": fitted.played_noise,
-            "luck": LUCK,
-            # The more elements change at once, the more lucky ones an action can gather, so the rarer they must be.
-            "usual_luck": -0.5 - 1.5 * math.log(self._together),
             "retries": min(self._scale, 1.0),
             # Where others have drifted or jumped, what was last seen long ago may be as unknown as at the start.
-            "movement": (drift + fitted.jumped) / (1 + drift),
+            "slow_drift": SLOW_DRIFT * posterior.drifting_share + fitted.jumped / (1 + drift),
         }
-        self._work = np.zeros((5, min(belief.dim, PART)))
+        self._work = np.zeros((6, min(belief.dim, PART)))
         self._fitted, self._terms = fitted, np.array([tuple(terms.values())], [(name, "f8") for name in terms])
-
-
-def _swapped_together(problem: Problem) -> float:
-    """Return about how many elements a change of action swaps: 1 for a top k, 2 for a matching, and more on a route."""
-    dim, size = problem.dim, problem.max_size
-    log_subsets = math.lgamma(dim + 1) - math.lgamma(size + 1) - math.lgamma(dim - size + 1)
-    return max(log_subsets / max(problem.log_count, 1.0), 1.0)
 
 
 @cache

@@ -11,9 +11,19 @@ from cpmkit.core.compiled import in_place, inlined
 
 # A guess that is bent off keeps this share of its excess, so that ties at a range's end are broken fairly.
 _KEPT_EXCESS = 1e-6
-# NumPy's normals would take a quarter of a round, so luck is looked up among evenly spaced quantiles.
+# Even without exploring, a draw of this many standard deviations breaks ties.
+_HAIR = 2.0**-23
+# NumPy's normals would take a quarter of a round, so they are looked up among evenly spaced quantiles.
 _QUANTILE_BITS = 12
 _NORMALS = np.array([NormalDist().inv_cdf((each + 0.5) / 2**_QUANTILE_BITS) for each in range(2**_QUANTILE_BITS)])
+
+
+@inlined
+def _log(number: float) -> float:
+    """Return the logarithm of a number from 1 up, to within 0.004. Unlike the exact one, this is vectorised."""
+    bits = np.float64(number).view(np.int64)
+    fraction = (bits & (2**52 - 1)) * 2.0**-52
+    return float(((bits >> 52) - 1023 + fraction * (1.346 - 0.346 * fraction)) * math.log(2))
 
 
 @inlined
@@ -22,8 +32,8 @@ def gittins(worth: float) -> float:
 
     `worth` is the rounds to come, times the share of the belief's variance that one observation would remove.
     """
-    log = math.log(1 + worth / 8)
-    return 2 * log - math.log(1 + log) + 0.16 * worth / (worth + 0.5)
+    log = _log(1 + worth / 8)
+    return 2 * log - _log(1 + log) + 0.16 * worth / (worth + 0.5)
 
 
 @inlined
@@ -48,23 +58,25 @@ def hopeful(
     work: Floats,
     guesses: Floats,
 ) -> None:
-    """Fill in each row of `guesses`, from `start` on: the means, moved towards better by their bonuses.
+    """Fill in each row of `guesses`, from `start` on: the means, with their bonuses and their draws.
 
     `terms` is the one record that `Index` makes, and `seen` the number of values so far for each element.
     """
-    t, means, bonuses, hairs, rooms, draws = terms[0], work[0], work[1], work[2], work[3], work[4]
-    to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + t.as_many_again * now, t.memory)
-    maturity, staleness = 1 - 1 / (1 + (seen / t.long_run) ** 2), t.movement / (now + t.first_rounds)
-    sign, luck, usual_luck, bends = t.sign, maturity * t.luck, t.usual_luck, True
-    for place in range(len(table)):
-        each, i = table[place], start + place
+    t, size, bends = terms[0], len(table), True
+    means, bonuses, spreads, rooms, draws, others = work[0], work[1], work[2], work[3], work[4], work[5]
+    to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + now, t.memory)
+    youth, staleness = 1 / (1 + (seen / t.long_run) ** 2), t.slow_drift / (now + t.first_rounds)
+    hope, draw = scale * (t.late_hope + youth * (t.hope - t.late_hope)), max(scale * (1 - youth) * t.draw, _HAIR)
+    sign, few, per_value, retries = t.sign, t.few, 1 / t.count, t.retries
+    for place in range(size):
+        each, i = table[place], np.uint64(start + place)
         # A range that some mean has passed is no limit to hope.
         bends &= t.strict > 0 or sign * (each.mean - best[i]) >= 0
-        noise, passing = each.noise / t.count + 1e-300, each.passing
+        noise, passing, doubt, forgiven = each.noise * per_value + 1e-300, each.passing, 0.0, 0.0
         if exposure[i]:
             # An element that began unluckily looks steadier than it would be, were it as good as the much played.
-            doubted = t.few * (1 + maturity * max(t.played_noise / each.noisier - 1, 0.0))
-            lasting = each.lasting * (exposure[i] + doubted) / (exposure[i] + t.few * (1 - maturity))
+            doubted = few * (youth + (1 - youth) * max(t.played_noise / each.noisier, 1.0))
+            lasting = each.lasting * (exposure[i] + doubted) / (exposure[i] + few * youth)
         else:
             # The longer the others have been tried, the less they are presumed to speak for this one.
             lasting = each.lasting * (1 + t.newcomer * seen)
@@ -73,30 +85,27 @@ def hopeful(
             # Values that are awaited count as if they had come.
             left = noise / (noise + awaited[i] * (lasting + passing))
             lasting, passing = left * lasting, left * passing
-        square = lasting * gittins(to_come * lasting / (lasting + passing + noise))
-        if passing:
-            square += passing / 4 * gittins(min(to_come, t.drift_time) * passing / (passing + noise))
-        bonus, forgiven = math.sqrt(square), 0.0
         if each.recovery or each.wild:
             doubt = math.sqrt(each.wild_variance)
-            bonus += doubt * (sign * each.wild < 0)
             # Jams leave the mean in doubt, but give no hope of one that is better than without them.
-            forgiven = t.retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
-        means[place], bonuses[place] = each.mean - sign * forgiven, scale * t.hope * bonus
-        hairs[place], rooms[place] = 2.0**-23 * math.sqrt(lasting + 1e-12 * noise), sign * (means[place] - best[i])
+            forgiven = retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
+        means[place], bonuses[place] = each.mean - sign * forgiven, doubt * (sign * each.wild < 0)
+        spreads[place], others[place], rooms[place] = lasting, passing + noise, sign * (means[place] - best[i])
     # These loops are apart and free of branches, so that they are vectorised.
+    for i in range(size):
+        lasting = spreads[i]
+        bonuses[i] = hope * (bonuses[i] + math.sqrt(lasting * gittins(to_come * lasting / (lasting + others[i]))))
+        spreads[i] = draw * math.sqrt(lasting + 1e-12 * others[i])
     for number in range(len(guesses)):
-        guess, state = guesses[number, start:], np.uint64(seed + number * len(table))
-        for i in range(len(table)):
+        guess, state = guesses[number, start:], np.uint64(seed + number * size)
+        for i in range(size):
             bits = _mixed((state + np.uint64(i)) * np.uint64(0x9E3779B97F4A7C15))
             # The lower bits part elements that drew the same quantile.
             draws[i] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
-        for i in range(len(table)):
-            # The power stands in for an exponential.
-            factor, room = (1 + luck * (draws[i] + usual_luck) / 16) ** 16, rooms[i]
-            hope = bonuses[i] * factor + hairs[i] * (draws[i] + 4)
-            bent = room * hope / math.sqrt(room * room + hope * hope) if room > 0 else room
-            guess[i] = means[i] - sign * ((1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * hope if bends else hope)
+        for i in range(size):
+            gain, room = bonuses[i] + spreads[i] * draws[i], rooms[i]
+            bent = room * gain / math.sqrt(room * room + gain * gain) if room > 0 else room
+            guess[i] = means[i] - sign * ((1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * gain if bends else gain)
 
 
 @in_place
