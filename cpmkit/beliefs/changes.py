@@ -10,7 +10,7 @@ import numpy as np
 
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.evidence import History
-from cpmkit.beliefs.records import DATED, Records
+from cpmkit.beliefs.records import DATED, Records, kernels
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.decision import Change
@@ -139,8 +139,8 @@ def _suspected(posterior: Posterior, now: float) -> tuple[Records, Floats]:
     """Return the watches that have seen a jump, and the chance that the latest holds in round `now`."""
     watches = posterior.watches[posterior.watches["unit"] < posterior.layout.dim]
     watches = watches[(watches["chance"] > 0) | (watches["earlier_jumps"] != 0)]
-    lasted = watches["last"] - watches["onset"] + posterior.filter.settings["patience"][0]
-    return watches, watches["chance"] * (lasted / (lasted + np.maximum(now - watches["last"], 0))) ** 0.25
+    patience = posterior.filter.settings["patience"][0]
+    return watches, np.array([kernels().chance_at(each, patience, now) for each in watches.view(np.recarray)])
 
 
 def _in_force(posterior: Posterior, now: float) -> Floats:

@@ -9,6 +9,8 @@ the common error, stands in for those cross terms.
 import math
 from typing import Any
 
+import numpy as np
+
 from cpmkit.beliefs.records import DATED, MARK_ROWS, SUMMARY, WORK_ROWS, Filter, Records, RowArrays
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import in_place, inlined
@@ -285,16 +287,16 @@ def _visit(f: Filter, unit: int, now: float) -> None:
 
 
 @inlined
-def _chance_at(f: Filter, watch: Any, now: float) -> float:
-    """A jump may have ended since it was last seen: the less likely, the longer it has held."""
-    lasted = watch.last - watch.onset + f.settings[0].patience
+def chance_at(watch: Any, patience: float, now: float) -> float:
+    """Return the chance that a jump holds. It may have ended unseen: the less likely, the longer it has held."""
+    lasted = watch.last - watch.onset + patience
     return float(watch.chance * math.sqrt(math.sqrt(lasted / (lasted + max(now - watch.last, 0.0)))))
 
 
 @inlined
 def _pass_time(f: Filter, watch: Any, now: float) -> None:
     if watch.chance:
-        watch.chance = _chance_at(f, watch, now)
+        watch.chance = chance_at(watch, f.settings[0].patience, now)
     watch.last = now
 
 
@@ -976,7 +978,7 @@ def _add_jumps(f: Filter, watch: Any, load: float, now: float, into: Any) -> Non
     s = f.settings[0]
     into.mean += load * watch.earlier_jumps
     if watch.chance:
-        chance = _chance_at(f, watch, now)
+        chance = chance_at(watch, s.patience, now)
         expected = chance * load * watch.jump
         into.mean += expected
         into.jumps += chance * load * load * (watch.jump_variance + (1 - chance) * watch.jump**2)
@@ -1004,6 +1006,7 @@ def _describe(
     table: Records,
 ) -> None:
     s, work, dense = f.settings[0], f.work, len(f.covariance) == len(f.mean)
+    factors, loads = f.marks[PARTS], work[PART_LOADS]
     noise, prior = s.noise * _noise_in_context(f, raw)[0], 0.0
     for j in range(size):
         prior += work[CONTEXT, j] ** 2 * f.columns[j].own
@@ -1033,10 +1036,12 @@ def _describe(
                     effect += work[KEPT, j] * state[factor.responses + j - 1]
             shared += load * effect + width * factor.passing
             passing += width * width * factor.passing_variance * (i > 0)
-            variance += load * load * reduced[which * dense, which] * whole
-            for j in range(i if dense and whole else 0):
-                other, other_load = _factor(f, unit, j)
-                variance += 2 * load * other_load * reduced[which, other]
+            if whole:
+                earlier = 0.0
+                for j in range(i if dense else 0):
+                    earlier += loads[j] * reduced[which, np.uint64(factors[j])]
+                factors[i], loads[i] = which, load
+                variance += load * (load * reduced[which * dense, which] + 2 * earlier)
             if factor.slot:
                 theirs = f.watches[factor.slot]
                 unchecked += load * load * factor.variance * _unseen_for(theirs, now) * (i > 0)
