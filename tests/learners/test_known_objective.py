@@ -179,3 +179,11 @@ def test_a_baseline_takes_what_was_played_against_the_model():
     learner.tell(learner.ask(), [0.25], played=["a"])
     assert learner.estimate().mean[0] == 0.25
     assert learner.standing()[0].figures["rounds"] == 1
+
+
+def test_a_few_totals_that_happen_to_be_alike_do_not_hide_a_better_action_for_good():
+    oracle = ck.make_oracle(jobs(0.1, 12), feedback=ck.FullBandit(), outcomes=ck.Losses())
+    last = [played(ck.Thompson(oracle, seed=seed), 400)[300:] for seed in range(30)]
+    gaps = [np.median([cost(each, 0.1, 12) for each in actions]) - cost((1, 2), 0.1, 12) for actions in last]
+    # With normal draws, about one run in six would.
+    assert sum(gap > 0.01 for gap in gaps) <= 2

@@ -11,7 +11,7 @@ import cpmkit as ck
 from cpmkit.beliefs import model
 from cpmkit.learners.stochastic.thompson import index
 
-RUNS = 32
+RUNS = 96
 # The file, whether more is better, the columns and rounds of a run, and how many are chosen.
 TABLES = {
     "motorway speeds": ("la_speeds", True, 24, 500, 4),
@@ -29,6 +29,7 @@ WITHOUT = {
     "drift and shocks": {"STILLNESS": np.inf},
     "jumps": {"PERSISTENCE": 0.0, "ALARM": 0.0},
     "each element's own noise": {"MOST_NOISES": 1e-6},
+    "slow drift": {"SLOW_DRIFT": 0.0},
     "maturing": {"LONG_RUN": np.inf},
     "any bonus": {"HOPE": 0.0},
 }
@@ -92,5 +93,5 @@ def test_the_untuned_default_is_ahead_of_the_best_rule_in_hindsight(data):
 def test_no_part_of_the_model_does_clear_harm(data, part, monkeypatch):
     whole = of_default(data)
     for name, value in WITHOUT[part].items():
-        monkeypatch.setattr(model if hasattr(model, name) else index, name, value)
+        monkeypatch.setattr(index if hasattr(index, name) else model, name, value)
     assert overall(data, f"without {part}") > 0.95 * whole

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
 import cpmkit as ck
 from cpmkit.learners.stochastic.thompson.index import TripCounts
-from cpmkit.learners.stochastic.thompson.kernels import gittins
+from cpmkit.learners.stochastic.thompson.kernels import _log, gittins
 
 
 def play(learner, table, **situation):
@@ -307,5 +309,37 @@ def test_a_good_item_whose_first_views_had_no_click_is_tried_again():
         learner.observe([[each] for each in range(20) if each != 1] * 4 + [[1]] * 40, [0] * 76 + [0, 0, 0, 1] * 10)
         ck.simulate(learner, ck.Bernoulli(means), 3000, seed=seed)
         return learner.recommend() == [0]
+
+    assert sum(map(found, range(10))) >= 8
+
+
+@given(st.floats(1, 1e300))
+def test_the_quick_logarithm_is_near_the_exact_one(number):
+    assert _log(number) == pytest.approx(np.log(number), abs=0.006)
+
+
+def drifting(rng, rounds, count, time):
+    keep, table = np.exp(-1 / time), rng.normal(size=(rounds, count))
+    for now in range(1, rounds):
+        table[now] = keep * table[now - 1] + (1 - keep**2) ** 0.5 * table[now]
+    return table
+
+
+def test_elements_that_lie_far_off_and_hardly_drift_are_left_alone():
+    oracle, looks = ck.make_oracle(ck.TopK(12, 2), outcomes=ck.Losses(-100, 400)), []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        table = 20.0 * np.arange(12) + drifting(rng, 400, 12, 20) + rng.normal(0, 0.2, (400, 12))
+        looks.append(sum(max(each.items) > 1 for each in play(ck.Thompson(oracle, seed=seed), table)[50:]))
+    assert np.mean(looks) < 3
+
+
+def test_where_all_drifts_an_element_that_improved_unseen_is_found():
+    def found(seed):
+        rng = np.random.default_rng(seed)
+        table = drifting(rng, 600, 1, 10) + rng.normal(np.linspace(0, -1, 6), 0.2, (600, 6))
+        table[:, 0] += np.where(np.arange(600) < 150, 0.0, -2.0)
+        learner = ck.Thompson(ck.make_oracle(ck.TopK(6, 2), outcomes=ck.Losses(-20, 20)), seed=seed)
+        return np.mean([0 in each.items for each in play(learner, table)[500:]]) > 0.8
 
     assert sum(map(found, range(10))) >= 8

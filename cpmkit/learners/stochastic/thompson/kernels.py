@@ -20,7 +20,7 @@ _NORMALS = np.array([NormalDist().inv_cdf((each + 0.5) / 2**_QUANTILE_BITS) for 
 
 @inlined
 def _log(number: float) -> float:
-    """Return the logarithm of a number from 1 up, to within 0.004. Unlike the exact one, this is vectorised."""
+    """Return the logarithm of a number from 1 up, to within 0.006. Unlike the exact one, this is vectorised."""
     bits = np.float64(number).view(np.int64)
     fraction = (bits & (2**52 - 1)) * 2.0**-52
     return float(((bits >> 52) - 1023 + fraction * (1.346 - 0.346 * fraction)) * math.log(2))
@@ -92,20 +92,24 @@ def hopeful(
         means[place], bonuses[place] = each.mean - sign * forgiven, doubt * (sign * each.wild < 0)
         spreads[place], others[place], rooms[place] = lasting, passing + noise, sign * (means[place] - best[i])
     # These loops are apart and free of branches, so that they are vectorised.
-    for i in range(size):
-        lasting = spreads[i]
-        bonuses[i] = hope * (bonuses[i] + math.sqrt(lasting * gittins(to_come * lasting / (lasting + others[i]))))
-        spreads[i] = draw * math.sqrt(lasting + 1e-12 * others[i])
+    for place in range(size):
+        lasting = spreads[place]
+        bonuses[place] = hope * (
+            bonuses[place] + math.sqrt(lasting * gittins(to_come * lasting / (lasting + others[place])))
+        )
+        spreads[place] = draw * math.sqrt(lasting + 1e-12 * others[place])
     for number in range(len(guesses)):
         guess, state = guesses[number, start:], np.uint64(seed + number * size)
-        for i in range(size):
-            bits = _mixed((state + np.uint64(i)) * np.uint64(0x9E3779B97F4A7C15))
+        for place in range(size):
+            bits = _mixed((state + np.uint64(place)) * np.uint64(0x9E3779B97F4A7C15))
             # The lower bits part elements that drew the same quantile.
-            draws[i] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
-        for i in range(size):
-            gain, room = bonuses[i] + spreads[i] * draws[i], rooms[i]
+            draws[place] = (
+                _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
+            )
+        for place in range(size):
+            gain, room = bonuses[place] + spreads[place] * draws[place], rooms[place]
             bent = room * gain / math.sqrt(room * room + gain * gain) if room > 0 else room
-            guess[i] = means[i] - sign * ((1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * gain if bends else gain)
+            guess[place] = means[place] - sign * ((1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * gain if bends else gain)
 
 
 @in_place
