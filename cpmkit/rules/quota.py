@@ -192,19 +192,20 @@ class _Shares(Allowance):
         Margins would not do: with so little room, two groups soon come due in a round that can serve only one.
         """
         count, aim = len(self._names), room.copy()
+        turns = np.minimum(np.ceil(np.abs(self.rate)) + 1, self._sizes.max())
         owed, free = (
             np.zeros(count),
             np.minimum(self._sizes, np.floor(room[-count:]) if self._signs[-1] > 0 else np.inf),
         )
         if self._signs[0] < 0:
             # As many uses as the floors need in an average round go to the groups with the least room.
-            left = room[:count, None] + (uses := np.arange(math.ceil(-self.rate[0]) + 1))
+            left = room[:count, None] + (uses := np.arange(turns[0]))
             due = (left < _CUSHION) & (uses < free[:, None])
             owed = _lowest(left, due, math.ceil(-self.rate[0] * count - 1e-9))
             aim[:count] = np.minimum(room[:count], -owed)
         if self._signs[-1] > 0:
             # A group may cut into its cushion only if it is among those with the most room that can fill an action.
-            left = room[-count:, None] - (uses := np.arange(math.ceil(self.rate[-1]) + 1) + owed[:, None]) - 1
+            left = room[-count:, None] - (uses := np.arange(turns[-1]) + owed[:, None]) - 1
             spared = owed + _lowest(-left, uses < free[:, None], max(self._most_chosen - int(owed.sum()), 0))
             aim[-count:] = np.minimum(room[-count:], np.maximum(spared, np.floor(room[-count:] - _CUSHION)))
         return aim

@@ -214,6 +214,16 @@ def test_copies_keep_a_tight_quota_through_an_outage_and_refuse_no_visit(problem
         assert list(figures(study)["uses"].values()) == uses.tolist()
 
 
+def test_a_copy_serves_under_a_ceiling_that_no_action_can_reach(tmp_path):
+    quota = ck.Quota({name: [name] for name in PRICE}, at_least=0.3, at_most=1e15)
+    with ck.Study.create(tmp_path / "study", router(quota)) as study:
+        with study.local_copy(every=None) as worker:
+            names = serve(worker, 40)
+            names += study.ask().items
+        assert figures(study)["uses"] == {name: names.count(name) for name in PRICE}
+        assert min(map(names.count, PRICE)) >= 0.3 * 41 - 5
+
+
 def test_visits_that_share_a_key_all_count_once_with_their_own_bills(place, caplog):
     with place.create(router(ck.Budget(None, 6, reserve=100))) as study:
         with study.local_copy(every=None) as one, study.local_copy(every=None) as other:
