@@ -126,6 +126,10 @@ class _Shares(Allowance):
         # A second is for the cushion, and comes only from what has been gained beyond the slack.
         first = np.clip(available.min() - 1, 0, 1)
         share = first + np.clip(available - 1 - self.reserve, 0, 1)
+        if first < 1 - 1e-9:
+            # A share that was given back is uneven, as its groups' turns stood. It serves only as a whole.
+            share = np.clip(available - 1, 0, _CUSHION)
+            first = min(share.mean(), 1)
         # A copy then lives on what its own rounds earn. Refilling it would drain the slack that other copies need.
         if held is not None and (kept := np.minimum(held, _CUSHION + 1)).mean() > first - 1e-9:
             share = kept

@@ -214,6 +214,32 @@ def test_copies_keep_a_tight_quota_through_an_outage_and_refuse_no_visit(problem
         assert list(figures(study)["uses"].values()) == uses.tolist()
 
 
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("copies", [2, 4])
+def test_copies_that_come_to_a_used_slack_serve_a_tight_quota_through_an_outage(copies, seed, tmp_path):
+    means, oracle = np.random.default_rng(seed).random(10), ck.make_oracle(ck.TopK(10, 3), outcomes=ck.Rewards())
+    learner, uses = ck.Thompson(oracle, rules=[ck.Quota(EACH, at_least=0.3)], seed=0), np.zeros(10)
+
+    def visit(workers, count, sync):
+        for number in range(count):
+            decision = (worker := workers[number % len(workers)]).ask()
+            worker.tell(decision, means[decision.action])
+            uses[decision.action] += 1
+            assert uses.min() >= 0.1 * uses.sum() - 5 - 1e-6
+            if sync and number % 3 == 0:
+                worker.sync()
+
+    with ck.Study.create(tmp_path / "study", learner, timeout=0.001) as study, ExitStack() as stack:
+        visit([study], 100 * (copies == 2), sync=False)
+        workers = [stack.enter_context(study.local_copy(every=None, seed=each)) for each in range(copies)]
+        visit(workers, 40, sync=True)
+        if copies == 4:
+            study.migrate(explore=0.9)
+            visit(workers, 40, sync=True)
+        with study.transaction():
+            visit(workers, 60, sync=False)
+
+
 def test_a_copy_serves_under_a_ceiling_that_no_action_can_reach(tmp_path):
     quota = ck.Quota({name: [name] for name in PRICE}, at_least=0.3, at_most=1e15)
     with ck.Study.create(tmp_path / "study", router(quota)) as study:
