@@ -21,7 +21,7 @@ from cpmkit.rules.allowance import Allowance
 _GOLDEN = 0.6180339887498949
 # Under a cap on moves, a group without any room left has this many times the stakes as its price.
 _URGENT = 30.0
-# The uses that a local copy tries to keep in hand for each group.
+# The uses that a local copy, or an account near a jam, tries to keep in hand for each group.
 _CUSHION = 2
 
 
@@ -115,6 +115,8 @@ class _Shares(Allowance):
         self._signs, rate = np.repeat(shares, count, axis=0).T
         sizes = np.tile(self._sizes, len(shares))
         elements = np.tile(np.concatenate(list(members.values())), len(shares))
+        # What the smallest action must take from the groups.
+        self._needed = oracle.min_size - (oracle.dim - len(np.unique(elements)))
         rows = Rows(np.repeat(self._signs, sizes), elements, np.concatenate([[0], np.cumsum(sizes)]))
         # Groups that are owed alike must not all come due in one round, so each keeps a margin of its own.
         phases = np.arange(len(rate)) * _GOLDEN % 1
@@ -143,7 +145,7 @@ class _Shares(Allowance):
         term = super().term(situation, before, stakes, dim)
         assert term.limit is not None and term.prices is not None  # noqa: PT018
         if before.cap is None:
-            if not (self.lent or self.withheld.any()):
+            if not (self.lent or self.withheld.any() or self._may_jam(term.limit.most)):
                 return term
             # Prices would otherwise rise for only the few groups that each try overuses.
             barred = (self._signs > 0) & ((aim := self._in_turn(term.limit.most)) < 1)
@@ -190,8 +192,15 @@ class _Shares(Allowance):
         )
         return {"uses": uses, "owed": owed, "allowed": allowed, "behind": behind, "ahead": ahead}, text
 
+    def _may_jam(self, room: Floats) -> bool:
+        """Return whether the ceilings leave too few elements for an action, unless groups cut into their cushions."""
+        if self._signs[-1] < 0 or self._needed <= 0:
+            return False
+        free = np.minimum(np.maximum(room[-len(self._names) :] - _CUSHION, self.rate[-1]) // 1, self._sizes)
+        return bool(free.sum() < self._needed)
+
     def _in_turn(self, room: Floats) -> Floats:
-        """Return aims that serve the earliest deadlines first, for an account with only a share of the slack.
+        """Return aims that serve the earliest deadlines first, for an account with little of the slack left.
 
         Margins would not do: with so little room, two groups soon come due in a round that can serve only one.
         """

@@ -263,3 +263,16 @@ def test_groups_that_come_due_together_take_turns_under_a_cap_and_a_budget(seed)
     for _ in range(40):
         learner.tell(decision := learner.ask(), pay[decision.action] / 25)
     assert min(learner.standing()[1].figures["uses"].values()) >= 6
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("most", [0.3, 0.31])
+def test_tight_ceilings_never_leave_too_few_groups_to_fill_an_action(most, seed):
+    """A refused round earns nothing, so every later one would be refused too."""
+    oracle, uses = ck.make_oracle(ck.TopK(10, 3), outcomes=ck.Rewards()), np.zeros(10)
+    learner = ck.Thompson(oracle, rules=[ck.Quota({each: [each] for each in range(10)}, at_most=most)], seed=seed)
+    means = np.random.default_rng(seed).random(10)
+    for rounds in range(1, 301):
+        learner.tell(decision := learner.ask(), means[decision.action])
+        uses[decision.action] += 1
+        assert uses.max() <= most * rounds + 5 + 1e-6
