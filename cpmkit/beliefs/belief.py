@@ -287,9 +287,10 @@ class Belief(Stateful):
         found = fit(self.layout, self.evidence, posterior.shape, posterior.parameters, conviction)
         return self._faded(found.posterior, found.log)
 
-    def solved(self, like: Posterior, variances: dict[str, float]) -> Posterior:
-        """Return the posterior at some other variances."""
-        parameters = replace(like.parameters, variances=like.parameters.variances | variances)
+    def solved(self, like: Posterior, variances: dict[str, float], **motion: float) -> Posterior:
+        """Return the posterior at some other variances, or with another motion."""
+        old = like.parameters
+        parameters = replace(old, variances=old.variances | variances, motion=old.motion._replace(**motion))
         posterior = Posterior(self.layout, like.shape, parameters, self.evidence.history)
         posterior.absorb(log := self.evidence.in_order())
         return self._faded(posterior, log)

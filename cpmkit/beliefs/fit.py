@@ -306,16 +306,13 @@ def _forecaster(
         for _ in range(3):
             restart(noise, motion)
             kernels().update(trial.filter, log, 0, len(log.rows))
-            squares, logs, scored = (float(s[name]) for name in ("all_squares", "log_variances", "scored"))
-            scale = 1.0 if noise_known else squares / scored + 1e-3
+            likelihood, scale = trial.likelihood()
             noise *= scale
             # The factor also scales the parts that stay, so it must be near 1 for the likelihood to be right.
             if 1 / 1.5 < scale < 1.5:
                 break
         # Drift that is seen only from one round to the next could be of any size, but not larger than all variation.
         beyond = math.log(max(noise * movement / (count * room), 1.0))
-        return -(logs + scored * math.log(scale) + squares / scale) / 2 - math.log(
-            movement
-        ) ** 2 / 8 - 4 * beyond**2, noise
+        return likelihood - math.log(movement) ** 2 / 8 - 4 * beyond**2, noise
 
     return forecast

@@ -12,7 +12,7 @@ from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.changes import doubt_of_jumps
 from cpmkit.beliefs.identified import Identified
 from cpmkit.beliefs.predictive import Predictive
-from cpmkit.beliefs.records import Records
+from cpmkit.beliefs.records import DATED, Records
 from cpmkit.beliefs.residuals import SCORES, Residuals
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats
@@ -25,6 +25,8 @@ _UNPOOLED = 10.0
 _SCEPTICAL = 0.05
 # Until about this many values have shown the noise, all their variation may as well lie between the elements.
 _SHOWS_NOISE = 8
+# A drift that is less likely than this is left out.
+_NEGLIGIBLE = 0.01
 
 
 class Forecasts:
@@ -130,15 +132,34 @@ class Forecasts:
         def rival(name: str, posterior: Callable[[], Posterior]) -> tuple[Any, Any]:
             return figures(belief.given(self._context, self._shift, belief.remembered(name, posterior)))
 
-        sceptical, generous = (
-            figures(self.sceptical),
-            rival("generous", self._generous),
-        )
+        sceptical, generous = figures(self.sceptical), rival("generous", self._generous)
         variance = variance + self._unsure * np.maximum(generous[1] - variance, 0)
         if not np.all(measured) and belief.evidence.has_sums and belief.layout.free_level and belief.layout.watched > 1:
             variance = np.where(measured, variance, np.maximum(variance, rival("hidden", self._hidden)[1]))
         # How far the best-looking elements are pulled back differs between the rivals.
-        return (mean + sceptical[0]) / 2, variance + ((sceptical[0] - mean) ** 2 + (generous[0] - mean) ** 2) / 2
+        centre, apart = (mean + sceptical[0]) / 2, ((sceptical[0] - mean) ** 2 + (generous[0] - mean) ** 2) / 2
+        chance, drifting = belief.remembered("drifting", self._drifting)
+        if chance > _NEGLIGIBLE:
+            moved, wider = figures(belief.given(self._context, self._shift, drifting))
+            centre = centre + chance * (moved - mean)
+            apart = apart + chance * (np.maximum(wider - variance, 0) + (1 - chance) * (moved - mean) ** 2)
+        return centre, variance + apart
+
+    def _drifting(self) -> tuple[float, Posterior]:
+        """Return the chance of a drift that the fit has left out, and the posterior under it.
+
+        The drift may have been too faint to earn its place, or have shown only since the last fit.
+        """
+        from scipy.special import expit
+
+        belief, posterior, rows = self._belief, self.given.posterior, self._belief.evidence.rows.rows
+        fitted, rounds = posterior.parameters, rows["round"][rows["kind"] == DATED]
+        if fitted.motion.own or belief.assumed.half_life or not (fitted.varied and len(rounds) and np.ptp(rounds)):
+            return 0.0, posterior
+        time = fitted.motion.time if fitted.motion.groups else float(np.ptp(rounds)) / 3
+        drifting = belief.solved(posterior, {}, own=model.DRIFT_SIZE / fitted.count, time=time)
+        gain = drifting.likelihood()[0] - belief.solved(posterior, {}).likelihood()[0]
+        return float(expit(gain - model.STILLNESS)), drifting
 
     @cached_property
     def sceptical(self) -> Predictive:

@@ -215,6 +215,13 @@ class Posterior:
         drift = self.parameters.noise * (motion.own + motion.groups + motion.level) * (design.width @ design.width)
         return float(drift / (drift + self.filter.columns["own"][0] * (design.spread @ design.spread) + 1e-300))
 
+    def likelihood(self) -> tuple[float, float]:
+        """Return the log likelihood of the values that it has judged, at the best scale for all variances; and that."""
+        s = self.filter.settings[0]
+        squares, logs, scored = (float(s[name]) for name in ("all_squares", "log_variances", "scored"))
+        scale = 1.0 if self.layout.assumed.noise_known else squares / scored + 1e-3
+        return -(logs + scored * math.log(scale) + squares / scale) / 2, scale
+
     @property
     def noise_ratios(self) -> Floats:
         """How many times the usual noise each of those has."""
