@@ -148,7 +148,8 @@ class Forecasts:
     def _drifting(self) -> tuple[float, Posterior]:
         """Return the chance of a drift that the fit has left out, and the posterior under it.
 
-        The drift may have been too faint to earn its place, or have shown only since the last fit.
+        It may have been too faint to earn its place, or have shown only since the last fit. Beforehand it is as likely
+        as not, since a forecast loses less by allowing for it in vain than a choice does.
         """
         from scipy.special import expit
 
@@ -159,7 +160,7 @@ class Forecasts:
         time = fitted.motion.time if fitted.motion.groups else float(np.ptp(rounds)) / 3
         drifting = belief.solved(posterior, {}, own=model.DRIFT_SIZE / fitted.count, time=time)
         gain = drifting.likelihood()[0] - belief.solved(posterior, {}).likelihood()[0]
-        return float(expit(gain - model.STILLNESS)), drifting
+        return float(expit(gain)), drifting
 
     @cached_property
     def sceptical(self) -> Predictive:

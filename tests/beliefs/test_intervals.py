@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import cpmkit as ck
 
@@ -81,3 +82,15 @@ def test_many_items_without_a_click_do_not_prove_each_other_to_be_zero():
     learner.observe([[each] for each in range(1, 20)] * 8 + [[0]] * 400, [0] * 152 + [0, 0, 0, 1] * 100)
     # An item with a rate of 5% has no click in eight views two times in three.
     assert learner.predict([1]).high > 0.05
+
+
+def test_an_interval_allows_for_a_drift_that_is_too_faint_to_be_sure_of():
+    held, keep = [], np.exp(-1 / 60)
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        means = np.arange(3) + lfilter([0.25 * (1 - keep**2) ** 0.5], [1, -keep], rng.normal(size=(421, 3)), 0)[300:]
+        learner = ck.Thompson(ck.make_oracle(ck.TopK(3, 3), outcomes=ck.Losses(-20, 20)), seed=seed)
+        learner.observe([[0], [1], [2]] * 120, rng.normal(means[:-1]).ravel(), ages=np.arange(120)[::-1].repeat(3))
+        held += [(said := learner.predict([each])).low <= means[-1, each] <= said.high for each in range(3)]
+    # Those of the fitted model alone hold about 0.7.
+    assert np.mean(held) > 0.82

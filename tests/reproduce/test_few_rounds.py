@@ -44,9 +44,7 @@ def choices(learner, answers):
 
 
 @pytest.mark.parametrize("days", [60, 250])
-def test_the_default_against_greedy(crowd, days, request):
-    if (crowd[0], days) == ("skewed", 250):
-        request.applymarker(pytest.mark.xfail(reason="6% behind greedy, as docs/results.md shows"))
+def test_the_default_against_greedy(crowd, days):
     oracle, regrets, held = ck.make_oracle(ck.Matching(5, 20), outcomes=ck.Rewards()), [], []
     for seed in range(200):
         rng = np.random.default_rng([seed, days])
