@@ -44,14 +44,14 @@ class Forecasts:
         """Return whether the data alone identify `function @ means`."""
         return self._identified.function(self.given.on_units(function))
 
-    def of(self, function: Floats) -> tuple[float, float]:
+    def of(self, function: Floats, *, faint_drift: bool = True) -> tuple[float, float]:
         """Return the mean of `function @ means`, and a variance that allows for the fit's own errors."""
 
         def figures(given: Predictive) -> tuple[float, float]:
             steady = max(given.variance(function) - function**2 @ given.table["jumps"], 0.0)
             return float(function @ given.mean), steady + doubt_of_jumps(given.posterior, function, given.now)
 
-        mean, variance = self._allowing(figures, self.measured(function))
+        mean, variance = self._allowing(figures, self.measured(function), faint_drift=faint_drift)
         variance, width = max(variance - self._fresh_drift(function), variance / 100), self._belief.assumed.width
         missed = self._residuals.missed
         mean += function @ (self._into_range + missed.mean * width)
@@ -65,8 +65,10 @@ class Forecasts:
         # With long tails, the largest values are still to come: up to twice as large as those that were seen.
         return self._residuals.skew(function) * float(weight) * (1 + 4 * self.given.posterior.parameters.tails)
 
-    def quantiles(self, function: Floats, mean: float, variance: float) -> Quantiles:
-        """Return those of one round's payoff, whose mean is known as by `of`."""
+    def quantiles(self, function: Floats) -> Quantiles:
+        """Return those of one round's payoff."""
+        # The past errors that they rest on already show any drift that the fit has left out.
+        mean, variance = self.of(function, faint_drift=False)
         table, noise = self.given.table, self.noise(function)
         tame = noise - function**2 @ table["wild_noise"] / self._residuals.count
         # Past rounds played elements that were known about as well as this. Any further doubt is normal.
@@ -123,7 +125,9 @@ class Forecasts:
             mean[known], sd[known] = given.mean[known], given.sd()[known]
         return Estimate(mean, sd)
 
-    def _allowing(self, figures: Callable[[Predictive], tuple[Any, Any]], measured: Any) -> tuple[Any, Any]:
+    def _allowing(
+        self, figures: Callable[[Predictive], tuple[Any, Any]], measured: Any, *, faint_drift: bool = True
+    ) -> tuple[Any, Any]:
         """Compare the posterior's means and variances with those at other variances that the data would also bear."""
         belief, (mean, variance) = self._belief, figures(self.given)
         if belief.assumed.literal or not belief.evidence.size:
@@ -138,7 +142,7 @@ class Forecasts:
             variance = np.where(measured, variance, np.maximum(variance, rival("hidden", self._hidden)[1]))
         # How far the best-looking elements are pulled back differs between the rivals.
         centre, apart = (mean + sceptical[0]) / 2, ((sceptical[0] - mean) ** 2 + (generous[0] - mean) ** 2) / 2
-        chance, drifting = belief.remembered("drifting", self._drifting)
+        chance, drifting = belief.remembered("drifting", self._drifting) if faint_drift else (0.0, None)
         if chance > _NEGLIGIBLE:
             moved, wider = figures(belief.given(self._context, self._shift, drifting))
             centre = centre + chance * (moved - mean)

@@ -12,7 +12,7 @@ import operator
 import struct
 import sys
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any
 
@@ -39,11 +39,7 @@ class DamagedError(StorageError, InputError):
 def pack(value: Any) -> bytes:
     """Return bytes from which `unpack` builds an equal value of the same types."""
     contents: list[bytes] = []
-    return framed(_AS_JSON(_plain(value, contents)).encode("ascii"), contents)
-
-
-def framed(text: bytes, contents: Iterable[bytes] = ()) -> bytes:
-    """Return the packed form of a JSON text and its arrays' contents."""
+    text = _AS_JSON(_plain(value, contents)).encode("ascii")
     parts = [_LENGTH.pack(len(text)), text, *contents]
     checksum = 0
     for part in parts:

@@ -8,10 +8,11 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.learner import Learner
 from cpmkit.core.situation import batch_keywords
 from cpmkit.core.state import State
+from cpmkit.saving.packing import pack
 from cpmkit.study import control
 from cpmkit.study.expiry import expire_due
 from cpmkit.study.history.ledger import ASK, NO_PAYLOAD
-from cpmkit.study.history.records import pack_decision, pack_random, unpack_record
+from cpmkit.study.history.records import pack_decision, unpack_record
 from cpmkit.study.intake import Intake
 
 
@@ -82,7 +83,7 @@ def write_down(intake: Intake, batch: Sequence[NewDecision], epoch: int, random:
 
 def _record_own(intake: Intake, batch: list[NewDecision]) -> None:
     moment = intake.timeline.present
-    write_down(intake, batch, moment.epoch, pack_random(moment.learner.rng))
+    write_down(intake, batch, moment.epoch, pack(dict(moment.learner.rng.bit_generator.state)))
     expire_due(intake)
 
 

@@ -10,7 +10,7 @@ from study_cases import LEARNERS, answer, assert_knows_its_history, assert_same_
 
 import cpmkit as ck
 from cpmkit.saving.packing import pack, unpack
-from cpmkit.study.history.records import pack_decision, pack_random, pack_values
+from cpmkit.study.history.records import pack_decision, pack_values
 from cpmkit.study.replay import timeline as _timeline
 
 
@@ -192,11 +192,3 @@ def test_parts_silence_and_corrections_in_any_order_leave_the_last_values(tmp_pa
         with each:
             assert_same_state(each.to_learner().to_state(), ck.Study.open(path).to_learner().to_state())
             assert_knows_its_history(each)
-
-
-@pytest.mark.parametrize("kind", [np.random.PCG64, np.random.PCG64DXSM, np.random.Philox])
-def test_a_random_state_packs_as_any_other_data(kind):
-    rng = np.random.Generator(kind(0))
-    for _ in range(3):
-        assert pack_random(rng) == pack(rng.bit_generator.state)
-        rng.integers(10, dtype=np.uint32)

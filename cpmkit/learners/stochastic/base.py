@@ -238,10 +238,7 @@ class StochasticLearner(Learner):
             function = situation.weighted(self._function_of(elements))
             measured, (mean, variance) = forecasts.measured(function), forecasts.of(function)
             sd, noise = math.sqrt(variance), math.sqrt(forecasts.noise(function))
-            lean, quantiles = (
-                forecasts.lean(function, variance),
-                forecasts.quantiles(function, mean, variance),
-            )
+            lean, quantiles = forecasts.lean(function, variance), forecasts.quantiles(function)
             if belief.assumed.one_hot:
                 least, most = float(function.min()), float(function.max())
                 chances = np.clip(belief.mean(), 1e-12, None)

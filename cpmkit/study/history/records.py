@@ -11,13 +11,12 @@ from cpmkit.core.decision import Decision
 from cpmkit.core.feedback.views import Rows, Singles, Total, View
 from cpmkit.core.situation import USUAL, situation_from_state
 from cpmkit.core.state import State
-from cpmkit.saving.packing import framed, pack, unpack
+from cpmkit.saving.packing import pack, unpack
 from cpmkit.study.history.epochs import Epoch
 
 # The note on a decision that a local copy made.
 LOCAL = {"local": True}
 _INDEX, _FLOAT = np.dtype("<i8"), np.dtype("<f8")
-_PCG64 = b'{"bit_generator":"PCG64","state":{"state":%d,"inc":%d},"has_uint32":%d,"uinteger":%d}'
 
 
 class _Template:
@@ -47,13 +46,6 @@ def _decision_template(chosen: int, seen: int, summed: bool, local: bool) -> _Te
 def pack_values(values: Floats) -> bytes:
     """Return `pack(values)`."""
     return _values_template(len(values))(values.tobytes()) if values.dtype is _FLOAT else pack(values)
-
-
-def pack_random(rng: np.random.Generator) -> bytes:
-    """Return `pack` of a generator's state, which each `ask` stores."""
-    if (state := rng.bit_generator.state)["bit_generator"] != "PCG64":
-        return pack(dict(state))
-    return framed(_PCG64 % (state["state"]["state"], state["state"]["inc"], state["has_uint32"], state["uinteger"]))
 
 
 def pack_decision(decision: Decision, notes: State | None = None) -> bytes:
