@@ -29,6 +29,7 @@ from cpmkit.core.state import State
 _ONE = np.ones(1)
 # What each amendment leaves of the longest wait before it.
 _LAG_KEPT = 0.99
+# The log grows by at least this many loads at a time.
 _SPARE_LOADS = 1024
 _SAVED = "round", "kind", "value", "count", "precision", "cleaned", "weight"
 

@@ -197,10 +197,8 @@ def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters, ta
 def _with_play(posterior: Posterior) -> Parameters:
     """Return the parameters with what the much played elements have been like. The filter does not depend on that."""
     watches = posterior.watches
-    held, visits = (
-        (watches["sightings"] > 2) | (watches["earlier_jumps"] != 0),
-        watches["visits"] * (watches["unit"] >= 0),
-    )
+    held = (watches["sightings"] > 2) | (watches["earlier_jumps"] != 0)
+    visits = watches["visits"] * (watches["unit"] >= 0)
     shares = visits / (visits.sum() + 1e-300)
     # What looked like a jump of everything may have been one of those that were played.
     jumped = 1.0 if held[0] else float(shares @ held)

@@ -46,7 +46,7 @@ class View(ABC):
         return matrix  # type: ignore[no-any-return]
 
     def rows(self) -> Iterator[tuple[Indices, Floats]]:
-        """Yield each row's elements and coefficients."""
+        """Yield each row's elements and coefficients. Do not change them."""
         coefficients, elements, starts = self.compressed()
         for start, end in pairwise(starts.tolist()):
             yield elements[start:end], coefficients[start:end]

@@ -94,18 +94,16 @@ def hopeful(
     # These loops are apart and free of branches, so that they are vectorised.
     for place in range(size):
         lasting = spreads[place]
-        bonuses[place] = hope * (
-            bonuses[place] + math.sqrt(lasting * gittins(to_come * lasting / (lasting + others[place])))
-        )
+        index = math.sqrt(lasting * gittins(to_come * lasting / (lasting + others[place])))
+        bonuses[place] = hope * (bonuses[place] + index)
         spreads[place] = draw * math.sqrt(lasting + 1e-12 * others[place])
     for number in range(len(guesses)):
         guess, state = guesses[number, start:], np.uint64(seed + number * size)
         for place in range(size):
             bits = _mixed((state + np.uint64(place)) * np.uint64(0x9E3779B97F4A7C15))
             # The lower bits part elements that drew the same quantile.
-            draws[place] = (
-                _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
-            )
+            parting = np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
+            draws[place] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + parting
         for place in range(size):
             gain, room = bonuses[place] + spreads[place] * draws[place], rooms[place]
             bent = room * gain / math.sqrt(room * room + gain * gain) if room > 0 else room
