@@ -16,7 +16,7 @@ def test_a_free_flow_prior_cuts_regret_tenfold_on_anaheim(data):
     oracle = ck.make_oracle(network.problem, feedback=ck.FullBandit(), outcomes=outcomes)
 
     def regret(**options):
-        learners = [ck.Thompson(oracle, seed=seed, **options) for seed in range(2)]
+        learners = [ck.Thompson(oracle, seed=seed, **options) for seed in range(10)]
         traffic = ck.Gaussian(means, 0.2 * means)
         return np.mean([ck.simulate(each, traffic, 300, seed=seed).final_regret for seed, each in enumerate(learners)])
 
