@@ -94,7 +94,7 @@ def _merged(log: RowArrays) -> RowArrays:
     ends = np.append(np.flatnonzero(np.diff(keys[order]) | (np.diff(lengths[order]) != 0)) + 1, len(order))
     kept = np.zeros(len(order), dtype=bool)
     work = np.zeros((2, lengths.max() * log.loads.shape[1]))
-    kernels().triangulate(log, log.loads.reshape(-1), order, ends, work, kept)
+    kernels().triangulate(log.handle, log.loads.reshape(-1), order, ends, work, kept)
     log = selected(log, np.flatnonzero(kept))
     log.rows["cleaned"], log.rows["weight"] = log.rows["value"], 1.0
     return log

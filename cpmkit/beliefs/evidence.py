@@ -129,7 +129,7 @@ class Evidence:
             self._make_room(len(terms[1]))
         kind = PROVISIONAL if self.lag and kind == DATED else kind
         arguments = self.tally, self.exposure, self._width, *terms, values, counts, rounds, kind, context
-        self.size = records.kernels().record(self.log, self.size, *arguments, now, self._fading)
+        self.size = records.kernels().record(self.log.handle, self.size, *arguments, now, self._fading)
 
     def amend(
         self,

@@ -24,8 +24,9 @@ MOST_TIED, MOST_LITERAL = 1500, 4000
 _FOR_GROUPS = 200_000
 # The search for motion looks at this many terms, and ties this many units.
 _SEARCHED, _SEARCH_TIES = 3000, 40
-# A still part whose score is below this could hardly earn its place, and is not searched.
-_SUSPECT = 0.3
+# A still part whose score is below this could hardly earn its place, and is not searched. The score says more, the more
+# values it rests on: these are the limits for none, and for a whole search's.
+_SUSPECT = 0.3, 1.6
 _MOST_STEPS = 8
 # Variances this close, as a ratio, give much the same posterior. The search moves by the second.
 _SETTLED, _STEP = 1.3, 2.5
@@ -147,7 +148,7 @@ def _with_variances(posterior: Posterior, conviction: float) -> Parameters:
     """Take one step of MacKay's iteration."""
     f, parameters = posterior.filter, posterior.parameters
     squares, freedom, sharing = np.zeros((3, len(f.columns)))
-    kernels().own_evidence(f, squares, freedom, sharing)
+    kernels().own_evidence(f.handle, squares, freedom, sharing)
     left = f.covariance.diagonal() if posterior.shape.whole else f.covariance[0]
     determined, variances = np.maximum(1 - left / (posterior.variances + 1e-300), 0), {}
     # What the shared effects take of each element's evidence is not left for its own part.
@@ -226,7 +227,8 @@ def _with_motion(posterior: Posterior, log: RowArrays, parameters: Parameters) -
     log, size, best = selected(log, dated), model.DRIFT_SIZE / parameters.count, parameters.motion
     times = {"shock": None, "own": "time", "level": "level_time", "groups": "time"}
     suspects = zip(times, _scores(posterior, log)[: 1 if layout.assumed.half_life else None], strict=False)
-    if not (parts := [part for part, score in suspects if getattr(best, part) or score > _SUSPECT]):
+    least = np.interp(len(dated), (0, _SEARCHED), _SUSPECT)
+    if not (parts := [part for part, score in suspects if getattr(best, part) or score > least]):
         return parameters
     # A drift that outlasts the data cannot be told from a part that stays.
     forecast, longest = _forecaster(posterior, log, parameters, parts), float(np.ptp(log.rows["round"])) / 2
@@ -249,7 +251,7 @@ def _scores(posterior: Posterior, log: RowArrays) -> Floats:
     """Return how many standard errors speak for more of a shock, and of the elements', level's and groups' drift."""
     motion, found = posterior.parameters.motion, np.zeros((3, 4))
     rates = 1 / np.array([1.0, motion.time, motion.level_time, motion.time])
-    kernels().echoes(posterior.filter, log, rates, np.zeros((len(posterior.filter.watches), 2)), found)
+    kernels().echoes(posterior.filter.handle, log.handle, rates, np.zeros((len(posterior.filter.watches), 2)), found)
     return np.asarray(found[0] / np.sqrt(found[1] + 1e-300))
 
 
@@ -276,7 +278,7 @@ def _forecaster(
     It filters what the parts that stay, and jumps, have left of the values. So it needs no contexts or features.
     """
     layout, shape = posterior.layout, posterior.shape
-    kernels().residuals(posterior.filter, log, residuals := np.empty(len(log.rows)))
+    kernels().residuals(posterior.filter.handle, log.handle, residuals := np.empty(len(log.rows)))
     log.rows["value"] = residuals
     log = replace(log, loads=np.ascontiguousarray(log.loads[:, :1]))
     tied: Indices = shape.tied if len(shape.tied) + layout.watched <= _SEARCH_TIES else shape.tied[:0]
@@ -303,7 +305,7 @@ def _forecaster(
         noise = parameters.noise * (1.0 if noise_known else parameters.movement / movement)
         for _ in range(3):
             restart(noise, motion)
-            kernels().update(trial.filter, log, 0, len(log.rows))
+            kernels().update(trial.filter.handle, log.handle, 0, len(log.rows))
             likelihood, scale = trial.likelihood()
             noise *= scale
             # The factor also scales the parts that stay, so it must be near 1 for the likelihood to be right.

@@ -223,7 +223,7 @@ class Residuals:
 
 def unexplained(posterior: Posterior, log: RowArrays) -> Floats:
     """Return each row's steady value, less the offsets and the parts that stay."""
-    kernels().residuals(posterior.filter, log, found := np.empty(len(log.rows)))
+    kernels().residuals(posterior.filter.handle, log.handle, found := np.empty(len(log.rows)))
     return np.asarray(found - by_row(log, log.loads[:, 0] * posterior.design.offset[log.units]))
 
 

@@ -131,13 +131,13 @@ class Posterior:
             exact = ((by_row(log, apart.astype(np.int64)) == 0) | (np.diff(log.starts) == 1))[:summarised]
             self._gather(selected(log, np.flatnonzero(exact)))
             rest, start = selected(log, np.flatnonzero(~exact)), summarised
-            kernels().update(self.filter, rest, 0, len(rest.rows))
+            kernels().update(self.filter.handle, rest.handle, 0, len(rest.rows))
         f, error = self.filter, int(self.filter.settings["shock"][0]) + 1
         if start < summarised:
-            kernels().update(f, log, start, summarised)
+            kernels().update(f.handle, log.handle, start, summarised)
         f.mean[error], f.covariance[error * self.shape.whole, error] = self._common_error
         f.settings["common_error"] |= any(self._common_error)
-        kernels().update(f, log, summarised, len(log.rows))
+        kernels().update(f.handle, log.handle, summarised, len(log.rows))
         f.watches["held_noise"] = 0.0
         self.pool_wild_values()
 
@@ -162,7 +162,7 @@ class Posterior:
         self._room -= terms
         if self._room < 0 or terms > self._longest:
             self.reserve(terms, terms)
-        kernels().update(self.filter, log, start, stop)
+        kernels().update(self.filter.handle, log.handle, start, stop)
 
     def reserve(self, units: int, terms: int) -> None:
         """Make room for this many more units, and for rows of this many terms."""
@@ -232,20 +232,20 @@ class Posterior:
         """Describe these units. With a `state`, for the shared state's mean, `lasting` is only that of own parts."""
         f, into = self.filter, np.empty(len(part), MARGINAL)
         reduced, whole = f.covariance if self._reduced is None else self._reduced, state is None
-        kernels().marginals(f, context, now, f.mean if whole else state, reduced, part.start, whole, into)
+        kernels().marginals(f.handle, context, now, f.mean if whole else state, reduced, part.start, whole, into)
         return into
 
     def covariance(self, function: Floats, context: Floats, now: float) -> Floats:
         """Return each unit's covariance with `function @ units`, in their Gaussian parts."""
         units = np.flatnonzero(function)
-        kernels().project(self.filter, units, np.outer(function[units], context), now)
+        kernels().project(self.filter.handle, units, np.outer(function[units], context), now)
         gain = self.filter.work[kernels().SHARED_GAIN, : len(self.variances)].copy()
         table = self.marginals(context, now, range(self.layout.units), gain)
         return np.asarray(table["shared"] + table["own"] * function)
 
     def variances_of(self, context: Floats, now: float) -> Floats:
         """Return the variance of each element's Gaussian parts."""
-        kernels().variances(self.filter, context, now, into := np.empty(self.layout.dim))
+        kernels().variances(self.filter.handle, context, now, into := np.empty(self.layout.dim))
         return into
 
     def fresh_drift(self, loads: Floats, noise: Floats) -> float:
@@ -264,7 +264,7 @@ class Posterior:
 
     def among(self, units: Indices, context: Floats, now: float) -> Floats:
         """Return the covariance of these units."""
-        kernels().among(self.filter, units, context[None], now, into := np.empty((len(units),) * 2))
+        kernels().among(self.filter.handle, units, context[None], now, into := np.empty((len(units),) * 2))
         return into
 
     def own_parts(self) -> list[tuple[Indices, Floats]]:
@@ -309,7 +309,7 @@ class Posterior:
         aged.filter = replace(
             f, **{name: getattr(f, name).copy() for name in ("settings", "marks", "mean", "covariance")}
         )
-        kernels().age(aged.filter, now)
+        kernels().age(aged.filter.handle, now)
         return aged
 
     def history(self, before: History) -> History:
@@ -486,7 +486,7 @@ class Posterior:
         """Take in a summary all at once, by its Gram matrix. The shared state is still the prior."""
         f, size, scale = self.filter, len(self.variances), np.sqrt(self.variances)
         f.covariance[:], f.work[kernels().BEFORE], f.settings["gathers"] = 0.0, 0.0, True
-        kernels().update(f, summary, 0, len(summary.rows))
+        kernels().update(f.handle, summary.handle, 0, len(summary.rows))
         inverse = np.linalg.inv(np.eye(size) + f.covariance * np.outer(scale, scale))
         f.covariance[:], f.settings["gathers"] = (inverse + inverse.T) / 2 * np.outer(scale, scale), False
         f.mean[:] += f.covariance @ f.work[kernels().BEFORE, :size]

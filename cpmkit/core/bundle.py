@@ -21,16 +21,11 @@ class Bundle:
         return tuple([getattr(self, name) for name in self.__match_args__])
 
     @cached_property
-    def unboxed(self) -> bytes:
-        """Room for numba's own form of the arrays, which the first kernel fills in for all later ones."""
-        return bytes(sum([8 * (5 + 2 * each.ndim) for each in self.arrays]))
+    def handle(self) -> Any:
+        """What to pass to a kernel, which sees the bundle itself."""
+        from cpmkit.core.bundle_type import handle_on
 
-    @cached_property
-    def _numba_type_(self) -> Any:
-        from cpmkit.core.bundle_type import bundle_type
-
-        kinds = [(each.dtype, each.ndim, each.flags.c_contiguous, each.flags.writeable) for each in self.arrays]
-        return bundle_type(self.__match_args__, *kinds)
+        return handle_on(self.__match_args__, self.arrays)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.arrays)

@@ -4,6 +4,7 @@ As a tuple, they would be a hundred arguments of each function.
 """
 
 import zlib
+from array import array
 from functools import cache
 from typing import Any
 
@@ -19,36 +20,57 @@ _ITEM_SIZE = 3
 class _BundleType(types.Type):  # type: ignore[misc]
     def __init__(self, names: tuple[str, ...], members: Any) -> None:
         self.names, self.members = names, members
-        super().__init__(f"Bundle({names}, {members})")
+        super().__init__(f"BundleHandle({names}, {members})")
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
         return f"Bundle{zlib.crc32(self.name.encode())}", ()
 
 
+class _Handle(array):  # type: ignore[type-arg]
+    """Room for numba's own form of some arrays, which the first kernel fills in for all later ones.
+
+    numba remembers the type of a buffer by its class. Any other object it would ask on each call.
+    """
+
+    kind: _BundleType
+    arrays: tuple[Any, ...]
+
+
+def handle_on(names: tuple[str, ...], arrays: tuple[Any, ...]) -> _Handle:
+    """Return what a kernel takes for a bundle."""
+    kinds = [(each.dtype, each.ndim, each.flags.c_contiguous, each.flags.writeable) for each in arrays]
+    handle_class, room = _class_and_room(names, *kinds)
+    handle = handle_class("B", room)
+    handle.arrays = arrays
+    return handle
+
+
 @cache
-def bundle_type(names: tuple[str, ...], *kinds: tuple[Any, int, bool, bool]) -> Any:
-    """Return numba's type for arrays of these dtypes and dimensions, which may be contiguous, and may be writeable."""
+def _class_and_room(names: tuple[str, ...], *kinds: tuple[Any, int, bool, bool]) -> tuple[type[_Handle], bytes]:
     members = [
         types.Array(numba.from_dtype(dtype), dimensions, "C" if contiguous else "A", readonly=not writeable)
         for dtype, dimensions, contiguous, writeable in kinds
     ]
-    return _BundleType(names, types.Tuple(members))
+    room = bytes(sum(8 * (5 + 2 * each.ndim) for each in members))
+    return type("Handle", (_Handle,), {"kind": _BundleType(names, types.Tuple(members))}), room
 
 
+extending.typeof_impl.register(_Handle)(lambda handle, _: handle.kind)
 extending.register_model(_BundleType)(extending.models.OpaqueModel)
 
 
 @extending.unbox(_BundleType)  # type: ignore[untyped-decorator]
-def _unboxed(kind: _BundleType, bundle: Any, c: Any) -> Any:
-    builder, store = c.builder, c.pyapi.object_getattr_string(bundle, "unboxed")
-    c.pyapi.decref(store)
-    members = c.context.get_value_type(kind.members)
-    place = builder.bitcast(c.pyapi.bytes_as_string(store), members.as_pointer())
+def _unboxed(kind: _BundleType, handle: Any, c: Any) -> Any:
+    builder, buffer = c.builder, c.pyapi.alloca_buffer()
+    c.pyapi.get_buffer(handle, buffer)
+    room = builder.load(builder.bitcast(buffer, cgutils.voidptr_t.as_pointer()))
+    c.pyapi.release_buffer(buffer)
+    place = builder.bitcast(room, c.context.get_value_type(kind.members).as_pointer())
     with builder.if_then(
         cgutils.is_null(builder, builder.load(cgutils.gep_inbounds(builder, place, 0, 0, _ITEM_SIZE)))
     ):
-        arrays = c.pyapi.object_getattr_string(bundle, "arrays")
+        arrays = c.pyapi.object_getattr_string(handle, "arrays")
         builder.store(c.unbox(kind.members, arrays).value, place)
         c.pyapi.decref(arrays)
     return extending.NativeValue(builder.bitcast(place, cgutils.voidptr_t))
