@@ -58,6 +58,8 @@ class Belief(Stateful):
         clock: The latest round, from which ages are counted.
         fits: How often the model has been fitted for good.
         stakes: At the last fit, the typical difference between two elements' means.
+        news: How far the posterior has moved since this was set to 0: about the sum of the shares of its variance that
+            each value removed. A fit, a wild value or a possible jump makes it infinite.
     """
 
     _format = Format(
@@ -70,6 +72,7 @@ class Belief(Stateful):
             "fitted_at": "_fitted_at",
             "due": "_due",
             "told": "told",
+            "news": "news",
             "sketch": "_sketch",
         },
         from_three_kinds,
@@ -86,7 +89,7 @@ class Belief(Stateful):
         self.clock = self.fits = self._fitted_at = 0
         # Terms: those until the next fit, and all so far.
         self._due = self.told = 0
-        self.stakes = 0.0
+        self.stakes, self.news = 0.0, math.inf
         self._sketch: Floats | None = None
         self._posterior: Posterior | None = None
         self._advice: Parameters | None = None
@@ -103,6 +106,11 @@ class Belief(Stateful):
     def exposure(self) -> Floats:
         """For each outcome, the weighted number of observations that involved it."""
         return self.evidence.exposure
+
+    @property
+    def is_still(self) -> bool:
+        """Whether the last fit found that nothing moves."""
+        return self._posterior is not None and self._posterior.parameters.movement == 1 and not self._fading
 
     def untried(self) -> Mask | None:
         """Return which outcomes no observation has involved, or None if there are none."""
@@ -207,7 +215,7 @@ class Belief(Stateful):
         self.evidence.amend(seen.elements, before, after, when, counts, self.clock, nudges.rows, single=shift is None)
         if self._posterior is not None:
             self._posterior.follow(nudges.log, 0, nudges.size, len(terms[1]))
-        self._all_tried, self._derived = False, {}
+        self._all_tried, self._derived, self.news = False, {}, math.inf
 
     def inherit(self, previous: Self, source: Indices) -> None:
         """Take over the evidence about another problem. `source` has each outcome's old index, or -1."""
@@ -394,7 +402,7 @@ class Belief(Stateful):
             # A number that had never varied has no scale yet.
             self._due = 0
         if self._posterior is not None:
-            self._posterior.follow(evidence.log, start, evidence.size, size)
+            self.news += self._posterior.follow(evidence.log, start, evidence.size, size)
         if self.told // self._window > (self.told - size) // self._window and not self.postponed:
             self._keep_bounded()
 
@@ -428,6 +436,7 @@ class Belief(Stateful):
     def _adopt(self, fitted: Fitted) -> None:
         self._posterior, self._advice = posterior, _ = fitted.posterior, fitted.advice
         self.evidence.replace(fitted.log)
+        self.news = math.inf
         self.fits, self._fitted_at, self._sketch, self._derived = self.fits + 1, self.clock, None, {}
         settled = self.told > self._window and (posterior.parameters.movement == 1 or posterior.is_costly)
         growth = _LATE_GROWTH if settled else _GROWTH

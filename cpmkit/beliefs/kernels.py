@@ -534,7 +534,7 @@ def _test_for_shifts(f: Filter, row: Any, innovation: float, variance: float) ->
     watch = f.watches[f.marks[PARTS, best]]
     precision = watch.odds_precision[best_side]
     _begin_jump(f, watch, watch.odds_onset[best_side], watch.odds_pull[best_side] / precision, 2 / precision, 0.99)
-    watch.sightings, watch.blame, watch.first_count = 3.0, 0.0, row.count
+    watch.sightings, watch.blame, watch.first_count, s.news = 3.0, 0.0, row.count, math.inf
     for place in range(s.parts):
         f.watches[f.marks[PARTS, place]].odds[best_side] = 0.0
 
@@ -663,6 +663,7 @@ def _observe(f: Filter, log: RowArrays, i: int, patient: bool) -> float:
             _test_for_shifts(f, row, innovation, total)
         row.steady, row.noise = row.value - taken - excess, row.noise + doubt / ratio
         row.score = innovation / math.sqrt(total)
+        s.news += math.inf if excess or doubt else (ratio * variance + shared) / total * (1 + row.score**2) / 2
         # One wild value says little of the noise. Only those that recur show that it is larger than was thought.
         watch = f.watches[f.slot[log.units[first]]]
         square = min(s.wild, 1 + watch.wild_count) ** 2 if excess else row.score**2
@@ -758,9 +759,10 @@ def _common_variance(f: Filter) -> float:
 
 
 @in_place
-def update(f: Filter, log: RowArrays, start: int, stop: int) -> None:
-    """Take in these rows of the log, a round at a time."""
+def update(f: Filter, log: RowArrays, start: int, stop: int) -> float:
+    """Take in these rows of the log, a round at a time. Return the news in them."""
     s, rows, size = f.settings[0], log.rows, len(f.mean)
+    s.news = 0.0
     while start < stop:
         end, common, information, share = start + 1, 0.0, 0.0, 1.0
         if rows[start].kind == DATED:
@@ -787,6 +789,7 @@ def update(f: Filter, log: RowArrays, start: int, stop: int) -> None:
             f.errors[s.errors % len(f.errors)] = s.round_error / math.sqrt(s.round_variance + common * s.round_width**2)
             s.errors += 1
         start = end
+    return float(s.news)
 
 
 # What a fit needs.

@@ -76,6 +76,11 @@ class Motion(NamedTuple):
     time: float = DRIFT_TIME
     level_time: float = DRIFT_TIME
 
+    @property
+    def drift(self) -> float:
+        """The variance of all that drifts in an element."""
+        return self.own + self.groups + self.level
+
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters:

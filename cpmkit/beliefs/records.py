@@ -112,7 +112,7 @@ SETTINGS = np.dtype(
         *("wild", "tails", "pooling", "tilt", "alarm", "patience", "longest_patience", "persistence"),
         *("pool_mean", "pool_squares", "pool_weight", "pool_total"),
         *("lasted", "rechecked", "seen", "log_variances", "all_squares", "scored"),
-        *("round_error", "round_variance", "round_width"),
+        *("round_error", "round_variance", "round_width", "news"),
     ).descr
 )
 

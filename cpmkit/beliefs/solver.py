@@ -157,12 +157,12 @@ class Posterior:
 
         return restart
 
-    def follow(self, log: RowArrays, start: int, stop: int, terms: int) -> None:
-        """Take in some more rows, which have this many terms."""
+    def follow(self, log: RowArrays, start: int, stop: int, terms: int) -> float:
+        """Take in some more rows, which have this many terms. Return the news in them, as in `Belief.news`."""
         self._room -= terms
         if self._room < 0 or terms > self._longest:
             self.reserve(terms, terms)
-        kernels().update(self.filter.handle, log.handle, start, stop)
+        return kernels().update(self.filter.handle, log.handle, start, stop)  # type: ignore[no-any-return]
 
     def reserve(self, units: int, terms: int) -> None:
         """Make room for this many more units, and for rows of this many terms."""
@@ -211,8 +211,8 @@ class Posterior:
     @property
     def drifting_share(self) -> float:
         """The share of drift in the variance of an element's own part and all that drifts."""
-        design, motion = self.design, self.parameters.motion
-        drift = self.parameters.noise * (motion.own + motion.groups + motion.level) * (design.width @ design.width)
+        design = self.design
+        drift = self.parameters.noise * self.parameters.motion.drift * (design.width @ design.width)
         return float(drift / (drift + self.filter.columns["own"][0] * (design.spread @ design.spread) + 1e-300))
 
     def likelihood(self) -> tuple[float, float]:
@@ -368,7 +368,7 @@ class Posterior:
             f.covariance[lower] = f.covariance.T[lower] = state["covariance"]
         else:
             f.covariance[:] = state["covariance"]
-        for name in state["settings"].keys() & _LEARNT_SETTINGS:
+        for name in _LEARNT_SETTINGS:
             f.settings[name] = state["settings"][name]
         return posterior
 

@@ -86,6 +86,7 @@ def from_tally_and_sums(state: State) -> State:
         "columns": responses["columns"] if responses else None,
         "evidence": evidence.to_state(),
         "told": count,
+        "news": math.inf,
         **dict.fromkeys(("posterior", "advice", "sketch")),
         **dict.fromkeys(("fits", "fitted_at", "due"), 0),
         "stakes": state.get("stakes", 0.0),

@@ -11,10 +11,11 @@ from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.model import SLOW_DRIFT, Parameters
 from cpmkit.beliefs.predictive import PART, Predictive
 from cpmkit.beliefs.solver import Posterior
-from cpmkit.core.arrays import Floats
+from cpmkit.core.arrays import Floats, Mask
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
-from cpmkit.core.state import Format, Stateful
+from cpmkit.core.situation import Situation
+from cpmkit.core.state import Format, State, Stateful
 
 # The share of its Gittins index that an element is worth at first. It is less than all, since an action adds up the
 # hopes of its elements, and many others wait behind each.
@@ -28,6 +29,10 @@ LONG_RUN = 40.0
 LATE_HOPE, DRAW = 0.2, 0.55
 # A mature run doubts what so few values have shown.
 FEW = 8.0
+
+# In a still world, an index serves for this share of the rounds so far or to come, up to a limit, unless the values
+# bring this much news. That is rare switching, as in Abbasi-Yadkori, Pál and Szepesvári (NeurIPS 2011).
+HELD_SHARE, LONGEST_HOLD, MOST_NEWS = 1 / 64, 32, 0.5
 
 # Trips are counted in this many buckets, a prime.
 _TRIP_BUCKETS = 1021
@@ -54,7 +59,7 @@ class TripCounts(Stateful):
         return (self._counts.item(trip % _TRIP_BUCKETS) if len(self._counts) else 0.0) / now
 
 
-class Index:
+class Index(Stateful):
     """Gives each element a bonus for what playing it would teach, over the rounds that are likely to come.
 
     As the run matures, a draw from the posterior takes the place of most of the bonus. It does so from the start where
@@ -68,6 +73,10 @@ class Index:
         plain: Whether each guess is instead a draw from the posterior, as Thompson sampling was published.
         steady: Whether moves are costly. Late looks would then pay for moves there and back, so the run never matures.
             Each element gets its whole index instead.
+
+    Attributes:
+        draws: Whether a guess has a draw from the whole posterior.
+        known: While the index is held, the estimates that it rests on and which elements were untried. Else None.
     """
 
     def __init__(
@@ -75,46 +84,51 @@ class Index:
     ) -> None:
         self._belief, self._scale, self._horizon, assumed = belief, scale, horizon or 0, belief.assumed
         self._plain, self._steady, self.draws = plain, steady, plain or belief.sums
-        self._probes = oracle.traits.probe_size > 0
+        self._probes, self._sign = oracle.traits.probe_size > 0, assumed.sign
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._fitted: Parameters | None = None
+        self._index, self._held_until = np.zeros((4, 0 if plain else belief.dim)), 0
+        self.known: tuple[Floats, Mask | None] | None = None
 
-    def guesses(self, given: Predictive, rng: np.random.Generator, awaited: Floats, share: float, count: int) -> Floats:
+    def hold(self, awaited: Floats) -> None:
+        """Before a usual round, keep the index if it still serves, or make one that may serve several."""
+        belief, now = self._belief, self._belief.clock
+        if self.known is not None and now < self._held_until and belief.news < MOST_NEWS:
+            return
+        to_come = self._horizon - now if now < self._horizon else now
+        rounds, self.known = min(int(HELD_SHARE * min(now, to_come)), LONGEST_HOLD), None
+        if rounds > 1 and belief.is_still and not self.draws:
+            # A retry after a setback is dear, and is not to be repeated while its value is on the way.
+            setback = self._appraise(given := belief.running(), awaited, self._scale)
+            self._held_until, belief.news = now + (1 if setback and awaited.any() else rounds), 0.0
+            self.known = given.mean, belief.untried()
+
+    def guesses(
+        self, situation: Situation, rng: np.random.Generator, awaited: Floats, share: float, count: int
+    ) -> Floats:
         """Return a row of means for each of `count` independent choices.
 
         Args:
-            given: The coming round's distribution.
+            situation: The coming round's.
             rng: The learner's random stream.
             awaited: Each element's observations to come.
             share: That of the rounds which are like this one.
             count: How many.
         """
-        belief, now, guesses = self._belief, given.now, np.empty((count, given.dim))
-        if self._plain:
-            guesses[:], scale = given.mean, self._scale
-        else:
-            if given.posterior.parameters is not self._fitted:
-                self._adopt(given.posterior)
-            scale, seen = self._scale * math.sqrt(share) * (now != self._horizon), belief.told / given.dim
-            seed = rng.bit_generator.random_raw() >> 2
-            for start in range(0, given.dim, PART):
-                kernels().hopeful(
-                    given.part(start),
-                    awaited,
-                    belief.evidence.exposure,
-                    self._best,
-                    self._terms,
-                    now,
-                    seen,
-                    scale,
-                    seed + start * count,
-                    start,
-                    self._work,
-                    guesses,
-                )
+        belief, scale, guesses = self._belief, self._scale, np.empty((count, len(awaited)))
+        if self.known is None:
+            given = belief.running(situation.context, situation.shift)
+            if self._plain:
+                guesses[:] = given.mean
+            else:
+                scale *= math.sqrt(share) * (given.now != self._horizon)
+                self._appraise(given, awaited, scale)
+        if not self._plain:
+            kernels().guess(self._index, self._sign, rng.bit_generator.random_raw() >> 2, guesses)
             if not self.draws:
                 return guesses
             # A probe that can be picked tells the terms apart by itself, so there the draw may wait for a few values.
+            seen = belief.told / given.dim
             scale *= DRAW * seen / (seen + FEW / 2) if self._probes else DRAW
             # Few elements show little of how far they differ, so the draw is Student's.
             scale *= math.sqrt(given.dim / rng.chisquare(given.dim))
@@ -123,10 +137,39 @@ class Index:
             guesses[row] += max(scale, 1e-9) * given.deviation(rng, belief.root())
         return guesses
 
+    def snapshot(self) -> State:
+        return {"held": self.known and (self._held_until, self._index.copy(), *self.known)}
+
+    def restore(self, state: State) -> None:
+        self.known = None
+        if state["held"]:
+            self._held_until, self._index[:], means, untried = state["held"]
+            self.known = np.reshape(means, self._belief.dim), untried
+
+    def _appraise(self, given: Predictive, awaited: Floats, scale: float) -> bool:
+        """Work out the index, and return whether any element may recover from a setback."""
+        if given.posterior.parameters is not self._fitted:
+            self._adopt(given.posterior)
+        exposure, seen, setback = self._belief.evidence.exposure, self._belief.told / given.dim, False
+        for start in range(0, given.dim, PART):
+            setback |= kernels().appraise(
+                given.part(start),
+                awaited,
+                exposure,
+                self._best,
+                self._terms,
+                given.now,
+                seen,
+                scale,
+                start,
+                self._index,
+            )
+        return setback
+
     def _adopt(self, posterior: Posterior) -> None:
         """Gather in one record what the kernel needs beside the round's own numbers."""
         belief, assumed, fitted = self._belief, self._belief.assumed, posterior.parameters
-        drift = fitted.count * (fitted.motion.own + fitted.motion.groups + fitted.motion.level)
+        drift = fitted.count * fitted.motion.drift
         # Each column of the contexts has its own responses to learn.
         width = len(belief.columns)
         terms = {
@@ -147,7 +190,6 @@ class Index:
             # Where others have drifted or jumped, what was last seen long ago may be as unknown as at the start.
             "slow_drift": SLOW_DRIFT * posterior.drifting_share + fitted.jumped / (1 + drift),
         }
-        self._work = np.zeros((6, min(belief.dim, PART)))
         self._fitted, self._terms = fitted, np.array([tuple(terms.values())], [(name, "f8") for name in terms])
 
 

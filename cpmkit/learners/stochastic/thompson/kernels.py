@@ -9,6 +9,9 @@ from cpmkit.beliefs.records import Records
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import in_place, inlined
 
+# The rows of an index. A room is how much better than its mean an element's range lets it be.
+MEANS, BONUSES, SPREADS, ROOMS = range(4)
+
 # A guess that is bent off keeps this share of its excess, so that ties at a range's end are broken fairly.
 _KEPT_EXCESS = 1e-6
 # Even without exploring, a draw of this many standard deviations breaks ties.
@@ -44,7 +47,7 @@ def _mixed(state: np.uint64) -> np.uint64:
 
 
 @in_place
-def hopeful(
+def appraise(
     table: Records,
     awaited: Floats,
     exposure: Floats,
@@ -53,17 +56,16 @@ def hopeful(
     now: float,
     seen: float,
     scale: float,
-    seed: int,
     start: int,
-    work: Floats,
-    guesses: Floats,
-) -> None:
-    """Fill in each row of `guesses`, from `start` on: the means, with their bonuses and their draws.
+    index: Floats,
+) -> bool:
+    """Fill in the columns of `index` from `start` on. Return whether any element may recover from a setback.
 
     `terms` is the one record that `Index` makes, and `seen` the number of values so far for each element.
     """
-    t, size, bends = terms[0], len(table), True
-    means, bonuses, spreads, rooms, draws, others = work[0], work[1], work[2], work[3], work[4], work[5]
+    t, size, bends, setback = terms[0], len(table), True, False
+    means, bonuses = index[MEANS, start:], index[BONUSES, start:]
+    spreads, rooms = index[SPREADS, start:], index[ROOMS, start:]
     to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + now, t.memory)
     youth, staleness = 1 / (1 + (seen / t.long_run) ** 2), t.slow_drift / (now + t.first_rounds)
     hope, draw = scale * (t.late_hope + youth * (t.hope - t.late_hope)), max(scale * (1 - youth) * t.draw, _HAIR)
@@ -86,28 +88,36 @@ def hopeful(
             left = noise / (noise + awaited[i] * (lasting + passing))
             lasting, passing = left * lasting, left * passing
         if each.recovery or each.wild:
-            doubt = math.sqrt(each.wild_variance)
+            doubt, setback = math.sqrt(each.wild_variance), setback or each.recovery > 0
             # Jams leave the mean in doubt, but give no hope of one that is better than without them.
             forgiven = retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
         means[place], bonuses[place] = each.mean - sign * forgiven, doubt * (sign * each.wild < 0)
-        spreads[place], others[place], rooms[place] = lasting, passing + noise, sign * (means[place] - best[i])
-    # These loops are apart and free of branches, so that they are vectorised.
+        # For now, these two rows hold the variances of what stays, and of all else in a value.
+        spreads[place], rooms[place] = lasting, passing + noise
+    # This loop is apart and free of branches, so that it is vectorised.
+    limits = best[start:]
     for place in range(size):
-        lasting = spreads[place]
-        index = math.sqrt(lasting * gittins(to_come * lasting / (lasting + others[place])))
-        bonuses[place] = hope * (bonuses[place] + index)
-        spreads[place] = draw * math.sqrt(lasting + 1e-12 * others[place])
+        lasting, other = spreads[place], rooms[place]
+        bonuses[place] = hope * (bonuses[place] + math.sqrt(lasting * gittins(to_come * lasting / (lasting + other))))
+        spreads[place] = draw * math.sqrt(lasting + 1e-12 * other)
+        rooms[place] = sign * (means[place] - limits[place]) if bends else math.inf
+    return setback
+
+
+@in_place
+def guess(index: Floats, sign: float, seed: int, guesses: Floats) -> None:
+    """Fill in each row of `guesses`: the means with their bonuses and their draws, bent off towards a range's end."""
+    means, bonuses, spreads, rooms = index[MEANS], index[BONUSES], index[SPREADS], index[ROOMS]
     for number in range(len(guesses)):
-        guess, state = guesses[number, start:], np.uint64(seed + number * size)
-        for place in range(size):
-            bits = _mixed((state + np.uint64(place)) * np.uint64(0x9E3779B97F4A7C15))
+        row, state = guesses[number], np.uint64(seed + number * len(means))
+        for i in range(len(row)):
+            bits = _mixed((state + np.uint64(i)) * np.uint64(0x9E3779B97F4A7C15))
             # The lower bits part elements that drew the same quantile.
-            parting = np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
-            draws[place] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + parting
-        for place in range(size):
-            gain, room = bonuses[place] + spreads[place] * draws[place], rooms[place]
+            row[i] = _NORMALS[bits >> np.uint64(64 - _QUANTILE_BITS)] + np.int64(bits & np.uint64(0xFFFF)) * 2.0**-27
+        for i in range(len(row)):
+            gain, room = bonuses[i] + spreads[i] * row[i], rooms[i]
             bent = room * gain / math.sqrt(room * room + gain * gain) if room > 0 else room
-            guess[place] = means[place] - sign * ((1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * gain if bends else gain)
+            row[i] = means[i] - sign * ((1 - _KEPT_EXCESS) * bent + _KEPT_EXCESS * gain if room < math.inf else gain)
 
 
 @in_place

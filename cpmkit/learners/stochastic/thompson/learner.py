@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cpmkit.beliefs.assumptions import Assumptions, Groups, Prior, as_features, as_groups, assume, dense
-from cpmkit.core.arrays import Floats, Indices, Seed, as_option, as_within
+from cpmkit.core.arrays import Floats, Indices, Mask, Seed, as_option, as_within
 from cpmkit.core.decision import Choice, Decision
 from cpmkit.core.errors import IncompatibleError, InputError
 from cpmkit.core.explanation import Bases
@@ -33,7 +33,7 @@ def _from_version_1(state: State) -> State:
 
 
 def _from_version_3(state: State) -> State:
-    awaited = state["awaited"]
+    state, awaited = state | {"index": None}, state["awaited"]
     return state if awaited is None else with_awaited(state, awaited["counts"], awaited["latest"])
 
 
@@ -75,7 +75,7 @@ class Thompson(StochasticLearner, GuessingLearner):
 
     _format = Format(
         "Thompson",
-        {"asked": "_asked", "feature_names": "feature_names", "trips": "_trips"},
+        {"asked": "_asked", "feature_names": "feature_names", "trips": "_trips", "index": "_index"},
         _from_version_1,
         lambda state: state | {"trips": None},
         _from_version_3,
@@ -128,7 +128,13 @@ class Thompson(StochasticLearner, GuessingLearner):
         if self._fit(situation):
             # A decision that much other data have outrun may never be told.
             self.open_decisions.awaited //= 2
-        if self._index.draws and self.tuning == "default":
+        index = self._index
+        # Each decision of a burst must allow for those before it.
+        if self._learnt_at == self.rounds and situation.context is situation.shift is situation.variant is None:
+            index.hold(self.open_decisions.awaited)
+        else:
+            index.known = None
+        if index.draws and self.tuning == "default":
             self.belief.sketch(self._tie_seed)
 
     def _guess(self, situation: Situation) -> Floats:
@@ -139,14 +145,18 @@ class Thompson(StochasticLearner, GuessingLearner):
         return guess
 
     def _guesses(self, situation: Situation, count: int, awaited: Floats) -> Floats | None:
+        if awaited is not self.open_decisions.awaited:
+            self._index.known = None
         return (
             self._hopeful(situation, count, awaited) if self.feedback_budget == 1 and situation.shift is None else None
         )
 
     def _hopeful(self, situation: Situation, count: int, awaited: Floats) -> Floats:
-        given = self.belief.running(situation.context, situation.shift)
         share = 1.0 if situation.variant is None else self._trips.share(situation.variant.problem, self.rounds + 1)
-        return self._index.guesses(given, self.rng, awaited, share, count)
+        return self._index.guesses(situation, self.rng, awaited, share, count)
+
+    def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
+        return self._index.known or super()._known_now(situation)
 
     def _probe(self, action: Indices, guess: Floats, situation: Situation) -> Indices | Choice:
         belief = self.belief
