@@ -8,7 +8,6 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from cpmkit.beliefs import rows as row_algebra
 from cpmkit.beliefs.assumptions import Assumptions, Matrix
 from cpmkit.beliefs.contexts import NUMBERS, ContextColumns
 from cpmkit.beliefs.design import Layout
@@ -18,6 +17,7 @@ from cpmkit.beliefs.inheritance import inherited
 from cpmkit.beliefs.model import Parameters
 from cpmkit.beliefs.predictive import Predictive
 from cpmkit.beliefs.records import DATED, SUMMARY, UNDATED, Records, RowArrays
+from cpmkit.beliefs.rows import ONE, independent_rows, with_weights
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.beliefs.upgrades import from_tally_and_sums, from_three_kinds
 from cpmkit.core.arrays import Floats, Indices, Mask
@@ -38,7 +38,9 @@ _ELEMENTS_PER_WAIT = 250_000
 _REFRESHES_PER_HALF_LIFE = 8
 # Draws are mixed from this many, which are renewed once in as many rounds as the shared state has of these entries.
 _SKETCHED, _ENTRIES_PER_ROUND = 48, 8
-_ONE, _NUDGE = np.ones(1), 1e-5
+# In a still world, the posterior hardly changes in this share of the rounds so far, up to a limit.
+_SETTLED_SHARE, _MOST_SETTLED = 1 / 64, 32
+_NUDGE = 1e-5
 
 
 class Belief(Stateful):
@@ -107,11 +109,6 @@ class Belief(Stateful):
         """For each outcome, the weighted number of observations that involved it."""
         return self.evidence.exposure
 
-    @property
-    def is_still(self) -> bool:
-        """Whether the last fit found that nothing moves."""
-        return self._posterior is not None and self._posterior.parameters.movement == 1 and not self._fading
-
     def untried(self) -> Mask | None:
         """Return which outcomes no observation has involved, or None if there are none."""
         if not self._all_tried:
@@ -161,9 +158,9 @@ class Belief(Stateful):
                 self.absorb(Singles(view.elements[part]), values[part], when[part])
             return
         if type(view) is Singles and shift is None:
-            self._add(view.compressed(), values, _ONE if counts is None else counts, when, context)
+            self._add(view.compressed(), values, ONE if counts is None else counts, when, context)
         else:
-            rows, values, counts = row_algebra.independent_rows(view, values, counts, self.assumed)
+            rows, values, counts = independent_rows(view, values, counts, self.assumed)
             self._add_rows(rows, values, counts, when, shift, context, DATED)
 
     def absorb_log(
@@ -207,7 +204,7 @@ class Belief(Stateful):
         change = (target - before) / _NUDGE
         nudges = Evidence(self.assumed)
         nudges.widen(np.zeros(len(row), np.int64))
-        terms = row_algebra.with_weights(seen, shift, self.dim).compressed()
+        terms = with_weights(seen, shift, self.dim).compressed()
         nudges.add(terms, change, _NUDGE * counts, np.full(1, float(when)), when, row, SUMMARY)
         if not self.evidence.lag:
             # Any motion that was found so far may be that of zeros which were waiting.
@@ -262,7 +259,7 @@ class Belief(Stateful):
         """Renew, if it is time, the few draws from which `root` lets the coming rounds mix theirs."""
         assert self._posterior is not None
         size = len(self._posterior.variances)
-        if self._sketch is None or not self.clock % max(size // _ENTRIES_PER_ROUND, 1):
+        if self._sketch is None or not self.clock % max(size // _ENTRIES_PER_ROUND, self.settled_rounds(), 1):
             mixing = None
             if self._posterior.shape.whole and size > _SKETCHED:
                 # New signs give new directions, for far less than new normals would cost.
@@ -270,6 +267,13 @@ class Belief(Stateful):
             self._sketch = self._posterior.aged(self.clock + 1).root(mixing)
 
     # What a round consults, after `prepare`.
+
+    def settled_rounds(self, horizon: int = 0) -> int:
+        """Return for how many rounds the posterior should stay much the same. That is none where anything moves."""
+        if self._fading or self._posterior is None or self._posterior.parameters.movement > 1:
+            return 0
+        rounds = min(self.clock, horizon - self.clock) if self.clock < horizon else self.clock
+        return min(int(_SETTLED_SHARE * rounds), _MOST_SETTLED)
 
     def running(self, context: Context | None = None, shift: Matrix = None) -> Predictive:
         """Return the distribution of the coming round's means, from the posterior as it stands."""
@@ -370,7 +374,7 @@ class Belief(Stateful):
         return vars(self) | {"_derived": {}}
 
     def _encoded(self, context: Context | None) -> Floats:
-        return _ONE if context is None and len(self.columns.family) == 1 else self.columns.encode(context)[0]
+        return ONE if context is None and len(self.columns.family) == 1 else self.columns.encode(context)[0]
 
     def _add_rows(
         self,
@@ -382,7 +386,7 @@ class Belief(Stateful):
         context: Context | None,
         kind: float,
     ) -> None:
-        coefficients, units, starts = row_algebra.with_weights(view, shift, self.dim).compressed()
+        coefficients, units, starts = with_weights(view, shift, self.dim).compressed()
         self.evidence.has_sums = self.evidence.has_sums or len(units) > len(values) or bool((coefficients != 1).any())
         self._add((coefficients, units, starts), values, counts, rounds, context, kind)
 

@@ -23,10 +23,10 @@ from cpmkit.beliefs.records import (
     as_plain,
     as_records,
 )
+from cpmkit.beliefs.rows import ONE
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.state import State
 
-_ONE = np.ones(1)
 # What each amendment leaves of the longest wait before it.
 _LAG_KEPT = 0.99
 # The log grows by at least this many loads at a time.
@@ -120,7 +120,7 @@ class Evidence:
         counts: Floats,
         rounds: Floats,
         now: float,
-        context: Floats = _ONE,
+        context: Floats = ONE,
         kind: float = DATED,
     ) -> None:
         """Add compressed rows. One count, or one round, serves for all of them."""

@@ -166,14 +166,14 @@ def _with_noise(posterior: Posterior, log: RowArrays, parameters: Parameters, ta
     """Return the usual noise, the lumpiness of all noise, and how far the elements' differ, from their innovations."""
     scores = log.rows["score"][log.rows["kind"] != SUMMARY] ** 2
     if scores.sum() > 1e-100 and len(scores) >= min(posterior.filter.settings["seen"][0] / 2, _SEARCHED / 4):
-        parameters = replace(parameters, kurtosis=float(np.mean(scores**2) / np.mean(scores) ** 2))
+        parameters = replace(parameters, kurtosis=float(len(scores) * (scores @ scores) / scores.sum() ** 2))
     if posterior.layout.assumed.noise_known:
         return parameters
-    watches = posterior.watches[posterior.watches["freedom"] > 0]
+    watches = posterior.watches.compress(posterior.watches["freedom"] > 0)
     squares, freedom, pooling = watches["squares"], watches["freedom"], posterior.filter.settings["pooling"][0]
     # Each element has its say, however often it was played, and a very noisy one has less.
     weights, count = 1 / ((squares + freedom) / 2 + pooling), freedom.sum()
-    own = tally[np.minimum(watches["unit"].astype(np.int64), len(tally) - 1)]
+    own = tally.take(watches["unit"].astype(np.int64), mode="clip")
     varies = (own["squares"] > 0) | (own["reports"] == 0)
     # Those that have never varied, like items without a click, lower it only as they would a plain average.
     usual, of_varying, average = (

@@ -6,12 +6,15 @@ from cpmkit.beliefs.assumptions import Assumptions, Matrix
 from cpmkit.core.arrays import Floats
 from cpmkit.core.feedback.views import Rows, View
 
+# One count for all rows, and the row of a round without a context.
+ONE = np.ones(1)
+
 
 def independent_rows(
     view: View, values: Floats, counts: Floats | None, assumed: Assumptions
 ) -> tuple[View, Floats, Floats]:
     """Return rows, their values and their counts. Rows that overlap saw the same outcomes, and count only once."""
-    counts = np.ones(1) if counts is None else counts
+    counts = ONE if counts is None else counts
     if not assumed.one_hot and (view.size == 1 or len(np.unique(view.elements)) == len(view.elements)):
         return view, values, counts
     coefficients, elements, starts = view.compressed()

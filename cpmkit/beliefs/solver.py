@@ -184,12 +184,12 @@ class Posterior:
     def pool_wild_values(self) -> None:
         """Work out how far one element's wild values speak for the others', by the moments of a one-way layout."""
         s, watches = self.filter.settings, self.watches
-        watches = watches[(watches["unit"] >= 0) & (watches["visits"] > 0)]
-        s["pool_weight"] = 0.0
-        if np.count_nonzero(watches["wild_squares"]) < 2:
+        seen, s["pool_weight"] = (watches["unit"] >= 0) & (watches["visits"] > 0), 0.0
+        if np.count_nonzero(watches["wild_squares"][seen]) < 2:
             return
         # The wildest element is left out, so that one absurd value stays its own.
-        watches = np.delete(watches, watches["wild_squares"].argmax())
+        seen[(seen * watches["wild_squares"]).argmax()] = False
+        watches = watches.compress(seen)
         visits, sums, total = watches["visits"], watches["wild_sum"], watches["wild_squares"].sum()
         mean, squares, typical = sums.sum() / visits.sum(), total / visits.sum(), visits @ visits / visits.sum()
         excess = max(((sums - mean * visits) ** 2 / visits).sum() - (len(visits) - 1) * squares, 0.0)

@@ -6,7 +6,7 @@ from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import compiled
 
 
-@partial(compiled, boundscheck=True)
+@partial(compiled, boundscheck=True, _nrt=False)
 def count(counts: Floats, elements: Indices, step: float) -> None:
     """Add the step to an element's count each time that it comes, but stop at zero."""
     for place in range(len(elements)):

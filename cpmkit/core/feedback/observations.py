@@ -52,24 +52,18 @@ class ObservationChecker:
             low, high = low * len(view.elements), high * len(view.elements)
         elif type(view) is not Singles or not 0 < size <= _FEW:
             return None
-        values: Floats = observation
-        if (kind := type(observation)) is not ndarray:
-            if kind is dict and len(observation) == len(view.elements):
-                observation = [*map(observation.get, self._labels.take(view.elements))]
-            elif kind is not list and kind is not tuple:
-                observation = [observation]
-            for each in observation:
-                if type(each) not in _NUMBERS:
-                    return None
-            try:
-                values = fromiter(observation, _FLOAT, len(observation))
-            except OverflowError:
-                return None
-        if values.dtype is not _FLOAT or values.ndim != 1 or len(values) != size:
+        if (kind := type(observation)) is ndarray:
+            entries = observation.tolist() if observation.ndim == 1 and observation.dtype is _FLOAT else ()
+        elif kind is dict and len(observation) == len(view.elements):
+            entries = [*map(observation.get, self._labels.take(view.elements))]
+        else:
+            entries = observation if kind is list or kind is tuple else (observation,)
+        if len(entries) != size:
             return None
-        for value in values.tolist():
-            if not low <= value <= high:
+        for each in entries:
+            if not (type(each) in _NUMBERS and low <= each <= high):
                 return None
+        values: Floats = observation if kind is ndarray else fromiter(entries, _FLOAT, size)
         return None if self._clicks is not None and self._clicks.fault(values) else values
 
     def rows(self, view: View, observation: Any, counts: Any, source: int | str) -> Answered:

@@ -77,7 +77,8 @@ class Singles(View):
         self.size = len(elements)
 
     def compressed(self) -> tuple[Floats, Indices, Indices]:
-        return _ones(self.size), self.elements, _steps(self.size, 1)
+        ones, starts = _plain_rows(self.size, 1)
+        return ones, self.elements, starts
 
     def apply(self, outcome: Floats) -> Floats:
         return outcome[self.elements]
@@ -96,7 +97,8 @@ class Total(View):
         self.size = 1
 
     def compressed(self) -> tuple[Floats, Indices, Indices]:
-        return _ones(len(self.elements)), self.elements, _steps(1, len(self.elements))
+        ones, starts = _plain_rows(1, len(self.elements))
+        return ones, self.elements, starts
 
     def apply(self, outcome: Floats) -> Floats:
         return np.add.reduce(outcome[self.elements], keepdims=True)
@@ -137,14 +139,10 @@ class Rows(View):
 NOTHING = Singles(NO_INDICES)
 
 
-@lru_cache(maxsize=16)
-def _ones(count: int) -> Floats:
-    return np.ones(count)
-
-
-@lru_cache(maxsize=16)
-def _steps(count: int, length: int) -> Indices:
-    return np.arange(count + 1) * length
+@lru_cache(maxsize=32)
+def _plain_rows(count: int, length: int) -> tuple[Floats, Indices]:
+    """Return the coefficients and the starts of so many sums of this length."""
+    return np.ones(count * length), np.arange(count + 1) * length
 
 
 @lru_cache(maxsize=64)

@@ -30,9 +30,9 @@ LATE_HOPE, DRAW = 0.2, 0.55
 # A mature run doubts what so few values have shown.
 FEW = 8.0
 
-# In a still world, an index serves for this share of the rounds so far or to come, up to a limit, unless the values
-# bring this much news. That is rare switching, as in Abbasi-Yadkori, Pál and Szepesvári (NeurIPS 2011).
-HELD_SHARE, LONGEST_HOLD, MOST_NEWS = 1 / 64, 32, 0.5
+# A settled run keeps its index until the values have brought this much news. That is rare switching, as in
+# Abbasi-Yadkori, Pál and Szepesvári (NeurIPS 2011).
+MOST_NEWS = 0.5
 
 # Trips are counted in this many buckets, a prime.
 _TRIP_BUCKETS = 1021
@@ -95,9 +95,8 @@ class Index(Stateful):
         belief, now = self._belief, self._belief.clock
         if self.known is not None and now < self._held_until and belief.news < MOST_NEWS:
             return
-        to_come = self._horizon - now if now < self._horizon else now
-        rounds, self.known = min(int(HELD_SHARE * min(now, to_come)), LONGEST_HOLD), None
-        if rounds > 1 and belief.is_still and not self.draws:
+        self.known = None
+        if (rounds := belief.settled_rounds(self._horizon)) > 1:
             # A retry after a setback is dear, and is not to be repeated while its value is on the way.
             setback = self._appraise(given := belief.running(), awaited, self._scale)
             self._held_until, belief.news = now + (1 if setback and awaited.any() else rounds), 0.0

@@ -128,14 +128,14 @@ class Thompson(StochasticLearner, GuessingLearner):
         if self._fit(situation):
             # A decision that much other data have outrun may never be told.
             self.open_decisions.awaited //= 2
-        index = self._index
-        # Each decision of a burst must allow for those before it.
-        if self._learnt_at == self.rounds and situation.context is situation.shift is situation.variant is None:
-            index.hold(self.open_decisions.awaited)
+        if self._index.draws:
+            if self.tuning == "default":
+                self.belief.sketch(self._tie_seed)
+        elif self._learnt_at == self.rounds and situation.context is situation.shift is situation.variant is None:
+            self._index.hold(self.open_decisions.awaited)
         else:
-            index.known = None
-        if index.draws and self.tuning == "default":
-            self.belief.sketch(self._tie_seed)
+            # Each decision of a burst must allow for those before it.
+            self._index.known = None
 
     def _guess(self, situation: Situation) -> Floats:
         if self._is_silent(situation):
@@ -186,7 +186,8 @@ class Thompson(StochasticLearner, GuessingLearner):
         return True
 
     def _is_silent(self, situation: Situation) -> bool:
-        return self._asked + 1 > self.feedback_budget * (self.rounds + 1) + 1e-9 or situation.audits == 0
+        budget = self.feedback_budget
+        return (budget < 1 and self._asked + 1 > budget * (self.rounds + 1) + 1e-9) or situation.audits == 0
 
     def _clipped(self, guess: Floats, situation: Situation) -> Floats:
         if not self.belief.sums:
