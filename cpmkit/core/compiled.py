@@ -4,13 +4,14 @@ import logging
 import pickle
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba import extending
-from numba.core import event
+from numba.core import codegen, compiler, event, types
+from numba.core.registry import cpu_target
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -61,9 +62,32 @@ def in_place(function: Kernel) -> Kernel:
     return compiled(function, _nrt=False)
 
 
+class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only linked into its callers. numba would optimise it, and make machine code that never runs."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 def inlined(function: Kernel) -> Kernel:
-    """Let `in_place` kernels call a function. From Python it runs as it is written."""
-    return cast(
-        "Kernel",
-        extending.register_jitable(error_model="numpy", forceinline=True, no_cfunc_wrapper=True, _nrt=False)(function),
-    )
+    """Let kernels call a function that makes no array, with all arguments by position. Python runs it as written."""
+
+    @cache
+    def built(*kinds: Any) -> Any:
+        flags, target = compiler.Flags(), cpu_target.target_context
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+        flags.error_model, flags.nrt = "numpy", False
+        library = _Unfinished(target.codegen(), function.__name__)
+        return compiler.Compiler(target.typing_context, target, library, kinds, None, flags, {}).compile_extra(function)
+
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        callee = built(*signature.args)
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, signature, arguments)
+
+    extending.type_callable(function)(lambda _: wraps(function)(lambda *kinds: built(*kinds).signature))
+    extending.lower_builtin(function, types.VarArg(types.Any))(call)
+    return function
