@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba import extending
-from numba.core import codegen, compiler, event, types
+from numba.core import codegen, compiler, event, typed_passes, types, untyped_passes
 from numba.core.registry import cpu_target
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
@@ -57,9 +57,33 @@ def compiled(function: Kernel, **options: Any) -> Kernel:
     return cast("Kernel", kernel)
 
 
+class _Typing:
+    """numba's typing, which remembers its answers within one function: most operations repeat."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+        self._resolved = cache(lambda callee, kinds, named: context.resolve_function_type(callee, kinds, dict(named)))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, callee: Any, kinds: Any, named: Any) -> Any:
+        return self._resolved(callee, tuple(kinds), tuple(dict(named).items()))
+
+
+class _InPlaceCompiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        self.state.typingctx = _Typing(self.state.typingctx)
+        [pipeline] = super().define_pipelines()
+        # These serve comprehensions and array expressions, which make arrays.
+        needless = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in needless]
+        return [pipeline]
+
+
 def in_place(function: Kernel) -> Kernel:
     """Compile a kernel that makes no array. It then counts no references, and may take a `Bundle`."""
-    return compiled(function, _nrt=False)
+    return compiled(function, _nrt=False, no_cfunc_wrapper=True, pipeline_class=_InPlaceCompiler)
 
 
 class _Unfinished(codegen.JITCodeLibrary):  # type: ignore[misc]
@@ -81,7 +105,7 @@ def inlined(function: Kernel) -> Kernel:
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
         flags.error_model, flags.nrt = "numpy", False
         library = _Unfinished(target.codegen(), function.__name__)
-        return compiler.Compiler(target.typing_context, target, library, kinds, None, flags, {}).compile_extra(function)
+        return _InPlaceCompiler(target.typing_context, target, library, kinds, None, flags, {}).compile_extra(function)
 
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         callee = built(*signature.args)

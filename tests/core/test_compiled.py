@@ -1,11 +1,13 @@
 """Helpers of kernels, whose compiling leans on numba's internals."""
 
 import math
+import operator
 
 import numba
 import numpy as np
 import pytest
 from numba.core import codegen
+from numba.core.registry import cpu_target
 
 from cpmkit.core.compiled import inlined
 
@@ -67,3 +69,11 @@ def test_only_the_kernel_is_optimised_and_made_into_machine_code(monkeypatch, st
     assert library.name in names
     assert "helper" not in names
     assert not [each.name for each in library.get_defined_functions() if "6helper" in each.name]
+
+
+def test_an_operation_that_repeats_in_a_helper_is_typed_once(monkeypatch):
+    helper, context = inlined(lambda number: number - number - number), cpu_target.typing_context
+    callees, resolve = [], context.resolve_function_type
+    monkeypatch.setattr(context, "resolve_function_type", lambda *call: callees.append(call[0]) or resolve(*call))
+    assert numba.njit(lambda: helper(1.0))() == -1
+    assert callees.count(context.resolve_value_type(operator.sub)) == 1
