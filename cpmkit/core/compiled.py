@@ -80,6 +80,13 @@ class _InPlaceCompiler(compiler.Compiler):  # type: ignore[misc]
         pipeline.passes = [each for each in pipeline.passes if each[0] not in needless]
         return [pipeline]
 
+    def compile_extra(self, function: Any) -> Any:
+        return super().compile_extra(function)
+
+    # CPython maps and unmaps memory for each call across the end of a chunk of its stack. A huge frame gets a chunk
+    # with room for all the calls below it.
+    compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=2**16)
+
 
 def in_place(function: Kernel) -> Kernel:
     """Compile a kernel that makes no array. It then counts no references, and may take a `Bundle`."""
