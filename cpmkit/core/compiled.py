@@ -1,5 +1,6 @@
 """The one way to compile a kernel. Import this module, and any module of kernels, late: numba is slow to load."""
 
+import gc
 import logging
 import pickle
 import sys
@@ -81,7 +82,14 @@ class _InPlaceCompiler(compiler.Compiler):  # type: ignore[misc]
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        return super().compile_extra(function)
+        # Compiling makes millions of objects that stay in use, which the collector would go through again and again.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
 
     # CPython maps and unmaps memory for each call across the end of a chunk of its stack. A huge frame gets a chunk
     # with room for all the calls below it.

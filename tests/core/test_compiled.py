@@ -1,5 +1,6 @@
 """Helpers of kernels, whose compiling leans on numba's internals."""
 
+import gc
 import math
 import operator
 
@@ -77,3 +78,15 @@ def test_an_operation_that_repeats_in_a_helper_is_typed_once(monkeypatch):
     monkeypatch.setattr(context, "resolve_function_type", lambda *call: callees.append(call[0]) or resolve(*call))
     assert numba.njit(lambda: helper(1.0))() == -1
     assert callees.count(context.resolve_value_type(operator.sub)) == 1
+
+
+@pytest.mark.parametrize("collecting", [False, True])
+def test_the_collector_is_left_as_it_was_even_if_compiling_fails(collecting):
+    helper = inlined(lambda number: number.missing)
+    (gc.enable if collecting else gc.disable)()
+    try:
+        with pytest.raises(numba.TypingError, match="missing"):
+            numba.njit(lambda: helper(1))()
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
