@@ -71,7 +71,8 @@ def _bid(costs: Floats, duals: Floats, owners: Indices, columns_of: Indices) -> 
             columns_of[row] = -1
 
 
-@inlined
+# Inlined before it is optimised, its loops would not be vectorised.
+@in_place
 def _augment(costs: Floats, columns_of: Indices, reals: Floats, whole: Indices) -> bool:
     """Give each row that has none a column, at the least total cost. Return False if infinite costs forbid it."""
     height, width = costs.shape
