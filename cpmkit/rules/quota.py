@@ -143,7 +143,8 @@ class _Shares(Allowance):
 
     def term(self, situation: Situation, before: Terms, stakes: float, dim: int) -> Term:
         term = super().term(situation, before, stakes, dim)
-        assert term.limit is not None and term.prices is not None  # noqa: PT018
+        assert term.limit is not None
+        assert term.prices is not None
         if before.cap is None:
             if not (self.lent or self.withheld.any() or self._may_jam(term.limit.most)):
                 return term

@@ -44,8 +44,8 @@ def ask(intake: Intake, key: str | None, situation: State) -> Decision:
     if earlier := _under(intake, key, most=1):
         return earlier[0]
     moment = intake.timeline.present
-    asked = decide(moment.learner, moment.settings, situation and batch_keywords(1, 1, None, situation)[0])
-    _record_own(intake, [asked if key is None else asked._replace(key=key)])
+    asked = decide(moment.learner, moment.settings, batch_keywords(1, 1, None, situation)[0])
+    _record_own(intake, [asked._replace(key=key)])
     return asked.decision
 
 

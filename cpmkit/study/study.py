@@ -44,7 +44,6 @@ if TYPE_CHECKING:
 
     from cpmkit.evidence.log import Log
 
-_NONE = ()
 
 
 class Study:
@@ -125,7 +124,7 @@ class Study:
                 recipes.check_oracle(session.epochs[session.epochs.last].recipe, oracle, session.storage.location)
         return cls(session)
 
-    def ask(self, *, exclude: Iterable[Label] = _NONE, key: str | None = None, **options: Any) -> Decision:
+    def ask(self, *, exclude: Iterable[Label] = (), key: str | None = None, **options: Any) -> Decision:
         """Return the next decision.
 
         Args:
@@ -135,8 +134,7 @@ class Study:
             **options: What else the learner's own `ask` takes, such as `context` or `costs`. All of it is kept.
         """
         with self._session.writing():
-            situation = options if exclude is _NONE else {"exclude": exclude} | options
-            return asking.ask(self._intake, as_key(key), situation)
+            return asking.ask(self._intake, as_key(key), {"exclude": exclude} | options)
 
     def ask_many(
         self, count: int, *, contexts: Iterable[Any] | None = None, key: str | None = None, **situation: Any
