@@ -90,7 +90,7 @@ class Posterior:
         own = np.diag(np.append(columns["own"], parameters.motion.own * parameters.noise))
         longest = max(size, len(columns) + 1)
         self.filter = Filter(
-            *self.design,
+            **{name: getattr(self.design, name) for name in self.design.__match_args__},
             settings=self._settings(shock),
             tied=tied,
             slot=np.zeros(units, np.int32),

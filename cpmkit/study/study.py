@@ -45,7 +45,6 @@ if TYPE_CHECKING:
     from cpmkit.evidence.log import Log
 
 
-
 class Study:
     """A learner's members, made durable. Get one from `Study.create` or `Study.open`.
 
