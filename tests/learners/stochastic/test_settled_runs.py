@@ -83,15 +83,22 @@ def test_a_burst_allows_for_its_own_open_decisions(appraisals):
     assert appraisals == [each.id for each in decisions[1:]]
 
 
-def test_the_chances_and_the_explanation_are_those_of_the_index_in_use():
+def test_each_part_of_a_batch_allows_for_the_earlier_ones(appraisals):
+    learner = settled()
+    del appraisals[:]
+    learner.ask_many(80)
+    assert len(appraisals) == 8
+
+
+def test_the_chances_and_the_explanation_are_those_of_the_index_in_use(appraisals):
     learner = settled(sd=1.0)
-    means, before = learner._index.known[0], learner.to_state()["random"]
+    means, before = learner._index.known[0], len(appraisals)
     for _ in range(8):
         chances, decision = learner.chances(), learner.ask()
         assert chances[decision.action].min() > 0
         assert [learner.explain(decision).means[each] for each in decision.items] == means[decision.action].tolist()
         learner.tell(decision, MEANS[decision.action])
-    assert learner.to_state()["random"] != before
+    assert len(appraisals) == before
 
 
 def test_a_learner_that_is_saved_meanwhile_goes_on_exactly(tmp_path):

@@ -146,6 +146,7 @@ class Thompson(StochasticLearner, GuessingLearner):
 
     def _guesses(self, situation: Situation, count: int, awaited: Floats) -> Floats | None:
         if awaited is not self.open_decisions.awaited:
+            # Each part of a batch must allow for those before it.
             self._index.known = None
         return (
             self._hopeful(situation, count, awaited) if self.feedback_budget == 1 and situation.shift is None else None
