@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 import numpy as np
-from study_cases import LEARNERS, answer, on_crew, on_game
+from study_cases import LEARNERS, answer, on_crew, on_game, play
 
 import cpmkit as ck
 
@@ -41,6 +41,12 @@ def in_situations(learner):
         decision = learner.ask(problem=learner.oracle.problem.replace(demand={"audio": 2}), **situation)
         if day != 10:
             learner.tell(decision, answer(decision))
+    return learner
+
+
+def settled(learner):
+    """Play a still world for so long that an index serves several rounds."""
+    play(learner, 400)
     return learner
 
 
@@ -141,6 +147,7 @@ ADDED_IN_VERSION_2 = {
     "Thompson-situations-probes": lambda: in_situations(ck.Thompson(on_crew(ck.Aggregate(2)), seed=1)),
     **{name: LEARNERS[name] for name in ("Greedy", "ESCB", "IDS", "Balaton")},
 }
-CASES |= ADDED_IN_VERSION_2
+ADDED_IN_VERSION_3 = {"Thompson-settled": lambda: settled(ck.Thompson(on_crew(), seed=1))}
+CASES |= ADDED_IN_VERSION_2 | ADDED_IN_VERSION_3
 # What is done to a learner after its rounds, just before it is saved.
 LAST_STEPS = {"Thompson-contexts": with_open_contexts}

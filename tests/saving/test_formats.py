@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from format_cases import ADDED_IN_VERSION_2, CASES, TEAM, contents, measurements
+from format_cases import ADDED_IN_VERSION_2, ADDED_IN_VERSION_3, CASES, TEAM, contents, measurements
 from study_cases import assert_same_state, crew, play, report
 
 import cpmkit as ck
@@ -56,13 +56,14 @@ def opened(path, tmp_path):
 
 def test_version_1_has_every_case_and_every_kind_of_study():
     stems = {path.stem for path in RECORDED if path.parent.name == "version-1"}
-    assert stems == {*CASES, "crew", "sums", "contexts", "commands"} - {*ADDED_IN_VERSION_2}
+    assert stems == {*CASES, "crew", "sums", "contexts", "commands"} - {*ADDED_IN_VERSION_2, *ADDED_IN_VERSION_3}
 
 
 @pytest.mark.parametrize("folder", sorted({path.parent for path in CONTENTS}), ids=lambda folder: folder.name)
 def test_later_versions_have_them_too(folder):
     studies = {"crew", "sums", "contexts", "commands", "reports", "serving", "merges", "rules", "situations", "server"}
-    assert {path.stem for path in CONTENTS if path.parent == folder} == {*CASES, *studies}
+    newer = {*ADDED_IN_VERSION_3} if folder.name == "version-2" else set()
+    assert {path.stem for path in CONTENTS if path.parent == folder} == {*CASES, *studies} - newer
 
 
 @pytest.mark.parametrize("path", CONTENTS, ids=lambda path: f"{path.parent.name}/{path.name}")
