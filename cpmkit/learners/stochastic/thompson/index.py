@@ -87,7 +87,7 @@ class Index(Stateful):
         self._probes, self._sign = oracle.traits.probe_size > 0, assumed.sign
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._fitted: Parameters | None = None
-        self._index, self._held_until = np.zeros((4, 0 if plain else belief.dim)), 0
+        self._index, self._held_until = np.zeros((4, min(belief.dim, PART))), 0
         self.known: tuple[Floats, Mask | None] | None = None
 
     def hold(self, awaited: Floats) -> None:
@@ -96,9 +96,9 @@ class Index(Stateful):
         if self.known is not None and now < self._held_until and belief.news < MOST_NEWS:
             return
         self.known = None
-        if (rounds := belief.settled_rounds(self._horizon)) > 1:
+        if belief.dim <= PART and (rounds := belief.settled_rounds(self._horizon)) > 1:
             # A retry after a setback is dear, and is not to be repeated while its value is on the way.
-            setback = self._appraise(given := belief.running(), awaited, self._scale)
+            setback = self._appraise(given := belief.running(), awaited, self._scale, 0)
             self._held_until, belief.news = now + (1 if setback and awaited.any() else rounds), 0.0
             self.known = given.mean, belief.untried()
 
@@ -115,15 +115,18 @@ class Index(Stateful):
             count: How many.
         """
         belief, scale, guesses = self._belief, self._scale, np.empty((count, len(awaited)))
-        if self.known is None:
-            given = belief.running(situation.context, situation.shift)
-            if self._plain:
-                guesses[:] = given.mean
-            else:
-                scale *= math.sqrt(share) * (given.now != self._horizon)
-                self._appraise(given, awaited, scale)
-        if not self._plain:
-            kernels().guess(self._index, self._sign, rng.bit_generator.random_raw() >> 2, guesses)
+        if self.known is not None:
+            kernels().guess(self._index, self._sign, rng.bit_generator.random_raw() >> 2, 0, guesses)
+            return guesses
+        given = belief.running(situation.context, situation.shift)
+        if self._plain:
+            guesses[:] = given.mean
+        else:
+            scale *= math.sqrt(share) * (given.now != self._horizon)
+            seed = rng.bit_generator.random_raw() >> 2
+            for start in range(0, given.dim, PART):
+                self._appraise(given, awaited, scale, start)
+                kernels().guess(self._index, self._sign, seed, start, guesses)
             if not self.draws:
                 return guesses
             # A probe that can be picked tells the terms apart by itself, so there the draw may wait for a few values.
@@ -145,25 +148,14 @@ class Index(Stateful):
             self._held_until, self._index[:], means, untried = state["held"]
             self.known = np.reshape(means, self._belief.dim), untried
 
-    def _appraise(self, given: Predictive, awaited: Floats, scale: float) -> bool:
-        """Work out the index, and return whether any element may recover from a setback."""
+    def _appraise(self, given: Predictive, awaited: Floats, scale: float, start: int) -> bool:
+        """Work out the index of a part of the elements, and return whether any may recover from a setback."""
         if given.posterior.parameters is not self._fitted:
             self._adopt(given.posterior)
-        exposure, seen, setback = self._belief.evidence.exposure, self._belief.told / given.dim, False
-        for start in range(0, given.dim, PART):
-            setback |= kernels().appraise(
-                given.part(start),
-                awaited,
-                exposure,
-                self._best,
-                self._terms,
-                given.now,
-                seen,
-                scale,
-                start,
-                self._index,
-            )
-        return setback
+        exposure, seen = self._belief.exposure, self._belief.told / given.dim
+        return kernels().appraise(  # type: ignore[no-any-return]
+            given.part(start), awaited, exposure, self._best, self._terms, given.now, seen, scale, start, self._index
+        )
 
     def _adopt(self, posterior: Posterior) -> None:
         """Gather in one record what the kernel needs beside the round's own numbers."""

@@ -59,13 +59,12 @@ def appraise(
     start: int,
     index: Floats,
 ) -> bool:
-    """Fill in the columns of `index` from `start` on. Return whether any element may recover from a setback.
+    """Fill in `index` for the elements from `start` on. Return whether any of them may recover from a setback.
 
     `terms` is the one record that `Index` makes, and `seen` the number of values so far for each element.
     """
     t, size, bends, setback = terms[0], len(table), True, False
-    means, bonuses = index[MEANS, start:], index[BONUSES, start:]
-    spreads, rooms = index[SPREADS, start:], index[ROOMS, start:]
+    means, bonuses, spreads, rooms = index[MEANS], index[BONUSES], index[SPREADS], index[ROOMS]
     to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + now, t.memory)
     youth, staleness = 1 / (1 + (seen / t.long_run) ** 2), t.slow_drift / (now + t.first_rounds)
     hope, draw = scale * (t.late_hope + youth * (t.hope - t.late_hope)), max(scale * (1 - youth) * t.draw, _HAIR)
@@ -105,11 +104,11 @@ def appraise(
 
 
 @in_place
-def guess(index: Floats, sign: float, seed: int, guesses: Floats) -> None:
-    """Fill in each row of `guesses`: the means with their bonuses and their draws, bent off towards a range's end."""
+def guess(index: Floats, sign: float, seed: int, start: int, guesses: Floats) -> None:
+    """Fill in the rows of `guesses` from `start` on: means, bonuses and draws, bent off towards a range's end."""
     means, bonuses, spreads, rooms = index[MEANS], index[BONUSES], index[SPREADS], index[ROOMS]
     for number in range(len(guesses)):
-        row, state = guesses[number], np.uint64(seed + number * len(means))
+        row, state = guesses[number, start : start + len(means)], np.uint64(seed + number * guesses.shape[1] + start)
         for i in range(len(row)):
             bits = _mixed((state + np.uint64(i)) * np.uint64(0x9E3779B97F4A7C15))
             # The lower bits part elements that drew the same quantile.
