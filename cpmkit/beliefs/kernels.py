@@ -876,6 +876,8 @@ def triangulate(log: RowArrays, loads: Floats, order: Indices, ends: Indices, wo
             value = root * log.rows[i].value
             for held in range(rank):
                 other, pivot = order[first + held], int(pivots[held])
+                if not new[pivot]:
+                    continue
                 theirs = loads[log.starts[other] * size :]
                 radius = math.hypot(theirs[pivot], new[pivot])
                 cosine, sine = theirs[pivot] / radius, new[pivot] / radius
