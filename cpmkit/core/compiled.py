@@ -3,15 +3,16 @@
 import logging
 import pickle
 import sys
+import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
 
-from cpmkit.core.lean_compiler import InPlaceCompiler, register_helper
+from cpmkit.core.lean_compiler import InPlaceCompiler, register_helper, tie_cache_to
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -40,12 +41,13 @@ event.register("numba:compile", _Notice())
 def compiled(function: Kernel, **options: Any) -> Kernel:
     """Compile on first call and cache on disk. The options are numba's.
 
-    Kernels that call each other must share a file: a cached caller does not notice a change in another one.
+    Kernels that call each other must share a folder: a cached caller does not notice a change in another one.
     """
     # Python's check for division by zero would keep loops from being vectorised.
     build = partial(numba.njit, function, nogil=True, error_model="numpy", **options)
     try:
         kernel = build(cache=True)
+        tie_cache_to(kernel, _checksum(Path(function.__code__.co_filename).parent), _checksum(Path(__file__).parent))
         for file in Path(kernel.stats.cache_path).glob(f"*.{function.__name__}-*.nb[ic]"):
             # numba would fail on a file that a crash has cut short, in every process from then on.
             if not file.read_bytes().endswith(pickle.STOP):
@@ -55,6 +57,11 @@ def compiled(function: Kernel, **options: Any) -> Kernel:
         kernel = build()
     _KERNELS.add(kernel)
     return cast("Kernel", kernel)
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    return zlib.crc32(b"".join(file.read_bytes() for file in sorted(folder.glob("*.py"))))
 
 
 def in_place(function: Kernel) -> Kernel:

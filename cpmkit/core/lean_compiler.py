@@ -1,6 +1,6 @@
-"""Halves numba's time over kernels that are made of many small helpers. Import late.
+"""Fits numba to kernels that are made of many small helpers, which halves its time over them. Import late.
 
-This is all that leans on numba's compiler, and the reason for the upper bound on its version.
+This leans on numba's internals, and is the reason for the upper bound on its version.
 """
 
 import gc
@@ -81,3 +81,9 @@ def register_helper(function: Callable[..., Any]) -> None:
 
     extending.type_callable(function)(lambda _: wraps(function)(lambda *kinds: built(*kinds).signature))
     extending.lower_builtin(function, types.VarArg(types.Any))(call)
+
+
+def tie_cache_to(kernel: Any, *checksums: int) -> None:
+    """Have a kernel compiled anew when any of these changes. numba itself looks only at the kernel's own file."""
+    index = kernel._cache._cache_file  # noqa: SLF001
+    index._source_stamp = index._source_stamp, checksums  # noqa: SLF001

@@ -3,6 +3,8 @@
 import gc
 import math
 import operator
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -90,3 +92,14 @@ def test_the_collector_is_left_as_it_was_even_if_compiling_fails(collecting):
         assert gc.isenabled() == collecting
     finally:
         gc.enable()
+
+
+def test_a_cached_kernel_is_used_until_a_helper_in_another_file_changes(tmp_path):
+    def run(factor):
+        top = "from cpmkit.core.compiled import in_place, inlined\n"
+        (tmp_path / "parts.py").write_text(f"{top}@inlined\ndef scaled(x): return {factor} * x")
+        (tmp_path / "whole.py").write_text(f"{top}from parts import scaled\n@in_place\ndef kernel(x): return scaled(x)")
+        script = "from whole import kernel; print(kernel(1), len(kernel.stats.cache_hits))"
+        return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).split()
+
+    assert [run(2), run(2), run(3)] == [["2", "0"], ["2", "1"], ["3", "0"]]

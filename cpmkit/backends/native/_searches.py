@@ -1,4 +1,4 @@
-"""Dijkstra's search and the kernels built on it or on its heap, which must share a file to be cached safely.
+"""Dijkstra's search and the kernels built on it or on its heap.
 
 A graph is `starts` and `heads`: the arcs out of node v are those from `starts[v]` up to `starts[v + 1]`.
 """
