@@ -95,10 +95,11 @@ def test_the_collector_is_left_as_it_was_even_if_compiling_fails(collecting):
 
 
 def test_a_cached_kernel_is_used_until_a_helper_in_another_file_changes(tmp_path):
+    top = "from cpmkit.core.compiled import in_place, inlined\n"
+    (tmp_path / "whole.py").write_text(f"{top}from parts import scaled\n@in_place\ndef kernel(x): return scaled(x)")
+
     def run(factor):
-        top = "from cpmkit.core.compiled import in_place, inlined\n"
         (tmp_path / "parts.py").write_text(f"{top}@inlined\ndef scaled(x): return {factor} * x")
-        (tmp_path / "whole.py").write_text(f"{top}from parts import scaled\n@in_place\ndef kernel(x): return scaled(x)")
         script = "from whole import kernel; print(kernel(1), len(kernel.stats.cache_hits))"
         return subprocess.check_output([sys.executable, "-B", "-c", script], cwd=tmp_path, text=True).split()
 
