@@ -46,7 +46,7 @@ def in_situations(learner):
 
 def settled(learner):
     """Play a still world for so long that an index serves several rounds."""
-    play(learner, 400)
+    play(learner, 600)
     return learner
 
 

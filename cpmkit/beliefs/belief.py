@@ -38,8 +38,9 @@ _ELEMENTS_PER_WAIT = 250_000
 _REFRESHES_PER_HALF_LIFE = 8
 # Draws are mixed from this many, which are renewed once in as many rounds as the shared state has of these entries.
 _SKETCHED, _ENTRIES_PER_ROUND = 48, 8
-# In a still world, the posterior hardly changes in this share of the rounds so far, up to a limit.
-_SETTLED_SHARE, _MOST_SETTLED = 1 / 64, 32
+# In a still world, the posterior hardly changes in this share of the rounds so far, up to a limit. Before so many rounds
+# it still does, and there is little time to be saved.
+_SETTLED_SHARE, _MOST_SETTLED, _SETTLED_FROM = 1 / 64, 32, 500
 _NUDGE = 1e-5
 
 
@@ -270,7 +271,7 @@ class Belief(Stateful):
 
     def settled_rounds(self, horizon: int = 0) -> int:
         """Return for how many rounds the posterior should stay much the same. That is none where anything moves."""
-        if self._fading or self._posterior is None or self._posterior.parameters.movement > 1:
+        if self.clock < _SETTLED_FROM or self._fading or not self._posterior or self._posterior.parameters.movement > 1:
             return 0
         rounds = min(self.clock, horizon - self.clock) if self.clock < horizon else self.clock
         return min(int(_SETTLED_SHARE * rounds), _MOST_SETTLED)

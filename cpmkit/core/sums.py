@@ -12,6 +12,10 @@ from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Labels
 
 
+def _over_its_limit(row: int, excess: float) -> str:
+    return f"A sum is {excess:g} over its limit."
+
+
 class Limit(NamedTuple):
     """Requires `rows @ chosen <= most`.
 
@@ -26,7 +30,7 @@ class Limit(NamedTuple):
     rows: Rows
     most: Floats
     unit: float = 1.0
-    blame: Callable[[int, float], str] = lambda row, excess: f"A sum is {excess:g} over its limit."
+    blame: Callable[[int, float], str] = _over_its_limit
     objective: Callable[[Indices], float] | None = None
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import pytest
 from brute import SMALL_PROBLEMS, all_actions
+from format_cases import CASES
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -34,6 +35,12 @@ def test_fifty_rounds_a_save_a_load_and_fifty_more_equal_a_hundred(name, lag, pa
     loaded = ck.load(path)
     assert first + play(loaded, 50, lag=lag) == play(whole, 100, lag=lag)
     assert pack(loaded.to_state()) == pack(whole.to_state())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_pickle_goes_on_as_the_original_does(name):
+    play(learner := CASES[name](), 6, lag=2)
+    assert play(pickle.loads(pickle.dumps(learner)), 4) == play(learner, 4)
 
 
 def test_the_cases_cover_every_public_learner():

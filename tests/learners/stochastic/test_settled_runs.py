@@ -35,7 +35,7 @@ def settled(seed=0, sd=0.1, **options):
     play(learner, (table := noisy(1600, seed, sd))[:1400])
     for outcome in table[1400:]:
         play(learner, [outcome])
-        if learner._index.known and learner._index._held_until > learner.rounds + 10 and learner.belief.news < 0.1:
+        if learner._index.held and learner._index.held.until > learner.rounds + 10 and learner.belief.news < 0.1:
             return learner
     raise AssertionError("it never settled")
 
@@ -49,7 +49,7 @@ def appraisals(monkeypatch):
 
 def test_a_still_run_seldom_works_its_index_out_once_it_is_long(appraisals):
     play(ck.Thompson(ORACLE, seed=0), noisy(3000, 0))
-    assert appraisals[:120] == list(range(1, 121))
+    assert appraisals[:500] == list(range(1, 501))
     assert sum(each > 2000 for each in appraisals) < 100
 
 
@@ -92,7 +92,7 @@ def test_each_part_of_a_batch_allows_for_the_earlier_ones(appraisals):
 
 def test_the_chances_and_the_explanation_are_those_of_the_index_in_use(appraisals):
     learner = settled(sd=1.0)
-    means, before = learner._index.known[0], len(appraisals)
+    means, before = learner._index.held.known[0], len(appraisals)
     for _ in range(8):
         chances, decision = learner.chances(), learner.ask()
         assert chances[decision.action].min() > 0
@@ -101,8 +101,9 @@ def test_the_chances_and_the_explanation_are_those_of_the_index_in_use(appraisal
     assert len(appraisals) == before
 
 
-def test_a_learner_that_is_saved_meanwhile_goes_on_exactly(tmp_path):
-    ck.save(learner := settled(sd=1.0), tmp_path / "learner")
+@pytest.mark.parametrize("rules", [None, [ck.Baseline([3, 4])]])
+def test_a_learner_that_is_saved_meanwhile_goes_on_exactly(tmp_path, rules):
+    ck.save(learner := settled(sd=1.0, rules=rules), tmp_path / "learner")
     twin, table = ck.load(tmp_path / "learner"), noisy(5, 1, 1.0)
     assert play(twin, table) == play(learner, table)
     assert np.array_equal(twin._index._index, learner._index._index)
@@ -115,9 +116,9 @@ def test_a_replay_of_a_study_arrives_at_the_same_index(tmp_path, batch):
         study.tell_many([(each, MEANS[each.action]) for each in study.ask_many(batch)])
         play(study, noisy(3, 2, 1.0))
         with ck.Study.open(tmp_path / "study") as other, other.snapshot(), study.snapshot():
-            ours, theirs = (each._session.timeline.present.learner._index.snapshot()["held"] for each in (study, other))
-    assert ours[0] == theirs[0]
-    assert ours[1] == pytest.approx(theirs[1], rel=1e-9)
+            ours, theirs = (each._session.timeline.present.learner._index.snapshot() for each in (study, other))
+    assert ours["until"] == theirs["until"]
+    assert ours["index"] == pytest.approx(theirs["index"], rel=1e-9)
 
 
 def test_an_element_that_fell_is_retried_no_more_often_when_its_values_come_late(monkeypatch):
@@ -135,3 +136,31 @@ def test_an_element_that_fell_is_retried_no_more_often_when_its_values_come_late
     held = retries()
     monkeypatch.setattr(Belief, "settled_rounds", lambda *_: 0)
     assert 0 < held <= 1.25 * retries()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_poor_newcomer_is_not_played_on_and_on_while_its_first_value_is_awaited(seed):
+    learner, waiting, plays = ck.Thompson(ORACLE, seed=seed), deque(), 0
+    for now, outcome in enumerate(noisy(2300, seed)):
+        decision = learner.ask(exclude=[7] * (now < 2200))
+        waiting.append((decision, outcome[decision.action]))
+        plays += 7 in decision.items
+        if len(waiting) > 30:
+            learner.tell(*waiting.popleft())
+    assert 1 <= plays <= 3
+
+
+def test_a_round_without_feedback_is_never_said_to_explore():
+    learner, reasons = ck.Thompson(ORACLE, seed=0, feedback_budget=0.3), set()
+    for outcome in np.random.default_rng(0).normal(size=(1000, 8)):
+        if not (decision := learner.ask()).probes and decision.id > 600:
+            reasons |= {*learner.explain(decision).reasons.values()}
+        learner.tell(decision, decision.view.apply(outcome))
+    assert reasons == {"best"}
+
+
+def test_a_stored_index_of_another_shape_is_refused():
+    state = settled().to_state()
+    state["learnt"]["index"]["index"] = 0.0
+    with pytest.raises(ValueError, match="does not fit"):
+        ck.Thompson.from_state(state, ORACLE)

@@ -3,7 +3,7 @@
 import math
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.model import SLOW_DRIFT, Parameters
 from cpmkit.beliefs.predictive import PART, Predictive
 from cpmkit.beliefs.solver import Posterior
-from cpmkit.core.arrays import Floats, Mask
+from cpmkit.core.arrays import Floats, Mask, as_floats
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.problem import Problem
 from cpmkit.core.situation import Situation
@@ -30,7 +30,7 @@ LATE_HOPE, DRAW = 0.2, 0.55
 # A mature run doubts what so few values have shown.
 FEW = 8.0
 
-# A settled run keeps its index until the values have brought this much news. That is rare switching, as in
+# A settled run keeps its index until the values, told or awaited, bring this much news. That is rare switching, as in
 # Abbasi-Yadkori, Pál and Szepesvári (NeurIPS 2011).
 MOST_NEWS = 0.5
 
@@ -59,6 +59,20 @@ class TripCounts(Stateful):
         return (self._counts.item(trip % _TRIP_BUCKETS) if len(self._counts) else 0.0) / now
 
 
+class Hold(NamedTuple):
+    """An index that serves several rounds.
+
+    Attributes:
+        until: The last of them.
+        awaited_news: That of the values which were awaited when it was made, and which it allows for.
+        known: The estimates that it rests on, and which elements were untried.
+    """
+
+    until: int
+    awaited_news: float
+    known: tuple[Floats, Mask | None]
+
+
 class Index(Stateful):
     """Gives each element a bonus for what playing it would teach, over the rounds that are likely to come.
 
@@ -76,7 +90,7 @@ class Index(Stateful):
 
     Attributes:
         draws: Whether a guess has a draw from the whole posterior.
-        known: While the index is held, the estimates that it rests on and which elements were untried. Else None.
+        held: None, unless the coming round's guess is to come from the index as it stands.
     """
 
     def __init__(
@@ -87,20 +101,23 @@ class Index(Stateful):
         self._probes, self._sign = oracle.traits.probe_size > 0, assumed.sign
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._fitted: Parameters | None = None
-        self._index, self._held_until = np.zeros((4, min(belief.dim, PART))), 0
-        self.known: tuple[Floats, Mask | None] | None = None
+        self._index, self._work = (np.zeros((rows, min(belief.dim, PART))) for rows in (5, 2))
+        self.held: Hold | None = None
 
     def hold(self, awaited: Floats) -> None:
         """Before a usual round, keep the index if it still serves, or make one that may serve several."""
-        belief, now = self._belief, self._belief.clock
-        if self.known is not None and now < self._held_until and belief.news < MOST_NEWS:
+        belief, held = self._belief, self.held
+        if held and belief.clock < held.until and belief.news + self._news(awaited) - held.awaited_news < MOST_NEWS:
             return
-        self.known = None
+        self.held = None
         if belief.dim <= PART and (rounds := belief.settled_rounds(self._horizon)) > 1:
-            # A retry after a setback is dear, and is not to be repeated while its value is on the way.
-            setback = self._appraise(given := belief.running(), awaited, self._scale, 0)
-            self._held_until, belief.news = now + (1 if setback and awaited.any() else rounds), 0.0
-            self.known = given.mean, belief.untried()
+            self._appraise(given := belief.running(), awaited, self._scale, 0)
+            belief.news = 0.0
+            self.held = Hold(belief.clock + rounds, self._news(awaited), (given.mean, belief.untried()))
+
+    def release(self) -> None:
+        """Have the next guesses work the index out anew."""
+        self.held = None
 
     def guesses(
         self, situation: Situation, rng: np.random.Generator, awaited: Floats, share: float, count: int
@@ -115,7 +132,7 @@ class Index(Stateful):
             count: How many.
         """
         belief, scale, guesses = self._belief, self._scale, np.empty((count, len(awaited)))
-        if self.known is not None:
+        if self.held:
             kernels().guess(self._index, self._sign, rng.bit_generator.random_raw() >> 2, 0, guesses)
             return guesses
         given = belief.running(situation.context, situation.shift)
@@ -140,21 +157,27 @@ class Index(Stateful):
         return guesses
 
     def snapshot(self) -> State:
-        return {"held": self.known and (self._held_until, self._index.copy(), *self.known)}
+        return {} if self.held is None else self.held._asdict() | {"index": self._index.copy()}
 
     def restore(self, state: State) -> None:
-        self.known = None
-        if state["held"]:
-            self._held_until, self._index[:], means, untried = state["held"]
-            self.known = np.reshape(means, self._belief.dim), untried
+        self.held = None
+        if state:
+            if np.shape(state["index"]) != self._index.shape:
+                raise ValueError("the index does not fit the problem")
+            self._index[:], (means, untried), dim = state["index"], state["known"], self._belief.dim
+            known = as_floats(means, "means", shape=(dim,)), None if untried is None else np.reshape(untried, dim)
+            self.held = Hold(int(state["until"]), float(state["awaited_news"]), known)
 
-    def _appraise(self, given: Predictive, awaited: Floats, scale: float, start: int) -> bool:
-        """Work out the index of a part of the elements, and return whether any may recover from a setback."""
+    def _news(self, awaited: Floats) -> float:
+        return float(awaited.dot(self._index[kernels().NEWS]))
+
+    def _appraise(self, given: Predictive, awaited: Floats, scale: float, start: int) -> None:
+        """Work out the index of a part of the elements."""
         if given.posterior.parameters is not self._fitted:
             self._adopt(given.posterior)
-        exposure, seen = self._belief.exposure, self._belief.told / given.dim
-        return kernels().appraise(  # type: ignore[no-any-return]
-            given.part(start), awaited, exposure, self._best, self._terms, given.now, seen, scale, start, self._index
+        table, exposure, seen = given.part(start), self._belief.exposure, self._belief.told / given.dim
+        kernels().appraise(
+            table, awaited, exposure, self._best, self._terms, given.now, seen, scale, start, self._work, self._index
         )
 
     def _adopt(self, posterior: Posterior) -> None:

@@ -9,8 +9,9 @@ from cpmkit.beliefs.records import Records
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import in_place, inlined
 
-# The rows of an index. A room is how much better than its mean an element's range lets it be.
-MEANS, BONUSES, SPREADS, ROOMS = range(4)
+# The rows of an index. A room is how much better than its mean an element's range lets it be. The news is what one more
+# value of it would bring, as in `Belief.news`.
+MEANS, BONUSES, SPREADS, ROOMS, NEWS = range(5)
 
 # A guess that is bent off keeps this share of its excess, so that ties at a range's end are broken fairly.
 _KEPT_EXCESS = 1e-6
@@ -57,14 +58,15 @@ def appraise(
     seen: float,
     scale: float,
     start: int,
+    work: Floats,
     index: Floats,
-) -> bool:
-    """Fill in `index` for the elements from `start` on. Return whether any of them may recover from a setback.
+) -> None:
+    """Fill in `index` for the elements from `start` on.
 
     `terms` is the one record that `Index` makes, and `seen` the number of values so far for each element.
     """
-    t, size, bends, setback = terms[0], len(table), True, False
-    means, bonuses, spreads, rooms = index[MEANS], index[BONUSES], index[SPREADS], index[ROOMS]
+    t, size, bends, lastings, others = terms[0], len(table), True, work[0], work[1]
+    means, bonuses, spreads, rooms, news = index[MEANS], index[BONUSES], index[SPREADS], index[ROOMS], index[NEWS]
     to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + now, t.memory)
     youth, staleness = 1 / (1 + (seen / t.long_run) ** 2), t.slow_drift / (now + t.first_rounds)
     hope, draw = scale * (t.late_hope + youth * (t.hope - t.late_hope)), max(scale * (1 - youth) * t.draw, _HAIR)
@@ -87,20 +89,20 @@ def appraise(
             left = noise / (noise + awaited[i] * (lasting + passing))
             lasting, passing = left * lasting, left * passing
         if each.recovery or each.wild:
-            doubt, setback = math.sqrt(each.wild_variance), setback or each.recovery > 0
+            doubt = math.sqrt(each.wild_variance)
             # Jams leave the mean in doubt, but give no hope of one that is better than without them.
             forgiven = retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
         means[place], bonuses[place] = each.mean - sign * forgiven, doubt * (sign * each.wild < 0)
-        # For now, these two rows hold the variances of what stays, and of all else in a value.
-        spreads[place], rooms[place] = lasting, passing + noise
+        lastings[place], others[place], news[place] = lasting, passing + noise, each.jumps > 0
     # This loop is apart and free of branches, so that it is vectorised.
     limits = best[start:]
     for place in range(size):
-        lasting, other = spreads[place], rooms[place]
-        bonuses[place] = hope * (bonuses[place] + math.sqrt(lasting * gittins(to_come * lasting / (lasting + other))))
+        lasting, other = lastings[place], others[place]
+        share = lasting / (lasting + other)
+        news[place] += share
+        bonuses[place] = hope * (bonuses[place] + math.sqrt(lasting * gittins(to_come * share)))
         spreads[place] = draw * math.sqrt(lasting + 1e-12 * other)
         rooms[place] = sign * (means[place] - limits[place]) if bends else math.inf
-    return setback
 
 
 @in_place

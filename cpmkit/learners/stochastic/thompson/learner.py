@@ -131,11 +131,15 @@ class Thompson(StochasticLearner, GuessingLearner):
         if self._index.draws:
             if self.tuning == "default":
                 self.belief.sketch(self._tie_seed)
-        elif self._learnt_at == self.rounds and situation.context is situation.shift is situation.variant is None:
+        elif (
+            situation.context is situation.shift is situation.variant is None
+            # A replay opens a batch one by one, and must end as the batch did: without a hold.
+            and self._learnt_at == self.rounds
+            and not self._is_silent(situation)
+        ):
             self._index.hold(self.open_decisions.awaited)
         else:
-            # Each decision of a burst must allow for those before it.
-            self._index.known = None
+            self._index.release()
 
     def _guess(self, situation: Situation) -> Floats:
         if self._is_silent(situation):
@@ -147,7 +151,7 @@ class Thompson(StochasticLearner, GuessingLearner):
     def _guesses(self, situation: Situation, count: int, awaited: Floats) -> Floats | None:
         if awaited is not self.open_decisions.awaited:
             # Each part of a batch must allow for those before it.
-            self._index.known = None
+            self._index.release()
         return (
             self._hopeful(situation, count, awaited) if self.feedback_budget == 1 and situation.shift is None else None
         )
@@ -157,7 +161,7 @@ class Thompson(StochasticLearner, GuessingLearner):
         return self._index.guesses(situation, self.rng, awaited, share, count)
 
     def _known_now(self, situation: Situation) -> tuple[Floats, Mask | None]:
-        return self._index.known or super()._known_now(situation)
+        return held.known if (held := self._index.held) else super()._known_now(situation)
 
     def _probe(self, action: Indices, guess: Floats, situation: Situation) -> Indices | Choice:
         belief = self.belief
