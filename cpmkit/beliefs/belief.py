@@ -38,8 +38,8 @@ _ELEMENTS_PER_WAIT = 250_000
 _REFRESHES_PER_HALF_LIFE = 8
 # Draws are mixed from this many, which are renewed once in as many rounds as the shared state has of these entries.
 _SKETCHED, _ENTRIES_PER_ROUND = 48, 8
-# In a still world, the posterior hardly changes in this share of the rounds so far, up to a limit. Before so many rounds
-# it still does, and there is little time to be saved.
+# In a still world, the posterior hardly changes in this share of the rounds so far, up to a limit. Before so many
+# rounds it still does, and there is little time to be saved.
 _SETTLED_SHARE, _MOST_SETTLED, _SETTLED_FROM = 1 / 64, 32, 500
 _NUDGE = 1e-5
 

@@ -162,5 +162,5 @@ def test_a_round_without_feedback_is_never_said_to_explore():
 def test_a_stored_index_of_another_shape_is_refused():
     state = settled().to_state()
     state["learnt"]["index"]["index"] = 0.0
-    with pytest.raises(ValueError, match="does not fit"):
+    with pytest.raises(ValueError, match="shape"):
         ck.Thompson.from_state(state, ORACLE)

@@ -64,12 +64,12 @@ class Hold(NamedTuple):
 
     Attributes:
         until: The last of them.
-        awaited_news: That of the values which were awaited when it was made, and which it allows for.
+        most_news: What ends it sooner, of the values told since and all that are awaited.
         known: The estimates that it rests on, and which elements were untried.
     """
 
     until: int
-    awaited_news: float
+    most_news: float
     known: tuple[Floats, Mask | None]
 
 
@@ -101,19 +101,21 @@ class Index(Stateful):
         self._probes, self._sign = oracle.traits.probe_size > 0, assumed.sign
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._fitted: Parameters | None = None
-        self._index, self._work = (np.zeros((rows, min(belief.dim, PART))) for rows in (5, 2))
+        size = min(belief.dim, PART)
+        self._index, self._news, self._work = np.zeros((4, size)), np.zeros(size), np.zeros((2, size))
         self.held: Hold | None = None
 
     def hold(self, awaited: Floats) -> None:
         """Before a usual round, keep the index if it still serves, or make one that may serve several."""
         belief, held = self._belief, self.held
-        if held and belief.clock < held.until and belief.news + self._news(awaited) - held.awaited_news < MOST_NEWS:
+        if held and belief.clock < held.until and belief.news + awaited.dot(self._news) < held.most_news:
             return
         self.held = None
         if belief.dim <= PART and (rounds := belief.settled_rounds(self._horizon)) > 1:
             self._appraise(given := belief.running(), awaited, self._scale, 0)
             belief.news = 0.0
-            self.held = Hold(belief.clock + rounds, self._news(awaited), (given.mean, belief.untried()))
+            most_news = MOST_NEWS + float(awaited.dot(self._news))
+            self.held = Hold(belief.clock + rounds, most_news, (given.mean, belief.untried()))
 
     def release(self) -> None:
         """Have the next guesses work the index out anew."""
@@ -157,28 +159,25 @@ class Index(Stateful):
         return guesses
 
     def snapshot(self) -> State:
-        return {} if self.held is None else self.held._asdict() | {"index": self._index.copy()}
+        if self.held is None:
+            return {}
+        return self.held._asdict() | {"index": self._index.copy(), "news": self._news.copy()}
 
     def restore(self, state: State) -> None:
         self.held = None
         if state:
-            if np.shape(state["index"]) != self._index.shape:
-                raise ValueError("the index does not fit the problem")
-            self._index[:], (means, untried), dim = state["index"], state["known"], self._belief.dim
+            (means, untried), dim = state["known"], self._belief.dim
+            self._index[:], self._news[:] = np.reshape(state["index"], (4, dim)), np.reshape(state["news"], dim)
             known = as_floats(means, "means", shape=(dim,)), None if untried is None else np.reshape(untried, dim)
-            self.held = Hold(int(state["until"]), float(state["awaited_news"]), known)
-
-    def _news(self, awaited: Floats) -> float:
-        return float(awaited.dot(self._index[kernels().NEWS]))
+            self.held = Hold(int(state["until"]), float(state["most_news"]), known)
 
     def _appraise(self, given: Predictive, awaited: Floats, scale: float, start: int) -> None:
         """Work out the index of a part of the elements."""
         if given.posterior.parameters is not self._fitted:
             self._adopt(given.posterior)
-        table, exposure, seen = given.part(start), self._belief.exposure, self._belief.told / given.dim
-        kernels().appraise(
-            table, awaited, exposure, self._best, self._terms, given.now, seen, scale, start, self._work, self._index
-        )
+        elements = given.part(start), awaited, self._belief.exposure, self._best
+        seen = self._belief.told / given.dim
+        kernels().appraise(*elements, self._terms, given.now, seen, scale, start, self._work, self._index, self._news)
 
     def _adopt(self, posterior: Posterior) -> None:
         """Gather in one record what the kernel needs beside the round's own numbers."""

@@ -9,9 +9,8 @@ from cpmkit.beliefs.records import Records
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import in_place, inlined
 
-# The rows of an index. A room is how much better than its mean an element's range lets it be. The news is what one more
-# value of it would bring, as in `Belief.news`.
-MEANS, BONUSES, SPREADS, ROOMS, NEWS = range(5)
+# The rows of an index. A room is how much better than its mean an element's range lets it be.
+MEANS, BONUSES, SPREADS, ROOMS = range(4)
 
 # A guess that is bent off keeps this share of its excess, so that ties at a range's end are broken fairly.
 _KEPT_EXCESS = 1e-6
@@ -60,13 +59,14 @@ def appraise(
     start: int,
     work: Floats,
     index: Floats,
+    news: Floats,
 ) -> None:
-    """Fill in `index` for the elements from `start` on.
+    """Fill in `index` for the elements from `start` on, and the `news` that one more value of each would bring.
 
     `terms` is the one record that `Index` makes, and `seen` the number of values so far for each element.
     """
     t, size, bends, lastings, others = terms[0], len(table), True, work[0], work[1]
-    means, bonuses, spreads, rooms, news = index[MEANS], index[BONUSES], index[SPREADS], index[ROOMS], index[NEWS]
+    means, bonuses, spreads, rooms = index[MEANS], index[BONUSES], index[SPREADS], index[ROOMS]
     to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + now, t.memory)
     youth, staleness = 1 / (1 + (seen / t.long_run) ** 2), t.slow_drift / (now + t.first_rounds)
     hope, draw = scale * (t.late_hope + youth * (t.hope - t.late_hope)), max(scale * (1 - youth) * t.draw, _HAIR)
