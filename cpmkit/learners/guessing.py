@@ -23,7 +23,7 @@ from cpmkit.rules.kinds import as_rule
 # A batch is made in this many parts, each of which knows what the earlier ones will show.
 _PARTS = 8
 # Fewer decisions than this are quicker one by one.
-_FEW = 30
+SMALLEST_BATCH = 30
 _CELLS_IN_A_PART, _CELLS_IN_A_SAMPLE, _MOST_ELEMENTS = 1_000_000, 100_000, 200_000
 _FLOAT = np.dtype(np.float64)
 
@@ -162,7 +162,7 @@ class GuessingLearner(Learner, ABC):
     # The same steps on many rows.
 
     def _next_many(self, situation: Situation, count: int) -> list[Decision]:
-        if count < _FEW or not self._solves_rows(situation):
+        if count < SMALLEST_BATCH or not self._solves_rows(situation):
             return super()._next_many(situation, count)
         self._get_ready(situation)
         dim, awaited, actions = self.oracle.dim, self.open_decisions.awaited.copy(), list[Indices]()

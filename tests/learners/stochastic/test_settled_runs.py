@@ -76,11 +76,10 @@ def test_a_log_and_forgetting_count_at_once():
     assert 7 in forgot.ask().items
 
 
-def test_a_burst_allows_for_its_own_open_decisions(appraisals):
-    learner = settled()
-    del appraisals[:]
-    decisions = [learner.ask() for _ in range(5)]
-    assert appraisals == [each.id for each in decisions[1:]]
+@pytest.mark.parametrize("seed", range(3))
+def test_a_burst_does_not_spend_all_its_decisions_on_a_newcomer(seed):
+    (learner := settled(seed)).forget([7])
+    assert 1 <= sum(7 in each.items for each in learner.ask_many(20)) <= 3
 
 
 def test_each_part_of_a_batch_allows_for_the_earlier_ones(appraisals):
@@ -109,7 +108,7 @@ def test_a_learner_that_is_saved_meanwhile_goes_on_exactly(tmp_path, rules):
     assert np.array_equal(twin._index._index, learner._index._index)
 
 
-@pytest.mark.parametrize("batch", [0, 3, 40])
+@pytest.mark.parametrize("batch", [0, 3, 29, 30, 40])
 def test_a_replay_of_a_study_arrives_at_the_same_index(tmp_path, batch):
     with ck.Study.create(tmp_path / "study", settled(sd=1.0)) as study:
         play(study, noisy(2, 1, 1.0))

@@ -119,7 +119,7 @@ class Index(Stateful):
 
     def release(self) -> None:
         """Have the next guesses work the index out anew."""
-        self.held = None
+        self.held, self._belief.news = None, math.inf
 
     def guesses(
         self, situation: Situation, rng: np.random.Generator, awaited: Floats, share: float, count: int

@@ -19,7 +19,7 @@ from cpmkit.core.report import Batch
 from cpmkit.core.rules.rule import Rule
 from cpmkit.core.situation import Situation
 from cpmkit.core.state import Format, State
-from cpmkit.learners.guessing import GuessingLearner
+from cpmkit.learners.guessing import SMALLEST_BATCH, GuessingLearner
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.learners.stochastic.thompson.guide import Guide
 from cpmkit.learners.stochastic.thompson.index import Index, TripCounts
@@ -134,7 +134,7 @@ class Thompson(StochasticLearner, GuessingLearner):
         elif (
             situation.context is situation.shift is situation.variant is None
             # A replay opens a batch one by one, and must end as the batch did: without a hold.
-            and self._learnt_at == self.rounds
+            and self.rounds + 1 - self._learnt_at < SMALLEST_BATCH
             and not self._is_silent(situation)
         ):
             self._index.hold(self.open_decisions.awaited)
