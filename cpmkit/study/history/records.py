@@ -49,7 +49,7 @@ def pack_values(values: Floats) -> bytes:
 
 
 def pack_decision(decision: Decision, notes: State | None = None) -> bytes:
-    """Return a decision's record: its `decision_state`, its view, and the study's own notes on it."""
+    """Return a decision's record: its `to_state`, its view, and the study's own notes on it."""
     view, action = decision.view, decision.action
     plain = (
         (not notes or notes == LOCAL)
@@ -65,7 +65,7 @@ def pack_decision(decision: Decision, notes: State | None = None) -> bytes:
 
 
 def unpack_record(packed: bytes, source: object) -> State:
-    """Return a record, which a learner's `_reissue` takes."""
+    """Return a record, which a learner's `reopen` takes."""
     record: State = unpack(packed, source)
     record["id"] = int(record["id"])
     return record
