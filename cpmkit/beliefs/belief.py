@@ -36,7 +36,8 @@ _WINDOW, _WINDOW_ROUNDS, _LARGEST_WINDOW = 2000, 100, 100_000
 # A fit costs several rounds of so large a problem, which must therefore wait as many.
 _ELEMENTS_PER_WAIT = 250_000
 _REFRESHES_PER_HALF_LIFE = 8
-# Draws are mixed from this many, which are renewed once in as many rounds as the shared state has of these entries.
+# Draws are mixed from this many, which are renewed once in as many rounds as the shared state has of these entries,
+# or less often in a settled run.
 _SKETCHED, _ENTRIES_PER_ROUND = 48, 8
 # In a still world, the posterior hardly changes in this share of the rounds so far, up to a limit. Before so many
 # rounds it still does, and there is little time to be saved.

@@ -20,7 +20,7 @@ _ITEM_SIZE = 3
 class _BundleType(types.Type):  # type: ignore[misc]
     def __init__(self, names: tuple[str, ...], members: Any) -> None:
         self.names, self.members = names, members
-        super().__init__(f"BundleHandle({names}, {members})")
+        super().__init__(f"Bundle({names}, {members})")
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any, ...]]:

@@ -64,9 +64,9 @@ def _checksum(folder: Path) -> int:
     return zlib.crc32(b"".join(file.read_bytes() for file in sorted(folder.glob("*.py"))))
 
 
-def in_place(function: Kernel) -> Kernel:
+def in_place(function: Kernel, **options: Any) -> Kernel:
     """Compile a kernel that makes no array. It then counts no references, and may take a `Bundle`."""
-    return compiled(function, _nrt=False, no_cfunc_wrapper=True, pipeline_class=InPlaceCompiler)
+    return compiled(function, _nrt=False, no_cfunc_wrapper=True, pipeline_class=InPlaceCompiler, **options)
 
 
 def inlined(function: Kernel) -> Kernel:

@@ -3,10 +3,10 @@
 from functools import partial
 
 from cpmkit.core.arrays import Floats, Indices
-from cpmkit.core.compiled import compiled
+from cpmkit.core.compiled import in_place
 
 
-@partial(compiled, boundscheck=True, _nrt=False)
+@partial(in_place, boundscheck=True)
 def count(counts: Floats, elements: Indices, step: float) -> None:
     """Add the step to an element's count each time that it comes, but stop at zero."""
     for place in range(len(elements)):

@@ -14,6 +14,7 @@ from cpmkit.beliefs.changes import changes
 from cpmkit.beliefs.forecasts import Forecasts
 from cpmkit.beliefs.positions import Positions
 from cpmkit.beliefs.predictive import Predictive
+from cpmkit.beliefs.rows import ONE
 from cpmkit.core.arrays import Floats, Indices, Label, Mask, Seed, as_confidence, as_floats
 from cpmkit.core.context import Context
 from cpmkit.core.decision import Change, Decision, Estimate, Prediction, Quantiles
@@ -183,7 +184,7 @@ class StochasticLearner(Learner):
         seen, numbers, counts, came = self.checker.rows(logged, values, counts, "The log")
         if not seen.size:
             return
-        ages, counted = ages if came is None or ages is None else ages[came], np.ones(1) if counts is None else counts
+        ages, counted = ages if came is None or ages is None else ages[came], ONE if counts is None else counts
         if len(seen.elements) > seen.size and "sums" not in self.takes:
             raise FeedbackError(
                 f"{self.name} learns from single outcomes, but a probe has several elements. Nothing was recorded. "

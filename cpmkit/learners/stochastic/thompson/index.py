@@ -30,8 +30,7 @@ LATE_HOPE, DRAW = 0.2, 0.55
 # A mature run doubts what so few values have shown.
 FEW = 8.0
 
-# A settled run keeps its index until the values, told or awaited, bring this much news. That is rare switching, as in
-# Abbasi-Yadkori, Pál and Szepesvári (NeurIPS 2011).
+# A settled run keeps its index until the values, told or awaited, bring this much news.
 MOST_NEWS = 0.5
 
 # Trips are counted in this many buckets, a prime.
@@ -110,7 +109,7 @@ class Index(Stateful):
         belief, held = self._belief, self.held
         if held and belief.clock < held.until and belief.news + awaited.dot(self._news) < held.most_news:
             return
-        self.held = None
+        self.release()
         if belief.dim <= PART and (rounds := belief.settled_rounds(self._horizon)) > 1:
             self._appraise(given := belief.running(), awaited, self._scale, 0)
             belief.news = 0.0

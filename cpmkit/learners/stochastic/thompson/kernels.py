@@ -93,6 +93,7 @@ def appraise(
             # Jams leave the mean in doubt, but give no hope of one that is better than without them.
             forgiven = retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
         means[place], bonuses[place] = each.mean - sign * forgiven, doubt * (sign * each.wild < 0)
+        # Where a jump is in doubt, one value may change everything.
         lastings[place], others[place], news[place] = lasting, passing + noise, each.jumps > 0
     # This loop is apart and free of branches, so that it is vectorised.
     limits = best[start:]
