@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from cpmkit.core.arrays import Floats, Label, as_floats, as_positive
 from cpmkit.core.errors import InputError
+from cpmkit.core.feedback.clicks import Cascade
 from cpmkit.core.labelled import by_label
 from cpmkit.core.labels import Grouping, Labels, as_label
 from cpmkit.core.limits import check_size
@@ -41,6 +42,7 @@ class Assumptions:
         groupings: Sets of groups whose members are expected to be alike.
         literal: Whether the prior is taken at its word, and nothing is added to it.
         one_hot: Whether each outcome vector has a single 1, so that the means sum to 1.
+        censored: Whether a round shows no more values after its first 1.
         half_life: The age in rounds at which an observation counts half, or None if drift is to be learnt.
         sign: 1 if lower outcomes are better, else -1.
         strict: Whether no outcome can lie outside its range.
@@ -56,6 +58,7 @@ class Assumptions:
     groupings: Sequence[Grouping] = ()
     literal: bool = False
     one_hot: bool = False
+    censored: bool = False
     half_life: float | None = None
     sign: float = 1.0
     strict: bool = False
@@ -109,6 +112,7 @@ def assume(
         groupings=[] if literal else _groupings(as_groups(groups, labels) or [], labels),
         literal=literal or one_hot,
         one_hot=one_hot,
+        censored=isinstance(oracle.feedback, Cascade),
         half_life=half_life if half_life is None or _is_infinite(half_life) else as_positive(half_life, "half_life"),
         sign=float(oracle.outcomes.sign),
         strict=oracle.outcomes.out_of_range == "raise",

@@ -334,17 +334,16 @@ class Belief(Stateful):
 
     def sample(self, rng: np.random.Generator, count: int, shift: Matrix = None) -> Floats:
         """Return `count` posterior draws, one a row."""
-        given = self.given(None, shift)
-        root = given.posterior.aged(given.now).root()
-        return np.array([given.mean + given.deviation(rng, root) for _ in range(count)])
-
-    def covariance(self, function: Floats, shift: Matrix = None) -> Floats:
-        """Return each mean's posterior covariance with `function @ means`."""
-        return self.given(None, shift).covariance(function)
+        return self.given(None, shift).sample(rng, count)
 
     def variance(self, function: Floats, shift: Matrix = None) -> float:
         """Return the posterior variance of `function @ means`."""
         return self.given(None, shift).variance(function)
+
+    def last_seen(self) -> Predictive:
+        """Return the distribution of the means just after the latest value. Unlike `given`, it stays as rounds pass."""
+        latest = max(float((posterior := self.posterior).filter.settings["clock"][0]), 0.0)
+        return Predictive(posterior, self._encoded(None), None, latest + 1)
 
     # Bookkeeping.
 

@@ -1,8 +1,7 @@
 """Names the lasting changes among the jumps that the filter has met."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,9 +9,10 @@ import numpy as np
 
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.evidence import History
-from cpmkit.beliefs.records import DATED, Records, kernels
+from cpmkit.beliefs.records import kernels
 from cpmkit.beliefs.solver import Posterior
-from cpmkit.core.arrays import Floats, Indices, Mask
+from cpmkit.beliefs.steps import SIDE, RecentValues, Step
+from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Change
 from cpmkit.core.labels import Labels
 
@@ -22,8 +22,6 @@ _FALSE_ALARMS = 0.02
 _LIKELY = 0.9
 # One that is undone within fewer rounds did not last.
 _SHORTEST = 5
-# A step that the filter missed needs this many values on either side, and this many of their standard deviations.
-_SIDE, _CLEAR = 4, 3.0
 
 
 class Jump(NamedTuple):
@@ -39,65 +37,36 @@ def changes(belief: Belief, labels: Labels) -> list[Change]:
     if not belief.evidence.size:
         return []
     posterior, names = belief.posterior, [None, *(name for _, name in belief.layout.groups())]
-    spread, found, named = posterior.design.spread, [], np.zeros(belief.dim, bool)
+    spread, jumps, recent = posterior.design.spread, lasting_jumps(posterior), RecentValues(belief)
+    steps, named, counts = [], np.zeros(belief.dim, bool), Counter(each.unit for each in jumps)
     # Without any jump, each element would stand here.
-    level = belief.given().mean - spread[: belief.dim] * _in_force(posterior, belief.clock + 1.0)
-    for unit, when, size in lasting_jumps(posterior):
-        before = _typical(belief, level, elements := members(posterior, unit))
+    level = (given := belief.given()).mean - given.table["jumped"]
+    for unit, onset, size in jumps:
+        when, before = onset, _typical(belief, level, elements := members(posterior, unit))
         level[elements] += size * spread[elements]
-        item, after = labels[unit] if unit >= 0 else names[-1 - unit], _typical(belief, level, elements)
-        found.append(Change(item=item, round=max(math.ceil(when), 0), before=before, after=after))
+        if (after := _typical(belief, level, elements)) != before and counts[unit] == 1:
+            when, larger = recent.corrected(elements, onset, after - before)
+            before = _typical(belief, level - larger, elements)
+        steps.append((unit, Step(when, before, after)))
         named[elements] = True
-    for unit, when, before, after in _steps(belief, named):
-        item = labels[unit] if unit >= 0 else names[-1 - unit]
-        found.append(Change(item=item, round=max(math.ceil(when), 0), before=before, after=after))
+    if len(belief.columns) == 1 and not belief.assumed.half_life:
+        chance = _FALSE_ALARMS / (max(len(recent.units), 1) * (1 + len(belief.assumed.groupings)))
+        often_seen = np.flatnonzero(np.bincount(recent.units) >= 2 * SIDE).tolist()
+        for unit in [*range(-2, -1 - belief.layout.watched, -1), *often_seen]:
+            elements = members(posterior, unit)
+            if not named[elements].any() and (step := recent.clearest_step(elements, chance)):
+                steps.append((unit, step))
+                named[elements] = True
+    found = [
+        Change(
+            item=labels[unit] if unit >= 0 else names[-1 - unit],
+            round=max(math.ceil(when), 0),
+            before=before,
+            after=after,
+        )
+        for unit, (when, before, after) in steps
+    ]
     return sorted(found, key=lambda each: each.round)[::-1]
-
-
-def _steps(belief: Belief, named: Mask) -> Iterator[tuple[int, float, float, float]]:
-    """Yield each clear step in the recent values of a group or an element that is not `named`: when, from and to what.
-
-    A fit may have put it down to drift or noise, and then the filter has seen no jump.
-    """
-    from scipy.special import stdtr
-
-    posterior, log, assumed = belief.posterior, belief.evidence.in_order(), belief.assumed
-    if len(belief.columns) > 1 or assumed.half_life:
-        return
-    units = log.units[log.starts[:-1]]
-    kept = (log.rows["kind"] == DATED) & (np.diff(log.starts) == 1) & (units < belief.dim)
-    rows, units = log.rows[kept], units[kept]
-    motion, rounds = posterior.parameters.motion, np.unique(rows["round"], return_inverse=True)[1]
-    swings = rows["value"] - (np.bincount(units, rows["value"]) / np.maximum(np.bincount(units), 1))[units]
-    totals, counts = np.bincount(rounds, swings), np.bincount(rounds)
-    for unit in [*range(-2, -1 - belief.layout.watched, -1), *np.flatnonzero(np.bincount(units) >= 2 * _SIDE).tolist()]:
-        own = np.flatnonzero(np.isin(units, elements := members(posterior, unit)))
-        values, at = rows["value"][own], rounds[own]
-        if motion.level or motion.shock:
-            # The round's other values show how hard it was for all.
-            others = counts[at] - np.bincount(at)[at]
-            values = (values - (totals[at] - np.bincount(at, swings[own])[at]) / np.maximum(others, 1))[others > 0]
-            own = own[others > 0]
-        if len(own) < 2 * _SIDE or named[elements].any():
-            continue
-        size = len(own)
-        firsts, away = np.arange(_SIDE, size - _SIDE + 1), values - values.mean()
-        explained = away.cumsum()[firsts - 1] ** 2 * size / (firsts * (size - firsts))
-        first, usual = firsts[explained.argmax()], posterior.parameters.noise * np.mean(1 / rows["precision"][own])
-        noise = max((away @ away - explained.max()) / (size - 2), usual)
-        step = np.median(values[first:]) - np.median(values[:first])
-        chance = 2 * stdtr(size - 2, -math.sqrt(explained.max() / noise)) * len(rows) * (1 + len(assumed.groupings))
-        if chance > _FALSE_ALARMS or step**2 < _CLEAR**2 * noise:
-            continue
-        # A worker who was moved to harder tasks has not changed, so the same pairs must show it.
-        early, late = units[own[:first]], units[own[first:]]
-        own_steps = [
-            values[first:][late == each].mean() - values[:first][early == each].mean()
-            for each in np.intersect1d(early, late)
-        ]
-        if sum(each / step > 0.5 for each in own_steps) >= max(1 + (unit < 0), len(own_steps) * 0.75):
-            named[elements] = True
-            yield unit, rows["round"][own[first]], float(values[:first].mean()), float(values[first:].mean())
 
 
 def lasting_jumps(posterior: Posterior) -> list[Jump]:
@@ -126,29 +95,15 @@ def doubt_of_jumps(posterior: Posterior, function: Floats, now: float) -> float:
 
     Their true variance would stretch an interval both ways for a jump that has probably not happened.
     """
-    watches, chances = _suspected(posterior, now)
+    watches = posterior.watches[(posterior.watches["unit"] < posterior.layout.dim) & (posterior.watches["chance"] > 0)]
+    patience = posterior.filter.settings["patience"][0]
+    chances = np.array([kernels().chance_at(each, patience, now) for each in watches.view(np.recarray)])
     weighted, units = function * posterior.design.spread[: len(function)], watches["unit"].astype(np.int64)
     loads = weighted[units.clip(0)]
     loads[units < 0] = [weighted[members(posterior, unit)].sum() for unit in units[units < 0]]
     return float(
         loads**2 @ (chances**2 * watches["jump_variance"] + (np.minimum(chances, 1 - chances) * watches["jump"]) ** 2)
     )
-
-
-def _suspected(posterior: Posterior, now: float) -> tuple[Records, Floats]:
-    """Return the watches that have seen a jump, and the chance that the latest holds in round `now`."""
-    watches = posterior.watches[posterior.watches["unit"] < posterior.layout.dim]
-    watches = watches[(watches["chance"] > 0) | (watches["earlier_jumps"] != 0)]
-    patience = posterior.filter.settings["patience"][0]
-    return watches, np.array([kernels().chance_at(each, patience, now) for each in watches.view(np.recarray)])
-
-
-def _in_force(posterior: Posterior, now: float) -> Floats:
-    """Return what jumps add to each element's mean in round `now`, in spreads."""
-    total, (watches, chances) = np.zeros(posterior.layout.dim), _suspected(posterior, now)
-    for unit, size in zip(watches["unit"], watches["earlier_jumps"] + chances * watches["jump"], strict=True):
-        total[members(posterior, int(unit))] += size
-    return total
 
 
 def members(posterior: Posterior, unit: int) -> Indices:

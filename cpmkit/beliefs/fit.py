@@ -226,9 +226,12 @@ def _with_motion(posterior: Posterior, log: RowArrays, parameters: Parameters) -
         return parameters
     log, size, best = selected(log, dated), model.DRIFT_SIZE / parameters.count, parameters.motion
     times = {"shock": None, "own": "time", "level": "level_time", "groups": "time"}
-    suspects = zip(times, _scores(posterior, log)[: 1 if layout.assumed.half_life else None], strict=False)
+    scores = dict(zip(times, _scores(posterior, log)[: 1 if layout.assumed.half_life else None], strict=False))
+    if layout.assumed.censored:
+        # A click that ends its round would pass for a round that was good for all, and the item would get no credit.
+        scores = {part: score for part, score in scores.items() if part not in ("shock", "level")}
     least = np.interp(len(dated), (0, _SEARCHED), _SUSPECT)
-    if not (parts := [part for part, score in suspects if getattr(best, part) or score > least]):
+    if not (parts := [part for part, score in scores.items() if getattr(best, part) or score > least]):
         return parameters
     # A drift that outlasts the data cannot be told from a part that stays.
     forecast, longest = _forecaster(posterior, log, parameters, parts), float(np.ptp(log.rows["round"])) / 2

@@ -99,6 +99,11 @@ class Predictive:
             return table["shared"]
         return self._shifted(table["shared"] + np.sqrt(table["own"]) * rng.standard_normal(len(table)))
 
+    def sample(self, rng: np.random.Generator, count: int) -> Floats:
+        """Return `count` draws, one a row."""
+        root = self.posterior.aged(self.now).root()
+        return np.array([self.mean + self.deviation(rng, root) for _ in range(count)])
+
     def on_units(self, function: Floats) -> Floats:
         """Turn a function of the round's means into one of the model's units."""
         whole = np.zeros(self.posterior.layout.units)

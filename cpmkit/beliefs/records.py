@@ -109,7 +109,8 @@ SETTINGS = np.dtype(
     + [(name, "?") for name in ("robust", "learns_noise", "strict", "gathers", "common_error")]
     + _floats(
         *("sign", "noise", "drift", "drift_rate", "fading", "clock"),
-        *("wild", "tails", "pooling", "tilt", "alarm", "patience", "longest_patience", "persistence"),
+        *("wild", "wild_for_parts", "tails", "pooling"),
+        *("tilt", "alarm", "patience", "longest_patience", "persistence"),
         *("pool_mean", "pool_squares", "pool_weight", "pool_total"),
         *("lasted", "rechecked", "seen", "log_variances", "all_squares", "scored"),
         *("round_error", "round_variance", "round_width", "news"),
@@ -120,6 +121,7 @@ SETTINGS = np.dtype(
 MARGINAL = _floats(
     "mean",
     "shared",  # The part of it that is linear in the shared state.
+    "jumped",  # The part that jumps are expected to add.
     "own",  # Its Gaussian variance, were the shared state known.
     "lasting",  # The variance of the parts that stay.
     "passing",  # That of those that drift, the level's aside.

@@ -19,7 +19,7 @@ def test_draws_have_the_posterior_covariance():
     learner, rng = ck.Thompson(loose(ck.Matching(2, 3))), np.random.default_rng(0)
     log(learner, [[0], [1], [0, 4], [1, 3]] * 3, rng.random(12))
     belief = learner.belief
-    covariance = np.array([belief.covariance(each) for each in np.eye(6)])
+    covariance = np.array([belief.given().covariance(each) for each in np.eye(6)])
     scale = np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
     assert np.cov(belief.sample(rng, 1500).T) / scale == pytest.approx(covariance / scale, abs=0.12)
 

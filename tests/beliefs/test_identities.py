@@ -141,7 +141,7 @@ def test_aged_averages_count_by_their_age_and_number(feedback):
     weights = 0.5 ** (np.array(ages) / 4)
     mean, covariance = textbook(rows, values, weights * counts)
     assert learner.belief.mean() == pytest.approx(mean, rel=1e-4)
-    assert learner.belief.covariance(NOISES) == pytest.approx(covariance @ NOISES, rel=1e-3)
+    assert learner.belief.given().covariance(NOISES) == pytest.approx(covariance @ NOISES, rel=1e-3)
 
 
 def test_between_fits_sums_and_single_values_count_in_full():

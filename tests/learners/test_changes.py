@@ -3,6 +3,7 @@ import pytest
 
 import cpmkit as ck
 from cpmkit.beliefs import changes
+from cpmkit.cli.demos.office import ITEMS, Office
 
 WORKERS = [f"w{number}" for number in range(8)]
 
@@ -109,3 +110,13 @@ def test_a_step_is_named_even_if_the_filter_saw_no_jump(monkeypatch):
     table[50:, 2] += 9
     (change,) = play(watcher(6), table).changes()
     assert (change.item, change.round, change.after) == (2, 51, pytest.approx(21, abs=1))
+
+
+def test_a_fall_is_not_understated_where_workers_also_drift():
+    oracle, sizes = ck.make_oracle(ck.Matching(4, 6), outcomes=ck.Rewards(0, ITEMS)), []
+    for seed in range(16):
+        office, learner = Office(oracle, seed, 250), ck.auto_learner(oracle, seed=seed)
+        ck.simulate(learner, office, 250, seed=seed)
+        sizes += [each.before - each.after for each in learner.changes() if each.item == office.faller]
+    assert len(sizes) >= 10
+    assert np.mean(sizes) == pytest.approx(0.25 * ITEMS, rel=0.12)

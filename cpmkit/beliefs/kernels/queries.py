@@ -106,18 +106,20 @@ def _reduce(f: Filter, state: Floats, now: float, reduced: Floats, wanted: bool)
 
 
 @inlined
-def _add_jumps(f: Filter, watch: Any, load: float, now: float, into: Any) -> None:
-    s = f.settings[0]
-    into.mean += load * watch.earlier_jumps
-    if watch.chance:
-        chance = chance_at(watch, s.patience, now)
-        expected = chance * load * watch.jump
-        into.mean += expected
-        into.jumps += chance * load * load * (watch.jump_variance + (1 - chance) * watch.jump**2)
-        if s.sign * expected > 0:
-            # Each try costs a round and each wait what the element would have saved, so the waits grow like a root.
-            wait = watch.chance * math.sqrt(s.patience * (s.patience + (watch.last - watch.onset) / 2))
-            into.recovery -= s.sign * expected * math.expm1(min(watch.last + 1 - now, 0.0) / wait)
+def _add_jumps(f: Filter, watch: Any, load: float, now: float, unexplained: float, into: Any) -> float:
+    """Add a part's jumps, of which this share of the latest is not put down to another part. Return its chance."""
+    s, earlier = f.settings[0], load * watch.earlier_jumps
+    chance = unexplained * chance_at(watch, s.patience, now) if watch.chance else 0.0
+    expected = earlier + chance * load * watch.jump
+    into.mean, into.jumped = into.mean + expected, into.jumped + expected
+    into.jumps += chance * load * load * (watch.jump_variance + (1 - chance) * watch.jump**2)
+    if s.sign * expected > 0:
+        # A setback that a later surprise has overlaid is certain, and may still pass.
+        holds, patience = (1.0, s.longest_patience) if s.sign * earlier > 0 else (watch.chance, s.patience)
+        # Each try costs a round and each wait what the element would have saved, so the waits grow like a root.
+        wait = holds * math.sqrt(patience * (patience + (watch.last - watch.onset) / 2))
+        into.recovery -= s.sign * expected * math.expm1(min(watch.last + 1 - now, 0.0) / wait)
+    return chance
 
 
 @inlined
@@ -156,8 +158,8 @@ def _describe(
             kept = staying / lasting
             own_variance, lasting, passing = ratio * (variance + unknown), ratio * staying, ratio * (left + unknown)
             shared = s.common_error * width * (1 - work[KEPT, 0]) * state[s.shock + 1]
-        into.mean = into.jumps = into.recovery = variance = 0.0
-        unchecked = spread * spread * f.columns[0].own * _unseen_for(watch, now)
+        into.mean = into.jumped = into.jumps = into.recovery = variance = 0.0
+        unexplained, unchecked = 1.0, spread * spread * f.columns[0].own * _unseen_for(watch, now)
         for i in range(factor_count(f, unit)):
             which, load = factor_of(f, unit, i)
             factor = f.factors[which]
@@ -178,9 +180,12 @@ def _describe(
                 theirs = f.watches[factor.slot]
                 unchecked += load * load * factor.variance * _unseen_for(theirs, now) * (i > 0)
                 if theirs.chance or theirs.earlier_jumps:
-                    _add_jumps(f, theirs, load, now, into)
+                    chance = _add_jumps(f, theirs, load, now, 1.0, into)
+                    # A surprise that other members have borne out as their group's must not count twice.
+                    if watch.sightings == 1 < theirs.sightings and watch.onset == theirs.onset:
+                        unexplained *= 1 - chance
         if watch.chance or watch.earlier_jumps:
-            _add_jumps(f, watch, spread, now, into)
+            _add_jumps(f, watch, spread, now, unexplained, into)
         into.shared, into.own, into.passing, into.unchecked = shared, own_variance, passing, unchecked
         into.lasting, into.noise = lasting + kept * kept * max(variance, 0.0), ratio * noise * width * width
         into.noisier = ratio

@@ -148,8 +148,10 @@ class ObservingLearner(StochasticLearner):
     def _means(self) -> Floats:
         """Return the estimated mean outcomes, fit for the oracle, with ties broken by the seed."""
         if "means" not in self._derived:
-            estimate = self._average() if self.tuning == "paper" else self.belief.mean()
-            self._derived["means"] = self._solvable(self._untied(estimate))
+            # These are kept while rounds pass, so a learner that is loaded later must find the same.
+            believed = None if self.tuning == "paper" else self.belief.last_seen()
+            estimate = self._average() if believed is None else believed.mean
+            self._derived["means"] = self._solvable(self._untied(estimate), believed)
         means: Floats = self._derived["means"]
         return means
 

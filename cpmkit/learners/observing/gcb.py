@@ -102,10 +102,10 @@ class GCB(ObservingLearner):
         ranked = oracle.best(self._means(), k=2, exclude=unplayable)
         greedy, rival = ranked[0].action, ranked[-1].action
         # The draws depend on the pass alone, so that deciding changes no state.
-        rng = np.random.default_rng([self._tie_seed, self.passes])
-        draws = [self._solvable(each) for each in self.belief.sample(rng, _DRAWS)]
+        rng, believed = np.random.default_rng([self._tie_seed, self.passes]), self.belief.last_seen()
+        draws = [self._solvable(each, believed) for each in believed.sample(rng, _DRAWS)]
         if oracle.linear:
-            spread = math.sqrt(self.belief.variance(self._function_of(greedy) - self._function_of(rival)))
+            spread = math.sqrt(believed.variance(self._function_of(greedy) - self._function_of(rival)))
         else:
             spread = float(np.std(self._leads(greedy, [rival] * _DRAWS, draws)))
         winners = [oracle.best(each, exclude=unplayable)[0].action for each in draws]
@@ -122,8 +122,9 @@ class GCB(ObservingLearner):
             return everyone
         greedy, *rivals = map(self._function_of, self._threats(unplayable)[1])
         rows, worth = self._observers.stacked, np.zeros(self._observers.stacked.size)
+        believed = self.belief.last_seen()
         for difference in (greedy - rival for rival in rivals if (greedy != rival).any()):
-            covariance = self.belief.covariance(difference)
+            covariance = believed.covariance(difference)
             worth += rows.apply(covariance) ** 2 / math.sqrt(max(float(difference @ covariance), 1e-300))
         by_observer = np.bincount(self._owners, worth, len(everyone))
         return np.asarray(by_observer >= _LEAST_WORTH * by_observer.mean())

@@ -213,3 +213,17 @@ def test_the_default_makes_between_a_logarithm_and_a_power_of_passes(means):
     learner = ck.GCB(ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards()), seed=0)
     ck.simulate(learner, ck.Bernoulli(means), 3000, seed=0)
     assert np.log(3000) <= learner.passes <= 3000 ** (2 / 3) + 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", [ck.GCB, ck.PEGE])
+def test_where_means_drift_a_learner_saved_between_passes_goes_on_the_same(kind, seed, tmp_path):
+    oracle = ck.make_oracle(ck.TopK(5, 2), outcomes=ck.Rewards(-1, 2, out_of_range="accept"))
+    learner, rng = kind(oracle, seed=seed), np.random.default_rng(seed)
+    for day in range(150):
+        ck.save(learner, tmp_path / f"{day}")
+        decision = learner.ask()
+        assert ck.load(tmp_path / f"{day}").ask() == decision
+        means = 0.5 + 0.3 * np.sin(day / 20 + np.arange(5))
+        learner.tell(decision, decision.view.apply(means + rng.normal(0, 0.02, 5)))
+    assert learner.belief.posterior.parameters.motion.drift

@@ -110,3 +110,51 @@ def test_audits_go_round_the_team_so_that_a_fall_is_seen(seed):
 def test_once_the_played_have_fallen_those_that_were_long_unseen_are_tried_again(seed):
     means = np.repeat([[0.8, 0.4, 0.3, 0.2], [0.6, 0.4, 0.9, 0.2]], [300, 600], axis=0)
     assert play(learner_for(ck.TopK(4, 1), seed), means, seed)[-1].items == [2]
+
+
+def test_a_jam_during_an_outage_does_not_end_the_tries(seed):
+    learner, rng = learner_for(ck.TopK(3, 1), seed), np.random.default_rng(seed)
+    tries, used = 0, []
+    for day in range(700):
+        decision, outcomes = learner.ask(), np.array([0.9, 0.7, 0.6])
+        if 100 <= day < 350:
+            tries += decision.items == [0]
+            outcomes[0] = -5.0 if tries == 4 else 0.5
+        learner.tell(decision, outcomes[decision.action] + rng.normal(0, 0.02, 1))
+        used.append(decision.items == [0])
+    assert tries >= 4
+    assert np.mean(used[-50:]) > 0.8
+
+
+def test_a_click_that_ends_a_cascade_is_credited_to_its_item(seed):
+    oracle = ck.make_oracle(ck.Slate(200, 5), feedback=ck.Cascade(), outcomes=ck.Rewards())
+    learner, liked = ck.auto_learner(oracle, seed=seed), []
+    for visit in range(30):
+        decision = learner.ask(exclude=liked)
+        learner.tell(decision, clicked=(clicked := decision.items[: visit % 10 == 5]))
+        liked += clicked
+    others = [each for each in range(200) if each not in liked]
+    usual = np.median([learner.predict([each]).mean for each in others])
+    assert min(learner.predict([each]).mean for each in liked) > 2 * usual
+    assert usual < 0.04
+
+
+def test_a_first_value_far_from_a_stated_prior_does_not_rule_the_element_out(seed):
+    learner = learner_for(ck.TopK(100, 1), seed, prior=(0.6, 0.1), noise=0.02)
+    rng, looks = np.random.default_rng(seed), 0
+    learner.observe([[each] for each in range(2, 100)], 0.6 + 0.1 * np.resize([-1, 1], 98))
+    for errors in rng.normal(0, 0.02, (200, 1)):
+        decision = learner.ask(exclude=list(range(2, 100)))
+        looks += decision.items == [0]
+        learner.tell(decision, errors + (0.33 if decision.items == [1] else 0.1 if looks == 1 else 0.6))
+    assert looks > 75
+
+
+def test_a_workers_fall_is_not_counted_twice_for_the_pair_that_first_showed_it(seed):
+    problem = ck.Matching(4, 4)
+    theirs = np.array([worker == 0 for _, worker in problem.labels])
+    means = np.tile(np.random.default_rng(seed + 100).normal(0.8, 0.01, 16), (70, 1))
+    means[60:, theirs] -= 0.3
+    play(learner := learner_for(problem, seed), means, seed, noise=0.015)
+    found = [learner.predict([(task, 0)]).mean for task in range(4)]
+    assert found == pytest.approx(means[-1, theirs], abs=0.035)

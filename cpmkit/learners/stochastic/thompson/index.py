@@ -28,7 +28,7 @@ LONG_RUN = 40.0
 # In a mature run, and under sums, these are the shares of the index and of a draw from the posterior.
 LATE_HOPE, DRAW = 0.2, 0.55
 # A mature run doubts what so few values have shown.
-FEW = 8.0
+FEW = 6.0
 
 # A settled run keeps its index until the values, told or awaited, bring this much news.
 MOST_NEWS = 0.5
@@ -101,7 +101,7 @@ class Index(Stateful):
         self._best = assumed.low if assumed.sign > 0 else assumed.high
         self._fitted: Parameters | None = None
         size = min(belief.dim, PART)
-        self._index, self._news, self._work = np.zeros((4, size)), np.zeros(size), np.zeros((2, size))
+        self._index, self._news, self._work = np.zeros((4, size)), np.zeros(size), np.zeros((3, size))
         self.held: Hold | None = None
 
     def hold(self, awaited: Floats) -> None:
@@ -194,7 +194,8 @@ class Index(Stateful):
             "late_hope": LATE_HOPE,
             "draw": DRAW,
             "count": fitted.count,
-            "long_run": math.inf if belief.sums or self._steady else LONG_RUN * (1 + drift) * width,
+            "long_run": math.inf if belief.sums or self._steady else LONG_RUN * (1 + drift),
+            "columns": width,
             "few": FEW * fitted.count,
             "newcomer": (not self._steady) / (FEW * width),
             "played_noise": fitted.played_noise,

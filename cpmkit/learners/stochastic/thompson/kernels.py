@@ -65,17 +65,21 @@ def appraise(
 
     `terms` is the one record that `Index` makes, and `seen` the number of values so far for each element.
     """
-    t, size, bends, lastings, others = terms[0], len(table), True, work[0], work[1]
+    t, size, bends, lastings, others, youths = terms[0], len(table), True, work[0], work[1], work[2]
     means, bonuses, spreads, rooms = index[MEANS], index[BONUSES], index[SPREADS], index[ROOMS]
     to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + now, t.memory)
-    youth, staleness = 1 / (1 + (seen / t.long_run) ** 2), t.slow_drift / (now + t.first_rounds)
-    hope, draw = scale * (t.late_hope + youth * (t.hope - t.late_hope)), max(scale * (1 - youth) * t.draw, _HAIR)
+    overall, in_context = 1 / (1 + (seen / t.long_run) ** 2), 1 / (1 + (seen / (t.long_run * t.columns)) ** 2)
     sign, few, per_value, retries = t.sign, t.few, 1 / t.count, t.retries
+    staleness = t.slow_drift / (now + t.first_rounds)
     for place in range(size):
         each, i = table[place], np.uint64(start + place)
         # A range that some mean has passed is no limit to hope.
         bends &= t.strict > 0 or sign * (each.mean - best[i]) >= 0
         noise, passing, doubt, forgiven = each.noise * per_value + 1e-300, each.passing, 0.0, 0.0
+        youth = in_context
+        if t.columns > 1:
+            # What few values leave in doubt is the element as a whole, of which every context tells.
+            youth += (overall - in_context) / (1 + (exposure[i] / (2 * few)) ** 2)
         if exposure[i]:
             # An element that began unluckily looks steadier than it would be, were it as good as the much played.
             doubted = few * (youth + (1 - youth) * max(t.played_noise / each.noisier, 1.0))
@@ -94,11 +98,12 @@ def appraise(
             forgiven = retries * (each.recovery / (1 + awaited[i]) + min(max(sign * each.wild, 0.0), doubt))
         means[place], bonuses[place] = each.mean - sign * forgiven, doubt * (sign * each.wild < 0)
         # Where a jump is in doubt, one value may change everything.
-        lastings[place], others[place], news[place] = lasting, passing + noise, each.jumps > 0
+        lastings[place], others[place], youths[place], news[place] = lasting, passing + noise, youth, each.jumps > 0
     # This loop is apart and free of branches, so that it is vectorised.
-    limits = best[start:]
+    limits, late_hope, early_hope, late_draw = best[start:], scale * t.late_hope, scale * t.hope, scale * t.draw
     for place in range(size):
-        lasting, other = lastings[place], others[place]
+        lasting, other, youth = lastings[place], others[place], youths[place]
+        hope, draw = late_hope + youth * (early_hope - late_hope), max((1 - youth) * late_draw, _HAIR)
         share = lasting / (lasting + other)
         news[place] += share
         bonuses[place] = hope * (bonuses[place] + math.sqrt(lasting * gittins(to_come * share)))
