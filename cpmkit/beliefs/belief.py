@@ -340,7 +340,7 @@ class Belief(Stateful):
         """Return the posterior variance of `function @ means`."""
         return self.given(None, shift).variance(function)
 
-    def last_seen(self) -> Predictive:
+    def as_last_seen(self) -> Predictive:
         """Return the distribution of the means just after the latest value. Unlike `given`, it stays as rounds pass."""
         latest = max(float((posterior := self.posterior).filter.settings["clock"][0]), 0.0)
         return Predictive(posterior, self._encoded(None), None, latest + 1)

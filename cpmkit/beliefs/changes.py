@@ -9,7 +9,7 @@ import numpy as np
 
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.evidence import History
-from cpmkit.beliefs.records import kernels
+from cpmkit.beliefs.records import SUMMARY, kernels
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.beliefs.steps import SIDE, RecentValues, Step
 from cpmkit.core.arrays import Floats, Indices
@@ -37,17 +37,21 @@ def changes(belief: Belief, labels: Labels) -> list[Change]:
     if not belief.evidence.size:
         return []
     posterior, names = belief.posterior, [None, *(name for _, name in belief.layout.groups())]
-    spread, jumps, recent = posterior.design.spread, lasting_jumps(posterior), RecentValues(belief)
+    spread, rows = posterior.design.spread, belief.evidence.rows.rows
+    # What the very first round shows is a start, however surprising.
+    start = -math.inf if (rows["kind"] == SUMMARY).any() else rows["round"].min()
+    jumps = [each for each in lasting_jumps(posterior) if each.round > start]
+    recent = RecentValues(belief, [(members(posterior, unit), onset, size) for unit, onset, size in jumps])
     steps, named, counts = [], np.zeros(belief.dim, bool), Counter(each.unit for each in jumps)
     # Without any jump, each element would stand here.
     level = (given := belief.given()).mean - given.table["jumped"]
     for unit, onset, size in jumps:
-        when, before = onset, _typical(belief, level, elements := members(posterior, unit))
+        before = _typical(belief, level, elements := members(posterior, unit))
         level[elements] += size * spread[elements]
-        if (after := _typical(belief, level, elements)) != before and counts[unit] == 1:
-            when, larger = recent.corrected(elements, onset, after - before)
-            before = _typical(belief, level - larger, elements)
-        steps.append((unit, Step(when, before, after)))
+        step = Step(onset, before, _typical(belief, level, elements))
+        if step.after != before and counts[unit] == 1:
+            step = recent.larger_step(elements, onset, step.after - before) or step
+        steps.append((unit, step))
         named[elements] = True
     if len(belief.columns) == 1 and not belief.assumed.half_life:
         chance = _FALSE_ALARMS / (max(len(recent.units), 1) * (1 + len(belief.assumed.groupings)))

@@ -39,8 +39,6 @@ RESPONSES = 0.25
 
 # A value this many standard deviations out is wild, or a jump. Recorded noise has tails that often reach four.
 WILD = 5.5
-# So have the differences between elements, unless the user has said how large they are. Then this many are too far.
-WILD_FOR_STATED = 2.5
 # The logarithm of the noise's variance differs between elements with this variance, and at most with the second. With
 # more, the elements that never vary would set the noise for those of which little is known.
 NOISES, MOST_NOISES = Expectation(0.2), 0.8

@@ -447,7 +447,6 @@ class Posterior:
             "fading": assumed.fading,
             "clock": -1e300,
             "wild": model.WILD,
-            "wild_for_parts": model.WILD_FOR_STATED if self.layout.own.stated else model.WILD,
             "tails": parameters.tails,
             "pooling": parameters.pooling if parameters.varied and not assumed.noise_known else 1e15,
             "tilt": model.SHIFT / parameters.lumpiness**0.5,

@@ -1,6 +1,7 @@
 """Steps in the recent single values, read without the filter: a fit may have put one down to drift or noise."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,9 @@ from cpmkit.core.arrays import Floats, Indices
 
 # A step needs this many values on either side to be found, and this many of their standard deviations to be clear.
 SIDE, _CLEAR = 4, 3.0
-# A step is measured on this many values on either side, so that slow drift hardly enters.
-_NEAR = 10
+# A step is measured on so many values on either side that a median can pass over a wild one, and slow drift hardly
+# enters.
+_FEWEST, _NEAR = 3, 10
 # The model's own figure gives way to one that is this many standard errors from it.
 _REFUTING = 2.5
 
@@ -29,24 +31,31 @@ class Step(NamedTuple):
 class RecentValues:
     """The single values that have not been summarised, in order.
 
+    Args:
+        belief: Which has them.
+        jumps: The elements, the onset and the size in spreads of each jump that is known already.
+
     Attributes:
         units: The element of each.
     """
 
-    def __init__(self, belief: Belief) -> None:
+    def __init__(self, belief: Belief, jumps: Iterable[tuple[Indices, float, float]]) -> None:
         self._posterior, log = belief.posterior, belief.evidence.in_order()
         single = (np.diff(log.starts) == 1) & (log.units[log.starts[:-1]] < belief.dim)
         log = selected(log, np.flatnonzero(single & (log.rows["kind"] == DATED) & (log.loads[log.starts[:-1], 0] == 1)))
         self._rows, self.units, values = log.rows, log.units, log.rows["value"]
         self._rows["steady"], self._away = values, np.empty(len(values))
         kernels().residuals(self._posterior.filter.handle, log.handle, self._away)
+        for elements, onset, size in jumps:
+            moved = np.isin(self.units, elements) & (self._rows["round"] >= onset)
+            self._away[moved] -= size * self._posterior.design.spread[self.units[moved]]
         sums, counts = np.bincount(self.units, self._away), np.bincount(self.units)
         self._swings = self._away - (sums / np.maximum(counts, 1))[self.units]
         self._rounds = np.unique(self._rows["round"], return_inverse=True)[1]
         self._totals, self._counts = np.bincount(self._rounds, self._swings), np.bincount(self._rounds)
 
-    def clearest_step(self, elements: Indices, level: float) -> Step | None:
-        """Return the clearest step of these elements, if still values would show one with a chance below `level`."""
+    def clearest_step(self, elements: Indices, significance: float) -> Step | None:
+        """Return the clearest step of these elements, if it passes a test at this level of significance."""
         from scipy.special import stdtr
 
         own, hardness = self._of(elements)
@@ -58,29 +67,37 @@ class RecentValues:
         first = firsts[explained.argmax()]
         noise = max((away @ away - explained.max()) / (size - 2), self._noise(own))
         step = np.median(values[first:]) - np.median(values[:first])
-        if 2 * stdtr(size - 2, -math.sqrt(explained.max() / noise)) > level or step**2 < _CLEAR**2 * noise:
+        if 2 * stdtr(size - 2, -math.sqrt(explained.max() / noise)) > significance or step**2 < _CLEAR**2 * noise:
             return None
-        steps = _own_steps(self.units[own], values, first)[0]
-        if np.count_nonzero(steps / step > 0.5) < max(min(len(elements), 2), len(steps) * 0.75):
+        shown = [np.mean(late) - np.mean(early) for early, late in _on_both_sides(self.units[own], values, first)]
+        if sum(each / step > 0.5 for each in shown) < max(min(len(elements), 2), len(shown) * 0.75):
             return None
         return Step(self._rows["round"][own[first]], float(values[:first].mean()), float(values[first:].mean()))
 
-    def corrected(self, elements: Indices, onset: float, size: float) -> tuple[float, float]:
-        """Return the onset and size of a jump: as given, unless the values show a larger step about then.
+    def larger_step(self, elements: Indices, onset: float, size: float) -> Step | None:
+        """Return a step that the values show about the time of this jump, if it is clearly the larger.
 
         Drift can take over a part of a jump, and Page's test then dates the rest too early.
         """
         own, hardness = self._of(elements)
-        rounds, values = self._rows["round"][own], self._away[own] - hardness
-        found, most, given = (onset, size), 0.0, int(np.searchsorted(rounds, onset))
+        rounds = self._rows["round"][own]
+        values = self._away[own] - hardness + size * (rounds >= onset)
+        found, most, given = None, 0.0, int(np.searchsorted(rounds, onset))
         for first in range(max(given, 1), min(given + _NEAR, len(own))):
             near = slice(start := max(first - _NEAR, 0), first + _NEAR)
-            steps, weights = _own_steps(self.units[own[near]], values[near], first - start)
-            if not len(steps):
+            sides = _on_both_sides(self.units[own[near]], values[near], first - start)
+            counts = np.array([(len(early), len(late)) for early, late in sides]).reshape(-1, 2)
+            if counts.sum(axis=0).min() < _FEWEST:
                 continue
-            step, precision = float(np.average(steps, weights=weights)), weights.sum() / self._noise(own[near])
-            if step / size > 1 and (step - size) ** 2 * precision > _REFUTING**2 and step**2 * precision > most:
-                found, most = (rounds[first], step), step**2 * precision
+            # Medians, so that a wild value makes no step.
+            moves = np.concatenate([late - np.median(early) for early, late in sides])
+            step, precision = float(np.median(moves)), (1 / (1 / counts).sum(axis=1)).sum() / self._noise(own[near])
+            # The means tell better where it is, since one value on the wrong side moves no median.
+            fit = abs(sum(np.mean(late) - np.mean(early) for early, late in sides) / len(sides))
+            fit = min(fit, abs(step)) ** 2 * precision
+            if step / size > 1 and (step - size) ** 2 * precision > _REFUTING**2 and fit > most:
+                before = float(np.median(self._rows["value"][own[start:first]]))
+                found, most = Step(rounds[first], before, before + step), fit
         return found
 
     def _of(self, elements: Indices) -> tuple[Indices, Floats]:
@@ -97,12 +114,10 @@ class RecentValues:
         return float(self._posterior.parameters.noise * np.mean(1 / self._rows["precision"][own]))
 
 
-def _own_steps(units: Indices, values: Floats, first: int) -> tuple[Floats, Floats]:
-    """Return the step of each element that has values on both sides, and how many values' worth that is.
+def _on_both_sides(units: Indices, values: Floats, first: int) -> list[tuple[Floats, Floats]]:
+    """Return the values before and from a place, of each element that has both.
 
     A worker who was moved to harder tasks has not changed, so only the same pairs are compared.
     """
     early, late = units[:first], units[first:]
-    sides = [(values[:first][early == each], values[first:][late == each]) for each in np.intersect1d(early, late)]
-    steps = [after.mean() - before.mean() for before, after in sides]
-    return np.array(steps), np.array([1 / (1 / len(before) + 1 / len(after)) for before, after in sides])
+    return [(values[:first][early == each], values[first:][late == each]) for each in np.intersect1d(early, late)]

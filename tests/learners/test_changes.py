@@ -120,3 +120,20 @@ def test_a_fall_is_not_understated_where_workers_also_drift():
         sizes += [each.before - each.after for each in learner.changes() if each.item == office.faller]
     assert len(sizes) >= 10
     assert np.mean(sizes) == pytest.approx(0.25 * ITEMS, rel=0.12)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("later", "by"), [((56, 2), 60), (slice(55, None), 15)], ids=["wild value", "general rise"])
+def test_what_happens_soon_after_a_change_is_no_part_of_it(seed, later, by):
+    table = steady(seed, 120)
+    table[50:, 2] += 9
+    table[later] += by
+    (change,) = (each for each in play(watcher(6, seed), table).changes() if each.item == 2)
+    assert (change.round, change.before) == (51, pytest.approx(12, abs=1.5))
+
+
+def test_a_prior_that_is_far_off_for_some_elements_is_no_change():
+    rng = np.random.default_rng(0)
+    means = np.append(np.full(12, 70.0), rng.normal(50, 1, 48))
+    learner = ck.Thompson(watcher(60).oracle, seed=0, prior=(50, 1), noise=0.2)
+    assert play(learner, rng.normal(means, 0.2, (100, 60))).changes() == []

@@ -116,7 +116,7 @@ def _lasting_share(f: Filter) -> float:
 
 
 @inlined
-def note_surprise(f: Filter, row: Any, excess: float, jump: float, variance: float, may_jump: bool) -> None:
+def note_surprise(f: Filter, row: Any, excess: float, jump: float, variance: float) -> None:
     """Put the `excess` of a value down to a wild outcome or, if the next values may tell, to a jump of some part."""
     s, blames, suspects, elements, squares = f.settings[0], 0.0, 0.0, 0, TINY
     for place in range(s.parts):
@@ -138,7 +138,7 @@ def note_surprise(f: Filter, row: Any, excess: float, jump: float, variance: flo
             own = (1.0 if elements == 1 else watch.wild_count / suspects) * row.count * excess / load
             own *= f.spread[int(watch.unit)] / f.width[int(watch.unit)]
             watch.wild_count += share
-        if not (may_jump and s.persistence) or row.kind != DATED or row.round < watch.last or s.fading:
+        if row.kind != DATED or row.round < watch.last or s.fading or not s.persistence:
             _count_wild(watch, own)
         elif load:
             blame = weight * _blame(f, watch) / blames

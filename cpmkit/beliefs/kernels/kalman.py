@@ -166,17 +166,14 @@ def _observe(f: Filter, log: RowArrays, i: int, patient: bool) -> float:
         innovation, total, apart = innovation - taken, total + doubt, apart + doubt / ratio
         usual = s.strict and row.count <= 1 and _is_of_ends(f, log, i)
         # A long sum has shorter tails than its terms, so its limit is up to a third nearer.
-        sd = math.sqrt(total) * (1 - max(end - first - 2, 0) / (3 * (end - first) + 9))
-        wild = s.wild + (s.wild_for_parts - s.wild) * (ratio * variance + shared) / total
-        limit = math.inf if usual or not s.robust else wild * sd
-        # A value that only casts doubt on a prior shows no change.
-        may_jump = abs(innovation) > s.wild * sd
+        wild = s.wild * (1 - max(end - first - 2, 0) / (3 * (end - first) + 9))
+        limit = math.inf if usual or not s.robust else wild * math.sqrt(total)
         # The further beyond the limit it lies, the less of it is believed.
         excess = innovation - limit * (limit / innovation) if abs(innovation) > limit else 0.0
         innovation -= excess
         s.seen += 1
         if excess:
-            note_surprise(f, row, excess, excess + innovation * ratio * noise / total, total, may_jump)
+            note_surprise(f, row, excess, excess + innovation * ratio * noise / total, total)
         elif s.robust and s.alarm and row.kind == DATED and not s.fading:
             watch_for_shifts(f, row, innovation, total)
         row.steady, row.noise = row.value - taken - excess, row.noise + doubt / ratio

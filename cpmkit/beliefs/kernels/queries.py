@@ -118,7 +118,12 @@ def _add_jumps(f: Filter, watch: Any, load: float, now: float, unexplained: floa
         holds, patience = (1.0, s.longest_patience) if s.sign * earlier > 0 else (watch.chance, s.patience)
         # Each try costs a round and each wait what the element would have saved, so the waits grow like a root.
         wait = holds * math.sqrt(patience * (patience + (watch.last - watch.onset) / 2))
-        into.recovery -= s.sign * expected * math.expm1(min(watch.last + 1 - now, 0.0) / wait)
+        feared = s.sign * expected
+        if 0 < watch.sightings <= 2 and watch.unit >= 0:
+            # Until a third value shows it, a step wider than the whole range is more likely a slip or an accident.
+            span = f.high[int(watch.unit)] - f.low[int(watch.unit)]
+            feared = min(feared, max(s.sign * earlier, 0.0) + chance * span)
+        into.recovery += s.sign * expected - feared * math.exp(min(watch.last + 1 - now, 0.0) / wait)
     return chance
 
 

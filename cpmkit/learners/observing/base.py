@@ -149,7 +149,7 @@ class ObservingLearner(StochasticLearner):
         """Return the estimated mean outcomes, fit for the oracle, with ties broken by the seed."""
         if "means" not in self._derived:
             # These are kept while rounds pass, so a learner that is loaded later must find the same.
-            believed = None if self.tuning == "paper" else self.belief.last_seen()
+            believed = None if self.tuning == "paper" else self.belief.as_last_seen()
             estimate = self._average() if believed is None else believed.mean
             self._derived["means"] = self._solvable(self._untied(estimate), believed)
         means: Floats = self._derived["means"]

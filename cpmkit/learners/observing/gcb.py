@@ -102,7 +102,7 @@ class GCB(ObservingLearner):
         ranked = oracle.best(self._means(), k=2, exclude=unplayable)
         greedy, rival = ranked[0].action, ranked[-1].action
         # The draws depend on the pass alone, so that deciding changes no state.
-        rng, believed = np.random.default_rng([self._tie_seed, self.passes]), self.belief.last_seen()
+        rng, believed = np.random.default_rng([self._tie_seed, self.passes]), self.belief.as_last_seen()
         draws = [self._solvable(each, believed) for each in believed.sample(rng, _DRAWS)]
         if oracle.linear:
             spread = math.sqrt(believed.variance(self._function_of(greedy) - self._function_of(rival)))
@@ -122,7 +122,7 @@ class GCB(ObservingLearner):
             return everyone
         greedy, *rivals = map(self._function_of, self._threats(unplayable)[1])
         rows, worth = self._observers.stacked, np.zeros(self._observers.stacked.size)
-        believed = self.belief.last_seen()
+        believed = self.belief.as_last_seen()
         for difference in (greedy - rival for rival in rivals if (greedy != rival).any()):
             covariance = believed.covariance(difference)
             worth += rows.apply(covariance) ** 2 / math.sqrt(max(float(difference @ covariance), 1e-300))

@@ -139,15 +139,12 @@ def test_a_click_that_ends_a_cascade_is_credited_to_its_item(seed):
     assert usual < 0.04
 
 
-def test_a_first_value_far_from_a_stated_prior_does_not_rule_the_element_out(seed):
-    learner = learner_for(ck.TopK(100, 1), seed, prior=(0.6, 0.1), noise=0.02)
-    rng, looks = np.random.default_rng(seed), 0
-    learner.observe([[each] for each in range(2, 100)], 0.6 + 0.1 * np.resize([-1, 1], 98))
-    for errors in rng.normal(0, 0.02, (200, 1)):
-        decision = learner.ask(exclude=list(range(2, 100)))
-        looks += decision.items == [0]
-        learner.tell(decision, errors + (0.33 if decision.items == [1] else 0.1 if looks == 1 else 0.6))
-    assert looks > 75
+def test_a_slip_far_outside_the_range_does_not_bench_the_best_element_for_long(seed):
+    means = np.tile([0.9, 0.7, 0.6], (160, 1))
+    means[100, 0] = -1e4
+    used = np.array([each.items == [0] for each in play(learner_for(ck.TopK(3, 1), seed), means, seed, noise=0.02)])
+    assert used[100]
+    assert used[101:140].any()
 
 
 def test_a_workers_fall_is_not_counted_twice_for_the_pair_that_first_showed_it(seed):

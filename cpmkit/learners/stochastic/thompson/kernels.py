@@ -68,7 +68,8 @@ def appraise(
     t, size, bends, lastings, others, youths = terms[0], len(table), True, work[0], work[1], work[2]
     means, bonuses, spreads, rooms = index[MEANS], index[BONUSES], index[SPREADS], index[ROOMS]
     to_come = min(t.horizon - now if now <= t.horizon else t.first_rounds + now, t.memory)
-    overall, in_context = 1 / (1 + (seen / t.long_run) ** 2), 1 / (1 + (seen / (t.long_run * t.columns)) ** 2)
+    youth_overall = 1 / (1 + (seen / t.long_run) ** 2)
+    youth_in_context = 1 / (1 + (seen / (t.long_run * t.columns)) ** 2)
     sign, few, per_value, retries = t.sign, t.few, 1 / t.count, t.retries
     staleness = t.slow_drift / (now + t.first_rounds)
     for place in range(size):
@@ -76,10 +77,10 @@ def appraise(
         # A range that some mean has passed is no limit to hope.
         bends &= t.strict > 0 or sign * (each.mean - best[i]) >= 0
         noise, passing, doubt, forgiven = each.noise * per_value + 1e-300, each.passing, 0.0, 0.0
-        youth = in_context
+        youth = youth_in_context
         if t.columns > 1:
             # What few values leave in doubt is the element as a whole, of which every context tells.
-            youth += (overall - in_context) / (1 + (exposure[i] / (2 * few)) ** 2)
+            youth += (youth_overall - youth_in_context) / (1 + (exposure[i] / (2 * few)) ** 2)
         if exposure[i]:
             # An element that began unluckily looks steadier than it would be, were it as good as the much played.
             doubted = few * (youth + (1 - youth) * max(t.played_noise / each.noisier, 1.0))
