@@ -39,6 +39,9 @@ RESPONSES = 0.25
 
 # A value this many standard deviations out is wild, or a jump. Recorded noise has tails that often reach four.
 WILD = 5.5
+# Where little is known yet, those tails hide in the doubt about the mean. So a value that is this many standard
+# deviations out is taken to be noisier than usual, by at most the second factor in its standard deviation.
+OUTLYING, NOISIEST = 2.0, 4.0
 # The logarithm of the noise's variance differs between elements with this variance, and at most with the second. With
 # more, the elements that never vary would set the noise for those of which little is known.
 NOISES, MOST_NOISES = Expectation(0.2), 0.8

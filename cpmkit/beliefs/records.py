@@ -109,7 +109,8 @@ SETTINGS = np.dtype(
     + [(name, "?") for name in ("robust", "learns_noise", "strict", "gathers", "common_error")]
     + _floats(
         *("sign", "noise", "drift", "drift_rate", "fading", "clock"),
-        *("wild", "tails", "pooling", "tilt", "alarm", "patience", "longest_patience", "persistence"),
+        *("wild", "outlying", "noisiest", "tails", "pooling"),
+        *("tilt", "alarm", "patience", "longest_patience", "persistence"),
         *("pool_mean", "pool_squares", "pool_weight", "pool_total"),
         *("lasted", "rechecked", "seen", "log_variances", "all_squares", "scored"),
         *("round_error", "round_variance", "round_width", "news"),

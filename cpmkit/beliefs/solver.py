@@ -447,6 +447,8 @@ class Posterior:
             "fading": assumed.fading,
             "clock": -1e300,
             "wild": model.WILD,
+            "outlying": model.OUTLYING,
+            "noisiest": model.NOISIEST,
             "tails": parameters.tails,
             "pooling": parameters.pooling if parameters.varied and not assumed.noise_known else 1e15,
             "tilt": model.SHIFT / parameters.lumpiness**0.5,

@@ -171,12 +171,17 @@ def _observe(f: Filter, log: RowArrays, i: int, patient: bool) -> float:
         # The further beyond the limit it lies, the less of it is believed.
         excess = innovation - limit * (limit / innovation) if abs(innovation) > limit else 0.0
         innovation -= excess
+        inflation = 0.0
+        if limit < math.inf and not excess and end == first + 1:
+            needed = max((innovation / s.outlying) ** 2 - total, 0.0)
+            inflation = min(needed, (s.noisiest**2 - 1) * ratio * noise) * variance / total
+        apart += inflation
         s.seen += 1
         if excess:
             note_surprise(f, row, excess, excess + innovation * ratio * noise / total, total)
         elif s.robust and s.alarm and row.kind == DATED and not s.fading:
             watch_for_shifts(f, row, innovation, total)
-        row.steady, row.noise = row.value - taken - excess, row.noise + doubt / ratio
+        row.steady, row.noise = row.value - taken - excess, row.noise + doubt / ratio + inflation
         row.score = innovation / math.sqrt(total)
         s.news += math.inf if excess or doubt else (ratio * variance + shared) / total * (1 + row.score**2) / 2
         # One wild value says little of the noise. Only those that recur show that it is larger than was thought.

@@ -155,3 +155,13 @@ def test_a_workers_fall_is_not_counted_twice_for_the_pair_that_first_showed_it(s
     play(learner := learner_for(problem, seed), means, seed, noise=0.015)
     found = [learner.predict([(task, 0)]).mean for task in range(4)]
     assert found == pytest.approx(means[-1, theirs], abs=0.035)
+
+
+def test_an_outlying_first_value_is_believed_less_than_a_usual_one_and_later_ones_decide(seed):
+    rng = np.random.default_rng(seed)
+    learner = learner_for(ck.TopK(100, 1), seed, prior=(0.5, 0.05), noise=0.02)
+    learner.observe([[each] for each in range(100)], [0.55, 0.7, *(0.5 + 0.05 * np.resize([-1, 1], 98))])
+    usual, outlying = ((learner.predict([each]).mean - 0.5) / away for each, away in enumerate([0.05, 0.2]))
+    assert outlying < 0.6 * usual
+    learner.observe([[1]] * 8, rng.normal(0.7, 0.02, 8))
+    assert learner.predict([1]).mean == pytest.approx(0.7, abs=0.025)
