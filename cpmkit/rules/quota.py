@@ -182,7 +182,7 @@ class _Shares(Allowance):
             for word, each in (("behind", behind), ("ahead", ahead))
             if each
         ]
-        text = " ".join(parts) or f"all {len(uses):,} groups are within one use of their share."
+        text = " ".join(parts) or "no group is more than one use outside its limits."
         owed, allowed = (
             {
                 name: round(abs(earned), 9)

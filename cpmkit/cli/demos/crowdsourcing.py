@@ -136,6 +136,7 @@ def _noticed(finishes: Sequence[Finish]) -> str:
             + (":" if changes else " nothing."),
             *(
                 f"  {_named(each.item)} from day {each.round}: {each.before:.1f} to {each.after:.1f} right"
+                + ("" if each in falls else " (not that fall)")
                 for each in changes
             ),
         ]

@@ -90,7 +90,7 @@ def _elements(known: Knowledge, elements: Indices) -> str:
 
 def _other_estimates(known: Knowledge, everything: bool) -> list[str]:
     if (bands := known.bands) is None:
-        return ["This learner assumes no fixed means, so it has no estimates."]
+        return ["This learner gives no estimates."]
     if known.oracle.payoffs is not None:
         rows = [[at, *_figures(band)] for at, band in enumerate(bands)]
         return ["Outcomes:", aligned([["outcome", "expected", known.level, "measured"], *rows], indent="  ")]
