@@ -28,7 +28,7 @@ LONG_RUN = 40.0
 # In a mature run, and under sums, these are the shares of the index and of a draw from the posterior.
 LATE_HOPE, DRAW = 0.2, 0.55
 # A mature run doubts what so few values have shown.
-FEW = 6.0
+FEW = 8.0
 
 # A settled run keeps its index until the values, told or awaited, bring this much news.
 MOST_NEWS = 0.5
