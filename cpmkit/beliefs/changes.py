@@ -58,8 +58,8 @@ def changes(belief: Belief, labels: Labels) -> list[Change]:
         often_seen = np.flatnonzero(np.bincount(recent.units) >= 2 * SIDE).tolist()
         for unit in [*range(-2, -1 - belief.layout.watched, -1), *often_seen]:
             elements = members(posterior, unit)
-            if not named[elements].any() and (step := recent.clearest_step(elements, chance)):
-                steps.append((unit, step))
+            if not named[elements].any() and (missed := recent.clearest_step(elements, chance)):
+                steps.append((unit, missed))
                 named[elements] = True
     found = [
         Change(
