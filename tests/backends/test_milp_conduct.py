@@ -85,7 +85,7 @@ def test_a_limit_that_is_not_reached_changes_nothing(route):
 
 
 INTERRUPTED = """
-import signal, sys, threading, time, traceback, warnings
+import os, signal, sys, threading, time, traceback, warnings
 import numpy as np, cpmkit as ck
 from hard_problems import market_split
 
@@ -98,7 +98,8 @@ def announce():
     while not any(frame.f_code.co_name in ("interruptibly", "wait") for frame, _ in main_stack()):
         time.sleep(0.01)
     time.sleep(0.3)
-    print("solving", flush=True)
+    # A daemon that prints may still hold the lock of sys.stdout when the interpreter exits, which is fatal.
+    os.write(1, b"solving\\n")
 
 warnings.simplefilter("ignore", DeprecationWarning)
 signal.signal(signal.SIGINT, signal.default_int_handler)
