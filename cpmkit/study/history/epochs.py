@@ -177,13 +177,13 @@ class Epochs:
 
 def accepted_outcomes(epochs: Epochs, epoch: int) -> Outcomes:
     """Return an epoch's ranges, widened to the present ones: a migration is how a range is widened."""
-    then, now = epochs[epoch], epochs[epochs.last]
+    then, now = epochs[epoch], epochs[last := epochs.last]
     if then is now:
         return now.outcomes
     dim = then.problem.outcome_dim
     low, high = then.outcomes.bounds(dim)
     if np.ndim(now.outcomes.low) or np.ndim(now.outcomes.high):
-        source = np.arange(dim) if then.problem.payoffs is not None else positions(then.problem, now.problem)
+        source = np.arange(dim) if then.problem.payoffs is not None else epochs.places(epoch, last)
         wider = [np.where(source >= 0, each[source], np.nan) for each in now.outcomes.bounds(now.problem.outcome_dim)]
     else:
         wider = list(now.outcomes.bounds(1))

@@ -9,7 +9,6 @@ import numpy as np
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import CpmkitError
 from cpmkit.core.labels import Labels
-from cpmkit.core.migration import positions
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.evidence.log import Log
 from cpmkit.study.history.frames import closed_entries
@@ -24,9 +23,7 @@ def log(ledger: Ledger, turn: Turn, oracle: OracleSpec, epoch: int, last: int) -
     @cache
     def places(number: int) -> Indices:
         with turn():
-            return (
-                np.arange(oracle.dim) if number == epoch else positions(ledger.epochs[number].problem, oracle.problem)
-            )
+            return ledger.epochs.places(number, epoch)
 
     gathered, faults = Log(oracle), []
     for entry, end in closed_entries(ledger, turn, 0, last):

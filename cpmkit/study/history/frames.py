@@ -75,31 +75,31 @@ def records(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[Recor
 
 def gathered(ledger: Ledger, page: Page) -> list[Record]:
     """Return the records of these decisions."""
-    bills = _bills(ledger, page)
-    return [_record(ledger, entry, end, bills.get(entry.decision.id)) for entry, end in page]
+    bills = ledger.spends([entry.decision.id for entry, _ in page])
+    ranges = {epoch: accepted_outcomes(ledger.epochs, epoch) for epoch in {entry.epoch for entry, _ in page}}
+    return [_record(entry, end, bills.get(entry.decision.id), ranges[entry.epoch]) for entry, end in page]
 
 
-def _bills(ledger: Ledger, page: Page) -> dict[int, list[float]]:
-    found = ledger.spends([entry.decision.id for entry, _ in page])
-    return {number: event.payload[1].tolist() for number, event in found.items()}
-
-
-def _record(ledger: Ledger, entry: DecisionEntry, end: Event | None, spent: list[float] | None) -> Record:
-    assumed = StoredReport.of(end.payload).assumed if end is not None and end.kind == TELL else None
-    told, counts, total = _told(decision := entry.as_played(end), end)
+def _record(entry: DecisionEntry, end: Event | None, bill: Event | None, outcomes: Outcomes) -> Record:
+    decision, said, assumed = entry.as_played(end), dict[str, Any](), None
+    status = "pending" if end is None else "cancelled" if is_cancellation(end) else "expired"
+    if end is not None and end.kind == TELL:
+        report = StoredReport.of(end.payload)
+        said, assumed = {"observation": [None] * decision.view.size} | report.keywords(), report.assumed
+        status = "told" if assumed is None or not assumed.all() else "expired"
     return Record(
         decision=decision,
         planned=None if decision is entry.decision else entry.decision,
         key=entry.key,
-        status=_status(end),
+        status=status,
         asked_at=datetime.fromtimestamp(entry.at, UTC),
-        values=told,
+        values=said.get("observation"),
         assumed=None if assumed is None else assumed.tolist(),
-        counts=counts,
-        total=total,
-        spent=spent,
-        problem=ledger.epochs[entry.epoch].problem,
-        outcomes=accepted_outcomes(ledger.epochs, entry.epoch),
+        counts=said.get("counts"),
+        total=said.get("total"),
+        spent=None if bill is None else bill.payload[1].tolist(),
+        problem=entry.terms.problem,
+        outcomes=outcomes,
         chances=entry.record.get("chances"),
         controlled=entry.record.get("control", {}).get("played"),
     )
@@ -128,10 +128,9 @@ def values(ledger: Ledger, turn: Turn) -> Iterator[tuple[int | None, str | None,
         with turn():
             while step < end and count < _VALUES_A_TURN:
                 step += 1
-                if (row := ledger.storage.event(step)).kind == ASK or (event := ledger.as_event(row)).kind not in (
-                    TELL,
-                    OBSERVE,
-                ):
+                if (row := ledger.storage.event(step)).kind == ASK:
+                    continue
+                if (event := ledger.as_event(row)).kind not in (TELL, OBSERVE):
                     continue
                 key = ledger.known(event.decision).key if event.kind == TELL else event.key
                 view, numbers, counts = rows_of(event, ledger)
@@ -168,23 +167,21 @@ def _decisions(ledger: Ledger, turn: Turn, after: int, last: int) -> Iterator[tu
     corrections = 0
     replaced: dict[int, list[Any]] = defaultdict(list)
 
-    def read(page: Page) -> list[tuple[DecisionEntry, Event | None, list[float] | None]]:
+    def read(page: Page) -> list[tuple[tuple[DecisionEntry, Event | None], Record]]:
         nonlocal corrections
         for each in ledger.superseded(skip=corrections):
             corrections += 1
             if each.kind == TELL and each.corrected:
                 said = (report := StoredReport.of(each.payload)).keywords()
                 replaced[each.step].append(said["observation"] if report.is_plain else said)
-        bills = _bills(ledger, page)
-        return [(entry, end, bills.get(entry.decision.id)) for entry, end in page]
+        return list(zip(page, gathered(ledger, page), strict=True))
 
-    for entry, end, spent in _paged(ledger, turn, after, last, read):
-        decision, status = entry.as_played(end), _status(end)
-        told, counts, total = _told(decision, end)
-        times = entry.at, end.at if end and status == "told" else None
-        optional = counts, total, _situation(decision) or None, entry.record.get("control", {}).get("played"), spent
-        old = replaced.pop(entry.closed or 0, [])
-        yield decision.id, entry.key, status, *times, decision.items, decision.probes, told, old, *optional
+    for (entry, end), record in _paged(ledger, turn, after, last, read):
+        decision, old = record.decision, replaced.pop(entry.closed or 0, [])
+        times = entry.at, end.at if end and record.status == "told" else None
+        told = decision.items, decision.probes, record.values, old, record.counts, record.total
+        optional = _situation(decision) or None, record.controlled, record.spent
+        yield decision.id, record.key, record.status, *times, *told, *optional
 
 
 def _situation(decision: Decision) -> dict[str, Any]:
@@ -203,23 +200,6 @@ def _listed(value: Any) -> Any:
     if isinstance(value, list):
         return [_listed(each) for each in value]
     return value.tolist() if isinstance(value, np.ndarray) else value
-
-
-def _status(end: Event | None) -> str:
-    if end is None:
-        return "pending"
-    if is_cancellation(end):
-        return "cancelled"
-    silent = end.kind != TELL or ((assumed := StoredReport.of(end.payload).assumed) is not None and assumed.all())
-    return "expired" if silent else "told"
-
-
-def _told(decision: Decision, end: Event | None) -> tuple[Any, Any, Any]:
-    """Return a decision's values, counts and total, as in a `Record`."""
-    if end is None or end.kind != TELL:
-        return None, None, None
-    said = StoredReport.of(end.payload).keywords()
-    return said.get("observation", [None] * decision.view.size), said.get("counts"), said.get("total")
 
 
 def _frame(rows: Iterator[tuple[Any, ...]], columns: list[str], times: list[str]) -> pd.DataFrame:
