@@ -109,11 +109,9 @@ def setting(
 def running(learner: Learner, settings: State) -> State | None:
     """Return the control that has a share of the next round, if there is one."""
     control: State | None = settings.get("control")
-    return (
-        control
-        if control and control["share"] and learner.rounds < control["after"] + control.get("rounds", np.inf)
-        else None
-    )
+    if control and control["share"] and learner.rounds < control["after"] + control.get("rounds", np.inf):
+        return control
+    return None
 
 
 def stayers(labels: Labels, items: list[Label]) -> Indices:
@@ -142,8 +140,8 @@ def _warn_of_rules(learner: Learner, plan: Indices) -> None:
             faults.append(f"With max_moves={account.cap}, it can be played only while the learner stays near it.")
         elif account.description["rule"] == "Budget" and (limit := account.average()) and not limit.holds(chosen):
             faults.append(f"It spends {limit.sums(chosen)[0]:,.6g} a round, and the Budget adds {limit.most[0]:,.6g}.")
-    if not faults and learner.under_rules(USUAL, check=False).nearest(learner.oracle, plan, 0) is None:
-        terms: Any = learner.under_rules(USUAL, check=False).terms
+    if not faults and (ruled := learner.under_rules(USUAL, check=False)).nearest(learner.oracle, plan, 0) is None:
+        terms: Any = ruled.terms
         faults = [f"If it were played now: {each.fault(chosen)}" for each in terms.limits if not each.holds(chosen)]
     if faults:
         message = f"The rules may keep the old plan from getting its share. {' '.join(faults)}"
@@ -238,10 +236,8 @@ def gain(ledger: Ledger, turn: Turn, learner: Learner, control: State | None, la
     payoffs, controlled, shares, sizes = np.array(rounds).reshape(-1, 4).T
     with turn():
         ends = [_range(learner, ledger.epochs, each) for each in {*epochs, ledger.epochs.last}]
-    rewards, final = (
-        -learner.sign * payoffs - objectives,
-        reached == ends_after and min(controlled.sum(), (1 - controlled).sum()) > 1,
-    )
+    rewards = -learner.sign * payoffs - objectives
+    final = reached == ends_after and min(controlled.sum(), (1 - controlled).sum()) > 1
     # A round's own problem may allow a larger action than the usual one, and some ranges may be left.
     known = min(objectives, default=0.0), max(objectives, default=0.0)
     reach = np.append(np.subtract.outer(-learner.sign * (heaviest or 1.0) * np.ravel(ends), known), rewards)
@@ -276,11 +272,8 @@ def _payoff(learner: Learner, entry: DecisionEntry, report: StoredReport) -> flo
         return np.nan
     if report.summed or shows == "total":
         # A total cannot be split by volumes.
-        return (
-            np.nan
-            if len(set(volumes[decision.action])) > 1
-            else float(values.sum() * volumes[decision.action].max(initial=0))
-        )
+        own = volumes[decision.action]
+        return np.nan if len(set(own)) > 1 else float(values.sum() * own.max(initial=0))
     if shows == "probe":
         # Each audit that was drawn stands for an equal part of the volume, or for itself if it was sure to be.
         weights = np.zeros(len(volumes))

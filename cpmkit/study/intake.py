@@ -75,10 +75,6 @@ class Intake:
         moment, epochs = self.timeline.present, self.ledger.epochs
         return moment.learner.checker if epoch == moment.epoch else epochs.checker(epoch, moment.learner)
 
-    def report(self, own: Decision, epoch: int, said: State) -> StoredReport:
-        """Check the arguments of a decision's `tell`."""
-        return StoredReport.checked(self.checker(epoch), own, said)
-
     def tell(self, decision: object, said: State, *, replace: bool) -> bool:
         """Record a decision's values, and return whether they were news."""
         learner = self.timeline.present.learner
@@ -244,7 +240,7 @@ class Intake:
         if report.clicks and not replace and before.is_plain and np.isin(np.nan_to_num(before.values), (0, 1)).all():
             # Clicks come one at a time, and add up.
             clicked = own.outcome_labels.take(own.view.elements[(before.values == 1) | (report.values == 1)])
-            after: StoredReport | None = self.report(own, entry.epoch, {"clicked": clicked})
+            after: StoredReport | None = StoredReport.checked(self.checker(entry.epoch), own, {"clicked": clicked})
         else:
             moved = before.in_rows_of(report, own) if not replace or before.assumed is not None else None
             after = moved and moved.joined(report)

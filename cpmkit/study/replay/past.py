@@ -1,12 +1,13 @@
 """The learner as it was when it made a decision, whatever has been corrected since."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from cpmkit.core.decision import Decision
 from cpmkit.core.errors import IncompatibleError
 from cpmkit.core.learner import Learner
 from cpmkit.study.history.ledger import DecisionEntry, Event, Ledger, Superseded
 from cpmkit.study.replay.moment import PointInTime
+from cpmkit.study.storage.schema import EventRow
 
 
 class _LedgerAsOf(Ledger):
@@ -28,15 +29,13 @@ class _LedgerAsOf(Ledger):
 
     def pages(self, epoch: int, *, after: int = 0) -> Iterator[list[Event]]:
         for page in super().pages(epoch, after=after):
-            yield [self._as_it_was(event) for event in page if event.step <= self._step]
+            yield [event for event in page if event.step <= self._step]
             if page[-1].step >= self._step:
                 return
 
-    def event(self, step: int) -> Event:
-        return self._as_it_was(super().event(step))
-
-    def events_at(self, steps: Sequence[int]) -> dict[int, Event]:
-        return {step: self._as_it_was(event) for step, event in super().events_at(steps).items()}
+    def as_event(self, row: EventRow) -> Event:
+        event, version = super().as_event(row), self._versions.get(row.step)
+        return event if version is None else event._replace(kind=version.kind, payload=version.payload)
 
     def moment(self, epoch: int, *, before: int) -> PointInTime:
         """Return the last moment of an epoch, from a checkpoint that is older than this step of it."""
@@ -55,10 +54,6 @@ class _LedgerAsOf(Ledger):
             if moment.epoch in donors:
                 ends[moment.epoch] = moment.pack()
             moment = moment.crossed(lambda donor: ends.get(donor) or self.storage.last_checkpoint(donor))
-
-    def _as_it_was(self, event: Event) -> Event:
-        version = self._versions.get(event.step)
-        return event if version is None else event._replace(kind=version.kind, payload=version.payload)
 
 
 def just_after(ledger: Ledger, entry: DecisionEntry) -> tuple[Learner, Decision]:

@@ -46,8 +46,7 @@ _MOST_UNSENT = 200_000
 _MOST_REMEMBERED = 4000
 _CLOSED = "This local copy is closed. Get another from Study.local_copy."
 _LOG = logging.getLogger("cpmkit")
-# What each copy does in a forked process.
-_RESTARTS: "weakref.WeakKeyDictionary[LocalCopy, Any]" = weakref.WeakKeyDictionary()
+_COPIES: "weakref.WeakSet[LocalCopy]" = weakref.WeakSet()
 
 
 class LocalCopy:
@@ -70,7 +69,7 @@ class LocalCopy:
             self.sync()
             if self._refusal is not None:
                 raise self._refusal
-        _RESTARTS[self] = weakref.WeakMethod(self._start_afresh)
+        _COPIES.add(self)
 
     def ask(self, *, key: str | None = None, **situation: Any) -> Decision:
         """Return a decision, whose id means nothing outside this copy.
@@ -333,8 +332,8 @@ def _keep_syncing(reference: "weakref.ref[LocalCopy]", stop: threading.Event, ev
 
 
 def _after_fork() -> None:
-    for restart in _RESTARTS.values():
-        restart()()
+    for each in _COPIES:
+        each._start_afresh()  # noqa: SLF001
 
 
 if hasattr(os, "register_at_fork"):

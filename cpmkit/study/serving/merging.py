@@ -139,10 +139,9 @@ def _adopt(
         # The study has migrated since. They join their own epoch, as a late tell does.
         intake.timeline.replay_from(epoch, first)
         intake.timeline.store()
+    terms = intake.ledger.epochs[epoch]
     return {
-        each.key: DecisionEntry(
-            each.decision, epoch, None, each.key, each.at or 0.0, step, {}, intake.ledger.epochs[epoch]
-        )
+        each.key: DecisionEntry(each.decision, epoch, None, each.key, each.at or 0.0, step, {}, terms)
         for step, each in enumerate(asked, first)
     }
 
@@ -178,4 +177,6 @@ def _checked(intake: Intake, entry: DecisionEntry, told: LocalReport) -> StoredR
     if isinstance(told.said, StoredReport):
         return told.said
     said = {name: Keyed(**each) if isinstance(each, dict) else each for name, each in told.said.items()}
-    return bill(intake, entry, said["spent"]) if "spent" in said else intake.report(entry.decision, entry.epoch, said)
+    if "spent" in said:
+        return bill(intake, entry, said["spent"])
+    return StoredReport.checked(intake.checker(entry.epoch), entry.decision, said)

@@ -57,13 +57,14 @@ class Connection(ABC):
     def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
         """Run one statement with each row of values, in one exchange."""
 
-    @abstractmethod
     def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
         """Add whole rows."""
+        if rows:
+            self.run_many(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
 
-    @abstractmethod
     def close_decisions(self, numbers: Sequence[int], first_step: int) -> None:
         """Note that these decisions were told or expired, at one step after another."""
+        self.run_many("UPDATE decisions SET closed = ? WHERE id = ?", list(enumerate(numbers, first_step)))
 
     @abstractmethod
     def create_tables(self) -> None:

@@ -64,13 +64,6 @@ class SqliteFile(Connection):
     def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
         self._driver.executemany(statement, rows)
 
-    def insert(self, table: str, rows: Sequence[Sequence[Any]]) -> None:
-        if rows:
-            self._driver.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
-
-    def close_decisions(self, numbers: Sequence[int], first_step: int) -> None:
-        self._driver.executemany("UPDATE decisions SET closed = ? WHERE id = ?", enumerate(numbers, first_step))
-
     def create_tables(self) -> None:
         if self.run("SELECT 1 FROM sqlite_master"):
             raise taken(self.location)

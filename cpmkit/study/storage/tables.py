@@ -186,9 +186,8 @@ class Storage:
         """Keep reports by key until their decisions come. Return how many old ones gave way, so that `most` remain."""
         last = self._value(int, "SELECT coalesce(max(number), 0) FROM early")
         self._insert("early", [(number, key, now, each) for number, (key, each) in enumerate(reports, last + 1)])
-        if dropped := self._value(
-            int, "SELECT count(*) FROM early WHERE number <= ?", edge := last + len(reports) - most
-        ):
+        edge = last + len(reports) - most
+        if dropped := self._value(int, "SELECT count(*) FROM early WHERE number <= ?", edge):
             self._run("DELETE FROM early WHERE number <= ?", edge)
         return dropped
 
