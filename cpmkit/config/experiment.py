@@ -1,10 +1,9 @@
 """An experiment file: a study file's problem, feedback, outcomes and learners, and an environment to play in."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,9 +37,8 @@ _THEOREMS: dict[str, Callable[..., float]] = {"GCB": bounds.gcb_bound, "FPL": bo
 _PUBLISHED: dict[str, object] = {"variant": "standard", "resamples": None, "alpha": None}
 
 
-@dataclass(frozen=True, eq=False)
 class Experiment:
-    """A checked experiment file, with the files that it names read.
+    """An experiment file, with the files that it names read, and every check made that needs no run.
 
     Attributes:
         bounds: The theorems' bounds to draw, by the name to show.
@@ -50,57 +48,48 @@ class Experiment:
         hide_context: The learners that are not told the contexts.
     """
 
-    makers: dict[str, Callable[[int], Learner]]
-    oracles: dict[str, OracleSpec]
-    environment: Environment
-    horizon: int
-    seeds: list[int]
-    best: Best
-    bounds: dict[str, Callable[[int], float]]
-    inputs: list[Path]
-    title: str | None
-    keep: bool
-    hide_context: list[str]
-
-
-def build_experiment(root: Section, horizon: int | None, seeds: int | None) -> Experiment:
-    """Read the files that `root` names, and make every check that needs no run."""
-    root.finish(also=_TABLES + _SETTINGS)
-    _refuse_misplaced(root)
-    named = build_problem(root)
-    stating = [each for each in (root, *root.sections("learners")) if "outcomes" in each]
-    scale = build_outcomes(stating[0].section("outcomes"), named) if stating else named.problem.outcomes
-    environment = base = _environment(root.section("environment"), named, scale)
-    layers = [(root.section("environment"), base)]
-    for section in root.sections("conditions") if "conditions" in root else ():
-        environment = _condition(section, environment, named, scale)
-        layers.append((section, environment))
-    with root.blame("horizon"):
-        length = len(base.table) if isinstance(base, Replay) else REQUIRED
-        horizon = as_horizon(horizon or root.get("horizon", int, length))
-    sections = root.sections("learners")
-    with root.blame("seeds"):
-        numbers = as_seeds(seeds or root.get("seeds", (int, list), _DEFAULT_SEEDS), len(sections))
-    title, keep = root.get("title", str, None), root.get("keep", bool, False)
-    experiment = Experiment({}, {}, environment, horizon, numbers, _best(root, named), {}, root.inputs, title, keep, [])
-    signs = set()
-    for section in sections:
-        hidden = section.get("hide_context", bool, False)
-        learner = _add_learner(experiment, root, section, named)
-        if hidden:
-            experiment.hide_context.append([*experiment.makers][-1])
-        for source, layer in layers:
-            with source.blame():
-                layer.check_fit(learner, horizon)
-        signs.add(learner.sign)
-        if len(signs) > 1:
-            raise section.error("outcomes", "An earlier learner seeks the opposite. Give all Rewards, or all Losses.")
-        with root.blame("best"):
-            Optimum(learner.oracle, experiment.best)
-        with root.blame("best" if isinstance(experiment.best, Real) else "environment"):
-            Simulation(learner, environment, horizon, numbers[0], experiment.best, keep, hidden)
-    name_unused(*root.tables)
-    return experiment
+    def __init__(self, root: Section, horizon: int | None, seeds: int | None) -> None:
+        root.finish(also=_TABLES + _SETTINGS)
+        _refuse_misplaced(root)
+        named = build_problem(root)
+        stating = [each for each in (root, *root.sections("learners")) if "outcomes" in each]
+        scale = build_outcomes(stating[0].section("outcomes"), named) if stating else named.problem.outcomes
+        self.environment = base = _environment(root.section("environment"), named, scale)
+        layers = [(root.section("environment"), base)]
+        for section in root.sections("conditions") if "conditions" in root else ():
+            self.environment = _condition(section, self.environment, named, scale)
+            layers.append((section, self.environment))
+        with root.blame("horizon"):
+            length = len(base.table) if isinstance(base, Replay) else REQUIRED
+            self.horizon = as_horizon(horizon or root.get("horizon", int, length))
+        sections = root.sections("learners")
+        with root.blame("seeds"):
+            self.seeds = as_seeds(seeds or root.get("seeds", (int, list), _DEFAULT_SEEDS), len(sections))
+        self.title, self.keep = root.get("title", str, None), root.get("keep", bool, False)
+        self.best, self.inputs = _best(root, named), root.inputs
+        self.makers: dict[str, Callable[[int], Learner]] = {}
+        self.oracles: dict[str, OracleSpec] = {}
+        self.bounds: dict[str, Callable[[int], float]] = {}
+        self.hide_context: list[str] = []
+        signs = set()
+        for section in sections:
+            hidden = section.get("hide_context", bool, False)
+            learner = _add_learner(self, root, section, named)
+            if hidden:
+                self.hide_context.append([*self.makers][-1])
+            for source, layer in layers:
+                with source.blame():
+                    layer.check_fit(learner, self.horizon)
+            signs.add(learner.sign)
+            if len(signs) > 1:
+                raise section.error(
+                    "outcomes", "An earlier learner seeks the opposite. Give all Rewards, or all Losses."
+                )
+            with root.blame("best"):
+                Optimum(learner.oracle, self.best)
+            with root.blame("best" if isinstance(self.best, Real) else "environment"):
+                Simulation(learner, self.environment, self.horizon, self.seeds[0], self.best, self.keep, hidden)
+        name_unused(*root.tables)
 
 
 def _refuse_misplaced(root: Section) -> None:
@@ -171,12 +160,12 @@ def _environment(section: Section, named: NamedProblem, scale: Outcomes | None) 
         section.tables[:] = [each for each in section.tables if not each.origin.startswith(str(path))]
         with section.blame("file"):
             reader: Any = read_samples if kind is Empirical else read_outcome_table
-            return kind(reader(path, named.problem, outcomes=scale, **options))  # type: ignore[no-any-return]
+            return kind(reader(path, named.problem, outcomes=scale, **options))
     options = {
         key: section.get(key, float) if key == "concentration" else _values(section, key, named, scale)
         for key in keywords(section, kind)
     }
-    return call(section, kind, **options)  # type: ignore[no-any-return]
+    return call(section, kind, **options)
 
 
 def _values(section: Section, key: str, named: NamedProblem, scale: Outcomes | None) -> float | Floats:
@@ -204,4 +193,4 @@ def _condition(section: Section, inner: Environment, named: NamedProblem, scale:
         else section.get(key, bool if key == "randomised" else object)
         for key in keywords(section, kind, skip=("environment",))
     }
-    return call(section, kind, inner, **options)  # type: ignore[no-any-return]
+    return call(section, kind, inner, **options)

@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from cpmkit.config.sections import Section
 from cpmkit.config.values import amounts, from_columns, is_reference
@@ -23,6 +23,7 @@ from cpmkit.problems.spanning_trees import SpanningTrees
 from cpmkit.registry.catalogue import problem_class, supplied
 from cpmkit.registry.plugin import Kind, name_of
 
+Made = TypeVar("Made")
 # Lists of names in which a repeated name means nothing, so that they can be taken from a log.
 _SETS = ("left", "right", "items", "slots", "n", "allowed", "no_through")
 _NUMBERS = ("demand", "capacity", "sizes", "matrix", "lower", "upper", "loss")
@@ -71,16 +72,13 @@ def build_problem(root: Section, former: Callable[[], Iterable[Label]] = tuple) 
         bounds = {side: limit.get(side, float, None) for side in ("at_most", "at_least")}
         limit.finish()
         column = given.get("column") if isinstance(given := limit.values["weights"], dict) else None
-        names += [
-            f"[[limits]] number {number}{f' on {column}' if column else ''}"
-            for each in bounds.values()
-            if each is not None
-        ]
+        name = f"[[limits]] number {number}{f' on {column}' if column else ''}"
+        names += [name for each in bounds.values() if each is not None]
         problem = call(limit, problem.subject_to, summed, **bounds)
     return NamedProblem(problem, ElementColumns(problem, columns.names, former), weights, names)
 
 
-def choose(section: Section, *kinds: Any) -> Any:
+def choose(section: Section, *kinds: type[Made]) -> type[Made]:
     """Return the class that the table's `type` names, whatever its letter case and hyphens."""
     name = section.get("type", str)
     for kind in kinds:
@@ -114,7 +112,7 @@ def keywords(section: Section, function: Callable[..., Any], skip: Collection[st
     return {key: named[key].annotation if key in named else None for key in given}
 
 
-def call(section: Section, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+def call(section: Section, function: Callable[..., Made], /, *arguments: Any, **options: Any) -> Made:
     """Call a constructor with the file's values, and report its refusal under the key that it names, if any."""
     try:
         return function(*arguments, **options)
@@ -169,12 +167,9 @@ def _from_file(section: Section, kind: type[Problem]) -> Any:
 def _align_names(section: Section, arguments: dict[str, Any]) -> None:
     """Spell names as their own list does: TOML keys and cells are always text, and letter case varies."""
 
-    def finder(names: Any, what: str) -> NameFinder | None:
-        return NameFinder([as_label(each) for each in names], what) if isinstance(names, list) else None
-
     def spelt(names: Any, what: str) -> Callable[[Any], Any]:
-        found = finder(names, what)
-        if found:
+        if isinstance(names, list):
+            found = NameFinder([as_label(each) for each in names], what)
             return lambda name: found.label(as_label(name))
         return lambda name: int(name) if isinstance(name, str) and name.isdecimal() else name
 

@@ -47,8 +47,7 @@ def _rule(section: Section, named: NamedProblem) -> Rule:
             options[key] = read_plan(section, key, columns)
         else:
             options[key] = section.get(key, int if key == "max_moves" else float)
-    rule: Rule = call(section, kind, **options)
-    return rule
+    return call(section, kind, **options)
 
 
 def _groups(section: Section, columns: ElementColumns) -> Any:

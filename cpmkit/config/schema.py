@@ -38,8 +38,7 @@ def build_feedback(section: Section) -> Feedback:
         key: section.get(key, _PLAIN_KINDS.get(str(getattr(hint, "__name__", hint)), object))
         for key, hint in keywords(section, kind).items()
     }
-    feedback: Feedback = call(section, kind, **options)
-    return feedback
+    return call(section, kind, **options)
 
 
 def build_outcomes(section: Section, named: NamedProblem) -> Outcomes:
@@ -49,8 +48,7 @@ def build_outcomes(section: Section, named: NamedProblem) -> Outcomes:
         key: per_element(section, key, named.columns, named.weights) if key in ("low", "high") else section.get(key)
         for key in keywords(section, kind)
     }
-    outcomes: Outcomes = call(section, kind, **options)
-    return outcomes
+    return call(section, kind, **options)
 
 
 def build_oracle(root: Section, named: NamedProblem, overrides: Section | None = None) -> OracleSpec:
@@ -71,10 +69,7 @@ def build_oracle(root: Section, named: NamedProblem, overrides: Section | None =
     if taken := sorted(options.keys() & {"problem", "feedback", "outcomes", "backend"}):
         raise backend.error(taken[0], "This is no option of a backend. Move it above the first [table].")
     blamed = backend if backend.values else root
-    oracle: OracleSpec = call(
-        blamed, make_oracle, named.problem, feedback=feedback, outcomes=outcomes, backend=name, **options
-    )
-    return oracle
+    return call(blamed, make_oracle, named.problem, feedback=feedback, outcomes=outcomes, backend=name, **options)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +91,7 @@ class LearnerRecipe:
     def build(self, oracle: OracleSpec, seed: Seed = None) -> Learner:
         """Build the learner, with `seed` if one is given, else the table's."""
         chosen = self.seed if seed is None else seed
-        learner: Learner = call(self.section, _learner_maker(self.type), oracle, seed=chosen, **self.options)
-        return learner
+        return call(self.section, _learner_maker(self.type), oracle, seed=chosen, **self.options)
 
 
 def read_learner(section: Section, named: NamedProblem, scale: Outcomes | None = None) -> LearnerRecipe:

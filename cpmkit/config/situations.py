@@ -83,8 +83,7 @@ def trips(section: Section, inner: Environment, named: NamedProblem) -> Trips:
                 for each in section.get("pairs", list)
             ]
     section.finish()
-    made: Trips = call(section, Trips, inner, pairs)
-    return made
+    return call(section, Trips, inner, pairs)
 
 
 def read_demand(path: Path, roads: Paths, **options: Any) -> dict[tuple[Label, Label], float]:

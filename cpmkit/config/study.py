@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from cpmkit.config.problem import build_problem
@@ -29,9 +29,11 @@ class _DryRunError(Exception):
     """Rolls a transaction back."""
 
 
-@dataclass(frozen=True, eq=False)
 class StudyFile:
     """A checked study file, with the tables that it names read.
+
+    Those may still name anyone who is only among the `former` labels. `check_headings` refuses names for the elements'
+    columns that the caller has another use for.
 
     Attributes:
         automatic: Whether the file leaves the kind of learner open.
@@ -42,14 +44,46 @@ class StudyFile:
         chances: Whether each decision's chances are recorded.
     """
 
-    toml: Path
-    learner: Learner
-    automatic: bool
-    headings: list[str]
-    max_open: int | None
-    notes: State
-    control: tuple[list[Label], float, int | None] | None
-    chances: bool
+    def __init__(
+        self, toml: Path, check_headings: Callable[[Sequence[str]], None], former: Callable[[], Iterable[Label]] = tuple
+    ) -> None:
+        root = Section.load(toml)
+        named = build_problem(root, former)
+        self.toml, self.headings = toml, list(named.columns.names)
+        with root.blame("problem.label_columns"):
+            check_headings(self.headings)
+        with root.blame("problem"):
+            named.columns.check_distinct()
+        oracle = build_oracle(root, named)
+        recipe = read_learner(root.section("learner", required=False), named, oracle.outcomes)
+        if "rules" in root:
+            if "rules" in recipe.options:
+                raise root.error("rules", "The table [learner] has rules too. Keep them in one place.")
+            recipe.options["rules"] = read_rules(root, named)
+        self.max_open, self.chances = root.get("max_open", int, None), root.get("chances", bool, False)
+        self.notes: State = {"categories": root.texts("categories", []), "limits": list(named.limits), "volumes": {}}
+        if "volumes" in root:
+            given = amounts(root, "volumes", named.columns, named.weights, math.nan)
+            with root.blame("volumes"):
+                self.notes["volumes"] = named.columns.volumes(given)
+        self.control = None
+        if "control" in root:
+            items = read_plan(section := root.section("control"), "items", named.columns)
+            self.control = items, section.get("share", float, 0.1), section.get("rounds", int, None)
+            section.finish()
+        root.finish()
+        self.learner, self.automatic = recipe.build(oracle), recipe.type == "auto"
+        # Checked here, so that a refusal leaves no study behind.
+        if self.chances:
+            with root.blame("chances"):
+                self.learner.chances()
+        if self.notes["volumes"]:
+            with root.blame("volumes"):
+                self.learner.check_situation(volumes=self.notes["volumes"])
+        if self.control is not None:
+            with root.blame("control"), warnings.catch_warnings(action="ignore"):
+                control_setting(self.learner, None, *self.control)
+        name_unused(*root.tables)
 
     def create(self, location: Location, name: str | None = None) -> object:
         """Create the study, and return its place as messages give it."""
@@ -121,56 +155,6 @@ class StudyFile:
                     "Nothing was changed. Restore the spelling. If they do differ, remove one, migrate, then add the "
                     "other."
                 )
-
-
-def read_study(
-    toml: Path, check_headings: Callable[[Sequence[str]], None], former: Callable[[], Iterable[Label]] = tuple
-) -> StudyFile:
-    """Read the file. `check_headings` refuses names for the elements' columns that the caller has another use for.
-
-    Its tables may still name those who are only among the `former` labels.
-    """
-    root = Section.load(toml)
-    named = build_problem(root, former)
-    with root.blame("problem.label_columns"):
-        check_headings(named.columns.names)
-    with root.blame("problem"):
-        named.columns.check_distinct()
-    oracle = build_oracle(root, named)
-    recipe = read_learner(root.section("learner", required=False), named, oracle.outcomes)
-    if "rules" in root:
-        if "rules" in recipe.options:
-            raise root.error("rules", "The table [learner] has rules too. Keep them in one place.")
-        recipe = replace(recipe, options=recipe.options | {"rules": read_rules(root, named)})
-    max_open, chances = root.get("max_open", int, None), root.get("chances", bool, False)
-    notes: State = {"categories": root.texts("categories", []), "limits": list(named.limits), "volumes": {}}
-    control = None
-    if "volumes" in root:
-        given = amounts(root, "volumes", named.columns, named.weights, math.nan)
-        with root.blame("volumes"):
-            notes["volumes"] = named.columns.volumes(given)
-    if "control" in root:
-        section = root.section("control")
-        control = (
-            read_plan(section, "items", named.columns),
-            section.get("share", float, 0.1),
-            section.get("rounds", int, None),
-        )
-        section.finish()
-    root.finish()
-    learner, automatic = recipe.build(oracle), recipe.type == "auto"
-    # Checked here, so that a refusal leaves no study behind.
-    if chances:
-        with root.blame("chances"):
-            learner.chances()
-    if notes["volumes"]:
-        with root.blame("volumes"):
-            learner.check_situation(volumes=notes["volumes"])
-    if control is not None:
-        with root.blame("control"), warnings.catch_warnings(action="ignore"):
-            control_setting(learner, None, *control)
-    name_unused(*root.tables)
-    return StudyFile(toml, learner, automatic, list(named.columns.names), max_open, notes, control, chances)
 
 
 def _rules_text(learner: Learner) -> str:

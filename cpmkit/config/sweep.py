@@ -1,11 +1,11 @@
 """The `[sweep]` table of an experiment file. It lists each parameter's values, and `"{name}"` elsewhere takes them."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cpmkit.config.experiment import Experiment, build_experiment
+from cpmkit.config.experiment import Experiment
 from cpmkit.config.sections import ConfigError, Section
 from cpmkit.core.errors import did_you_mean
 from cpmkit.experiments.comparison import Comparison, compare
@@ -56,7 +56,7 @@ def read_plan(file: Path, *, data: Path | None, horizon: int | None, seeds: int 
     """Read the file, and check the experiment at every point. `horizon` and `seeds` replace the file's."""
     root = Section(Section.load(file).values, file, data=data or file.parent)
     if "sweep" not in root:
-        return Experiments({}, {"": build_experiment(root, horizon, seeds)})
+        return Experiments({}, {"": Experiment(root, horizon, seeds)})
     grid, template = _grid(root, horizon)
     with root.blame("sweep"):
         points = points_of(grid)
@@ -65,10 +65,11 @@ def read_plan(file: Path, *, data: Path | None, horizon: int | None, seeds: int 
         filled = Section(_filled(template, point), file, data=root.data)
         filled.inputs = root.inputs
         try:
-            experiment = build_experiment(filled, horizon, seeds)
+            experiment = Experiment(filled, horizon, seeds)
         except ConfigError as error:
             raise ConfigError(f"{error} This is at {point_text(point)}.") from error
-        plan.experiments[point_text(point)] = _sharing(experiment, filled.values, shared)
+        plan.experiments[point_text(point)] = experiment
+        _share(experiment, filled.values, shared)
         with root.blame("seeds"):
             as_seeds(experiment.seeds, len(points) * len(experiment.makers))
         if any(isinstance(each, dict) and isinstance(each.get("hide_context"), str) for each in template["learners"]):
@@ -113,12 +114,9 @@ def _filled(value: Any, point: dict[str, Any]) -> Any:
     return _PLACE.sub(lambda found: value_text(point.get(found[1], found[0])), value)
 
 
-def _sharing(experiment: Experiment, values: dict[str, Any], shared: dict[str, Any]) -> Experiment:
+def _share(experiment: Experiment, values: dict[str, Any], shared: dict[str, Any]) -> None:
     """Take the objects of an earlier point where the file says the same, so that `sweep` runs them only once."""
     world = repr({key: value for key, value in values.items() if key != "learners"})
-    environment, best = shared.setdefault(world, (experiment.environment, experiment.best))
-    makers = {
-        name: shared.setdefault(f"{world}{table!r}", maker)
-        for (name, maker), table in zip(experiment.makers.items(), values["learners"], strict=True)
-    }
-    return replace(experiment, makers=makers, environment=environment, best=best)
+    experiment.environment, experiment.best = shared.setdefault(world, (experiment.environment, experiment.best))
+    for (name, maker), table in zip(experiment.makers.items(), values["learners"], strict=True):
+        experiment.makers[name] = shared.setdefault(f"{world}{table!r}", maker)

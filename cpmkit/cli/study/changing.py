@@ -47,9 +47,9 @@ def new(place: Place, toml: Path) -> Output:
       low = 0
       high = 1
     """
-    from cpmkit.config.study import read_study
+    from cpmkit.config.study import StudyFile
 
-    file = read_study(toml, layout.check_headings)
+    file = StudyFile(toml, layout.check_headings)
     return reports.created(file.create(place.location, place.name), file)
 
 
@@ -156,10 +156,10 @@ def migrate(place: Place, toml: Path, dry_run: bool) -> Output:
     Edit the TOML file or the tables that it names, then run this. What is known carries over by name, also for someone
     who comes back, and sheets that are still out can be fed back as they are.
     """
-    from cpmkit.config.study import read_study
+    from cpmkit.config.study import StudyFile
 
     with place.open() as study:
-        file = read_study(toml, layout.check_headings, lambda: [*study.departed, *study.oracle.labels])
+        file = StudyFile(toml, layout.check_headings, lambda: [*study.departed, *study.oracle.labels])
         return reports.migrated(study.path, file, *file.migrate(study, dry_run=dry_run), dry_run)
 
 
