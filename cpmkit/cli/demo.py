@@ -1,10 +1,11 @@
 """`cpmkit demo`: the two jobs that the library was made for, from start to finish."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+
+from cpmkit.cli.output import Decorator, together
 
 _FILE = click.Path(path_type=Path)
 _MOST_ROUNDS = 1_000_000
@@ -15,8 +16,8 @@ def command() -> None:
     """Watch the learners on a made-up instance, or on your own file."""
 
 
-def _shared(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    options = [
+def _shared(name: str) -> Decorator:
+    return together(
         click.option(
             "--rounds",
             type=click.IntRange(1, _MOST_ROUNDS),
@@ -27,14 +28,7 @@ def _shared(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
         click.option("--backend", default="auto", show_default=True, help="The solver: see `cpmkit plugins`."),
         click.option("--plot", type=_FILE, default=f"{name}-regret.png", show_default=True, help="The plot to save."),
         click.option("--encoding", help="The file's encoding, if it is neither Unicode nor Windows-1252."),
-    ]
-
-    def decorate(function: Callable[..., None]) -> Callable[..., None]:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
+    )
 
 
 @command.command()
@@ -43,23 +37,14 @@ def _shared(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if the numbers leave it open.")
 @click.option("--still", is_flag=True, help="The paper's world: fixed accuracies, and one sum of two scores a day.")
 @_shared("crowdsourcing")
-def crowdsourcing(
-    data: Path | None,
-    still: bool,
-    rounds: int | None,
-    runs: int | None,
-    seed: int,
-    backend: str,
-    plot: Path,
-    **reading: Any,
-) -> None:
+def crowdsourcing(data: Path | None, still: bool, backend: str, **options: Any) -> None:
     """Find the best worker for each category of task, while workers change."""
     from cpmkit.cli.demos.crowdsourcing import office_scenario, still_scenario
     from cpmkit.cli.demos.race import check_plot_path, race
 
-    check_plot_path(plot)
-    scenario = still_scenario(data, backend, **reading) if still or data else office_scenario(backend)
-    race(scenario, rounds, runs, seed, plot)
+    check_plot_path(options["plot"])
+    reading = {key: options.pop(key) for key in ("sheet", "encoding", "decimal")}
+    race(still_scenario(data, backend, **reading) if still or data else office_scenario(backend), **options)
 
 
 @command.command()
@@ -79,12 +64,10 @@ def routing(
     flow: Path | None,
     fleet: bool,
     trips: Path | None,
-    rounds: int | None,
-    runs: int | None,
     seed: int,
     backend: str,
-    plot: Path,
     encoding: str | None,
+    **options: Any,
 ) -> None:
     """Find the fastest route in traffic, from the times of the links that were driven."""
     from cpmkit.cli.demos.race import check_plot_path, race
@@ -92,7 +75,7 @@ def routing(
 
     if network is None and (source or target or flow or trips):
         raise click.UsageError("--source, --target, --flow and --trips need --network FILE.")
-    check_plot_path(plot)
+    check_plot_path(options["plot"])
     fleet = fleet or trips is not None
     if fleet and source is None and target is None:
         # TNTP numbers its nodes from 1, zones first.
@@ -103,4 +86,4 @@ def routing(
         raise click.UsageError("--network needs both --source and --target, which are node numbers.")
     else:
         scenario = network_scenario(network, source, target, flow, encoding, seed, backend)
-    race(fleet_scenario(scenario, trips, encoding, seed) if fleet else scenario, rounds, runs, seed, plot)
+    race(fleet_scenario(scenario, trips, encoding, seed) if fleet else scenario, seed=seed, **options)

@@ -1,9 +1,10 @@
-"""What a command prints: text for people, or JSON for programs."""
+"""What all commands share: joining options, and printing text for people or JSON for programs."""
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ import click
 from cpmkit.core.errors import printable
 from cpmkit.io.names import label_text
 
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 
 
@@ -20,6 +22,11 @@ class Output:
 
     data: dict[str, Any]
     lines: list[str]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    """Join decorators, in the order in which they would be written."""
+    return lambda function: reduce(lambda inner, each: each(inner), reversed(decorators), function)
 
 
 def echo(text: str, *, err: bool = False) -> None:

@@ -37,20 +37,22 @@ class ToldSheet:
 
     Attributes:
         record: The decision as it was before.
-        values: Its values now, with None for those that are missing.
         changed: Whether the sheets held news.
         recorded: How many values are new.
         corrected: How many were changed or withdrawn.
+        missing: How many it still lacks.
+        values: Its values now, with None for those.
         stood_in: What was done beside the decision, or in place of a part of it.
         did_not_work: What was chosen and not done.
         further_audits: What was audited unasked, stand-ins aside.
     """
 
     record: Record
-    values: list[float | None]
     changed: bool
     recorded: int
     corrected: int
+    missing: int
+    values: list[float | None]
     stood_in: list[Label]
     did_not_work: list[Label]
     further_audits: list[Label]
@@ -312,6 +314,5 @@ def _told(record: Record, merged: tuple[list[float | None], list[float]] | None,
     done, planned = record.decision, record.planned or record.decision
     further = np.intersect1d(np.setdiff1d(done.view.elements, planned.view.elements), planned.action)
     changes = np.setdiff1d(done.action, planned.action), np.setdiff1d(planned.action, done.action), further
-    return ToldSheet(
-        record, after[0], news, added, corrected + (news and record.total is not None), *map(done.labels.take, changes)
-    )
+    corrected += news and record.total is not None
+    return ToldSheet(record, news, added, corrected, after[0].count(None), after[0], *map(done.labels.take, changes))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import Floats, Label
 from cpmkit.core.errors import InputError
 from cpmkit.core.feedback.models import traits_of
 from cpmkit.core.files import Location, as_path
@@ -87,7 +87,7 @@ def read_log(
     return log
 
 
-def read_team(given: Sequence[str], columns: ElementColumns, **options: Any) -> Indices:
+def read_team(given: Sequence[str], columns: ElementColumns, **options: Any) -> list[Label]:
     """Return the elements of a plan, from tables with a row for each, or from their names."""
     elements: list[int] = []
     for text in given:
@@ -97,7 +97,7 @@ def read_team(given: Sequence[str], columns: ElementColumns, **options: Any) -> 
             name_unused(named.table, cure=" Every row is part of the plan.")
         elif not columns.has_left(text):
             elements.append(columns.parse(text))
-    return np.array(list(dict.fromkeys(elements)), dtype=np.int64)
+    return [columns.problem.labels[each] for each in dict.fromkeys(elements)]
 
 
 def _chances(table: Table, column: str, valued: list[LogEntry]) -> Floats:
@@ -115,9 +115,8 @@ def _chances(table: Table, column: str, valued: list[LogEntry]) -> Floats:
 def _has_visits(table: Table, column: str, valued: list[LogEntry]) -> bool:
     """Return whether a day has several single outcomes of one element, and so is many rounds."""
     days = table.text(column)
-    return all(each.weight == 1 for each in valued) and len({(days[each.row], each.name) for each in valued}) < len(
-        valued
-    )
+    distinct = {(days[each.row], each.name) for each in valued}
+    return all(each.weight == 1 for each in valued) and len(distinct) < len(valued)
 
 
 def _by_round(
@@ -141,10 +140,8 @@ def _add(log: Log, table: Table, members: list[LogEntry], chances: Floats | None
         return
     oracle, context, known = log.oracle, shared_context(table, members), None
     probes = [[oracle.labels[element] for element in each.elements] for each in members]
-    values, counts = (
-        [None if math.isnan(each.value) else each.value for each in members],
-        [each.weight for each in members],
-    )
+    values = [None if math.isnan(each.value) else each.value for each in members]
+    counts = [each.weight for each in members]
     if chances is not None and None not in values:
         known = {probe[0]: float(chances[each.row]) for probe, each in zip(probes, members, strict=True)}
         one_at_a_time = oracle.max_size == 1 and traits_of(oracle.feedback).shows == "chosen"

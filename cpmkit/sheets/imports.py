@@ -63,11 +63,8 @@ def learn(
     done.namesake = bool(namesakes and not parents)
     for place, partners in pairs.items():
         _settle(study, logs, place, partners, done, redate=replace)
-    if (
-        fresh
-        or done.withdrawn
-        or all(logs.notes[each]["name"] != path.name or logs.notes[each]["cut"] for each in pairs)
-    ):
+    noted = any(logs.notes[each]["name"] == path.name and not logs.notes[each]["cut"] for each in pairs)
+    if fresh or done.withdrawn or not noted:
         logs.notes.append(
             Note(
                 name=path.name,

@@ -122,11 +122,8 @@ def race(scenario: Scenario, rounds: int | None, runs: int | None, seed: int, pl
     echo(f"\nRegret: {scenario.regret_unit} lost in a run, against always knowing the best, with its 95% interval.")
     judged = f", on {len(scenario.trips)} more trips" if scenario.trips else ""
     echo(f"Final choice: what the last recommendation loses in one {unit}, on average{judged}.")
-    echo(
-        "\n".join(
-            [*scenario.notes, "Random play guesses every value at random within its range, and acts on the guess."]
-        )
-    )
+    for note in (*scenario.notes, "Random play guesses every value at random within its range, and acts on the guess."):
+        echo(note)
     # The paper's tuning goes last, so that the others have the same colours whether or not it ran.
     _save_plot(dict(sorted(results.items(), key=lambda each: "paper" in each[0])), scenario, plot)
     echo(f"Saved the regret plot to {plot}")

@@ -2,34 +2,28 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from decimal import Decimal
 from statistics import NormalDist
 from typing import Any, TypeVar
 
 import numpy as np
 
-from cpmkit.cli.study.changes import DatedChange, dated_changes
+from cpmkit.cli.study.changes import dated_changes
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
-from cpmkit.core.decision import Estimate, Prediction
+from cpmkit.core.decision import Estimate
 from cpmkit.core.errors import IncompatibleError, InfeasibleError, InputError
-from cpmkit.core.oracle import OracleSpec
-from cpmkit.core.rules.rule import Standing
 from cpmkit.core.situation import check_situation
-from cpmkit.io.elements import ElementColumns
 from cpmkit.learners.stochastic.base import StochasticLearner
 from cpmkit.sheets import layout
 from cpmkit.sheets.captions import caption
 from cpmkit.sheets.wording import counted
-from cpmkit.study.control import Gain
 from cpmkit.study.study import Study
 
 Answer = TypeVar("Answer")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Knowledge:
-    """A study's best decision, estimates, rules and gain.
+    """A study's best decision, estimates, rules and gain. Make it inside a snapshot, with the keywords of `recommend`.
 
     Attributes:
         situation: The one that was asked about, in words.
@@ -40,21 +34,41 @@ class Knowledge:
         bands: A row for each outcome: its expected mean, the ends of its interval, and its measurement.
     """
 
-    oracle: OracleSpec
-    columns: ElementColumns
-    learner: str
-    rounds: int
-    confidence: float
-    situation: str
-    chosen: Indices
-    obstacle: str
-    payoff: Prediction | None
-    estimate: Estimate | None
-    expected: Estimate | None
-    bands: Floats | None
-    standings: list[Standing]
-    gain: Gain | None
-    changes: list[DatedChange]
+    def __init__(self, study: Study, keywords: dict[str, Any], confidence: float) -> None:
+        if math.isnan(confidence):
+            raise InputError("--confidence must be a number between 0 and 1, such as 0.95.")
+        self.oracle = oracle = study.oracle
+        self.learner, self.rounds, self.confidence = study.learner_name, study.rounds, confidence
+        self.columns, self.standings = layout.naming(study, oracle.problem), study.standing()
+        context = {"context": keywords["context"]} if "context" in keywords else {}
+        self.chosen, self.obstacle, self.payoff = NO_INDICES, "", None
+        try:
+            self.chosen = oracle.index(best := study.recommend(**keywords))
+            volumes = check_situation(oracle, problem=keywords.get("problem"), volumes=keywords.get("volumes")).volumes
+            self.payoff = _if_able(lambda: study.predict(best, confidence=confidence, volumes=volumes, **context))
+        except InfeasibleError as error:
+            # That is just when the rules' standing is wanted.
+            if not self.standings:
+                raise
+            self.obstacle = str(error)
+        situation = check_situation(oracle, **keywords, best=lambda _, wanted: wanted if self.obstacle else self.chosen)
+        self.situation = caption(situation, self.columns)
+        self.estimate, self.expected, self.bands = _if_able(study.estimate), _if_able(lambda: _expected(study)), None
+        if self.estimate is not None and self.expected is not None:
+            self.expected = study.estimate(**context) if context else self.expected
+            # The best-looking averages are partly luck, so the model's figures lead, with the measurements beside them.
+            self.bands = np.column_stack([self.intervals(self.expected), self.estimate.mean])
+        self.gain = study.gain(confidence=confidence) if study.old_plan else None
+        self.changes = dated_changes(study)
+
+    def intervals(self, estimate: Estimate) -> Floats:
+        """Return one row per outcome: its mean, and the two ends of its interval."""
+        radius, outcomes = -NormalDist().inv_cdf((1 - self.confidence) / 2) * estimate.sd, self.oracle.outcomes
+        bands = np.column_stack([estimate.mean, estimate.mean - radius, estimate.mean + radius])
+        if outcomes is not None and outcomes.out_of_range == "raise":
+            low, high = outcomes.bounds(len(bands))
+            np.clip(bands, low[:, None], high[:, None], out=bands)
+        return bands
 
     @property
     def level(self) -> str:
@@ -115,6 +129,10 @@ class Knowledge:
             )
         return lines if gain.share else [*lines, "The control has ended."]
 
+    def table(self, elements: Indices, most: int | None = None) -> list[list[Any]]:
+        """Return a header, and the names of the first of these elements. Only the best decision's have positions."""
+        return layout.plan_table(self.columns, self.oracle.labels.take(elements[:most]), whole=elements is self.chosen)
+
     def promising(self, most: int | None) -> tuple[Indices, int]:
         """Return the best elements outside the decision that have a figure, and how many have one."""
         assert self.bands is not None
@@ -123,62 +141,10 @@ class Knowledge:
         return others[np.argsort(self.oracle.outcomes.sign * self.bands[others, 0], kind="stable")[:most]], len(others)
 
 
-def gather(study: Study, keywords: dict[str, Any], confidence: float) -> Knowledge:
-    """Query the study, inside a snapshot. `keywords` are those of `recommend`."""
-    if math.isnan(confidence):
-        raise InputError("--confidence must be a number between 0 and 1, such as 0.95.")
-    oracle, standings = study.oracle, study.standing()
-    columns, volumes = layout.naming(study, oracle.problem), None
-    context = {"context": keywords["context"]} if "context" in keywords else {}
-    chosen, obstacle, payoff = NO_INDICES, "", None
-    try:
-        chosen = oracle.index(best := study.recommend(**keywords))
-        volumes = check_situation(oracle, problem=keywords.get("problem"), volumes=keywords.get("volumes")).volumes
-        payoff = _if_able(lambda: study.predict(best, confidence=confidence, volumes=volumes, **context))
-    except InfeasibleError as error:
-        # That is just when the rules' standing is wanted.
-        if not standings:
-            raise
-        obstacle = str(error)
-    situation = check_situation(oracle, **keywords, best=lambda _, wanted: wanted if obstacle else chosen)
-    estimate, expected, bands = _if_able(study.estimate), _if_able(lambda: _expected(study)), None
-    if estimate is not None and expected is not None:
-        expected = study.estimate(**context) if context else expected
-        # The best-looking averages are partly luck, so the model's figures lead, with the measurements beside them.
-        bands = np.column_stack([intervals(expected, oracle, confidence), estimate.mean])
-    return Knowledge(
-        oracle=oracle,
-        columns=columns,
-        learner=study.learner_name,
-        rounds=study.rounds,
-        confidence=confidence,
-        situation=caption(situation, columns),
-        chosen=chosen,
-        obstacle=obstacle,
-        payoff=payoff,
-        estimate=estimate,
-        expected=expected,
-        bands=bands,
-        standings=standings,
-        gain=study.gain(confidence=confidence) if study.old_plan else None,
-        changes=dated_changes(study),
-    )
-
-
 def _expected(study: Study) -> Estimate:
     """Return the model's figure for each element, measured or not."""
     learner = study.to_learner(pending=False)
     return learner.expected() if isinstance(learner, StochasticLearner) else learner.estimate()
-
-
-def intervals(estimate: Estimate, oracle: OracleSpec, confidence: float) -> Floats:
-    """Return one row per outcome: its mean, and the two ends of its interval."""
-    radius = -NormalDist().inv_cdf((1 - confidence) / 2) * estimate.sd
-    bands = np.column_stack([estimate.mean, estimate.mean - radius, estimate.mean + radius])
-    if oracle.outcomes is not None and oracle.outcomes.out_of_range == "raise":
-        low, high = oracle.outcomes.bounds(len(bands))
-        np.clip(bands, low[:, None], high[:, None], out=bands)
-    return bands
 
 
 def _if_able(query: Callable[[], Answer]) -> Answer | None:

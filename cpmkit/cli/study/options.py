@@ -8,14 +8,12 @@ from typing import Any
 
 import click
 
-from cpmkit.cli.output import Output, json_option, show
+from cpmkit.cli.output import Decorator, Output, json_option, show, together
 from cpmkit.core.errors import InputError
 from cpmkit.sheets.wording import counted
 from cpmkit.study.history.frames import Record
 from cpmkit.study.storage import is_url
 from cpmkit.study.study import Study
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -38,17 +36,6 @@ class Place:
         return Study.open(self.location, name=self.name)
 
 
-def together(*decorators: Decorator) -> Decorator:
-    """Join decorators, in the order in which they would be written."""
-
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        for each in reversed(decorators):
-            function = each(function)
-        return function
-
-    return decorate
-
-
 def study_command(name: str) -> Callable[[Callable[..., Output]], click.Command]:
     """Make a command of a function that takes a `Place` and returns an `Output`.
 
@@ -58,10 +45,8 @@ def study_command(name: str) -> Callable[[Callable[..., Output]], click.Command]
     def decorate(function: Callable[..., Output]) -> click.Command:
         @wraps(function)
         def run(path: str, name: str | None, as_json: bool, **options: Any) -> None:
-            if reading := {
-                key: options.pop(key) for key in ("ignore", "sheet", "encoding", "decimal") if key in options
-            }:
-                options["reading"] = reading
+            if "ignore" in options:
+                options["reading"] = {key: options.pop(key) for key in ("ignore", "sheet", "encoding", "decimal")}
             show(function(Place(path, name), **options), as_json)
 
         command = click.command(name)(click.argument("path", metavar="STUDY")(run))

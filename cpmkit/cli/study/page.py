@@ -19,7 +19,6 @@ from cpmkit.core.arrays import Floats, Indices, Label
 from cpmkit.evidence.evaluation import Evaluation
 from cpmkit.io.names import label_text
 from cpmkit.problems.matching import Matching
-from cpmkit.sheets import layout
 from cpmkit.sheets.wording import counted, some_of
 from cpmkit.study.study import Study
 
@@ -91,7 +90,7 @@ def _template() -> jinja2.Template:
 
 def _listing(known: Knowledge, elements: Indices, bands: Floats | None) -> dict[str, Any]:
     shown = elements[:_MOST_ROWS]
-    header, *rows = layout.plan_table(known.columns, known.oracle.labels.take(shown), whole=elements is known.chosen)
+    header, *rows = known.table(elements, _MOST_ROWS)
     listing = {"header": header, "rows": rows, "total": len(elements), "bands": None}
     if bands is None or np.isnan(bands[shown, 0]).all():
         return listing

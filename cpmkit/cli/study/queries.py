@@ -8,8 +8,8 @@ import click
 
 from cpmkit.cli.output import Output, aligned, plain
 from cpmkit.cli.study import status as statuses
-from cpmkit.cli.study.backtest import Backtest, backtest_options, sentences
-from cpmkit.cli.study.knowledge import gather
+from cpmkit.cli.study.backtest import backtest_options, run_backtest, sentences
+from cpmkit.cli.study.knowledge import Knowledge
 from cpmkit.cli.study.options import (
     FILE,
     Place,
@@ -54,10 +54,8 @@ def recommend(place: Place, table: Path | None, **situation: Any) -> Output:
         check_new(table)
     with place.open() as study, study.snapshot():
         problem = study.oracle.problem
-        best, columns = (
-            study.recommend(**RoundOptions(**situation).keywords(study, problem)),
-            layout.naming(study, problem),
-        )
+        best = study.recommend(**RoundOptions(**situation).keywords(study, problem))
+        columns = layout.naming(study, problem)
     header, *rows = layout.plan_table(columns, best)
     if table is not None:
         write_table(table, header, rows)
@@ -96,7 +94,7 @@ def backtest(place: Place, confidence: float, **options: Any) -> Output:
     LOG is a table as for `import`, and is not learnt from. Without one, the study's own rounds serve.
     """
     with place.open() as study:
-        found, subjects = Backtest(**options).run(study, confidence)
+        found, subjects = run_backtest(study, confidence, **options)
     return Output(plain(asdict(found)), [*sentences(found), "", *subjects])
 
 
@@ -120,18 +118,17 @@ def report(
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{target} must end in .html.")
     check_folder(target)
-    test = Backtest(**options)
+    wanted = options["log"] or options["against"] or options["plan"]
     with place.open() as study:
-        found = test.run(study, confidence) if test.log or test.against or test.plan else None
+        found = run_backtest(study, confidence, **options) if wanted else None
         with study.snapshot():
             usual = RoundOptions().keywords(study, problem := study.oracle.problem)
             for record in study.records(last=1):
                 # Without standing volumes, the plan is for the latest ones, which go with that round's demand.
-                if "volumes" in (latest := record.decision.situation) and same_labels(
-                    problem.labels, record.problem.labels
-                ):
+                latest = record.decision.situation
+                if "volumes" in latest and same_labels(problem.labels, record.problem.labels):
                     usual = usual or {name: latest[name] for name in ("volumes", "problem") if name in latest}
-            known = gather(study, usual, confidence)
+            known = Knowledge(study, usual, confidence)
         text = render(study, known, title or place.name or Path(place.location).stem, measure, found)
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8", errors="xmlcharrefreplace")

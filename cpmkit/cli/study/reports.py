@@ -92,18 +92,8 @@ def asked(done: AskedSheet, path: Path | None) -> Output:
 def told(results: list[ToldSheet]) -> Output:
     """Give a line to each decision on the sheets."""
     data = [
-        {
-            "id": each.record.decision.id,
-            "key": each.record.key,
-            "changed": each.changed,
-            "recorded": each.recorded,
-            "corrected": each.corrected,
-            "missing": each.values.count(None),
-            "values": each.values,
-            "stood_in": each.stood_in,
-            "did_not_work": each.did_not_work,
-            "further_audits": each.further_audits,
-        }
+        {"id": each.record.decision.id, "key": each.record.key}
+        | {name: value for name, value in vars(each).items() if name != "record"}
         for each in results
     ]
     return Output({"decisions": data}, [f"{_title(each.record)}: {_outcome(each)}." for each in results])
@@ -163,7 +153,7 @@ def _title(record: Record) -> str:
 
 
 def _outcome(done: ToldSheet) -> str:
-    record, missing = done.record, done.values.count(None)
+    record, missing = done.record, done.missing
     if not done.values and not done.changed:
         return "wants no feedback"
     if not done.changed:

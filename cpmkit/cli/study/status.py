@@ -10,10 +10,9 @@ import numpy as np
 
 from cpmkit.cli.output import Output, aligned, finite, plain
 from cpmkit.cli.study.changes import change_lines
-from cpmkit.cli.study.knowledge import Knowledge, gather, intervals
+from cpmkit.cli.study.knowledge import Knowledge
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.decision import Estimate
-from cpmkit.core.oracle import OracleSpec
 from cpmkit.sheets import layout
 from cpmkit.sheets.situations import RoundOptions
 from cpmkit.sheets.wording import counted
@@ -25,7 +24,8 @@ _MOST_ESTIMATES, _MOST_PENDING = 20, 10
 def status(study: Study, described: RoundOptions, picture: Path | None, everything: bool, confidence: float) -> Output:
     """Describe the study, and draw it if asked to."""
     with study.snapshot():
-        known, pending = gather(study, described.keywords(study, study.oracle.problem), confidence), study.pending()
+        known = Knowledge(study, described.keywords(study, study.oracle.problem), confidence)
+        pending = study.pending()
         waiting = [study.record(each) for each in (pending if everything else pending[-_MOST_PENDING:])]
     oracle, payoff = known.oracle, known.payoff
     lines = [
@@ -58,13 +58,9 @@ def status(study: Study, described: RoundOptions, picture: Path | None, everythi
         "bad_round": finite(known.bad_round),
     }
     if everything:
-        data["estimates"] = (
-            known.estimate and known.expected and _as_data(oracle, known.estimate, known.expected, confidence)
-        )
-    data |= {
-        "rules": [plain(asdict(each)) for each in known.standings],
-        "gain": known.gain and plain(asdict(known.gain)),
-    }
+        data["estimates"] = _estimates(known)
+    data["rules"] = [plain(asdict(each)) for each in known.standings]
+    data["gain"] = known.gain and plain(asdict(known.gain))
     data["pending"] = [
         {"id": each.decision.id, "key": each.key, "asked_at": each.asked_at.isoformat(), "items": each.decision.items}
         for each in waiting
@@ -79,9 +75,7 @@ def _figures(band: Floats) -> list[str]:
 
 
 def _elements(known: Knowledge, elements: Indices) -> str:
-    header, *named = layout.plan_table(
-        known.columns, known.oracle.labels.take(elements), whole=elements is known.chosen
-    )
+    header, *named = known.table(elements)
     if known.bands is None or known.oracle.payoffs is not None:
         return aligned([header, *named], indent="  ")
     rows = [[*cells, *_figures(known.bands[each])] for cells, each in zip(named, elements, strict=True)]
@@ -102,15 +96,15 @@ def _other_estimates(known: Knowledge, everything: bool) -> list[str]:
     return [title, _elements(known, others)] if len(others) else [title]
 
 
-def _as_data(oracle: OracleSpec, estimate: Estimate, expected: Estimate, confidence: float) -> list[dict[str, Any]]:
+def _estimates(known: Knowledge) -> list[dict[str, Any]] | None:
     def figures(source: Estimate) -> Iterator[dict[str, Any]]:
-        for sd, (mean, low, high) in zip(
-            source.sd.tolist(), intervals(source, oracle, confidence).tolist(), strict=True
-        ):
+        for sd, (mean, low, high) in zip(source.sd.tolist(), known.intervals(source).tolist(), strict=True):
             yield {"mean": finite(mean), "sd": finite(sd), "low": finite(low), "high": finite(high)}
 
-    labels = oracle.labels if oracle.payoffs is None else range(oracle.outcome_dim)
+    if known.estimate is None or known.expected is None:
+        return None
+    labels = known.oracle.labels if known.oracle.payoffs is None else range(known.oracle.outcome_dim)
     return [
         {"label": label, **own, "measured": own["mean"] is not None, "expected": model}
-        for label, own, model in zip(labels, figures(estimate), figures(expected), strict=True)
+        for label, own, model in zip(labels, figures(known.estimate), figures(known.expected), strict=True)
     ]
