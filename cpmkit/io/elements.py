@@ -36,7 +36,6 @@ class ElementColumns:
     Attributes:
         names: The headings.
         required: Those that a table must have.
-        optional: The others.
         aliases: Other headings that are understood.
         is_graph: Whether the elements are edges.
     """
@@ -55,7 +54,6 @@ class ElementColumns:
             raise InputError(f"An element of {problem.name} is named by columns like {list(usual)}, not {list(names)}.")
         self.names = usual if names is None else tuple(names)
         self.required = self.names[:2] if self.is_graph else self.names
-        self.optional = self.names[len(self.required) :]
         self.aliases = {name: _ALIASES.get(name, ()) for name in self.names}
         if isinstance(problem, Matching):
             self.aliases = {self.names[0]: ("left",), self.names[1]: ("right",)}

@@ -1,6 +1,7 @@
 """Recorded outcomes: one row per observation, or one row per round."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -65,14 +66,7 @@ def read_outcome_table(path: Location, problem: Problem, *, outcomes: Outcomes |
 
 def outcome_table(path: Location, problem: Problem, outcomes: Outcomes | None, options: Any) -> tuple[Table, Floats]:
     """Return the table as well, for a caller that reads its other columns."""
-    naming = ElementColumns(problem)
-    elements: dict[str, int | None] = {}
-
-    def element(heading: str) -> int | None:
-        if heading not in elements:
-            elements[heading] = naming.named_by(heading)
-        return elements[heading]
-
+    element = cache(ElementColumns(problem).named_by)
     table = read_table(path, recognise=lambda heading: element(heading) is not None, **options)
     headings: dict[int, str] = {}
     for heading in table.columns:

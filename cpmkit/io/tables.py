@@ -313,10 +313,8 @@ def scaled_numbers(
     skip: Container[int] = (),
 ) -> Floats:
     """Return columns that share a scale, side by side, with their percentages read as `on_scale` does."""
-    numbers, cells = (
-        np.column_stack([table.numbers(each, blank=blank, skip=skip) for each in columns]),
-        table.by_heading(),
-    )
+    numbers = np.column_stack([table.numbers(each, blank=blank, skip=skip) for each in columns])
+    cells = table.by_heading()
     marked = np.column_stack([np.fromiter(map(is_percentage, cells[each]), bool) for each in columns])
     if marked.any():
         row, place = np.argwhere(marked)[0].tolist()
