@@ -1,7 +1,6 @@
 """The base of the special solvers, which rule an element out by giving it an infinite price."""
 
 from abc import abstractmethod
-from typing import TypeVar
 
 import numpy as np
 
@@ -9,8 +8,6 @@ from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.backend import Solver
 from cpmkit.core.errors import InputError
 from cpmkit.core.solution import Solution
-
-Answer = TypeVar("Answer")
 
 _SHORT_LIST = 300
 
@@ -48,10 +45,12 @@ class PricedSolver(Solver):
         return action if action is not None and set(action.tolist()).issuperset(include.tolist()) else None
 
     def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
-        if not len(include):
-            action = self.minimiser(weights, exclude)
+        if len(include):
+            action = self._solve_with(priced_out(weights, exclude), include)
         else:
-            action = self._feasible(self._solve_with(priced_out(weights, exclude), include), exclude, include)
+            action = self.minimiser(weights, exclude)
+        if action is None:
+            raise self.infeasible(include, exclude)
         return Solution(action, float(np.add.reduce(weights[action])))
 
     def minimiser(self, weights: Floats, exclude: Indices) -> Indices:
@@ -68,11 +67,6 @@ class PricedSolver(Solver):
                 f"Weights as large as {largest:g} cannot be added up. To rule an element out, pass it in exclude."
             )
 
-    def _feasible(self, answer: Answer | None, exclude: Indices, include: Indices = NO_INDICES) -> Answer:
-        if answer is None:
-            raise self.infeasible(include, exclude)
-        return answer
-
     def first_hits(
         self, base: Floats, scale: Floats, noise: Floats, elements: Indices, exclude: Indices
     ) -> tuple[Indices, int]:
@@ -80,7 +74,8 @@ class PricedSolver(Solver):
         first = np.zeros(len(base), dtype=np.int64)
         used = 0
         while used < len(noise) and np.count_nonzero(hits) < len(hits):
-            action = self._feasible(self._solve(prices + scale * noise[used]), exclude)
+            if (action := self._solve(prices + scale * noise[used])) is None:
+                raise self.infeasible(NO_INDICES, exclude)
             used += 1
             first[action[first[action] == 0]] = used
             hits = first[elements]

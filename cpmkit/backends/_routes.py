@@ -6,13 +6,14 @@ from typing import TypeGuard
 import numpy as np
 
 from cpmkit.backends._priced import PricedSolver
-from cpmkit.core.arrays import Floats, Indices
+from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.errors import UnsupportedError
 from cpmkit.core.oracle import other_backends
 from cpmkit.core.problem import Problem
 from cpmkit.core.ranking import by_lawler, rank_actions
 from cpmkit.core.solution import Guarantee, Solution
 from cpmkit.problems._built_in import is_unaltered
+from cpmkit.problems._network import Network
 from cpmkit.problems.paths import Paths
 
 
@@ -48,10 +49,20 @@ class AcyclicSolver(PricedSolver):
 
 
 class DijkstraSolver(PricedSolver):
-    """Takes no negative weight and no forced edge, since either makes the problem NP-hard on a graph with cycles."""
+    """Takes no negative weight and no forced edge, since either makes the problem NP-hard on a graph with cycles.
+
+    It searches the usable arcs, or else all of `network`.
+    """
 
     problem: Paths
     guarantee = Guarantee(negative_weights=False, include=False)
+
+    def __init__(self, problem: Paths, network: Network | None = None) -> None:
+        super().__init__(problem)
+        self._network = network or Network(
+            problem.arc_tails, problem.arc_heads, problem.arc_elements, len(problem.node_labels), NO_INDICES
+        )
+        self._end = self._network.entries.item(problem.target_index)
 
     @abstractmethod
     def _route_from(self, start: int, prices: Floats) -> Indices | None:

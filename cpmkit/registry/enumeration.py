@@ -1,20 +1,15 @@
 """The last resort for a user's own problem that no solver knows: list its actions and try them all."""
 
 import math
-from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cpmkit.core.arrays import NO_INDICES, Floats, Indices
+from cpmkit.backends.listed import ListSolver
+from cpmkit.core.arrays import NO_INDICES, Indices
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.errors import UnsupportedError
 from cpmkit.core.problem import Problem
-from cpmkit.core.solution import Solution
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 MAX_LISTED = 100_000
 
@@ -30,7 +25,7 @@ class EnumerationBackend(Backend):
         return problem.has_best
 
     def build(self, problem: Problem) -> Solver:  # type: ignore[override]
-        return _Enumeration(problem)
+        return ListSolver(problem, lambda: _all_actions(problem))
 
 
 def can_try_all_subsets(problem: Problem) -> bool:
@@ -41,7 +36,7 @@ def can_try_all_subsets(problem: Problem) -> bool:
         total += math.comb(problem.dim, size) if min(size, problem.dim - size) < 64 else MAX_LISTED + 1
         if total > MAX_LISTED:
             return False
-    return _defines(problem, "allows") or problem.has_formulation
+    return type(problem).allows is not Problem.allows or problem.has_formulation
 
 
 def allowed_subsets(problem: Problem) -> list[Indices]:
@@ -51,53 +46,16 @@ def allowed_subsets(problem: Problem) -> list[Indices]:
     return [each for each in subsets if problem.allows(each)]
 
 
-def _defines(problem: Problem, method: str) -> bool:
-    return getattr(type(problem), method) is not getattr(Problem, method)
-
-
-class _Enumeration(Solver):
-    checks_answers = True
-
-    def argmin(self, weights: Floats, include: Indices, exclude: Indices) -> Solution:
-        return self._ranked(weights, 1, include, exclude)[0]
-
-    def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
-        return self._ranked(weights, k, NO_INDICES, exclude)
-
-    def _ranked(self, weights: Floats, k: int, include: Indices, exclude: Indices) -> list[Solution]:
-        rows = self._rows(include, exclude)
-        costs = np.asarray(self._members @ weights)[rows]
-        order = [costs.argmin()] if k == 1 else np.argsort(costs, kind="stable")[:k]
-        return [self.solution(self._actions[rows[position]], weights) for position in order]
-
-    def _rows(self, include: Indices, exclude: Indices) -> Indices:
-        marks = np.zeros(self.problem.dim)
-        marks[include], marks[exclude] = 1, -1
-        rows = np.flatnonzero(self._members @ marks == len(include))
-        if not len(rows):
-            raise self.infeasible(include, exclude)
-        return rows
-
-    @cached_property
-    def _actions(self) -> list[Indices]:
-        problem = self.problem
-        if can_try_all_subsets(problem):
-            return allowed_subsets(problem)
-        # Asked for more actions than there are, best() returns them all, whatever the means.
-        if problem.log_count <= math.log(10 * MAX_LISTED):
-            low, high = problem.outcomes.bounds(problem.outcome_dim) if problem.outcomes else (0.0, 1.0)
-            ranked = problem.best(np.full(problem.outcome_dim, (low + high) / 2), k=MAX_LISTED + 1, exclude=NO_INDICES)
-            if len(ranked) <= MAX_LISTED and all(each.optimal for each in ranked):
-                return [np.array(each.action, dtype=np.int64) for each in ranked]
-        raise UnsupportedError(
-            f"The actions of {problem!r} cannot be listed: there may be over {MAX_LISTED:,}, or its best() is "
-            "approximate. Give it a formulation(), or derive it from a built-in problem such as TopK."
-        )
-
-    @cached_property
-    def _members(self) -> "csr_array[np.float64]":
-        from scipy.sparse import csr_array
-
-        elements = np.concatenate([NO_INDICES, *self._actions])
-        starts = np.cumsum([0, *map(len, self._actions)])
-        return csr_array((np.ones(len(elements)), elements, starts), shape=(len(self._actions), self.problem.dim))
+def _all_actions(problem: Problem) -> list[Indices]:
+    if can_try_all_subsets(problem):
+        return allowed_subsets(problem)
+    # Asked for more actions than there are, best() returns them all, whatever the means.
+    if problem.log_count <= math.log(10 * MAX_LISTED):
+        low, high = problem.outcomes.bounds(problem.outcome_dim) if problem.outcomes else (0.0, 1.0)
+        ranked = problem.best(np.full(problem.outcome_dim, (low + high) / 2), k=MAX_LISTED + 1, exclude=NO_INDICES)
+        if len(ranked) <= MAX_LISTED and all(each.optimal for each in ranked):
+            return [np.array(each.action, dtype=np.int64) for each in ranked]
+    raise UnsupportedError(
+        f"The actions of {problem!r} cannot be listed: there may be over {MAX_LISTED:,}, or its best() is "
+        "approximate. Give it a formulation(), or derive it from a built-in problem such as TopK."
+    )

@@ -2,35 +2,14 @@
 
 import numpy as np
 
-from cpmkit.backends.native.hulls_kernels import ascend, round_dependently
-from cpmkit.core.abilities import Hull, Projection
+from cpmkit.core.abilities import Projection
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.errors import BackendError
-from cpmkit.core.problem import Problem
-from cpmkit.problems.matching import Matching
-from cpmkit.problems.ranking import Ranking
-from cpmkit.problems.top_k import TopK
 
 # Quotas are met within the first of these, or within the second where a marginal sits right at its limit of 1.
 _TOLERANCE, _LOOSEST = 1e-9, 1e-6
 _WARM_STEPS, _COLD_STEPS = 60, 500
 _MOST_DRAWS = 100
-
-
-def hull_of(problem: Problem) -> Hull | None:
-    """Return the problem's fast hull, or None if it has none."""
-    if isinstance(problem, TopK):
-        # One left member, who takes k of the right ones.
-        rows, columns = np.zeros(problem.dim, dtype=np.int64), np.arange(problem.dim)
-        return BipartiteHull(rows, columns, np.array([problem.k]), np.ones(problem.dim), partial=False)
-    if isinstance(problem, Matching):
-        return BipartiteHull(
-            problem.rows, problem.columns, problem.demands, problem.capacities, partial=problem.partial
-        )
-    if isinstance(problem, Ranking):
-        items, slots = np.divmod(np.arange(problem.dim), len(problem.slots))
-        return BipartiteHull(slots, items, np.ones(len(problem.slots)), np.ones(len(problem.items)), partial=False)
-    return None
 
 
 class BipartiteHull:
@@ -50,6 +29,8 @@ class BipartiteHull:
 
     def project(self, costs: Floats, potential: str, exclude: Indices, hint: list[Floats]) -> Projection:
         """See `Hull.project`. The hint holds a price for each node."""
+        from cpmkit.backends.native.hulls_kernels import ascend
+
         usable, hybrid = self._usable.copy(), potential == "hybrid"
         usable[exclude] = False
         largest = float(np.abs(costs).max())
@@ -74,6 +55,8 @@ class BipartiteHull:
 
     def sample(self, point: Projection, rng: np.random.Generator) -> Indices:
         """Round the marginals to an action. A draw that rounding error leaves off its quotas is made again."""
+        from cpmkit.backends.native.hulls_kernels import round_dependently
+
         for _ in range(_MOST_DRAWS):
             action = round_dependently(
                 point.marginals, self._ends, self._quotas, self._exact, rng.random(len(self._ends))

@@ -4,18 +4,33 @@ import numpy as np
 
 from cpmkit.backends._matchings import settle_forced
 from cpmkit.backends._priced import PricedSolver
+from cpmkit.backends._ranking import RankingSolver
 from cpmkit.backends.native._runners_up import rank_by_runners_up
 from cpmkit.backends.native._searches import cheapest_cycle, cheapest_matching, reduce_costs
-from cpmkit.backends.native._with_hull import WithHull
+from cpmkit.backends.native.hulls import BipartiteHull
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.solution import Solution
 from cpmkit.problems.matching import Matching
 
 
-class MatchingSolver(PricedSolver, WithHull):
+class RankingWithHull(RankingSolver):
+    """Solves the ranking as a matching, and offers the hull of the ranking itself."""
+
+    def hull(self) -> BipartiteHull:
+        slots = self.problem.max_size
+        columns, rows = np.divmod(np.arange(self.problem.dim), slots)
+        return BipartiteHull(rows, columns, np.ones(slots), np.ones(self.problem.dim // slots), partial=False)
+
+
+class MatchingSolver(PricedSolver):
     """What does not depend on how the best matching is found."""
 
     problem: Matching
+
+    def hull(self) -> BipartiteHull:
+        problem = self.problem
+        quotas = problem.demands, problem.capacities
+        return BipartiteHull(problem.rows, problem.columns, *quotas, partial=problem.partial)
 
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         return rank_by_runners_up(weights, self.minimiser(weights, exclude), self._runner_up, k, exclude)

@@ -5,7 +5,7 @@ from numpy import empty
 
 from cpmkit.backends.native._kernel_solver import FAILED, INDEX, KernelSolver
 from cpmkit.backends.native._runners_up import rank_by_runners_up
-from cpmkit.backends.native._with_hull import WithHull
+from cpmkit.backends.native.hulls import BipartiteHull
 from cpmkit.core.arrays import Floats, Indices, Mask
 from cpmkit.core.compiled import compiled, in_place, inlined
 from cpmkit.core.solution import Solution
@@ -122,7 +122,7 @@ def _runner_up(weights: Floats, action: Indices, free: Mask) -> Indices | None:
     return np.flatnonzero(chosen)
 
 
-class TopKSolver(KernelSolver, WithHull):
+class TopKSolver(KernelSolver):
     """Selection in linear time."""
 
     problem: TopK
@@ -138,3 +138,8 @@ class TopKSolver(KernelSolver, WithHull):
 
     def k_best(self, weights: Floats, k: int, exclude: Indices) -> list[Solution]:
         return rank_by_runners_up(weights, self.minimiser(weights, exclude), _runner_up, k, exclude)
+
+    def hull(self) -> BipartiteHull:
+        """Return the hull of a matching with one left member, who takes k of the right ones."""
+        items = np.arange(self.problem.dim)
+        return BipartiteHull(np.zeros_like(items), items, np.array([self._k]), np.ones(len(items)), partial=False)

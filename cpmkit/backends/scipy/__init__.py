@@ -1,5 +1,7 @@
 """The SciPy backend, whose solvers need no compiling."""
 
+from cpmkit.backends._matchings import fits_a_table
+from cpmkit.backends._ranking import RankingSolver
 from cpmkit.backends._routes import is_trip
 from cpmkit.core.backend import Backend, Solver
 from cpmkit.core.milp_solver import HighsMilp
@@ -28,9 +30,22 @@ class ScipyBackend(Backend):
     def build(self, problem: Problem) -> Solver:  # type: ignore[override]
         if isinstance(problem, MixedProgram):
             return HighsMilp(problem)
-        from cpmkit.backends.scipy.solvers import solver_for
+        from cpmkit.backends.scipy import graphs, solvers
 
-        return solver_for(problem)
+        match problem:
+            case TopK():
+                return solvers.ScipyTopKSolver(problem)
+            case Matching() if fits_a_table(problem):
+                return solvers.ScipyAssignmentSolver(problem)
+            case Ranking():
+                return RankingSolver(problem, self.build(problem.matching))
+            case Paths() if problem.hard_when_negative:
+                return graphs.ScipyCyclicPathSolver(problem)
+            case Paths():
+                return graphs.ScipyAcyclicPathSolver(problem)
+            case SpanningTrees():
+                return graphs.ScipyTreeSolver(problem)
+        return HighsMilp(problem)
 
     def build_on_shared(self, problem: Problem) -> Solver | None:
         if not is_trip(problem) or not problem.hard_when_negative:

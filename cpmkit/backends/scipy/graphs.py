@@ -61,24 +61,15 @@ def _links_of(network: Network) -> _Links:
 
 
 class ScipyCyclicPathSolver(DijkstraSolver):
-    """Dijkstra's algorithm. It searches the usable arcs, or else all of `network`."""
-
-    def __init__(self, problem: Paths, network: Network | None = None) -> None:
-        super().__init__(problem)
-        if network is None:
-            self._links = _Links(problem.arc_tails, problem.arc_heads, len(problem.node_labels))
-            self._elements, self._end = problem.arc_elements, problem.target_index
-        else:
-            self._links = network.laid_out(_links_of)
-            self._elements, self._end = network.elements, network.entries.item(problem.target_index)
+    """SciPy's own Dijkstra."""
 
     def _route_from(self, start: int, prices: Floats) -> Indices | None:
-        costs = prices[self._elements]
+        costs = prices[self._network.elements]
         # SciPy only warns, and then never returns from a negative cycle.
         if costs.item(costs.argmin()) < 0:
             raise self._negative()
-        arcs = self._links.route(costs, start, self._end)
-        return None if arcs is None else self._elements[arcs]
+        arcs = self._network.laid_out(_links_of).route(costs, start, self._end)
+        return None if arcs is None else self._network.elements[arcs]
 
 
 class ScipyAcyclicPathSolver(AcyclicSolver):

@@ -1,37 +1,12 @@
-"""Which of SciPy's solvers takes which problem, and the two that need no graph."""
+"""SciPy's two solvers that need no graph."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from cpmkit.backends._matchings import fits_a_table, solve_table_with, table_of
+from cpmkit.backends._matchings import solve_table_with, table_of
 from cpmkit.backends._priced import PricedSolver
-from cpmkit.backends._ranking import RankingSolver
-from cpmkit.backends.scipy.graphs import ScipyAcyclicPathSolver, ScipyCyclicPathSolver, ScipyTreeSolver
 from cpmkit.core.arrays import Floats, Indices
-from cpmkit.core.backend import Solver
-from cpmkit.core.milp_solver import HighsMilp
-from cpmkit.core.problem import Problem
 from cpmkit.problems.matching import Matching
-from cpmkit.problems.paths import Paths
-from cpmkit.problems.ranking import Ranking
-from cpmkit.problems.spanning_trees import SpanningTrees
-from cpmkit.problems.top_k import TopK
-
-
-def solver_for(problem: Problem) -> Solver:
-    """Return SciPy's fastest solver of this problem."""
-    match problem:
-        case TopK():
-            return ScipyTopKSolver(problem)
-        case Matching() if fits_a_table(problem):
-            return ScipyAssignmentSolver(problem)
-        case Ranking():
-            return RankingSolver(problem, solver_for(problem.matching))
-        case Paths():
-            return ScipyCyclicPathSolver(problem) if problem.hard_when_negative else ScipyAcyclicPathSolver(problem)
-        case SpanningTrees():
-            return ScipyTreeSolver(problem)
-    return HighsMilp(problem)
 
 
 class ScipyTopKSolver(PricedSolver):

@@ -10,7 +10,7 @@ from scipy.optimize import brentq
 
 import cpmkit as ck
 from cpmkit.backends.native import hulls_kernels
-from cpmkit.backends.native.hulls import hull_of
+from cpmkit.core.abilities import HasHull
 from cpmkit.core.arrays import NO_INDICES
 from cpmkit.learners.adversarial.oracle_hull import OracleHull
 
@@ -35,6 +35,11 @@ POTENTIALS = ["negentropy", "hybrid"]
 def table_of(problem, exclude=()):
     table = np.array([np.isin(np.arange(problem.dim), action) for action in all_actions(problem)], dtype=float)
     return table[~table[:, list(exclude)].any(axis=1)]
+
+
+def hull_of(problem):
+    holder = ck.make_oracle(problem, backend="native").ability(HasHull)
+    return holder and holder.hull()
 
 
 def optimality_gap(table, costs, potential, marginals):
