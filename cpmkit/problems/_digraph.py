@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cpmkit.core.arrays import Indices
+from cpmkit.core.arrays import Indices, Mask
 
 Successors = list[list[int]]
 
@@ -17,17 +17,30 @@ def successors(nodes: int, tails: Indices, heads: Indices) -> Successors:
     return following
 
 
-def hops_from(start: int, following: Successors) -> Indices:
-    """Return the fewest arcs from `start` to each node, or -1 where there is no way."""
-    hops = [-1] * len(following)
-    hops[start] = 0
+def steps_back(start: int, following: Successors) -> list[int]:
+    """Return the node before each on a shortest way from `start`, which is its own, or -1 where there is no way."""
+    before = [-1] * len(following)
+    before[start] = start
     queue = [start]
     for node in queue:
         for head in following[node]:
-            if hops[head] < 0:
-                hops[head] = hops[node] + 1
+            if before[head] < 0:
+                before[head] = node
                 queue.append(head)
-    return np.array(hops, dtype=np.int64)
+    return before
+
+
+def way_back(node: int, before: list[int]) -> list[int]:
+    """Return the nodes from this one to the start of `steps_back`."""
+    way = [node]
+    while before[node] != node:
+        way.append(node := before[node])
+    return way
+
+
+def reached_from(start: int, following: Successors) -> Mask:
+    """Return which nodes some way from `start` leads to."""
+    return np.array(steps_back(start, following)) >= 0
 
 
 def topological_order(start: int, following: Successors, heads: Indices) -> list[int] | None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sized
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -27,18 +26,11 @@ class UndirectedLabels(Labels):
         return position
 
 
-@dataclass(frozen=True)
-class EdgeList:
-    """A graph's edge labels, its node labels in order of first mention, and each edge's two node indices."""
+def parse_edges(edges: Iterable[Iterable[Label]], *, directed: bool) -> tuple[Labels, Labels, Indices, Indices]:
+    """Return the edges' labels, the nodes' in order of first mention, and each edge's two node indices.
 
-    labels: Labels
-    node_labels: Labels
-    tails: Indices
-    heads: Indices
-
-
-def parse_edges(edges: Iterable[Iterable[Label]], *, directed: bool) -> EdgeList:
-    """Read `(u, v)` and `(u, v, key)` edges. The repeats of a `(u, v)` are labelled `(u, v, 1)`, `(u, v, 2)`, ..."""
+    An edge is `(u, v)` or `(u, v, key)`. The repeats of a `(u, v)` are labelled `(u, v, 1)`, `(u, v, 2)`, ...
+    """
     if hasattr(edges, "adj"):
         raise InputError("edges must be a list of (u, v) pairs, not a graph. Use from_networkx(graph).")
     if isinstance(edges, set | frozenset):
@@ -52,7 +44,7 @@ def parse_edges(edges: Iterable[Iterable[Label]], *, directed: bool) -> EdgeList
             raise InputError(f"edges[{place}] is {given[place]!r}, which lacks a node. Name both ends, or remove it.")
     labels = (Labels if directed else UndirectedLabels)(_with_keys(given), "edges")
     tails, heads = (np.array(ends[side::2], dtype=np.int64) for side in (0, 1))
-    return EdgeList(labels, Labels(list(numbers), "nodes"), tails, heads)
+    return labels, Labels(list(numbers), "nodes"), tails, heads
 
 
 def _with_keys(edges: list[Edge]) -> list[Edge]:

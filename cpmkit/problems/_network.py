@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cpmkit.core.arrays import Indices
-from cpmkit.problems._digraph import Successors, hops_from, successors, topological_order
+from cpmkit.problems._digraph import Successors, reached_from, steps_back, successors, topological_order, way_back
 
 Layout = TypeVar("Layout")
 
@@ -67,7 +67,7 @@ class Network:
         if (reached := self._reach.get(source)) is None:
             if len(self._reach) * self.size > _MOST_BYTES_OF_REACH:
                 self._reach.clear()
-            reached = self._reach[source] = (hops_from(source, self._following) >= 0).tobytes()
+            reached = self._reach[source] = reached_from(source, self._following).tobytes()
         return reached
 
     @cached_property
@@ -86,8 +86,8 @@ class _Hub:
     """A node, a cycle through it, and the ways to and from it: the proof that most trips can meet a cycle."""
 
     def __init__(self, centre: int, following: Successors, preceding: Successors) -> None:
-        self._inward, self._outward = _steps_back(centre, preceding), _steps_back(centre, following)
-        ways_round = (_way(last, self._outward) for last in preceding[centre] if self._outward[last] >= 0)
+        self._inward, self._outward = steps_back(centre, preceding), steps_back(centre, following)
+        ways_round = (way_back(last, self._outward) for last in preceding[centre] if self._outward[last] >= 0)
         self._cycle = set(min(ways_round, key=len, default=()))
 
     def lies_between(self, source: int, end: int) -> bool:
@@ -96,24 +96,4 @@ class _Hub:
             return False
         if self._inward[source] < 0 or self._outward[end] < 0:
             return False
-        return end not in _way(source, self._inward) and source not in _way(end, self._outward)
-
-
-def _steps_back(start: int, following: Successors) -> list[int]:
-    """Return the node before each on a shortest way from `start`, which is its own, or -1 where there is no way."""
-    before = [-1] * len(following)
-    before[start] = start
-    queue = [start]
-    for node in queue:
-        for head in following[node]:
-            if before[head] < 0:
-                before[head] = node
-                queue.append(head)
-    return before
-
-
-def _way(node: int, before: list[int]) -> list[int]:
-    way = [node]
-    while before[node] != node:
-        way.append(node := before[node])
-    return way
+        return end not in way_back(source, self._inward) and source not in way_back(end, self._outward)

@@ -13,6 +13,7 @@ from cpmkit.core.limits import check_elements, check_size
 from cpmkit.core.milp.constraints import Constraints, rounding_slack
 from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.state import State
+from cpmkit.core.sums import chosen_mask
 from cpmkit.problems._built_in import BuiltIn
 
 _MAX_ROWS = 10_000_000
@@ -97,9 +98,7 @@ class BinaryProgram(BuiltIn):
         return fewest, most
 
     def allows(self, elements: Indices) -> bool:
-        chosen = np.zeros(self.dim)
-        chosen[elements] = 1
-        return not len(self._rows.broken(chosen))
+        return not len(self._rows.broken(chosen_mask(elements, self.dim)))
 
     def formulation(self) -> Formulation:
         model = Formulation(self.dim)

@@ -13,7 +13,14 @@ from cpmkit.core.milp.formulation import Cut, Formulation
 from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._detours import Detours
-from cpmkit.problems._digraph import hops_from, longest_and_log_count, successors, topological_order
+from cpmkit.problems._digraph import (
+    longest_and_log_count,
+    reached_from,
+    steps_back,
+    successors,
+    topological_order,
+    way_back,
+)
 from cpmkit.problems._edges import as_flag, networkx_edges, parse_edges
 from cpmkit.problems._network import Network
 
@@ -61,9 +68,7 @@ class Paths(BuiltIn):
         no_through: Iterable[Label] = (),
     ) -> None:
         self.directed = as_flag(directed, "directed")
-        graph = parse_edges(edges, directed=self.directed)
-        self.node_labels, self.tails, self.heads = graph.node_labels, graph.tails, graph.heads
-        self.labels = graph.labels
+        self.labels, self.node_labels, self.tails, self.heads = parse_edges(edges, directed=self.directed)
         self.set_constraints(source, target, no_through)
 
     def _get_constraints(self) -> State:
@@ -94,7 +99,7 @@ class Paths(BuiltIn):
             longest, log_count = len(exits), float(np.log(exits).sum())
         else:
             longest, log_count = longest_and_log_count(order, following)
-        shortest = int(hops_from(self.source_index, following)[self.target_index])
+        shortest = len(way_back(self.target_index, steps_back(self.source_index, following))) - 1
         super().__init__(self.labels, max_size=longest, min_size=shortest, log_count=log_count)
 
     def replace(self, /, **keywords: Any) -> Self:
@@ -157,10 +162,10 @@ class Paths(BuiltIn):
         closed = self._closed_nodes[self._closed_nodes != self.target_index]
         kept = (heads != self.source_index) & (tails != self.target_index) & ~np.isin(heads, closed)
         nodes = len(self.node_labels)
-        reached = hops_from(self.source_index, successors(nodes, tails[kept], heads[kept])) >= 0
+        reached = reached_from(self.source_index, successors(nodes, tails[kept], heads[kept]))
         if not reached[self.target_index]:
             raise self._no_route(np.flatnonzero(reached))
-        leads_on = hops_from(self.target_index, successors(nodes, heads[kept], tails[kept])) >= 0
+        leads_on = reached_from(self.target_index, successors(nodes, heads[kept], tails[kept]))
         kept &= reached[tails] & leads_on[heads]
         return tails[kept], heads[kept], elements[kept]
 

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from cpmkit.core.arrays import Floats, Indices, Label
+from cpmkit.core.arrays import Floats, Indices, Label, Mask
 from cpmkit.core.errors import InfeasibleError, InputError
 from cpmkit.core.milp.formulation import Cut, Formulation
 from cpmkit.core.state import State
 from cpmkit.problems._built_in import BuiltIn
 from cpmkit.problems._counting import log_choose
-from cpmkit.problems._digraph import hops_from, successors
+from cpmkit.problems._digraph import reached_from, successors
 from cpmkit.problems._edges import networkx_edges, parse_edges
 
 _MOST_NODES_COUNTED = 500
@@ -39,16 +39,15 @@ class SpanningTrees(BuiltIn):
     """
 
     def __init__(self, edges: Iterable[Iterable[Label]]) -> None:
-        graph = parse_edges(edges, directed=False)
-        self.node_labels, self.tails, self.heads = graph.node_labels, graph.tails, graph.heads
+        labels, self.node_labels, self.tails, self.heads = parse_edges(edges, directed=False)
         size = len(self.node_labels) - 1
         if size == 0:
             raise InputError(f"The only node is {self.node_labels[0]!r}. Give edges between two or more.")
         links = np.flatnonzero(self.tails != self.heads)
-        if (hops := self._hops(links)).min() < 0:
-            raise _disconnected(self.node_labels[0], self.node_labels[int(hops.argmin())])
+        if not (reached := self._reached(links)).all():
+            raise _disconnected(self.node_labels[0], self.node_labels[int(reached.argmin())])
         self.log_count_is_exact = size < _MOST_NODES_COUNTED
-        super().__init__(graph.labels, max_size=size, min_size=size, log_count=max(self._log_trees(links), 0))
+        super().__init__(labels, max_size=size, min_size=size, log_count=max(self._log_trees(links), 0))
 
     def _log_trees(self, links: Indices) -> float:
         tails, heads = self.tails[links], self.heads[links]
@@ -70,13 +69,13 @@ class SpanningTrees(BuiltIn):
                 raise _disconnected(edges[0][0], node)
         return cls(edges)
 
-    def _hops(self, elements: Indices) -> Indices:
+    def _reached(self, elements: Indices) -> Mask:
         ends = self.tails[elements], self.heads[elements]
-        return hops_from(0, successors(len(self.node_labels), np.concatenate(ends), np.concatenate(ends[::-1])))
+        return reached_from(0, successors(len(self.node_labels), np.concatenate(ends), np.concatenate(ends[::-1])))
 
     def allows(self, elements: Indices) -> bool:
         """Return whether these edges reach every node, with none to spare."""
-        return len(elements) == self.max_size and bool(self._hops(elements).min() >= 0)
+        return len(elements) == self.max_size and bool(self._reached(elements).all())
 
     def formulation(self) -> Formulation:
         """Point each edge away from the first node, so that one arc enters each other node. Lazy cuts forbid cycles."""
