@@ -1,6 +1,6 @@
 """`evaluate`: what a policy would have been worth in the logged rounds."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -159,14 +159,14 @@ class _Case:
 
     def _answer(self, question: Question, method: str, shrinks: bool) -> Answer:
         if method in _WEIGHING:
-            answer: Answer = getattr(Weighting(question), method)()
-            return answer
+            return Weighting(question).answer(method)
         regression = LeastSquares(question, responds=method == "model")
         if not (shrinks and self._trainings):
             return regression.answer()
         given = np.zeros(self._records.dim)
         for name, plan in self._given.items():
-            given += self._signs[name] * self._counted(plan).T @ question.scored.astype(np.float64) / question.count
+            uses = self._by_volume(plan.plays[plan.chosen])
+            given += self._signs[name] * uses.T @ question.scored.astype(np.float64) / question.count
         return pooled(self._oracle, question, regression, given)
 
     def _question(self, *, held_out: bool) -> tuple[Question, Any, float]:
@@ -203,19 +203,10 @@ class _Case:
         uses.sort_indices()
         return _only(uses, np.repeat(scored, np.diff(uses.indptr)) & (uses.data != 0))
 
-    def _counted(self, plan: PolicyPlan) -> Any:
-        return self._by_volume(plan.plays[plan.chosen])
-
     def _by_volume(self, uses: Any) -> Any:
         """Count each round's uses as often as its volumes say."""
-        records = self._records
-        weighed = np.array([each.volumes is not None for each in records.situations])
-        for number in np.flatnonzero(weighed[records.situation_of]).tolist():
-            some, volumes = (
-                slice(*uses.indptr[number : number + 2]),
-                records.situations[records.situation_of[number]].volumes,
-            )
-            uses.data[some] *= volumes[uses.indices[some]]
+        for _, some, volumes in self._rounds_with("volumes", uses):
+            uses.data[some] *= volumes
         return _only(uses, uses.data != 0)
 
     def _objectives(self, plan: PolicyPlan, scored: Mask, name: str) -> Floats:
@@ -239,15 +230,17 @@ class _Case:
 
     def _costs(self, uses: Any) -> Floats:
         """Return what known costs add to each round's payoff."""
-        records, costs = self._records, np.zeros(self._records.rounds)
-        priced = np.array([each.costs is not None for each in records.situations])
-        for number in np.flatnonzero(priced[records.situation_of]).tolist():
-            some, prices = (
-                slice(*uses.indptr[number : number + 2]),
-                records.situations[records.situation_of[number]].costs,
-            )
-            costs[number] = uses.data[some] @ prices[uses.indices[some]]
+        costs = np.zeros(self._records.rounds)
+        for number, some, prices in self._rounds_with("costs", uses):
+            costs[number] = uses.data[some] @ prices
         return self._sign * costs
+
+    def _rounds_with(self, field: str, uses: Any) -> Iterator[tuple[int, slice, Floats]]:
+        """Yield each round whose situation has this field, its entries in `uses`, and the field's values for those."""
+        given, places = [getattr(each, field) for each in self._records.situations], self._records.situation_of
+        for number in np.flatnonzero(np.array([each is not None for each in given])[places]).tolist():
+            some = slice(*uses.indptr[number : number + 2])
+            yield number, some, given[places[number]][uses.indices[some]]
 
 
 def _only(matrix: Any, keep: Mask) -> Any:

@@ -21,6 +21,7 @@ from cpmkit.core.labelled import series_cells
 from cpmkit.core.labels import abridged, as_label
 from cpmkit.core.oracle import OracleSpec
 from cpmkit.core.situation import check_situation
+from cpmkit.evidence.policies import Play, stacked
 from cpmkit.evidence.records import LEAST_CHANCE, MOST_CHANCE, Store
 from cpmkit.evidence.spare_columns import CHANCES, COUNTS, VERDICT, meaning, says_when
 
@@ -190,8 +191,6 @@ class FrameReader:
 
     def _probes(self, names: Any) -> Any:
         """Return a sparse row of 0 and 1 for each of the frame's rows."""
-        from scipy.sparse import csr_array
-
         if isinstance(names, list | tuple) and len(names) > 1:
             cells: Any = zip(*(self._column(name).tolist() for name in names), strict=True)
         else:
@@ -203,9 +202,7 @@ class FrameReader:
                 places[key] = len(distinct)
                 distinct.append(self._elements(key, row))
             codes[row] = places[key]
-        starts = np.cumsum([0, *map(len, distinct)])
-        shape = len(distinct), self._oracle.dim
-        return csr_array((np.ones(starts[-1]), np.concatenate(distinct), starts), shape=shape)[codes]
+        return stacked(self._oracle.dim, list(map(Play, distinct)))[codes]
 
     def _hashable(self, cell: Any) -> Hashable:
         if isinstance(cell, list | tuple | set | np.ndarray):

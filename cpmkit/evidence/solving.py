@@ -1,7 +1,7 @@
 """A log's rows through the model's solver, with the priors that an evaluation needs."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -21,15 +21,11 @@ from cpmkit.evidence.responses import Regressors
 _FLAT = 1e6
 
 
-class Unshrunk(NamedTuple):
-    """The coefficients' sparse covariance and their prior variances, where a value's noise is 1."""
+def unshrunk(design: Regressors) -> tuple[Any, Floats]:
+    """Return the coefficients' sparse covariance and their prior variances, where a value's noise is 1.
 
-    covariance: Any
-    priors: Floats
-
-
-def unshrunk(design: Regressors) -> Unshrunk:
-    """Solve with a flat prior on the means, and one that is worth a single value on each response to the context."""
+    The prior is flat on the means, and worth a single value on each response to the context.
+    """
     from scipy.sparse import coo_array
 
     size, width, lengths = len(design.elements), design.width, np.diff(design.matrix.indptr)
@@ -39,7 +35,7 @@ def unshrunk(design: Regressors) -> Unshrunk:
     flat = _FLAT / float((design.matrix**2).sum(axis=1).min(initial=1e12))
     priors, covariance = np.tile([flat, *[1.0] * (width - 1)], size), coo_array((size * width,) * 2)
     if not size:
-        return Unshrunk(covariance, priors)
+        return covariance, priors
     variances = {"own": flat, "own by numbers": (width - 1) / model.RESPONSES, "level by numbers": 0.0}
     parameters = model.Parameters(centre=0.0, variance=1.0, varied=True, noise=1.0, variances=variances)
     assumed = replace(_assumed(size), prior=(np.zeros(size), np.ones(size)), literal=True, noise_known=True)
@@ -49,7 +45,7 @@ def unshrunk(design: Regressors) -> Unshrunk:
         places = (elements[:, :, None] * width + np.arange(width)).reshape(blocks.shape[:2])
         rows, columns = np.broadcast_arrays(places[:, :, None], places[:, None, :])
         covariance = covariance + coo_array((blocks.ravel(), (rows.ravel(), columns.ravel())), shape=covariance.shape)
-    return Unshrunk(covariance, priors)
+    return covariance, priors
 
 
 def shrunk(design: Regressors) -> Floats:

@@ -53,17 +53,13 @@ class Weighting:
         came, lost = (np.bincount(each, minlength=records.dim) for each in (records.elements, records.unanswered))
         self._logged = [self._looked_up(uses, came / np.maximum(came + lost, 1)) for uses in question.batches()]
 
-    def inverse(self) -> Answer:
-        """Divide each seen value by its chance."""
-        return self._corrected(lambda uses: np.zeros(len(uses.rounds)), self._weighted_means(), np.inf)
-
-    def self_normalised(self) -> Answer:
-        """Take each element's weighted average."""
-        return self._corrected(means := self._weighted_means(), means, np.inf)
-
-    def doubly_robust(self) -> Answer:
-        """Take a model's forecasts, and weigh only their errors."""
-        return self._corrected(forecasts := cross_fitted(self._question), forecasts, self._best_cap())
+    def answer(self, method: str) -> Answer:
+        """Correct forecasts of zero, each element's weighted average, or a model's forecasts."""
+        if method == "doubly_robust":
+            return self._corrected(forecasts := cross_fitted(self._question), forecasts, self._best_cap())
+        means = self._weighted_means()
+        forecasts = (lambda uses: np.zeros(len(uses.rounds))) if method == "inverse" else means
+        return self._corrected(forecasts, means, np.inf)
 
     def _batches(self) -> Iterator[tuple[Uses, Chances]]:
         return zip(self._question.batches(), self._logged, strict=True)
