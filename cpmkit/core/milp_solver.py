@@ -21,7 +21,7 @@ from cpmkit.core.milp.questions import in_highs
 from cpmkit.core.milp.search import LoadedModel, Search, no_good
 from cpmkit.core.problem import Problem
 from cpmkit.core.solution import Guarantee, Solution
-from cpmkit.core.sums import Limit
+from cpmkit.core.sums import Limit, chosen_mask
 
 _WIDEST_SPREAD = 1e4
 
@@ -147,8 +147,7 @@ class FormulationSolver(Solver):
     def _cut_off(self, action: Indices) -> Cut:
         if not self.problem.nested:
             return Cut(action, upper=len(action) - 1)
-        elements = np.arange(self.problem.dim)
-        return no_good(elements, np.isin(elements, action).astype(np.float64))
+        return no_good(np.arange(self.problem.dim), chosen_mask(action, self.problem.dim))
 
     def _next(self, search: Search, weights: Floats, include: Indices, exclude: Indices) -> Solution:
         problem, dim = self.problem, self.problem.dim

@@ -14,6 +14,7 @@ from cpmkit.core.milp.constraints import Constraints
 from cpmkit.core.milp.engine import FLOAT_LARGEST_COEFFICIENT, Verdict
 from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.milp.search import LoadedModel, Search, cuts_against
+from cpmkit.core.sums import chosen_mask
 
 _MOST_REMEMBERED = 4096
 
@@ -40,8 +41,7 @@ def quick_test(formulation: Formulation) -> Callable[[Indices], bool]:
     undecided = np.diff(rows.matrix[:, dim:].indptr) > 0
 
     def test(elements: Indices) -> bool:
-        chosen = np.zeros(formulation.width)
-        chosen[elements] = 1
+        chosen = chosen_mask(elements, formulation.width)
         return bool(undecided[rows.broken(chosen)].all()) and (cuts is None or not cuts_against(cuts, chosen))
 
     return test

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -39,7 +40,7 @@ def find_observers(oracle: Observable) -> ObserverSet:
     elif traits.shows == "total":
         plays = [(action, None) for action in _totals(search)]
     elif traits.singles and traits.probe_size > 1:
-        plays = cover(search, audits_of_size(traits.probe_size))[0]
+        plays = cover(search, partial(audits_of_size, traits.probe_size))[0]
     elif traits.shows == "probe":
         plays = _aggregates(search, traits.probe_size)
     else:
@@ -119,7 +120,7 @@ def _aggregates(search: ActionSearch, size: int) -> list[Play]:
     if size == oracle.min_size == oracle.max_size > 1:
         return [(action, action) for action in _totals(search)]
     check_size(oracle.dim * size, MAX_DENSE_CELLS // 10, "entries in the observers' probes", "Use Thompson.")
-    plays, stranded = cover(search, probes_of_size(size), least_size=size + (size > 1))
+    plays, stranded = cover(search, partial(probes_of_size, size), least_size=size + (size > 1))
     if not stranded.any():
         return plays
     # These elements lie only in actions of at most `size`. Those of just that size still show their total.

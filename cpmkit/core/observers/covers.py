@@ -76,26 +76,18 @@ def whole_action(action: Indices, unknown: Mask) -> list[Play]:
     return [(action, None)]
 
 
-def audits_of_size(size: int) -> Plays:
+def audits_of_size(size: int, action: Indices, unknown: Mask) -> list[Play]:
     """Reveal elements `size` at a time, each by itself."""
-
-    def plays_in(action: Indices, unknown: Mask) -> list[Play]:
-        new = action[unknown[action]]
-        unknown[new] = False
-        return [(action, new[start : start + size]) for start in range(0, len(new), size)]
-
-    return plays_in
+    new = action[unknown[action]]
+    unknown[new] = False
+    return [(action, new[start : start + size]) for start in range(0, len(new), size)]
 
 
-def probes_of_size(size: int) -> Plays:
+def probes_of_size(size: int, action: Indices, unknown: Mask) -> list[Play]:
     """Reveal elements by sums of `size`. Unless that is 1, the action needs one element more."""
-
-    def plays_in(action: Indices, unknown: Mask) -> list[Play]:
-        probes = list(_probes(action[unknown[action]], action[~unknown[action]], size))
-        unknown[np.concatenate(probes)] = False
-        return [(action, action[np.isin(action, probe)]) for probe in probes]
-
-    return plays_in
+    probes = list(_probes(action[unknown[action]], action[~unknown[action]], size))
+    unknown[np.concatenate(probes)] = False
+    return [(action, action[np.isin(action, probe)]) for probe in probes]
 
 
 def _probes(new: Indices, known: Indices, size: int) -> Iterator[Indices]:

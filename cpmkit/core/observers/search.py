@@ -9,6 +9,7 @@ import numpy as np
 
 from cpmkit.core.arrays import NO_INDICES, Floats, Indices
 from cpmkit.core.errors import InfeasibleError, UnsupportedError
+from cpmkit.core.feedback.outcomes import Outcomes
 from cpmkit.core.milp import questions
 from cpmkit.core.milp.formulation import Formulation
 from cpmkit.core.observers.observable import Observable
@@ -69,11 +70,10 @@ class ActionSearch:
         """Yield up to `most` different actions: all of them, if there are fewer."""
         oracle, done = self.oracle, 0
         weights = self.rng.random(oracle.dim if self._solves_sums else oracle.outcome_dim)
+        means = weights if self._solves_sums else favouring(oracle.outcomes, weights)
         while done < most:
             wanted = min(most, max(64, 8 * done))
-            ranked = (
-                oracle.k_best(weights, wanted) if self._solves_sums else oracle.best(self._means(weights), k=wanted)
-            )
+            ranked = oracle.k_best(weights, wanted) if self._solves_sums else oracle.best(means, k=wanted)
             yield from (each.action for each in ranked[done:])
             if len(ranked) < wanted:
                 return
@@ -100,13 +100,13 @@ class ActionSearch:
         if len(include):
             favour *= 1e-6
             favour[include] = 1
-        action = self.oracle.best(self._means(favour), exclude=exclude)[0].action
+        action = self.oracle.best(favouring(self.oracle.outcomes, favour), exclude=exclude)[0].action
         return action if np.isin(include, action).all() else None
 
-    def _means(self, favour: Floats) -> Floats:
-        """Turn numbers from 0, the worst, to 1, the best, into mean outcomes."""
-        outcomes = self.oracle.outcomes
-        if outcomes is None:
-            return favour
-        low, high = outcomes.bounds(len(favour))
-        return low + (high - low) * (favour if outcomes.sign < 0 else 1 - favour)
+
+def favouring(outcomes: Outcomes | None, favour: Floats) -> Floats:
+    """Turn numbers from 0, the worst, to 1, the best, into mean outcomes."""
+    if outcomes is None:
+        return favour
+    low, high = outcomes.bounds(len(favour))
+    return low + (high - low) * (favour if outcomes.sign < 0 else 1 - favour)

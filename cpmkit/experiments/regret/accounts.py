@@ -246,15 +246,11 @@ def account_for(block: Block, learner: Learner, optimum: Optimum, horizon: int) 
                 "Each round has an optimum of its own. Pass an exact oracle for the same problem as best=."
             )
         return OwnOptimum(learner, optimum, horizon)
-    if block.means is None and isinstance(learner.oracle.feedback, Cascade):
+    cascade = isinstance(learner.oracle.feedback, Cascade)
+    if block.means is None and (cascade or not learner.oracle.linear):
         raise InputError(
-            "A cascade's payoff is not linear, so no oracle can find the best action in hindsight. Use an environment "
-            "with fixed means, such as Empirical(table.T)."
-        )
-    if block.means is None and not learner.oracle.linear:
-        raise InputError(
-            f"{learner.oracle.problem.name}'s payoff is not linear, so no oracle can find the best action in "
-            "hindsight. Use an environment with fixed means, such as Empirical(table.T)."
+            f"{'A cascade' if cascade else learner.oracle.problem.name}'s payoff is not linear, so no oracle can find "
+            "the best action in hindsight. Use an environment with fixed means, such as Empirical(table.T)."
         )
     if block.absent is None and block.means is None:
         return Hindsight(learner, optimum, horizon)

@@ -5,6 +5,7 @@ import numpy as np
 from cpmkit.core.arrays import Indices
 from cpmkit.core.decision import Choice
 from cpmkit.core.observers import Observer
+from cpmkit.core.observers.search import favouring
 from cpmkit.core.oracle import OracleSpec
 
 
@@ -33,12 +34,9 @@ def _nearest(oracle: OracleSpec, wanted: Indices, exclude: Indices, rng: np.rand
     """Return an available action that holds as many of these elements as it can."""
     jitter = rng.random(oracle.dim)
     if not oracle.linear:
-        assert oracle.outcomes is not None
-        low, high = oracle.outcomes.bounds(oracle.dim)
         favour = jitter / 1000
         favour[wanted] = 1
-        means = low + (high - low) * (favour if oracle.outcomes.sign < 0 else 1 - favour)
-        return oracle.best(means, exclude=exclude)[0].action
+        return oracle.best(favouring(oracle.outcomes, favour), exclude=exclude)[0].action
     # Where the sign is free, a larger action is better: it has more to fill a probe with.
     weights = 1 + jitter if oracle.wants_nonnegative else -jitter
     weights[wanted] = 0 if oracle.wants_nonnegative else -2 * oracle.max_size
