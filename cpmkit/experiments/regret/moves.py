@@ -1,13 +1,8 @@
 """How much the actions of a run change from round to round."""
 
-from typing import Any
-
 import numpy as np
 
 from cpmkit.core.arrays import Indices
-
-# Up to this, a table of all rounds and elements is quicker than sorting.
-_CELLS_PER_KEY = 200
 
 
 class MoveCounter:
@@ -31,8 +26,7 @@ class MoveCounter:
         # A key stands for a round and an element, so an element has stayed if its key less `dim` is there too.
         rounds = np.repeat(np.arange(len(sizes)), sizes)
         keys = rounds * dim + np.concatenate([before, elements])
-        table: Any = "table" if dim * len(sizes) < _CELLS_PER_KEY * len(keys) else None
-        stayed = np.isin(keys[len(before) :] - dim, keys, assume_unique=True, kind=table)
+        stayed = np.isin(keys[len(before) :] - dim, keys, assume_unique=True)
         entered: Indices = sizes[1:] - np.bincount(rounds[len(before) :][stayed], minlength=len(sizes))[1:]
         self.entries += int(entered.sum())
         self.switches += int(((entered > 0) | (sizes[1:] != sizes[:-1])).sum())
