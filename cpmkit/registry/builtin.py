@@ -35,8 +35,8 @@ def cpmkit_backends() -> list[ck.Backend]:
 
 @hookimpl
 def cpmkit_learners() -> list[type[ck.Learner]]:
-    first = [ck.GCB, ck.PEGE, ck.FPL, ck.Thompson, ck.CombUCB, ck.Exp2, ck.MirrorDescent, ck.CBP]
-    return [*first, ck.Greedy, ck.Balaton, ck.ESCB, ck.IDS]
+    first: list[type[ck.Learner]] = [ck.GCB, ck.PEGE, ck.FPL, ck.Thompson, ck.CombUCB, ck.Exp2, ck.MirrorDescent]
+    return [*first, ck.CBP, ck.Greedy, ck.Balaton, ck.ESCB, ck.IDS]
 
 
 @hookimpl
