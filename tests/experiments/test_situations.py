@@ -164,3 +164,10 @@ def test_a_bad_environment_is_refused_before_any_round(oracle, environment, mess
     with pytest.raises(ck.CpmkitError, match=message):
         ck.simulate(learner, environment(), 10)
     assert learner.rounds == 0
+
+
+def test_a_keyword_that_only_ask_takes_is_refused_in_the_name_of_situated():
+    learner = ck.Thompson(ck.make_oracle(ck.TopK(2, 1), outcomes=ck.Rewards()), seed=0)
+    busy = ck.Situated(lambda number, rng: (ck.Bernoulli([0.2, 0.8]), {"volumes": [1, 3]}))
+    with pytest.raises(ck.InputError, match="Situated takes no 'volumes'"):
+        ck.simulate(learner, busy, 5)

@@ -74,7 +74,7 @@ class Situated(Sequential):
         for name in made[1]:
             if name not in _KEYWORDS:
                 hint = did_you_mean(str(name), _KEYWORDS)
-                raise InputError(f"ask takes no {name!r}.{hint} A situation may have {', '.join(_KEYWORDS)}.")
+                raise InputError(f"Situated takes no {name!r}.{hint} A situation may have {', '.join(_KEYWORDS)}.")
         situation = {name: value for name, value in made[1].items() if value is not None}
         return check_environment(made[0], f"What {self!r} returns first"), situation
 
