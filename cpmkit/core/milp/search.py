@@ -63,12 +63,11 @@ class LoadedModel:
         """The solver's model of the formulation alone."""
         return self.load()
 
-    def load(self, added: Iterable[Constraints] = ()) -> Engine:
-        """Return a new model of the constraints and the `added` ones."""
+    def load(self) -> Engine:
+        """Return a new model of the constraints."""
         assert self.restated is not None
         engine = self._new_engine(self.columns)
-        for rows in (self.restated, *added):
-            engine.add(rows)
+        engine.add(self.restated)
         return engine
 
 
@@ -84,6 +83,9 @@ class Search:
         self._model, self._time_limit, self._hopeless = model, time_limit, model.restated is None
         self._checked = [model.rows]
         self._added: list[Constraints] = []
+        # A model of this search's own, and how many of the added rows it has.
+        self._engine: Engine | None = None
+        self._loaded = 0
         self.restart_clock()
 
     def restart_clock(self) -> None:
@@ -144,7 +146,7 @@ class Search:
     def _without(self, values: Floats) -> "Search":
         """Return a search with the same deadline that rules out this pattern of the binary columns."""
         rest = copy.copy(self)
-        vars(rest).update(_checked=[*self._checked], _added=[*self._added])
+        vars(rest).update(_checked=[*self._checked], _added=[*self._added], _engine=None, _loaded=0)
         rest.add([no_good(np.flatnonzero(self._model.columns.binary), values)])
         return rest
 
@@ -162,7 +164,7 @@ class Search:
         if verdict is None:
             if (seconds := self._deadline - time.monotonic()) <= 0:
                 return Verdict(None, proven=False)
-            engine = self._model.load(self._added) if self._added else self._model.engine
+            engine = self._loaded_engine()
             # Building the model does not count.
             self._deadline = time.monotonic() + seconds
             verdict = engine.solve(*question, seconds)
@@ -170,6 +172,15 @@ class Search:
             return verdict
         values = np.where(columns.integer, np.rint(verdict.values), verdict.values * columns.unit)
         return Verdict(np.minimum(np.maximum(values, lower), upper), verdict.proven)
+
+    def _loaded_engine(self) -> Engine:
+        if not self._added:
+            return self._model.engine
+        self._engine = self._engine or self._model.load()
+        for rows in self._added[self._loaded :]:
+            self._engine.add(rows)
+        self._loaded = len(self._added)
+        return self._engine
 
     def _first_broken(self, values: Floats) -> tuple[Constraints, int] | None:
         for rows in self._checked:
