@@ -41,12 +41,13 @@ def changes(belief: Belief, labels: Labels) -> list[Change]:
     # What the very first round shows is a start, however surprising.
     start = -math.inf if (rows["kind"] == SUMMARY).any() else rows["round"].min()
     jumps = [each for each in lasting_jumps(posterior) if each.round > start]
-    recent = RecentValues(belief, [(members(posterior, unit), onset, size) for unit, onset, size in jumps])
+    placed = [(members(posterior, unit), onset, size) for unit, onset, size in jumps]
+    recent = RecentValues(belief, placed)
     steps, named, counts = [], np.zeros(belief.dim, bool), Counter(each.unit for each in jumps)
     # Without any jump, each element would stand here.
     level = (given := belief.given()).mean - given.table["jumped"]
-    for unit, onset, size in jumps:
-        before = _typical(belief, level, elements := members(posterior, unit))
+    for (unit, _, _), (elements, onset, size) in zip(jumps, placed, strict=True):
+        before = _typical(belief, level, elements)
         level[elements] += size * spread[elements]
         step = Step(onset, before, _typical(belief, level, elements))
         if step.after != before and counts[unit] == 1:
@@ -100,8 +101,8 @@ def doubt_of_jumps(posterior: Posterior, function: Floats, now: float) -> float:
     Their true variance would stretch an interval both ways for a jump that has probably not happened.
     """
     watches = posterior.watches[(posterior.watches["unit"] < posterior.layout.dim) & (posterior.watches["chance"] > 0)]
-    patience = posterior.filter.settings["patience"][0]
-    chances = np.array([kernels().chance_at(each, patience, now) for each in watches.view(np.recarray)])
+    settings = posterior.filter.settings.view(np.recarray)[0]
+    chances = np.array([kernels().chance_at(settings, each, now) for each in watches.view(np.recarray)])
     weighted, units = function * posterior.design.spread[: len(function)], watches["unit"].astype(np.int64)
     loads = weighted[units.clip(0)]
     loads[units < 0] = [weighted[members(posterior, unit)].sum() for unit in units[units < 0]]

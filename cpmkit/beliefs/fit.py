@@ -281,8 +281,7 @@ def _forecaster(
     It filters what the parts that stay, and jumps, have left of the values. So it needs no contexts or features.
     """
     layout, shape = posterior.layout, posterior.shape
-    kernels().residuals(posterior.filter.handle, log.handle, residuals := np.empty(len(log.rows)))
-    log.rows["value"] = residuals
+    log.rows["value"] = posterior.residuals(log)
     log = replace(log, loads=np.ascontiguousarray(log.loads[:, :1]))
     tied: Indices = shape.tied if len(shape.tied) + layout.watched <= _SEARCH_TIES else shape.tied[:0]
     shape = Shape(

@@ -10,7 +10,7 @@ from cpmkit.beliefs.changes import lasting_jumps, members
 from cpmkit.beliefs.compression import by_row, selected
 from cpmkit.beliefs.evidence import History
 from cpmkit.beliefs.predictive import Predictive
-from cpmkit.beliefs.records import DATED, ROW, SUMMARY, Records, RowArrays, kernels
+from cpmkit.beliefs.records import DATED, ROW, SUMMARY, Records, RowArrays
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.core.arrays import Floats, Mask
 
@@ -223,8 +223,7 @@ class Residuals:
 
 def unexplained(posterior: Posterior, log: RowArrays) -> Floats:
     """Return each row's steady value, less the offsets and the parts that stay."""
-    kernels().residuals(posterior.filter.handle, log.handle, found := np.empty(len(log.rows)))
-    return np.asarray(found - by_row(log, log.loads[:, 0] * posterior.design.offset[log.units]))
+    return np.asarray(posterior.residuals(log) - by_row(log, log.loads[:, 0] * posterior.design.offset[log.units]))
 
 
 def _weighted_quantiles(values: Floats, weights: Floats, sd: float) -> Floats:

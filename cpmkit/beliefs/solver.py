@@ -243,6 +243,11 @@ class Posterior:
         table = self.marginals(context, now, range(self.layout.units), gain)
         return np.asarray(table["shared"] + table["own"] * function)
 
+    def residuals(self, log: RowArrays) -> Floats:
+        """Return each row's steady value, less the parts that stay. The offsets are left in."""
+        kernels().residuals(self.filter.handle, log.handle, into := np.empty(len(log.rows)))
+        return into
+
     def variances_of(self, context: Floats, now: float) -> Floats:
         """Return the variance of each element's Gaussian parts."""
         kernels().variances(self.filter.handle, context, now, into := np.empty(self.layout.dim))
@@ -454,7 +459,6 @@ class Posterior:
             "tilt": model.SHIFT / parameters.lumpiness**0.5,
             "alarm": model.ALARM * (assumed.half_life is None),
             "patience": model.PATIENCE,
-            "longest_patience": model.PATIENCE,
             "persistence": model.PERSISTENCE * (assumed.half_life is None),
         }
         for name, value in values.items():
@@ -494,7 +498,7 @@ class Posterior:
         f.mean[:] += f.covariance @ f.work[kernels().BEFORE, :size]
 
 
-_LEARNT_SETTINGS = "clock", "patience", "common_error", "pool_mean", "pool_squares", "pool_weight", "pool_total"
+_LEARNT_SETTINGS = "clock", "common_error", "pool_mean", "pool_squares", "pool_weight", "pool_total"
 
 
 def _unrolled(ring: Records, count: int) -> Records:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.compression import selected
-from cpmkit.beliefs.records import DATED, kernels
+from cpmkit.beliefs.records import DATED
 from cpmkit.core.arrays import Floats, Indices
 
 # A step needs this many values on either side to be found, and this many of their standard deviations to be clear.
@@ -43,9 +43,8 @@ class RecentValues:
         self._posterior, log = belief.posterior, belief.evidence.in_order()
         single = (np.diff(log.starts) == 1) & (log.units[log.starts[:-1]] < belief.dim)
         log = selected(log, np.flatnonzero(single & (log.rows["kind"] == DATED) & (log.loads[log.starts[:-1], 0] == 1)))
-        self._rows, self.units, values = log.rows, log.units, log.rows["value"]
-        self._rows["steady"], self._away = values, np.empty(len(values))
-        kernels().residuals(self._posterior.filter.handle, log.handle, self._away)
+        log.rows["steady"] = log.rows["value"]
+        self._rows, self.units, self._away = log.rows, log.units, self._posterior.residuals(log)
         for elements, onset, size in jumps:
             moved = np.isin(self.units, elements) & (self._rows["round"] >= onset)
             self._away[moved] -= size * self._posterior.design.spread[self.units[moved]]

@@ -12,16 +12,28 @@ _NEGLIGIBLE = 0.01
 
 
 @inlined
-def chance_at(watch: Any, patience: float, now: float) -> float:
+def _lasting_share(s: Any) -> float:
+    """Return the share of surprises that are still there at the next look. `s` is the filter's settings."""
+    return float((max(s.lasted, 0.0) + 2 * s.persistence) / (s.rechecked + 2))
+
+
+@inlined
+def patience_of(s: Any) -> float:
+    """Return how long a new jump should hold. Where most surprises are over by the next look, the others are short."""
+    return float(s.patience * min(_lasting_share(s) / s.persistence, 1.0) if s.persistence else s.patience)
+
+
+@inlined
+def chance_at(s: Any, watch: Any, now: float) -> float:
     """Return the chance that a jump holds. It may have ended unseen: the less likely, the longer it has held."""
-    lasted = watch.last - watch.onset + patience
+    lasted = watch.last - watch.onset + patience_of(s)
     return float(watch.chance * math.sqrt(math.sqrt(lasted / (lasted + max(now - watch.last, 0.0)))))
 
 
 @inlined
 def pass_time(f: Filter, watch: Any, now: float) -> None:
     if watch.chance:
-        watch.chance = chance_at(watch, f.settings[0].patience, now)
+        watch.chance = chance_at(f.settings[0], watch, now)
     watch.last = now
 
 
@@ -109,13 +121,6 @@ def _begin_jump(f: Filter, watch: Any, onset: float, size: float, variance: floa
 
 
 @inlined
-def _lasting_share(f: Filter) -> float:
-    """Return the share of surprises that are still there at the next look."""
-    s = f.settings[0]
-    return float((max(s.lasted, 0.0) + 2 * s.persistence) / (s.rechecked + 2))
-
-
-@inlined
 def note_surprise(f: Filter, row: Any, excess: float, jump: float, variance: float) -> None:
     """Put the `excess` of a value down to a wild outcome or, if the next values may tell, to a jump of some part."""
     s, blames, suspects, elements, squares = f.settings[0], 0.0, 0.0, 0, TINY
@@ -128,7 +133,7 @@ def note_surprise(f: Filter, row: Any, excess: float, jump: float, variance: flo
         weight = f.work[ODDS, place] = elements * f.work[PART_LOADS, place] ** 2 / squares if watch.unit >= 0 else 1.0
         blames += weight * _blame(f, watch)
         suspects += (watch.wild_count + weight / s.parts) * (watch.unit >= 0)
-    lasts = _lasting_share(f)
+    lasts = _lasting_share(s)
     for place in range(s.parts):
         watch, load = f.watches[f.marks[PARTS, place]], f.work[PART_LOADS, place]
         own, weight = 0.0, f.work[ODDS, place]
@@ -200,9 +205,6 @@ def weigh_jumps(f: Filter, row: Any, innovation: float, variance: float) -> tupl
                 # The parts that are rechecked together share what the value shows.
                 s.lasted += max(-1.0, min((innovation - taken) / (load * watch.jump), 1.0)) * watch.blame / rechecks
                 s.rechecked, watch.blame = s.rechecked + watch.blame, 0.0
-                # Where most surprises are over by the next look, the others are short too.
-                share = _lasting_share(f) / s.persistence if s.persistence else 1.0
-                s.patience = s.longest_patience * min(share, 1.0)
             if holds:
                 gain = load * watch.jump_variance / (variance + best_doubt)
                 watch.jump += gain * (innovation - best_taken)

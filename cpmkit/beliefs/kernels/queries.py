@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.beliefs.kernels.jumps import chance_at
+from cpmkit.beliefs.kernels.jumps import chance_at, patience_of
 from cpmkit.beliefs.kernels.loads import (
     CONTEXT,
     GAIN,
@@ -109,13 +109,13 @@ def _reduce(f: Filter, state: Floats, now: float, reduced: Floats, wanted: bool)
 def _add_jumps(f: Filter, watch: Any, load: float, now: float, unexplained: float, into: Any) -> float:
     """Add a part's jumps, of which this share of the latest is not put down to another part. Return its chance."""
     s, earlier = f.settings[0], load * watch.earlier_jumps
-    chance = unexplained * chance_at(watch, s.patience, now) if watch.chance else 0.0
+    chance = unexplained * chance_at(s, watch, now) if watch.chance else 0.0
     expected = earlier + chance * load * watch.jump
     into.mean, into.jumped = into.mean + expected, into.jumped + expected
     into.jumps += chance * load * load * (watch.jump_variance + (1 - chance) * watch.jump**2)
     if s.sign * expected > 0:
         # A setback that a later surprise has overlaid is certain, and may still pass.
-        holds, patience = (1.0, s.longest_patience) if s.sign * earlier > 0 else (watch.chance, s.patience)
+        holds, patience = (1.0, s.patience) if s.sign * earlier > 0 else (watch.chance, patience_of(s))
         # Each try costs a round and each wait what the element would have saved, so the waits grow like a root.
         wait = holds * math.sqrt(patience * (patience + (watch.last - watch.onset) / 2))
         feared = s.sign * expected
