@@ -95,9 +95,12 @@ FACTOR = np.dtype(
         ("slot", "i8"),  # Its place among the watches, or 0.
         ("blame", "f8"),  # How readily a jump is put down to it, beside one element.
         ("variance", "f8"),  # Of its effect, beforehand.
-        ("effect", "f8"),  # These three are for `marginals` to work in.
+        ("effect", "f8"),  # The rest are for `marginals` to work in.
         ("passing", "f8"),
         ("passing_variance", "f8"),
+        ("jumped", "f8"),
+        ("undone", "f8"),
+        ("witnesses", "f8"),
     ]
 )
 

@@ -79,6 +79,12 @@ def _held(watch: Any) -> bool:
 
 
 @inlined
+def held_jumps(watch: Any) -> float:
+    """Return the sum of a part's jumps that are taken to hold."""
+    return float(watch.earlier_jumps + _held(watch) * watch.jump)
+
+
+@inlined
 def _note_jump(f: Filter, watch: Any, when: float, size: float) -> None:
     s = f.settings[0]
     if watch.first_count:

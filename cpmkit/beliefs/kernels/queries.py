@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cpmkit.beliefs.kernels.jumps import chance_at, patience_of
+from cpmkit.beliefs.kernels.jumps import chance_at, held_jumps, patience_of
 from cpmkit.beliefs.kernels.loads import (
     CONTEXT,
     GAIN,
@@ -133,6 +133,32 @@ def _unseen_for(watch: Any, now: float) -> float:
 
 
 @inlined
+def _share_undone(f: Filter, unit: int, shared: float) -> float:
+    """Return how much of a shared jump of this size the unit's own jumps take back."""
+    return float(min(max(-f.spread[unit] * held_jumps(f.watches[f.slot[unit]]) / shared, 0.0), 1.0))
+
+
+@inlined
+def _poll_members(f: Filter, now: float) -> None:
+    """Find how much of each shared jump the members that were seen lately have taken back.
+
+    Members that come back one by one get a jump each, and the shared one stays. It would hold for good for the others.
+    """
+    jumped = False
+    for factor in f.factors:
+        factor.jumped = held_jumps(f.watches[factor.slot])
+        factor.undone, factor.witnesses, jumped = 0.0, TINY, jumped or factor.jumped != 0
+    for slot in range(1, f.settings[0].slots if jumped else 0):
+        unit = int(f.watches[slot].unit)
+        for i in range(factor_count(f, unit) if unit >= 0 else 0):
+            which, load = factor_of(f, unit, i)
+            factor, weight = f.factors[which], 1 / (1 + abs(now - f.watches[slot].last))
+            if factor.jumped and load:
+                factor.undone += weight * _share_undone(f, unit, load * factor.jumped)
+                factor.witnesses += weight
+
+
+@inlined
 def _describe(
     f: Filter,
     size: int,
@@ -189,6 +215,11 @@ def _describe(
                     # A surprise that other members have borne out as their group's must not count twice.
                     if watch.sightings == 1 < theirs.sightings and watch.onset == theirs.onset:
                         unexplained *= 1 - chance
+                if factor.undone and load:
+                    gap, jump = max(_unseen_for(watch, now) - 1, 0.0), load * factor.jumped
+                    more = max(factor.undone / factor.witnesses - _share_undone(f, unit, jump), 0.0)
+                    back = jump * more * gap / (gap + patience_of(s))
+                    into.mean, into.jumped, into.jumps = into.mean - back, into.jumped - back, into.jumps + back * back
         if watch.chance or watch.earlier_jumps:
             _add_jumps(f, watch, spread, now, unexplained, into)
         into.shared, into.own, into.passing, into.unchecked = shared, own_variance, passing, unchecked
@@ -213,6 +244,7 @@ def marginals(
     """
     standardise(f, raw)
     _reduce(f, state, now, reduced, whole)
+    _poll_members(f, now)
     # With a constant size, the compiler drops the loops over the context.
     if len(raw) == 1:
         _describe(f, 1, raw, now, state, reduced, start, whole, table)
