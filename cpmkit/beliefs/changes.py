@@ -9,6 +9,7 @@ import numpy as np
 
 from cpmkit.beliefs.belief import Belief
 from cpmkit.beliefs.evidence import History
+from cpmkit.beliefs.model import SHORTEST
 from cpmkit.beliefs.records import SUMMARY, kernels
 from cpmkit.beliefs.solver import Posterior
 from cpmkit.beliefs.steps import SIDE, RecentValues, Step
@@ -20,8 +21,6 @@ from cpmkit.core.labels import Labels
 _FALSE_ALARMS = 0.02
 # A jump that still holds is named once it is this likely.
 _LIKELY = 0.9
-# One that is undone within fewer rounds did not last.
-_SHORTEST = 5
 
 
 class Jump(NamedTuple):
@@ -88,7 +87,7 @@ def lasting_jumps(posterior: Posterior) -> list[Jump]:
         *((each, True) for each in posterior.history(History()).jumps.tolist()),
         *latest,
     ]:
-        if (own := by_unit[unit]) and own[-1].size * size < 0 and when - own[-1].round < max(run, _SHORTEST):
+        if (own := by_unit[unit]) and own[-1].size * size < 0 and when - own[-1].round < max(run, SHORTEST):
             own.pop()
         elif counts and unit < posterior.layout.dim:
             own.append(Jump(int(unit), when, size))

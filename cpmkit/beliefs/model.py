@@ -49,6 +49,8 @@ NOISES, MOST_NOISES = Expectation(0.2), 0.8
 PERSISTENCE = 0.5
 # A jump that was just seen is expected to hold for up to this many rounds, and for longer the longer it has held.
 PATIENCE = 30.0
+# A jump that is overturned within fewer rounds did not last, however many members of a group showed it.
+SHORTEST = 5.0
 # Page's test looks for shifts of this many standard deviations, and needs odds of this times the values so far.
 SHIFT, ALARM = 0.5, 50.0
 # A part stays still unless its moving makes the data more likely by this logarithm: odds of seven to one.

@@ -98,9 +98,10 @@ FACTOR = np.dtype(
         ("effect", "f8"),  # The rest are for `marginals` to work in.
         ("passing", "f8"),
         ("passing_variance", "f8"),
-        ("jumped", "f8"),
-        ("undone", "f8"),
-        ("witnesses", "f8"),
+        ("jumped", "f8"),  # The sum of its jumps that hold.
+        ("witnesses", "f8"),  # The weighted number of its members that were seen,
+        ("undone", "f8"),  # the same for the shares of those jumps that their own take back,
+        ("undone_at", "f8"),  # and the latest round in which one of these began.
     ]
 )
 
@@ -113,7 +114,7 @@ SETTINGS = np.dtype(
     + _floats(
         *("sign", "noise", "drift", "drift_rate", "fading", "clock"),
         *("wild", "outlying", "noisiest", "tails", "pooling"),
-        *("tilt", "alarm", "patience", "persistence"),
+        *("tilt", "alarm", "patience", "shortest", "persistence"),
         *("pool_mean", "pool_squares", "pool_weight", "pool_total"),
         *("lasted", "rechecked", "seen", "log_variances", "all_squares", "scored"),
         *("round_error", "round_variance", "round_width", "news"),
@@ -125,6 +126,7 @@ MARGINAL = _floats(
     "mean",
     "shared",  # The part of it that is linear in the shared state.
     "jumped",  # The part that jumps are expected to add.
+    "undone",  # What is left out of that, since other members have come back from a shared jump.
     "own",  # Its Gaussian variance, were the shared state known.
     "lasting",  # The variance of the parts that stay.
     "passing",  # That of those that drift, the level's aside.

@@ -459,6 +459,7 @@ class Posterior:
             "tilt": model.SHIFT / parameters.lumpiness**0.5,
             "alarm": model.ALARM * (assumed.half_life is None),
             "patience": model.PATIENCE,
+            "shortest": model.SHORTEST,
             "persistence": model.PERSISTENCE * (assumed.half_life is None),
         }
         for name, value in values.items():

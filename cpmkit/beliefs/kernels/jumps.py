@@ -113,7 +113,8 @@ def _end_jump(f: Filter, watch: Any, now: float, explained: bool) -> None:
 
 @inlined
 def _begin_jump(f: Filter, watch: Any, onset: float, size: float, variance: float, chance: float) -> None:
-    if _held(watch) and watch.sightings > 2:
+    # A few members can bear a shared jump out in a single round.
+    if _held(watch) and watch.sightings > 2 and (watch.unit >= 0 or onset - watch.onset >= f.settings[0].shortest):
         _note_jump(f, watch, watch.onset, watch.jump)
         watch.earlier_jumps += watch.jump
     elif _held(watch):

@@ -111,7 +111,7 @@ def _add_jumps(f: Filter, watch: Any, load: float, now: float, unexplained: floa
     s, earlier = f.settings[0], load * watch.earlier_jumps
     chance = unexplained * chance_at(s, watch, now) if watch.chance else 0.0
     expected = earlier + chance * load * watch.jump
-    into.mean, into.jumped = into.mean + expected, into.jumped + expected
+    into.jumped += expected
     into.jumps += chance * load * load * (watch.jump_variance + (1 - chance) * watch.jump**2)
     if s.sign * expected > 0:
         # A setback that a later surprise has overlaid is certain, and may still pass.
@@ -140,22 +140,35 @@ def _share_undone(f: Filter, unit: int, shared: float) -> float:
 
 @inlined
 def _poll_members(f: Filter, now: float) -> None:
-    """Find how much of each shared jump the members that were seen lately have taken back.
+    """Find how much of each shared jump its members have taken back. Those that were seen lately count the most.
 
-    Members that come back one by one get a jump each, and the shared one stays. It would hold for good for the others.
+    Members that come back one by one get a jump each, and the shared one stays. It must not hold for the others.
     """
     jumped = False
     for factor in f.factors:
-        factor.jumped = held_jumps(f.watches[factor.slot])
-        factor.undone, factor.witnesses, jumped = 0.0, TINY, jumped or factor.jumped != 0
+        factor.jumped, factor.undone, factor.undone_at = held_jumps(f.watches[factor.slot]), 0.0, -math.inf
+        factor.witnesses, jumped = 0.0, jumped or factor.jumped != 0
     for slot in range(1, f.settings[0].slots if jumped else 0):
-        unit = int(f.watches[slot].unit)
+        watch = f.watches[slot]
+        unit, weight = int(watch.unit), 1 / (1 + abs(now - watch.last))
         for i in range(factor_count(f, unit) if unit >= 0 else 0):
             which, load = factor_of(f, unit, i)
-            factor, weight = f.factors[which], 1 / (1 + abs(now - f.watches[slot].last))
+            factor = f.factors[which]
             if factor.jumped and load:
-                factor.undone += weight * _share_undone(f, unit, load * factor.jumped)
-                factor.witnesses += weight
+                share = _share_undone(f, unit, load * factor.jumped)
+                factor.witnesses, factor.undone = factor.witnesses + weight, factor.undone + weight * share
+                if share and watch.onset > factor.undone_at:
+                    factor.undone_at = watch.onset
+
+
+@inlined
+def _undone_for(f: Filter, unit: int, factor: Any, load: float, now: float) -> float:
+    """Return how much of a shared jump has probably passed for this member too, since it was last seen."""
+    watch, jump = f.watches[f.slot[unit]], load * factor.jumped
+    further = max(factor.undone / factor.witnesses - _share_undone(f, unit, jump), 0.0)
+    # The longer it has stayed behind the others, the less it is expected to follow.
+    gap, wait = max(_unseen_for(watch, now) - 1, 0.0), max(watch.last - factor.undone_at, 0.0)
+    return float(jump * further * gap / (gap + wait + patience_of(f.settings[0])))
 
 
 @inlined
@@ -189,7 +202,7 @@ def _describe(
             kept = staying / lasting
             own_variance, lasting, passing = ratio * (variance + unknown), ratio * staying, ratio * (left + unknown)
             shared = s.common_error * width * (1 - work[KEPT, 0]) * state[s.shock + 1]
-        into.mean = into.jumped = into.jumps = into.recovery = variance = 0.0
+        into.jumped = into.jumps = into.recovery = variance = undone = 0.0
         unexplained, unchecked = 1.0, spread * spread * f.columns[0].own * _unseen_for(watch, now)
         for i in range(factor_count(f, unit)):
             which, load = factor_of(f, unit, i)
@@ -216,12 +229,10 @@ def _describe(
                     if watch.sightings == 1 < theirs.sightings and watch.onset == theirs.onset:
                         unexplained *= 1 - chance
                 if factor.undone and load:
-                    gap, jump = max(_unseen_for(watch, now) - 1, 0.0), load * factor.jumped
-                    more = max(factor.undone / factor.witnesses - _share_undone(f, unit, jump), 0.0)
-                    back = jump * more * gap / (gap + patience_of(s))
-                    into.mean, into.jumped, into.jumps = into.mean - back, into.jumped - back, into.jumps + back * back
+                    undone += _undone_for(f, unit, factor, load, now)
         if watch.chance or watch.earlier_jumps:
             _add_jumps(f, watch, spread, now, unexplained, into)
+        into.undone, into.jumped, into.jumps = undone, into.jumped - undone, into.jumps + undone * undone
         into.shared, into.own, into.passing, into.unchecked = shared, own_variance, passing, unchecked
         into.lasting, into.noise = lasting + kept * kept * max(variance, 0.0), ratio * noise * width * width
         into.noisier = ratio
@@ -231,7 +242,7 @@ def _describe(
         into.wild = width * (watch.wild_sum + pooled * s.pool_mean) * visits
         into.wild_noise = width * width * (watch.wild_squares + pooled * s.pool_squares) * visits
         into.wild_variance = into.wild_noise * visits
-        into.mean += f.offset[unit] + own + shared + into.wild
+        into.mean = into.jumped + (f.offset[unit] + own + shared + into.wild)
 
 
 @in_place

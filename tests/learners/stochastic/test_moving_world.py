@@ -165,3 +165,31 @@ def test_an_outlying_first_value_is_believed_less_than_a_usual_one_and_later_one
     assert outlying < 0.6 * usual
     learner.observe([[1]] * 8, rng.normal(0.7, 0.02, 8))
     assert learner.predict([1]).mean == pytest.approx(0.7, abs=0.025)
+
+
+def test_a_stall_of_everything_that_ends_one_by_one_does_not_last_for_the_unused(seed):
+    means = np.tile(np.linspace(0.9, 0.8, 10), (400, 1))
+    for element, end in enumerate([130, 136, 142] + [148] * 7):
+        means[100:end, element] -= 0.7
+    means[130:, 0] -= 0.3
+    decisions = play(learner := learner_for(ck.TopK(10, 3), seed), means, seed, noise=0.004)
+    assert np.mean([0 in each.items for each in decisions[-100:]]) < 0.2
+    forecasts = [learner.predict([each], confidence=0.999) for each in range(10)]
+    assert sum(each.low <= mean <= each.high for each, mean in zip(forecasts, means[-1], strict=True)) >= 9
+
+
+def test_two_bad_rounds_for_all_are_not_held_against_the_unused(seed):
+    means = np.tile(np.linspace(0.9, 0.8, 10), (104, 1))
+    means[100:102] -= 0.7
+    means[102:, :3] -= [0.2, 0.35, 0.5]
+    play(learner := learner_for(ck.TopK(10, 3), seed), means, seed, noise=0.004)
+    assert learner.predict([9]).mean > 0.6
+
+
+def test_a_new_fit_does_not_forget_that_surprises_have_been_short(seed):
+    means = np.tile([0.9, 0.7], (3000, 1))
+    means[25:1000:50, 0] = means[-1, 0] = 0.1
+    play(learner := learner_for(ck.TopK(2, 2), seed), means, seed, noise=0.01)
+    assert learner.belief.evidence.history.rechecked > 5
+    waits = [learner.belief.posterior.marginals(np.ones(1), 3001.0 + gap, range(1))["recovery"][0] for gap in (10, 1000)]
+    assert waits[0] > 0.8 * waits[1] > 0
