@@ -114,7 +114,7 @@ SETTINGS = np.dtype(
     + _floats(
         *("sign", "noise", "drift", "drift_rate", "fading", "clock"),
         *("wild", "outlying", "noisiest", "tails", "pooling"),
-        *("tilt", "alarm", "patience", "shortest", "persistence"),
+        *("tilt", "alarm", "patience", "shortest", "returns", "persistence"),
         *("pool_mean", "pool_squares", "pool_weight", "pool_total"),
         *("lasted", "rechecked", "seen", "log_variances", "all_squares", "scored"),
         *("round_error", "round_variance", "round_width", "news"),

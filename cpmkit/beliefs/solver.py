@@ -460,6 +460,7 @@ class Posterior:
             "alarm": model.ALARM * (assumed.half_life is None),
             "patience": model.PATIENCE,
             "shortest": model.SHORTEST,
+            "returns": model.RETURNS,
             "persistence": model.PERSISTENCE * (assumed.half_life is None),
         }
         for name, value in values.items():

@@ -14,7 +14,8 @@ _NEGLIGIBLE = 0.01
 @inlined
 def _lasting_share(s: Any) -> float:
     """Return the share of surprises that are still there at the next look. `s` is the filter's settings."""
-    return float((max(s.lasted, 0.0) + 2 * s.persistence) / (s.rechecked + 2))
+    # A recheck counts only as far as its surprise was put down to elements, so the ratio can pass 1.
+    return float(min((max(s.lasted, 0.0) + 2 * s.persistence) / (s.rechecked + 2), 1.0))
 
 
 @inlined
@@ -85,6 +86,14 @@ def held_jumps(watch: Any) -> float:
 
 
 @inlined
+def _blame_for(f: Filter, watch: Any, jump: float, load: float) -> float:
+    """Return how readily a value's jump is put down to a part: the more so, the nearer it brings that back."""
+    away = load * held_jumps(watch)
+    nearer = max(1 - abs(away + jump) / abs(away), 0.0) if away else 0.0
+    return float(_blame(f, watch) * (1 + f.settings[0].returns * nearer))
+
+
+@inlined
 def _note_jump(f: Filter, watch: Any, when: float, size: float) -> None:
     s = f.settings[0]
     if watch.first_count:
@@ -138,7 +147,7 @@ def note_surprise(f: Filter, row: Any, excess: float, jump: float, variance: flo
         watch = f.watches[f.marks[PARTS, place]]
         # Of a sum's terms, the wider ones are the likelier to be at fault.
         weight = f.work[ODDS, place] = elements * f.work[PART_LOADS, place] ** 2 / squares if watch.unit >= 0 else 1.0
-        blames += weight * _blame(f, watch)
+        blames += weight * _blame_for(f, watch, jump, f.work[PART_LOADS, place])
         suspects += (watch.wild_count + weight / s.parts) * (watch.unit >= 0)
     lasts = _lasting_share(s)
     for place in range(s.parts):
@@ -153,7 +162,7 @@ def note_surprise(f: Filter, row: Any, excess: float, jump: float, variance: flo
         if row.kind != DATED or row.round < watch.last or s.fading or not s.persistence:
             _count_wild(watch, own)
         elif load:
-            blame = weight * _blame(f, watch) / blames
+            blame = weight * _blame_for(f, watch, jump, load) / blames
             # Even a value that is only wild counts towards the mean.
             counted = min(row.count / watch.visits, 1.0) * (1 - lasts) if own and elements == 1 else 0.0
             chance = min(blame * lasts + counted, 1 - _NEGLIGIBLE)

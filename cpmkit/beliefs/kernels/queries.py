@@ -162,13 +162,18 @@ def _poll_members(f: Filter, now: float) -> None:
 
 
 @inlined
-def _undone_for(f: Filter, unit: int, factor: Any, load: float, now: float) -> float:
-    """Return how much of a shared jump has probably passed for this member too, since it was last seen."""
-    watch, jump = f.watches[f.slot[unit]], load * factor.jumped
-    further = max(factor.undone / factor.witnesses - _share_undone(f, unit, jump), 0.0)
-    # The longer it has stayed behind the others, the less it is expected to follow.
-    gap, wait = max(_unseen_for(watch, now) - 1, 0.0), max(watch.last - factor.undone_at, 0.0)
-    return float(jump * further * gap / (gap + wait + patience_of(f.settings[0])))
+def _follow_members(f: Filter, unit: int, factor: Any, load: float, now: float, into: Any) -> None:
+    """Take back as much of a shared jump as has probably passed for this member too, since it was last seen."""
+    s, watch, jump = f.settings[0], f.watches[f.slot[unit]], load * factor.jumped
+    own = _share_undone(f, unit, jump)
+    further = factor.undone / factor.witnesses - own
+    if further > 0:
+        # The longer it has stayed behind the others, the less it is expected to follow.
+        wait = s.patience + max(watch.last - factor.undone_at, 0.0)
+        share = further * (1 - math.exp(min(1 - _unseen_for(watch, now), 0.0) / wait))
+        into.undone += share * jump
+        # It is back or it is not, so the likelier that is, the more of the rest a try may gain.
+        into.recovery += max(s.sign * jump, 0.0) * share * (1 - share / (1 - own))
 
 
 @inlined
@@ -202,7 +207,7 @@ def _describe(
             kept = staying / lasting
             own_variance, lasting, passing = ratio * (variance + unknown), ratio * staying, ratio * (left + unknown)
             shared = s.common_error * width * (1 - work[KEPT, 0]) * state[s.shock + 1]
-        into.jumped = into.jumps = into.recovery = variance = undone = 0.0
+        into.jumped = into.jumps = into.recovery = into.undone = variance = 0.0
         unexplained, unchecked = 1.0, spread * spread * f.columns[0].own * _unseen_for(watch, now)
         for i in range(factor_count(f, unit)):
             which, load = factor_of(f, unit, i)
@@ -229,10 +234,10 @@ def _describe(
                     if watch.sightings == 1 < theirs.sightings and watch.onset == theirs.onset:
                         unexplained *= 1 - chance
                 if factor.undone and load:
-                    undone += _undone_for(f, unit, factor, load, now)
+                    _follow_members(f, unit, factor, load, now, into)
         if watch.chance or watch.earlier_jumps:
             _add_jumps(f, watch, spread, now, unexplained, into)
-        into.undone, into.jumped, into.jumps = undone, into.jumped - undone, into.jumps + undone * undone
+        into.jumped, into.jumps = into.jumped - into.undone, into.jumps + into.undone**2
         into.shared, into.own, into.passing, into.unchecked = shared, own_variance, passing, unchecked
         into.lasting, into.noise = lasting + kept * kept * max(variance, 0.0), ratio * noise * width * width
         into.noisier = ratio

@@ -21,7 +21,7 @@ def play(learner, means, seed, noise=0.05):
     decisions = []
     for outcomes in means + np.random.default_rng(seed).normal(0, noise, means.shape):
         decisions.append(decision := learner.ask())
-        learner.tell(decision, outcomes[decision.view.elements])
+        learner.tell(decision, decision.view.apply(outcomes))
     return decisions
 
 
@@ -178,18 +178,43 @@ def test_a_stall_of_everything_that_ends_one_by_one_does_not_last_for_the_unused
     assert sum(each.low <= mean <= each.high for each, mean in zip(forecasts, means[-1], strict=True)) >= 9
 
 
+def test_the_end_of_a_stall_is_not_credited_to_one_term_of_a_total(seed):
+    usual = np.linspace(0.9, 0.8, 10)
+    means = np.tile(usual, (500, 1))
+    means[150:270] -= np.random.default_rng(seed + 100).uniform(0.6, 0.8, 10)
+    play(learner := learner_for(ck.TopK(10, 3), seed, ck.FullBandit()), means, seed, noise=0.004)
+    assert [learner.predict([each]).mean for each in range(10)] == pytest.approx(usual, abs=0.3)
+
+
+def test_long_after_random_stalls_few_estimates_are_far_off_and_sure(seed):
+    rng, misses = np.random.default_rng([seed, 1]), []
+    for feedback in [ck.SemiBandit(), ck.Audit(2)] * 12:
+        means = np.tile(rng.uniform(0.8, 0.9, 10), (600, 1))
+        for start, length in zip(rng.integers(30, 250, 3), rng.choice([1, 3, 40, 120], 3), strict=True):
+            for element, end in enumerate(start + length + rng.integers(0, 15, 10)):
+                means[start:end, element] -= rng.uniform(0.1, 0.3)
+        play(learner := learner_for(ck.TopK(10, 3), seed, feedback), means, seed, noise=0.004)
+        expected = learner.expected()
+        assert np.isfinite(expected.sd).all()
+        misses.append(np.abs(expected.mean - means[-1]) > np.maximum(4 * expected.sd, 0.05))
+    assert np.mean(misses) < 0.1
+
+
 def test_two_bad_rounds_for_all_are_not_held_against_the_unused(seed):
-    means = np.tile(np.linspace(0.9, 0.8, 10), (104, 1))
-    means[100:102] -= 0.7
-    means[102:, :3] -= [0.2, 0.35, 0.5]
-    play(learner := learner_for(ck.TopK(10, 3), seed), means, seed, noise=0.004)
-    assert learner.predict([9]).mean > 0.6
+    means = np.tile(np.linspace(0.9, 0.8, 10), (310, 1))
+    means[300:302] -= 0.7
+    means[302:, :3] -= [0.01, 0.05, 0.1]
+    play(learner := learner_for(ck.TopK(10, 3), seed), means, seed, noise=0.001)
+    assert learner.belief.posterior.watches[0]["earlier_jumps"] == pytest.approx(0, abs=0.1)
+    assert learner.predict([9]).mean == pytest.approx(0.8, abs=0.1)
 
 
-def test_a_new_fit_does_not_forget_that_surprises_have_been_short(seed):
-    means = np.tile([0.9, 0.7], (3000, 1))
+def test_a_fit_from_a_summary_does_not_forget_that_surprises_have_been_short(seed):
+    means = np.tile([0.9, 0.7], (4500, 1))
     means[25:1000:50, 0] = means[-1, 0] = 0.1
     play(learner := learner_for(ck.TopK(2, 2), seed), means, seed, noise=0.01)
     assert learner.belief.evidence.history.rechecked > 5
-    waits = [learner.belief.posterior.marginals(np.ones(1), 3001.0 + gap, range(1))["recovery"][0] for gap in (10, 1000)]
-    assert waits[0] > 0.8 * waits[1] > 0
+    refitted = learner.belief.afresh()
+    now, soon = (refitted.marginals(np.ones(1), 4500.0 + gap, range(1))["jumped"][0] for gap in (0, 10))
+    # At the prior's patience, 0.93 of it would be left.
+    assert 0 < soon / now < 0.8
