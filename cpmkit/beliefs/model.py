@@ -51,8 +51,8 @@ PERSISTENCE = 0.5
 PATIENCE = 30.0
 # A jump that is overturned within fewer rounds did not last, however many members of a group showed it.
 SHORTEST = 5.0
-# A part that has jumped is this many times as likely to come back as another is to jump by just that much. A total
-# cannot tell the two apart, and an element that got the credit would be played for ever.
+# In a sum, a part that has jumped is this many times as likely to come back as a term is to jump by just that much.
+# The values may never tell the two apart, since a term that got the credit would be played for ever.
 RETURNS = 50.0
 # Page's test looks for shifts of this many standard deviations, and needs odds of this times the values so far.
 SHIFT, ALARM = 0.5, 50.0

@@ -102,6 +102,7 @@ FACTOR = np.dtype(
         ("witnesses", "f8"),  # The weighted number of its members that were seen,
         ("undone", "f8"),  # the same for the shares of those jumps that their own take back,
         ("undone_at", "f8"),  # and the latest round in which one of these began.
+        ("polled_at", "f8"),  # The number of values that the last four rest on.
     ]
 )
 

@@ -86,11 +86,11 @@ def held_jumps(watch: Any) -> float:
 
 
 @inlined
-def _blame_for(f: Filter, watch: Any, jump: float, load: float) -> float:
-    """Return how readily a value's jump is put down to a part: the more so, the nearer it brings that back."""
+def _blame_for(f: Filter, watch: Any, jump: float, load: float, terms: int) -> float:
+    """Return how readily a value's jump is put down to a part. A sum's is, if it takes back most of that part's."""
     away = load * held_jumps(watch)
-    nearer = max(1 - abs(away + jump) / abs(away), 0.0) if away else 0.0
-    return float(_blame(f, watch) * (1 + f.settings[0].returns * nearer))
+    back = max(1 - 2 * abs(away + jump) / abs(away), 0.0) if away and terms > 1 else 0.0
+    return float(_blame(f, watch) * (1 + f.settings[0].returns * back))
 
 
 @inlined
@@ -147,7 +147,7 @@ def note_surprise(f: Filter, row: Any, excess: float, jump: float, variance: flo
         watch = f.watches[f.marks[PARTS, place]]
         # Of a sum's terms, the wider ones are the likelier to be at fault.
         weight = f.work[ODDS, place] = elements * f.work[PART_LOADS, place] ** 2 / squares if watch.unit >= 0 else 1.0
-        blames += weight * _blame_for(f, watch, jump, f.work[PART_LOADS, place])
+        blames += weight * _blame_for(f, watch, jump, f.work[PART_LOADS, place], elements)
         suspects += (watch.wild_count + weight / s.parts) * (watch.unit >= 0)
     lasts = _lasting_share(s)
     for place in range(s.parts):
@@ -162,7 +162,7 @@ def note_surprise(f: Filter, row: Any, excess: float, jump: float, variance: flo
         if row.kind != DATED or row.round < watch.last or s.fading or not s.persistence:
             _count_wild(watch, own)
         elif load:
-            blame = weight * _blame_for(f, watch, jump, load) / blames
+            blame = weight * _blame_for(f, watch, jump, load, elements) / blames
             # Even a value that is only wild counts towards the mean.
             counted = min(row.count / watch.visits, 1.0) * (1 - lasts) if own and elements == 1 else 0.0
             chance = min(blame * lasts + counted, 1 - _NEGLIGIBLE)

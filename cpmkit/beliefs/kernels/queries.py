@@ -139,18 +139,21 @@ def _share_undone(f: Filter, unit: int, shared: float) -> float:
 
 
 @inlined
-def _poll_members(f: Filter, now: float) -> None:
+def _poll_members(f: Filter) -> None:
     """Find how much of each shared jump its members have taken back. Those that were seen lately count the most.
 
     Members that come back one by one get a jump each, and the shared one stays. It must not hold for the others.
     """
-    jumped = False
+    s, jumped = f.settings[0], False
+    # A large problem is described in many parts, and one poll serves them all.
+    if f.factors[0].polled_at == s.seen:
+        return
     for factor in f.factors:
         factor.jumped, factor.undone, factor.undone_at = held_jumps(f.watches[factor.slot]), 0.0, -math.inf
-        factor.witnesses, jumped = 0.0, jumped or factor.jumped != 0
-    for slot in range(1, f.settings[0].slots if jumped else 0):
+        factor.witnesses, factor.polled_at, jumped = 0.0, s.seen, jumped or factor.jumped != 0
+    for slot in range(1, s.slots if jumped else 0):
         watch = f.watches[slot]
-        unit, weight = int(watch.unit), 1 / (1 + abs(now - watch.last))
+        unit, weight = int(watch.unit), 1 / (2 + abs(f.watches[1].last - watch.last))
         for i in range(factor_count(f, unit) if unit >= 0 else 0):
             which, load = factor_of(f, unit, i)
             factor = f.factors[which]
@@ -233,7 +236,8 @@ def _describe(
                     # A surprise that other members have borne out as their group's must not count twice.
                     if watch.sightings == 1 < theirs.sightings and watch.onset == theirs.onset:
                         unexplained *= 1 - chance
-                if factor.undone and load:
+                # Less than half is more likely some members' own change.
+                if factor.undone > factor.witnesses / 2 and load:
                     _follow_members(f, unit, factor, load, now, into)
         if watch.chance or watch.earlier_jumps:
             _add_jumps(f, watch, spread, now, unexplained, into)
@@ -260,7 +264,7 @@ def marginals(
     """
     standardise(f, raw)
     _reduce(f, state, now, reduced, whole)
-    _poll_members(f, now)
+    _poll_members(f)
     # With a constant size, the compiler drops the loops over the context.
     if len(raw) == 1:
         _describe(f, 1, raw, now, state, reduced, start, whole, table)

@@ -186,6 +186,16 @@ def test_the_end_of_a_stall_is_not_credited_to_one_term_of_a_total(seed):
     assert [learner.predict([each]).mean for each in range(10)] == pytest.approx(usual, abs=0.3)
 
 
+@pytest.mark.parametrize(("size", "feedback"), [(1, ck.SemiBandit()), (3, ck.FullBandit())])
+def test_one_elements_rise_after_a_lasting_fall_of_all_is_its_own(seed, size, feedback):
+    means = np.tile(np.linspace(0.9, 0.8, 10), (400, 1))
+    means[100:] -= 0.3
+    means[200:, 0] += 0.12
+    play(learner := learner_for(ck.TopK(10, size), seed, feedback), means, seed, noise=0.004)
+    expected = learner.expected()
+    assert np.mean(np.abs(expected.mean - means[-1]) > np.maximum(4 * expected.sd, 0.03)) <= 0.1
+
+
 def test_long_after_random_stalls_few_estimates_are_far_off_and_sure(seed):
     rng, misses = np.random.default_rng([seed, 1]), []
     for feedback in [ck.SemiBandit(), ck.Audit(2)] * 12:
