@@ -49,8 +49,7 @@ class Forecasts:
 
         def figures(given: Predictive) -> tuple[float, float]:
             steady = max(given.variance(function) - function**2 @ given.table["jumps"], 0.0)
-            jumps = doubt_of_jumps(given.posterior, function, given.now) + (function @ given.table["undone"]) ** 2
-            return float(function @ given.mean), steady + jumps
+            return float(function @ given.mean), steady + doubt_of_jumps(given.posterior, function, given.now)
 
         mean, variance = self._allowing(figures, self.measured(function), faint_drift=faint_drift)
         variance, width = max(variance - self._fresh_drift(function), variance / 100), self._belief.assumed.width

@@ -72,7 +72,8 @@ class Predictive:
     def covariance(self, function: Floats) -> Floats:
         """Return each mean's covariance with `function @ means`."""
         gaussian = self.posterior.aged(self.now).covariance(self.on_units(function), self.context, self.now)
-        return np.asarray(self._shifted(gaussian) + function * (self.table["jumps"] + self.table["wild_variance"]))
+        apart, undone = self.table["jumps"] + self.table["wild_variance"], self.table["undone"]
+        return np.asarray(self._shifted(gaussian) + function * apart + undone * (function @ undone))
 
     def variance(self, function: Floats) -> float:
         """Return the variance of `function @ means`."""
@@ -84,7 +85,7 @@ class Predictive:
             variances = np.array([self.variance(np.eye(1, self.dim, each)[0]) for each in range(self.dim)])
         else:
             variances = np.maximum(self.posterior.aged(self.now).variances_of(self.context, self.now), 0)
-            variances += self.table["jumps"] + self.table["wild_variance"]
+            variances += self.table["jumps"] + self.table["wild_variance"] + self.table["undone"] ** 2
         return np.asarray(np.sqrt(variances))
 
     def among(self, elements: Indices) -> Floats:

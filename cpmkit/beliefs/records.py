@@ -101,8 +101,9 @@ FACTOR = np.dtype(
         ("jumped", "f8"),  # The sum of its jumps that hold.
         ("witnesses", "f8"),  # The weighted number of its members that were seen,
         ("undone", "f8"),  # the same for the shares of those jumps that their own take back,
+        ("credited", "f8"),  # the same where a share may be more than all,
         ("undone_at", "f8"),  # and the latest round in which one of these began.
-        ("polled_at", "f8"),  # The number of values that the last four rest on.
+        ("polled_at", "f8"),  # The number of values that the last five rest on.
     ]
 )
 
@@ -127,7 +128,7 @@ MARGINAL = _floats(
     "mean",
     "shared",  # The part of it that is linear in the shared state.
     "jumped",  # The part that jumps are expected to add.
-    "undone",  # What is left out of that, since other members have come back from a shared jump.
+    "undone",  # How far that may be off, since some members have come back from a shared jump.
     "own",  # Its Gaussian variance, were the shared state known.
     "lasting",  # The variance of the parts that stay.
     "passing",  # That of those that drift, the level's aside.

@@ -1,11 +1,7 @@
 """What the filter says of the units in a round and a context."""
 
-import math
-from typing import Any
-
 import numpy as np
 
-from cpmkit.beliefs.kernels.jumps import chance_at, held_jumps, patience_of
 from cpmkit.beliefs.kernels.loads import (
     CONTEXT,
     GAIN,
@@ -28,6 +24,7 @@ from cpmkit.beliefs.kernels.loads import (
     standardise,
 )
 from cpmkit.beliefs.kernels.noise import noise_in_context, noise_ratio
+from cpmkit.beliefs.kernels.recovery import add_jumps, follow_members, poll_members, unseen_for
 from cpmkit.beliefs.records import Filter, Records
 from cpmkit.core.arrays import Floats, Indices
 from cpmkit.core.compiled import in_place, inlined
@@ -106,80 +103,6 @@ def _reduce(f: Filter, state: Floats, now: float, reduced: Floats, wanted: bool)
 
 
 @inlined
-def _add_jumps(f: Filter, watch: Any, load: float, now: float, unexplained: float, into: Any) -> float:
-    """Add a part's jumps, of which this share of the latest is not put down to another part. Return its chance."""
-    s, earlier = f.settings[0], load * watch.earlier_jumps
-    chance = unexplained * chance_at(s, watch, now) if watch.chance else 0.0
-    expected = earlier + chance * load * watch.jump
-    into.jumped += expected
-    into.jumps += chance * load * load * (watch.jump_variance + (1 - chance) * watch.jump**2)
-    if s.sign * expected > 0:
-        # A setback that a later surprise has overlaid is certain, and may still pass.
-        holds, patience = (1.0, s.patience) if s.sign * earlier > 0 else (watch.chance, patience_of(s))
-        # Each try costs a round and each wait what the element would have saved, so the waits grow like a root.
-        wait = holds * math.sqrt(patience * (patience + (watch.last - watch.onset) / 2))
-        feared = s.sign * expected
-        if 0 < watch.sightings <= 2 and watch.unit >= 0:
-            # Until a third value shows it, a step wider than the whole range is more likely a slip or an accident.
-            span = f.high[int(watch.unit)] - f.low[int(watch.unit)]
-            feared = min(feared, max(s.sign * earlier, 0.0) + chance * span)
-        into.recovery += s.sign * expected - feared * math.exp(min(watch.last + 1 - now, 0.0) / wait)
-    return chance
-
-
-@inlined
-def _unseen_for(watch: Any, now: float) -> float:
-    return float(now - watch.last if watch.last > -math.inf else now)
-
-
-@inlined
-def _share_undone(f: Filter, unit: int, shared: float) -> float:
-    """Return how much of a shared jump of this size the unit's own jumps take back."""
-    return float(min(max(-f.spread[unit] * held_jumps(f.watches[f.slot[unit]]) / shared, 0.0), 1.0))
-
-
-@inlined
-def _poll_members(f: Filter) -> None:
-    """Find how much of each shared jump its members have taken back. Those that were seen lately count the most.
-
-    Members that come back one by one get a jump each, and the shared one stays. It must not hold for the others.
-    """
-    s, jumped = f.settings[0], False
-    # A large problem is described in many parts, and one poll serves them all.
-    if f.factors[0].polled_at == s.seen:
-        return
-    for factor in f.factors:
-        factor.jumped, factor.undone, factor.undone_at = held_jumps(f.watches[factor.slot]), 0.0, -math.inf
-        factor.witnesses, factor.polled_at, jumped = 0.0, s.seen, jumped or factor.jumped != 0
-    for slot in range(1, s.slots if jumped else 0):
-        watch = f.watches[slot]
-        unit, weight = int(watch.unit), 1 / (2 + abs(f.watches[1].last - watch.last))
-        for i in range(factor_count(f, unit) if unit >= 0 else 0):
-            which, load = factor_of(f, unit, i)
-            factor = f.factors[which]
-            if factor.jumped and load:
-                share = _share_undone(f, unit, load * factor.jumped)
-                factor.witnesses, factor.undone = factor.witnesses + weight, factor.undone + weight * share
-                if share and watch.onset > factor.undone_at:
-                    factor.undone_at = watch.onset
-
-
-@inlined
-def _follow_members(f: Filter, unit: int, factor: Any, load: float, now: float, into: Any) -> None:
-    """Take back as much of a shared jump as has probably passed for this member too, since it was last seen."""
-    s, watch, jump = f.settings[0], f.watches[f.slot[unit]], load * factor.jumped
-    own = _share_undone(f, unit, jump)
-    further = factor.undone / factor.witnesses - own
-    if further > 0:
-        # The longer it has stayed behind the others, the less it is expected to follow.
-        wait = s.patience + max(watch.last - factor.undone_at, 0.0)
-        share = further * (1 - math.exp(min(1 - _unseen_for(watch, now), 0.0) / wait))
-        into.undone += share * jump
-        # It is back or it is not, so the likelier that is, the more of the rest a try may gain.
-        into.recovery += max(s.sign * jump, 0.0) * share * (1 - share / (1 - own))
-
-
-@inlined
 def _describe(
     f: Filter,
     size: int,
@@ -211,7 +134,7 @@ def _describe(
             own_variance, lasting, passing = ratio * (variance + unknown), ratio * staying, ratio * (left + unknown)
             shared = s.common_error * width * (1 - work[KEPT, 0]) * state[s.shock + 1]
         into.jumped = into.jumps = into.recovery = into.undone = variance = 0.0
-        unexplained, unchecked = 1.0, spread * spread * f.columns[0].own * _unseen_for(watch, now)
+        unexplained, unchecked = 1.0, spread * spread * f.columns[0].own * unseen_for(watch, now)
         for i in range(factor_count(f, unit)):
             which, load = factor_of(f, unit, i)
             factor = f.factors[which]
@@ -230,18 +153,16 @@ def _describe(
                 variance += load * (load * reduced[which * dense, which] + 2 * earlier)
             if factor.slot:
                 theirs = f.watches[factor.slot]
-                unchecked += load * load * factor.variance * _unseen_for(theirs, now) * (i > 0)
+                unchecked += load * load * factor.variance * unseen_for(theirs, now) * (i > 0)
                 if theirs.chance or theirs.earlier_jumps:
-                    chance = _add_jumps(f, theirs, load, now, 1.0, into)
+                    chance = add_jumps(f, theirs, load, now, 1.0, into)
                     # A surprise that other members have borne out as their group's must not count twice.
                     if watch.sightings == 1 < theirs.sightings and watch.onset == theirs.onset:
                         unexplained *= 1 - chance
-                # Less than half is more likely some members' own change.
-                if factor.undone > factor.witnesses / 2 and load:
-                    _follow_members(f, unit, factor, load, now, into)
+                if factor.undone and load:
+                    follow_members(f, unit, factor, load, now, into)
         if watch.chance or watch.earlier_jumps:
-            _add_jumps(f, watch, spread, now, unexplained, into)
-        into.jumped, into.jumps = into.jumped - into.undone, into.jumps + into.undone**2
+            add_jumps(f, watch, spread, now, unexplained, into)
         into.shared, into.own, into.passing, into.unchecked = shared, own_variance, passing, unchecked
         into.lasting, into.noise = lasting + kept * kept * max(variance, 0.0), ratio * noise * width * width
         into.noisier = ratio
@@ -264,7 +185,7 @@ def marginals(
     """
     standardise(f, raw)
     _reduce(f, state, now, reduced, whole)
-    _poll_members(f)
+    poll_members(f)
     # With a constant size, the compiler drops the loops over the context.
     if len(raw) == 1:
         _describe(f, 1, raw, now, state, reduced, start, whole, table)

@@ -196,6 +196,16 @@ def test_one_elements_rise_after_a_lasting_fall_of_all_is_its_own(seed, size, fe
     assert np.mean(np.abs(expected.mean - means[-1]) > np.maximum(4 * expected.sd, 0.03)) <= 0.1
 
 
+def test_totals_that_cannot_say_who_came_back_leave_the_elements_in_doubt(seed):
+    usual = np.linspace(0.9, 0.8, 12)
+    means = np.tile(usual, (500, 1))
+    for element, end in enumerate([130, 136, 142] + [148] * 9):
+        means[100:end, element] -= 0.6
+    play(learner := learner_for(ck.TopK(12, 3), seed, ck.FullBandit()), means, seed, noise=0.004)
+    expected = learner.expected()
+    assert np.mean(np.abs(expected.mean - usual) > np.maximum(4 * expected.sd, 0.05)) < 0.25
+
+
 def test_long_after_random_stalls_few_estimates_are_far_off_and_sure(seed):
     rng, misses = np.random.default_rng([seed, 1]), []
     for feedback in [ck.SemiBandit(), ck.Audit(2)] * 12:
